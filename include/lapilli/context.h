@@ -1,0 +1,52 @@
+// A model at work on a device: its weights there, its activations, and the tokens it has seen.
+#ifndef LAPILLI_CONTEXT_H
+#define LAPILLI_CONTEXT_H
+
+#include "lapilli/device.h"
+#include "lapilli/model.h"
+
+typedef struct lap_context lap_context;
+
+typedef struct lap_context_options {
+    size_t size;
+    // "auto" (the default), "cpu", "vulkan" or "vulkan:N". A named device is used, or the call fails.
+    // "auto" never takes a software device; "vulkan" takes one if there is no other.
+    const char *device;
+    // One of the device's kernel_sets; by default its fastest. "reference" also keeps the KV cache in f32.
+    const char *kernels;
+    int32_t length;  // tokens that the context holds; by default the trained length, up to 4096
+    int32_t batch;   // most prompt tokens computed in one step; 512 by default
+    int32_t threads; // by default one for each core
+    bool strict;     // fail rather than run any node on another device
+} lap_context_options;
+
+typedef struct lap_context_info {
+    const lap_device_info *device;
+    const char *kernels;
+    int32_t length;
+    int32_t position;      // tokens held now
+    size_t nodes;          // in the last step
+    size_t fallback_nodes; // those of them that ran on the CPU in place of `device`
+    size_t dispatches;     // kernel launches in the last step
+} lap_context_info;
+
+// Brings the weights to the device and prepares decoding. The model must outlive the context.
+LAP_API lap_status lap_context_create(const lap_model *model, const lap_context_options *options,
+                                      lap_context **context, lap_error *error);
+LAP_API void lap_context_free(lap_context *context);
+
+LAP_API const lap_context_info *lap_context_describe(const lap_context *context);
+
+// Appends `count` tokens, and writes the logits that follow each of the last `rows` of them to
+// logits[rows][vocabulary]. `rows` may be 0. On failure the context holds what it held before.
+LAP_API lap_status lap_context_feed(lap_context *context, const int32_t *tokens, size_t count, float *logits,
+                                    size_t rows, lap_error *error);
+
+// Appends `count` tokens, and gives the likeliest next one, picked on the device.
+LAP_API lap_status lap_context_feed_greedy(lap_context *context, const int32_t *tokens, size_t count,
+                                           int32_t *next, lap_error *error);
+
+// Forgets all but the first `position` tokens.
+LAP_API lap_status lap_context_rewind(lap_context *context, int32_t position, lap_error *error);
+
+#endif

@@ -1,0 +1,37 @@
+// The devices of this machine.
+#ifndef LAPILLI_DEVICE_H
+#define LAPILLI_DEVICE_H
+
+#include "lapilli/status.h"
+
+typedef struct lap_device_info {
+    const char *id;   // "cpu" or "vulkan:N", as lap_context_options.device takes it
+    const char *name; // the processor's own name
+    const char *kind; // "cpu", "gpu", or "software" for a GPU driver that computes on the CPU
+    const char *driver;
+    const char *const *kernel_sets; // values for lap_context_options.kernels, slowest first; ends with NULL
+    uint64_t memory_bytes;
+    // A GPU's limits; zero for the CPU.
+    uint64_t max_binding_bytes;
+    uint64_t max_allocation_bytes;
+    uint32_t shared_memory_bytes;
+    uint32_t max_invocations;
+    uint32_t subgroup_size;
+} lap_device_info;
+
+typedef struct lap_devices lap_devices;
+
+// Finds the CPU, which comes first, and every usable Vulkan device. A missing driver is no error.
+LAP_API lap_status lap_devices_open(lap_devices **devices, lap_error *error);
+LAP_API void lap_devices_close(lap_devices *devices);
+
+// NULL past the last device.
+LAP_API const lap_device_info *lap_devices_get(const lap_devices *devices, size_t index);
+
+// Why the list has no Vulkan device, or NULL if it has one.
+LAP_API const char *lap_devices_note(const lap_devices *devices);
+
+// The name of a GPU kernel that this build contains; NULL past the last.
+LAP_API const char *lap_gpu_kernel_name(size_t index);
+
+#endif

@@ -1,0 +1,55 @@
+// Generating and scoring text.
+#ifndef LAPILLI_GENERATE_H
+#define LAPILLI_GENERATE_H
+
+#include "lapilli/context.h"
+#include "lapilli/tokenizer.h"
+
+// The filters apply in the order of their fields, and zero turns each off: the default is greedy decoding.
+typedef struct lap_generate_options {
+    size_t size;
+    uint64_t seed;
+    int32_t max_tokens;    // by default, until a stop token or a full context
+    float repeat_penalty;  // above 1, weakens tokens among the last `repeat_window`
+    int32_t repeat_window; // by default the whole context
+    float temperature;
+    int32_t top_k;
+    float top_p;
+    float min_p;
+    bool ignore_stop_tokens;
+} lap_generate_options;
+
+typedef enum lap_stop_reason {
+    LAP_STOP_NONE, // there is more to come
+    LAP_STOP_TOKEN,
+    LAP_STOP_MAX_TOKENS,
+    LAP_STOP_CONTEXT_FULL,
+} lap_stop_reason;
+
+typedef struct lap_piece {
+    int32_t token;    // -1 if generation ended without one more; a stop token is never given
+    const char *text; // whole UTF-8 characters, perhaps none; NUL-terminated
+    size_t length;
+    lap_stop_reason stop;
+} lap_piece;
+
+typedef struct lap_generator lap_generator;
+
+// Prepares to continue the context's tokens and `prompt`, which is copied and must not be empty. Without a
+// tokenizer, pieces have no text. The context and the tokenizer must outlive the generator.
+LAP_API lap_status lap_generator_create(lap_context *context, const lap_tokenizer *tokenizer,
+                                        const int32_t *prompt, size_t count,
+                                        const lap_generate_options *options, lap_generator **generator,
+                                        lap_error *error);
+LAP_API void lap_generator_free(lap_generator *generator);
+
+// Computes one more piece, valid until the next call; the first call also reads the prompt. The last piece
+// has a stop reason, and may have a token and text too.
+LAP_API lap_status lap_generator_next(lap_generator *generator, const lap_piece **piece, lap_error *error);
+
+// Adds to `*loss` the negative log-likelihood of tokens[first..count), each given those before it. The
+// context is emptied first, and 1 <= first < count <= its length.
+LAP_API lap_status lap_score(lap_context *context, const int32_t *tokens, size_t count, size_t first,
+                             double *loss, lap_error *error);
+
+#endif

@@ -1,0 +1,85 @@
+// What the compiler hands to a back end, and what a back end offers.
+#ifndef LAP_BACKEND_BACKEND_H
+#define LAP_BACKEND_BACKEND_H
+
+#include "graph/graph.h"
+#include "lapilli/device.h"
+
+// The nodes that one kernel computes: `main` alone, or a linear node with the neighbours fused into it.
+typedef enum lap_role {
+    LAP_ROLE_NORM,  // gives main's input
+    LAP_ROLE_MAIN,  //
+    LAP_ROLE_UP,    // a second linear node on main's input
+    LAP_ROLE_GATED, // of main and up
+    LAP_ROLE_ADD,   // of main and a residual
+    LAP_ROLE_ROPE,  // of main
+    LAP_ROLE_CACHE, // writes the result so far to a cache
+    LAP_ROLE_COUNT,
+} lap_role;
+
+typedef struct lap_step {
+    const lap_node *node[LAP_ROLE_COUNT]; // NULL where a role is not filled
+} lap_step;
+
+enum { LAP_MAX_STEP_INPUTS = LAP_ROLE_COUNT * LAP_MAX_INPUTS };
+
+// What a step reads and writes in memory. Values passed between its nodes have none.
+size_t lap_step_inputs(const lap_step *step, const lap_value *inputs[LAP_MAX_STEP_INPUTS]);
+const lap_value *lap_step_output(const lap_step *step);
+
+enum { LAP_ARENA_ALIGNMENT = 256 };
+
+// Consecutive steps on one back end. Their temporaries lie in an arena, which a back end may share between
+// all its partitions: nothing in it outlives the run of one.
+typedef struct lap_partition {
+    struct lap_backend *backend;
+    const lap_step *steps;
+    size_t step_count;
+    const size_t *offsets; // in the arena, by storage id; multiples of LAP_ARENA_ALIGNMENT
+    size_t arena_bytes;
+    const lap_storage **imports, **exports; // copied whole from the host before a run, and to it after
+    size_t import_count, export_count;
+} lap_partition;
+
+// A partition made ready to run. Each back end extends it.
+typedef struct lap_executable {
+    const lap_partition *partition;
+    size_t dispatches;
+} lap_executable;
+
+typedef struct lap_backend lap_backend;
+
+typedef struct lap_backend_methods {
+    // NULL if the back end can run the node, and otherwise why not. A matrix above max_binding_bytes is no
+    // reason: it will be split.
+    const char *(*refuses)(const lap_backend *backend, const lap_node *node);
+    // The kernel that would run the step, or NULL if there is none, which keeps its nodes from being fused.
+    const char *(*kernel)(const lap_backend *backend, const lap_step *step);
+    // The memory that a matrix takes in the back end's own layout.
+    size_t (*matrix_bytes)(const lap_backend *backend, const lap_tensor *matrix);
+
+    // Takes in the constants and state that the back end has not seen yet. The partition outlives the result.
+    lap_status (*prepare)(lap_backend *backend, const lap_partition *partition, lap_executable **executable,
+                          lap_error *error);
+    // `host` has the memory of the imports and exports, by storage id.
+    lap_status (*run)(lap_backend *backend, lap_executable *executable, void *const *host, lap_error *error);
+    void (*release)(lap_backend *backend, lap_executable *executable);
+    void (*close)(lap_backend *backend);
+} lap_backend_methods;
+
+// Each back end extends it.
+struct lap_backend {
+    const lap_backend_methods *methods;
+    lap_device_info device;
+    const char *kernels;      // the one of device.kernel_sets in use
+    size_t max_binding_bytes; // the largest tensor that a kernel can address
+};
+
+// Every device's first kernel set: the plainest kernels, in f32 throughout.
+#define LAP_REFERENCE_KERNELS "reference"
+
+// Finds `name` among the device's kernel sets; NULL picks the last and fastest.
+lap_status lap_find_kernel_set(const lap_device_info *device, const char *name, size_t *index,
+                               lap_error *error);
+
+#endif

@@ -1,0 +1,11 @@
+// The CPU back end. It runs every node.
+#ifndef LAP_BACKEND_CPU_CPU_H
+#define LAP_BACKEND_CPU_CPU_H
+
+#include "backend/backend.h"
+
+// `kernels` may be NULL, and `threads` 0, for the best choice. Threads start when the first partition is
+// prepared.
+lap_status lap_cpu_open(const char *kernels, int threads, lap_backend **backend, lap_error *error);
+
+#endif

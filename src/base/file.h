@@ -1,0 +1,29 @@
+// Mapped files and paths.
+#ifndef LAP_BASE_FILE_H
+#define LAP_BASE_FILE_H
+
+#include "base/arena.h"
+#include "base/error.h"
+
+typedef struct lap_file {
+    const uint8_t *data;
+    size_t size;
+} lap_file;
+
+// Maps a regular file for reading. An empty file, a Git LFS pointer and an HTML page are refused as what they
+// are, since no model or tokenizer file is one of those.
+lap_status lap_file_map(const char *path, lap_file *file, lap_error *error);
+void lap_file_unmap(lap_file *file);
+
+// Drops the resident pages of a range within a mapped file. Reading them again is slower, and still right.
+void lap_file_release(const void *data, size_t size);
+
+bool lap_path_is_file(const char *path);
+bool lap_path_is_folder(const char *path);
+bool lap_path_ends_with(const char *path, const char *ending);
+const char *lap_path_name(const char *path);
+// These two are NULL if memory runs out. Links are not followed: a Hugging Face snapshot is a folder of them.
+char *lap_path_folder(lap_arena *arena, const char *path);
+char *lap_path_join(lap_arena *arena, const char *folder, const char *name);
+
+#endif

@@ -1,0 +1,22 @@
+// Finds a model's files from the path that a user gave.
+#ifndef LAP_FORMAT_LOCATE_H
+#define LAP_FORMAT_LOCATE_H
+
+#include "base/arena.h"
+#include "base/error.h"
+
+typedef enum lap_source_kind {
+    LAP_SOURCE_GGUF,
+    LAP_SOURCE_HUGGING_FACE,
+    LAP_SOURCE_META,
+} lap_source_kind;
+
+typedef struct lap_source {
+    lap_source_kind kind;
+    const char *folder;
+    const char *weights; // the first part of a GGUF; a safetensors file or its index; a .pth file
+} lap_source;
+
+lap_status lap_locate(lap_arena *arena, const char *path, lap_source *source, lap_error *error);
+
+#endif

@@ -1,0 +1,27 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# Tests may reach below the public API.
+function(add_test_program name)
+  add_executable(${name} ${ARGN})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${name} PRIVATE lapilli m)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endfunction()
+
+# Each file in unit/ is a cmocka suite.
+file(GLOB suites CONFIGURE_DEPENDS unit/test_*.c)
+foreach(source ${suites})
+  cmake_path(GET source STEM name)
+  add_test_program(${name} ${source})
+  target_link_libraries(${name} PRIVATE PkgConfig::CMOCKA)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
+
+# Each file in programs/ lets the Python tests reach one part of the library.
+file(GLOB programs CONFIGURE_DEPENDS programs/*.c)
+foreach(source ${programs})
+  cmake_path(GET source STEM name)
+  add_test_program(${name} ${source})
+endforeach()
+
+include(fuzz/fuzz.cmake)
