@@ -1,0 +1,130 @@
+// How each quantized type packs its bits. The loops have constant bounds and `restrict` pointers, which is
+// what compilers need to vectorise them at -O2.
+#include "tensor/block.h"
+
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+
+enum { F16_SIGN = 0x8000 };
+
+const lap_block_format lap_block_formats[LAP_TYPE_COUNT] = {
+    [LAP_Q4_0] = {4, 8, false, LAP_SCALE},
+    [LAP_Q4_1] = {4, 0, false, LAP_SCALE_OFFSET},
+    [LAP_Q5_0] = {5, 16, false, LAP_SCALE},
+    [LAP_Q5_1] = {5, 0, false, LAP_SCALE_OFFSET},
+    [LAP_Q8_0] = {8, 128, false, LAP_SCALE},
+    [LAP_Q4_K] = {4, 0, false, LAP_SUB_SCALE_OFFSET},
+    [LAP_Q5_K] = {5, 0, false, LAP_SUB_SCALE_OFFSET},
+    [LAP_Q6_K] = {6, 32, false, LAP_SUB_SCALE},
+    [LAP_IQ4_NL] = {4, 0, true, LAP_SCALE},
+};
+
+const int8_t lap_iq4_levels[16] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+
+INLINE uint16_t read_f16(const uint8_t *bytes) {
+    return (uint16_t)(bytes[0] | bytes[1] << 8);
+}
+
+// `count` bytes hold the low four bits of twice as many codes: first in their low halves, then in their high.
+INLINE void read_nibbles(const uint8_t *restrict bytes, size_t count, uint8_t *restrict code) {
+    for (size_t i = 0; i < count; i++) code[i] = bytes[i] & 15;
+    for (size_t i = 0; i < count; i++) code[count + i] = bytes[i] >> 4;
+}
+
+// 32 bytes hold the bits above the fourth, `bits` of them a code: the lowest field for the first 32 codes,
+// the next for the next 32, and so on.
+INLINE void read_high_fields(const uint8_t *restrict bytes, size_t bits, uint8_t *restrict code) {
+#pragma GCC unroll 8
+    for (size_t field = 0; field < 8 / bits; field++)
+        for (size_t i = 0; i < 32; i++)
+            code[32 * field + i] |= (uint8_t)((bytes[i] >> field * bits & ((1 << bits) - 1)) << 4);
+}
+
+// Four bytes hold the fifth bits of 32 codes, in order.
+INLINE void read_fifth_bits(const uint8_t *restrict bytes, uint8_t *restrict code) {
+    static const uint8_t bit[8] = {1, 2, 4, 8, 16, 32, 64, 128};
+    for (size_t byte = 0; byte < 4; byte++)
+        for (size_t i = 0; i < 8; i++) code[8 * byte + i] |= bytes[byte] & bit[i] ? 16 : 0;
+}
+
+// The one or two halves that begin a block of 32.
+INLINE void read_scales(const uint8_t *bytes, bool has_offset, lap_block *block) {
+    block->scale = read_f16(bytes);
+    block->offset = has_offset ? read_f16(bytes + 2) : 0;
+    block->sub_scale[0] = block->sub_scale[1] = block->sub_offset[0] = block->sub_offset[1] = 1;
+}
+
+// Eight 6-bit factors. The first four fill the low bits of `first`; the last four have their low bits in a
+// nibble of `rest`, and their high bits in what `first` has left.
+INLINE void read_factors(const uint8_t *first, const uint8_t *rest, int shift, int8_t *factor) {
+    for (size_t i = 0; i < 4; i++) {
+        factor[2 * i] = factor[2 * i + 1] = (int8_t)(first[i] & 63);
+        factor[2 * i + 8] = factor[2 * i + 9] = (int8_t)((rest[i] >> shift & 15) | first[i] >> 6 << 4);
+    }
+}
+
+// Q4_K and Q5_K begin alike, and differ in where their nibbles lie. They store an offset to subtract.
+INLINE void read_k(const uint8_t *restrict bytes, size_t nibbles, lap_block *restrict block) {
+    block->scale = read_f16(bytes);
+    block->offset = read_f16(bytes + 2) ^ F16_SIGN;
+    read_factors(bytes + 4, bytes + 12, 0, block->sub_scale);
+    read_factors(bytes + 8, bytes + 12, 4, block->sub_offset);
+    for (size_t i = 0; i < 4; i++) read_nibbles(bytes + nibbles + 32 * i, 32, block->code + 64 * i);
+}
+
+static void unpack_q4_0(const uint8_t *restrict bytes, lap_block *restrict block) {
+    read_scales(bytes, false, block);
+    read_nibbles(bytes + 2, 16, block->code);
+}
+
+static void unpack_q4_1(const uint8_t *restrict bytes, lap_block *restrict block) {
+    read_scales(bytes, true, block);
+    read_nibbles(bytes + 4, 16, block->code);
+}
+
+static void unpack_q5_0(const uint8_t *restrict bytes, lap_block *restrict block) {
+    read_scales(bytes, false, block);
+    read_nibbles(bytes + 6, 16, block->code);
+    read_fifth_bits(bytes + 2, block->code);
+}
+
+static void unpack_q5_1(const uint8_t *restrict bytes, lap_block *restrict block) {
+    read_scales(bytes, true, block);
+    read_nibbles(bytes + 8, 16, block->code);
+    read_fifth_bits(bytes + 4, block->code);
+}
+
+static void unpack_q8_0(const uint8_t *restrict bytes, lap_block *restrict block) {
+    read_scales(bytes, false, block);
+    for (size_t i = 0; i < 32; i++) block->code[i] = bytes[2 + i] ^ 128;
+}
+
+static void unpack_q4_k(const uint8_t *restrict bytes, lap_block *restrict block) {
+    read_k(bytes, 16, block);
+}
+
+static void unpack_q5_k(const uint8_t *restrict bytes, lap_block *restrict block) {
+    read_k(bytes, 48, block);
+    read_high_fields(bytes + 16, 1, block->code);
+}
+
+static void unpack_q6_k(const uint8_t *restrict bytes, lap_block *restrict block) {
+    for (size_t half = 0; half < 2; half++) {
+        read_nibbles(bytes + 64 * half, 64, block->code + 128 * half);
+        read_high_fields(bytes + 128 + 32 * half, 2, block->code + 128 * half);
+    }
+    memcpy(block->sub_scale, bytes + 192, sizeof block->sub_scale);
+    memset(block->sub_offset, 1, sizeof block->sub_offset);
+    block->scale = read_f16(bytes + 208);
+    block->offset = 0;
+}
+
+void lap_block_unpack(lap_type type, const void *source, lap_block *block) {
+    static void (*const unpackers[LAP_TYPE_COUNT])(const uint8_t *, lap_block *) = {
+        [LAP_Q4_0] = unpack_q4_0, [LAP_Q4_1] = unpack_q4_1, [LAP_Q5_0] = unpack_q5_0,
+        [LAP_Q5_1] = unpack_q5_1, [LAP_Q8_0] = unpack_q8_0, [LAP_Q4_K] = unpack_q4_k,
+        [LAP_Q5_K] = unpack_q5_k, [LAP_Q6_K] = unpack_q6_k, [LAP_IQ4_NL] = unpack_q4_0,
+    };
+    unpackers[type](source, block);
+}
