@@ -75,6 +75,9 @@ struct lap_backend {
     size_t max_binding_bytes; // the largest tensor that a kernel can address
 };
 
+// The size of the storage behind one of a node's inputs, as the back end would hold it.
+size_t lap_backend_input_bytes(const lap_backend *backend, const lap_node *node, int index);
+
 // Every device's first kernel set: the plainest kernels, in f32 throughout.
 #define LAP_REFERENCE_KERNELS "reference"
 

@@ -108,6 +108,9 @@ const char *lap_op_name(lap_op op);
 // Which input of the node is a matrix, or -1.
 int lap_matrix_input(const lap_node *node);
 
+// Whether two constants or states, perhaps of different graphs, are the same memory to a back end.
+bool lap_storage_is_same(const lap_storage *a, const lap_storage *b);
+
 bool lap_value_is_contiguous(const lap_value *value);
 
 #endif

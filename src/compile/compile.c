@@ -1,0 +1,20 @@
+#include "compile/passes.h"
+
+lap_status lap_compile(lap_graph *graph, lap_backend *device, lap_backend *fallback, lap_schedule *schedule,
+                       lap_error *error) {
+    *schedule = (lap_schedule){0};
+    if (graph->error.status != LAP_OK)
+        return LAP_FAIL(error, graph->error.status, "%s", graph->error.message);
+    LAP_TRY(lap_prune(graph, error));
+    LAP_TRY(lap_split(graph, device, error));
+    LAP_TRY(lap_place(graph, device, fallback, schedule, error));
+
+    size_t step_count;
+    lap_step *steps = LAP_NEW(&graph->arena, lap_step, graph->nodes.count);
+    if (!steps) return LAP_NO_MEMORY(error);
+    LAP_TRY(lap_fuse(graph, schedule->placements, steps, &step_count, error));
+    LAP_TRY(lap_partition_steps(graph, steps, step_count, schedule, error));
+    for (size_t i = 0; i < schedule->partition_count; i++)
+        LAP_TRY(lap_plan_memory(graph, &schedule->partitions[i], error));
+    return LAP_OK;
+}

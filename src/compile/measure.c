@@ -1,0 +1,46 @@
+#include <stdlib.h>
+
+#include "base/arith.h"
+#include "compile/compile.h"
+
+typedef LAP_LIST(const lap_storage *) storage_list;
+
+static bool contains(const storage_list *seen, const lap_storage *storage) {
+    for (size_t i = 0; i < seen->count; i++)
+        if (lap_storage_is_same(seen->items[i], storage)) return true;
+    return false;
+}
+
+static bool count_storage(const lap_storage *storage, size_t bytes, storage_list *seen,
+                          lap_footprint *footprint) {
+    footprint->largest_binding = LAP_MAX(footprint->largest_binding, bytes);
+    if (storage->kind == LAP_TEMPORARY || contains(seen, storage)) return true;
+    *(storage->kind == LAP_STATE ? &footprint->state : &footprint->constants) += bytes;
+    return LAP_PUSH(seen, storage);
+}
+
+static bool count_node(const lap_node *node, const lap_backend *backend, storage_list *seen,
+                       lap_footprint *footprint) {
+    for (int i = 0; i < node->input_count; i++) {
+        const lap_storage *storage = node->inputs[i].storage;
+        size_t bytes = lap_backend_input_bytes(backend, node, i);
+        if (!count_storage(storage, bytes, seen, footprint)) return false;
+    }
+    return count_storage(node->output.storage, node->output.storage->bytes, seen, footprint);
+}
+
+lap_status lap_measure(const lap_graph *graph, const lap_schedule *schedule, const lap_backend *backend,
+                       lap_footprint *footprint, lap_error *error) {
+    *footprint = (lap_footprint){0};
+    for (size_t p = 0; p < schedule->partition_count; p++)
+        if (schedule->partitions[p].backend == backend)
+            footprint->arena = LAP_MAX(footprint->arena, schedule->partitions[p].arena_bytes);
+
+    storage_list seen = {0};
+    bool ok = true;
+    for (size_t n = 0; ok && n < graph->nodes.count; n++)
+        if (schedule->placements[n].backend == backend)
+            ok = count_node(&graph->nodes.items[n], backend, &seen, footprint);
+    free(seen.items);
+    return ok ? LAP_OK : LAP_NO_MEMORY(error);
+}

@@ -1,0 +1,63 @@
+// Places temporaries in the arena, largest first, each in the lowest gap that is free for its whole life.
+#include <stdlib.h>
+
+#include "base/arith.h"
+#include "compile/passes.h"
+
+typedef struct slot {
+    size_t id, bytes;
+    size_t born, dies; // the first and the last step that need it
+    size_t offset;
+    struct slot *above; // the placed slots form a list by offset
+} slot;
+
+static void keep_alive(slot *slots, const lap_storage *storage, size_t step) {
+    if (storage->kind != LAP_TEMPORARY) return;
+    slot *s = &slots[storage->id];
+    if (!s->bytes)
+        *s = (slot){storage->id, lap_round_up(storage->bytes, LAP_ARENA_ALIGNMENT), step, step, 0, NULL};
+    s->dies = step;
+}
+
+static void find_lifetimes(const lap_partition *partition, slot *slots) {
+    for (size_t i = 0; i < partition->import_count; i++) keep_alive(slots, partition->imports[i], 0);
+    for (size_t i = 0; i < partition->step_count; i++) {
+        lap_operands operands = lap_step_operands(&partition->steps[i]);
+        for (size_t k = 0; k < operands.count; k++) keep_alive(slots, operands.values[k]->storage, i);
+    }
+    for (size_t i = 0; i < partition->export_count; i++)
+        keep_alive(slots, partition->exports[i], partition->step_count);
+}
+
+static int by_falling_size(const void *left, const void *right) {
+    const slot *a = left, *b = right;
+    if (a->bytes != b->bytes) return a->bytes < b->bytes ? 1 : -1;
+    return (a->id > b->id) - (a->id < b->id);
+}
+
+static void place(slot **lowest, slot *s) {
+    for (const slot *other = *lowest; other && other->offset < s->offset + s->bytes; other = other->above)
+        if (other->born <= s->dies && s->born <= other->dies)
+            s->offset = LAP_MAX(s->offset, other->offset + other->bytes);
+    slot **link = lowest;
+    while (*link && (*link)->offset < s->offset) link = &(*link)->above;
+    s->above = *link;
+    *link = s;
+}
+
+lap_status lap_plan_memory(lap_graph *graph, lap_partition *partition, lap_error *error) {
+    size_t count = graph->storages.count;
+    size_t *offsets = LAP_NEW(&graph->arena, size_t, count);
+    slot *slots = offsets ? calloc(count, sizeof *slots) : NULL, *lowest = NULL;
+    if (!slots) return LAP_NO_MEMORY(error);
+    find_lifetimes(partition, slots);
+    qsort(slots, count, sizeof *slots, by_falling_size);
+    for (slot *s = slots; s < slots + count && s->bytes; s++) {
+        place(&lowest, s);
+        offsets[s->id] = s->offset;
+        partition->arena_bytes = LAP_MAX(partition->arena_bytes, s->offset + s->bytes);
+    }
+    partition->offsets = offsets;
+    free(slots);
+    return LAP_OK;
+}

@@ -1,0 +1,42 @@
+// The compiler's passes, in the order that they run. They allocate from the graph's arena.
+#ifndef LAP_COMPILE_PASSES_H
+#define LAP_COMPILE_PASSES_H
+
+#include "compile/compile.h"
+
+// Drops the nodes that reach neither an output nor state.
+lap_status lap_prune(lap_graph *graph, lap_error *error);
+
+// Replaces each node whose matrix is above the device's binding limit with nodes on runs of its rows.
+lap_status lap_split(lap_graph *graph, const lap_backend *device, lap_error *error);
+
+// Gives each node a back end.
+lap_status lap_place(lap_graph *graph, lap_backend *device, lap_backend *fallback, lap_schedule *schedule,
+                     lap_error *error);
+
+// Groups the nodes into steps, in running order, and names each node's kernel. `steps` has room for every
+// node.
+lap_status lap_fuse(lap_graph *graph, lap_placement *placements, lap_step *steps, size_t *step_count,
+                    lap_error *error);
+
+// Cuts the steps where the back end changes, and lists what crosses each border.
+lap_status lap_partition_steps(lap_graph *graph, const lap_step *steps, size_t step_count,
+                               lap_schedule *schedule, lap_error *error);
+
+// Gives the partition's temporaries their offsets.
+lap_status lap_plan_memory(lap_graph *graph, lap_partition *partition, lap_error *error);
+
+// Everything in memory that a step touches: its inputs, then its output.
+typedef struct lap_operands {
+    const lap_value *values[LAP_MAX_STEP_INPUTS + 1];
+    size_t count;
+} lap_operands;
+
+static inline lap_operands lap_step_operands(const lap_step *step) {
+    lap_operands operands;
+    operands.count = lap_step_inputs(step, operands.values);
+    operands.values[operands.count++] = lap_step_output(step);
+    return operands;
+}
+
+#endif

@@ -1,0 +1,45 @@
+#include "graph/graph.h"
+
+#include <stdlib.h>
+
+void lap_graph_free(lap_graph *graph) {
+    free(graph->nodes.items);
+    free(graph->storages.items);
+    lap_arena_free(&graph->arena);
+    *graph = (lap_graph){0};
+}
+
+const char *lap_op_name(lap_op op) {
+    static const char *const names[LAP_OP_COUNT] = {
+        [LAP_OP_BINARY] = "binary",       [LAP_OP_ARGMAX] = "argmax",
+        [LAP_OP_EMBEDDING] = "embedding", [LAP_OP_RMS_NORM] = "rms_norm",
+        [LAP_OP_LINEAR] = "linear",       [LAP_OP_GATED] = "gated",
+        [LAP_OP_ROPE] = "rope",           [LAP_OP_CACHE_WRITE] = "cache_write",
+        [LAP_OP_ATTENTION] = "attention",
+    };
+    return names[op];
+}
+
+int lap_matrix_input(const lap_node *node) {
+    switch (node->op) {
+    case LAP_OP_EMBEDDING: return 0;
+    case LAP_OP_LINEAR: return 1;
+    default: return -1;
+    }
+}
+
+bool lap_storage_is_same(const lap_storage *a, const lap_storage *b) {
+    if (a->kind != b->kind) return false;
+    if (a->kind == LAP_STATE) return a->slot == b->slot;
+    return a->constant.data == b->constant.data && a->constant.type == b->constant.type &&
+           lap_shape_equal(&a->constant.shape, &b->constant.shape);
+}
+
+bool lap_value_is_contiguous(const lap_value *value) {
+    int64_t expected = 1;
+    for (int axis = value->shape.rank - 1; axis >= 0; axis--) {
+        if (value->shape.size[axis] != 1 && value->stride[axis] != expected) return false;
+        expected *= value->shape.size[axis];
+    }
+    return true;
+}
