@@ -1,0 +1,40 @@
+// What a CPU kernel is, and what it is given.
+#ifndef LAP_BACKEND_CPU_KERNEL_H
+#define LAP_BACKEND_CPU_KERNEL_H
+
+#include "backend/backend.h"
+#include "base/pool.h"
+
+// One run of one step.
+typedef struct lap_cpu_call {
+    const lap_step *step;
+    const lap_node *node; // the step's main one
+    void *const *memory;  // by storage id
+    lap_pool *pool;
+    void *scratch;
+} lap_cpu_call;
+
+typedef struct lap_cpu_kernel {
+    const char *name;
+    void (*run)(lap_cpu_call *call);
+    size_t (*scratch_bytes)(const lap_step *step, int threads); // NULL for none
+} lap_cpu_kernel;
+
+extern const lap_cpu_kernel lap_cpu_reference[LAP_OP_COUNT];
+
+// The address of element (i, j, 0, ...) of a value that is not quantized.
+static inline void *lap_cpu_at(const lap_cpu_call *call, const lap_value *value, size_t i, size_t j) {
+    int64_t element = value->offset + (int64_t)i * value->stride[0] + (int64_t)j * value->stride[1];
+    return (char *)call->memory[value->storage->id] + element * lap_types[value->type].block_bytes;
+}
+
+static inline size_t lap_cpu_size(const lap_value *value, int axis) {
+    return (size_t)value->shape.size[axis];
+}
+
+// Element `index` of an i32 vector of ids or positions.
+static inline size_t lap_cpu_index(const lap_cpu_call *call, const lap_value *value, size_t index) {
+    return (size_t)((const int32_t *)lap_cpu_at(call, value, 0, 0))[index];
+}
+
+#endif
