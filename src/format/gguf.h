@@ -40,7 +40,7 @@ typedef struct lap_gguf_value {
 } lap_gguf_value;
 
 typedef struct lap_gguf {
-    const lap_gguf_value *values;
+    const lap_gguf_value *values; // sorted by key
     size_t value_count;
     const lap_tensor *tensors;
     size_t tensor_count;

@@ -1,0 +1,28 @@
+// What every reader of tensor files checks, in the same words.
+#ifndef LAP_FORMAT_CHECKS_H
+#define LAP_FORMAT_CHECKS_H
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "tensor/tensor.h"
+
+enum {
+    LAP_MAX_TENSORS = 1 << 16, // in one file
+    LAP_MAX_NAME = 1024,       // bytes
+};
+
+#define LAP_DAMAGED(error, ...) LAP_FAIL(error, LAP_ERROR_FORMAT, "the file is damaged: " __VA_ARGS__)
+#define LAP_TRUNCATED(error) \
+    LAP_FAIL(error, LAP_ERROR_FORMAT, "the file is truncated (its header is incomplete); download it again")
+
+// A copy of a key or a tensor's name, which may hold no NUL.
+lap_status lap_read_name(lap_arena *arena, const void *text, size_t length, const char **name,
+                         lap_error *error);
+
+// Fails unless the shape fits the type's blocks and all sizes derived from it fit a size_t.
+lap_status lap_check_shape(const lap_tensor *tensor, lap_error *error);
+
+// Fails unless `length` bytes at `offset` lie within a file of `size` bytes.
+lap_status lap_check_range(uint64_t offset, uint64_t length, size_t size, lap_error *error);
+
+#endif
