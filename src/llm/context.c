@@ -1,0 +1,179 @@
+#include "llm/context.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arith.h"
+
+enum { MIN_VISIBLE = 256 };
+#define STEP_LOGITS_BYTES (32 * LAP_MIB)
+
+// Attention's kernels size their work from this shape. Rounding it up lets one program serve many positions.
+static int32_t visible_length(const lap_context *context, size_t end) {
+    size_t visible = lap_power_of_two(LAP_MAX(end, (size_t)MIN_VISIBLE));
+    return (int32_t)LAP_MIN(visible, (size_t)context->info.length);
+}
+
+// Refuses an impossible length before any time or memory is spent on it.
+static lap_status check_memory(const lap_setup *setup, lap_error *error) {
+    const lap_device_info *device = &setup->runtime.device->device;
+    uint64_t each = lap_llama_bytes_per_position(&setup->llama);
+    if (!device->memory_bytes || (uint64_t)setup->llama.length <= device->memory_bytes / each) return LAP_OK;
+    return LAP_FAIL(error, LAP_ERROR_MEMORY,
+                    "a context of %d tokens needs %.0f MiB for its cache and %s has %" PRIu64
+                    " MiB in all; choose a shorter context",
+                    setup->llama.length, (double)each * setup->llama.length / LAP_MIB, device->id,
+                    device->memory_bytes / LAP_MIB);
+}
+
+static lap_status start(lap_context *context, lap_error *error) {
+    lap_setup *setup = &context->setup;
+    const lap_backend *device = setup->runtime.device;
+    LAP_TRY(check_memory(setup, error));
+    context->info = (lap_context_info){
+        .device = &device->device, .kernels = device->kernels, .length = setup->llama.length};
+    context->vocabulary = (size_t)setup->llama.model->config.vocabulary;
+    context->tokens = calloc((size_t)setup->llama.length, sizeof *context->tokens);
+    setup->llama.rope_table = context->rope_table = lap_llama_rope_table(&setup->llama);
+    if (!context->tokens || !context->rope_table) return LAP_NO_MEMORY(error);
+
+    lap_llama_step decode = {.tokens = 1, .visible = visible_length(context, 1), .rows = 1, .greedy = true};
+    const lap_step_program *program;
+    return lap_programs_get(&context->programs, setup, decode, &program, error);
+}
+
+lap_status lap_context_create(const lap_model *model, const lap_context_options *options,
+                              lap_context **context, lap_error *error) {
+    *context = NULL;
+    lap_context *made = calloc(1, sizeof *made);
+    if (!made) return LAP_NO_MEMORY(error);
+    lap_status status = lap_setup_open(model, options, &made->setup, error);
+    if (status == LAP_OK) status = start(made, error);
+    if (status == LAP_OK)
+        *context = made;
+    else
+        lap_context_free(made);
+    return status;
+}
+
+void lap_context_free(lap_context *context) {
+    if (!context) return;
+    lap_programs_free(&context->programs);
+    lap_runtime_close(&context->setup.runtime);
+    free(context->rope_table);
+    free(context->tokens);
+    free(context);
+}
+
+const lap_context_info *lap_context_describe(const lap_context *context) {
+    return &context->info;
+}
+
+lap_status lap_context_check(const lap_context *context, int32_t held, const int32_t *tokens, size_t count,
+                             lap_error *error) {
+    int32_t length = context->info.length;
+    if (count > (size_t)(length - held) && held == 0)
+        return LAP_FAIL(error, LAP_ERROR_CONTEXT_FULL,
+                        "the prompt has %zu tokens and the context holds %d; shorten the prompt or choose a "
+                        "longer context",
+                        count, length);
+    if (count > (size_t)(length - held))
+        return LAP_FAIL(error, LAP_ERROR_CONTEXT_FULL,
+                        "the context has room for %d more of its %d tokens, not for %zu; rewind it or choose "
+                        "a longer context",
+                        length - held, length, count);
+    if (count && !tokens) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the tokens are NULL");
+    for (size_t i = 0; i < count; i++)
+        if (tokens[i] < 0 || (size_t)tokens[i] >= context->vocabulary)
+            return LAP_FAIL(
+                error, LAP_ERROR_ARGUMENT,
+                "token id %d is outside the model's vocabulary of %zu; use the model's own tokenizer",
+                tokens[i], context->vocabulary);
+    return LAP_OK;
+}
+
+// The largest step that starts at `position`, when results are wanted from `first_row` up to `end`.
+static lap_llama_step next_step(const lap_context *context, size_t position, size_t first_row, size_t end,
+                                bool greedy) {
+    size_t most_rows = LAP_MAX(STEP_LOGITS_BYTES / sizeof(float) / context->vocabulary, 1);
+    first_row = LAP_MAX(first_row, position);
+    end = LAP_MIN(end, position + (size_t)context->setup.batch);
+    end = LAP_MIN(end, first_row + most_rows);
+    return (lap_llama_step){.tokens = (int32_t)(end - position),
+                            .visible = visible_length(context, end),
+                            .rows = end > first_row ? (int32_t)(end - first_row) : 0,
+                            .greedy = greedy && end > first_row};
+}
+
+static lap_status run_step(lap_context *context, lap_llama_step step, size_t position, char **result,
+                           lap_error *error) {
+    const lap_step_program *ready;
+    LAP_TRY(lap_programs_get(&context->programs, &context->setup, step, &ready, error));
+    memcpy(ready->ids, context->tokens + position, (size_t)step.tokens * sizeof *ready->ids);
+    *ready->position = (int32_t)position;
+    LAP_TRY(lap_program_run(ready->program, error));
+    context->info.nodes = ready->program->graph.nodes.count;
+    context->info.fallback_nodes = ready->program->schedule.fallback_nodes;
+    context->info.dispatches = ready->program->dispatches;
+    *result = ready->result;
+    return LAP_OK;
+}
+
+lap_status lap_context_run(lap_context *context, const int32_t *tokens, size_t count, lap_reader reader,
+                           lap_error *error) {
+    LAP_TRY(lap_context_check(context, context->info.position, tokens, count, error));
+    if (reader.rows > count)
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
+                        "results are wanted for %zu tokens, and only %zu are given", reader.rows, count);
+    size_t position = (size_t)context->info.position, end = position + count, row = 0;
+    size_t row_bytes = reader.greedy ? sizeof(int32_t) : context->vocabulary * sizeof(float);
+    if (count) memcpy(context->tokens + position, tokens, count * sizeof *tokens);
+    while (position < end) {
+        lap_llama_step step = next_step(context, position, end - reader.rows, end, reader.greedy);
+        char *result;
+        LAP_TRY(run_step(context, step, position, &result, error));
+        for (size_t i = 0; i < (size_t)step.rows; i++)
+            LAP_TRY(reader.read(reader.user, row++, result + i * row_bytes, context->vocabulary, error));
+        position += (size_t)step.tokens;
+    }
+    context->info.position = (int32_t)end;
+    return LAP_OK;
+}
+
+static lap_status copy_logits(void *user, size_t row, void *result, size_t vocabulary, lap_error *error) {
+    (void)error;
+    memcpy((float *)user + row * vocabulary, result, vocabulary * sizeof(float));
+    return LAP_OK;
+}
+
+lap_status lap_context_feed(lap_context *context, const int32_t *tokens, size_t count, float *logits,
+                            size_t rows, lap_error *error) {
+    if (rows && !logits) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the buffer for the logits is NULL");
+    lap_reader reader = {.rows = rows, .read = copy_logits, .user = logits};
+    return lap_context_run(context, tokens, count, reader, error);
+}
+
+static lap_status copy_token(void *user, size_t row, void *result, size_t vocabulary, lap_error *error) {
+    int32_t token = *(int32_t *)result;
+    if (token < 0 || (size_t)token >= vocabulary)
+        return LAP_FAIL(error, LAP_ERROR_DEVICE, "the device picked token id %d of %zu; try another device",
+                        token, vocabulary);
+    ((int32_t *)user)[row] = token;
+    return LAP_OK;
+}
+
+lap_status lap_context_feed_greedy(lap_context *context, const int32_t *tokens, size_t count, int32_t *next,
+                                   lap_error *error) {
+    lap_reader reader = {.rows = 1, .greedy = true, .read = copy_token, .user = next};
+    return lap_context_run(context, tokens, count, reader, error);
+}
+
+lap_status lap_context_rewind(lap_context *context, int32_t position, lap_error *error) {
+    if (position < 0 || position > context->info.position)
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
+                        "cannot rewind to position %d: the context holds %d tokens", position,
+                        context->info.position);
+    context->info.position = position;
+    return LAP_OK;
+}

@@ -1,0 +1,142 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/options.h"
+#include "llm/context.h"
+#include "llm/sampler.h"
+
+struct lap_generator {
+    lap_context *context;
+    const lap_tokenizer *tokenizer;
+    lap_decoder *decoder; // NULL without a tokenizer
+    lap_sampler sampler;
+    int32_t *pending; // what the context has yet to see: the prompt, and later the newest token
+    size_t pending_count;
+    int32_t generated;
+    lap_bytes text;
+    lap_piece piece;
+};
+
+static lap_status start(lap_generator *generator, const int32_t *prompt, size_t count,
+                        const lap_generate_options *options, lap_error *error) {
+    const lap_context *context = generator->context;
+    lap_generate_options own;
+    LAP_TRY(lap_options_read(options, &own, sizeof own, error));
+    LAP_TRY(lap_sampler_open(&own, context->vocabulary, &generator->sampler, error));
+    if (count == 0)
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
+                        "the prompt is empty; give the model some text to continue");
+    LAP_TRY(lap_context_check(context, context->info.position, prompt, count, error));
+    generator->pending = malloc(count * sizeof *prompt);
+    if (!generator->pending) return LAP_NO_MEMORY(error);
+    memcpy(generator->pending, prompt, count * sizeof *prompt);
+    generator->pending_count = count;
+    if (!generator->tokenizer) return LAP_OK;
+    bool only_bos = context->info.position == 0 && count == 1 &&
+                    prompt[0] == lap_tokenizer_describe(generator->tokenizer)->bos;
+    return lap_decoder_create(generator->tokenizer, !only_bos, &generator->decoder, error);
+}
+
+lap_status lap_generator_create(lap_context *context, const lap_tokenizer *tokenizer, const int32_t *prompt,
+                                size_t count, const lap_generate_options *options, lap_generator **generator,
+                                lap_error *error) {
+    *generator = NULL;
+    lap_generator *made = calloc(1, sizeof *made);
+    if (!made) return LAP_NO_MEMORY(error);
+    made->context = context;
+    made->tokenizer = tokenizer;
+    lap_status status = start(made, prompt, count, options, error);
+    if (status == LAP_OK)
+        *generator = made;
+    else
+        lap_generator_free(made);
+    return status;
+}
+
+void lap_generator_free(lap_generator *generator) {
+    if (!generator) return;
+    lap_decoder_free(generator->decoder);
+    lap_sampler_close(&generator->sampler);
+    free(generator->pending);
+    free(generator->text.items);
+    free(generator);
+}
+
+static lap_status sample(void *user, size_t row, void *logits, size_t vocabulary, lap_error *error) {
+    (void)row, (void)vocabulary;
+    lap_generator *generator = user;
+    const lap_context *context = generator->context;
+    size_t seen = (size_t)context->info.position + generator->pending_count;
+    return lap_sampler_pick(&generator->sampler, logits, context->tokens, seen, &generator->piece.token,
+                            error);
+}
+
+// Feeds the pending tokens, and puts the one that follows them into the piece.
+static lap_status pick(lap_generator *generator, lap_error *error) {
+    lap_context *context = generator->context;
+    if (lap_sampler_is_greedy(&generator->sampler)) {
+        int32_t *token = &generator->piece.token;
+        LAP_TRY(lap_context_feed_greedy(context, generator->pending, generator->pending_count, token, error));
+        if (*token != 0) return LAP_OK;
+        // A device also answers 0 when the logits are NaN. Only a look at them tells the two apart.
+        generator->pending[0] = generator->pending[generator->pending_count - 1];
+        generator->pending_count = 1;
+        LAP_TRY(lap_context_rewind(context, context->info.position - 1, error));
+    }
+    lap_reader reader = {.rows = 1, .read = sample, .user = generator};
+    return lap_context_run(context, generator->pending, generator->pending_count, reader, error);
+}
+
+static bool contains(const int32_t *tokens, size_t count, int32_t token) {
+    for (size_t i = 0; i < count; i++)
+        if (tokens[i] == token) return true;
+    return false;
+}
+
+static bool is_stop_token(const lap_generator *generator, int32_t token) {
+    const lap_model_info *model = &generator->context->setup.llama.model->info;
+    if (contains(model->stop_tokens, model->stop_token_count, token)) return true;
+    if (!generator->tokenizer) return false;
+    const lap_tokenizer_info *tokenizer = lap_tokenizer_describe(generator->tokenizer);
+    return contains(tokenizer->stop_tokens, tokenizer->stop_token_count, token);
+}
+
+static lap_stop_reason stop_reason(const lap_generator *generator, int32_t token) {
+    const lap_generate_options *options = &generator->sampler.options;
+    const lap_context_info *context = &generator->context->info;
+    if (!options->ignore_stop_tokens && is_stop_token(generator, token)) return LAP_STOP_TOKEN;
+    if (generator->generated == options->max_tokens) return LAP_STOP_MAX_TOKENS;
+    return context->position == context->length ? LAP_STOP_CONTEXT_FULL : LAP_STOP_NONE;
+}
+
+// Gives the piece its token's text and, if it is the last, what the decoder still holds.
+static lap_status spell(lap_generator *generator, lap_error *error) {
+    lap_piece *piece = &generator->piece;
+    lap_bytes *text = &generator->text;
+    size_t length;
+    const char *part = lap_decoder_push(generator->decoder, piece->token, &length);
+    text->count = 0;
+    if (!lap_bytes_append(text, part, length)) return LAP_NO_MEMORY(error);
+    if (piece->stop != LAP_STOP_NONE) {
+        part = lap_decoder_finish(generator->decoder, &length);
+        if (!lap_bytes_append(text, part, length)) return LAP_NO_MEMORY(error);
+    }
+    if (!LAP_PUSH(text, '\0')) return LAP_NO_MEMORY(error);
+    piece->text = text->items;
+    piece->length = text->count - 1;
+    return LAP_OK;
+}
+
+lap_status lap_generator_next(lap_generator *generator, const lap_piece **piece, lap_error *error) {
+    lap_piece *next = &generator->piece;
+    *next = (lap_piece){.token = -1, .text = "", .stop = next->stop};
+    *piece = next;
+    if (next->stop != LAP_STOP_NONE) return LAP_OK;
+    LAP_TRY(pick(generator, error));
+    generator->pending[0] = next->token;
+    generator->pending_count = 1;
+    generator->generated++;
+    next->stop = stop_reason(generator, next->token);
+    if (next->stop == LAP_STOP_TOKEN) next->token = -1;
+    return generator->decoder ? spell(generator, error) : LAP_OK;
+}

@@ -1,0 +1,167 @@
+#include "llm/sampler.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/arith.h"
+#include "base/random.h"
+#include "tensor/half.h"
+
+enum {
+    DIGIT_BITS = 8,
+    DIGITS = 1 << DIGIT_BITS,
+    TOP_K_SLACK = 256, // extra candidates that gather between two prunings
+};
+
+static lap_status check_options(const lap_generate_options *options, lap_error *error) {
+    const struct {
+        const char *name;
+        double value, most;
+    } ranges[] = {
+        {"the repetition penalty", options->repeat_penalty, FLT_MAX},
+        {"the repetition window", options->repeat_window, INT32_MAX},
+        {"the temperature", options->temperature, FLT_MAX},
+        {"top-k", options->top_k, INT32_MAX},
+        {"top-p", options->top_p, 1},
+        {"min-p", options->min_p, 1},
+        {"the number of tokens to generate", options->max_tokens, INT32_MAX},
+    };
+    for (size_t i = 0; i < LAP_COUNT(ranges); i++)
+        if (!(ranges[i].value >= 0 && ranges[i].value <= ranges[i].most))
+            return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "%s must be %s, not %g", ranges[i].name,
+                            ranges[i].most == 1 ? "from 0 to 1" : "a finite number from 0 up",
+                            ranges[i].value);
+    return LAP_OK;
+}
+
+lap_status lap_sampler_open(const lap_generate_options *options, size_t vocabulary, lap_sampler *sampler,
+                            lap_error *error) {
+    *sampler = (lap_sampler){.options = *options, .vocabulary = vocabulary, .random = options->seed};
+    LAP_TRY(check_options(options, error));
+    sampler->penalized = calloc(vocabulary, sizeof *sampler->penalized);
+    sampler->candidates = calloc(vocabulary, sizeof *sampler->candidates);
+    return sampler->penalized && sampler->candidates ? LAP_OK : LAP_NO_MEMORY(error);
+}
+
+void lap_sampler_close(lap_sampler *sampler) {
+    free(sampler->penalized);
+    free(sampler->candidates);
+}
+
+static bool has_penalty(const lap_generate_options *options) {
+    return options->repeat_penalty != 0 && options->repeat_penalty != 1;
+}
+
+bool lap_sampler_is_greedy(const lap_sampler *sampler) {
+    return sampler->options.temperature == 0 && !has_penalty(&sampler->options);
+}
+
+lap_status lap_largest_logit(const float *logits, size_t count, int32_t *index, lap_error *error) {
+    float largest = -INFINITY;
+    *index = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (logits[i] <= largest) continue;
+        largest = logits[i];
+        *index = (int32_t)i;
+        if (isnan(largest)) break;
+    }
+    if (isfinite(largest)) return LAP_OK;
+    return LAP_FAIL(error, LAP_ERROR_FORMAT,
+                    "the model's logits are NaN or infinite: its weights are damaged, or the device computes "
+                    "wrongly; try the reference kernels on the CPU");
+}
+
+// A token is weakened once, however often it occurs.
+static void penalize(lap_sampler *sampler, float *logits, const int32_t *history, size_t count) {
+    size_t window = (size_t)sampler->options.repeat_window;
+    size_t first = window && window < count ? count - window : 0;
+    float penalty = sampler->options.repeat_penalty;
+    for (size_t i = first; i < count; i++) {
+        float *logit = &logits[history[i]];
+        if (!sampler->penalized[history[i]]) *logit = *logit < 0 ? *logit * penalty : *logit / penalty;
+        sampler->penalized[history[i]] = true;
+    }
+    for (size_t i = first; i < count; i++) sampler->penalized[history[i]] = false;
+}
+
+// The smallest gap within which the candidates weigh `mass` or more. Floats without a sign are ordered as
+// their bits are, so it is found a digit at a time, with no sorting.
+static float gap_holding(const lap_sampler *sampler, double mass) {
+    uint32_t found = 0, known = 0;
+    for (int shift = 32 - DIGIT_BITS; shift >= 0; shift -= DIGIT_BITS) {
+        double masses[DIGITS] = {0};
+        for (size_t i = 0; i < sampler->count; i++) {
+            uint32_t bits = lap_float_bits(sampler->candidates[i].gap);
+            if ((bits & known) == found) masses[(bits >> shift) % DIGITS] += sampler->candidates[i].weight;
+        }
+        uint32_t digit = 0;
+        while (digit < DIGITS - 1 && masses[digit] < mass) mass -= masses[digit++];
+        found |= digit << shift;
+        known |= (uint32_t)(DIGITS - 1) << shift;
+    }
+    return lap_float_from_bits(LAP_MIN(found, lap_float_bits(FLT_MAX)));
+}
+
+// Drops the candidates beyond `gap`, and gives the weight of the rest.
+static double keep_within(lap_sampler *sampler, float gap) {
+    size_t kept = 0;
+    double total = 0;
+    for (size_t i = 0; i < sampler->count; i++)
+        if (sampler->candidates[i].gap <= gap) {
+            total += sampler->candidates[i].weight;
+            sampler->candidates[kept++] = sampler->candidates[i];
+        }
+    sampler->count = kept;
+    return total;
+}
+
+// Makes candidates of the `top_k` largest logits and their equals, each of weight 1. Pruning along the way
+// soon lets one comparison pass over most tokens.
+static void gather(lap_sampler *sampler, const float *logits, float largest) {
+    size_t top_k = (size_t)sampler->options.top_k;
+    size_t prune_at = top_k ? 2 * top_k + TOP_K_SLACK : SIZE_MAX;
+    float limit = FLT_MAX;
+    sampler->count = 0;
+    for (size_t i = 0; i < sampler->vocabulary; i++) {
+        float gap = fabsf(largest - logits[i]);
+        if (gap > limit) continue;
+        sampler->candidates[sampler->count++] = (lap_candidate){(int32_t)i, gap, 1};
+        if (sampler->count < prune_at) continue;
+        limit = gap_holding(sampler, (double)top_k);
+        keep_within(sampler, limit);
+        prune_at = 2 * sampler->count + TOP_K_SLACK;
+    }
+    if (top_k) keep_within(sampler, gap_holding(sampler, (double)top_k));
+}
+
+// Applies the temperature, top-p and min-p, and gives the weight that is left.
+static double weigh(lap_sampler *sampler) {
+    const lap_generate_options *options = &sampler->options;
+    double total = 0;
+    for (size_t i = 0; i < sampler->count; i++) {
+        lap_candidate *candidate = &sampler->candidates[i];
+        candidate->weight = expf(-candidate->gap / options->temperature);
+        total += candidate->weight;
+    }
+    float limit = FLT_MAX;
+    if (options->top_p > 0 && options->top_p < 1) limit = gap_holding(sampler, options->top_p * total);
+    if (options->min_p > 0) limit = fminf(limit, -logf(options->min_p) * options->temperature);
+    return limit < FLT_MAX ? keep_within(sampler, limit) : total;
+}
+
+lap_status lap_sampler_pick(lap_sampler *sampler, float *logits, const int32_t *history, size_t count,
+                            int32_t *token, lap_error *error) {
+    if (has_penalty(&sampler->options)) penalize(sampler, logits, history, count);
+    LAP_TRY(lap_largest_logit(logits, sampler->vocabulary, token, error));
+    if (sampler->options.temperature == 0) return LAP_OK;
+    gather(sampler, logits, logits[*token]);
+    double rest = weigh(sampler) * lap_random_unit(&sampler->random);
+    for (size_t i = 0; i < sampler->count; i++) {
+        rest -= sampler->candidates[i].weight;
+        if (rest >= 0) continue;
+        *token = sampler->candidates[i].token;
+        break;
+    }
+    return LAP_OK; // if rounding left something over, the likeliest token gets it
+}

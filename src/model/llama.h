@@ -1,0 +1,38 @@
+// The Llama family as a graph.
+#ifndef LAP_MODEL_LLAMA_H
+#define LAP_MODEL_LLAMA_H
+
+#include "model/model.h"
+
+// What all the steps of one context share.
+typedef struct lap_llama {
+    const lap_model *model;
+    int32_t length; // positions in the caches and in the table
+    lap_type cache_type;
+    const float *rope_table; // from lap_llama_rope_table; may be NULL in a graph that never runs
+} lap_llama;
+
+// What tells one step's graph from another's.
+typedef struct lap_llama_step {
+    int32_t tokens;
+    int32_t visible; // positions that attention may read; at least position + tokens
+    int32_t rows;    // how many of the last tokens get a result; with none, the step only fills the caches
+    bool greedy;     // a result is the likeliest next token, and otherwise the logits
+} lap_llama_step;
+
+typedef struct lap_llama_ports {
+    lap_value ids;      // i32 [tokens]
+    lap_value position; // i32 [1], of the first token
+    lap_value result;   // i32 [rows] if greedy, and otherwise f32 [rows, vocabulary]
+} lap_llama_ports;
+
+// Failures stay in the graph, as in graph/build.h.
+lap_llama_ports lap_llama_build(lap_graph *graph, const lap_llama *llama, lap_llama_step step);
+
+// The (cos, sin) of every position and frequency, for the caller to free. NULL if memory runs out.
+float *lap_llama_rope_table(const lap_llama *llama);
+
+// The caches and the table together: what grows with the length.
+uint64_t lap_llama_bytes_per_position(const lap_llama *llama);
+
+#endif
