@@ -1,6 +1,8 @@
 """Fixtures that every test file shares. LAPILLI_BUILD names the build folder under test."""
 
+import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -9,14 +11,27 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("LAPILLI_BUILD", ROOT / "build")).resolve()
 
+# Wherever the Khronos validation layer is installed, every program runs under it and it must stay silent.
+HAS_VALIDATION = any(
+    Path(folder, "vulkan/explicit_layer.d/VkLayer_khronos_validation.json").exists()
+    for folder in ["/etc", "/usr/local/share", "/usr/share", *os.environ.get("XDG_DATA_DIRS", "").split(":")]
+)
+VALIDATION = {
+    "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+    "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
+}
+VALIDATION_MESSAGE = re.compile(r"Validation (Error|Warning|Performance)|VUID-|SYNC-HAZARD|UNASSIGNED-")
+
 
 def runner(program):
     def run(*arguments, status=0, env=None, stdin=None, timeout=900):
         """Runs the program, checks its exit status, and gives its output as text, untranslated."""
         command = [str(program), *map(str, arguments)]
-        environment = {**os.environ, **(env or {})}
+        environment = {**os.environ, **(VALIDATION if HAS_VALIDATION else {}), **(env or {})}
         done = subprocess.run(command, input=stdin, capture_output=True, env=environment, timeout=timeout)
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode(errors="replace")
+        for line in (done.stdout + done.stderr).splitlines():
+            assert not VALIDATION_MESSAGE.search(line), f"{command} broke a rule of Vulkan:\n{line}"
         assert done.returncode == status, f"{command} ended with {done.returncode}:\n{done.stderr}"
         return done
 
@@ -33,6 +48,21 @@ def lapilli():
 def program():
     """`program("logits")(...)` runs the helper built from tests/programs/logits.c."""
     return lambda name: runner(BUILD / "tests" / name)
+
+
+@pytest.fixture(scope="session")
+def vulkan(lapilli):
+    """The device name "vulkan", or a skip if there is no such device."""
+    done = lapilli("devices", "--json")
+    if not any(device["id"].startswith("vulkan") for device in json.loads(done.stdout)):
+        pytest.skip(f"`lapilli devices` lists no Vulkan device {done.stderr.strip()}")
+    return "vulkan"
+
+
+@pytest.fixture(scope="session", params=["cpu", "vulkan"])
+def device(request):
+    """Runs a test on each back end."""
+    return request.getfixturevalue("vulkan") if request.param == "vulkan" else "cpu"
 
 
 @pytest.fixture(scope="session")
