@@ -1,0 +1,161 @@
+// lapilli bench: times prefill and decode on random tokens.
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "base/arith.h"
+#include "base/random.h"
+#include "session.h"
+
+static const lap_option options[] = {
+    {"--prefill", "-p", "N", "tokens to prefill; 0 skips prefill", LAP_INTO(bench.prefill), .preset = "512"},
+    {"--decode", "-n", "N", "tokens to decode; 0 skips decode", LAP_INTO(bench.decode), .preset = "128"},
+    {"--depth", "-d", "N", "tokens in the context before each", LAP_INTO(bench.depth), .preset = "0"},
+    {"--repeats", "-r", "N", "timed repeats, after one warm-up", LAP_INTO(bench.repeats), .preset = "5",
+     .low = 1},
+    {0},
+};
+
+// Prefill is one step of many tokens, and decode is many steps of one.
+typedef struct phase {
+    const char *name;
+    int32_t steps, step_tokens;
+    double mean, deviation; // tokens a second
+    size_t dispatches;      // in a step
+} phase;
+
+typedef struct results {
+    double load_seconds;
+    phase prefill, decode;
+    uint64_t peak_rss;
+} results;
+
+static int32_t tokens_of(const phase *work) {
+    return work->steps * work->step_tokens;
+}
+
+// Each step ends with its next token on the host, which the step after it is fed.
+static lap_status time_once(lap_context *context, const int32_t *ids, int32_t depth, const phase *work,
+                            double *speed, lap_error *error) {
+    LAP_TRY(lap_context_rewind(context, depth, error));
+    double start = lap_seconds();
+    int32_t next;
+    LAP_TRY(lap_context_feed_greedy(context, ids + depth, (size_t)work->step_tokens, &next, error));
+    for (int32_t i = 1; i < work->steps; i++) {
+        int32_t token = next;
+        LAP_TRY(lap_context_feed_greedy(context, &token, 1, &next, error));
+    }
+    *speed = tokens_of(work) / (lap_seconds() - start);
+    return LAP_OK;
+}
+
+static lap_status time_phase(lap_session *session, const int32_t *ids, phase *work, lap_error *error) {
+    if (tokens_of(work) == 0) return LAP_OK;
+    int32_t depth = session->arguments.bench.depth, repeats = session->arguments.bench.repeats;
+    double speed, squares = 0;
+    lap_progress(work->name, 0, (uint64_t)repeats, "warming up");
+    LAP_TRY(time_once(session->context, ids, depth, work, &speed, error));
+    for (int32_t done = 0; done < repeats; done++) {
+        lap_progress(work->name, (uint64_t)done, (uint64_t)repeats, "");
+        LAP_TRY(time_once(session->context, ids, depth, work, &speed, error));
+        double change = speed - work->mean; // Welford's method
+        work->mean += change / (done + 1);
+        squares += change * (speed - work->mean);
+    }
+    lap_progress_clear();
+    work->deviation = repeats > 1 ? sqrt(squares / (repeats - 1)) : 0;
+    work->dispatches = lap_context_describe(session->context)->dispatches;
+    return LAP_OK;
+}
+
+// getrusage's figure includes the program that started this one, up to its exec, so it comes second.
+static uint64_t peak_rss(void) {
+    static const char key[] = "VmHWM:";
+    uint64_t kib = 0;
+    char line[128];
+    FILE *status = fopen("/proc/self/status", "r");
+    while (status && fgets(line, sizeof line, status))
+        if (strncmp(line, key, strlen(key)) == 0) kib = strtoull(line + strlen(key), NULL, 10);
+    if (status) fclose(status);
+    struct rusage usage;
+    if (!kib && getrusage(RUSAGE_SELF, &usage) == 0) kib = (uint64_t)usage.ru_maxrss;
+    return kib * LAP_KIB;
+}
+
+static lap_status measure(lap_session *session, results *result, lap_error *error) {
+    lap_arguments *arguments = &session->arguments;
+    int32_t depth = arguments->bench.depth, *length = &arguments->context.length;
+    int64_t needed = (int64_t)depth + LAP_MAX(LAP_MAX(arguments->bench.prefill, arguments->bench.decode), 1);
+    if (!*length) *length = (int32_t)LAP_MIN(needed, INT32_MAX);
+    if (needed > *length)
+        return LAP_FAIL(error, LAP_ERROR_CONTEXT_FULL,
+                        "the benchmark needs %" PRId64
+                        " tokens and the context holds %d; shorten it or raise --ctx",
+                        needed, *length);
+    LAP_TRY(lap_session_find_model(session, error));
+    double start = lap_seconds();
+    LAP_TRY(lap_session_open_model(session, error));
+    LAP_TRY(lap_session_create_context(session, error));
+    result->load_seconds = lap_seconds() - start;
+
+    int32_t *ids = LAP_NEW(&session->arena, int32_t, (size_t)needed);
+    if (!ids) return LAP_NO_MEMORY(error);
+    uint64_t seed = 0, vocabulary = (uint64_t)lap_model_describe(session->model)->vocabulary;
+    for (int64_t i = 0; i < needed; i++) ids[i] = (int32_t)(lap_random(&seed) % vocabulary);
+    if (depth) LAP_TRY(lap_context_feed(session->context, ids, (size_t)depth, NULL, 0, error));
+    LAP_TRY(time_phase(session, ids, &result->prefill, error));
+    LAP_TRY(time_phase(session, ids, &result->decode, error));
+    result->peak_rss = peak_rss();
+    return LAP_OK;
+}
+
+static void print_phase(const phase *work, int32_t depth) {
+    if (tokens_of(work) == 0) return;
+    printf("%-10s%.2f ± %.2f tokens/s (%d tokens from depth %d, %zu dispatches a step)\n", work->name,
+           work->mean, work->deviation, tokens_of(work), depth, work->dispatches);
+}
+
+static void print_text(const lap_session *session, const results *result) {
+    printf("load      %.2f s\n", result->load_seconds);
+    print_phase(&result->prefill, session->arguments.bench.depth);
+    print_phase(&result->decode, session->arguments.bench.depth);
+    printf("peak RSS  %.1f MiB\n", (double)result->peak_rss / LAP_MIB);
+}
+
+static void print_json(const lap_session *session, const results *result) {
+    lap_printer json = {0};
+    lap_print_open(&json, NULL, '{');
+    lap_session_print_device(session, &json);
+    lap_print_number(&json, "load_s", result->load_seconds);
+    lap_print_count(&json, "peak_rss_bytes", result->peak_rss);
+    lap_print_number(&json, "prefill_tps", result->prefill.mean);
+    lap_print_number(&json, "prefill_tps_deviation", result->prefill.deviation);
+    lap_print_number(&json, "decode_tps", result->decode.mean);
+    lap_print_number(&json, "decode_tps_deviation", result->decode.deviation);
+    lap_print_count(&json, "dispatches_per_token", result->decode.dispatches);
+    lap_print_close(&json, '}');
+}
+
+static lap_status bench(lap_session *session, lap_error *error) {
+    const lap_arguments *arguments = &session->arguments;
+    results result = {
+        .prefill = {.name = "prefill", .steps = 1, .step_tokens = arguments->bench.prefill},
+        .decode = {.name = "decode", .steps = arguments->bench.decode, .step_tokens = 1},
+    };
+    LAP_TRY(measure(session, &result, error));
+    lap_session_note_device(session);
+    (arguments->json ? print_json : print_text)(session, &result);
+    return LAP_OK;
+}
+
+const lap_command lap_command_bench = {
+    .name = "bench",
+    .usage = "MODEL [OPTIONS]",
+    .summary = "Measure speed and memory",
+    .takes_model = true,
+    .options = {options, lap_device_options},
+    .run = bench,
+};

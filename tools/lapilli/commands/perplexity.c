@@ -1,0 +1,90 @@
+// lapilli perplexity: scores a text as llama-perplexity does, so that the figures compare.
+#include <math.h>
+#include <stdio.h>
+
+#include "base/arith.h"
+#include "session.h"
+
+// Only the second half of a chunk is scored, so that every scored token has some context.
+#define FIRST_SCORED(chunk) ((chunk) / 2 + 1)
+
+enum { DEFAULT_CHUNK = 512, MIN_CHUNK = 3 };
+
+typedef struct score {
+    size_t chunk, chunks, tokens;
+    double loss;
+} score;
+
+static double perplexity_of(const score *total) {
+    return exp(total->loss / (double)total->tokens);
+}
+
+static lap_status prepare(lap_session *session, score *total, lap_error *error) {
+    int32_t *length = &session->arguments.context.length;
+    LAP_TRY(lap_session_read_text(session, error));
+    lap_bytes *text = &session->text;
+    if (text->count && text->items[text->count - 1] == '\n') text->count--;
+    LAP_TRY(lap_session_open_model(session, error));
+    LAP_TRY(lap_session_open_tokenizer(session, error));
+    LAP_TRY(lap_session_encode(session, true, error));
+
+    if (!*length) *length = DEFAULT_CHUNK;
+    total->chunk = LAP_MIN((size_t)*length, session->tokens.count);
+    if (total->chunk < MIN_CHUNK)
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
+                        "perplexity needs %d tokens or more, but the text has %zu and --ctx is %d", MIN_CHUNK,
+                        session->tokens.count, *length);
+    total->chunks = session->tokens.count / total->chunk;
+    *length = (int32_t)total->chunk;
+    return lap_session_create_context(session, error);
+}
+
+static lap_status score_chunks(lap_session *session, score *total, lap_error *error) {
+    const lap_tokenizer_info *tokenizer = lap_tokenizer_describe(session->tokenizer);
+    char so_far[32] = "";
+    for (size_t i = 0; i < total->chunks; i++) {
+        lap_progress("scoring", i, total->chunks, so_far);
+        int32_t *ids = session->tokens.ids + i * total->chunk;
+        if (tokenizer->adds_bos) ids[0] = tokenizer->bos;
+        LAP_TRY(
+            lap_score(session->context, ids, total->chunk, FIRST_SCORED(total->chunk), &total->loss, error));
+        total->tokens += total->chunk - FIRST_SCORED(total->chunk);
+        if (!isfinite(perplexity_of(total)))
+            return LAP_FAIL(error, LAP_ERROR_FORMAT,
+                            "the perplexity is not finite at chunk %zu; the model's weights may be damaged",
+                            i + 1);
+        snprintf(so_far, sizeof so_far, "%.6g so far", perplexity_of(total));
+    }
+    lap_progress_clear();
+    return LAP_OK;
+}
+
+static lap_status measure_perplexity(lap_session *session, lap_error *error) {
+    score total = {0};
+    LAP_TRY(prepare(session, &total, error));
+    LAP_TRY(score_chunks(session, &total, error));
+    lap_session_note_device(session);
+    lap_note("scored %zu of %zu tokens; chunks: %zu of %zu tokens", total.tokens, session->tokens.count,
+             total.chunks, total.chunk);
+    if (!session->arguments.json) {
+        printf("perplexity: %.4f\n", perplexity_of(&total));
+        return LAP_OK;
+    }
+    lap_printer json = {0};
+    lap_print_open(&json, NULL, '{');
+    lap_print_number(&json, "perplexity", perplexity_of(&total));
+    lap_print_count(&json, "chunks", total.chunks);
+    lap_print_count(&json, "scored_tokens", total.tokens);
+    lap_session_print_device(session, &json);
+    lap_print_close(&json, '}');
+    return LAP_OK;
+}
+
+const lap_command lap_command_perplexity = {
+    .name = "perplexity",
+    .usage = "MODEL (-f FILE | -p TEXT) [OPTIONS]",
+    .summary = "Measure how well a model predicts a text, in chunks of --ctx (512) tokens",
+    .takes_model = true,
+    .options = {lap_text_options, lap_tokenizer_options, lap_device_options},
+    .run = measure_perplexity,
+};

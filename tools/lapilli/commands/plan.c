@@ -1,0 +1,76 @@
+// lapilli plan: shows where each node would run, and the memory that takes.
+#include <stdio.h>
+
+#include "session.h"
+
+static void print_json(const lap_plan *plan) {
+    const lap_plan_info *info = lap_plan_describe(plan);
+    lap_printer json = {0};
+    lap_print_open(&json, NULL, '{');
+    lap_print_text(&json, "device", info->device->id);
+    lap_print_count(&json, "context_length", (uint64_t)info->context_length);
+    lap_print_count(&json, "partitions", info->partitions);
+    lap_print_count(&json, "device_bytes", info->device_bytes);
+    lap_print_count(&json, "weight_bytes", info->weight_bytes);
+    lap_print_count(&json, "state_bytes", info->state_bytes);
+    lap_print_count(&json, "activation_bytes", info->activation_bytes);
+    lap_print_count(&json, "largest_binding_bytes", info->largest_binding_bytes);
+    lap_print_open(&json, "nodes", '[');
+    const lap_plan_node *node;
+    for (size_t i = 0; (node = lap_plan_get(plan, i)); i++) {
+        lap_print_open(&json, NULL, '{');
+        lap_print_text(&json, "op", node->op);
+        lap_print_text(&json, "name", node->name);
+        lap_print_text(&json, "device", node->device);
+        lap_print_text(&json, "kernel", node->kernel);
+        lap_print_text(&json, "reason", node->reason);
+        lap_print_close(&json, '}');
+    }
+    lap_print_close(&json, ']');
+    lap_print_close(&json, '}');
+}
+
+static const char *or_dash(const char *text) {
+    return text && *text ? text : "-";
+}
+
+static void print_row(const lap_plan_node *node) {
+    printf("%-14s %-28s %-9s %-22s %s\n", node->op, or_dash(node->name), node->device, or_dash(node->kernel),
+           or_dash(node->reason));
+}
+
+static void print_text(const lap_plan *plan) {
+    print_row(&(lap_plan_node){
+        .op = "OPERATOR", .name = "NAME", .device = "DEVICE", .kernel = "KERNEL", .reason = "REASON"});
+    const lap_plan_node *node;
+    for (size_t i = 0; (node = lap_plan_get(plan, i)); i++) print_row(node);
+
+    const lap_plan_info *info = lap_plan_describe(plan);
+    printf("\ndevice           %s, %s (%s)\n", info->device->id, info->device->name, info->device->kind);
+    printf("nodes            %zu\n", info->nodes);
+    printf("partitions       %zu\n", info->partitions);
+    printf("context          %d tokens\n", info->context_length);
+    printf("memory           %s\n", lap_size(info->device_bytes).text);
+    printf("  weights        %s\n", lap_size(info->weight_bytes).text);
+    printf("  KV cache       %s\n", lap_size(info->state_bytes).text);
+    printf("  activations    %s\n", lap_size(info->activation_bytes).text);
+    printf("largest binding  %s\n", lap_size(info->largest_binding_bytes).text);
+}
+
+static lap_status show_plan(lap_session *session, lap_error *error) {
+    lap_plan *plan;
+    LAP_TRY(lap_session_open_model(session, error));
+    LAP_TRY(lap_plan_create(session->model, &session->arguments.context, &plan, error));
+    (session->arguments.json ? print_json : print_text)(plan);
+    lap_plan_free(plan);
+    return LAP_OK;
+}
+
+const lap_command lap_command_plan = {
+    .name = "plan",
+    .usage = "MODEL [OPTIONS]",
+    .summary = "Show where each node would run, and the memory needed",
+    .takes_model = true,
+    .options = {lap_device_options},
+    .run = show_plan,
+};

@@ -1,0 +1,24 @@
+// lapilli tokenize: prints a text's token ids.
+#include "session.h"
+
+static const lap_option options[] = {
+    {"--no-bos", NULL, NULL, "add no BOS token, even if the tokenizer asks for one", LAP_INTO(no_bos)},
+    {0},
+};
+
+static lap_status tokenize(lap_session *session, lap_error *error) {
+    LAP_TRY(lap_session_read_text(session, error));
+    LAP_TRY(lap_session_open_tokenizer(session, error));
+    LAP_TRY(lap_session_encode(session, false, error));
+    lap_print_ids(&(lap_printer){0}, NULL, session->tokens.ids, session->tokens.count);
+    return LAP_OK;
+}
+
+const lap_command lap_command_tokenize = {
+    .name = "tokenize",
+    .usage = "MODEL_OR_TOKENIZER (-p TEXT | -f FILE) [OPTIONS]",
+    .summary = "Print a text's token ids as a JSON list",
+    .takes_model = true,
+    .options = {lap_text_options, options, lap_tokenizer_options},
+    .run = tokenize,
+};

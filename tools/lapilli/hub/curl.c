@@ -1,0 +1,169 @@
+#include "hub/curl.h"
+
+#ifdef LAP_HAVE_CURL
+
+#define CURL_DISABLE_TYPECHECK
+#include <curl/curl.h>
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/arith.h"
+#include "hub/settings.h"
+
+#define FUNCTIONS(X) \
+    X(easy_init) X(easy_cleanup) X(easy_setopt) X(easy_getinfo) X(easy_perform) X(easy_strerror)
+#define DECLARE(name) __typeof__(curl_##name) *(name);
+#define LOAD(name) loaded = loaded && (*(void **)&curl->name = dlsym(library, "curl_" #name));
+#define SET(curl, option, value) (curl)->easy_setopt((curl)->handle, CURLOPT_##option, value)
+
+enum { DEFAULT_PATIENCE = 20, MAX_PATIENCE = 3600, MAX_HEADER = 512 }; // patience is in seconds
+
+struct lap_curl {
+    FUNCTIONS(DECLARE)
+    CURL *handle;
+};
+
+typedef struct exchange {
+    const lap_request *request;
+    lap_response *response;
+    lap_status status;
+    lap_error *error;
+} exchange;
+
+static void configure(lap_curl *curl) {
+    static const char *const bundles[] = {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"};
+    for (size_t i = 0; i < LAP_COUNT(bundles); i++)
+        if (lap_setting(bundles[i])) SET(curl, CAINFO, lap_setting(bundles[i]));
+    if (lap_setting("SSL_CERT_DIR")) SET(curl, CAPATH, lap_setting("SSL_CERT_DIR"));
+
+    const char *timeout = lap_setting("HF_HUB_DOWNLOAD_TIMEOUT");
+    long patience = timeout ? strtol(timeout, NULL, 10) : 0;
+    patience = patience > 0 ? LAP_MIN(patience, MAX_PATIENCE) : DEFAULT_PATIENCE;
+    SET(curl, CONNECTTIMEOUT, LAP_MIN(patience, (long)DEFAULT_PATIENCE));
+    SET(curl, LOW_SPEED_TIME, patience);
+    SET(curl, LOW_SPEED_LIMIT, 1L);
+    SET(curl, NOSIGNAL, 1L);
+    SET(curl, SUPPRESS_CONNECT_HEADERS, 1L);
+    SET(curl, USERAGENT, "lapilli");
+}
+
+lap_status lap_curl_open(lap_curl **result, lap_error *error) {
+    lap_curl *curl = *result = calloc(1, sizeof *curl);
+    if (!curl) return LAP_NO_MEMORY(error);
+    // Never unloaded: TLS libraries leave exit handlers behind.
+    void *library = dlopen("libcurl.so.4", RTLD_NOW);
+    if (!library) library = dlopen("libcurl-gnutls.so.4", RTLD_NOW);
+    bool loaded = library != NULL;
+    FUNCTIONS(LOAD)
+    if (!loaded)
+        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
+                        "downloads need libcurl; install it (Debian: libcurl4)");
+    curl->handle = curl->easy_init();
+    if (!curl->handle) return LAP_NO_MEMORY(error);
+    configure(curl);
+    return LAP_OK;
+}
+
+void lap_curl_close(lap_curl *curl) {
+    if (curl && curl->handle) curl->easy_cleanup(curl->handle);
+    free(curl);
+}
+
+// What follows `start` in the line, or NULL.
+static const char *after(const char *line, const char *start) {
+    size_t length = strlen(start);
+    return strncasecmp(line, start, length) == 0 ? line + length + strspn(line + length, " \t") : NULL;
+}
+
+static void set_etag(lap_response *response, const char *value) {
+    if (after(value, "W/")) value += strlen("W/");
+    value += *value == '"';
+    snprintf(response->etag, sizeof response->etag, "%.*s", (int)strcspn(value, "\""), value);
+}
+
+static size_t on_header(char *data, size_t one, size_t size, void *user) {
+    (void)one;
+    lap_response *response = ((exchange *)user)->response;
+    char line[MAX_HEADER];
+    snprintf(line, sizeof line, "%.*s", (int)LAP_MIN(size, sizeof line - 1), data);
+    lap_trim(line);
+    const char *value;
+    if (after(line, "HTTP/") && (value = strchr(line, ' '))) response->status = strtol(value, NULL, 10);
+    if ((value = after(line, "Content-Range:")) && (value = after(value, "bytes")))
+        response->first_byte = strtoll(value, NULL, 10);
+    if ((value = after(line, "ETag:")) && !response->etag_is_linked) set_etag(response, value);
+    if ((value = after(line, "Content-Length:")) && !response->size_is_linked)
+        response->size = strtoll(value, NULL, 10);
+    if ((value = after(line, "X-Linked-ETag:"))) {
+        set_etag(response, value);
+        response->etag_is_linked = true;
+    }
+    if ((value = after(line, "X-Linked-Size:"))) {
+        response->size = strtoll(value, NULL, 10);
+        response->size_is_linked = true;
+    }
+    return size;
+}
+
+static size_t on_body(char *data, size_t one, size_t size, void *user) {
+    (void)one;
+    exchange *state = user;
+    if (state->response->status / 100 != 2) return size;
+    state->status = state->request->receive(state->request->user, state->response, data, size, state->error);
+    return state->status == LAP_OK ? size : 0;
+}
+
+lap_status lap_curl_exchange(lap_curl *curl, const lap_request *request, const char *what,
+                             lap_response *response, lap_error *error) {
+    exchange state = {request, response, LAP_OK, error};
+    struct curl_slist authorization = {.data = (char *)request->authorization};
+    char range[32];
+    snprintf(range, sizeof range, "%" PRId64 "-", request->from);
+    SET(curl, URL, request->url);
+    SET(curl, HTTPGET, 1L);
+    SET(curl, NOBODY, (long)!request->receive);
+    SET(curl, RANGE, request->from ? range : NULL);
+    SET(curl, HTTPHEADER, request->authorization ? &authorization : NULL);
+    SET(curl, HEADERFUNCTION, on_header);
+    SET(curl, HEADERDATA, &state);
+    SET(curl, WRITEFUNCTION, on_body);
+    SET(curl, WRITEDATA, &state);
+    CURLcode code = curl->easy_perform(curl->handle);
+    LAP_TRY(state.status);
+    if (code != CURLE_OK) {
+        const char *host = strstr(request->url, "//") + strlen("//");
+        return LAP_FAIL(error, LAP_ERROR_IO,
+                        "%s could not be downloaded from %.*s (%s); check the network and run again", what,
+                        (int)strcspn(host, "/?"), host, curl->easy_strerror(code));
+    }
+    curl->easy_getinfo(curl->handle, CURLINFO_REDIRECT_URL, &response->redirect);
+    return LAP_OK;
+}
+
+#else
+
+#define NO_CURL(error)                                                                                   \
+    LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,                                                               \
+             "this build cannot download; install libcurl's headers (Debian: libcurl4-openssl-dev) and " \
+             "build again")
+
+lap_status lap_curl_open(lap_curl **curl, lap_error *error) {
+    *curl = NULL;
+    return NO_CURL(error);
+}
+
+void lap_curl_close(lap_curl *curl) {
+    (void)curl;
+}
+
+lap_status lap_curl_exchange(lap_curl *curl, const lap_request *request, const char *what,
+                             lap_response *response, lap_error *error) {
+    (void)curl, (void)request, (void)what, (void)response;
+    return NO_CURL(error);
+}
+
+#endif

@@ -1,0 +1,37 @@
+// One HTTP exchange, by libcurl. It is loaded on first use, so the program starts fast and runs without it.
+#ifndef LAP_CLI_HUB_CURL_H
+#define LAP_CLI_HUB_CURL_H
+
+#include "base/error.h"
+
+typedef struct lap_curl lap_curl;
+
+typedef struct lap_response {
+    long status;
+    const char *redirect; // an absolute URL, valid until the next exchange; or NULL
+    // The hub describes a file that is stored elsewhere in X-Linked- headers, which win over the plain ones.
+    char etag[256];
+    int64_t size; // -1 if unknown
+    bool etag_is_linked, size_is_linked;
+    int64_t first_byte; // where the body starts within the file
+} lap_response;
+
+typedef struct lap_request {
+    const char *url;
+    const char *authorization; // a whole header, or NULL
+    int64_t from;              // the first byte that is wanted
+    // Takes the body of a successful response, piece by piece. Without it, the request is a HEAD.
+    lap_status (*receive)(void *user, const lap_response *response, const char *data, size_t size,
+                          lap_error *error);
+    void *user;
+} lap_request;
+
+// Close `*curl` even if this fails.
+lap_status lap_curl_open(lap_curl **curl, lap_error *error);
+void lap_curl_close(lap_curl *curl);
+
+// Follows no redirect. Any response is a success, whatever its status. `what` names the subject in errors.
+lap_status lap_curl_exchange(lap_curl *curl, const lap_request *request, const char *what,
+                             lap_response *response, lap_error *error);
+
+#endif

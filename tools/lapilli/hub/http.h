@@ -1,0 +1,27 @@
+// Requests to the hub: its address, the user's token, redirects, and what its refusals mean.
+#ifndef LAP_CLI_HUB_HTTP_H
+#define LAP_CLI_HUB_HTTP_H
+
+#include "base/arena.h"
+#include "hub/curl.h"
+
+typedef struct lap_http {
+    lap_arena *arena;
+    lap_curl *curl;
+    const char *endpoint;      // with no slash at its end
+    const char *authorization; // NULL without a token
+} lap_http;
+
+// `http` starts zeroed. Close it even if this fails.
+lap_status lap_http_open(lap_arena *arena, lap_http *http, lap_error *error);
+void lap_http_close(lap_http *http);
+
+// Follows redirects, with the token only to the endpoint's own scheme, host and port. A HEAD ends at the
+// first response that describes the file. `what` names the subject in errors.
+lap_status lap_http_send(lap_http *http, lap_request request, const char *what, lap_response *response,
+                         lap_error *error);
+
+// Percent-encodes all but the slashes. NULL if memory runs out.
+const char *lap_url_escape(lap_arena *arena, const char *path);
+
+#endif

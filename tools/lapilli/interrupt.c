@@ -1,0 +1,29 @@
+#include "interrupt.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <stddef.h>
+
+static atomic_int caught;
+
+static void remember(int number) {
+    caught = number;
+}
+
+void lap_interrupt_catch(void) {
+    struct sigaction action = {.sa_handler = remember, .sa_flags = SA_RESTART}, hangup;
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGHUP, NULL, &hangup);
+    if (hangup.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, NULL); // nohup ignores it
+}
+
+bool lap_interrupted(void) {
+    return caught != 0;
+}
+
+void lap_interrupt_pass_on(void) {
+    if (!caught) return;
+    signal(caught, SIG_DFL);
+    raise(caught);
+}

@@ -1,0 +1,14 @@
+// Ctrl-C, for work that has something to finish or undo first.
+#ifndef LAP_CLI_INTERRUPT_H
+#define LAP_CLI_INTERRUPT_H
+
+#include <stdbool.h>
+
+// From here on SIGINT, SIGTERM and SIGHUP only make lap_interrupted true.
+void lap_interrupt_catch(void);
+bool lap_interrupted(void);
+
+// Ends the process by the signal that was caught, if any, so that a calling script stops too.
+void lap_interrupt_pass_on(void);
+
+#endif

@@ -1,0 +1,94 @@
+// The `lapilli` program: picks a command, runs it, and turns its result into an exit status.
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "interrupt.h"
+#include "output.h"
+#include "session.h"
+
+enum { SUCCESS, FAILURE, WRONG_USAGE };
+
+static const lap_command *const commands[] = {
+    &lap_command_run,  &lap_command_tokenize, &lap_command_perplexity, &lap_command_export,
+    &lap_command_plan, &lap_command_bench,    &lap_command_devices,
+};
+
+static void print_help(FILE *out) {
+    fputs("usage: lapilli COMMAND [MODEL] [OPTIONS]\n\n", out);
+    for (size_t i = 0; i < LAP_COUNT(commands); i++)
+        fprintf(out, "  %-12s%s\n", commands[i]->name, commands[i]->summary);
+    fputs(
+        "\nMODEL is a GGUF file, a Hugging Face or Meta folder, or hf:ORG/REPO[/FILE].\n"
+        "`lapilli COMMAND --help` lists a command's options, and `lapilli --version` describes this build.\n",
+        out);
+}
+
+static void print_version(void) {
+    printf("lapilli %s\nGPU kernels:", lap_version());
+    for (size_t i = 0; lap_gpu_kernel_name(i); i++) printf(" %s", lap_gpu_kernel_name(i));
+    putchar('\n');
+}
+
+static const lap_command *find_command(const char *name, lap_error *error) {
+    lap_error_set(error, LAP_ERROR_ARGUMENT, "there is no command '%s'", name);
+    for (size_t i = 0; i < LAP_COUNT(commands); i++) {
+        if (strcmp(name, commands[i]->name) == 0) return commands[i];
+        if (lap_resembles(name, commands[i]->name))
+            lap_error_set(error, LAP_ERROR_ARGUMENT, "there is no command '%s'; the nearest is %s", name,
+                          commands[i]->name);
+    }
+    return NULL;
+}
+
+static int wrong_usage(const lap_command *command, const lap_error *error) {
+    fprintf(stderr, "lapilli: %s (see `lapilli %s%s--help`)\n", error->message, command ? command->name : "",
+            command ? " " : "");
+    return WRONG_USAGE;
+}
+
+// Notes wait for success, so that a failure is one sentence and nothing else.
+static int finish(lap_status status, lap_error *error) {
+    lap_progress_clear();
+    if (status == LAP_OK) status = lap_output_flush(error);
+    if (status != LAP_OK) fprintf(stderr, "lapilli: %s\n", error->message);
+    lap_notes_end(status == LAP_OK);
+    return status == LAP_OK ? SUCCESS : FAILURE;
+}
+
+static int dispatch(const char *name, char **words) {
+    lap_error error;
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+        print_help(stdout);
+        return finish(LAP_OK, &error);
+    }
+    if (strcmp(name, "--version") == 0) {
+        print_version();
+        return finish(LAP_OK, &error);
+    }
+    lap_session session = {0};
+    const lap_command *command = find_command(name, &error);
+    if (!command || lap_arguments_parse(command, words, &session.arguments, &error) != LAP_OK)
+        return wrong_usage(command, &error);
+    if (session.arguments.help) {
+        lap_command_print_help(command);
+        return finish(LAP_OK, &error);
+    }
+    int exit_status = finish(command->run(&session, &error), &error);
+    lap_session_close(&session);
+    return exit_status;
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2) {
+        print_help(stderr);
+        return WRONG_USAGE;
+    }
+    // A closed pipe and a file size limit become write errors, which are reported like any other.
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    int exit_status = dispatch(argv[1], argv + 2);
+    lap_interrupt_pass_on();
+    return exit_status;
+}

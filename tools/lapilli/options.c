@@ -1,0 +1,218 @@
+#include "options.h"
+
+#include <errno.h>
+#include <float.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/arith.h"
+
+#define WRONG(error, ...) LAP_FAIL(error, LAP_ERROR_ARGUMENT, __VA_ARGS__)
+
+enum { MAX_NAME = 64, HELP_COLUMN = 26 };
+
+const lap_option lap_text_options[] = {
+    {"--prompt", "-p", "TEXT", "the text", LAP_INTO(prompt)},
+    {"--file", "-f", "FILE", "read the text from FILE, or from standard input for -", LAP_INTO(file)},
+    {0},
+};
+
+const lap_option lap_tokenizer_options[] = {
+    {"--tokenizer", NULL, "FILE", "use this tokenizer in place of the model's own", LAP_INTO(tokenizer)},
+    {0},
+};
+
+const lap_option lap_device_options[] = {
+    {"--device", NULL, "ID", "auto, cpu, vulkan or vulkan:N", LAP_INTO(context.device), .preset = "auto"},
+    {"--strict", NULL, NULL, "fail rather than run any node on another device", LAP_INTO(context.strict)},
+    {"--kernels", NULL, "SET", "a kernel set that `lapilli devices` lists (default: the fastest)",
+     LAP_INTO(context.kernels)},
+    {"--ctx", NULL, "N", "tokens that the context holds", LAP_INTO(context.length), .low = 1},
+    {"--batch", NULL, "N", "most prompt tokens computed in one step (default: 512)", LAP_INTO(context.batch),
+     .low = 1},
+    {"--threads", NULL, "N", "CPU threads (default: one for each core)", LAP_INTO(context.threads), .low = 1,
+     .high = LAP_MAX_THREADS},
+    {0},
+};
+
+static const lap_option common_options[] = {
+    {"--json", NULL, NULL, "print the result as JSON", LAP_INTO(json)},
+    {"--help", "-h", NULL, "show this help", LAP_INTO(help)},
+    {0},
+};
+
+// The command's options in the order of its help; NULL past the last.
+static const lap_option *option_at(const lap_command *command, size_t index) {
+    for (size_t t = 0; t <= LAP_MAX_OPTION_TABLES; t++) {
+        const lap_option *option = t < LAP_MAX_OPTION_TABLES ? command->options[t] : common_options;
+        for (; option && option->name; option++)
+            if (index-- == 0) return option;
+    }
+    return NULL;
+}
+
+static const char *list_choices(const lap_option *option, char list[MAX_NAME]) {
+    list[0] = '\0';
+    for (const char *const *choice = option->choices; *choice; choice++) {
+        size_t used = strlen(list);
+        snprintf(list + used, MAX_NAME - used, "%s%s", !used ? "" : choice[1] ? ", " : " or ", *choice);
+    }
+    return list;
+}
+
+static lap_status read_text(const lap_option *option, const char *text, const char **field,
+                            lap_error *error) {
+    *field = text;
+    if (!option->choices) return LAP_OK;
+    for (const char *const *choice = option->choices; *choice; choice++) {
+        *field = *choice;
+        if (strcasecmp(text, *choice) == 0) return LAP_OK;
+    }
+    char list[MAX_NAME];
+    return WRONG(error, "%s takes %s, not '%s'", option->name, list_choices(option, list), text);
+}
+
+static bool made_of(const char *text, const char *characters) {
+    return *text && !text[strspn(text, characters)];
+}
+
+static lap_status read_integer(const lap_option *option, const char *text, void *field, lap_error *error) {
+    bool wide = option->kind == LAP_OPTION_INT64;
+    long long low = (long long)option->low, largest = wide ? INT64_MAX : INT32_MAX;
+    long long high = option->high ? (long long)option->high : largest;
+    errno = 0;
+    long long number = strtoll(text, NULL, 10);
+    if (!made_of(text, "0123456789") || errno || number < low || number > high)
+        return WRONG(error, "%s takes a whole number from %lld to %lld, not '%s'", option->name, low, high,
+                     text);
+    if (wide)
+        *(int64_t *)field = number;
+    else
+        *(int32_t *)field = (int32_t)number;
+    return LAP_OK;
+}
+
+static lap_status read_float(const lap_option *option, const char *text, float *field, lap_error *error) {
+    char *end;
+    double number = strtod(text, &end), high = option->high ? option->high : FLT_MAX;
+    if (!made_of(text, "0123456789.eE+-") || *end || number < option->low || number > high)
+        return WRONG(error, "%s takes a number from %g to %g, not '%s'", option->name, option->low, high,
+                     text);
+    *field = (float)number;
+    return LAP_OK;
+}
+
+static lap_status set_option(const lap_option *option, const char *text, lap_arguments *arguments,
+                             lap_error *error) {
+    void *field = (char *)arguments + option->offset;
+    if (option->kind == LAP_OPTION_FLAG) {
+        *(bool *)field = true;
+        return text ? WRONG(error, "%s takes no value", option->name) : LAP_OK;
+    }
+    if (!text) return WRONG(error, "%s needs a value", option->name);
+    if (option->kind == LAP_OPTION_TEXT) return read_text(option, text, field, error);
+    if (option->kind == LAP_OPTION_FLOAT) return read_float(option, text, field, error);
+    return read_integer(option, text, field, error);
+}
+
+static size_t edit_distance(const char *a, const char *b) {
+    size_t row[MAX_NAME], length = strnlen(b, MAX_NAME - 1);
+    for (size_t j = 0; j <= length; j++) row[j] = j;
+    for (; *a; a++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            size_t replaced = diagonal + (*a != b[j - 1]);
+            diagonal = row[j];
+            row[j] = LAP_MIN(replaced, LAP_MIN(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+bool lap_resembles(const char *typed, const char *name) {
+    typed += strspn(typed, "-");
+    name += strspn(name, "-");
+    size_t shorter = LAP_MIN(strlen(typed), strlen(name));
+    return shorter >= 3 &&
+           (strncmp(typed, name, shorter) == 0 || edit_distance(typed, name) <= (shorter > 3 ? 2 : 1));
+}
+
+static lap_status find_option(const lap_command *command, const char *name, const lap_option **found,
+                              lap_error *error) {
+    const lap_option *option, *near = NULL;
+    for (size_t i = 0; (option = option_at(command, i)); i++) {
+        *found = option;
+        if (strcmp(name, option->name) == 0 || (option->alias && strcmp(name, option->alias) == 0))
+            return LAP_OK;
+        if (lap_resembles(name, option->name) &&
+            (!near || edit_distance(name, option->name) < edit_distance(name, near->name)))
+            near = option;
+    }
+    if (near) return WRONG(error, "%s has no option %s; the nearest is %s", command->name, name, near->name);
+    return WRONG(error, "%s has no option %s", command->name, name);
+}
+
+// Reads the option at `*words`, and moves to its value if that is the next word.
+static lap_status read_option(const lap_command *command, char ***words, lap_arguments *arguments,
+                              lap_error *error) {
+    const char *word = **words, *equals = strchr(word, '=');
+    char name[MAX_NAME];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
+    const lap_option *option;
+    LAP_TRY(find_option(command, name, &option, error));
+    if (equals) return set_option(option, equals + 1, arguments, error);
+    return set_option(option, option->kind == LAP_OPTION_FLAG ? NULL : *++*words, arguments, error);
+}
+
+static lap_status check_complete(const lap_command *command, const lap_arguments *arguments,
+                                 lap_error *error) {
+    if (command->takes_model && !arguments->model)
+        return WRONG(error, "%s needs a model: a file, a folder or hf:ORG/REPO", command->name);
+    const lap_option *option;
+    for (size_t i = 0; (option = option_at(command, i)); i++) {
+        if (option == lap_text_options && !arguments->prompt == !arguments->file)
+            return WRONG(error, "%s needs either -p TEXT or -f FILE", command->name);
+        if (option->offset == offsetof(lap_arguments, output) && !arguments->output)
+            return WRONG(error, "%s needs %s %s", command->name, option->alias, option->value);
+    }
+    return LAP_OK;
+}
+
+lap_status lap_arguments_parse(const lap_command *command, char **words, lap_arguments *arguments,
+                               lap_error *error) {
+    *arguments = (lap_arguments){.seed = -1,
+                                 .context.size = sizeof arguments->context,
+                                 .generate.size = sizeof arguments->generate,
+                                 .export.size = sizeof arguments->export};
+    const lap_option *option;
+    for (size_t i = 0; (option = option_at(command, i)); i++)
+        if (option->preset) LAP_TRY(set_option(option, option->preset, arguments, error));
+
+    for (bool options_ended = false; *words && !arguments->help; words++) {
+        if (!options_ended && strcmp(*words, "--") == 0)
+            options_ended = true;
+        else if (!options_ended && **words == '-')
+            LAP_TRY(read_option(command, &words, arguments, error));
+        else if (command->takes_model && !arguments->model)
+            arguments->model = *words;
+        else
+            return WRONG(error, "unexpected argument '%s'", *words);
+    }
+    return arguments->help ? LAP_OK : check_complete(command, arguments, error);
+}
+
+void lap_command_print_help(const lap_command *command) {
+    printf("usage: lapilli %s %s\n\n%s.\n\n", command->name, command->usage, command->summary);
+    const lap_option *option;
+    for (size_t i = 0; (option = option_at(command, i)); i++) {
+        char list[MAX_NAME];
+        int width = printf("  %2s%c %s %s", option->alias ? option->alias : "", option->alias ? ',' : ' ',
+                           option->name, option->value ? option->value : "");
+        printf("%*s%s", HELP_COLUMN - width, "", option->help);
+        if (option->choices) printf(": %s", list_choices(option, list));
+        if (option->preset) printf(" (default: %s)", option->preset);
+        putchar('\n');
+    }
+}

@@ -1,0 +1,74 @@
+// The command line's grammar: tables of options, the parser that reads them, and the help that they give.
+#ifndef LAP_CLI_OPTIONS_H
+#define LAP_CLI_OPTIONS_H
+
+#include "base/error.h"
+#include "lapilli/lapilli.h"
+
+// Everything that a command line can say. What is neither given nor has a default stays zero.
+typedef struct lap_arguments {
+    const char *model, *tokenizer, *prompt, *file, *output;
+    bool help, json, no_bos;
+    int64_t seed; // -1 unless given
+    lap_context_options context;
+    lap_generate_options generate;
+    lap_export_options export;
+    struct {
+        int32_t prefill, decode, depth, repeats;
+    } bench;
+} lap_arguments;
+
+typedef enum lap_option_kind {
+    LAP_OPTION_FLAG,
+    LAP_OPTION_TEXT,
+    LAP_OPTION_INT32,
+    LAP_OPTION_INT64,
+    LAP_OPTION_FLOAT,
+} lap_option_kind;
+
+// A table of options ends with a zeroed one.
+typedef struct lap_option {
+    const char *name;  // "--prompt"
+    const char *alias; // "-p", or NULL
+    const char *value; // what the help calls its value; NULL for a flag
+    const char *help;
+    size_t offset; // this and `kind` come from LAP_INTO
+    lap_option_kind kind;
+    const char *preset;         // the default, spelled as a user would
+    double low, high;           // a number's range; without `high`, up to the largest of its type
+    const char *const *choices; // if set, the only values of a text, in any case; ends with NULL
+} lap_option;
+
+// The field of lap_arguments that an option fills.
+#define LAP_INTO(field) \
+    .offset = offsetof(lap_arguments, field),                                                             \
+    .kind = _Generic(((lap_arguments *)0)->field, bool: LAP_OPTION_FLAG, const char *: LAP_OPTION_TEXT, int32_t: LAP_OPTION_INT32, int64_t: LAP_OPTION_INT64, float: LAP_OPTION_FLOAT)
+
+enum { LAP_MAX_OPTION_TABLES = 4, LAP_MAX_THREADS = 256 };
+
+typedef struct lap_session lap_session;
+
+typedef struct lap_command {
+    const char *name;
+    const char *usage; // what follows the name
+    const char *summary;
+    bool takes_model;
+    const lap_option *options[LAP_MAX_OPTION_TABLES]; // besides --json and --help, which all commands have
+    lap_status (*run)(lap_session *session, lap_error *error);
+} lap_command;
+
+extern const lap_command lap_command_bench, lap_command_devices, lap_command_export, lap_command_perplexity,
+    lap_command_plan, lap_command_run, lap_command_tokenize;
+
+// Tables that several commands share.
+extern const lap_option lap_text_options[], lap_tokenizer_options[], lap_device_options[];
+
+// Reads the words after the command's name, which end with NULL. Any failure is wrong usage.
+lap_status lap_arguments_parse(const lap_command *command, char **words, lap_arguments *arguments,
+                               lap_error *error);
+void lap_command_print_help(const lap_command *command);
+
+// True if `typed` is probably a slip for `name`.
+bool lap_resembles(const char *typed, const char *name);
+
+#endif

@@ -1,0 +1,141 @@
+#include "output.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+#include <utf8proc.h>
+
+#include "base/arith.h"
+#include "base/list.h"
+
+#define CLEAR_LINE "\r\033[K"
+#define REDRAW_SECONDS 0.1
+
+static lap_bytes notes;
+static double progress_drawn; // when; zero while there is no bar
+
+static void begin_value(lap_printer *json, const char *key) {
+    if (json->after_value) fputs(", ", stdout);
+    if (key) printf("\"%s\": ", key);
+    json->after_value = true;
+}
+
+void lap_print_open(lap_printer *json, const char *key, char bracket) {
+    begin_value(json, key);
+    putchar(bracket);
+    json->depth++;
+    json->after_value = false;
+}
+
+void lap_print_close(lap_printer *json, char bracket) {
+    putchar(bracket);
+    json->after_value = true;
+    if (--json->depth == 0) putchar('\n');
+}
+
+void lap_print_bytes(lap_printer *json, const char *key, const char *text, size_t length) {
+    begin_value(json, key);
+    putchar('"');
+    for (size_t at = 0; at < length;) {
+        int32_t code;
+        ptrdiff_t size = utf8proc_iterate((const uint8_t *)text + at, (ptrdiff_t)(length - at), &code);
+        if (size < 1)
+            fputs("\\ufffd", stdout);
+        else if (code == '"' || code == '\\')
+            printf("\\%c", code);
+        else if (code == '\n')
+            fputs("\\n", stdout);
+        else if (code < ' ')
+            printf("\\u%04x", (unsigned)code);
+        else
+            fwrite(text + at, 1, (size_t)size, stdout);
+        at += size < 1 ? 1 : (size_t)size;
+    }
+    putchar('"');
+}
+
+void lap_print_text(lap_printer *json, const char *key, const char *text) {
+    if (text)
+        lap_print_bytes(json, key, text, strlen(text));
+    else
+        lap_print_number(json, key, NAN);
+}
+
+void lap_print_number(lap_printer *json, const char *key, double number) {
+    begin_value(json, key);
+    if (isfinite(number))
+        printf("%.9g", number);
+    else
+        fputs("null", stdout);
+}
+
+void lap_print_count(lap_printer *json, const char *key, uint64_t count) {
+    begin_value(json, key);
+    printf("%" PRIu64, count);
+}
+
+void lap_print_ids(lap_printer *json, const char *key, const int32_t *ids, size_t count) {
+    lap_print_open(json, key, '[');
+    for (size_t i = 0; i < count; i++) lap_print_count(json, NULL, (uint64_t)ids[i]);
+    lap_print_close(json, ']');
+}
+
+lap_status lap_output_flush(lap_error *error) {
+    if (fflush(stdout) == 0 && !ferror(stdout)) return LAP_OK;
+    return LAP_FAIL(error, LAP_ERROR_IO, "cannot write to standard output: %s", strerror(errno));
+}
+
+void lap_note(const char *format, ...) {
+    char line[2 * sizeof(lap_error)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    size_t length = strlen(line);
+    line[length++] = '\n';
+    if (!lap_bytes_append(&notes, line, length)) fwrite(line, 1, length, stderr);
+}
+
+void lap_notes_end(bool print) {
+    if (print && notes.count) fwrite(notes.items, 1, notes.count, stderr);
+    free(notes.items);
+    notes = (lap_bytes){0};
+}
+
+void lap_progress(const char *label, uint64_t done, uint64_t total, const char *detail) {
+    static const char full[] = "====================";
+    const int width = sizeof full - 1;
+    double now = lap_seconds();
+    if ((done < total && now - progress_drawn < REDRAW_SECONDS) || !isatty(STDERR_FILENO)) return;
+    double share = done < total ? (double)done / (double)total : 1;
+    fprintf(stderr, CLEAR_LINE "%.26s [%-*.*s] %3d%% %s", label, width, (int)(share * width), full,
+            (int)(share * 100), detail);
+    progress_drawn = now;
+}
+
+void lap_progress_clear(void) {
+    if (progress_drawn) fputs(CLEAR_LINE, stderr);
+    progress_drawn = 0;
+}
+
+lap_size_text lap_size(uint64_t bytes) {
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    double size = (double)bytes;
+    size_t unit = 0;
+    for (; size >= LAP_KIB && unit + 1 < LAP_COUNT(units); unit++) size /= LAP_KIB;
+    lap_size_text result;
+    snprintf(result.text, sizeof result.text, "%.*f %s", unit > 0, size, units[unit]);
+    return result;
+}
+
+double lap_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}

@@ -1,0 +1,45 @@
+// What the commands print: JSON on standard output, and progress and notes on standard error.
+#ifndef LAP_CLI_OUTPUT_H
+#define LAP_CLI_OUTPUT_H
+
+#include "base/error.h"
+
+// Writes one JSON value and a newline to standard output. A zeroed printer is ready. `key` is NULL for the
+// outermost value and for the items of a list.
+typedef struct lap_printer {
+    int depth;
+    bool after_value;
+} lap_printer;
+
+void lap_print_open(lap_printer *json, const char *key, char bracket);
+void lap_print_close(lap_printer *json, char bracket);
+// Bytes that are no UTF-8 become U+FFFD.
+void lap_print_bytes(lap_printer *json, const char *key, const char *text, size_t length);
+// NULL and numbers that are not finite become null.
+void lap_print_text(lap_printer *json, const char *key, const char *text);
+void lap_print_number(lap_printer *json, const char *key, double number);
+void lap_print_count(lap_printer *json, const char *key, uint64_t count);
+void lap_print_ids(lap_printer *json, const char *key, const int32_t *ids, size_t count);
+
+// Fails if anything written to standard output so far was lost.
+lap_status lap_output_flush(lap_error *error);
+
+// Keeps a line for standard error until the command has ended.
+void lap_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void lap_notes_end(bool print);
+
+// Draws a bar on standard error if that is a terminal. `detail` follows the percentage.
+void lap_progress(const char *label, uint64_t done, uint64_t total, const char *detail);
+void lap_progress_clear(void);
+
+typedef struct lap_size_text {
+    char text[16];
+} lap_size_text;
+
+// "1.5 GiB". Use the text within the expression that made it.
+lap_size_text lap_size(uint64_t bytes);
+
+// A monotonic clock.
+double lap_seconds(void);
+
+#endif

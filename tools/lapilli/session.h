@@ -1,0 +1,37 @@
+// What one command has opened. Each step fills a field, and lap_session_close frees them all.
+#ifndef LAP_CLI_SESSION_H
+#define LAP_CLI_SESSION_H
+
+#include "base/arena.h"
+#include "base/list.h"
+#include "options.h"
+#include "output.h"
+
+struct lap_session {
+    lap_arguments arguments;
+    lap_arena arena;
+    lap_bytes text;
+    const char *model_path; // on this machine, after any download
+    lap_model *model;
+    lap_tokenizer *tokenizer;
+    lap_tokens tokens;
+    lap_context *context;
+};
+
+// Takes the text of -p or -f, byte for byte.
+lap_status lap_session_read_text(lap_session *session, lap_error *error);
+// Downloads what is missing of the model. Opening it does so too.
+lap_status lap_session_find_model(lap_session *session, lap_error *error);
+lap_status lap_session_open_model(lap_session *session, lap_error *error);
+// Opens --tokenizer, or else the model's own.
+lap_status lap_session_open_tokenizer(lap_session *session, lap_error *error);
+// With `literal`, special tokens spelled out in the text stay plain text.
+lap_status lap_session_encode(lap_session *session, bool literal, lap_error *error);
+lap_status lap_session_create_context(lap_session *session, lap_error *error);
+void lap_session_close(lap_session *session);
+
+// Say where the context ran: as a note, and as members of a JSON object.
+void lap_session_note_device(const lap_session *session);
+void lap_session_print_device(const lap_session *session, lap_printer *json);
+
+#endif
