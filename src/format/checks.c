@@ -5,6 +5,12 @@
 
 #include "base/arith.h"
 
+lap_status lap_new_tensors(lap_arena *arena, uint64_t count, lap_tensor **tensors, lap_error *error) {
+    if (count > LAP_MAX_TENSORS) return LAP_DAMAGED(error, "it lists more than %d tensors", LAP_MAX_TENSORS);
+    *tensors = LAP_NEW(arena, lap_tensor, (size_t)count);
+    return *tensors ? LAP_OK : LAP_NO_MEMORY(error);
+}
+
 lap_status lap_read_name(lap_arena *arena, const void *text, size_t length, const char **name,
                          lap_error *error) {
     if (length > LAP_MAX_NAME) return LAP_DAMAGED(error, "a name is longer than %d bytes", LAP_MAX_NAME);

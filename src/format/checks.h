@@ -1,4 +1,4 @@
-// What every reader of tensor files checks, in the same words.
+// What the readers of tensor files share: their limits, checks and words.
 #ifndef LAP_FORMAT_CHECKS_H
 #define LAP_FORMAT_CHECKS_H
 
@@ -11,9 +11,18 @@ enum {
     LAP_MAX_NAME = 1024,       // bytes
 };
 
+// A file's tensors. The table lives in an arena, and the data stays where it is.
+typedef struct lap_tensor_table {
+    const lap_tensor *items;
+    size_t count;
+} lap_tensor_table;
+
 #define LAP_DAMAGED(error, ...) LAP_FAIL(error, LAP_ERROR_FORMAT, "the file is damaged: " __VA_ARGS__)
 #define LAP_TRUNCATED(error) \
     LAP_FAIL(error, LAP_ERROR_FORMAT, "the file is truncated (its header is incomplete); download it again")
+
+// Room for the `count` tensors that a file says it has.
+lap_status lap_new_tensors(lap_arena *arena, uint64_t count, lap_tensor **tensors, lap_error *error);
 
 // A copy of a key or a tensor's name, which may hold no NUL.
 lap_status lap_read_name(lap_arena *arena, const void *text, size_t length, const char **name,

@@ -156,11 +156,10 @@ static lap_status read_alignment(const lap_gguf *gguf, size_t *alignment, lap_er
 static lap_status read_tensors(reader *r, lap_gguf *gguf) {
     size_t alignment, count = (size_t)r->tensor_count;
     LAP_TRY(read_alignment(gguf, &alignment, r->error));
-    if (r->tensor_count > LAP_MAX_TENSORS)
-        return LAP_DAMAGED(r->error, "it lists more than %d tensors", LAP_MAX_TENSORS);
-    lap_tensor *tensors = LAP_NEW(r->arena, lap_tensor, count);
+    lap_tensor *tensors;
+    LAP_TRY(lap_new_tensors(r->arena, r->tensor_count, &tensors, r->error));
     uint64_t *offsets = LAP_NEW(r->arena, uint64_t, count);
-    if (!tensors || !offsets) return LAP_NO_MEMORY(r->error);
+    if (!offsets) return LAP_NO_MEMORY(r->error);
     for (size_t i = 0; i < count; i++) LAP_TRY(read_tensor(r, &tensors[i], &offsets[i]));
 
     size_t start = lap_round_up(r->in.at, alignment);

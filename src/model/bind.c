@@ -1,0 +1,157 @@
+// Matches the tensors that the files hold with the weights that the config calls for.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "model/loader.h"
+#include "model/settings.h"
+#include "model/weights.h"
+
+// Tables that older checkpoints carry, and that the config determines.
+static const char *const harmless_endings[] = {"rotary_emb.inv_freq", "rope.freqs"};
+
+static int compare_stored(const void *a, const void *b) {
+    return strcmp(((const lap_stored *)a)->tensor.name, ((const lap_stored *)b)->tensor.name);
+}
+
+static lap_status sort_stored(lap_loader *loader) {
+    lap_stored *stored = loader->stored.items;
+    if (!stored) return LAP_FAIL(loader->error, LAP_ERROR_FORMAT, "there are no tensors");
+    qsort(stored, loader->stored.count, sizeof *stored, compare_stored);
+    for (size_t i = 1; i < loader->stored.count; i++)
+        if (compare_stored(&stored[i - 1], &stored[i]) == 0)
+            return LAP_FAIL(loader->error, LAP_ERROR_FORMAT, "tensor '%s' is stored twice",
+                            stored[i].tensor.name);
+    return LAP_OK;
+}
+
+// NULL if there is no such tensor.
+static const lap_tensor *take(lap_loader *loader, const char *name) {
+    lap_stored *stored = bsearch(&(lap_stored){.tensor.name = name}, loader->stored.items,
+                                 loader->stored.count, sizeof *stored, compare_stored);
+    if (stored) stored->used = true;
+    return stored ? &stored->tensor : NULL;
+}
+
+// Weight `role` is the first of that role.
+static const lap_tensor *take_first(lap_loader *loader, lap_weight_role role) {
+    return take(loader, lap_weight_at(loader->model, role, loader->source.kind).name);
+}
+
+// Checkpoints may store a tied head as a copy. One that has been trained apart differs in every row, and then
+// transformers ignores the flag; one row is compared so that opening stays quick.
+static bool is_tied(const lap_loader *loader, const lap_tensor *embedding, const lap_tensor *head) {
+    if (!head) return loader->tying != LAP_UNTIED;
+    if (!embedding) return loader->tying == LAP_TIED;
+    if (head->type != embedding->type || !lap_shape_equal(&head->shape, &embedding->shape)) return false;
+    if (head->data == embedding->data) return true;
+    if (loader->tying != LAP_TIED || head->shape.rank != 2 || head->shape.size[0] == 0) return false;
+    return memcmp(head->data, embedding->data, lap_type_bytes(head->type, (size_t)head->shape.size[1])) == 0;
+}
+
+// A size that stays unknown fails the check of shapes.
+static void infer_size(int32_t *size, const lap_tensor *tensor, int32_t limit) {
+    if (!*size && tensor) *size = (int32_t)LAP_MAX(LAP_MIN(tensor->shape.size[0], limit), 1);
+}
+
+static lap_status check_tensor(const lap_loader *loader, const lap_tensor *tensor, const lap_shape *shape) {
+    if (tensor->type == LAP_I32)
+        return LAP_FAIL(loader->error, LAP_ERROR_UNSUPPORTED,
+                        "tensor '%s' has type I32, which is not supported", tensor->name);
+    if (lap_shape_equal(&tensor->shape, shape)) return LAP_OK;
+    return LAP_FAIL(loader->error, LAP_ERROR_FORMAT, "tensor '%s' has shape %s, but %s implies %s",
+                    tensor->name, lap_shape_print(&tensor->shape).text, loader->settings_name,
+                    lap_shape_print(shape).text);
+}
+
+// Decodes a vector to f32, and copies a matrix only if it is not aligned. False if memory runs out.
+static bool make_usable(lap_arena *arena, lap_tensor *tensor) {
+    bool vector = tensor->shape.rank == 1;
+    if (!vector && (uintptr_t)tensor->data % (tensor->type == LAP_F32 ? 4 : 2) == 0) return true;
+    lap_tensor stored = *tensor;
+    if (vector) tensor->type = LAP_F32;
+    void *copy = lap_arena_alloc(arena, lap_tensor_bytes(tensor), 1);
+    if (!copy) return false;
+    if (vector)
+        lap_type_decode(stored.type, stored.data, copy, lap_shape_elements(&stored.shape));
+    else
+        memcpy(copy, stored.data, lap_tensor_bytes(&stored));
+    lap_tensor_release(&stored);
+    tensor->data = copy;
+    tensor->mapped = false;
+    return true;
+}
+
+static lap_status bind_weight(lap_loader *loader, const lap_weight *weight, const lap_tensor *stored,
+                              uint64_t file_bytes) {
+    lap_model *model = loader->model;
+    if (!stored)
+        return LAP_FAIL(loader->error, LAP_ERROR_FORMAT, "tensor '%s' is missing, though %s calls for it",
+                        weight->name, loader->settings_name);
+    LAP_TRY(check_tensor(loader, stored, &weight->shape));
+    model->info.parameters += lap_shape_elements(&stored->shape);
+    model->info.weight_bytes += lap_tensor_bytes(stored);
+    // Otherwise a small file could ask for any amount of memory.
+    if (model->info.weight_bytes > file_bytes) return LAP_DAMAGED(loader->error, "its tensors overlap");
+    lap_tensor *tensor = (lap_tensor *)weight->tensor;
+    *tensor = *stored;
+    tensor->name = lap_arena_text(&model->arena, weight->name, strlen(weight->name));
+    return tensor->name && make_usable(&model->arena, tensor) ? LAP_OK : LAP_NO_MEMORY(loader->error);
+}
+
+static lap_status bind_weights(lap_loader *loader) {
+    lap_model *model = loader->model;
+    const lap_tensor *embedding = take_first(loader, LAP_WEIGHT_EMBEDDING),
+                     *head = take_first(loader, LAP_WEIGHT_HEAD);
+    bool tied = is_tied(loader, embedding, head);
+    if (tied && !embedding) embedding = head;
+    infer_size(&model->config.vocabulary, embedding, LAP_MAX_VOCABULARY);
+    infer_size(&model->config.hidden, take_first(loader, LAP_WEIGHT_GATE), LAP_MAX_HIDDEN);
+
+    uint64_t file_bytes = 0;
+    for (size_t i = 0; i < model->files.count; i++) file_bytes += model->files.items[i].size;
+    for (size_t i = 0; i < lap_weight_count(&model->config); i++) {
+        lap_weight weight = lap_weight_at(model, i, loader->source.kind);
+        const lap_tensor *stored =
+            weight.role == LAP_WEIGHT_EMBEDDING ? embedding : take(loader, weight.name);
+        if (weight.role == LAP_WEIGHT_HEAD && tied)
+            model->head = model->embedding;
+        else
+            LAP_TRY(bind_weight(loader, &weight, stored, file_bytes));
+    }
+    return LAP_OK;
+}
+
+static lap_status bind_rope_divisors(lap_loader *loader) {
+    const lap_tensor *stored =
+        loader->source.kind == LAP_SOURCE_GGUF ? take(loader, "rope_freqs.weight") : NULL;
+    if (!stored) return LAP_OK;
+    LAP_TRY(check_tensor(loader, stored, &LAP_SHAPE(loader->model->config.head_size / 2)));
+    lap_tensor divisors = *stored;
+    if (!make_usable(&loader->scratch, &divisors)) return LAP_NO_MEMORY(loader->error);
+    loader->scaling.divisors = divisors.data;
+    return LAP_OK;
+}
+
+static bool is_harmless(const char *name) {
+    for (size_t i = 0; i < LAP_COUNT(harmless_endings); i++)
+        if (lap_path_ends_with(name, harmless_endings[i])) return true;
+    return false;
+}
+
+lap_status lap_loader_bind(lap_loader *loader) {
+    lap_model *model = loader->model;
+    model->layers = LAP_NEW(&model->arena, lap_layer, (size_t)model->config.layers);
+    if (!model->layers) return LAP_NO_MEMORY(loader->error);
+    LAP_TRY(sort_stored(loader));
+    LAP_TRY(bind_weights(loader));
+    LAP_TRY(bind_rope_divisors(loader));
+    for (size_t i = 0; i < loader->stored.count; i++) {
+        const lap_stored *stored = &loader->stored.items[i];
+        if (!stored->used && !is_harmless(stored->tensor.name))
+            return LAP_FAIL(loader->error, LAP_ERROR_UNSUPPORTED,
+                            "tensor '%s' is no part of the Llama that %s describes", stored->tensor.name,
+                            loader->settings_name);
+    }
+    return LAP_OK;
+}

@@ -1,0 +1,54 @@
+// A checkpoint as Meta publishes it: params.json and consolidated.00.pth.
+#include "format/pytorch.h"
+#include "model/loader.h"
+#include "model/settings.h"
+
+// What params.json leaves out, because Meta's code for each release knows it.
+enum { LLAMA_3_2_1B_WIDTH = 2048, LLAMA_3_2_3B_WIDTH = 3072 };
+enum {
+    LLAMA_2_CONTEXT = 4096,
+    LLAMA_3_CONTEXT = 8192,
+    LLAMA_3_1_CONTEXT = 131072,
+    LLAMA_3_ROPE_BASE = 500000
+};
+static const lap_config defaults = {.norm_epsilon = 1e-5F, .rope_pairs = LAP_PAIRS_ADJACENT};
+
+static const char *const unsupported[] = {
+    "quantization_args", "lora_args", "moe", "moe_args", "use_qk_norm", "use_hf_rope", "vision_args", NULL,
+};
+
+static lap_status read_scaling(const lap_json *settings, const lap_config *config, lap_rope_scaling *scaling,
+                               lap_error *error) {
+    bool small = config->width == LLAMA_3_2_1B_WIDTH || config->width == LLAMA_3_2_3B_WIDTH;
+    *scaling = (lap_rope_scaling){
+        .llama3 = {.factor = small ? 32 : 8, .low = 1, .high = 4, .context = LLAMA_3_CONTEXT}};
+    LAP_TRY(lap_setting_positive(settings, "rope_scale_factor", &scaling->llama3.factor, error));
+    return lap_setting_positive(settings, "high_freq_factor", &scaling->llama3.high, error);
+}
+
+static lap_status read_params(lap_loader *loader, const lap_json *settings) {
+    lap_config *config = &loader->model->config;
+    *config = defaults;
+    bool scaled = false;
+    LAP_TRY(lap_settings_refuse(settings, unsupported, loader->error));
+    LAP_TRY(lap_settings_read(settings, LAP_SOURCE_META, config, loader->error));
+    LAP_TRY(lap_setting_flag(settings, "use_scaled_rope", &scaled, loader->error));
+    int32_t unscaled_context = config->rope_base < LLAMA_3_ROPE_BASE ? LLAMA_2_CONTEXT : LLAMA_3_CONTEXT;
+    if (!config->trained_context) config->trained_context = scaled ? LLAMA_3_1_CONTEXT : unscaled_context;
+    return scaled ? read_scaling(settings, config, &loader->scaling, loader->error) : LAP_OK;
+}
+
+lap_status lap_load_meta(lap_loader *loader) {
+    loader->model->info.format = "pytorch";
+    loader->settings_name = "params.json";
+    const char *second = lap_path_join(&loader->scratch, loader->source.folder, "consolidated.01.pth");
+    if (!second) return LAP_NO_MEMORY(loader->error);
+    if (lap_path_is_file(second))
+        return LAP_FAIL(
+            loader->error, LAP_ERROR_UNSUPPORTED,
+            "%s shows that the checkpoint is split among several GPUs, which is not supported; use the "
+            "model's safetensors or GGUF files",
+            second);
+    LAP_TRY(lap_loader_read_json(loader, loader->settings_name, read_params));
+    return lap_loader_add_file(loader, loader->source.weights, lap_pytorch_parse);
+}

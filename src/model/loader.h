@@ -1,0 +1,64 @@
+// A model that is being opened. The reader for its kind of file gives the settings and a heap of named
+// tensors; everything after that is shared.
+#ifndef LAP_MODEL_LOADER_H
+#define LAP_MODEL_LOADER_H
+
+#include "base/json.h"
+#include "format/checks.h"
+#include "format/locate.h"
+#include "model/model.h"
+#include "model/rope.h"
+
+enum { LAP_MAX_STOP_TOKENS = 256 };
+
+typedef enum lap_tying { LAP_TIED_IF_NO_HEAD, LAP_TIED, LAP_UNTIED } lap_tying;
+
+typedef struct lap_stored {
+    lap_tensor tensor;
+    bool used;
+} lap_stored;
+
+typedef struct lap_loader {
+    lap_model *model;
+    lap_error *error;
+    lap_arena scratch; // freed once the model is open
+    lap_source source;
+    const char *settings_name; // for messages
+    lap_rope_scaling scaling;
+    lap_tying tying;
+    LAP_LIST(lap_stored) stored;
+    int32_t stop_tokens[LAP_MAX_STOP_TOKENS];
+    size_t stop_token_count;
+} lap_loader;
+
+// The readers. They may leave the config's vocabulary and hidden size at 0, to be taken from the tensors.
+lap_status lap_load_gguf(lap_loader *loader);
+lap_status lap_load_hugging_face(lap_loader *loader);
+lap_status lap_load_meta(lap_loader *loader);
+
+// Passes a status on, and starts a failure's message with the path.
+lap_status lap_loader_blame(const lap_loader *loader, const char *path, lap_status status);
+
+// Hands a JSON file in the model's folder to `read`.
+typedef lap_status lap_settings_reader(lap_loader *loader, const lap_json *settings);
+lap_status lap_loader_read_json(lap_loader *loader, const char *name, lap_settings_reader *read);
+
+// Maps a file for as long as the model lives.
+lap_status lap_loader_map(lap_loader *loader, const char *path, lap_file *file);
+
+// Adds the tensors of a mapped file to the heap, or maps and parses the file as well.
+typedef lap_status lap_tensor_parser(lap_arena *arena, const uint8_t *data, size_t size,
+                                     lap_tensor_table *table, lap_error *error);
+lap_status lap_loader_add(lap_loader *loader, lap_tensor_table table);
+lap_status lap_loader_add_file(lap_loader *loader, const char *path, lap_tensor_parser *parse);
+
+// Fails, and says so, if one of a model's several files is not there.
+lap_status lap_loader_need_part(const lap_loader *loader, const char *path, size_t number, size_t count);
+
+// Adds the token id, or the list of them, that a setting holds.
+lap_status lap_loader_add_stop_tokens(lap_loader *loader, const lap_json *settings, const char *key);
+
+// Gives each weight of the model its tensor from the heap, and refuses any tensor that is left over.
+lap_status lap_loader_bind(lap_loader *loader);
+
+#endif

@@ -1,0 +1,96 @@
+#include "model/model.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "model/loader.h"
+
+static lap_status (*const readers[])(lap_loader *) = {
+    [LAP_SOURCE_GGUF] = lap_load_gguf,
+    [LAP_SOURCE_HUGGING_FACE] = lap_load_hugging_face,
+    [LAP_SOURCE_META] = lap_load_meta,
+};
+
+// A model that does not name itself takes the name of its file or folder. NULL if memory runs out.
+static const char *choose_name(const lap_loader *loader) {
+    const char *name = loader->model->info.name;
+    char folder[PATH_MAX];
+    if (!name && loader->source.kind != LAP_SOURCE_GGUF && realpath(loader->source.folder, folder)) {
+        // The Hugging Face cache has models--ORG--NAME/snapshots/COMMIT.
+        char *snapshots = strstr(folder, "/snapshots/");
+        if (snapshots && strstr(folder, "/models--")) *snapshots = 0;
+        name = lap_path_name(folder);
+        for (const char *dashes; snapshots && (dashes = strstr(name, "--"));) name = dashes + 2;
+    }
+    if (!name) name = lap_path_name(loader->source.weights);
+    return lap_arena_text(&loader->model->arena, name, strlen(name));
+}
+
+// Each token once, and none that the model cannot produce.
+static size_t list_stop_tokens(const lap_loader *loader, int32_t *tokens) {
+    size_t count = 0;
+    for (size_t i = 0; i < loader->stop_token_count; i++) {
+        int32_t token = loader->stop_tokens[i];
+        size_t place = 0;
+        while (place < count && tokens[place] != token) place++;
+        if (place == count && token >= 0 && token < loader->model->config.vocabulary) tokens[count++] = token;
+    }
+    return count;
+}
+
+static lap_status complete_info(const lap_loader *loader) {
+    lap_model *model = loader->model;
+    lap_model_info *info = &model->info;
+    int32_t *stop_tokens = LAP_NEW(&model->arena, int32_t, loader->stop_token_count);
+    info->name = choose_name(loader);
+    if (!stop_tokens || !info->name) return LAP_NO_MEMORY(loader->error);
+    info->architecture = "llama";
+    info->layers = model->config.layers;
+    info->vocabulary = model->config.vocabulary;
+    info->trained_context = model->config.trained_context;
+    info->stop_tokens = stop_tokens;
+    info->stop_token_count = list_stop_tokens(loader, stop_tokens);
+    return LAP_OK;
+}
+
+static lap_status load(lap_loader *loader, const char *path) {
+    lap_model *model = loader->model;
+    LAP_TRY(lap_locate(&loader->scratch, path, &loader->source, loader->error));
+    LAP_TRY(readers[loader->source.kind](loader));
+    LAP_TRY(lap_loader_blame(loader, path, lap_loader_bind(loader)));
+    LAP_TRY(lap_loader_blame(loader, path,
+                             lap_rope_scale(&model->arena, &loader->scaling, &model->config, loader->error)));
+    // What was read so far, a GGUF's vocabulary above all, need not stay resident.
+    for (size_t i = 0; i < model->files.count; i++)
+        lap_file_release(model->files.items[i].data, model->files.items[i].size);
+    return complete_info(loader);
+}
+
+lap_status lap_model_open(const char *path, lap_model **model, lap_error *error) {
+    if (model) *model = NULL;
+    if (!path || !model)
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "lap_model_open needs a path and a place for the model");
+    lap_loader loader = {.model = calloc(1, sizeof(lap_model)), .error = error};
+    if (!loader.model) return LAP_NO_MEMORY(error);
+    lap_status status = load(&loader, path);
+    lap_arena_free(&loader.scratch);
+    free(loader.stored.items);
+    if (status == LAP_OK)
+        *model = loader.model;
+    else
+        lap_model_close(loader.model);
+    return status;
+}
+
+void lap_model_close(lap_model *model) {
+    if (!model) return;
+    for (size_t i = 0; i < model->files.count; i++) lap_file_unmap(&model->files.items[i]);
+    free(model->files.items);
+    lap_arena_free(&model->arena);
+    free(model);
+}
+
+const lap_model_info *lap_model_describe(const lap_model *model) {
+    return &model->info;
+}

@@ -1,0 +1,139 @@
+#include "model/settings.h"
+
+#include <float.h>
+#include <string.h>
+
+#include "base/arith.h"
+
+#define DEFAULT_ROPE_BASE 10000.0F
+
+// Keys are in the order of lap_source_kind.
+static const struct {
+    size_t place;
+    int32_t limit;
+    bool required;
+    const char *keys[3];
+} sizes[] = {
+#define SIZE(field, limit, required, ...)               \
+    {                                                   \
+        offsetof(lap_config, field), limit, required, { \
+            __VA_ARGS__                                 \
+        }                                               \
+    }
+    SIZE(layers, LAP_MAX_LAYERS, true, "llama.block_count", "num_hidden_layers", "n_layers"),
+    SIZE(width, LAP_MAX_WIDTH, true, "llama.embedding_length", "hidden_size", "dim"),
+    SIZE(heads, LAP_MAX_HEADS, true, "llama.attention.head_count", "num_attention_heads", "n_heads"),
+    SIZE(kv_heads, LAP_MAX_HEADS, false, "llama.attention.head_count_kv", "num_key_value_heads",
+         "n_kv_heads"),
+    SIZE(head_size, LAP_MAX_HEAD_SIZE, false, "llama.attention.key_length", "head_dim", "head_dim"),
+    SIZE(hidden, LAP_MAX_HIDDEN, false, "llama.feed_forward_length", "intermediate_size", "hidden_dim"),
+    SIZE(vocabulary, LAP_MAX_VOCABULARY, false, "llama.vocab_size", "vocab_size", "vocab_size"),
+    SIZE(trained_context, LAP_MAX_TRAINED_CONTEXT, false, "llama.context_length", "max_position_embeddings",
+         "max_seq_len"),
+#undef SIZE
+};
+static const char *const epsilon_keys[] = {"llama.attention.layer_norm_rms_epsilon", "rms_norm_eps",
+                                           "norm_eps"};
+static const char *const base_keys[] = {"llama.rope.freq_base", "rope_theta", "rope_theta"};
+static const char *const window_keys[] = {"llama.attention.sliding_window", "sliding_window",
+                                          "sliding_window"};
+
+static bool is_number(const lap_json *value, double number) {
+    return lap_json_is(value, LAP_JSON_NUMBER) && value->number == number;
+}
+
+lap_status lap_setting_size(const lap_json *settings, const char *key, int32_t limit, int32_t *value,
+                            lap_error *error) {
+    const lap_json *given = lap_json_get(settings, key);
+    int64_t size;
+    if (!given || is_number(given, -1)) return LAP_OK; // Meta writes -1 for "not given"
+    if (!lap_json_integer(given, 1, limit, &size))
+        return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s must be a whole number from 1 to %d", key, limit);
+    *value = (int32_t)size;
+    return LAP_OK;
+}
+
+lap_status lap_setting_positive(const lap_json *settings, const char *key, float *value, lap_error *error) {
+    const lap_json *given = lap_json_get(settings, key);
+    if (!given) return LAP_OK;
+    if (given->kind != LAP_JSON_NUMBER || !(given->number >= FLT_MIN && given->number <= FLT_MAX))
+        return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s must be a positive number", key);
+    *value = (float)given->number;
+    return LAP_OK;
+}
+
+lap_status lap_setting_flag(const lap_json *settings, const char *key, bool *value, lap_error *error) {
+    const lap_json *given = lap_json_get(settings, key);
+    if (!given) return LAP_OK;
+    if (given->kind != LAP_JSON_BOOL)
+        return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s must be true or false", key);
+    *value = given->boolean;
+    return LAP_OK;
+}
+
+lap_status lap_setting_text(const lap_json *settings, const char *key, const char **value, lap_error *error) {
+    const lap_json *given = lap_json_get(settings, key);
+    if (!given) return LAP_OK;
+    if (given->kind != LAP_JSON_STRING) return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s must be a string", key);
+    *value = given->string;
+    return LAP_OK;
+}
+
+lap_status lap_setting_expect(const lap_json *settings, const char *key, double expected, lap_error *error) {
+    const lap_json *given = lap_json_get(settings, key);
+    if (!given || is_number(given, expected)) return LAP_OK;
+    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "%s is not %g, and other values are not supported", key,
+                    expected);
+}
+
+static bool is_set(const lap_json *value) {
+    if (!value) return false;
+    if (value->kind == LAP_JSON_BOOL) return value->boolean;
+    return value->kind == LAP_JSON_NUMBER ? value->number != 0 : value->count > 0;
+}
+
+lap_status lap_settings_refuse(const lap_json *settings, const char *const *keys, lap_error *error) {
+    for (; *keys; keys++)
+        if (is_set(lap_json_get(settings, *keys)))
+            return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "the model sets %s, which is not supported", *keys);
+    return LAP_OK;
+}
+
+lap_status lap_check_architecture(const char *name, lap_error *error) {
+    if (!name) return LAP_FAIL(error, LAP_ERROR_FORMAT, "the model's architecture is not named");
+    if (strcmp(name, "llama") == 0) return LAP_OK;
+    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
+                    "the architecture '%.100s' is not supported; this version runs the Llama family", name);
+}
+
+static lap_status complete_heads(lap_config *config, lap_error *error) {
+    if (!config->kv_heads) config->kv_heads = config->heads;
+    if (config->heads % config->kv_heads != 0)
+        return LAP_FAIL(error, LAP_ERROR_FORMAT, "%d attention heads cannot share %d key-value heads evenly",
+                        config->heads, config->kv_heads);
+    if (!config->head_size && config->width % config->heads != 0)
+        return LAP_FAIL(error, LAP_ERROR_FORMAT, "a width of %d cannot be split among %d attention heads",
+                        config->width, config->heads);
+    if (!config->head_size) config->head_size = config->width / config->heads;
+    if (config->head_size % 2 != 0 || config->head_size > LAP_MAX_HEAD_SIZE)
+        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "the head size is %d, but must be even and at most %d",
+                        config->head_size, LAP_MAX_HEAD_SIZE);
+    return LAP_OK;
+}
+
+lap_status lap_settings_read(const lap_json *settings, lap_source_kind kind, lap_config *config,
+                             lap_error *error) {
+    LAP_TRY(lap_settings_refuse(settings, (const char *const[]){window_keys[kind], NULL}, error));
+    for (size_t i = 0; i < LAP_COUNT(sizes); i++) {
+        int32_t *size = (int32_t *)((char *)config + sizes[i].place);
+        LAP_TRY(lap_setting_size(settings, sizes[i].keys[kind], sizes[i].limit, size, error));
+        if (sizes[i].required && !*size)
+            return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s is missing", sizes[i].keys[kind]);
+    }
+    LAP_TRY(lap_setting_positive(settings, epsilon_keys[kind], &config->norm_epsilon, error));
+    if (config->norm_epsilon == 0)
+        return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s is missing", epsilon_keys[kind]);
+    config->rope_base = DEFAULT_ROPE_BASE;
+    LAP_TRY(lap_setting_positive(settings, base_keys[kind], &config->rope_base, error));
+    return complete_heads(config, error);
+}
