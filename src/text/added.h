@@ -1,0 +1,30 @@
+// Finding added tokens, such as <|eot_id|>, in text.
+#ifndef LAP_TEXT_ADDED_H
+#define LAP_TEXT_ADDED_H
+
+#include "text/tokenizer.h"
+
+// Builds the tokenizer's tries.
+lap_status lap_added_index(lap_tokenizer *tokenizer, lap_error *error);
+
+typedef struct lap_added_search {
+    const lap_tokenizer *tokenizer;
+    lap_text text;
+    bool normalized;
+    // NULL, or a flag for each byte of the raw text that may be no part of a special token. The flags do not
+    // survive normalization, so where there are any, every special token is sought in the raw text.
+    const bool *literal;
+} lap_added_search;
+
+typedef struct lap_added_match {
+    int32_t id;
+    size_t start, end;
+} lap_added_match;
+
+// The longest token that starts at `at`; the id is -1 if there is none.
+lap_added_match lap_added_at(const lap_added_search *search, size_t at);
+
+// The next token from `at` on, with the white space that it takes; or id -1, at the end of the text.
+lap_added_match lap_added_next(const lap_added_search *search, size_t at);
+
+#endif

@@ -1,0 +1,50 @@
+// The readers of tokenizer files. Each fills a tokenizer from lap_tokenizer_create, and keeps nothing of
+// `data`.
+#ifndef LAP_TEXT_READ_H
+#define LAP_TEXT_READ_H
+
+#include "base/json.h"
+#include "text/tokenizer.h"
+
+typedef lap_status lap_tokenizer_reader(lap_tokenizer *tokenizer, const uint8_t *data, size_t size,
+                                        lap_error *error);
+
+lap_tokenizer_reader lap_read_tokenizer_json, lap_read_tiktoken, lap_read_sentencepiece,
+    lap_read_gguf_vocabulary;
+
+// Whether a file starts as one of that format does.
+bool lap_is_tiktoken(const uint8_t *data, size_t size);
+bool lap_is_sentencepiece(const uint8_t *data, size_t size);
+
+// Sets an added token from its description in tokenizer.json or tokenizer_config.json.
+lap_status lap_read_added_token(lap_tokenizer *tokenizer, size_t id, const lap_json *token, lap_error *error);
+
+// Takes added tokens, the BOS, stop tokens and the chat template from one of the JSON files that accompany a
+// Hugging Face tokenizer. `bos_is_settled` says that a tokenizer.json has decided whether a BOS is added.
+lap_status lap_read_tokenizer_config(lap_tokenizer *tokenizer, const lap_json *config, bool bos_is_settled,
+                                     lap_error *error);
+
+lap_status lap_set_chat_template(lap_tokenizer *tokenizer, lap_text source, lap_error *error);
+
+// Empty for anything but a string.
+static inline lap_text lap_json_text(const lap_json *value) {
+    return lap_json_is(value, LAP_JSON_STRING) ? (lap_text){value->string, value->count} : lap_text_of("");
+}
+
+// The number of items or members, or 0 if the value is of another kind.
+static inline size_t lap_json_count(const lap_json *value, lap_json_kind kind) {
+    return lap_json_is(value, kind) ? value->count : 0;
+}
+
+static inline bool lap_json_flag(const lap_json *object, const char *key, bool otherwise) {
+    const lap_json *value = lap_json_get(object, key);
+    return lap_json_is(value, LAP_JSON_BOOL) ? value->boolean : otherwise;
+}
+
+static inline lap_text lap_skip_byte_order_mark(const uint8_t *data, size_t size) {
+    const char *mark = "\xef\xbb\xbf";
+    const lap_text text = {(const char *)data, size};
+    return lap_text_slice(text, lap_text_starts(text, mark) ? strlen(mark) : 0, size);
+}
+
+#endif

@@ -1,0 +1,173 @@
+#include "text/tokenizer.h"
+
+#include <stdlib.h>
+
+#include "base/arith.h"
+#include "text/added.h"
+
+// Files often name only one of the tokens that their model ends with.
+static const char *const known_stops[] = {
+    "<|end_of_text|>", "<|endoftext|>", "</s>",    "<|eot_id|>",
+    "<|eom_id|>",      "<|im_end|>",    "<|end|>", "<end_of_turn>",
+};
+
+lap_tokenizer *lap_tokenizer_create(void) {
+    lap_tokenizer *tokenizer = calloc(1, sizeof *tokenizer);
+    if (!tokenizer) return NULL;
+    tokenizer->info.bos = tokenizer->unknown = -1;
+    tokenizer->info.stop_tokens = tokenizer->stops;
+    for (size_t i = 0; i < LAP_COUNT(tokenizer->byte_tokens); i++) tokenizer->byte_tokens[i] = -1;
+    return tokenizer;
+}
+
+void lap_tokenizer_close(lap_tokenizer *tokenizer) {
+    if (!tokenizer) return;
+    for (size_t i = 0; i < tokenizer->pattern_count; i++) lap_pattern_free(&tokenizer->patterns[i]);
+    for (size_t i = 0; i < LAP_COUNT(tokenizer->added); i++) lap_map_free(&tokenizer->added[i]);
+    lap_map_free(&tokenizer->ids);
+    lap_map_free(&tokenizer->merges);
+    free(tokenizer->tokens.items);
+    free(tokenizer->texts.items);
+    lap_arena_free(&tokenizer->arena);
+    free(tokenizer);
+}
+
+const lap_tokenizer_info *lap_tokenizer_describe(const lap_tokenizer *tokenizer) {
+    return &tokenizer->info;
+}
+
+int lap_byte_named(lap_text text) {
+    static const char digits[16] = {'0', '1', '2', '3', '4', '5', '6', '7',
+                                    '8', '9', 'A', 'B', 'C', 'D', 'E', 'F'};
+    if (text.length != strlen("<0xAB>") || !lap_text_starts(text, "<0x") || text.data[5] != '>') return -1;
+    const char *high = memchr(digits, text.data[3], sizeof digits);
+    const char *low = memchr(digits, text.data[4], sizeof digits);
+    return high && low ? (int)((high - digits) * 16 + (low - digits)) : -1;
+}
+
+lap_status lap_token_set(lap_tokenizer *tokenizer, size_t id, lap_text text, lap_token_kind kind,
+                         lap_error *error) {
+    if (id >= LAP_MAX_TOKENS)
+        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "token id %zu is past the limit of %d tokens", id,
+                        LAP_MAX_TOKENS);
+    if (text.length > LAP_MAX_TOKEN_BYTES)
+        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "token %zu is longer than the limit of %d bytes", id,
+                        LAP_MAX_TOKEN_BYTES);
+    if (kind == LAP_TOKEN_BYTE) {
+        int byte = lap_byte_named(text);
+        if (byte < 0)
+            return LAP_FAIL(error, LAP_ERROR_FORMAT, "byte token %zu is not spelled like <0x0A>", id);
+        tokenizer->byte_tokens[byte] = (int32_t)id;
+    }
+    while (tokenizer->tokens.count <= id)
+        if (!LAP_PUSH(&tokenizer->tokens, (lap_token){0})) return LAP_NO_MEMORY(error);
+
+    size_t offset = tokenizer->texts.count;
+    bool merged = text.length && kind == LAP_TOKEN_NORMAL;
+    if (offset > INT32_MAX || !lap_bytes_append(&tokenizer->texts, text.data, text.length) ||
+        (merged && !lap_map_put(&tokenizer->ids, text.data, text.length, (int32_t)id)))
+        return LAP_NO_MEMORY(error);
+    lap_token *token = &tokenizer->tokens.items[id];
+    *token = (lap_token){(uint32_t)offset, (uint16_t)text.length, kind, .score = token->score};
+    return LAP_OK;
+}
+
+// A spelling takes up to two bytes for each that it stands for.
+typedef char spelling_buffer[2 * LAP_MAX_TOKEN_BYTES];
+
+// The bytes that a spelling stands for. One outside the byte alphabet stands for itself.
+static lap_text unspell(const lap_tokenizer *tokenizer, lap_text spelling, spelling_buffer buffer) {
+    lap_text bytes = {buffer, 0};
+    bool spelled = tokenizer->byte_level && spelling.length <= sizeof(spelling_buffer) &&
+                   lap_unspell_bytes(spelling, buffer, &bytes.length);
+    return spelled ? bytes : spelling;
+}
+
+lap_status lap_token_define(lap_tokenizer *tokenizer, size_t id, lap_text spelling, lap_token_kind kind,
+                            lap_error *error) {
+    spelling_buffer buffer;
+    lap_text text = kind == LAP_TOKEN_NORMAL ? unspell(tokenizer, spelling, buffer) : spelling;
+    return lap_token_set(tokenizer, id, text, kind, error);
+}
+
+lap_status lap_merge_add(lap_tokenizer *tokenizer, lap_text left, lap_text right, lap_error *error) {
+    if (tokenizer->merges.entries.count == LAP_MAX_MERGES)
+        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "there are more merges than the limit of %d",
+                        LAP_MAX_MERGES);
+    const lap_text halves[2] = {left, right};
+    int32_t pair[2];
+    char whole[2 * LAP_MAX_TOKEN_BYTES];
+    size_t length = 0;
+    for (int i = 0; i < 2; i++) {
+        spelling_buffer buffer;
+        lap_text half = unspell(tokenizer, halves[i], buffer);
+        pair[i] = lap_map_get(&tokenizer->ids, half.data, half.length);
+        if (pair[i] < 0) break;
+        memcpy(whole + length, half.data, half.length);
+        length += half.length;
+    }
+    int32_t merged = pair[0] >= 0 && pair[1] >= 0 ? lap_map_get(&tokenizer->ids, whole, length) : -1;
+    if (merged < 0)
+        return LAP_FAIL(error, LAP_ERROR_FORMAT,
+                        "the merge of \"%.*s\" and \"%.*s\" needs a token that is not in the vocabulary",
+                        LAP_QUOTE(left), LAP_QUOTE(right));
+    return lap_map_put(&tokenizer->merges, pair, sizeof pair, merged) ? LAP_OK : LAP_NO_MEMORY(error);
+}
+
+lap_status lap_merge_add_joined(lap_tokenizer *tokenizer, lap_text pair, lap_error *error) {
+    const char *space = pair.length ? memchr(pair.data, ' ', pair.length) : NULL;
+    if (!space)
+        return LAP_FAIL(error, LAP_ERROR_FORMAT, "the merge \"%.*s\" is not two tokens and a space",
+                        LAP_QUOTE(pair));
+    size_t at = (size_t)(space - pair.data);
+    return lap_merge_add(tokenizer, lap_text_slice(pair, 0, at), lap_text_slice(pair, at + 1, pair.length),
+                         error);
+}
+
+lap_status lap_pattern_add(lap_tokenizer *tokenizer, lap_text source, lap_error *error) {
+    if (tokenizer->pattern_count == LAP_MAX_PATTERNS)
+        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "the pre-tokenizer has more than %d steps",
+                        LAP_MAX_PATTERNS);
+    LAP_TRY(lap_pattern_compile(&tokenizer->arena, source, &tokenizer->patterns[tokenizer->pattern_count],
+                                error));
+    tokenizer->pattern_count++;
+    return LAP_OK;
+}
+
+int32_t lap_token_named(const lap_tokenizer *tokenizer, lap_text text) {
+    for (size_t id = tokenizer->tokens.count; text.length && id-- > 0;) {
+        lap_text other = lap_token_text(tokenizer, id);
+        if (other.length == text.length && !memcmp(other.data, text.data, text.length)) return (int32_t)id;
+    }
+    return -1;
+}
+
+void lap_stop_add(lap_tokenizer *tokenizer, int64_t id) {
+    size_t *count = &tokenizer->info.stop_token_count;
+    if (id < 0 || (uint64_t)id >= tokenizer->tokens.count || *count == LAP_MAX_STOPS) return;
+    for (size_t i = 0; i < *count; i++)
+        if (tokenizer->stops[i] == id) return;
+    tokenizer->stops[(*count)++] = (int32_t)id;
+}
+
+bool lap_stop_is_known(const lap_tokenizer *tokenizer, int32_t id) {
+    if ((size_t)id >= tokenizer->tokens.count || tokenizer->tokens.items[id].kind != LAP_TOKEN_CONTROL)
+        return false;
+    for (size_t i = 0; i < LAP_COUNT(known_stops); i++)
+        if (lap_text_is(lap_token_text(tokenizer, (size_t)id), known_stops[i])) return true;
+    return false;
+}
+
+void lap_stop_add_known(lap_tokenizer *tokenizer) {
+    for (int32_t id = 0; (size_t)id < tokenizer->tokens.count; id++)
+        if (lap_stop_is_known(tokenizer, id)) lap_stop_add(tokenizer, id);
+}
+
+lap_status lap_tokenizer_finish(lap_tokenizer *tokenizer, lap_error *error) {
+    if (!tokenizer->ids.entries.count) return LAP_FAIL(error, LAP_ERROR_FORMAT, "the vocabulary is empty");
+    lap_tokenizer_info *info = &tokenizer->info;
+    info->vocabulary = (int32_t)tokenizer->tokens.count;
+    info->adds_bos = info->adds_bos && info->bos >= 0;
+    if (!info->stop_token_count) lap_stop_add_known(tokenizer);
+    return lap_added_index(tokenizer, error);
+}

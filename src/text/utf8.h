@@ -1,0 +1,54 @@
+// Views of text, and the ways that vocabularies spell it.
+#ifndef LAP_TEXT_UTF8_H
+#define LAP_TEXT_UTF8_H
+
+#include <stdint.h>
+#include <string.h>
+
+#include "base/list.h"
+
+// SentencePiece writes a space as U+2581.
+#define LAP_SPACE_MARK "\xe2\x96\x81"
+
+// Not NUL-terminated.
+typedef struct lap_text {
+    const char *data;
+    size_t length;
+} lap_text;
+
+static inline lap_text lap_text_of(const char *string) {
+    return (lap_text){string, strlen(string)};
+}
+
+static inline lap_text lap_text_in(const lap_bytes *bytes) {
+    return (lap_text){bytes->count ? bytes->items : "", bytes->count};
+}
+
+static inline lap_text lap_text_slice(lap_text text, size_t start, size_t end) {
+    return (lap_text){text.data + start, end - start};
+}
+
+static inline bool lap_text_starts(lap_text text, const char *start) {
+    return text.length >= strlen(start) && !memcmp(text.data, start, strlen(start));
+}
+
+static inline bool lap_text_is(lap_text text, const char *string) {
+    return text.length == strlen(string) && lap_text_starts(text, string);
+}
+
+// The arguments of "%.*s", cut short for a message.
+#define LAP_QUOTE(text) (int)((text).length < 64 ? (text).length : 64), (text).data
+
+// The offset of the first byte that is no part of a character, or else the length.
+size_t lap_utf8_check(lap_text text);
+
+// Read the character that starts or ends at `at` in valid text, and give its length.
+size_t lap_utf8_next(lap_text text, size_t at, int32_t *character);
+size_t lap_utf8_previous(lap_text text, size_t at, int32_t *character);
+
+// Byte-level vocabularies spell each byte as one printable character. The first function appends such a
+// spelling. The second writes at most `spelling.length` bytes, and is false for a character of no byte.
+bool lap_spell_bytes(lap_bytes *spelling, lap_text bytes);
+bool lap_unspell_bytes(lap_text spelling, char *bytes, size_t *length);
+
+#endif
