@@ -151,8 +151,8 @@ lap_status lap_curl_exchange(lap_curl *curl, const lap_request *request, const c
              "this build cannot download; install libcurl's headers (Debian: libcurl4-openssl-dev) and " \
              "build again")
 
-lap_status lap_curl_open(lap_curl **curl, lap_error *error) {
-    *curl = NULL;
+lap_status lap_curl_open(lap_curl **result, lap_error *error) {
+    *result = NULL;
     return NO_CURL(error);
 }
 

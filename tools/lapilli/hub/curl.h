@@ -26,8 +26,8 @@ typedef struct lap_request {
     void *user;
 } lap_request;
 
-// Close `*curl` even if this fails.
-lap_status lap_curl_open(lap_curl **curl, lap_error *error);
+// Close `*result` even if this fails.
+lap_status lap_curl_open(lap_curl **result, lap_error *error);
 void lap_curl_close(lap_curl *curl);
 
 // Follows no redirect. Any response is a success, whatever its status. `what` names the subject in errors.

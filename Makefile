@@ -1,0 +1,24 @@
+# A thin front for CMakePresets.json and scripts/. `demo`, `test` and `lint` install what they need first.
+MODEL ?= hf:HuggingFaceTB/SmolLM2-135M-Instruct
+PROMPT ?= The capital of France is
+
+.PHONY: all demo test lint clean
+.NOTPARALLEL:
+
+all:
+	cmake --preset release
+	cmake --build --preset release
+
+demo:
+	scripts/packages.sh build
+	$(MAKE) --no-print-directory all
+	build/bin/lapilli run "$(MODEL)" -p "$(PROMPT)" -n 48 --temp 0
+
+test:
+	scripts/test.sh
+
+lint:
+	scripts/lint.sh
+
+clean:
+	rm -rf build build-asan

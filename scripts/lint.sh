@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Checks format, compiler warnings and static analysis, for C, Python and these scripts.
+source "$(dirname "$0")/common.sh"
+
+c_folders=(examples include src tests tools)
+
+scripts/packages.sh lint
+scripts/venv.sh & # mostly a download, so it runs beside the C checks
+python_ready=$!
+
+step "clang-format"
+find "${c_folders[@]}" -name '*.[ch]' -print0 | xargs -0 clang-format --dry-run --Werror
+
+step "Building with -Werror"
+cmake --preset test -DLAPILLI_WERROR=ON
+cmake --build --preset test
+
+step "clang-tidy"
+find "${c_folders[@]}" -name '*.c' -print0 | xargs -0 -n 4 -P "$(nproc)" clang-tidy --quiet -p build 2>&1 |
+    sed '/warnings\? generated/d'
+
+step "shellcheck, ruff and mypy"
+shellcheck --external-sources --source-path=SCRIPTDIR scripts/*.sh .ci/run
+wait "$python_ready"
+"$venv/bin/ruff" check
+"$venv/bin/ruff" format --check
+"$venv/bin/mypy"

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Installs the missing Debian packages for one of: build, test, lint. Each includes those before it.
+source "$(dirname "$0")/common.sh"
+
+build=(gcc libc6-dev make cmake ninja-build pkgconf glslc libvulkan-dev mesa-vulkan-drivers
+    libpcre2-dev libutf8proc-dev libcurl4-openssl-dev ca-certificates)
+test=(libcmocka-dev vulkan-validationlayers python3-venv)
+if [[ $(uname -m) == x86_64 ]]; then test+=(qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross); fi
+lint=(clang-format clang-tidy shellcheck)
+
+case ${1:-} in
+build) wanted=("${build[@]}") ;;
+test) wanted=("${build[@]}" "${test[@]}") ;;
+lint) wanted=("${build[@]}" "${test[@]}" "${lint[@]}") ;;
+*) echo "usage: $0 build|test|lint" >&2 && exit 2 ;;
+esac
+
+if ! command -v apt-get >/dev/null; then
+    echo "This system has no apt-get, so install its equivalents of these yourself: ${wanted[*]}" >&2
+    exit 0
+fi
+
+missing=()
+for package in "${wanted[@]}"; do
+    [[ $(dpkg-query -W -f '${db:Status-Abbrev}' "$package" 2>/dev/null) == *[ih]i* ]] || missing+=("$package")
+done
+((${#missing[@]})) || exit 0
+
+apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
+if ((EUID != 0)); then
+    command -v sudo >/dev/null || { echo "As root, run: apt-get install ${missing[*]}" >&2 && exit 1; }
+    apt=(sudo "${apt[@]}")
+fi
+step "Installing ${missing[*]}"
+"${apt[@]}" update || echo "Some package lists could not be updated; trying with the rest." >&2
+"${apt[@]}" install -y --no-install-recommends "${missing[@]}"

@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Installs what the tests need, and runs them on a Release build and then under ASan and UBSan.
+source "$(dirname "$0")/common.sh"
+
+# Tests that compare with llama.cpp skip without LLAMA_CPP_BIN, the folder of its programs.
+find_llama_cpp() {
+    local prefix=$cache/llama.cpp
+    [[ -z ${LLAMA_CPP_BIN:-} ]] || return 0
+    if [[ ! -x $prefix/bin/llama-perplexity ]] && command -v micromamba >/dev/null; then
+        step "Installing llama.cpp in $prefix"
+        micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+            'llama.cpp=*=cpu*' || echo "llama.cpp could not be installed, so its tests will skip." >&2
+    fi
+    if [[ -x $prefix/bin/llama-perplexity ]]; then export LLAMA_CPP_BIN=$prefix/bin; fi
+}
+
+# The validation layer prints its findings and lets the program succeed, so the log is searched.
+run_ctest() {
+    VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation \
+        VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT \
+        ctest --test-dir "$1" --output-on-failure --no-tests=error --parallel "$(nproc)"
+    if grep -aE 'Validation (Error|Warning|Performance)|VUID-|SYNC-HAZARD|UNASSIGNED-' \
+        "$1/Testing/Temporary/LastTest.log"; then
+        echo "The Vulkan validation layer was not silent." >&2
+        exit 1
+    fi
+}
+
+# PRESET FOLDER [PYTEST OPTIONS]
+run_tests() {
+    step "Building preset $1"
+    cmake --preset "$1"
+    cmake --build --preset "$1"
+    step "CTest in $2"
+    run_ctest "$2"
+    step "pytest in $2"
+    LAPILLI_BUILD=$2 "$venv/bin/pytest" --quiet --durations=5 "${@:3}"
+}
+
+scripts/packages.sh test
+scripts/venv.sh
+find_llama_cpp
+run_tests test build
+
+# A sanitizer's usual exit status is 1, which a test would take for an expected failure.
+export ASAN_OPTIONS=exitcode=99:allocator_may_return_null=1 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1
+run_tests sanitize build-asan -m "not slow"
+step "All tests passed"
