@@ -24,4 +24,6 @@ foreach(source ${programs})
   add_test_program(${name} ${source})
 endforeach()
 
+add_test(NAME kernels COMMAND kernels)
+
 include(fuzz/fuzz.cmake)

@@ -1,0 +1,257 @@
+#include "check/builders.h"
+
+#include <math.h>
+
+enum {
+    SPARE_POSITIONS = 3, // rows of a cache or a table past the last token's
+    INT8_BLOCK = 32,
+};
+
+#define EPSILON 1e-5F
+
+static float large(lap_trial *trial, size_t index) {
+    return 100 * lap_uniform(trial, index);
+}
+
+// Multiples of 2^-7 up to 127 of them, which every block reaches, scaled by a power of two for each block.
+static float exact(lap_trial *trial, size_t index) {
+    float value = 127 * lap_uniform(trial, index);
+    size_t block = index / INT8_BLOCK;
+    value = index % INT8_BLOCK == block % INT8_BLOCK ? copysignf(127, value) : roundf(value);
+    return block % 11 == 1 ? 0 : ldexpf(value, -7 - (int)(block % 3));
+}
+
+static float beyond_f16(lap_trial *trial, size_t index) {
+    static const float edges[] = {65504, -65504, 65519, 65520, -65520, 3e38F, -3e38F, INFINITY, -INFINITY};
+    return index < sizeof edges / sizeof *edges ? edges[index] : 1e5F * lap_uniform(trial, index);
+}
+
+// Rows take turns: noise; ties; NaN first and all over; minus infinity; NaN alone; the maximum last;
+// negative.
+static float contenders(lap_trial *trial, size_t index) {
+    size_t n = (size_t)trial->settings.n, column = index % n;
+    float noise = lap_uniform(trial, index);
+    switch (index / n % 7) {
+    case 1: return column >= n / 3 && (column % 61 == 7 || column == n - 1) ? 2 : noise;
+    case 2: return column % 3 == 0 ? NAN : noise;
+    case 3: return -INFINITY;
+    case 4: return NAN;
+    case 5: return column == n - 1 ? 2 : noise;
+    case 6: return noise - 5;
+    default: return noise;
+    }
+}
+
+// The last row, the first, then any.
+static float row_ids(lap_trial *trial, size_t index) {
+    float last = (float)(trial->settings.n - 1);
+    return index == 0 ? last : index == 1 ? 0 : last * fabsf(lap_uniform(trial, index));
+}
+
+static float first_position(lap_trial *trial, size_t index) {
+    (void)index;
+    return (float)trial->settings.position;
+}
+
+static lap_value activations(lap_trial *trial, lap_shape shape) {
+    unsigned flags = trial->settings.flags;
+    return lap_trial_input(trial, shape,
+                           flags & LAP_CASE_EXACT   ? exact
+                           : flags & LAP_CASE_LARGE ? large
+                                                    : lap_uniform);
+}
+
+// Integers follow another element, as they do where one input holds both the position and the ids.
+static lap_value integers(lap_trial *trial, int64_t count, lap_source *source) {
+    lap_value whole = lap_input(&trial->graph, LAP_I32, LAP_SHAPE(1 + count));
+    return lap_trial_fill(trial, lap_slice(&trial->graph, whole, 0, 1, count), source);
+}
+
+static lap_value position(lap_trial *trial) {
+    return integers(trial, 1, first_position);
+}
+
+static int64_t positions(const lap_case *c) {
+    return c->position + c->tokens + SPARE_POSITIONS;
+}
+
+static lap_type cache_type(const lap_case *c) {
+    return c->flags & LAP_CASE_F32_CACHE ? LAP_F32 : LAP_F16;
+}
+
+// A cache whose rows from `filled` on are NaN.
+static lap_value cache(lap_trial *trial, const lap_case *c, int64_t filled) {
+    lap_graph *g = &trial->graph;
+    lap_value whole =
+        c->flags & LAP_CASE_TRANSPOSED
+            ? lap_transpose(g, lap_input(g, cache_type(c), LAP_SHAPE(c->heads, positions(c), c->size)), 0, 1)
+            : lap_input(g, cache_type(c), LAP_SHAPE(positions(c), c->heads, c->size));
+    if (filled)
+        lap_trial_fill(trial, lap_slice(g, whole, 0, 0, filled),
+                       c->flags & LAP_CASE_EXACT ? exact : lap_uniform);
+    return whole;
+}
+
+static void write_cache(lap_trial *trial, const lap_case *c, lap_value x, lap_value at) {
+    lap_value target = cache(trial, c, c->position);
+    lap_cache_write(&trial->graph, target, x, at);
+    lap_output(&trial->graph, target);
+}
+
+static lap_value rope(lap_trial *trial, const lap_case *c, lap_value x, lap_value at) {
+    lap_value table = lap_trial_constant(trial, LAP_F32, LAP_SHAPE(positions(c), c->size / 2, 2), 1);
+    return lap_rope(&trial->graph, x, table, at,
+                    c->flags & LAP_CASE_HALVES ? LAP_PAIRS_HALVES : LAP_PAIRS_ADJACENT);
+}
+
+static lap_value normed(lap_trial *trial, const lap_case *c, int64_t width) {
+    lap_value x = activations(trial, LAP_SHAPE(c->tokens, width));
+    return lap_rms_norm(&trial->graph, x, lap_trial_constant(trial, LAP_F32, LAP_SHAPE(width), 2), EPSILON);
+}
+
+static lap_value linear(lap_trial *trial, lap_value x, lap_type type, int64_t n) {
+    return lap_linear(&trial->graph, x, lap_trial_matrix(trial, type, n, trial->settings.k));
+}
+
+// Linear, then reshaped to heads.
+static lap_value project(lap_trial *trial, lap_value x, lap_type type, int64_t heads) {
+    const lap_case *c = &trial->settings;
+    lap_value rows = linear(trial, x, type, heads * c->size);
+    return lap_reshape(&trial->graph, rows, LAP_SHAPE(c->tokens, heads, c->size));
+}
+
+static lap_type second_type(const lap_case *c) {
+    return c->flags & LAP_CASE_MIXED ? LAP_Q6_K : c->type;
+}
+
+void lap_build_binary(lap_trial *trial, const lap_case *c) {
+    lap_graph *g = &trial->graph;
+    lap_value a = activations(trial, LAP_SHAPE(c->tokens, c->n));
+    lap_value b = activations(trial, LAP_SHAPE(c->tokens, c->n));
+    lap_output(g, lap_binary_op(g, LAP_BINARY_ADD, a, b));
+    lap_output(g, lap_binary_op(g, LAP_BINARY_MUL, a, b));
+}
+
+void lap_build_broadcast(lap_trial *trial, const lap_case *c) {
+    lap_graph *g = &trial->graph;
+    lap_value row = lap_trial_constant(trial, LAP_F32, LAP_SHAPE(c->n), 1);
+    lap_value column = activations(trial, LAP_SHAPE(c->tokens, 1));
+    lap_value turned = lap_transpose(g, activations(trial, LAP_SHAPE(c->n, c->tokens)), 0, 1);
+    lap_value deep = activations(trial, LAP_SHAPE(2, 3, 1, 2, 1, c->n));
+    lap_value scalar = activations(trial, LAP_SHAPE(1));
+    lap_output(g, lap_binary_op(g, LAP_BINARY_ADD, column, row));
+    lap_output(g, lap_binary_op(g, LAP_BINARY_MUL, turned, deep));
+    lap_output(g, lap_binary_op(g, LAP_BINARY_MUL, scalar, row));
+}
+
+void lap_build_argmax(lap_trial *trial, const lap_case *c) {
+    lap_value x = lap_trial_input(trial, LAP_SHAPE(c->tokens, c->n), contenders);
+    lap_output(&trial->graph, lap_argmax(&trial->graph, x));
+}
+
+void lap_build_embedding(lap_trial *trial, const lap_case *c) {
+    lap_value matrix = lap_trial_matrix(trial, c->type, c->n, c->k);
+    lap_output(&trial->graph, lap_embedding(&trial->graph, matrix, integers(trial, c->tokens, row_ids)));
+}
+
+void lap_build_rms_norm(lap_trial *trial, const lap_case *c) {
+    lap_graph *g = &trial->graph;
+    lap_output(g, normed(trial, c, c->n));
+    // Here epsilon counts, and the weight is a view.
+    lap_value x = activations(trial, LAP_SHAPE(c->tokens, c->n));
+    lap_output(g, lap_rms_norm(g, x, activations(trial, LAP_SHAPE(c->n)), 0.5F));
+}
+
+void lap_build_linear(lap_trial *trial, const lap_case *c) {
+    lap_output(&trial->graph, linear(trial, activations(trial, LAP_SHAPE(c->tokens, c->k)), c->type, c->n));
+}
+
+void lap_build_gated(lap_trial *trial, const lap_case *c) {
+    lap_value gate = activations(trial, LAP_SHAPE(c->tokens, c->n));
+    lap_output(&trial->graph, lap_gated(&trial->graph, gate, activations(trial, gate.shape)));
+}
+
+void lap_build_rope(lap_trial *trial, const lap_case *c) {
+    lap_value x = activations(trial, LAP_SHAPE(c->tokens, c->heads, c->size));
+    lap_output(&trial->graph, rope(trial, c, x, position(trial)));
+}
+
+void lap_build_cache_write(lap_trial *trial, const lap_case *c) {
+    lap_value x = lap_trial_input(trial, LAP_SHAPE(c->tokens, c->heads, c->size),
+                                  c->flags & LAP_CASE_LARGE ? beyond_f16 : lap_uniform);
+    write_cache(trial, c, x, position(trial));
+}
+
+// Large scores are far beyond where exp() overflows.
+void lap_build_attention(lap_trial *trial, const lap_case *c) {
+    lap_value query = activations(trial, LAP_SHAPE(c->tokens, c->heads * c->group, c->size));
+    lap_value keys = cache(trial, c, c->position + c->tokens);
+    lap_value values = cache(trial, c, c->position + c->tokens);
+    float scale = c->flags & LAP_CASE_LARGE ? 64 : 4 / sqrtf((float)c->size);
+    lap_output(&trial->graph, lap_attention(&trial->graph, query, keys, values, position(trial), scale));
+}
+
+void lap_build_norm_linear(lap_trial *trial, const lap_case *c) {
+    lap_output(&trial->graph, linear(trial, normed(trial, c, c->k), c->type, c->n));
+}
+
+void lap_build_norm_gated(lap_trial *trial, const lap_case *c) {
+    lap_value x = normed(trial, c, c->k);
+    lap_value gate = linear(trial, x, c->type, c->n);
+    lap_output(&trial->graph, lap_gated(&trial->graph, gate, linear(trial, x, second_type(c), c->n)));
+}
+
+// The residual comes on either side, and as one row for all tokens.
+void lap_build_linear_add(lap_trial *trial, const lap_case *c) {
+    lap_graph *g = &trial->graph;
+    lap_value x = activations(trial, LAP_SHAPE(c->tokens, c->k));
+    lap_value residual = activations(trial, LAP_SHAPE(c->tokens, c->n));
+    lap_value matrix = lap_trial_matrix(trial, c->type, c->n, c->k);
+    lap_output(g, lap_binary_op(g, LAP_BINARY_ADD, residual, lap_linear(g, x, matrix)));
+    lap_output(g,
+               lap_binary_op(g, LAP_BINARY_ADD, lap_linear(g, x, matrix), lap_slice(g, residual, 0, 0, 1)));
+}
+
+void lap_build_norm_rope(lap_trial *trial, const lap_case *c) {
+    lap_value x = project(trial, normed(trial, c, c->k), c->type, c->heads);
+    lap_output(&trial->graph, rope(trial, c, x, position(trial)));
+}
+
+void lap_build_norm_rope_cache(lap_trial *trial, const lap_case *c) {
+    lap_value at = position(trial);
+    write_cache(trial, c, rope(trial, c, project(trial, normed(trial, c, c->k), c->type, c->heads), at), at);
+}
+
+void lap_build_linear_cache(lap_trial *trial, const lap_case *c) {
+    lap_value x = project(trial, activations(trial, LAP_SHAPE(c->tokens, c->k)), c->type, c->heads);
+    write_cache(trial, c, x, position(trial));
+}
+
+// A layer's queries, keys and values, from one norm.
+void lap_build_projections(lap_trial *trial, const lap_case *c) {
+    lap_value at = position(trial);
+    lap_value x = normed(trial, c, c->k);
+    lap_output(&trial->graph, rope(trial, c, project(trial, x, c->type, c->heads * c->group), at));
+    write_cache(trial, c, rope(trial, c, project(trial, x, c->type, c->heads), at), at);
+    write_cache(trial, c, project(trial, x, second_type(c), c->heads), at);
+}
+
+void lap_build_tied(lap_trial *trial, const lap_case *c) {
+    lap_graph *g = &trial->graph;
+    lap_value matrix = lap_trial_matrix(trial, c->type, c->n, c->k);
+    lap_output(g, lap_embedding(g, matrix, integers(trial, c->tokens, row_ids)));
+    lap_output(g, lap_linear(g, activations(trial, LAP_SHAPE(c->tokens, c->k)), matrix));
+}
+
+// Attention reads what was just written, and before it the zeros that state starts as.
+void lap_build_state(lap_trial *trial, const lap_case *c) {
+    lap_graph *g = &trial->graph;
+    lap_value at = position(trial), caches[2];
+    for (size_t i = 0; i < 2; i++) {
+        caches[i] =
+            lap_state(g, 2 * trial->index + i, cache_type(c), LAP_SHAPE(positions(c), c->heads, c->size));
+        lap_cache_write(g, caches[i], activations(trial, LAP_SHAPE(c->tokens, c->heads, c->size)), at);
+    }
+    lap_value query = activations(trial, LAP_SHAPE(c->tokens, c->heads * c->group, c->size));
+    lap_output(g, lap_attention(g, query, caches[0], caches[1], at, 1));
+}

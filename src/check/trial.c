@@ -1,0 +1,82 @@
+#include "check/trial.h"
+
+#include <math.h>
+
+#include "base/random.h"
+#include "graph/check.h"
+#include "tensor/block.h"
+#include "tensor/half.h"
+
+float lap_uniform(lap_trial *trial, size_t index) {
+    (void)index;
+    return (float)(lap_random(&trial->seed) >> 40) * 0x1p-23F - 1;
+}
+
+static void store(lap_type type, void *data, size_t index, float value) {
+    switch (type) {
+    case LAP_F16: ((uint16_t *)data)[index] = lap_f16_from_float(value); break;
+    case LAP_BF16: ((uint16_t *)data)[index] = (uint16_t)(lap_float_bits(value) >> 16); break;
+    case LAP_I32: ((int32_t *)data)[index] = (int32_t)value; break;
+    default: ((float *)data)[index] = value;
+    }
+}
+
+lap_value lap_trial_fill(lap_trial *trial, lap_value view, lap_source *source) {
+    lap_graph_allocated(&trial->graph, LAP_PUSH(&trial->fills, (lap_fill){view, source}));
+    return view;
+}
+
+void lap_fill_apply(lap_trial *trial, const lap_fill *fill, void *storage) {
+    const lap_value *view = &fill->view;
+    for (size_t i = 0, count = lap_shape_elements(&view->shape); i < count; i++) {
+        int64_t element = view->offset, rest = (int64_t)i;
+        for (int axis = view->shape.rank - 1; axis >= 0; rest /= view->shape.size[axis--])
+            element += rest % view->shape.size[axis] * view->stride[axis];
+        store(view->type, storage, (size_t)element, fill->source(trial, i));
+    }
+}
+
+lap_value lap_trial_input(lap_trial *trial, lap_shape shape, lap_source *source) {
+    unsigned flags = trial->settings.flags;
+    int64_t before = flags & LAP_CASE_UNALIGNED ? 3 : flags & LAP_CASE_VIEW ? 4 : 0;
+    int64_t after = flags & LAP_CASE_UNALIGNED ? 2 : before;
+    int last = shape.rank - 1;
+    lap_shape wide = shape;
+    wide.size[last] += before + after;
+    lap_value whole = lap_input(&trial->graph, LAP_F32, wide);
+    return lap_trial_fill(trial, lap_slice(&trial->graph, whole, last, before, shape.size[last]), source);
+}
+
+// Any bits make a valid block, once its f16 scale and offset are finite.
+static void random_block(lap_trial *trial, lap_type type, uint8_t *block, float magnitude) {
+    static const float sub_scales[] = {
+        [LAP_SCALE] = 1, [LAP_SCALE_OFFSET] = 1, [LAP_SUB_SCALE] = 64, [LAP_SUB_SCALE_OFFSET] = 32};
+    const lap_block_format *format = &lap_block_formats[type];
+    size_t bytes = lap_types[type].block_bytes;
+    for (size_t i = 0; i < bytes; i++) block[i] = (uint8_t)lap_random(&trial->seed);
+    float offset = magnitude / sub_scales[format->scaling];
+    float scale = ldexpf(offset, 2 - (format->levels ? 8 : format->bits));
+    store(LAP_F16, block, format->scaling == LAP_SUB_SCALE ? bytes / 2 - 1 : 0,
+          scale * lap_uniform(trial, 0));
+    if (format->scaling == LAP_SCALE_OFFSET || format->scaling == LAP_SUB_SCALE_OFFSET)
+        store(LAP_F16, block, 1, offset * lap_uniform(trial, 0));
+}
+
+lap_value lap_trial_constant(lap_trial *trial, lap_type type, lap_shape shape, float magnitude) {
+    lap_tensor tensor = {.name = trial->settings.name, .type = type, .shape = shape};
+    size_t block_bytes = lap_types[type].block_bytes, blocks = lap_tensor_bytes(&tensor) / block_bytes;
+    uint8_t *data = lap_arena_alloc(trial->constants, blocks, block_bytes);
+    if (!lap_graph_allocated(&trial->graph, data != NULL)) return (lap_value){0};
+    for (size_t i = 0; i < blocks; i++)
+        if (lap_type_is_quantized(type))
+            random_block(trial, type, data + i * block_bytes, magnitude);
+        else
+            store(type, data, i, magnitude * lap_uniform(trial, i));
+    tensor.data = data;
+    return lap_constant(&trial->graph, &tensor);
+}
+
+lap_value lap_trial_matrix(lap_trial *trial, lap_type type, int64_t n, int64_t k) {
+    trial->matrix_storage = trial->graph.storages.count;
+    return lap_trial_constant(trial, type, LAP_SHAPE(n, k), 3 / sqrtf((float)k));
+}

@@ -1,0 +1,71 @@
+// A kernel case, and what it builds its graph with.
+#ifndef LAP_CHECK_TRIAL_H
+#define LAP_CHECK_TRIAL_H
+
+#include "graph/build.h"
+
+typedef struct lap_case lap_case;
+typedef struct lap_trial lap_trial;
+
+typedef void lap_builder(lap_trial *trial, const lap_case *c);
+
+typedef enum lap_case_flag {
+    LAP_CASE_VIEW = 1 << 0,       // activations are slices of wider rows, at multiples of 16 bytes
+    LAP_CASE_UNALIGNED = 1 << 1,  // likewise, at odd elements
+    LAP_CASE_LARGE = 1 << 2,      // values that overflow a careless kernel
+    LAP_CASE_EXACT = 1 << 3,      // activations that int8 holds exactly, so that rounding to it is no excuse
+    LAP_CASE_HALVES = 1 << 4,     // RoPE pairs are halves, not adjacent
+    LAP_CASE_F32_CACHE = 1 << 5,  // not f16
+    LAP_CASE_TRANSPOSED = 1 << 6, // caches are stored [head, position]
+    LAP_CASE_MIXED = 1 << 7,      // a second matrix has another type
+    LAP_CASE_SPLIT = 1 << 8,      // the binding limit is a third of the matrix
+} lap_case_flag;
+
+// A builder uses the fields that it needs.
+struct lap_case {
+    lap_builder *build;
+    const char *name;
+    int64_t tokens;
+    int64_t n, k;                         // a matrix is [n, k]; other rows have n elements
+    int64_t heads, group, size, position; // `group` query heads share each of a cache's `heads`
+    lap_type type;                        // of the matrix
+    unsigned flags;
+};
+
+lap_case lap_case_get(size_t index);
+
+// Gives element `index` of a view, counted in row-major order.
+typedef float lap_source(lap_trial *trial, size_t index);
+
+typedef struct lap_fill {
+    lap_value view;
+    lap_source *source;
+} lap_fill;
+
+// One build of a case. As with any graph, failures stay in graph.error.
+struct lap_trial {
+    lap_case settings;
+    size_t index; // in the table
+    lap_graph graph;
+    uint64_t seed;
+    lap_arena *constants;
+    size_t matrix_storage; // the id of the last matrix
+    LAP_LIST(lap_fill) fills;
+};
+
+// Uniform in [-1, 1).
+float lap_uniform(lap_trial *trial, size_t index);
+
+// Has a view of an input filled before the run. What no view covers is NaN.
+lap_value lap_trial_fill(lap_trial *trial, lap_value view, lap_source *source);
+void lap_fill_apply(lap_trial *trial, const lap_fill *fill, void *storage);
+
+// An f32 input, which is a slice if the case's flags say so.
+lap_value lap_trial_input(lap_trial *trial, lap_shape shape, lap_source *source);
+
+// A random constant whose elements are about `magnitude` in size.
+lap_value lap_trial_constant(lap_trial *trial, lap_type type, lap_shape shape, float magnitude);
+// A random matrix that keeps the size of what it multiplies.
+lap_value lap_trial_matrix(lap_trial *trial, lap_type type, int64_t n, int64_t k);
+
+#endif

@@ -1,0 +1,111 @@
+// Runs the table of kernel cases: by default on every kernel set of every device.
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "check/check.h"
+
+enum { EXIT_USAGE = 2, MAX_GPU_KERNELS = 256 };
+
+typedef struct session {
+    const char *device, *kernels, *filter; // NULL for all
+    int threads;
+    bool quiet;
+    size_t passed, failed;
+    bool used_gpu, gpu_kernel_ran[MAX_GPU_KERNELS];
+} session;
+
+static void note_gpu_kernel(session *s, const char *kernel) {
+    for (size_t i = 0; i < MAX_GPU_KERNELS && lap_gpu_kernel_name(i); i++)
+        if (strcmp(lap_gpu_kernel_name(i), kernel) == 0) s->gpu_kernel_ran[i] = true;
+}
+
+static void print_verdict(const char *name, const lap_verdict *verdict) {
+    printf("%s %s:", verdict->passed ? "ok  " : "FAIL", name);
+    for (size_t i = 0; i < verdict->kernel_count; i++) printf(" %s", verdict->kernels[i]);
+    printf(", error %.1e of %.1e, worst element %.1e", verdict->error, verdict->tolerance, verdict->worst);
+    if (verdict->overwritten) printf(", %zu elements overwritten", verdict->overwritten);
+    printf("\n");
+}
+
+static void run_case(session *s, lap_checker *checker, size_t index) {
+    lap_case_name name = lap_case_print(index);
+    if (s->filter && !strstr(name.text, s->filter)) return;
+    lap_verdict verdict;
+    lap_error error;
+    if (lap_check_case(checker, index, &verdict, &error) != LAP_OK)
+        printf("FAIL %s: %s\n", name.text, error.message);
+    else if (!verdict.passed || !s->quiet)
+        print_verdict(name.text, &verdict);
+    for (size_t i = 0; i < verdict.kernel_count; i++) note_gpu_kernel(s, verdict.kernels[i]);
+    ++*(verdict.passed ? &s->passed : &s->failed);
+}
+
+static void run_set(session *s, const lap_device_info *device, const char *kernels) {
+    printf("== %s (%s), kernels %s\n", device->id, device->name, kernels);
+    lap_runtime_options options = {.device = device->id, .kernels = kernels, .threads = s->threads};
+    lap_checker checker;
+    lap_error error;
+    if (lap_checker_open(&options, &checker, &error) != LAP_OK) {
+        printf("FAIL %s\n", error.message);
+        s->failed++;
+        return;
+    }
+    s->used_gpu |= strcmp(device->kind, "cpu") != 0;
+    for (size_t i = 0; i < lap_case_count(); i++) run_case(s, &checker, i);
+    lap_checker_close(&checker);
+}
+
+static void run_devices(session *s, const lap_devices *devices) {
+    const lap_device_info *device;
+    for (size_t i = 0; (device = lap_devices_get(devices, i)); i++) {
+        if (s->device && strncmp(device->id, s->device, strlen(s->device)) != 0) continue;
+        for (const char *const *set = device->kernel_sets; *set; set++)
+            if (!s->kernels || strcmp(*set, s->kernels) == 0) run_set(s, device, *set);
+    }
+    if (lap_devices_note(devices) && !s->device)
+        printf("no GPU was checked: %s\n", lap_devices_note(devices));
+    for (size_t i = 0; s->used_gpu && !s->filter && i < MAX_GPU_KERNELS && lap_gpu_kernel_name(i); i++)
+        if (!s->gpu_kernel_ran[i]) printf("never ran: %s\n", lap_gpu_kernel_name(i));
+}
+
+static bool parse(int argc, char **argv, session *s) {
+    static const struct option options[] = {
+        {"device", required_argument, NULL, 'd'}, {"kernels", required_argument, NULL, 'k'},
+        {"filter", required_argument, NULL, 'f'}, {"threads", required_argument, NULL, 't'},
+        {"quiet", no_argument, NULL, 'q'},        {0},
+    };
+    for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+        switch (option) {
+        case 'd': s->device = optarg; break;
+        case 'k': s->kernels = optarg; break;
+        case 'f': s->filter = optarg; break;
+        case 't': s->threads = (int)strtol(optarg, NULL, 10); break;
+        case 'q': s->quiet = true; break;
+        default: return false;
+        }
+    }
+    return optind == argc;
+}
+
+int main(int argc, char **argv) {
+    session s = {0};
+    if (!parse(argc, argv, &s)) {
+        fprintf(stderr,
+                "usage: kernels [--device ID] [--kernels SET] [--filter TEXT] [--threads N] [--quiet]\n");
+        return EXIT_USAGE;
+    }
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    lap_devices *devices;
+    lap_error error;
+    if (lap_devices_open(&devices, &error) != LAP_OK) {
+        fprintf(stderr, "%s\n", error.message);
+        return EXIT_FAILURE;
+    }
+    run_devices(&s, devices);
+    lap_devices_close(devices);
+    if (s.passed + s.failed == 0) fprintf(stderr, "no device, kernel set and case match the options\n");
+    printf("%zu passed, %zu failed\n", s.passed, s.failed);
+    return s.passed > 0 && s.failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
