@@ -1,11 +1,10 @@
 #include "backend/cpu/cpu.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "backend/cpu/kernel.h"
-#include "backend/cpu/pages.h"
-#include "base/arith.h"
+#include "backend/cpu/processor.h"
+#include "backend/cpu/weights.h"
 
 typedef struct cpu_state {
     size_t slot;
@@ -14,9 +13,12 @@ typedef struct cpu_state {
 
 typedef struct cpu_backend {
     lap_backend base;
+    lap_processor processor;
+    const lap_cpu_isa *isa; // NULL for the reference kernels
     int threads;
     lap_pool *pool;
     lap_pages arena, scratch; // shared by all partitions
+    lap_cpu_weights weights;
     LAP_LIST(cpu_state) states;
 } cpu_backend;
 
@@ -24,12 +26,25 @@ typedef struct cpu_executable {
     lap_executable base;
     LAP_LIST(const lap_storage *) temporaries;
     LAP_LIST(void *) memory; // by storage id
+    lap_cpu_call calls[];    // one for each step
 } cpu_executable;
 
-static const lap_cpu_kernel *choose_kernel(const lap_step *step) {
-    for (int role = 0; role < LAP_ROLE_COUNT; role++)
-        if (role != LAP_ROLE_MAIN && step->node[role]) return NULL;
-    return &lap_cpu_reference[step->node[LAP_ROLE_MAIN]->op];
+static bool has_quantized_matrix(const lap_node *node) {
+    int index = lap_matrix_input(node);
+    return index >= 0 && lap_type_is_quantized(node->inputs[index].type);
+}
+
+// Norms, RoPE and cache writes are not fused: for one token they run on the calling thread, with no barrier
+// to save.
+static const lap_cpu_kernel *choose_kernel(const cpu_backend *cpu, const lap_step *step) {
+    const lap_node *node = step->node[LAP_ROLE_MAIN], *up = step->node[LAP_ROLE_UP];
+    bool quantized = has_quantized_matrix(node);
+    if (step->node[LAP_ROLE_NORM] || step->node[LAP_ROLE_ROPE] || step->node[LAP_ROLE_CACHE]) return NULL;
+    if (!cpu->isa) return up || step->node[LAP_ROLE_ADD] ? NULL : &lap_cpu_reference[node->op];
+    if (up && has_quantized_matrix(up) != quantized) return NULL;
+    if (node->op == LAP_OP_LINEAR) return quantized ? &lap_cpu_linear_int8 : &lap_cpu_linear_f32;
+    if (node->op == LAP_OP_EMBEDDING && quantized) return &lap_cpu_embedding;
+    return node->op == LAP_OP_ATTENTION ? &lap_cpu_attention : &lap_cpu_reference[node->op];
 }
 
 static const char *refuses(const lap_backend *backend, const lap_node *node) {
@@ -38,14 +53,14 @@ static const char *refuses(const lap_backend *backend, const lap_node *node) {
 }
 
 static const char *kernel_name(const lap_backend *backend, const lap_step *step) {
-    (void)backend;
-    const lap_cpu_kernel *kernel = choose_kernel(step);
+    const lap_cpu_kernel *kernel = choose_kernel((const cpu_backend *)backend, step);
     return kernel ? kernel->name : NULL;
 }
 
 static size_t matrix_bytes(const lap_backend *backend, const lap_tensor *matrix) {
-    (void)backend;
-    return lap_tensor_bytes(matrix);
+    const lap_cpu_isa *isa = ((const cpu_backend *)backend)->isa;
+    return isa && lap_type_is_quantized(matrix->type) ? lap_panels_bytes(matrix, isa->lanes)
+                                                      : lap_tensor_bytes(matrix);
 }
 
 static lap_status find_state(cpu_backend *cpu, const lap_storage *storage, void **memory, lap_error *error) {
@@ -56,7 +71,7 @@ static lap_status find_state(cpu_backend *cpu, const lap_storage *storage, void 
     lap_pages *pages = &cpu->states.items[i].pages;
     if (pages->data && pages->bytes != storage->bytes)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "state %zu has two different sizes", storage->slot);
-    LAP_TRY(lap_pages_reserve(pages, storage->bytes, error));
+    LAP_TRY(lap_pages_reserve(pages, storage->bytes, LAP_PAGES_SMALL, error));
     *memory = pages->data;
     return LAP_OK;
 }
@@ -75,15 +90,24 @@ static lap_status bind(cpu_backend *cpu, cpu_executable *executable, const lap_s
     return LAP_OK;
 }
 
-static lap_status prepare_step(cpu_backend *cpu, cpu_executable *executable, const lap_step *step,
-                               lap_error *error) {
+static lap_status prepare_step(cpu_backend *cpu, cpu_executable *executable, size_t index, lap_error *error) {
+    const lap_step *step = &executable->base.partition->steps[index];
     const lap_value *inputs[LAP_MAX_STEP_INPUTS];
     size_t count = lap_step_inputs(step, inputs);
     for (size_t i = 0; i < count; i++) LAP_TRY(bind(cpu, executable, inputs[i]->storage, error));
     LAP_TRY(bind(cpu, executable, lap_step_output(step)->storage, error));
-    const lap_cpu_kernel *kernel = choose_kernel(step);
-    if (!kernel->scratch_bytes) return LAP_OK;
-    return lap_pages_reserve(&cpu->scratch, kernel->scratch_bytes(step, lap_pool_threads(cpu->pool)), error);
+
+    lap_cpu_call *call = &executable->calls[index];
+    *call = (lap_cpu_call){.kernel = choose_kernel(cpu, step),
+                           .step = step,
+                           .node = step->node[LAP_ROLE_MAIN],
+                           .isa = cpu->isa,
+                           .pool = cpu->pool};
+    for (int role = 0; role < LAP_ROLE_COUNT; role++)
+        if (step->node[role]) call->panels[role] = lap_cpu_weights_find(&cpu->weights, step->node[role]);
+    size_t scratch =
+        call->kernel->scratch_bytes ? call->kernel->scratch_bytes(step, lap_pool_threads(cpu->pool)) : 0;
+    return lap_pages_reserve(&cpu->scratch, scratch, LAP_PAGES_SMALL, error);
 }
 
 static void release(lap_backend *backend, lap_executable *base) {
@@ -99,13 +123,14 @@ static lap_status prepare(lap_backend *backend, const lap_partition *partition, 
                           lap_error *error) {
     cpu_backend *cpu = (cpu_backend *)backend;
     if (!cpu->pool) LAP_TRY(lap_pool_create(cpu->threads, &cpu->pool, error));
-    LAP_TRY(lap_pages_reserve(&cpu->arena, partition->arena_bytes, error));
-    cpu_executable *executable = calloc(1, sizeof *executable);
+    LAP_TRY(lap_pages_reserve(&cpu->arena, partition->arena_bytes, LAP_PAGES_HUGE, error));
+    if (cpu->isa) LAP_TRY(lap_cpu_weights_add(&cpu->weights, partition, cpu->isa->lanes, cpu->pool, error));
+    cpu_executable *executable = calloc(1, sizeof *executable + partition->step_count * sizeof(lap_cpu_call));
     if (!executable) return LAP_NO_MEMORY(error);
     executable->base = (lap_executable){partition, partition->step_count};
     lap_status status = LAP_OK;
     for (size_t i = 0; i < partition->step_count && status == LAP_OK; i++)
-        status = prepare_step(cpu, executable, &partition->steps[i], error);
+        status = prepare_step(cpu, executable, i, error);
     if (status == LAP_OK)
         *result = &executable->base;
     else
@@ -129,10 +154,10 @@ static lap_status run(lap_backend *backend, lap_executable *base, void *const *h
     cpu_executable *executable = (cpu_executable *)base;
     place_temporaries(cpu, executable, host);
     for (size_t i = 0; i < base->partition->step_count; i++) {
-        const lap_step *step = &base->partition->steps[i];
-        lap_cpu_call call = {step, step->node[LAP_ROLE_MAIN], executable->memory.items, cpu->pool,
-                             cpu->scratch.data};
-        choose_kernel(step)->run(&call);
+        lap_cpu_call *call = &executable->calls[i];
+        call->memory = executable->memory.items;
+        call->scratch = cpu->scratch.data;
+        call->kernel->run(call);
     }
     return LAP_OK;
 }
@@ -142,6 +167,7 @@ static void close_backend(lap_backend *backend) {
     lap_pool_free(cpu->pool);
     for (size_t i = 0; i < cpu->states.count; i++) lap_pages_free(&cpu->states.items[i].pages);
     free(cpu->states.items);
+    lap_cpu_weights_free(&cpu->weights);
     lap_pages_free(&cpu->arena);
     lap_pages_free(&cpu->scratch);
     free(cpu);
@@ -150,14 +176,24 @@ static void close_backend(lap_backend *backend) {
 lap_status lap_cpu_open(const char *kernels, int threads, lap_backend **backend, lap_error *error) {
     static const lap_backend_methods methods = {refuses, kernel_name, matrix_bytes, prepare,
                                                 run,     release,     close_backend};
-    static const char *const sets[] = {LAP_REFERENCE_KERNELS, NULL};
-    lap_device_info device = {.id = "cpu", .name = "CPU", .kind = "cpu", .driver = "", .kernel_sets = sets};
-    device.memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    size_t set;
-    LAP_TRY(lap_find_kernel_set(&device, kernels, &set, error));
     cpu_backend *cpu = calloc(1, sizeof *cpu);
     if (!cpu) return LAP_NO_MEMORY(error);
-    cpu->base = (lap_backend){&methods, device, sets[set], SIZE_MAX};
+    lap_processor *processor = &cpu->processor;
+    lap_processor_detect(processor);
+    lap_device_info device = {.id = "cpu",
+                              .name = processor->name,
+                              .kind = "cpu",
+                              .driver = "built in",
+                              .kernel_sets = processor->sets,
+                              .memory_bytes = processor->memory_bytes};
+    size_t set;
+    lap_status status = lap_find_kernel_set(&device, kernels, &set, error);
+    if (status != LAP_OK) {
+        free(cpu);
+        return status;
+    }
+    cpu->base = (lap_backend){&methods, device, processor->sets[set], SIZE_MAX};
+    cpu->isa = processor->isas[set];
     cpu->threads = threads;
     *backend = &cpu->base;
     return LAP_OK;

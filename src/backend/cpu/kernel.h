@@ -3,14 +3,17 @@
 #define LAP_BACKEND_CPU_KERNEL_H
 
 #include "backend/backend.h"
-#include "base/pool.h"
+#include "backend/cpu/isa.h"
 
-// One run of one step.
+// A step, with all that running it takes.
 typedef struct lap_cpu_call {
+    const struct lap_cpu_kernel *kernel;
     const lap_step *step;
-    const lap_node *node; // the step's main one
-    void *const *memory;  // by storage id
+    const lap_node *node;               // the step's main one
+    const void *panels[LAP_ROLE_COUNT]; // of each node's matrix, where that has been repacked
+    const lap_cpu_isa *isa;             // NULL for the reference kernels
     lap_pool *pool;
+    void *const *memory; // by storage id
     void *scratch;
 } lap_cpu_call;
 
@@ -21,6 +24,9 @@ typedef struct lap_cpu_kernel {
 } lap_cpu_kernel;
 
 extern const lap_cpu_kernel lap_cpu_reference[LAP_OP_COUNT];
+
+// The tuned kernels. Other operators take too little time to need one.
+extern const lap_cpu_kernel lap_cpu_linear_f32, lap_cpu_linear_int8, lap_cpu_embedding, lap_cpu_attention;
 
 // The address of element (i, j, 0, ...) of a value that is not quantized.
 static inline void *lap_cpu_at(const lap_cpu_call *call, const lap_value *value, size_t i, size_t j) {

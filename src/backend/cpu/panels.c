@@ -1,0 +1,94 @@
+#include "backend/cpu/panels.h"
+
+#include <string.h>
+
+#include "base/arith.h"
+
+// How much of a matrix is in memory twice.
+#define CHUNK_BYTES (8 * LAP_MIB)
+
+// Writes one row's items of successive fields.
+typedef struct writer {
+    uint8_t *field;
+    size_t lane, lanes;
+} writer;
+
+static inline void put(writer *w, const void *item, size_t size) {
+    memcpy(w->field + w->lane * size, item, size);
+    w->field += w->lanes * size;
+}
+
+static inline void put_words(writer *w, const uint32_t *words, size_t count) {
+    for (size_t i = 0; i < count; i++) put(w, &words[i], sizeof *words);
+}
+
+static void put_factors(writer *w, lap_scaling scaling, const lap_block *block) {
+    uint32_t words[4] = {0};
+    if (scaling == LAP_SUB_SCALE) memcpy(words, block->sub_scale, sizeof words);
+    for (size_t strip = 0; scaling == LAP_SUB_SCALE_OFFSET && strip < LAP_BLOCK_MAX / LAP_STRIP; strip++) {
+        uint32_t scale = (uint8_t)block->sub_scale[2 * strip], offset = (uint8_t)block->sub_offset[2 * strip];
+        words[0] |= (scale & 15) << 4 * strip;
+        words[1] |= (offset & 15) << 4 * strip;
+        words[2] |= (scale >> 4 | offset >> 4 << 2) << 4 * strip;
+    }
+    put_words(w, words, lap_factor_words(scaling));
+}
+
+static void put_strip(writer *w, size_t bits, const uint8_t *codes) {
+    uint32_t quads[LAP_STRIP_QUADS], words[LAP_STRIP_QUADS] = {0};
+    memcpy(quads, codes, sizeof quads);
+    for (size_t q = 0; q < 4; q++) words[q] = (quads[q] & 0x0f0f0f0f) | (quads[q + 4] & 0x0f0f0f0f) << 4;
+    for (size_t q = 0; (bits == 5 || bits == 6) && q < LAP_STRIP_QUADS; q++)
+        words[lap_high_word(bits, q)] |= (quads[q] >> 4 & 0x03030303) << lap_high_shift(bits, q);
+    put_words(w, bits == 8 ? quads : words, bits);
+}
+
+static void pack_row(const lap_tensor *row, writer w) {
+    const lap_block_format format = lap_block_formats[row->type];
+    const lap_type_info info = lap_types[row->type];
+    const uint8_t *end = (const uint8_t *)row->data + lap_tensor_bytes(row);
+    for (const uint8_t *source = row->data; source < end; source += info.block_bytes) {
+        lap_block block;
+        lap_block_unpack(row->type, source, &block);
+        put(&w, &block.scale, sizeof block.scale);
+        if (lap_scaling_has_offset(format.scaling)) put(&w, &block.offset, sizeof block.offset);
+        if (lap_factor_words(format.scaling)) put_factors(&w, format.scaling, &block);
+        for (size_t i = 0; i < info.block_elements; i += LAP_STRIP)
+            put_strip(&w, format.bits, block.code + i);
+    }
+}
+
+typedef struct packing {
+    const lap_tensor *matrix;
+    uint8_t *panels;
+    size_t lanes, row_bytes;
+    size_t first_row; // of the chunk
+} packing;
+
+static void pack_panel(void *job, size_t index, int thread) {
+    (void)thread;
+    const packing *p = job;
+    size_t first = p->first_row + index * p->lanes;
+    for (size_t lane = 0; lane < p->lanes && first + lane < (size_t)p->matrix->shape.size[0]; lane++) {
+        lap_tensor row = lap_tensor_rows(p->matrix, (int64_t)(first + lane), 1);
+        pack_row(&row, (writer){p->panels + first * p->row_bytes, lane, p->lanes});
+    }
+}
+
+size_t lap_panels_bytes(const lap_tensor *matrix, size_t lanes) {
+    size_t row_bytes = lap_type_bytes(matrix->type, (size_t)matrix->shape.size[1]);
+    return lap_round_up((size_t)matrix->shape.size[0], lanes) * row_bytes;
+}
+
+void lap_panels_pack(const lap_tensor *matrix, size_t lanes, void *panels, lap_pool *pool) {
+    packing p = {matrix, panels, lanes, lap_type_bytes(matrix->type, (size_t)matrix->shape.size[1]), 0};
+    size_t rows = (size_t)matrix->shape.size[0];
+    size_t chunk_rows = lap_div_up(CHUNK_BYTES, lanes * p.row_bytes) * lanes;
+    for (; p.first_row < rows; p.first_row += chunk_rows) {
+        size_t count = LAP_MIN(chunk_rows, rows - p.first_row);
+        lap_pool_run(pool, pack_panel, &p, lap_div_up(count, lanes));
+        // From the start, since a page fault also maps the pages around it.
+        lap_tensor done = lap_tensor_rows(matrix, 0, (int64_t)(p.first_row + count));
+        lap_tensor_release(&done);
+    }
+}

@@ -1,0 +1,28 @@
+// What the Arm instruction sets share.
+#ifndef LAP_BACKEND_CPU_SIMD_ARM_H
+#define LAP_BACKEND_CPU_SIMD_ARM_H
+
+#define LANES 4
+
+#include <arm_neon.h>
+
+#include "backend/cpu/simd/vector.h"
+
+INLINE floats load_f16(const void *data) {
+    return (floats)vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(data)));
+}
+
+INLINE floats load_bf16(const void *data) {
+    return (floats)vshll_n_u16(vreinterpret_u16_u8(vld1_u8(data)), 16);
+}
+
+INLINE quad_of_floats sum_lanes(const floats v[4]) {
+    return (quad_of_floats)vpaddq_f32(vpaddq_f32((float32x4_t)v[0], (float32x4_t)v[1]),
+                                      vpaddq_f32((float32x4_t)v[2], (float32x4_t)v[3]));
+}
+
+INLINE words look_up(const int8_t table[16], words v) {
+    return (words)vqtbl1q_s8(vld1q_s8(table), (uint8x16_t)v);
+}
+
+#endif

@@ -1,0 +1,45 @@
+// x86-64 with AVX2, FMA and F16C.
+#define ISA lap_isa_avx2
+#define LANES 8
+#define NARROW_SUMS true
+
+#include <immintrin.h>
+
+#include "backend/cpu/simd/vector.h"
+
+typedef __m256i partial_sums;
+
+INLINE floats load_f16(const void *data) {
+    return _mm256_cvtph_ps(_mm_loadu_si128(data));
+}
+
+INLINE floats load_bf16(const void *data) {
+    return (floats)((words)_mm256_cvtepu16_epi32(_mm_loadu_si128(data)) << 16);
+}
+
+INLINE quad_of_floats sum_lanes(const floats v[4]) {
+    __m256 sums = _mm256_hadd_ps(_mm256_hadd_ps(v[0], v[1]), _mm256_hadd_ps(v[2], v[3]));
+    return _mm256_castps256_ps128(sums) + _mm256_extractf128_ps(sums, 1);
+}
+
+INLINE words look_up(const int8_t table[16], words v) {
+    return (words)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table)),
+                                      (__m256i)v);
+}
+
+// The instruction takes unsigned weights, so signed ones hand their signs to the activations.
+INLINE partial_sums multiply_quad(partial_sums sums, words codes, bool is_signed, const int8_t *x,
+                                  size_t quad) {
+    __m256i weights = (__m256i)codes, inputs = _mm256_set1_epi32((int)load_quad(x, quad));
+    if (is_signed) {
+        inputs = _mm256_sign_epi8(inputs, weights);
+        weights = _mm256_abs_epi8(weights);
+    }
+    return _mm256_add_epi16(sums, _mm256_maddubs_epi16(weights, inputs));
+}
+
+INLINE ints widen(partial_sums sums) {
+    return (ints)_mm256_madd_epi16(sums, _mm256_set1_epi16(1));
+}
+
+#include "backend/cpu/simd/table.h"

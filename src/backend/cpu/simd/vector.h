@@ -1,0 +1,68 @@
+// Vectors of LANES 32-bit lanes, in the extension that GCC and Clang share.
+//
+// An instruction set's file defines LANES, includes this, defines the few things that the extension cannot
+// say, and then includes table.h, which builds every inner loop from them. ISA names the table.
+//
+//   floats load_f16(const void *data), and load_bf16
+//   quad_of_floats sum_lanes(const floats v[4])      the sum of the lanes of each
+//   words look_up(const int8_t table[16], words v)   for each byte
+//   partial_sums                                     a type, which starts zeroed
+//   partial_sums multiply_quad(partial_sums sums, words codes, bool is_signed, const int8_t *x, size_t quad)
+//       adds to each lane the products of its four bytes with those of quad `quad` of x. Unsigned codes are
+//       below 64.
+//   ints widen(partial_sums sums)
+//   NARROW_SUMS   true if partial sums are two 16-bit numbers a lane, which must be widened before they
+//   overflow
+#ifndef LAP_BACKEND_CPU_SIMD_VECTOR_H
+#define LAP_BACKEND_CPU_SIMD_VECTOR_H
+
+#include <string.h>
+
+#include "backend/cpu/isa.h"
+
+// Loops are written once for any type and tile, and specialised by inlining them with constant arguments.
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 8")
+
+// Adding it to a small float rounds that to an integer, which appears in the low bits of the sum.
+#define ROUNDER 0x1.8p23F
+
+typedef float floats __attribute__((vector_size(4 * LANES)));
+typedef int32_t ints __attribute__((vector_size(4 * LANES)));
+typedef uint32_t words __attribute__((vector_size(4 * LANES)));
+typedef uint16_t halves __attribute__((vector_size(2 * LANES)));
+typedef float quad_of_floats __attribute__((vector_size(16)));
+
+INLINE words load_words(const void *data) {
+    words v;
+    memcpy(&v, data, sizeof v);
+    return v;
+}
+
+INLINE floats load_floats(const void *data) {
+    return (floats)load_words(data);
+}
+
+INLINE void store_floats(float *data, floats v) {
+    memcpy(data, &v, sizeof v);
+}
+
+INLINE floats to_floats(ints v) {
+    return __builtin_convertvector(v, floats);
+}
+
+INLINE floats splat(float value) {
+    return value - (floats){0};
+}
+
+INLINE floats choose(ints mask, floats if_set, floats otherwise) {
+    return (floats)((mask & (ints)if_set) | (~mask & (ints)otherwise));
+}
+
+INLINE uint32_t load_quad(const int8_t *x, size_t quad) {
+    uint32_t bytes;
+    memcpy(&bytes, x + 4 * quad, sizeof bytes);
+    return bytes;
+}
+
+#endif

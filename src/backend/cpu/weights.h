@@ -1,0 +1,27 @@
+// The panels of a back end's quantized matrices. Each matrix is repacked once, whichever graphs use it.
+#ifndef LAP_BACKEND_CPU_WEIGHTS_H
+#define LAP_BACKEND_CPU_WEIGHTS_H
+
+#include "backend/backend.h"
+#include "backend/cpu/pages.h"
+#include "base/pool.h"
+
+typedef struct lap_packed {
+    lap_tensor matrix;
+    void *panels;
+} lap_packed;
+
+// Zeroed, it is empty.
+typedef struct lap_cpu_weights {
+    LAP_LIST(lap_packed) matrices;
+    LAP_LIST(lap_pages) memory;
+} lap_cpu_weights;
+
+// Repacks the quantized matrices of the partition's linear nodes, but for those that are here already.
+lap_status lap_cpu_weights_add(lap_cpu_weights *weights, const lap_partition *partition, size_t lanes,
+                               lap_pool *pool, lap_error *error);
+// The panels of a node's matrix, or NULL.
+const void *lap_cpu_weights_find(const lap_cpu_weights *weights, const lap_node *node);
+void lap_cpu_weights_free(lap_cpu_weights *weights);
+
+#endif
