@@ -41,11 +41,16 @@ INLINE void read_high_fields(const uint8_t *restrict bytes, size_t bits, uint8_t
             code[32 * field + i] |= (uint8_t)((bytes[i] >> field * bits & ((1 << bits) - 1)) << 4);
 }
 
-// Four bytes hold the fifth bits of 32 codes, in order.
+// Four bytes hold the fifth bits of 32 codes, in order. Eight codes are done at once, as the bytes of a word:
+// each picks its own bit from a copy of the source byte, and the addition carries that bit to the top.
 INLINE void read_fifth_bits(const uint8_t *restrict bytes, uint8_t *restrict code) {
-    static const uint8_t bit[8] = {1, 2, 4, 8, 16, 32, 64, 128};
-    for (size_t byte = 0; byte < 4; byte++)
-        for (size_t i = 0; i < 8; i++) code[8 * byte + i] |= bytes[byte] & bit[i] ? 16 : 0;
+    const uint64_t each_byte = 0x0101010101010101, diagonal = 0x8040201008040201;
+    for (size_t i = 0; i < 4; i++) {
+        uint64_t codes;
+        memcpy(&codes, code + 8 * i, sizeof codes);
+        codes |= ((bytes[i] * each_byte & diagonal) + 127 * each_byte) >> 3 & 16 * each_byte;
+        memcpy(code + 8 * i, &codes, sizeof codes);
+    }
 }
 
 // The one or two halves that begin a block of 32.
@@ -127,4 +132,66 @@ void lap_block_unpack(lap_type type, const void *source, lap_block *block) {
         [LAP_Q5_K] = unpack_q5_k, [LAP_Q6_K] = unpack_q6_k, [LAP_IQ4_NL] = unpack_q4_0,
     };
     unpackers[type](source, block);
+}
+
+// Packing mirrors the readers above.
+
+INLINE void write_f16(uint16_t value, uint8_t *bytes) {
+    bytes[0] = (uint8_t)value;
+    bytes[1] = (uint8_t)(value >> 8);
+}
+
+INLINE void write_nibbles(const uint8_t *restrict code, size_t count, uint8_t *restrict bytes) {
+    for (size_t i = 0; i < count; i++) bytes[i] = (uint8_t)((code[i] & 15) | code[count + i] << 4);
+}
+
+INLINE void write_factors(const int8_t *factor, uint8_t *first, uint8_t *rest, int shift) {
+    for (size_t i = 0; i < 4; i++) {
+        first[i] = (uint8_t)(factor[2 * i] | factor[2 * i + 8] >> 4 << 6);
+        rest[i] |= (uint8_t)((factor[2 * i + 8] & 15) << shift);
+    }
+}
+
+static void pack_q4_0(const lap_block *restrict block, uint8_t *restrict bytes) {
+    write_f16(block->scale, bytes);
+    write_nibbles(block->code, 16, bytes + 2);
+}
+
+static void pack_q5_0(const lap_block *restrict block, uint8_t *restrict bytes) {
+    write_f16(block->scale, bytes);
+    for (size_t i = 0; i < 32; i++) bytes[2 + i / 8] |= (uint8_t)(block->code[i] >> 4 << i % 8);
+    write_nibbles(block->code, 16, bytes + 6);
+}
+
+static void pack_q8_0(const lap_block *restrict block, uint8_t *restrict bytes) {
+    write_f16(block->scale, bytes);
+    for (size_t i = 0; i < 32; i++) bytes[2 + i] = block->code[i] ^ 128;
+}
+
+static void pack_q4_k(const lap_block *restrict block, uint8_t *restrict bytes) {
+    write_f16(block->scale, bytes);
+    write_f16(block->offset ^ F16_SIGN, bytes + 2);
+    write_factors(block->sub_scale, bytes + 4, bytes + 12, 0);
+    write_factors(block->sub_offset, bytes + 8, bytes + 12, 4);
+    for (size_t i = 0; i < 4; i++) write_nibbles(block->code + 64 * i, 32, bytes + 16 + 32 * i);
+}
+
+static void pack_q6_k(const lap_block *restrict block, uint8_t *restrict bytes) {
+    for (size_t half = 0; half < 2; half++) {
+        const uint8_t *code = block->code + 128 * half;
+        write_nibbles(code, 64, bytes + 64 * half);
+        for (size_t i = 0; i < 128; i++)
+            bytes[128 + 32 * half + i % 32] |= (uint8_t)(code[i] >> 4 << i / 32 * 2);
+    }
+    memcpy(bytes + 192, block->sub_scale, sizeof block->sub_scale);
+    write_f16(block->scale, bytes + 208);
+}
+
+void lap_block_pack(lap_type type, const lap_block *block, void *target) {
+    static void (*const packers[LAP_TYPE_COUNT])(const lap_block *, uint8_t *) = {
+        [LAP_Q4_0] = pack_q4_0, [LAP_Q5_0] = pack_q5_0, [LAP_Q8_0] = pack_q8_0,
+        [LAP_Q4_K] = pack_q4_k, [LAP_Q6_K] = pack_q6_k,
+    };
+    memset(target, 0, lap_types[type].block_bytes);
+    packers[type](block, target);
 }

@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#define LAP_F16_MAX 65504.0F
+
 static inline float lap_float_from_bits(uint32_t bits) {
     float value;
     memcpy(&value, &bits, sizeof value);

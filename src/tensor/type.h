@@ -42,7 +42,8 @@ static inline size_t lap_type_bytes(lap_type type, size_t elements) {
 // Stored elements to floats. `source` needs no alignment.
 void lap_type_decode(lap_type type, const void *source, float *target, size_t elements);
 
-// Floats to stored elements: any float type, Q4_0, Q5_0, Q8_0, Q4_K or Q6_K.
+// Floats to stored elements: any float type, Q4_0, Q5_0, Q8_0, Q4_K or Q6_K. The quantized types take NaN as
+// 0, and saturate at the largest f16.
 void lap_type_encode(lap_type type, const float *source, void *target, size_t elements);
 
 #endif

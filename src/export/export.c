@@ -1,0 +1,124 @@
+// Lays the whole file out first, and then streams each tensor through one small buffer.
+#include "lapilli/export.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "base/options.h"
+#include "export/convert.h"
+#include "export/metadata.h"
+#include "export/output.h"
+
+enum { BATCH_WEIGHTS = 1 << 20 }; // between two reports of progress
+
+typedef struct exporter {
+    lap_export_options options;
+    lap_arena arena;
+    lap_gguf_writer writer;
+    LAP_LIST(lap_conversion) tensors;
+    lap_pool *pool;
+    lap_bytes buffer;
+    lap_output output;
+    uint64_t done, total; // weights
+} exporter;
+
+static lap_status add_tensor(exporter *e, const char *name, lap_conversion conversion, lap_error *error) {
+    const lap_shape shape = conversion.source.shape;
+    lap_gguf_put_tensor(&e->writer, &(lap_tensor){.name = name, .type = conversion.type, .shape = shape});
+    e->total += lap_shape_elements(&shape);
+    if (shape.rank == 1) conversion.source.shape = LAP_SHAPE(1, shape.size[0]);
+    return LAP_PUSH(&e->tensors, conversion) ? LAP_OK : LAP_NO_MEMORY(error);
+}
+
+// GGUF holds RoPE scaling as a divisor for each frequency.
+static lap_status add_rope_scaling(exporter *e, const lap_config *config, lap_error *error) {
+    const int32_t count = config->head_size / 2;
+    float *divisors = LAP_NEW(&e->arena, float, (size_t)count);
+    if (!divisors) return LAP_NO_MEMORY(error);
+    bool scaled = false;
+    for (int32_t i = 0; i < count; i++) {
+        const float plain = lap_rope_frequency(config, i), actual = config->rope_frequencies[i];
+        divisors[i] = plain == actual ? 1 : plain / actual;
+        scaled |= plain != actual;
+    }
+    const lap_tensor tensor = {"rope_freqs.weight", LAP_F32, LAP_SHAPE(count), divisors, false};
+    return scaled ? add_tensor(e, tensor.name, (lap_conversion){tensor, LAP_F32, 0}, error) : LAP_OK;
+}
+
+static lap_status add_weights(exporter *e, const lap_model *model, const lap_mix *mix, lap_error *error) {
+    const lap_config *config = &model->config;
+    for (size_t i = 0; i < lap_weight_count(config); i++) {
+        const lap_weight weight = lap_weight_at(model, i, LAP_SOURCE_GGUF);
+        if (weight.role == LAP_WEIGHT_HEAD && model->head.data == model->embedding.data) continue;
+        lap_conversion conversion = {*weight.tensor, lap_mix_type(mix, model, &weight), 0};
+        const bool rotated = weight.role == LAP_WEIGHT_QUERY || weight.role == LAP_WEIGHT_KEY;
+        if (rotated && config->rope_pairs == LAP_PAIRS_HALVES)
+            conversion.head_size = (size_t)config->head_size;
+        LAP_TRY(add_tensor(e, weight.name, conversion, error));
+    }
+    return LAP_OK;
+}
+
+static lap_status advance(exporter *e, size_t weights, lap_error *error) {
+    e->done += weights;
+    if (!e->options.progress || e->options.progress(e->options.user, e->done, e->total)) return LAP_OK;
+    return LAP_FAIL(error, LAP_ERROR_CANCELLED, "the export was cancelled; %s is as it was", e->output.path);
+}
+
+static lap_status write_tensor(exporter *e, const lap_conversion *conversion, lap_error *error) {
+    static const char zeros[LAP_GGUF_ALIGNMENT];
+    const size_t rows = (size_t)conversion->source.shape.size[0],
+                 width = (size_t)conversion->source.shape.size[1];
+    const size_t row_bytes = lap_type_bytes(conversion->type, width),
+                 batch = lap_div_up(BATCH_WEIGHTS, width);
+    for (size_t first = 0; first < rows; first += batch) {
+        const size_t count = LAP_MIN(batch, rows - first);
+        if (!LAP_RESERVE(&e->buffer, count * row_bytes)) return LAP_NO_MEMORY(error);
+        LAP_TRY(lap_convert_rows(e->pool, conversion, first, count, e->buffer.items, error));
+        LAP_TRY(lap_output_write(&e->output, e->buffer.items, count * row_bytes, error));
+        const lap_tensor finished = lap_tensor_rows(&conversion->source, (int64_t)first, (int64_t)count);
+        lap_tensor_release(&finished);
+        LAP_TRY(advance(e, count * width, error));
+    }
+    const size_t bytes = rows * row_bytes;
+    return lap_output_write(&e->output, zeros, lap_round_up(bytes, LAP_GGUF_ALIGNMENT) - bytes, error);
+}
+
+// The buffer starts with the file's head in it.
+static lap_status write_file(exporter *e, const char *path, lap_error *error) {
+    LAP_TRY(lap_output_open(&e->output, path, e->buffer.count + e->writer.data_bytes, error));
+    LAP_TRY(lap_output_write(&e->output, e->buffer.items, e->buffer.count, error));
+    e->buffer.count = 0;
+    for (size_t i = 0; i < e->tensors.count; i++) LAP_TRY(write_tensor(e, &e->tensors.items[i], error));
+    return lap_output_commit(&e->output, error);
+}
+
+static lap_status lay_out(exporter *e, const lap_model *model, const lap_tokenizer *tokenizer,
+                          lap_error *error) {
+    const lap_mix *mix;
+    LAP_TRY(lap_mix_find(e->options.quant, &mix, error));
+    LAP_TRY(lap_export_metadata(model, tokenizer, mix, &e->writer, error));
+    LAP_TRY(add_rope_scaling(e, &model->config, error));
+    LAP_TRY(add_weights(e, model, mix, error));
+    return lap_gguf_writer_finish(&e->writer, &e->buffer, error);
+}
+
+lap_status lap_export(const lap_model *model, const lap_tokenizer *tokenizer, const char *path,
+                      const lap_export_options *options, lap_error *error) {
+    if (!model || !path) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "lap_export needs a model and a path");
+    exporter e = {0};
+    LAP_TRY(lap_options_read(options, &e.options, sizeof e.options, error));
+    LAP_TRY(lap_pool_create(e.options.threads, &e.pool, error));
+    lap_status status = lay_out(&e, model, tokenizer, error);
+    if (status == LAP_OK) {
+        status = write_file(&e, path, error);
+        lap_output_close(&e.output);
+    }
+    lap_pool_free(e.pool);
+    free(e.buffer.items);
+    free(e.tensors.items);
+    lap_gguf_writer_free(&e.writer);
+    lap_arena_free(&e.arena);
+    return status;
+}
