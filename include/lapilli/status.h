@@ -22,6 +22,7 @@ typedef enum lap_status {
     LAP_ERROR_DEVICE,      // a device is missing or has failed
     LAP_ERROR_CONTEXT_FULL,
     LAP_ERROR_CANCELLED,
+    LAP_ERROR_NO_TOKENIZER, // the model comes without one
 } lap_status;
 
 typedef struct lap_error {

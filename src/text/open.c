@@ -109,7 +109,7 @@ static lap_status open_model(opener *o, const char *path) {
     if (!file && source.kind == LAP_SOURCE_META) LAP_TRY(find(o, source.folder, "../tokenizer.model", &file));
     if (file) return open_file(o, file);
     if (located != LAP_OK && located != LAP_ERROR_IO) return located;
-    return LAP_FAIL(o->error, LAP_ERROR_IO,
+    return LAP_FAIL(o->error, LAP_ERROR_NO_TOKENIZER,
                     "%s has no tokenizer (tokenizer.json or tokenizer.model); give one with --tokenizer",
                     source.folder);
 }

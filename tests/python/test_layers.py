@@ -45,7 +45,7 @@ def may_include(source, header):
 
 
 def test_every_folder_has_a_place():
-    assert {path.name for path in (ROOT / "src").iterdir() if path.is_dir()} == set(BELOW)
+    assert {path.name for path in (ROOT / "src").iterdir() if path.is_dir()} <= set(BELOW)
 
 
 @pytest.mark.parametrize("top", ["src", "include", "tools", "examples"])

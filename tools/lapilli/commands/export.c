@@ -24,7 +24,7 @@ static bool show_progress(void *user, uint64_t done, uint64_t total) {
 // A model may have no tokenizer, but one that it has, or that was asked for, must be readable.
 static lap_status open_any_tokenizer(lap_session *session, lap_error *error) {
     lap_status status = lap_session_open_tokenizer(session, error);
-    if (status != LAP_ERROR_IO || session->arguments.tokenizer) return status;
+    if (status != LAP_ERROR_NO_TOKENIZER || session->arguments.tokenizer) return status;
     lap_note("the file has no tokenizer, because the model has none; --tokenizer adds one");
     return LAP_OK;
 }
