@@ -1,0 +1,37 @@
+# Compiles the shaders to SPIR-V and embeds each as `const lap_shader lap_shader_NAME`, declared in shaders.h.
+find_program(GLSLC glslc REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+find_path(VULKAN_HEADERS vulkan/vulkan_core.h REQUIRED)
+
+set(shader_folder ${PROJECT_BINARY_DIR}/shaders)
+set(shader_declarations "")
+set(shader_definitions "")
+
+# add_shader(NAME SOURCE [-DOPTION...])
+macro(add_shader name source)
+  set(words ${shader_folder}/${name}.inc)
+  set(path ${PROJECT_SOURCE_DIR}/src/backend/gpu/kernels/${source})
+  add_custom_command(
+    OUTPUT ${words}
+    COMMAND ${GLSLC} --target-env=vulkan1.1 -O -Werror -mfmt=num ${ARGN} -MD -MF ${words}.d -o ${words} ${path}
+    DEPENDS ${path}
+    DEPFILE ${words}.d
+    COMMENT "Compiling shader ${name}"
+    VERBATIM)
+  target_sources(lapilli PRIVATE ${words})
+  string(APPEND shader_declarations "extern const lap_shader lap_shader_${name};\n")
+  string(APPEND shader_definitions
+         "static const uint32_t ${name}[] = {\n#include \"${name}.inc\"\n};\n"
+         "const lap_shader lap_shader_${name} = {\"${name}\", ${name}, sizeof ${name}};\n")
+endmacro()
+
+foreach(name argmax attention attention_merge attention_subgroup attention_tiled binary cache_write embedding
+             gated matmul matmul_matrix matvec rms_norm rope)
+  add_shader(${name} ${name}.comp)
+endforeach()
+add_shader(matvec_fused matvec.comp -DFUSED)
+add_shader(matvec_subgroup matvec.comp -DFUSED -DSUBGROUP)
+
+file(CONFIGURE OUTPUT ${shader_folder}/shaders.h CONTENT "#include \"backend/gpu/device.h\"\n${shader_declarations}")
+file(CONFIGURE OUTPUT ${shader_folder}/shaders.c CONTENT "#include \"shaders.h\"\n${shader_definitions}")
+target_sources(lapilli PRIVATE ${shader_folder}/shaders.c)
+target_include_directories(lapilli PRIVATE ${shader_folder} ${VULKAN_HEADERS})

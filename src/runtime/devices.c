@@ -1,17 +1,30 @@
 #include <stdlib.h>
 
 #include "backend/cpu/cpu.h"
+#include "backend/gpu/gpu.h"
+#include "backend/gpu/vulkan/vulkan.h"
 
 struct lap_devices {
     lap_backend *cpu;
+    lap_gpu_description descriptions[LAP_VULKAN_MAX_DEVICES];
+    lap_device_info gpus[LAP_VULKAN_MAX_DEVICES];
+    size_t gpu_count;
+    lap_error note;
 };
 
-lap_status lap_devices_open(lap_devices **devices, lap_error *error) {
-    lap_backend *cpu;
-    LAP_TRY(lap_cpu_open(NULL, 0, &cpu, error));
-    *devices = calloc(1, sizeof **devices);
-    if (!*devices) return LAP_NO_MEMORY(error);
-    (*devices)->cpu = cpu;
+lap_status lap_devices_open(lap_devices **opened, lap_error *error) {
+    *opened = NULL;
+    lap_devices *devices = calloc(1, sizeof *devices);
+    if (!devices) return LAP_NO_MEMORY(error);
+    lap_status status = lap_cpu_open(NULL, 0, &devices->cpu, error);
+    if (status != LAP_OK) {
+        free(devices);
+        return status;
+    }
+    (void)lap_vulkan_list(devices->descriptions, &devices->gpu_count, &devices->note);
+    for (size_t i = 0; i < devices->gpu_count; i++)
+        devices->gpus[i] = lap_gpu_describe(&devices->descriptions[i]);
+    *opened = devices;
     return LAP_OK;
 }
 
@@ -21,15 +34,10 @@ void lap_devices_close(lap_devices *devices) {
 }
 
 const lap_device_info *lap_devices_get(const lap_devices *devices, size_t index) {
-    return index == 0 ? &devices->cpu->device : NULL;
+    if (index == 0) return &devices->cpu->device;
+    return index <= devices->gpu_count ? &devices->gpus[index - 1] : NULL;
 }
 
 const char *lap_devices_note(const lap_devices *devices) {
-    (void)devices;
-    return "this build has no Vulkan back end";
-}
-
-const char *lap_gpu_kernel_name(size_t index) {
-    (void)index;
-    return NULL;
+    return devices->gpu_count ? NULL : devices->note.message;
 }

@@ -1,0 +1,91 @@
+// What a GPU API must offer. Kernel choice, layouts and barriers are decided above it, once for all APIs.
+#ifndef LAP_BACKEND_GPU_DEVICE_H
+#define LAP_BACKEND_GPU_DEVICE_H
+
+#include "backend/gpu/kernels/interface.h"
+#include "base/error.h"
+
+enum {
+    LAP_GPU_ALIGNMENT = 256, // of every range that is bound
+    LAP_GPU_PUSH_BYTES = 128,
+};
+
+typedef struct lap_gpu_limits {
+    uint64_t memory_bytes, binding_bytes, allocation_bytes;
+    uint32_t shared_bytes, invocations, bindings, subgroup_size;
+    bool subgroups; // with arithmetic and shuffles
+    bool matrices;  // cooperative, 16 by 16 by 16, f16 into f32
+    bool discrete;  // a card of its own, which only very many threads fill
+} lap_gpu_limits;
+
+typedef struct lap_gpu_description {
+    char id[24], name[256], driver[520];
+    bool software;
+    lap_gpu_limits limits;
+} lap_gpu_description;
+
+typedef struct lap_shader {
+    const char *name;
+    const uint32_t *words;
+    size_t bytes;
+} lap_shader;
+
+// A shader made specific.
+typedef struct lap_specialization {
+    const lap_shader *shader;
+    uint32_t bindings;
+    uint32_t constants[LAP_CONSTANT_COUNT];
+} lap_specialization;
+
+typedef struct lap_gpu_program lap_gpu_program;
+typedef struct lap_gpu_recording lap_gpu_recording;
+
+// Each API extends it.
+typedef struct lap_gpu_buffer {
+    size_t bytes;
+    uint8_t *host; // if it was created for the host to read and write
+} lap_gpu_buffer;
+
+typedef struct lap_gpu_range {
+    lap_gpu_buffer *buffer;
+    size_t offset, bytes;
+} lap_gpu_range;
+
+typedef enum lap_gpu_action { LAP_GPU_DISPATCH, LAP_GPU_COPY, LAP_GPU_ZERO } lap_gpu_action;
+
+typedef struct lap_gpu_command {
+    lap_gpu_action action;
+    bool barrier; // waits for all the commands before it
+    // The first is written, and the rest are read. The last is the uniform buffer. Unused ones have no
+    // buffer.
+    lap_gpu_range ranges[LAP_MAX_BINDINGS + 1];
+    const lap_gpu_program *program;
+    uint32_t groups[2];
+    uint8_t push[LAP_GPU_PUSH_BYTES];
+} lap_gpu_command;
+
+typedef struct lap_gpu lap_gpu;
+
+// The free methods accept NULL.
+typedef struct lap_gpu_methods {
+    lap_status (*create_buffer)(lap_gpu *gpu, size_t bytes, bool for_host, lap_gpu_buffer **buffer,
+                                lap_error *error);
+    void (*free_buffer)(lap_gpu *gpu, lap_gpu_buffer *buffer);
+    lap_status (*create_program)(lap_gpu *gpu, const lap_specialization *specialization,
+                                 lap_gpu_program **program, lap_error *error);
+    void (*free_program)(lap_gpu *gpu, lap_gpu_program *program);
+    lap_status (*record)(lap_gpu *gpu, const lap_gpu_command *commands, size_t count,
+                         lap_gpu_recording **recording, lap_error *error);
+    void (*free_recording)(lap_gpu *gpu, lap_gpu_recording *recording);
+    // Replays a recording after all earlier ones, and waits until the host can read what it wrote.
+    lap_status (*run)(lap_gpu *gpu, const lap_gpu_recording *recording, lap_error *error);
+    void (*close)(lap_gpu *gpu);
+} lap_gpu_methods;
+
+// Each API extends it.
+struct lap_gpu {
+    const lap_gpu_methods *methods;
+    lap_gpu_description description;
+};
+
+#endif

@@ -1,0 +1,138 @@
+#include "backend/gpu/gpu.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "backend/gpu/layout.h"
+#include "backend/gpu/record.h"
+
+typedef struct gpu_executable {
+    lap_executable base;
+    lap_gpu_recording *recording;
+    size_t generation; // of the back end's buffers, when it was recorded
+} gpu_executable;
+
+static const char *kernel(const lap_backend *base, const lap_step *step) {
+    const lap_gpu_backend *backend = (const lap_gpu_backend *)base;
+    lap_launches launches;
+    return lap_choose_kernel(step, &backend->gpu->description.limits, backend->set, &launches);
+}
+
+static const char *refuses(const lap_backend *base, const lap_node *node) {
+    if (kernel(base, &(lap_step){.node = {[LAP_ROLE_MAIN] = node}})) return NULL;
+    if (node->op == LAP_OP_CACHE_WRITE) return "the cache's rows do not lie in whole pairs";
+    return "its size is beyond the device's limits, so try a smaller batch";
+}
+
+static size_t matrix_bytes(const lap_backend *base, const lap_tensor *matrix) {
+    (void)base;
+    return lap_layout_bytes(matrix);
+}
+
+static lap_status record(lap_gpu_backend *backend, gpu_executable *executable, lap_error *error) {
+    backend->gpu->methods->free_recording(backend->gpu, executable->recording);
+    executable->recording = NULL;
+    LAP_TRY(lap_gpu_record(backend, executable->base.partition, &executable->recording,
+                           &executable->base.dispatches, error));
+    executable->generation = backend->generation;
+    return LAP_OK;
+}
+
+static void release(lap_backend *base, lap_executable *executable) {
+    lap_gpu *gpu = ((lap_gpu_backend *)base)->gpu;
+    gpu->methods->free_recording(gpu, ((gpu_executable *)executable)->recording);
+    free(executable);
+}
+
+static lap_status prepare(lap_backend *base, const lap_partition *partition, lap_executable **result,
+                          lap_error *error) {
+    lap_gpu_backend *backend = (lap_gpu_backend *)base;
+    LAP_TRY(lap_residents_admit(&backend->residents, backend->gpu, partition, backend->threads, error));
+    gpu_executable *executable = calloc(1, sizeof *executable);
+    if (!executable) return LAP_NO_MEMORY(error);
+    executable->base.partition = partition;
+    lap_status status = record(backend, executable, error);
+    if (status == LAP_OK)
+        *result = &executable->base;
+    else
+        release(base, &executable->base);
+    return status;
+}
+
+static lap_status run(lap_backend *base, lap_executable *prepared, void *const *host, lap_error *error) {
+    lap_gpu_backend *backend = (lap_gpu_backend *)base;
+    gpu_executable *executable = (gpu_executable *)prepared;
+    const lap_partition *partition = prepared->partition;
+    if (executable->generation != backend->generation) LAP_TRY(record(backend, executable, error));
+
+    uint8_t *mail = backend->mailbox->host;
+    for (size_t i = 0; i < partition->import_count; i++) {
+        memcpy(mail, host[partition->imports[i]->id], partition->imports[i]->bytes);
+        mail += lap_mailbox_bytes(partition->imports[i]);
+    }
+    LAP_TRY(backend->gpu->methods->run(backend->gpu, executable->recording, error));
+    for (size_t i = 0; i < partition->export_count; i++) {
+        memcpy(host[partition->exports[i]->id], mail, partition->exports[i]->bytes);
+        mail += lap_mailbox_bytes(partition->exports[i]);
+    }
+    return LAP_OK;
+}
+
+static void close_backend(lap_backend *base) {
+    lap_gpu_backend *backend = (lap_gpu_backend *)base;
+    lap_gpu *gpu = backend->gpu;
+    for (size_t i = 0; i < backend->programs.count; i++)
+        gpu->methods->free_program(gpu, backend->programs.items[i].program);
+    free(backend->programs.items);
+    lap_residents_free(&backend->residents, gpu);
+    gpu->methods->free_buffer(gpu, backend->arena);
+    gpu->methods->free_buffer(gpu, backend->mailbox);
+    gpu->methods->close(gpu);
+    free(backend);
+}
+
+static const lap_backend_methods methods = {refuses, kernel,  matrix_bytes, prepare,
+                                            run,     release, close_backend};
+
+// The names of the lap_kernel_set values that a device can run.
+static const char *const *kernel_sets(const lap_gpu_limits *limits) {
+    static const char *const sets[][5] = {
+        {LAP_REFERENCE_KERNELS, "portable"},
+        {LAP_REFERENCE_KERNELS, "portable", "subgroup"},
+        {LAP_REFERENCE_KERNELS, "portable", "subgroup", "matrix"},
+    };
+    return sets[limits->subgroups ? 1 + limits->matrices : 0];
+}
+
+lap_device_info lap_gpu_describe(const lap_gpu_description *description) {
+    const lap_gpu_limits *limits = &description->limits;
+    return (lap_device_info){
+        .id = description->id,
+        .name = description->name,
+        .kind = description->software ? "software" : "gpu",
+        .driver = description->driver,
+        .kernel_sets = kernel_sets(limits),
+        .memory_bytes = limits->memory_bytes,
+        .max_binding_bytes = limits->binding_bytes,
+        .max_allocation_bytes = limits->allocation_bytes,
+        .shared_memory_bytes = limits->shared_bytes,
+        .max_invocations = limits->invocations,
+        .subgroup_size = limits->subgroup_size,
+    };
+}
+
+lap_status lap_gpu_open(lap_gpu *gpu, const char *kernels, int threads, lap_backend **result,
+                        lap_error *error) {
+    lap_device_info device = lap_gpu_describe(&gpu->description);
+    size_t set;
+    lap_status status = lap_find_kernel_set(&device, kernels, &set, error);
+    lap_gpu_backend *backend = status == LAP_OK ? malloc(sizeof *backend) : NULL;
+    if (!backend) {
+        gpu->methods->close(gpu);
+        return status == LAP_OK ? LAP_NO_MEMORY(error) : status;
+    }
+    lap_backend base = {&methods, device, device.kernel_sets[set], (size_t)device.max_binding_bytes};
+    *backend = (lap_gpu_backend){.base = base, .gpu = gpu, .set = (lap_kernel_set)set, .threads = threads};
+    *result = &backend->base;
+    return LAP_OK;
+}

@@ -1,0 +1,103 @@
+#version 450
+// Attention for many tokens over an f16 cache. A workgroup of 128 takes 32 tokens of one head, and 32 keys at a
+// time. Eight threads share two tokens: each scores four of the keys, and adds up every eighth slice of the values.
+#include "attention.glsl"
+
+INPUT(1, vec4, query);
+INPUT(2, uvec4, keys);
+INPUT(3, uvec4, values);
+
+const uint SLICES = HEAD_SIZE / 8; // of eight columns
+const uint OWN_SLICES = (SLICES + 7) / 8;
+
+shared vec4 shared_query[32 * SLICES * 2]; // [token][column / 4]
+shared uvec4 shared_rows[SLICES * 32];     // [slice][key ^ slice % 8]: the keys, and then the values
+shared vec2 shared_scores[32 * 16];        // [key][pair of tokens ^ key % 8 * 2]
+
+#define ROW(slice, key) shared_rows[(slice) * 32 + ((key) ^ (slice) % 8)]
+#define SCORES(key, pair) shared_scores[(key) * 16 + ((pair) ^ (key) % 8 * 2)]
+
+void load_queries(Place place, uint first_token) {
+    for (uint i = THREAD; i < 32 * SLICES * 2; i += THREADS) {
+        uint token = min(first_token + i / (SLICES * 2), p.tokens - 1);
+        shared_query[i] = query[at(p.query, token, place.head) / 4 + i % (SLICES * 2)] * p.scale;
+    }
+}
+
+// Rows from `end` on may hold anything, so the last good one stands in for them.
+void load_rows(Place place, uint first, uint end, bool of_keys) {
+    for (uint i = THREAD; i < 32 * SLICES; i += THREADS) {
+        uint slice = i % SLICES, key = min(first + i / SLICES, end - 1);
+        ROW(slice, i / SLICES) = of_keys ? keys[key_at(place, key) / 8 + slice] : values[value_at(place, key) / 8 + slice];
+    }
+}
+
+// Column i holds the pair's scores for key lane + 8 i.
+mat4x2 score(uint pair, uint lane) {
+    mat4x2 scores = mat4x2(0);
+    for (uint slice = 0; slice < SLICES; slice++) {
+        uint one = (pair * 2 * SLICES + slice) * 2, other = one + SLICES * 2;
+        mat2x4 left = mat2x4(shared_query[one], shared_query[other]);
+        mat2x4 right = mat2x4(shared_query[one + 1], shared_query[other + 1]);
+        [[unroll]] for (uint i = 0; i < 4; i++) {
+            uvec4 key = ROW(slice, lane + 8 * i);
+            scores[i] += from_halves(key.xy) * left + from_halves(key.zw) * right;
+        }
+    }
+    return scores;
+}
+
+void main() {
+    if (GROUP >= groups) return;
+    Place place = find_place();
+    // Late tokens have the most keys, so they start first.
+    uint first_token = ((p.tokens - 1) / 32 - place.block) * 32, pair = THREAD / 8, lane = THREAD % 8;
+    uint token = first_token + pair * 2, end = end_of_keys(place, min(first_token + 31, p.tokens - 1));
+    uvec2 ends = uvec2(end_of_keys(place, token), end_of_keys(place, token + 1));
+    load_queries(place, first_token);
+
+    vec2 highest = vec2(NO_SCORE), sum = vec2(0);
+    mat2x4 weighted[OWN_SLICES][2];
+    [[unroll]] for (uint s = 0; s < OWN_SLICES; s++) weighted[s][0] = weighted[s][1] = mat2x4(0);
+
+    for (uint first = place.split * p.span; first < end; first += 32) {
+        load_rows(place, first, end, true);
+        barrier();
+        mat4x2 scores = score(pair, lane);
+        [[unroll]] for (uint i = 0; i < 4; i++) {
+            scores[i] = mix(vec2(NO_SCORE), scores[i], lessThan(uvec2(first + lane + 8 * i), ends));
+            SCORES(lane + 8 * i, pair) = scores[i];
+        }
+        barrier();
+        load_rows(place, first, end, false);
+        vec2 raised = highest;
+        for (uint key = 0; key < 32; key++) raised = max(raised, SCORES(key, pair));
+        barrier();
+        [[unroll]] for (uint i = 0; i < 4; i++)
+            SCORES(lane + 8 * i, pair) = mix(exp(scores[i] - raised), vec2(0), equal(scores[i], vec2(NO_SCORE)));
+        barrier();
+
+        vec2 fade = exp(highest - raised);
+        highest = raised;
+        sum *= fade;
+        [[unroll]] for (uint i = 0; i < OWN_SLICES * 2; i++) weighted[i / 2][i % 2] *= fade[i % 2];
+        for (uint key = 0; key < 32; key++) {
+            vec2 weight = SCORES(key, pair);
+            sum += weight;
+            [[unroll]] for (uint s = 0; s < OWN_SLICES; s++) {
+                uvec4 halves = ROW(min(s * 8 + lane, SLICES - 1), key);
+                mat2x4 value = mat2x4(from_halves(halves.xy), from_halves(halves.zw));
+                weighted[s][0] += value * weight.x;
+                weighted[s][1] += value * weight.y;
+            }
+        }
+        barrier();
+    }
+
+    [[unroll]] for (uint i = 0; i < OWN_SLICES * 2; i++) {
+        uint slice = i / 2 * 8 + lane, t = i % 2;
+        if (slice >= SLICES || token + t >= p.tokens) continue;
+        [[unroll]] for (uint c = 0; c < 8; c++)
+            store_result(place, token + t, slice * 8 + c, weighted[i / 2][t][c / 4][c % 4], highest[t], sum[t]);
+    }
+}

@@ -1,0 +1,48 @@
+// The start of every shader. Define PARAMS, one of the structs of interface.h, before including it.
+#extension GL_EXT_control_flow_attributes : require
+#include "interface.h"
+
+layout(local_size_x_id = LAP_THREADS) in;
+layout(constant_id = LAP_ALIGNED) const bool ALIGNED = false;
+layout(constant_id = LAP_MODE) const uint MODE = 0;
+layout(constant_id = LAP_HEAD_SIZE) const uint HEAD_SIZE = 8;
+
+#define THREADS gl_WorkGroupSize.x
+#define THREAD gl_LocalInvocationID.x
+
+layout(push_constant) uniform Push {
+    uint groups;
+    PARAMS p;
+};
+
+// Workgroups have one index, folded over two axes because each holds only 65,535. The fold can leave a few
+// spare groups, which must return at once.
+#define GROUP (gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)
+
+#define INPUT(slot, type, name) layout(binding = slot) readonly buffer name##_block { type name[]; }
+#define OUTPUT(slot, type, name) layout(binding = slot) writeonly buffer name##_block { type name[]; }
+
+uint at(lap_view view, uint row) {
+    return view.offset + row * view.stride;
+}
+
+uint at(lap_view view, uint row, uint head) {
+    return view.offset + row * view.stride + head * view.head_stride;
+}
+
+// The clamp keeps exp finite: some drivers turn a division by infinity into NaN.
+vec4 silu(vec4 x) {
+    return x / (1.0 + exp(min(-x, 80.0)));
+}
+
+vec2 rotate(vec2 pair, vec2 cos_sin) {
+    return vec2(pair.x * cos_sin.x - pair.y * cos_sin.y, pair.x * cos_sin.y + pair.y * cos_sin.x);
+}
+
+uint to_halves(vec2 pair) {
+    return packHalf2x16(clamp(pair, -65504.0, 65504.0));
+}
+
+vec4 from_halves(uvec2 halves) {
+    return vec4(unpackHalf2x16(halves.x), unpackHalf2x16(halves.y));
+}

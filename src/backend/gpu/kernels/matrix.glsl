@@ -1,0 +1,143 @@
+// Reads matrices in the layouts of layout.h, a tile of 4 rows by 8 columns at a time. The matrix is at binding 2.
+// With TWO_MATRICES, a second one of the same layout is at binding 3.
+layout(constant_id = LAP_ELEMENT) const uint ELEMENT = LAP_ELEMENT_F32;
+layout(constant_id = LAP_BITS) const uint BITS = 4;
+layout(constant_id = LAP_ZERO) const uint ZERO = 0;
+layout(constant_id = LAP_LEVELS) const bool LEVELS = false;
+layout(constant_id = LAP_SCALING) const uint SCALING = 0;
+layout(constant_id = LAP_COLUMNS) const uint COLUMNS = 8;
+
+const uint SCALE = 0, SCALE_OFFSET = 1, SUB_SCALE = 2, SUB_SCALE_OFFSET = 3; // as lap_scaling
+const bool QUANTIZED = ELEMENT == LAP_ELEMENT_CODES;
+const bool HAS_OFFSET = SCALING == SCALE_OFFSET || SCALING == SUB_SCALE_OFFSET;
+const uint TILES = (COLUMNS + 7) / 8; // along a quad
+
+INPUT(2, uint, matrix1);
+INPUT(2, uvec2, matrix2);
+INPUT(2, uvec4, matrix4);
+#ifdef TWO_MATRICES
+INPUT(3, uint, second1);
+INPUT(3, uvec2, second2);
+INPUT(3, uvec4, second4);
+#define FETCH(width, index) (second ? second##width[index] : matrix##width[index])
+#else
+#define FETCH(width, index) matrix##width[index]
+#endif
+
+// Everything of one tile as it is stored, so that a shader can fetch it well before using it.
+struct Tile {
+    uvec4 low, high;
+    uvec4 scales;
+    uint sub, sub_low;
+    uvec4 floats[8];
+};
+
+Tile fetch_tile(bool second, uint quad, uint t) {
+    Tile tile;
+    uint base = quad * p.planes.stride;
+    if (ELEMENT == LAP_ELEMENT_F32) {
+        [[unroll]] for (uint i = 0; i < 8; i++) tile.floats[i] = FETCH(4, base + (i / 2 * TILES + t) * 2 + i % 2);
+    } else if (!QUANTIZED) {
+        [[unroll]] for (uint row = 0; row < 4; row++) tile.floats[row] = FETCH(4, base + row * TILES + t);
+    } else {
+        tile.low = FETCH(4, base + t);
+        uint high = base + p.planes.high, scale = base + p.planes.scale, sub = base + p.planes.sub;
+        if (BITS == 5) tile.high.x = FETCH(1, high * 4 + t);
+        if (BITS == 6) tile.high.xy = FETCH(2, high * 2 + t);
+        if (BITS == 8) tile.high = FETCH(4, high + t);
+        uint block = t / (SCALING >= SUB_SCALE ? 32 : 4);
+        if (HAS_OFFSET) tile.scales = FETCH(4, scale + block);
+        else tile.scales.xy = FETCH(2, scale * 2 + block);
+        if (SCALING == SUB_SCALE) tile.sub = FETCH(1, sub * 4 + t / 2);
+        if (SCALING == SUB_SCALE_OFFSET) {
+            tile.sub = FETCH(1, sub * 4 + t / 4);
+            tile.sub_low = FETCH(1, (base + p.planes.sub_low) * 4 + t / 8) >> (t & 4);
+        }
+    }
+    return tile;
+}
+
+// Each byte less `zero`. A byte placed in the mantissa of 2^15 counts in ones, which spares the conversion
+// from integers that some GPUs do slowly.
+vec4 bytes_less(uint word, float zero) {
+    uvec4 placed = uvec4(word << 8, word, word >> 8, word >> 16) & 0xff00u;
+    return uintBitsToFloat(placed | 0x47000000u) - (32768.0 + zero);
+}
+
+// lap_iq4_levels, plus 128, one to a byte.
+uint level_bytes(uint codes) {
+    const uvec4 table = uvec4(0x3f2d1801u, 0x766a5d4fu, 0xa6998d81u, 0xf1d9c5b5u);
+    uint result = 0;
+    [[unroll]] for (uint i = 0; i < 32; i += 8) {
+        uint code = codes >> i;
+        uvec2 pair = (code & 8) != 0 ? table.zw : table.xy;
+        result |= (((code & 4) != 0 ? pair.y : pair.x) >> (code & 3) * 8 & 0xffu) << i;
+    }
+    return result;
+}
+
+// The left (0) or right (1) four columns of a row, before scaling.
+vec4 unscaled(Tile tile, uint row, uint side) {
+    if (ELEMENT == LAP_ELEMENT_F32) return uintBitsToFloat(side == 0 ? tile.floats[row * 2] : tile.floats[row * 2 + 1]);
+    if (!QUANTIZED) {
+        uvec2 words = side == 0 ? tile.floats[row].xy : tile.floats[row].zw;
+        if (ELEMENT == LAP_ELEMENT_F16) return from_halves(words);
+        return uintBitsToFloat(uvec4(words.x << 16, words.x & 0xffff0000u, words.y << 16, words.y & 0xffff0000u));
+    }
+    if (BITS == 8) return bytes_less(side == 0 ? tile.low[row] : tile.high[row], ZERO);
+    uint codes = tile.low[row] >> side * 4 & 0x0f0f0f0fu;
+    if (BITS == 5) codes |= (tile.high.x >> (row * 2 + side) & 0x01010101u) << 4;
+    if (BITS == 6) codes |= ((side == 0 ? tile.high.x : tile.high.y) >> row * 2 & 0x03030303u) << 4;
+    return LEVELS ? bytes_less(level_bytes(codes), 128) : bytes_less(codes, ZERO);
+}
+
+// For each row, weight = scale * unscaled + offset.
+vec4 scales(Tile tile) {
+    vec4 scale = from_halves(tile.scales.xy);
+    if (SCALING == SUB_SCALE) return scale * bytes_less(tile.sub, 128);
+    if (SCALING == SUB_SCALE_OFFSET) return scale * bytes_less(tile.sub & 0x3f3f3f3fu, 0);
+    return scale;
+}
+
+vec4 offsets(Tile tile) {
+    vec4 offset = from_halves(tile.scales.zw);
+    if (SCALING == SCALE_OFFSET) return offset;
+    return offset * bytes_less((tile.sub >> 2 & 0x30303030u) | (tile.sub_low & 0x0f0f0f0fu), 0);
+}
+
+// Half a tile; element `row` of the result holds that row's four weights.
+mat4 weights(Tile tile, uint side) {
+    mat4 result;
+    [[unroll]] for (uint row = 0; row < 4; row++) {
+        result[row] = unscaled(tile, row, side);
+        if (QUANTIZED) result[row] *= scales(tile)[row];
+        if (QUANTIZED && HAS_OFFSET) result[row] += offsets(tile)[row];
+    }
+    return result;
+}
+
+// Each row's dot product with eight activations.
+vec4 tile_dot(Tile tile, vec4 left, vec4 right) {
+    vec4 sums;
+    [[unroll]] for (uint row = 0; row < 4; row++)
+        sums[row] = dot(unscaled(tile, row, 0), left) + dot(unscaled(tile, row, 1), right);
+    if (QUANTIZED) sums *= scales(tile);
+    if (QUANTIZED && HAS_OFFSET) sums += offsets(tile) * dot(left + right, vec4(1));
+    return sums;
+}
+
+uint last_quad() {
+    return (p.rows - 1) / 4;
+}
+
+// Declares a function that reads four columns of a row of floats, and gives zeros past the last column.
+#define ROW_READER(name, slot)                                                   \
+    INPUT(slot, float, name##1);                                                 \
+    INPUT(slot, vec4, name##4);                                                  \
+    vec4 name(uint start, uint column) {                                         \
+        if (ALIGNED) return name##4[(start + column) / 4];                       \
+        vec4 four = vec4(0);                                                     \
+        [[unroll]] for (uint i = 0; i < 4; i++)                                  \
+            if (column + i < COLUMNS) four[i] = name##1[start + column + i];     \
+        return four;                                                             \
+    }

@@ -1,0 +1,8 @@
+// The position of the first token. It is data, so that one recording serves every position.
+layout(binding = LAP_MAX_BINDINGS) uniform Position {
+    uvec4 position_words[LAP_UNIFORM_BYTES / 16];
+};
+
+uint first_position() {
+    return position_words[p.position / 4][p.position % 4];
+}

@@ -1,0 +1,55 @@
+#include "backend/gpu/planners.h"
+
+#include <string.h>
+
+#include "base/arith.h"
+
+typedef struct kernel {
+    const char *name;
+    lap_op op;
+    lap_kernel_set set;
+    lap_planner *plan;
+} kernel;
+
+// For each operator, the fastest first and the floor last.
+static const kernel kernels[] = {
+    {"matmul_matrix", LAP_OP_LINEAR, LAP_SET_MATRIX, lap_launch_matmul_matrix},
+    {"matmul", LAP_OP_LINEAR, LAP_SET_PORTABLE, lap_launch_matmul},
+    {"matvec_subgroup", LAP_OP_LINEAR, LAP_SET_SUBGROUP, lap_launch_matvec_subgroup},
+    {"matvec_fused", LAP_OP_LINEAR, LAP_SET_PORTABLE, lap_launch_matvec_fused},
+    {"matvec", LAP_OP_LINEAR, LAP_SET_REFERENCE, lap_launch_matvec},
+    {"attention_tiled", LAP_OP_ATTENTION, LAP_SET_PORTABLE, lap_launch_attention_tiled},
+    {"attention_subgroup", LAP_OP_ATTENTION, LAP_SET_SUBGROUP, lap_launch_attention_subgroup},
+    {"attention", LAP_OP_ATTENTION, LAP_SET_REFERENCE, lap_launch_attention},
+    {"embedding", LAP_OP_EMBEDDING, LAP_SET_REFERENCE, lap_launch_embedding},
+    {"binary", LAP_OP_BINARY, LAP_SET_REFERENCE, lap_launch_binary},
+    {"argmax", LAP_OP_ARGMAX, LAP_SET_REFERENCE, lap_launch_argmax},
+    {"rms_norm", LAP_OP_RMS_NORM, LAP_SET_REFERENCE, lap_launch_rms_norm},
+    {"gated", LAP_OP_GATED, LAP_SET_REFERENCE, lap_launch_gated},
+    {"rope", LAP_OP_ROPE, LAP_SET_REFERENCE, lap_launch_rope},
+    {"cache_write", LAP_OP_CACHE_WRITE, LAP_SET_REFERENCE, lap_launch_cache_write},
+};
+
+const char *lap_gpu_kernel_name(size_t index) {
+    return index < LAP_COUNT(kernels) ? kernels[index].name : NULL;
+}
+
+static bool within_limits(const lap_launches *launches, const lap_gpu_limits *limits) {
+    for (size_t i = 0; i < launches->count; i++) {
+        const lap_launch *launch = &launches->items[i];
+        if (launch->program.bindings > limits->bindings || launch->shared_bytes > limits->shared_bytes ||
+            launch->program.constants[LAP_THREADS] > limits->invocations || launch->groups > INT32_MAX)
+            return false;
+    }
+    return launches->scratch_bytes <= limits->binding_bytes;
+}
+
+const char *lap_choose_kernel(const lap_step *step, const lap_gpu_limits *limits, lap_kernel_set set,
+                              lap_launches *launches) {
+    for (const kernel *k = kernels; k < kernels + LAP_COUNT(kernels); k++) {
+        if (k->op != step->node[LAP_ROLE_MAIN]->op || k->set > set) continue;
+        memset(launches, 0, sizeof *launches);
+        if (k->plan(step, limits, launches) && within_limits(launches, limits)) return k->name;
+    }
+    return NULL;
+}

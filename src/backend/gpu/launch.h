@@ -1,0 +1,46 @@
+// Choosing kernels: a pure function from a step and a device's limits to the dispatches that compute it.
+#ifndef LAP_BACKEND_GPU_LAUNCH_H
+#define LAP_BACKEND_GPU_LAUNCH_H
+
+#include "backend/backend.h"
+#include "backend/gpu/device.h"
+
+// Each set adds faster kernels to the one before it. The first needs only what Vulkan 1.1 guarantees.
+typedef enum lap_kernel_set {
+    LAP_SET_REFERENCE,
+    LAP_SET_PORTABLE,
+    LAP_SET_SUBGROUP,
+    LAP_SET_MATRIX,
+} lap_kernel_set;
+
+typedef struct lap_operand {
+    const lap_storage *storage; // NULL for the step's scratch memory
+    bool is_matrix;
+} lap_operand;
+
+typedef struct lap_launch {
+    lap_specialization program;
+    lap_operand operands[LAP_MAX_BINDINGS]; // the first is written
+    const lap_value *position;              // or NULL
+    size_t groups;
+    size_t shared_bytes;
+    union {
+        struct lap_binary_params binary;
+        struct lap_row_params row;
+        struct lap_argmax_params argmax;
+        struct lap_matrix_params matrix;
+        struct lap_attention_params attention;
+    } params;
+} lap_launch;
+
+typedef struct lap_launches {
+    lap_launch items[2];
+    size_t count;
+    size_t scratch_bytes; // passed from the first to the second
+} lap_launches;
+
+// The name of the fastest kernel of the set that computes the step within the limits, or NULL.
+const char *lap_choose_kernel(const lap_step *step, const lap_gpu_limits *limits, lap_kernel_set set,
+                              lap_launches *launches);
+
+#endif

@@ -1,0 +1,176 @@
+// Linear layers and embeddings.
+#include "backend/gpu/layout.h"
+#include "backend/gpu/planners.h"
+#include "base/arith.h"
+#include "shaders.h"
+#include "tensor/block.h"
+
+enum {
+    MATMUL_TOKENS = 64,
+    MATMUL_ROWS = 64,
+    MATRIX_ROWS = 128,
+    MATVEC_THREADS = 64,
+    MATVEC_SUMS_BYTES = 48,
+    DISCRETE_THREADS = 1 << 17, // enough to hide a large GPU's memory latency
+};
+
+static const lap_value *matrix_of(const lap_node *node) {
+    return &node->inputs[lap_matrix_input(node)];
+}
+
+static uint32_t tokens_of(const lap_step *step) {
+    return lap_size_of(&step->node[LAP_ROLE_MAIN]->output, 0);
+}
+
+static size_t rows_of(const lap_step *step) {
+    return lap_size_of(matrix_of(step->node[LAP_ROLE_MAIN]), 0);
+}
+
+static size_t tiles_of(const lap_step *step) {
+    return lap_div_up(lap_size_of(matrix_of(step->node[LAP_ROLE_MAIN]), 1), LAP_TILE_COLUMNS);
+}
+
+// Whether the step has no role beyond main and those in the mask.
+static bool has_only(const lap_step *step, unsigned roles) {
+    for (int role = 0; role < LAP_ROLE_COUNT; role++)
+        if (step->node[role] && role != LAP_ROLE_MAIN && !(roles >> role & 1)) return false;
+    return true;
+}
+
+// Binds the output, `x` and the matrix, and tells the shader the matrix's layout.
+static void bind_product(lap_launch *launch, const lap_step *step, const lap_value *x) {
+    const lap_value *matrix = matrix_of(step->node[LAP_ROLE_MAIN]);
+    const lap_block_format *format = &lap_block_formats[matrix->type];
+    uint32_t *constants = launch->program.constants;
+    constants[LAP_ELEMENT] = lap_element_of(matrix->type);
+    constants[LAP_BITS] = format->bits;
+    constants[LAP_ZERO] = format->zero;
+    constants[LAP_LEVELS] = format->levels;
+    constants[LAP_SCALING] = format->scaling;
+    constants[LAP_COLUMNS] = lap_size_of(matrix, 1);
+    constants[LAP_ALIGNED] =
+        x->type == LAP_F32 && lap_rows_align(x, 4) && constants[LAP_COLUMNS] % LAP_TILE_COLUMNS == 0;
+
+    struct lap_matrix_params *params = &launch->params.matrix;
+    params->tokens = tokens_of(step);
+    params->rows = lap_size_of(matrix, 0);
+    params->planes = lap_layout_planes(&matrix->storage->constant);
+    params->y = lap_bind(launch, lap_step_output(step));
+    params->x = lap_bind(launch, x);
+    lap_bind_matrix(launch, matrix);
+}
+
+bool lap_launch_embedding(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    (void)limits;
+    const lap_node *node = step->node[LAP_ROLE_MAIN];
+    lap_launch *launch =
+        lap_add_flat_launch(launches, &lap_shader_embedding, tokens_of(step) * tiles_of(step) * 2);
+    bind_product(launch, step, &node->inputs[1]);
+    launch->params.matrix.first_row = (uint32_t)node->first_row;
+    return true;
+}
+
+bool lap_launch_matvec(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    (void)limits;
+    size_t groups = lap_div_up(rows_of(step), LAP_QUAD_ROWS) * tokens_of(step);
+    bind_product(lap_add_launch(launches, &lap_shader_matvec, MATVEC_THREADS, groups), step,
+                 &step->node[LAP_ROLE_MAIN]->inputs[0]);
+    return has_only(step, 0);
+}
+
+static const lap_value *residual_of(const lap_step *step) {
+    const lap_value *terms = step->node[LAP_ROLE_ADD]->inputs;
+    return terms[0].storage == step->node[LAP_ROLE_MAIN]->output.storage ? &terms[1] : &terms[0];
+}
+
+// Binds the operands of whatever follows the product. A binding that the step does not need repeats `spare`.
+static bool bind_ending(lap_launch *launch, const lap_step *step, const lap_value *spare) {
+    const lap_node *up = step->node[LAP_ROLE_UP], *rope = step->node[LAP_ROLE_ROPE];
+    const lap_node *cache = step->node[LAP_ROLE_CACHE], *headed = rope ? rope : cache;
+    const lap_value *matrix = matrix_of(step->node[LAP_ROLE_MAIN]), *other = spare;
+    uint32_t *constants = launch->program.constants;
+    if (up) {
+        constants[LAP_MODE] = LAP_THEN_GATE;
+    } else if (rope) {
+        constants[LAP_MODE] = lap_rope_mode(rope);
+        other = &rope->inputs[1];
+    } else if (step->node[LAP_ROLE_ADD]) {
+        constants[LAP_MODE] = LAP_THEN_ADD;
+        other = residual_of(step);
+    }
+    constants[LAP_CACHE] = cache ? lap_element_of(cache->output.type) : LAP_NO_ELEMENT;
+    constants[LAP_HEAD_SIZE] = headed ? lap_size_of(&headed->output, 2) : 2 * LAP_QUAD_ROWS;
+
+    lap_bind_matrix(launch, up ? matrix_of(up) : matrix);
+    launch->params.matrix.other = lap_bind(launch, other);
+    launch->params.matrix.position =
+        lap_bind_position(launch, headed ? &headed->inputs[headed->input_count - 1] : spare);
+    if (up && matrix_of(up)->type != matrix->type) return false;
+    return constants[LAP_HEAD_SIZE] % (2 * LAP_QUAD_ROWS) == 0 &&
+           (!cache || lap_cache_is_writable(&cache->output));
+}
+
+static lap_launch *plan_fused(const lap_step *step, const lap_shader *shader, uint32_t threads, size_t groups,
+                              lap_launches *launches) {
+    const lap_node *norm = step->node[LAP_ROLE_NORM];
+    const lap_value *x = &(norm ? norm : step->node[LAP_ROLE_MAIN])->inputs[0],
+                    *weight = norm ? &norm->inputs[1] : x;
+    lap_launch *launch = lap_add_launch(launches, shader, threads, groups);
+    bind_product(launch, step, x);
+    if (tokens_of(step) > LAP_FEW_TOKENS || !bind_ending(launch, step, x)) return NULL;
+    launch->params.matrix.norm_offset = lap_bind(launch, weight).offset;
+    launch->params.matrix.epsilon = norm ? norm->epsilon : 0;
+    launch->program.constants[LAP_NORM] = norm != NULL;
+    launch->program.constants[LAP_ALIGNED] &= lap_rows_align(weight, 4);
+    return launch;
+}
+
+static size_t fused_groups(const lap_step *step) {
+    return lap_div_up(rows_of(step), step->node[LAP_ROLE_UP] ? LAP_QUAD_ROWS : 2 * LAP_QUAD_ROWS) *
+           tokens_of(step);
+}
+
+bool lap_launch_matvec_fused(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    (void)limits;
+    return plan_fused(step, &lap_shader_matvec_fused, MATVEC_THREADS, fused_groups(step), launches) != NULL;
+}
+
+// A small matrix fills a large GPU only if many threads share each row.
+static uint32_t matvec_threads(const lap_step *step, const lap_gpu_limits *limits) {
+    if (!limits->discrete) return MATVEC_THREADS;
+    size_t wanted = lap_power_of_two(LAP_MIN(tiles_of(step), DISCRETE_THREADS / fused_groups(step)));
+    return (uint32_t)LAP_MIN(LAP_MAX(wanted, MATVEC_THREADS), limits->invocations);
+}
+
+bool lap_launch_matvec_subgroup(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    uint32_t threads = matvec_threads(step, limits);
+    lap_launch *launch = plan_fused(step, &lap_shader_matvec_subgroup, threads, fused_groups(step), launches);
+    if (launch) launch->shared_bytes = (size_t)threads / 4 * MATVEC_SUMS_BYTES;
+    return launch != NULL;
+}
+
+static lap_launch *plan_tiled(const lap_step *step, const lap_shader *shader, size_t rows,
+                              lap_launches *launches) {
+    size_t groups = lap_div_up(rows_of(step), rows) * lap_div_up(tokens_of(step), MATMUL_TOKENS);
+    lap_launch *launch = lap_add_launch(launches, shader, LAP_FLOOR_THREADS, groups);
+    bind_product(launch, step, &step->node[LAP_ROLE_MAIN]->inputs[0]);
+    return launch;
+}
+
+bool lap_launch_matmul(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    (void)limits;
+    plan_tiled(step, &lap_shader_matmul, MATMUL_ROWS, launches)->shared_bytes = 16 * LAP_KIB;
+    return tokens_of(step) > LAP_FEW_TOKENS && has_only(step, 0);
+}
+
+bool lap_launch_matmul_matrix(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    const lap_node *node = step->node[LAP_ROLE_MAIN];
+    bool adds = step->node[LAP_ROLE_ADD] != NULL;
+    lap_launch *launch = plan_tiled(step, &lap_shader_matmul_matrix, MATRIX_ROWS, launches);
+    launch->shared_bytes = 19 * LAP_KIB;
+    launch->program.constants[LAP_MODE] = adds ? LAP_THEN_ADD : LAP_THEN_STORE;
+    launch->params.matrix.other = lap_bind(launch, adds ? residual_of(step) : &node->inputs[0]);
+    // An f32 model stays in f32.
+    return tokens_of(step) > LAP_FEW_TOKENS && has_only(step, 1U << LAP_ROLE_ADD) &&
+           limits->subgroup_size == 32 && matrix_of(node)->type != LAP_F32;
+}

@@ -1,0 +1,111 @@
+// The operators that have only a floor kernel and no matrix.
+#include "backend/gpu/planners.h"
+#include "base/arith.h"
+#include "shaders.h"
+
+// Long enough to keep a workgroup busy, and short enough that a vocabulary is searched by many.
+enum { ARGMAX_PART = 1024 };
+
+bool lap_launch_binary(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    (void)limits;
+    const lap_node *node = step->node[LAP_ROLE_MAIN];
+    const lap_shape *shape = &node->output.shape;
+    lap_launch *launch = lap_add_flat_launch(launches, &lap_shader_binary, lap_shape_elements(shape));
+    launch->program.constants[LAP_MODE] = node->binary == LAP_BINARY_ADD ? LAP_DO_ADD : LAP_DO_MULTIPLY;
+    struct lap_binary_params *params = &launch->params.binary;
+    params->count = (uint32_t)lap_shape_elements(shape);
+    params->offset[2] = lap_bind(launch, &node->output).offset;
+    params->offset[0] = lap_bind(launch, &node->inputs[0]).offset;
+    params->offset[1] = lap_bind(launch, &node->inputs[1]).offset;
+
+    const lap_value *values[] = {&node->inputs[0], &node->inputs[1], &node->output};
+    for (int inner = 0; inner < LAP_MAX_RANK; inner++) {
+        int axis = shape->rank - 1 - inner;
+        params->size[inner] = axis < 0 ? 1 : (uint32_t)shape->size[axis];
+        for (size_t v = 0; axis >= 0 && v < LAP_COUNT(values); v++)
+            params->stride[v * LAP_MAX_RANK + (size_t)inner] = (uint32_t)values[v]->stride[axis];
+    }
+    return true;
+}
+
+static struct lap_argmax_params *add_search(lap_launches *launches, uint32_t rows, uint32_t size,
+                                            uint32_t parts, const lap_value *x, const lap_value *y) {
+    lap_launch *launch =
+        lap_add_launch(launches, &lap_shader_argmax, LAP_FLOOR_THREADS, (size_t)rows * parts);
+    launch->program.constants[LAP_MODE] = (x ? 0 : LAP_FROM_CANDIDATES) | (y ? 0 : LAP_TO_CANDIDATES);
+    struct lap_argmax_params *params = &launch->params.argmax;
+    *params = (struct lap_argmax_params){
+        .size = size, .parts = parts, .part_size = (uint32_t)lap_div_up(size, parts)};
+    params->y = lap_bind(launch, y);
+    params->x = lap_bind(launch, x);
+    return params;
+}
+
+bool lap_launch_argmax(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    (void)limits;
+    const lap_value *x = &step->node[LAP_ROLE_MAIN]->inputs[0], *y = &step->node[LAP_ROLE_MAIN]->output;
+    uint32_t rows = lap_size_of(x, 0), size = lap_size_of(x, 1),
+             parts = (uint32_t)lap_div_up(size, ARGMAX_PART);
+    add_search(launches, rows, size, parts, x, parts == 1 ? y : NULL);
+    if (parts == 1) return true;
+    add_search(launches, rows, parts, 1, NULL, y)->x.stride = 2 * parts;
+    launches->scratch_bytes = (size_t)rows * parts * 2 * sizeof(uint32_t);
+    return true;
+}
+
+// Binds the output, the first input, and the node's other float input and position where it has them.
+static void bind_rows(lap_launch *launch, const lap_node *node) {
+    const lap_value *x = &node->inputs[0];
+    struct lap_row_params *params = &launch->params.row;
+    params->rows = lap_size_of(x, 0);
+    params->heads = lap_size_of(x, 1);
+    params->size = lap_size_of(x, x->shape.rank - 1);
+    params->y = lap_bind(launch, &node->output);
+    params->x = lap_bind(launch, x);
+    for (const lap_value *input = x + 1; input < node->inputs + node->input_count; input++) {
+        if (input->type == LAP_I32)
+            params->position = lap_bind_position(launch, input);
+        else
+            params->other = lap_bind(launch, input);
+    }
+}
+
+// With a thread for each `per_thread` elements of the first input.
+static lap_launch *add_elementwise(lap_launches *launches, const lap_shader *shader, const lap_node *node,
+                                   size_t per_thread) {
+    lap_launch *launch =
+        lap_add_flat_launch(launches, shader, lap_shape_elements(&node->inputs[0].shape) / per_thread);
+    bind_rows(launch, node);
+    return launch;
+}
+
+bool lap_launch_rms_norm(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    (void)limits;
+    const lap_node *node = step->node[LAP_ROLE_MAIN];
+    lap_launch *launch =
+        lap_add_launch(launches, &lap_shader_rms_norm, LAP_FLOOR_THREADS, lap_size_of(&node->output, 0));
+    bind_rows(launch, node);
+    launch->params.row.epsilon = node->epsilon;
+    return true;
+}
+
+bool lap_launch_gated(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    (void)limits;
+    add_elementwise(launches, &lap_shader_gated, step->node[LAP_ROLE_MAIN], 1);
+    return true;
+}
+
+bool lap_launch_rope(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    (void)limits;
+    const lap_node *node = step->node[LAP_ROLE_MAIN];
+    add_elementwise(launches, &lap_shader_rope, node, 2)->program.constants[LAP_MODE] = lap_rope_mode(node);
+    return true;
+}
+
+bool lap_launch_cache_write(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    (void)limits;
+    const lap_node *node = step->node[LAP_ROLE_MAIN];
+    lap_launch *launch = add_elementwise(launches, &lap_shader_cache_write, node, 2);
+    launch->program.constants[LAP_CACHE] = lap_element_of(node->output.type);
+    return lap_cache_is_writable(&node->output);
+}

@@ -1,0 +1,134 @@
+#include "backend/gpu/layout.h"
+
+#include <string.h>
+
+#include "base/arith.h"
+#include "tensor/block.h"
+
+enum { UNIT = 16 }; // bytes; planes are measured in these
+
+static size_t columns_of(const lap_tensor *matrix) {
+    return (size_t)matrix->shape.size[1];
+}
+
+static bool has_offset(lap_scaling scaling) {
+    return scaling == LAP_SCALE_OFFSET || scaling == LAP_SUB_SCALE_OFFSET;
+}
+
+// Adds a plane to a quad, and gives its start.
+static uint32_t append(uint32_t *end, size_t bytes) {
+    uint32_t start = *end;
+    *end += (uint32_t)lap_div_up(bytes, UNIT);
+    return start;
+}
+
+struct lap_planes lap_layout_planes(const lap_tensor *matrix) {
+    struct lap_planes planes = {0};
+    size_t columns = lap_round_up(columns_of(matrix), LAP_TILE_COLUMNS), weights = LAP_QUAD_ROWS * columns;
+    if (!lap_type_is_quantized(matrix->type)) {
+        append(&planes.stride, lap_type_bytes(matrix->type, weights));
+        return planes;
+    }
+    const lap_block_format *format = &lap_block_formats[matrix->type];
+    size_t blocks = weights / lap_types[matrix->type].block_elements;
+    append(&planes.stride, weights / 2);
+    planes.high = append(&planes.stride, weights * (format->bits - 4U) / 8);
+    planes.scale = append(&planes.stride, blocks * (has_offset(format->scaling) ? 4 : 2));
+    if (format->scaling == LAP_SUB_SCALE) planes.sub = append(&planes.stride, weights / 16);
+    if (format->scaling == LAP_SUB_SCALE_OFFSET) {
+        planes.sub = append(&planes.stride, weights / 32);
+        planes.sub_low = append(&planes.stride, weights / 64);
+    }
+    return planes;
+}
+
+size_t lap_layout_quad_bytes(const lap_tensor *matrix) {
+    return (size_t)lap_layout_planes(matrix).stride * UNIT;
+}
+
+size_t lap_layout_bytes(const lap_tensor *matrix) {
+    return lap_div_up((size_t)matrix->shape.size[0], LAP_QUAD_ROWS) * lap_layout_quad_bytes(matrix);
+}
+
+// Where the next bytes of each plane go.
+typedef struct writer {
+    uint8_t *low, *high, *scale, *sub, *sub_low;
+} writer;
+
+static void put(uint8_t **plane, const void *data, size_t bytes) {
+    memcpy(*plane, data, bytes);
+    *plane += bytes;
+}
+
+static void put_tile(writer *out, const lap_block *blocks, size_t column, int bits) {
+    uint32_t low[LAP_QUAD_ROWS], high[LAP_QUAD_ROWS] = {0};
+    for (int row = 0; row < LAP_QUAD_ROWS; row++) {
+        uint32_t left, right;
+        memcpy(&left, &blocks[row].code[column], sizeof left);
+        memcpy(&right, &blocks[row].code[column + 4], sizeof right);
+        low[row] = bits == 8 ? left : (left & 0x0f0f0f0fU) | (right & 0x0f0f0f0fU) << 4;
+        if (bits == 8) high[row] = right;
+        if (bits == 5) high[0] |= ((left >> 4 & 0x01010101U) | (right >> 3 & 0x02020202U)) << 2 * row;
+        if (bits == 6) {
+            high[0] |= (left >> 4 & 0x03030303U) << 2 * row;
+            high[1] |= (right >> 4 & 0x03030303U) << 2 * row;
+        }
+    }
+    put(&out->low, low, sizeof low);
+    for (int word = 0; word < bits - 4; word++) put(&out->high, &high[word], sizeof high[0]);
+}
+
+static void put_scales(writer *out, const lap_block *blocks, lap_scaling scaling) {
+    for (int row = 0; row < LAP_QUAD_ROWS; row++) put(&out->scale, &blocks[row].scale, sizeof blocks->scale);
+    if (has_offset(scaling))
+        for (int row = 0; row < LAP_QUAD_ROWS; row++)
+            put(&out->scale, &blocks[row].offset, sizeof blocks->offset);
+    if (scaling != LAP_SUB_SCALE && scaling != LAP_SUB_SCALE_OFFSET) return;
+
+    for (int s = 0; s < LAP_BLOCK_MAX / 16; s++)
+        for (int row = 0; row < LAP_QUAD_ROWS; row++) {
+            const int8_t *scale = &blocks[row].sub_scale[s], *offset = &blocks[row].sub_offset[s];
+            if (scaling == LAP_SUB_SCALE) {
+                *out->sub++ = (uint8_t)(*scale + 128);
+            } else if (s % 2 == 0) {
+                *out->sub++ = (uint8_t)(*scale | (*offset & 0x30) << 2);
+                if (s % 4 == 0) *out->sub_low++ = (uint8_t)((offset[0] & 15) | (offset[2] & 15) << 4);
+            }
+        }
+}
+
+static void pack_codes(const lap_tensor *rows, uint8_t *target) {
+    const lap_type_info *type = &lap_types[rows->type];
+    const lap_block_format *format = &lap_block_formats[rows->type];
+    struct lap_planes planes = lap_layout_planes(rows);
+    writer out = {target, target + (size_t)planes.high * UNIT, target + (size_t)planes.scale * UNIT,
+                  target + (size_t)planes.sub * UNIT, target + (size_t)planes.sub_low * UNIT};
+    size_t row_bytes = lap_type_bytes(rows->type, columns_of(rows));
+    lap_block blocks[LAP_QUAD_ROWS] = {0};
+    for (size_t at = 0; at < row_bytes; at += type->block_bytes) {
+        for (size_t row = 0; row < (size_t)rows->shape.size[0]; row++)
+            lap_block_unpack(rows->type, (const uint8_t *)rows->data + row * row_bytes + at, &blocks[row]);
+        for (size_t column = 0; column < type->block_elements; column += LAP_TILE_COLUMNS)
+            put_tile(&out, blocks, column, format->bits);
+        put_scales(&out, blocks, format->scaling);
+    }
+}
+
+static void pack_floats(const lap_tensor *rows, uint8_t *target) {
+    size_t row_bytes = lap_type_bytes(rows->type, columns_of(rows));
+    size_t padded_bytes = lap_layout_quad_bytes(rows) / LAP_QUAD_ROWS;
+    for (size_t row = 0; row < LAP_QUAD_ROWS; row++, target += padded_bytes) {
+        size_t bytes = row < (size_t)rows->shape.size[0] ? row_bytes : 0;
+        if (bytes) memcpy(target, (const uint8_t *)rows->data + row * row_bytes, bytes);
+        memset(target + bytes, 0, padded_bytes - bytes);
+    }
+}
+
+void lap_layout_pack_quad(const lap_tensor *matrix, size_t quad, uint8_t *target) {
+    int64_t first = (int64_t)quad * LAP_QUAD_ROWS;
+    lap_tensor rows = lap_tensor_rows(matrix, first, LAP_MIN(LAP_QUAD_ROWS, matrix->shape.size[0] - first));
+    if (lap_type_is_quantized(rows.type))
+        pack_codes(&rows, target);
+    else
+        pack_floats(&rows, target);
+}

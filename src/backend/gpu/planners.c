@@ -1,0 +1,59 @@
+#include "backend/gpu/planners.h"
+
+#include "base/arith.h"
+
+lap_launch *lap_add_launch(lap_launches *launches, const lap_shader *shader, uint32_t threads,
+                           size_t groups) {
+    lap_launch *launch = &launches->items[launches->count++];
+    launch->program.shader = shader;
+    launch->program.constants[LAP_THREADS] = threads;
+    launch->groups = groups;
+    return launch;
+}
+
+lap_launch *lap_add_flat_launch(lap_launches *launches, const lap_shader *shader, size_t count) {
+    return lap_add_launch(launches, shader, LAP_FLOOR_THREADS, lap_div_up(count, LAP_FLOOR_THREADS));
+}
+
+struct lap_view lap_bind(lap_launch *launch, const lap_value *value) {
+    launch->operands[launch->program.bindings++] = (lap_operand){value ? value->storage : NULL, false};
+    if (!value) return (struct lap_view){0};
+    return (struct lap_view){(uint32_t)value->offset, (uint32_t)value->stride[0], (uint32_t)value->stride[1]};
+}
+
+void lap_bind_matrix(lap_launch *launch, const lap_value *matrix) {
+    launch->operands[launch->program.bindings++] = (lap_operand){matrix->storage, true};
+}
+
+uint32_t lap_bind_position(lap_launch *launch, const lap_value *position) {
+    launch->position = position;
+    return (uint32_t)((size_t)position->offset % (LAP_UNIFORM_BYTES / sizeof(int32_t)));
+}
+
+uint32_t lap_element_of(lap_type type) {
+    switch (type) {
+    case LAP_F32: return LAP_ELEMENT_F32;
+    case LAP_F16: return LAP_ELEMENT_F16;
+    case LAP_BF16: return LAP_ELEMENT_BF16;
+    default: return LAP_ELEMENT_CODES;
+    }
+}
+
+uint32_t lap_rope_mode(const lap_node *rope) {
+    return rope->pairs == LAP_PAIRS_HALVES ? LAP_THEN_ROPE_HALVES : LAP_THEN_ROPE_ADJACENT;
+}
+
+uint32_t lap_size_of(const lap_value *value, int axis) {
+    return (uint32_t)value->shape.size[axis];
+}
+
+bool lap_rows_align(const lap_value *value, int64_t elements) {
+    int last = value->shape.rank - 1;
+    for (int axis = 0; axis < last; axis++)
+        if (value->shape.size[axis] > 1 && value->stride[axis] % elements != 0) return false;
+    return value->offset % elements == 0 && value->shape.size[last] % elements == 0;
+}
+
+bool lap_cache_is_writable(const lap_value *cache) {
+    return cache->type == LAP_F16 ? lap_rows_align(cache, 2) : cache->shape.size[2] % 2 == 0;
+}

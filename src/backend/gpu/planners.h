@@ -1,0 +1,41 @@
+// One planner for each kernel. It fills in the launches, or is false if the kernel does not suit the step.
+#ifndef LAP_BACKEND_GPU_PLANNERS_H
+#define LAP_BACKEND_GPU_PLANNERS_H
+
+#include "backend/gpu/launch.h"
+
+typedef bool lap_planner(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches);
+
+lap_planner lap_launch_binary, lap_launch_argmax, lap_launch_rms_norm, lap_launch_gated, lap_launch_rope,
+    lap_launch_cache_write;
+lap_planner lap_launch_embedding, lap_launch_matvec, lap_launch_matvec_fused, lap_launch_matvec_subgroup,
+    lap_launch_matmul, lap_launch_matmul_matrix;
+lap_planner lap_launch_attention, lap_launch_attention_subgroup, lap_launch_attention_tiled;
+
+// What planners share.
+
+enum {
+    LAP_FLOOR_THREADS = 128, // the largest workgroup that every device has
+    LAP_FEW_TOKENS = 4,      // up to here, a tile of tokens would be mostly empty
+};
+
+lap_launch *lap_add_launch(lap_launches *launches, const lap_shader *shader, uint32_t threads, size_t groups);
+// With a thread for each of `count` items.
+lap_launch *lap_add_flat_launch(lap_launches *launches, const lap_shader *shader, size_t count);
+
+// These take the launch's next binding. A NULL value is the step's scratch memory.
+struct lap_view lap_bind(lap_launch *launch, const lap_value *value);
+void lap_bind_matrix(lap_launch *launch, const lap_value *matrix);
+// Gives the position's index within the uniform buffer.
+uint32_t lap_bind_position(lap_launch *launch, const lap_value *position);
+
+uint32_t lap_element_of(lap_type type);
+uint32_t lap_rope_mode(const lap_node *rope);
+uint32_t lap_size_of(const lap_value *value, int axis);
+
+// Whether every row of the value starts at, and has, a multiple of `elements`.
+bool lap_rows_align(const lap_value *value, int64_t elements);
+// Shaders store only whole words, so an f16 cache is written in pairs.
+bool lap_cache_is_writable(const lap_value *cache);
+
+#endif

@@ -1,0 +1,156 @@
+#include "backend/gpu/record.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arith.h"
+
+enum { MAX_GROUPS = 65535 }; // along one axis
+
+static_assert(sizeof(uint32_t) + sizeof((lap_launch *)0)->params <= LAP_GPU_PUSH_BYTES,
+              "push constants must fit");
+static_assert(LAP_ARENA_ALIGNMENT % LAP_GPU_ALIGNMENT == 0, "temporaries must be bindable");
+
+typedef struct recorder {
+    lap_gpu_backend *backend;
+    const lap_partition *partition;
+    LAP_LIST(lap_gpu_command) commands;
+    size_t last_barrier;
+} recorder;
+
+size_t lap_mailbox_bytes(const lap_storage *storage) {
+    return lap_round_up(storage->bytes, LAP_GPU_ALIGNMENT);
+}
+
+static bool overlaps(const lap_gpu_range *a, const lap_gpu_range *b) {
+    return a->buffer == b->buffer && a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
+}
+
+static bool writes_into(const lap_gpu_command *writer, const lap_gpu_command *other) {
+    for (size_t i = 0; i < LAP_COUNT(other->ranges); i++)
+        if (overlaps(&writer->ranges[0], &other->ranges[i])) return true;
+    return false;
+}
+
+// Commands run side by side until one touches memory that another writes.
+static lap_status append(recorder *r, lap_gpu_command command, lap_error *error) {
+    for (size_t i = r->last_barrier; i < r->commands.count && !command.barrier; i++)
+        command.barrier =
+            writes_into(&command, &r->commands.items[i]) || writes_into(&r->commands.items[i], &command);
+    if (command.barrier) r->last_barrier = r->commands.count;
+    return LAP_PUSH(&r->commands, command) ? LAP_OK : LAP_NO_MEMORY(error);
+}
+
+static lap_gpu_range locate(const recorder *r, lap_operand operand) {
+    const lap_storage *storage = operand.storage;
+    if (storage->kind != LAP_TEMPORARY) return lap_residents_find(&r->backend->residents, operand)->range;
+    return (lap_gpu_range){r->backend->arena, r->partition->offsets[storage->id],
+                           lap_round_up(storage->bytes, LAP_GPU_ALIGNMENT)};
+}
+
+static lap_gpu_range locate_position(const recorder *r, const lap_value *position) {
+    lap_gpu_range range = locate(r, (lap_operand){position->storage, false});
+    range.offset += (size_t)position->offset * sizeof(int32_t) / LAP_UNIFORM_BYTES * LAP_UNIFORM_BYTES;
+    range.bytes = LAP_UNIFORM_BYTES;
+    return range;
+}
+
+static lap_status find_program(lap_gpu_backend *backend, const lap_specialization *wanted,
+                               const lap_gpu_program **program, lap_error *error) {
+    for (size_t i = 0; i < backend->programs.count; i++) {
+        const lap_compiled *known = &backend->programs.items[i];
+        if (known->specialization.shader != wanted->shader ||
+            memcmp(known->specialization.constants, wanted->constants, sizeof wanted->constants) != 0)
+            continue;
+        *program = known->program;
+        return LAP_OK;
+    }
+    lap_compiled compiled = {*wanted, NULL};
+    if (!LAP_RESERVE(&backend->programs, 1)) return LAP_NO_MEMORY(error);
+    LAP_TRY(backend->gpu->methods->create_program(backend->gpu, wanted, &compiled.program, error));
+    backend->programs.items[backend->programs.count++] = compiled;
+    *program = compiled.program;
+    return LAP_OK;
+}
+
+static lap_status add_dispatch(recorder *r, const lap_launch *launch, size_t scratch_bytes,
+                               lap_error *error) {
+    lap_gpu_command command = {.action = LAP_GPU_DISPATCH};
+    LAP_TRY(find_program(r->backend, &launch->program, &command.program, error));
+    lap_gpu_range scratch = {r->backend->arena, r->partition->arena_bytes, scratch_bytes};
+    for (uint32_t i = 0; i < launch->program.bindings; i++)
+        command.ranges[i] = launch->operands[i].storage ? locate(r, launch->operands[i]) : scratch;
+    if (launch->position) command.ranges[LAP_MAX_BINDINGS] = locate_position(r, launch->position);
+
+    uint32_t groups = (uint32_t)launch->groups;
+    command.groups[1] = (uint32_t)lap_div_up(groups, MAX_GROUPS);
+    command.groups[0] = (uint32_t)lap_div_up(groups, command.groups[1]);
+    memcpy(command.push, &groups, sizeof groups);
+    memcpy(command.push + sizeof groups, &launch->params, sizeof launch->params);
+    return append(r, command, error);
+}
+
+static lap_status add_copies(recorder *r, const lap_storage *const *storages, size_t count, bool to_host,
+                             size_t *offset, lap_error *error) {
+    for (size_t i = 0; i < count; i++) {
+        lap_gpu_command copy = {.action = LAP_GPU_COPY};
+        copy.ranges[to_host] = locate(r, (lap_operand){storages[i], false});
+        copy.ranges[!to_host] = (lap_gpu_range){r->backend->mailbox, *offset, lap_mailbox_bytes(storages[i])};
+        *offset += lap_mailbox_bytes(storages[i]);
+        LAP_TRY(append(r, copy, error));
+    }
+    return LAP_OK;
+}
+
+static lap_status add_commands(recorder *r, const lap_launches *plans, lap_error *error) {
+    const lap_partition *partition = r->partition;
+    size_t offset = 0;
+    LAP_TRY(add_copies(r, partition->imports, partition->import_count, false, &offset, error));
+    for (const lap_launches *plan = plans; plan < plans + partition->step_count; plan++)
+        for (size_t i = 0; i < plan->count; i++)
+            LAP_TRY(add_dispatch(r, &plan->items[i], plan->scratch_bytes, error));
+    return add_copies(r, partition->exports, partition->export_count, true, &offset, error);
+}
+
+static lap_status grow(lap_gpu_backend *backend, lap_gpu_buffer **buffer, size_t bytes, bool for_host,
+                       lap_error *error) {
+    if (*buffer && (*buffer)->bytes >= bytes) return LAP_OK;
+    backend->generation++;
+    backend->gpu->methods->free_buffer(backend->gpu, *buffer);
+    *buffer = NULL;
+    return backend->gpu->methods->create_buffer(backend->gpu, LAP_MAX(bytes, LAP_GPU_ALIGNMENT), for_host,
+                                                buffer, error);
+}
+
+static lap_status make_room(lap_gpu_backend *backend, const lap_partition *partition, size_t scratch_bytes,
+                            lap_error *error) {
+    size_t mail = 0;
+    for (size_t i = 0; i < partition->import_count; i++) mail += lap_mailbox_bytes(partition->imports[i]);
+    for (size_t i = 0; i < partition->export_count; i++) mail += lap_mailbox_bytes(partition->exports[i]);
+    LAP_TRY(grow(backend, &backend->arena, partition->arena_bytes + scratch_bytes, false, error));
+    return grow(backend, &backend->mailbox, mail, true, error);
+}
+
+lap_status lap_gpu_record(lap_gpu_backend *backend, const lap_partition *partition,
+                          lap_gpu_recording **recording, size_t *dispatches, lap_error *error) {
+    lap_launches *plans = calloc(partition->step_count, sizeof *plans);
+    if (!plans) return LAP_NO_MEMORY(error);
+    size_t scratch_bytes = 0;
+    *dispatches = 0;
+    for (size_t i = 0; i < partition->step_count; i++) {
+        lap_choose_kernel(&partition->steps[i], &backend->gpu->description.limits, backend->set, &plans[i]);
+        scratch_bytes = LAP_MAX(scratch_bytes, plans[i].scratch_bytes);
+        *dispatches += plans[i].count;
+    }
+
+    recorder r = {.backend = backend, .partition = partition};
+    lap_status status = make_room(backend, partition, scratch_bytes, error);
+    if (status == LAP_OK) status = add_commands(&r, plans, error);
+    if (status == LAP_OK)
+        status =
+            backend->gpu->methods->record(backend->gpu, r.commands.items, r.commands.count, recording, error);
+    free(r.commands.items);
+    free(plans);
+    return status;
+}

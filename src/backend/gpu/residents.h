@@ -1,0 +1,30 @@
+// The constants and state that live on a GPU, packed into a few large buffers.
+#ifndef LAP_BACKEND_GPU_RESIDENTS_H
+#define LAP_BACKEND_GPU_RESIDENTS_H
+
+#include "backend/gpu/launch.h"
+
+typedef struct lap_resident {
+    lap_storage storage;
+    bool is_matrix; // and so in the layout of layout.h
+    lap_gpu_range range;
+} lap_resident;
+
+// A zeroed one is empty.
+typedef struct lap_residents {
+    LAP_LIST(lap_resident) all;
+    LAP_LIST(lap_gpu_buffer *) buffers;
+} lap_residents;
+
+// Brings in what the partition needs and the GPU lacks. On failure nothing has changed.
+lap_status lap_residents_admit(lap_residents *residents, lap_gpu *gpu, const lap_partition *partition,
+                               int threads, lap_error *error);
+void lap_residents_free(lap_residents *residents, lap_gpu *gpu);
+
+// NULL if the operand has not been admitted.
+const lap_resident *lap_residents_find(const lap_residents *residents, lap_operand operand);
+
+// Fills the ranges of new residents: constants with their data, and state with zeros.
+lap_status lap_upload(lap_gpu *gpu, const lap_resident *items, size_t count, int threads, lap_error *error);
+
+#endif

@@ -1,0 +1,162 @@
+// Finds the physical devices, and what each can do.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "backend/gpu/vulkan/internal.h"
+#include "base/arith.h"
+
+// Shaders index with 32 bits, and some drivers treat those as signed.
+#define MAX_BINDING_BYTES (2047 * LAP_MIB)
+
+static bool has_extension(const lap_vk_instance *vk, VkPhysicalDevice device, const char *name) {
+    uint32_t count = 0;
+    if (vk->EnumerateDeviceExtensionProperties(device, NULL, &count, NULL) != VK_SUCCESS || !count)
+        return false;
+    VkExtensionProperties *extensions = calloc(count, sizeof *extensions);
+    bool found = false;
+    if (extensions && vk->EnumerateDeviceExtensionProperties(device, NULL, &count, extensions) == VK_SUCCESS)
+        for (uint32_t i = 0; i < count; i++) found |= strcmp(extensions[i].extensionName, name) == 0;
+    free(extensions);
+    return found;
+}
+
+void lap_vk_link_matrix_features(lap_vk_matrix_features *features) {
+    *features = (lap_vk_matrix_features){
+        .matrix = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_NV,
+                   .pNext = &features->half},
+        .half = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES,
+                 .pNext = &features->memory_model},
+        .memory_model = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES},
+    };
+}
+
+static bool has_matrix_shape(const lap_vk_instance *vk, VkPhysicalDevice device) {
+    PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesNV list =
+        (PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesNV)vk->GetInstanceProcAddr(
+            vk->handle, "vkGetPhysicalDeviceCooperativeMatrixPropertiesNV");
+    VkCooperativeMatrixPropertiesNV shapes[64];
+    uint32_t count = LAP_COUNT(shapes);
+    for (uint32_t i = 0; i < count; i++)
+        shapes[i] =
+            (VkCooperativeMatrixPropertiesNV){.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_NV};
+    if (!list || list(device, &count, shapes) < 0) return false;
+    for (const VkCooperativeMatrixPropertiesNV *s = shapes; s < shapes + count; s++)
+        if (s->MSize == 16 && s->NSize == 16 && s->KSize == 16 && s->scope == VK_SCOPE_SUBGROUP_NV &&
+            s->AType == VK_COMPONENT_TYPE_FLOAT16_NV && s->BType == VK_COMPONENT_TYPE_FLOAT16_NV &&
+            s->CType == VK_COMPONENT_TYPE_FLOAT32_NV && s->DType == VK_COMPONENT_TYPE_FLOAT32_NV)
+            return true;
+    return false;
+}
+
+static bool has_matrices(const lap_vk_instance *vk, VkPhysicalDevice device) {
+    if (!has_extension(vk, device, VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME)) return false;
+    lap_vk_matrix_features has;
+    lap_vk_link_matrix_features(&has);
+    VkPhysicalDeviceFeatures2 features = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
+                                          .pNext = &has.matrix};
+    vk->GetPhysicalDeviceFeatures2(device, &features);
+    return has.matrix.cooperativeMatrix && has.half.shaderFloat16 && has.memory_model.vulkanMemoryModel &&
+           has_matrix_shape(vk, device);
+}
+
+static bool has_subgroups(const VkPhysicalDeviceSubgroupProperties *subgroup) {
+    const VkSubgroupFeatureFlags needed =
+        VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_ARITHMETIC_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
+    return subgroup->subgroupSize >= 4 && (subgroup->supportedStages & VK_SHADER_STAGE_COMPUTE_BIT) &&
+           (subgroup->supportedOperations & needed) == needed;
+}
+
+static uint64_t largest_device_heap(const lap_vk_instance *vk, VkPhysicalDevice device) {
+    VkPhysicalDeviceMemoryProperties memory;
+    vk->GetPhysicalDeviceMemoryProperties(device, &memory);
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < memory.memoryHeapCount; i++)
+        if (memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
+            bytes = LAP_MAX(bytes, memory.memoryHeaps[i].size);
+    return bytes;
+}
+
+static void describe(const lap_vk_instance *vk, VkPhysicalDevice device, uint32_t version,
+                     lap_gpu_description *out) {
+    bool modern = LAP_MIN(version, vk->version) >= VK_API_VERSION_1_2;
+    VkPhysicalDeviceDriverProperties driver = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES};
+    VkPhysicalDeviceMaintenance3Properties sizes = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES,
+        .pNext = modern ? &driver : NULL};
+    VkPhysicalDeviceSubgroupProperties subgroup = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES, .pNext = &sizes};
+    VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
+                                       .pNext = &subgroup};
+    vk->GetPhysicalDeviceProperties2(device, &all);
+
+    snprintf(out->name, sizeof out->name, "%s", all.properties.deviceName);
+    if (modern)
+        snprintf(out->driver, sizeof out->driver, "%s %s", driver.driverName, driver.driverInfo);
+    else
+        snprintf(out->driver, sizeof out->driver, "version %#x", all.properties.driverVersion);
+    out->software = all.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+
+    const VkPhysicalDeviceLimits *limits = &all.properties.limits;
+    uint64_t binding =
+        LAP_MIN(LAP_MIN(limits->maxStorageBufferRange, sizes.maxMemoryAllocationSize), MAX_BINDING_BYTES);
+    out->limits = (lap_gpu_limits){
+        .memory_bytes = largest_device_heap(vk, device),
+        .binding_bytes = binding / LAP_GPU_ALIGNMENT * LAP_GPU_ALIGNMENT,
+        .allocation_bytes = sizes.maxMemoryAllocationSize,
+        .shared_bytes = limits->maxComputeSharedMemorySize,
+        .invocations = LAP_MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]),
+        .bindings = limits->maxPerStageDescriptorStorageBuffers,
+        .subgroup_size = subgroup.subgroupSize,
+        .subgroups = has_subgroups(&subgroup),
+        .matrices = modern && has_matrices(vk, device),
+        .discrete = all.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU,
+    };
+}
+
+static bool find_compute_queue(const lap_vk_instance *vk, VkPhysicalDevice device, uint32_t *family) {
+    VkQueueFamilyProperties families[16];
+    uint32_t count = LAP_COUNT(families);
+    vk->GetPhysicalDeviceQueueFamilyProperties(device, &count, families);
+    for (*family = 0; *family < count; ++*family)
+        if (families[*family].queueFlags & VK_QUEUE_COMPUTE_BIT) return true;
+    return false;
+}
+
+lap_status lap_vk_find_adapters(const lap_vk_instance *vk, lap_vk_adapter adapters[LAP_VULKAN_MAX_DEVICES],
+                                size_t *count, lap_error *error) {
+    VkPhysicalDevice devices[LAP_VULKAN_MAX_DEVICES];
+    uint32_t device_count = LAP_COUNT(devices);
+    if (vk->EnumeratePhysicalDevices(vk->handle, &device_count, devices) < 0) device_count = 0;
+    *count = 0;
+    for (uint32_t i = 0; i < device_count; i++) {
+        VkPhysicalDeviceProperties properties;
+        vk->GetPhysicalDeviceProperties(devices[i], &properties);
+        lap_vk_adapter *adapter = &adapters[*count];
+        if (properties.apiVersion < VK_API_VERSION_1_1 ||
+            !find_compute_queue(vk, devices[i], &adapter->queue_family))
+            continue;
+        adapter->handle = devices[i];
+        describe(vk, devices[i], properties.apiVersion, &adapter->description);
+        snprintf(adapter->description.id, sizeof adapter->description.id, "vulkan:%u", (unsigned)(*count)++);
+    }
+    if (*count) return LAP_OK;
+    if (device_count)
+        return LAP_FAIL(error, LAP_ERROR_DEVICE,
+                        "no Vulkan device has version 1.1; update the driver or use the CPU");
+    return LAP_FAIL(error, LAP_ERROR_DEVICE,
+                    "no Vulkan driver found a device; install the one for your GPU, check access to "
+                    "/dev/dri, or use the CPU");
+}
+
+lap_status lap_vulkan_list(lap_gpu_description descriptions[LAP_VULKAN_MAX_DEVICES], size_t *count,
+                           lap_error *error) {
+    lap_vk_instance vk;
+    lap_vk_adapter adapters[LAP_VULKAN_MAX_DEVICES];
+    *count = 0;
+    lap_status status = lap_vk_instance_open(&vk, error);
+    if (status == LAP_OK) status = lap_vk_find_adapters(&vk, adapters, count, error);
+    for (size_t i = 0; i < *count; i++) descriptions[i] = adapters[i].description;
+    lap_vk_instance_close(&vk);
+    return status;
+}

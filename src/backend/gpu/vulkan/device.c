@@ -1,0 +1,116 @@
+// A logical device and its queue.
+#include <stdlib.h>
+
+#include "backend/gpu/vulkan/internal.h"
+
+static lap_status run(lap_gpu *gpu, const lap_gpu_recording *recording, lap_error *error) {
+    lap_vk_device *device = (lap_vk_device *)gpu;
+    const lap_vk_instance *vk = &device->vk;
+    VkSubmitInfo submit = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                           .commandBufferCount = 1,
+                           .pCommandBuffers = &recording->commands};
+    VkResult result = device->failure;
+    if (result == VK_SUCCESS) result = vk->QueueSubmit(device->queue, 1, &submit, device->fence);
+    if (result == VK_SUCCESS)
+        result = vk->WaitForFences(device->handle, 1, &device->fence, VK_TRUE, UINT64_MAX);
+    if (result == VK_SUCCESS) result = vk->ResetFences(device->handle, 1, &device->fence);
+    device->failure = result;
+    return lap_vk_check(result, "run the model", error);
+}
+
+static void close_device(lap_gpu *gpu) {
+    lap_vk_device *device = (lap_vk_device *)gpu;
+    if (device->handle) {
+        device->vk.DestroyFence(device->handle, device->fence, NULL);
+        device->vk.DestroyCommandPool(device->handle, device->commands, NULL);
+        device->vk.DestroyDevice(device->handle, NULL);
+    }
+    lap_vk_instance_close(&device->vk);
+    free(device);
+}
+
+static const lap_gpu_methods methods = {
+    lap_vk_create_buffer,
+    lap_vk_free_buffer,
+    lap_vk_create_program,
+    lap_vk_free_program,
+    lap_vk_record,
+    lap_vk_free_recording,
+    run,
+    close_device,
+};
+
+static int rank(const lap_vk_adapter *adapter) {
+    return adapter->description.software ? 0 : 1 + adapter->description.limits.discrete;
+}
+
+static lap_status pick(const lap_vk_adapter *adapters, size_t count, int index, const lap_vk_adapter **picked,
+                       lap_error *error) {
+    if (index >= (int)count)
+        return LAP_FAIL(error, LAP_ERROR_DEVICE, "there is no device vulkan:%d; the last is vulkan:%zu",
+                        index, count - 1);
+    *picked = &adapters[index < 0 ? 0 : index];
+    for (size_t i = 0; index < 0 && i < count; i++)
+        if (rank(&adapters[i]) > rank(*picked)) *picked = &adapters[i];
+    if (index == LAP_VULKAN_BEST_HARDWARE && (*picked)->description.software)
+        return LAP_FAIL(error, LAP_ERROR_DEVICE, "the only Vulkan devices are software ones");
+    return LAP_OK;
+}
+
+static lap_status create_device(lap_vk_device *device, const lap_vk_adapter *adapter, lap_error *error) {
+    const float priority = 1;
+    VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                                     .queueFamilyIndex = adapter->queue_family,
+                                     .queueCount = 1,
+                                     .pQueuePriorities = &priority};
+    VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                               .queueCreateInfoCount = 1,
+                               .pQueueCreateInfos = &queue};
+    const char *extension = VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME;
+    lap_vk_matrix_features features;
+    if (adapter->description.limits.matrices) {
+        lap_vk_link_matrix_features(&features);
+        features.matrix.cooperativeMatrix = features.half.shaderFloat16 = VK_TRUE;
+        features.memory_model.vulkanMemoryModel = VK_TRUE;
+        info.pNext = &features.matrix;
+        info.enabledExtensionCount = 1;
+        info.ppEnabledExtensionNames = &extension;
+    }
+    VkDevice handle;
+    LAP_TRY(lap_vk_check(device->vk.CreateDevice(adapter->handle, &info, NULL, &handle), "open the device",
+                         error));
+    device->handle = handle;
+    return LAP_OK;
+}
+
+static lap_status start(lap_vk_device *device, int index, lap_error *error) {
+    const lap_vk_instance *vk = &device->vk;
+    lap_vk_adapter adapters[LAP_VULKAN_MAX_DEVICES];
+    const lap_vk_adapter *adapter;
+    size_t count;
+    LAP_TRY(lap_vk_instance_open(&device->vk, error));
+    LAP_TRY(lap_vk_find_adapters(vk, adapters, &count, error));
+    LAP_TRY(pick(adapters, count, index, &adapter, error));
+    LAP_TRY(create_device(device, adapter, error));
+    device->base = (lap_gpu){&methods, adapter->description};
+    vk->GetPhysicalDeviceMemoryProperties(adapter->handle, &device->memory);
+    vk->GetDeviceQueue(device->handle, adapter->queue_family, 0, &device->queue);
+
+    VkCommandPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
+                                    .queueFamilyIndex = adapter->queue_family};
+    VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
+    VkResult result = vk->CreateCommandPool(device->handle, &pool, NULL, &device->commands);
+    if (result == VK_SUCCESS) result = vk->CreateFence(device->handle, &fence, NULL, &device->fence);
+    return lap_vk_check(result, "set up its queue", error);
+}
+
+lap_status lap_vulkan_open(int index, lap_gpu **gpu, lap_error *error) {
+    lap_vk_device *device = calloc(1, sizeof *device);
+    if (!device) return LAP_NO_MEMORY(error);
+    lap_status status = start(device, index, error);
+    if (status == LAP_OK)
+        *gpu = &device->base;
+    else
+        close_device(&device->base);
+    return status;
+}

@@ -1,0 +1,82 @@
+#include <dlfcn.h>
+#include <string.h>
+
+#include "backend/gpu/vulkan/internal.h"
+#include "base/arith.h"
+
+#define ADVICE "install your GPU's Vulkan driver (on Debian, mesa-vulkan-drivers) or use the CPU"
+
+lap_status lap_vk_check(VkResult result, const char *do_what, lap_error *error) {
+    switch (result) {
+    case VK_SUCCESS: return LAP_OK;
+    case VK_ERROR_OUT_OF_HOST_MEMORY:
+        return LAP_FAIL(error, LAP_ERROR_MEMORY, "Vulkan cannot %s: out of memory", do_what);
+    case VK_ERROR_OUT_OF_DEVICE_MEMORY:
+        return LAP_FAIL(
+            error, LAP_ERROR_MEMORY,
+            "Vulkan cannot %s: the GPU's memory is full, so use a shorter context, a smaller batch or "
+            "a smaller quantization",
+            do_what);
+    case VK_ERROR_DEVICE_LOST:
+        return LAP_FAIL(
+            error, LAP_ERROR_DEVICE,
+            "Vulkan cannot %s: the device was lost, perhaps to its watchdog, which a smaller batch avoids",
+            do_what);
+    default:
+        return LAP_FAIL(error, LAP_ERROR_DEVICE, "Vulkan cannot %s: the driver gave error %d", do_what,
+                        result);
+    }
+}
+
+static lap_status open_loader(lap_vk_instance *vk, lap_error *error) {
+    vk->library = dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!vk->library) vk->library = dlopen("libvulkan.so", RTLD_NOW | RTLD_LOCAL); // Android's name
+    void *entry = vk->library ? dlsym(vk->library, "vkGetInstanceProcAddr") : NULL;
+    if (!entry)
+        return LAP_FAIL(error, LAP_ERROR_DEVICE,
+                        "no Vulkan driver was found, as libvulkan.so.1 is missing; " ADVICE);
+    memcpy(&vk->GetInstanceProcAddr, &entry, sizeof entry);
+    return LAP_OK;
+}
+
+static lap_status create_instance(lap_vk_instance *vk, lap_error *error) {
+    PFN_vkEnumerateInstanceVersion get_version =
+        (PFN_vkEnumerateInstanceVersion)vk->GetInstanceProcAddr(NULL, "vkEnumerateInstanceVersion");
+    PFN_vkCreateInstance create = (PFN_vkCreateInstance)vk->GetInstanceProcAddr(NULL, "vkCreateInstance");
+    if (!get_version || !create || get_version(&vk->version) != VK_SUCCESS ||
+        vk->version < VK_API_VERSION_1_1)
+        return LAP_FAIL(error, LAP_ERROR_DEVICE,
+                        "the Vulkan loader is older than 1.1; update it or use the CPU");
+    vk->version = LAP_MIN(vk->version, VK_API_VERSION_1_2);
+
+    VkApplicationInfo application = {
+        .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .pEngineName = "Lapilli", .apiVersion = vk->version};
+    VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                                 .pApplicationInfo = &application};
+    VkInstance handle;
+    VkResult result = create(&info, NULL, &handle);
+    if (result == VK_ERROR_INCOMPATIBLE_DRIVER)
+        return LAP_FAIL(error, LAP_ERROR_DEVICE, "no Vulkan driver was found; " ADVICE);
+    LAP_TRY(lap_vk_check(result, "start", error));
+    vk->handle = handle;
+    return LAP_OK;
+}
+
+lap_status lap_vk_instance_open(lap_vk_instance *vk, lap_error *error) {
+    *vk = (lap_vk_instance){0};
+    LAP_TRY(open_loader(vk, error));
+    LAP_TRY(create_instance(vk, error));
+    bool complete = true;
+#define X(name)                                                               \
+    vk->name = (PFN_vk##name)vk->GetInstanceProcAddr(vk->handle, "vk" #name); \
+    complete &= vk->name != NULL;
+    LAP_VULKAN_FUNCTIONS(X)
+#undef X
+    return complete ? LAP_OK
+                    : LAP_FAIL(error, LAP_ERROR_DEVICE, "the Vulkan driver lacks functions of Vulkan 1.1");
+}
+
+void lap_vk_instance_close(lap_vk_instance *vk) {
+    if (vk->handle && vk->DestroyInstance) vk->DestroyInstance(vk->handle, NULL);
+    if (vk->library) dlclose(vk->library);
+}

@@ -1,0 +1,106 @@
+// Shared by the files of the Vulkan device.
+#ifndef LAP_BACKEND_GPU_VULKAN_INTERNAL_H
+#define LAP_BACKEND_GPU_VULKAN_INTERNAL_H
+
+#define VK_NO_PROTOTYPES
+#include <vulkan/vulkan_core.h>
+
+#include "backend/gpu/vulkan/vulkan.h"
+
+// clang-format off
+#define LAP_VULKAN_FUNCTIONS(X) \
+    X(DestroyInstance) X(EnumeratePhysicalDevices) X(EnumerateDeviceExtensionProperties) \
+    X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2) X(GetPhysicalDeviceFeatures2) \
+    X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceQueueFamilyProperties) \
+    X(CreateDevice) X(DestroyDevice) X(GetDeviceQueue) X(QueueSubmit) \
+    X(CreateFence) X(DestroyFence) X(ResetFences) X(WaitForFences) \
+    X(CreateBuffer) X(DestroyBuffer) X(GetBufferMemoryRequirements) X(BindBufferMemory) \
+    X(AllocateMemory) X(FreeMemory) X(MapMemory) \
+    X(CreateShaderModule) X(DestroyShaderModule) X(CreateComputePipelines) X(DestroyPipeline) \
+    X(CreatePipelineLayout) X(DestroyPipelineLayout) X(CreateDescriptorSetLayout) X(DestroyDescriptorSetLayout) \
+    X(CreateDescriptorPool) X(DestroyDescriptorPool) X(AllocateDescriptorSets) X(UpdateDescriptorSets) \
+    X(CreateCommandPool) X(DestroyCommandPool) X(AllocateCommandBuffers) X(FreeCommandBuffers) \
+    X(BeginCommandBuffer) X(EndCommandBuffer) X(CmdBindPipeline) X(CmdBindDescriptorSets) X(CmdPushConstants) \
+    X(CmdDispatch) X(CmdCopyBuffer) X(CmdFillBuffer) X(CmdPipelineBarrier)
+// clang-format on
+
+typedef struct lap_vk_instance {
+    void *library;
+    VkInstance handle;
+    uint32_t version; // that it was created for
+    PFN_vkGetInstanceProcAddr GetInstanceProcAddr;
+#define X(name) PFN_vk##name name;
+    LAP_VULKAN_FUNCTIONS(X)
+#undef X
+} lap_vk_instance;
+
+typedef struct lap_vk_adapter {
+    VkPhysicalDevice handle;
+    uint32_t queue_family;
+    lap_gpu_description description;
+} lap_vk_adapter;
+
+// What cooperative matrices need, linked into a chain that starts at `matrix`.
+typedef struct lap_vk_matrix_features {
+    VkPhysicalDeviceCooperativeMatrixFeaturesNV matrix;
+    VkPhysicalDeviceShaderFloat16Int8Features half;
+    VkPhysicalDeviceVulkanMemoryModelFeatures memory_model;
+} lap_vk_matrix_features;
+
+typedef struct lap_vk_device {
+    lap_gpu base;
+    lap_vk_instance vk;
+    VkPhysicalDeviceMemoryProperties memory;
+    VkDevice handle;
+    VkQueue queue;
+    VkCommandPool commands;
+    VkFence fence;
+    VkResult failure; // of a run; nothing runs after it
+} lap_vk_device;
+
+typedef struct lap_vk_buffer {
+    lap_gpu_buffer base;
+    VkBuffer handle;
+    VkDeviceMemory memory;
+} lap_vk_buffer;
+
+struct lap_gpu_program {
+    VkDescriptorSetLayout set_layout;
+    VkPipelineLayout layout;
+    VkPipeline pipeline;
+};
+
+struct lap_gpu_recording {
+    VkCommandBuffer commands;
+    VkDescriptorPool descriptors;
+};
+
+// Close it after a failure too.
+lap_status lap_vk_instance_open(lap_vk_instance *vk, lap_error *error);
+void lap_vk_instance_close(lap_vk_instance *vk);
+
+// Fails rather than find none.
+lap_status lap_vk_find_adapters(const lap_vk_instance *vk, lap_vk_adapter adapters[LAP_VULKAN_MAX_DEVICES],
+                                size_t *count, lap_error *error);
+void lap_vk_link_matrix_features(lap_vk_matrix_features *features);
+
+// Makes a failed result an error that reads "Vulkan cannot DO_WHAT: ...".
+lap_status lap_vk_check(VkResult result, const char *do_what, lap_error *error);
+
+// The methods of lap_gpu_methods.
+lap_status lap_vk_create_buffer(lap_gpu *gpu, size_t bytes, bool for_host, lap_gpu_buffer **buffer,
+                                lap_error *error);
+void lap_vk_free_buffer(lap_gpu *gpu, lap_gpu_buffer *buffer);
+lap_status lap_vk_create_program(lap_gpu *gpu, const lap_specialization *specialization,
+                                 lap_gpu_program **program, lap_error *error);
+void lap_vk_free_program(lap_gpu *gpu, lap_gpu_program *program);
+lap_status lap_vk_record(lap_gpu *gpu, const lap_gpu_command *commands, size_t count,
+                         lap_gpu_recording **recording, lap_error *error);
+void lap_vk_free_recording(lap_gpu *gpu, lap_gpu_recording *recording);
+
+static inline VkDescriptorType lap_vk_descriptor_type(uint32_t binding) {
+    return binding == LAP_MAX_BINDINGS ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER
+                                       : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
+}
+
+#endif
