@@ -68,7 +68,10 @@ def run(command: list[str], environment: dict[str, str]) -> tuple[Any, int]:
         if process.returncode != 0:
             reason = "\n".join(errors.read().decode(errors="replace").splitlines()[-3:])
             raise RunError(f"{' '.join(command)} ended with status {process.returncode}:\n{reason}")
-        return json.load(output), usage.ru_maxrss * 1024
+        try:
+            return json.load(output), usage.ru_maxrss * 1024
+        except ValueError as error:
+            raise RunError(f"{command[0]} printed something other than JSON") from error
 
 
 def shared_options(options: argparse.Namespace, measure: Measure) -> list[str]:

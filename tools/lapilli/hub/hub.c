@@ -138,17 +138,30 @@ static lap_status choose_gguf(const lap_repo *repo, folder place, lap_hub_need n
                     repo->id, count, repo->id, list, listed < count ? " and others" : "");
 }
 
-// `wanted` is a file or a folder of the repository, or "".
+static bool is_setting(const char *file) {
+    for (size_t i = 0; i < LAP_COUNT(setting_names); i++)
+        if (strcmp(lap_path_name(file), setting_names[i]) == 0) return true;
+    return false;
+}
+
+static lap_status find_folder(const lap_repo *repo, const char *name, folder *place, lap_error *error) {
+    const char *prefix = *name ? lap_arena_format(repo->arena, "%s/", name) : "";
+    if (!prefix) return LAP_NO_MEMORY(error);
+    *place = folder_of(prefix);
+    for (size_t i = 0; i < repo->files.count; i++)
+        if (holds(*place, repo->files.items[i])) return LAP_OK;
+    return lacks(repo, *name ? name : "files", error);
+}
+
+// `wanted` is a file or a folder of the repository, or "". A file such as config.json stands for its folder.
 static lap_status choose(const lap_repo *repo, const char *wanted, lap_hub_need need, const char **chosen,
                          lap_error *error) {
-    *chosen = find(repo, (folder){"", 0}, wanted);
-    if (*chosen) return LAP_OK;
-    const char *prefix = *wanted ? lap_arena_format(repo->arena, "%s/", wanted) : "";
-    if (!prefix) return LAP_NO_MEMORY(error);
-    folder place = folder_of(prefix);
-    bool exists = !*wanted;
-    for (size_t i = 0; i < repo->files.count; i++) exists |= holds(place, repo->files.items[i]);
-    if (!exists) return lacks(repo, wanted, error);
+    folder place = folder_of(wanted);
+    *chosen = find(repo, place, lap_path_name(wanted));
+    if (!*chosen)
+        LAP_TRY(find_folder(repo, wanted, &place, error));
+    else if (!is_setting(*chosen))
+        return LAP_OK;
     *chosen = need == LAP_HUB_MODEL ? find_first(repo, place, weights_names, LAP_COUNT(weights_names))
                                     : find_first(repo, place, tokenizer_names, LAP_COUNT(tokenizer_names));
     return *chosen ? LAP_OK : choose_gguf(repo, place, need, chosen, error);

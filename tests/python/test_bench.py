@@ -1,0 +1,62 @@
+"""The scripts in bench/."""
+
+import functools
+import json
+import os
+import runpy
+import statistics
+import sys
+from pathlib import Path
+
+import gguf
+import numpy as np
+import pytest
+from conftest import ROOT, runner
+
+script = runpy.run_path(str(ROOT / "bench/shaped_model.py"))
+
+
+@pytest.fixture(scope="module")
+def shaped(tmp_path_factory):
+    path = tmp_path_factory.mktemp("bench") / "small.gguf"
+    script["write_model"](path, "small", script["Shape"](2, 128, 200, 2, 1, 301, 256, 1e4, tied=False))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("smollm2-135m", 134_515_008),
+        ("tinyllama-1.1b", 1_100_048_384),
+        ("llama-3.2-1b", 1_235_814_400),
+        ("llama-3.2-3b", 3_212_749_824),
+        ("llama-3.1-8b", 8_030_261_248),
+    ],
+)
+def test_shapes_have_the_published_parameter_counts(name, parameters):
+    assert sum(np.prod(tensor.sizes) for tensor in script["tensors_of"](script["SHAPES"][name])) == parameters
+
+
+def test_a_shaped_model_is_standard_gguf(lapilli, shaped):
+    tensors = {tensor.name: tensor.data for tensor in gguf.GGUFReader(shaped).tensors}
+    assert tensors["blk.1.ffn_down.weight"].shape == (128, 200)
+    for weights in tensors.values():
+        assert (weights == 1).all() if weights.ndim == 1 else 0.019 < weights.astype(float).std() < 0.021
+    lapilli("bench", shaped, "-p", 2, "-n", 2, "-r", 1, "--device", "cpu")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("LLAMA_CPP_BIN" not in os.environ, reason="set LLAMA_CPP_BIN to llama.cpp's programs")
+def test_compare(lapilli, shaped):
+    peer = Path(os.environ["LLAMA_CPP_BIN"], "llama-bench")
+    arguments = [ROOT / "bench/compare.py", shaped, "--lapilli", lapilli.path, "--llama-bench", peer]
+    arguments += ["-n", 4, "--depth", 2, "--threads", 1, "--rounds", 2, "-r", 1]
+    # The validation layer is for our programs, and it would write into llama-bench's JSON.
+    python = functools.partial(runner(sys.executable), env={"VK_INSTANCE_LAYERS": ""})
+    results = json.loads(python(*arguments, "-p", 8, "--json").stdout)
+    assert [result["measure"] for result in results] == ["prefill 8", "decode 4"]
+    for result in results:
+        ours, theirs = result["lapilli"]["rounds"], result["llama.cpp"]["rounds"]
+        assert len(ours) == len(theirs) == 2
+        assert result["ratio"] == pytest.approx(statistics.median(ours) / statistics.median(theirs))
+    assert python(*arguments, "-p", 0).stdout.splitlines()[-1].startswith("| decode 4 | ")
