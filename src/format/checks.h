@@ -17,6 +17,9 @@ typedef struct lap_tensor_table {
     size_t count;
 } lap_tensor_table;
 
+typedef lap_status lap_tensor_parser(lap_arena *arena, const uint8_t *data, size_t size,
+                                     lap_tensor_table *table, lap_error *error);
+
 #define LAP_DAMAGED(error, ...) LAP_FAIL(error, LAP_ERROR_FORMAT, "the file is damaged: " __VA_ARGS__)
 #define LAP_TRUNCATED(error) \
     LAP_FAIL(error, LAP_ERROR_FORMAT, "the file is truncated (its header is incomplete); download it again")

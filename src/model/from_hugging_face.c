@@ -37,10 +37,12 @@ static lap_status read_factor(const lap_json *rope, const char *key, float *fact
 
 static lap_status read_scaling(const lap_json *rope, const lap_config *config, lap_rope_scaling *scaling,
                                lap_error *error) {
-    const char *type = "default";
+    const char *type = NULL;
     LAP_TRY(lap_setting_text(rope, "type", &type, error));
     LAP_TRY(lap_setting_text(rope, "rope_type", &type, error));
-    if (strcmp(type, "default") == 0) return LAP_OK;
+    if (!type && lap_json_get(rope, "factor"))
+        return LAP_FAIL(error, LAP_ERROR_FORMAT, "the RoPE scaling has a factor but names no rope_type");
+    if (!type || strcmp(type, "default") == 0) return LAP_OK;
     if (strcmp(type, "linear") == 0) return read_factor(rope, "factor", &scaling->linear, error);
     if (strcmp(type, "llama3") != 0)
         return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,

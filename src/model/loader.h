@@ -47,8 +47,6 @@ lap_status lap_loader_read_json(lap_loader *loader, const char *name, lap_settin
 lap_status lap_loader_map(lap_loader *loader, const char *path, lap_file *file);
 
 // Adds the tensors of a mapped file to the heap, or maps and parses the file as well.
-typedef lap_status lap_tensor_parser(lap_arena *arena, const uint8_t *data, size_t size,
-                                     lap_tensor_table *table, lap_error *error);
 lap_status lap_loader_add(lap_loader *loader, lap_tensor_table table);
 lap_status lap_loader_add_file(lap_loader *loader, const char *path, lap_tensor_parser *parse);
 
