@@ -134,7 +134,9 @@ static void keeps_its_limits(void **state) {
     memset(text + 64, ']', 64);
     parse(text);
     assert_refused(memset(text, '[', sizeof text), sizeof text, "more than 64 levels");
-    assert_refused(memset(text, '1', sizeof text), sizeof text, "too long");
+    memset(text, '1', sizeof text);
+    text[sizeof text - 1] = ' ';
+    assert_refused(text, sizeof text, "too long");
 }
 
 static int free_arena(void **state) {
