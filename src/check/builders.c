@@ -21,6 +21,11 @@ static float exact(lap_trial *trial, size_t index) {
     return block % 11 == 1 ? 0 : ldexpf(value, -7 - (int)(block % 3));
 }
 
+static float extreme(lap_trial *trial, size_t index) {
+    (void)trial;
+    return index / INT8_BLOCK % 3 ? 1 : -1;
+}
+
 static float beyond_f16(lap_trial *trial, size_t index) {
     static const float edges[] = {65504, -65504, 65519, 65520, -65520, 3e38F, -3e38F, INFINITY, -INFINITY};
     return index < sizeof edges / sizeof *edges ? edges[index] : 1e5F * lap_uniform(trial, index);
@@ -55,10 +60,11 @@ static float first_position(lap_trial *trial, size_t index) {
 
 static lap_value activations(lap_trial *trial, lap_shape shape) {
     unsigned flags = trial->settings.flags;
-    return lap_trial_input(trial, shape,
-                           flags & LAP_CASE_EXACT   ? exact
-                           : flags & LAP_CASE_LARGE ? large
-                                                    : lap_uniform);
+    lap_source *source = lap_uniform;
+    if (flags & LAP_CASE_LARGE) source = large;
+    if (flags & LAP_CASE_EXACT) source = exact;
+    if (flags & LAP_CASE_EXTREME) source = extreme;
+    return lap_trial_input(trial, shape, source);
 }
 
 // Integers follow another element, as they do where one input holds both the position and the ids.

@@ -17,6 +17,7 @@ enum {
     TRANSPOSED = LAP_CASE_TRANSPOSED,
     MIXED = LAP_CASE_MIXED,
     SPLIT = LAP_CASE_SPLIT,
+    EXTREME = LAP_CASE_EXTREME,
 };
 
 // clang-format off
@@ -70,10 +71,11 @@ static const lap_case cases[] = {
     MATRIX(Q6_K, embedding, 7, 1001, 256, SPLIT),
 
     ALL_TYPES(linear, 1, 67, 531, 0),
-    ALL_TYPES(linear, 1, 9, 8192, 0),
+    ALL_TYPES(linear, 1, 9, 8192, EXACT),
     ALL_TYPES(linear, 3, 7, 30, UNALIGNED),
     ALL_TYPES(linear, 33, 65, 96, VIEW),
     QUANTIZED(linear, 2, 35, 768, EXACT),
+    QUANTIZED(linear, 2, 9, 256, EXACT | EXTREME),
     FLOATS(linear, 1, 1, 1, 0),
     FLOATS(linear, 7, 5, 3, 0),
     FLOATS(linear, 2, 129, 127, 0),
@@ -212,7 +214,7 @@ static void append_number(lap_case_name *name, const char *label, int64_t number
 
 lap_case_name lap_case_print(size_t index) {
     static const char *const flags[] = {"view",      "unaligned",  "large", "exact", "halves",
-                                        "f32_cache", "transposed", "mixed", "split"};
+                                        "f32_cache", "transposed", "mixed", "split", "extreme"};
     lap_case c = lap_case_get(index);
     lap_case_name name = {""};
     append(&name, c.name);

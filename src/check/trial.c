@@ -1,6 +1,7 @@
 #include "check/trial.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/random.h"
 #include "graph/check.h"
@@ -54,6 +55,7 @@ static void random_block(lap_trial *trial, lap_type type, uint8_t *block, float 
     const lap_block_format *format = &lap_block_formats[type];
     size_t bytes = lap_types[type].block_bytes;
     for (size_t i = 0; i < bytes; i++) block[i] = (uint8_t)lap_random(&trial->seed);
+    if (trial->settings.flags & LAP_CASE_EXTREME) memset(block, "\x00\x7f\x80\xff"[block[0] % 4], bytes);
     float offset = magnitude / sub_scales[format->scaling];
     float scale = ldexpf(offset, 2 - (format->levels ? 8 : format->bits));
     store(LAP_F16, block, format->scaling == LAP_SUB_SCALE ? bytes / 2 - 1 : 0,

@@ -19,6 +19,7 @@ typedef enum lap_case_flag {
     LAP_CASE_TRANSPOSED = 1 << 6, // caches are stored [head, position]
     LAP_CASE_MIXED = 1 << 7,      // a second matrix has another type
     LAP_CASE_SPLIT = 1 << 8,      // the binding limit is a third of the matrix
+    LAP_CASE_EXTREME = 1 << 9,    // whole blocks of the highest or lowest code, times activations of 1 or -1
 } lap_case_flag;
 
 // A builder uses the fields that it needs.

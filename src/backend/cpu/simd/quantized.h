@@ -6,7 +6,7 @@
 #include "base/arith.h"
 #include "tensor/half.h"
 
-enum { CACHE_LINE = 64, PREFETCH_BYTES = 2048 };
+enum { CACHE_LINE = 64, PREFETCH_BYTES = 4096 };
 
 static void quantize(const float *restrict x, size_t strips, lap_strip *restrict out, size_t stride) {
     for (; strips > 0; strips--, x += LAP_STRIP, out += stride) {
