@@ -44,18 +44,25 @@ static candidate heap_pop(lap_merger *merger) {
     return best;
 }
 
+// Whether a token may be made from parts that meet at `cut`, and if so how soon.
+static bool find_rank(const lap_tokenizer *tokenizer, int32_t id, uint32_t cut, float *rank) {
+    const lap_token *token = &tokenizer->tokens.items[id];
+    int32_t merge = token->last_merge;
+    while (merge != NONE && tokenizer->merges.items[merge].cut != cut)
+        merge = tokenizer->merges.items[merge].earlier;
+    *rank = tokenizer->by_score ? -token->score : (float)merge;
+    return tokenizer->by_score || merge != NONE;
+}
+
 // Queues the merge of a symbol with the next, if there is one.
-static bool propose(const lap_tokenizer *tokenizer, lap_merger *merger, lap_text word, int32_t index) {
+static bool propose(const lap_tokenizer *tokenizer, lap_merger *merger, int32_t index) {
     if (index == NONE || merger->symbols.items[index].next == NONE) return true;
     const symbol left = merger->symbols.items[index], right = merger->symbols.items[left.next];
-    const int32_t pair[2] = {left.id, right.id};
-    const lap_map_entry *entry = tokenizer->by_score ? lap_map_find(&tokenizer->ids, word.data + left.start,
-                                                                    (size_t)(right.end - left.start))
-                                                     : lap_map_find(&tokenizer->merges, pair, sizeof pair);
-    if (!entry) return true;
-    float rank = tokenizer->by_score ? -tokenizer->tokens.items[entry->value].score
-                                     : (float)(entry - tokenizer->merges.entries.items);
-    return heap_push(merger, (candidate){rank, index, right.end, entry->value});
+    const int32_t id =
+        lap_map_get(&tokenizer->ids, merger->word.items + left.start, (size_t)(right.end - left.start));
+    float rank;
+    if (id == NONE || !find_rank(tokenizer, id, (uint32_t)(left.end - left.start), &rank)) return true;
+    return heap_push(merger, (candidate){rank, index, right.end, id});
 }
 
 static bool has_byte_tokens(const lap_tokenizer *tokenizer, lap_text text) {
@@ -65,27 +72,28 @@ static bool has_byte_tokens(const lap_tokenizer *tokenizer, lap_text text) {
 }
 
 static bool cut_into_symbols(const lap_tokenizer *tokenizer, lap_merger *merger, lap_text word) {
-    merger->symbols.count = 0;
+    merger->word.count = merger->symbols.count = 0;
     for (size_t at = 0, length; at < word.length; at += length) {
-        int32_t character, index = (int32_t)merger->symbols.count;
+        int32_t character, index = (int32_t)merger->symbols.count, start = (int32_t)merger->word.count;
         length = tokenizer->byte_level ? 1 : lap_utf8_next(word, at, &character);
         int32_t id = lap_map_get(&tokenizer->ids, word.data + at, length);
         // What nothing can stand for goes before merging, so that its neighbours meet.
         if (id == NONE && !tokenizer->by_score && tokenizer->unknown == NONE &&
             !has_byte_tokens(tokenizer, lap_text_slice(word, at, at + length)))
             continue;
-        if (!LAP_PUSH(&merger->symbols, (symbol){(int32_t)at, (int32_t)(at + length), id, index - 1, NONE}))
+        if (!lap_bytes_append(&merger->word, word.data + at, length) ||
+            !LAP_PUSH(&merger->symbols, (symbol){start, start + (int32_t)length, id, index - 1, NONE}))
             return false;
         if (index > 0) merger->symbols.items[index - 1].next = index;
     }
     return true;
 }
 
-static bool merge_symbols(const lap_tokenizer *tokenizer, lap_merger *merger, lap_text word) {
+static bool merge_symbols(const lap_tokenizer *tokenizer, lap_merger *merger) {
     symbol *symbols = merger->symbols.items;
     merger->heap.count = 0;
     for (int32_t i = 0; (size_t)i < merger->symbols.count; i++)
-        if (!propose(tokenizer, merger, word, i)) return false;
+        if (!propose(tokenizer, merger, i)) return false;
     while (merger->heap.count) {
         const candidate best = heap_pop(merger);
         symbol *left = &symbols[best.left];
@@ -94,13 +102,14 @@ static bool merge_symbols(const lap_tokenizer *tokenizer, lap_merger *merger, la
         *left = (symbol){left->start, right->end, best.id, left->previous, right->next};
         right->next = NONE;
         if (left->next != NONE) symbols[left->next].previous = best.left;
-        if (!propose(tokenizer, merger, word, left->previous) || !propose(tokenizer, merger, word, best.left))
+        if (!propose(tokenizer, merger, left->previous) || !propose(tokenizer, merger, best.left))
             return false;
     }
     return true;
 }
 
-static bool write_ids(const lap_tokenizer *tokenizer, const lap_merger *merger, lap_text word, lap_ids *ids) {
+static bool write_ids(const lap_tokenizer *tokenizer, const lap_merger *merger, lap_ids *ids) {
+    const lap_text word = lap_text_in(&merger->word);
     if (!LAP_RESERVE(ids, word.length)) return false;
     bool after_unknown = false;
     for (int32_t i = merger->symbols.count ? 0 : NONE; i != NONE; i = merger->symbols.items[i].next) {
@@ -124,11 +133,12 @@ bool lap_bpe(const lap_tokenizer *tokenizer, lap_merger *merger, lap_text word, 
     if (word.length > INT32_MAX) return false;
     int32_t whole = tokenizer->whole_words ? lap_map_get(&tokenizer->ids, word.data, word.length) : NONE;
     if (whole != NONE) return LAP_PUSH(ids, whole);
-    return cut_into_symbols(tokenizer, merger, word) && merge_symbols(tokenizer, merger, word) &&
-           write_ids(tokenizer, merger, word, ids);
+    return cut_into_symbols(tokenizer, merger, word) && merge_symbols(tokenizer, merger) &&
+           write_ids(tokenizer, merger, ids);
 }
 
 void lap_merger_free(lap_merger *merger) {
+    free(merger->word.items);
     free(merger->symbols.items);
     free(merger->heap.items);
 }

@@ -9,6 +9,7 @@ typedef LAP_LIST(int32_t) lap_ids;
 
 // Room to work in, kept from word to word. Start from a zeroed one.
 typedef struct lap_merger {
+    lap_bytes word;
     LAP_LIST(struct lap_symbol) symbols;
     LAP_LIST(struct lap_candidate) heap;
 } lap_merger;

@@ -55,14 +55,9 @@ bool lap_map_put(lap_map *map, const void *key, size_t length, int32_t value) {
     return true;
 }
 
-const lap_map_entry *lap_map_find(const lap_map *map, const void *key, size_t length) {
-    uint32_t slot = map->slots ? *slot_of(map, key, length) : 0;
-    return slot ? &map->entries.items[slot - 1] : NULL;
-}
-
 int32_t lap_map_get(const lap_map *map, const void *key, size_t length) {
-    const lap_map_entry *entry = lap_map_find(map, key, length);
-    return entry ? entry->value : -1;
+    uint32_t slot = map->slots ? *slot_of(map, key, length) : 0;
+    return slot ? map->entries.items[slot - 1].value : -1;
 }
 
 void lap_map_free(lap_map *map) {

@@ -12,7 +12,7 @@ typedef struct lap_map_entry {
 } lap_map_entry;
 
 typedef struct lap_map {
-    LAP_LIST(lap_map_entry) entries; // in the order they were put
+    LAP_LIST(lap_map_entry) entries;
     lap_bytes keys;
     uint32_t *slots; // one more than an index of `entries`, or 0
     size_t slot_count;
@@ -21,9 +21,7 @@ typedef struct lap_map {
 
 // Adds an entry, which hides any earlier one with that key. False if memory runs out.
 bool lap_map_put(lap_map *map, const void *key, size_t length, int32_t value);
-// NULL if the key is absent.
-const lap_map_entry *lap_map_find(const lap_map *map, const void *key, size_t length);
-// The value, or -1.
+// -1 if the key is absent.
 int32_t lap_map_get(const lap_map *map, const void *key, size_t length);
 void lap_map_free(lap_map *map);
 

@@ -92,12 +92,15 @@ static lap_status damaged_map(lap_error *error) {
     return LAP_FAIL(error, LAP_ERROR_FORMAT, "the tokenizer's character map is damaged");
 }
 
-static lap_status map_characters(const lap_tokenizer *tokenizer, lap_text *text, lap_bytes *out,
+// `blank` says whether every character became a single space.
+static lap_status map_characters(const lap_tokenizer *tokenizer, lap_text *text, lap_bytes *out, bool *blank,
                                  lap_error *error) {
     const lap_added_search exempt = {tokenizer, *text, .normalized = true};
-    character_map map;
-    if (!open_map(tokenizer->character_map, &map)) return damaged_map(error);
+    character_map map = {0};
+    if (tokenizer->character_map.length && !open_map(tokenizer->character_map, &map))
+        return damaged_map(error);
     out->count = 0;
+    *blank = true;
     for (size_t at = 0; at < text->length;) {
         lap_added_match token = lap_added_at(&exempt, at);
         lap_text piece = lap_text_slice(*text, at, token.id < 0 ? at + 1 : token.end);
@@ -107,6 +110,7 @@ static lap_status map_characters(const lap_tokenizer *tokenizer, lap_text *text,
         at += length ? length : piece.length;
         if (length && !replacement_at(&map, offset, &piece)) return damaged_map(error);
         if (!lap_bytes_append(out, piece.data, piece.length)) return LAP_NO_MEMORY(error);
+        *blank = *blank && lap_text_is(piece, " ");
     }
     *text = lap_text_in(out);
     return lap_utf8_check(*text) == text->length ? LAP_OK : damaged_map(error);
@@ -142,16 +146,21 @@ lap_status lap_normalize(const lap_tokenizer *tokenizer, lap_normalizer *normali
     if (!text->length) return LAP_OK;
     if (tokenizer->form != LAP_FORM_NONE)
         LAP_TRY(compose(tokenizer->form, text, &normalizer->composed, error));
-    if (tokenizer->character_map.length) LAP_TRY(map_characters(tokenizer, text, &normalizer->mapped, error));
+    bool blank = false;
+    if (tokenizer->character_map.length || tokenizer->squeezes_spaces)
+        LAP_TRY(map_characters(tokenizer, text, &normalizer->mapped, &blank, error));
+    if (blank && tokenizer->squeezes_spaces) {
+        text->length = 0;
+        return LAP_OK;
+    }
     if (spaces_come_late(tokenizer)) return LAP_OK;
 
     lap_bytes *out = &normalizer->spaced;
     const lap_text space = space_of(tokenizer);
     if (!write_spaces(tokenizer, *text, tokenizer->extra_space == LAP_SPACE_BEFORE, out))
         return LAP_NO_MEMORY(error);
-    bool only_spaces = text->length && !out->count;
-    if (tokenizer->extra_space == LAP_SPACE_AFTER && !only_spaces &&
-        !lap_bytes_append(out, space.data, space.length))
+
+    if (tokenizer->extra_space == LAP_SPACE_AFTER && !lap_bytes_append(out, space.data, space.length))
         return LAP_NO_MEMORY(error);
     *text = lap_text_in(out);
     return LAP_OK;

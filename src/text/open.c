@@ -1,4 +1,6 @@
 // Finds the tokenizer that a path stands for, and the files that go with it.
+#include <malloc.h>
+
 #include "base/arith.h"
 #include "base/file.h"
 #include "format/gguf.h"
@@ -129,11 +131,20 @@ static lap_status open_path(opener *o, const char *path) {
     return status;
 }
 
+// glibc keeps freed memory that lies below any in use, and the tree of a large tokenizer.json is 30 MiB of
+// it.
+static void return_freed_memory(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
 lap_status lap_tokenizer_open(const char *path, lap_tokenizer **tokenizer, lap_error *error) {
     opener o = {.tokenizer = lap_tokenizer_create(), .error = error};
     const lap_status status = o.tokenizer ? open_path(&o, path) : LAP_NO_MEMORY(error);
     lap_arena_free(&o.arena);
     if (status != LAP_OK) lap_tokenizer_close(o.tokenizer);
+    return_freed_memory();
     *tokenizer = status == LAP_OK ? o.tokenizer : NULL;
     return status;
 }

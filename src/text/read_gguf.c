@@ -71,6 +71,7 @@ static lap_status admit_other_kinds(lap_tokenizer *tokenizer, lap_error *error) 
     return LAP_OK;
 }
 
+// A merge that fails gets a second try with those, and then ends the reading.
 static lap_status read_merges(lap_tokenizer *tokenizer, const lap_gguf_value *merges, lap_error *error) {
     for (size_t i = 0; i < merges->count; i++) {
         if (lap_merge_add_joined(tokenizer, text_at(merges, i), NULL) == LAP_OK) continue;

@@ -24,10 +24,14 @@ static bool append(exporter *e, lap_text text) {
     return lap_bytes_append(&e->scratch, text.data, text.length);
 }
 
+static bool append_spelled(exporter *e, lap_text text) {
+    return e->tokenizer->byte_level ? lap_spell_bytes(&e->scratch, text) : append(e, text);
+}
+
 static bool append_token(exporter *e, size_t id) {
     const lap_text text = lap_token_text(e->tokenizer, id);
-    const bool spelled = e->tokenizer->byte_level && e->tokenizer->tokens.items[id].kind == LAP_TOKEN_NORMAL;
-    return spelled ? lap_spell_bytes(&e->scratch, text) : append(e, text);
+    return e->tokenizer->tokens.items[id].kind == LAP_TOKEN_NORMAL ? append_spelled(e, text)
+                                                                   : append(e, text);
 }
 
 static bool end_string(exporter *e) {
@@ -62,25 +66,27 @@ static bool put_tokens(exporter *e) {
     return true;
 }
 
-static bool add_merge(exporter *e, int32_t left, int32_t right) {
-    return append_token(e, (size_t)left) && append(e, lap_text_of(" ")) && append_token(e, (size_t)right) &&
-           end_string(e);
+static bool add_merge(exporter *e, lap_text token, size_t cut) {
+    return append_spelled(e, lap_text_slice(token, 0, cut)) && append(e, lap_text_of(" ")) &&
+           append_spelled(e, lap_text_slice(token, cut, token.length)) && end_string(e);
 }
 
 static bool add_listed_merges(exporter *e) {
-    const lap_map *merges = &e->tokenizer->merges;
-    for (size_t i = 0; i < merges->entries.count; i++) {
-        int32_t pair[2];
-        memcpy(pair, merges->keys.items + merges->entries.items[i].offset, sizeof pair);
-        const bool hidden = lap_map_find(merges, pair, sizeof pair) != &merges->entries.items[i];
-        if (!hidden && !add_merge(e, pair[0], pair[1])) return false;
+    for (size_t i = 0; i < e->tokenizer->merges.count; i++) {
+        const lap_merge merge = e->tokenizer->merges.items[i];
+        const lap_text token = lap_token_text(e->tokenizer, (size_t)merge.token);
+        if (merge.cut > 0 && merge.cut < token.length && !add_merge(e, token, merge.cut)) return false;
     }
     return true;
 }
 
-static int compare_pairs(const void *a, const void *b) {
-    const int32_t x = *(const int32_t *)a, y = *(const int32_t *)b;
-    return (x > y) - (x < y);
+typedef struct left_part {
+    int32_t id;
+    size_t length;
+} left_part;
+
+static int compare_parts(const void *a, const void *b) {
+    return ((const left_part *)a)->id - ((const left_part *)b)->id;
 }
 
 // tiktoken merges any two tokens that spell a third, lowest id first. Ties go in the order that transformers
@@ -88,18 +94,18 @@ static int compare_pairs(const void *a, const void *b) {
 static bool add_implied_merges(exporter *e) {
     const lap_tokenizer *tokenizer = e->tokenizer;
     for (size_t id = 0; id < tokenizer->tokens.count; id++) {
+        if (tokenizer->tokens.items[id].kind != LAP_TOKEN_NORMAL) continue;
         const lap_text text = lap_token_text(tokenizer, id);
-        int32_t pairs[LAP_MAX_TOKEN_BYTES][2];
+        left_part parts[LAP_MAX_TOKEN_BYTES];
         size_t count = 0;
-        for (size_t cut = 1; tokenizer->tokens.items[id].kind == LAP_TOKEN_NORMAL && cut < text.length;
-             cut++) {
-            pairs[count][0] = lap_map_get(&tokenizer->ids, text.data, cut);
-            pairs[count][1] = lap_map_get(&tokenizer->ids, text.data + cut, text.length - cut);
-            count += pairs[count][0] >= 0 && pairs[count][1] >= 0;
+        for (size_t cut = 1; cut < text.length; cut++) {
+            const int32_t left = lap_map_get(&tokenizer->ids, text.data, cut);
+            if (left >= 0 && lap_map_get(&tokenizer->ids, text.data + cut, text.length - cut) >= 0)
+                parts[count++] = (left_part){left, cut};
         }
-        qsort(pairs, count, sizeof *pairs, compare_pairs);
+        qsort(parts, count, sizeof *parts, compare_parts);
         for (size_t i = 0; i < count; i++)
-            if (!add_merge(e, pairs[i][0], pairs[i][1])) return false;
+            if (!add_merge(e, text, parts[i].length)) return false;
     }
     return true;
 }
@@ -120,8 +126,8 @@ static bool put_scores(exporter *e) {
     for (size_t id = 0; id < e->count; id++)
         scores[id] = tokenizer->by_score && id < tokenizer->tokens.count ? tokenizer->tokens.items[id].score
                                                                          : LOWEST_SCORE;
-    for (size_t rank = tokenizer->merges.entries.count; rank-- > 0;)
-        scores[tokenizer->merges.entries.items[rank].value] = -(float)rank;
+    for (size_t rank = tokenizer->merges.count; rank-- > 0;)
+        scores[tokenizer->merges.items[rank].token] = -(float)rank;
     lap_gguf_put_f32_array(e->writer, LAP_KEY_SCORES, scores, e->count);
     return true;
 }

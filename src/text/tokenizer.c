@@ -25,7 +25,7 @@ void lap_tokenizer_close(lap_tokenizer *tokenizer) {
     for (size_t i = 0; i < tokenizer->pattern_count; i++) lap_pattern_free(&tokenizer->patterns[i]);
     for (size_t i = 0; i < LAP_COUNT(tokenizer->added); i++) lap_map_free(&tokenizer->added[i]);
     lap_map_free(&tokenizer->ids);
-    lap_map_free(&tokenizer->merges);
+    free(tokenizer->merges.items);
     free(tokenizer->tokens.items);
     free(tokenizer->texts.items);
     lap_arena_free(&tokenizer->arena);
@@ -60,15 +60,16 @@ lap_status lap_token_set(lap_tokenizer *tokenizer, size_t id, lap_text text, lap
         tokenizer->byte_tokens[byte] = (int32_t)id;
     }
     while (tokenizer->tokens.count <= id)
-        if (!LAP_PUSH(&tokenizer->tokens, (lap_token){0})) return LAP_NO_MEMORY(error);
+        if (!LAP_PUSH(&tokenizer->tokens, (lap_token){.last_merge = -1})) return LAP_NO_MEMORY(error);
 
     size_t offset = tokenizer->texts.count;
-    bool merged = text.length && kind == LAP_TOKEN_NORMAL;
+    bool mergeable = text.length && kind == LAP_TOKEN_NORMAL;
     if (offset > INT32_MAX || !lap_bytes_append(&tokenizer->texts, text.data, text.length) ||
-        (merged && !lap_map_put(&tokenizer->ids, text.data, text.length, (int32_t)id)))
+        (mergeable && !lap_map_put(&tokenizer->ids, text.data, text.length, (int32_t)id)))
         return LAP_NO_MEMORY(error);
     lap_token *token = &tokenizer->tokens.items[id];
-    *token = (lap_token){(uint32_t)offset, (uint16_t)text.length, kind, .score = token->score};
+    *token = (lap_token){(uint32_t)offset, (uint16_t)text.length, kind, .score = token->score,
+                         .last_merge = token->last_merge};
     return LAP_OK;
 }
 
@@ -90,28 +91,40 @@ lap_status lap_token_define(lap_tokenizer *tokenizer, size_t id, lap_text spelli
     return lap_token_set(tokenizer, id, text, kind, error);
 }
 
+// The token that two spellings make together, or -1; and the length of its left part.
+static int32_t join(const lap_tokenizer *tokenizer, lap_text left, lap_text right, uint32_t *cut) {
+    spelling_buffer left_bytes, right_bytes;
+    left = unspell(tokenizer, left, left_bytes);
+    right = unspell(tokenizer, right, right_bytes);
+    char whole[LAP_MAX_TOKEN_BYTES];
+    if (!left.length || !right.length || left.length + right.length > sizeof whole) return -1;
+    memcpy(whole, left.data, left.length);
+    memcpy(whole + left.length, right.data, right.length);
+    *cut = (uint32_t)left.length;
+    return lap_map_get(&tokenizer->ids, whole, left.length + right.length);
+}
+
 lap_status lap_merge_add(lap_tokenizer *tokenizer, lap_text left, lap_text right, lap_error *error) {
-    if (tokenizer->merges.entries.count == LAP_MAX_MERGES)
+    if (tokenizer->merges.count == LAP_MAX_MERGES)
         return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "there are more merges than the limit of %d",
                         LAP_MAX_MERGES);
-    const lap_text halves[2] = {left, right};
-    int32_t pair[2];
-    char whole[2 * LAP_MAX_TOKEN_BYTES];
-    size_t length = 0;
-    for (int i = 0; i < 2; i++) {
-        spelling_buffer buffer;
-        lap_text half = unspell(tokenizer, halves[i], buffer);
-        pair[i] = lap_map_get(&tokenizer->ids, half.data, half.length);
-        if (pair[i] < 0) break;
-        memcpy(whole + length, half.data, half.length);
-        length += half.length;
-    }
-    int32_t merged = pair[0] >= 0 && pair[1] >= 0 ? lap_map_get(&tokenizer->ids, whole, length) : -1;
-    if (merged < 0)
+    uint32_t cut;
+    const int32_t id = join(tokenizer, left, right, &cut);
+    if (id < 0)
         return LAP_FAIL(error, LAP_ERROR_FORMAT,
-                        "the merge of \"%.*s\" and \"%.*s\" needs a token that is not in the vocabulary",
+                        "the merge of \"%.*s\" and \"%.*s\" makes a token that is not in the vocabulary",
                         LAP_QUOTE(left), LAP_QUOTE(right));
-    return lap_map_put(&tokenizer->merges, pair, sizeof pair, merged) ? LAP_OK : LAP_NO_MEMORY(error);
+    if (!LAP_RESERVE(&tokenizer->merges, 1)) return LAP_NO_MEMORY(error);
+    lap_merge *merges = tokenizer->merges.items;
+    int32_t *last = &tokenizer->tokens.items[id].last_merge, *link = last;
+    while (*link >= 0 && merges[*link].cut != cut) link = &merges[*link].earlier;
+    if (*link >= 0) {
+        merges[*link].cut = 0;
+        *link = merges[*link].earlier;
+    }
+    merges[tokenizer->merges.count] = (lap_merge){id, *last, cut};
+    *last = (int32_t)tokenizer->merges.count++;
+    return LAP_OK;
 }
 
 lap_status lap_merge_add_joined(lap_tokenizer *tokenizer, lap_text pair, lap_error *error) {

@@ -53,10 +53,18 @@ typedef enum lap_normal_form { LAP_FORM_NONE, LAP_FORM_NFC, LAP_FORM_NFKC } lap_
 typedef struct lap_token {
     uint32_t offset; // in the tokenizer's `texts`
     uint16_t length;
-    uint8_t kind;  // a lap_token_kind
-    uint8_t match; // LAP_MATCH_ flags
-    float score;   // where there is no list of merges, the highest is made first
+    uint8_t kind;       // a lap_token_kind
+    uint8_t match;      // LAP_MATCH_ flags
+    float score;        // where there is no list of merges, the highest is made first
+    int32_t last_merge; // the last in the list that makes this token, or -1
 } lap_token;
+
+// One way to make a token from two others. Holding these by their result spares a large table of pairs.
+typedef struct lap_merge {
+    int32_t token;
+    int32_t earlier; // another merge that makes the same token, or -1
+    uint32_t cut;    // the length of the left part; 0 if a later merge repeats this one and takes its place
+} lap_merge;
 
 struct lap_tokenizer {
     lap_tokenizer_info info;
@@ -81,7 +89,7 @@ struct lap_tokenizer {
 
     bool whole_words; // a word that is a token is not merged up from its parts
     bool by_score;    // any two tokens that spell a third are merged; otherwise only those in `merges`
-    lap_map merges;   // from two ids to one, best first
+    LAP_LIST(lap_merge) merges; // best first
 };
 
 // NULL if memory runs out. A reader fills it, and lap_tokenizer_finish makes it usable.

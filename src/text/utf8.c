@@ -62,8 +62,8 @@ bool lap_spell_bytes(lap_bytes *spelling, lap_text bytes) {
 bool lap_unspell_bytes(lap_text spelling, char *bytes, size_t *length) {
     *length = 0;
     for (size_t at = 0; at < spelling.length;) {
-        int32_t character;
-        utf8proc_ssize_t step = read_character(spelling, at, &character);
+        int32_t character = (uint8_t)spelling.data[at];
+        utf8proc_ssize_t step = character < 0x80 ? 1 : read_character(spelling, at, &character);
         int32_t byte = step > 0 ? byte_of(character) : -1;
         if (byte < 0) return false;
         bytes[(*length)++] = (char)byte;
