@@ -1,0 +1,242 @@
+// The builder's rules and the compiler's passes: pruning, fusing, splitting, placing and planning memory.
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "backend/cpu/cpu.h"
+#include "base/random.h"
+#include "graph/build.h"
+#include "runtime/runtime.h"
+
+enum { WIDTH = 32, HEADS = 2, SIZE = WIDTH / HEADS, POSITIONS = 8, MATRICES = 7 };
+
+static float numbers[MATRICES][WIDTH * WIDTH];
+
+static lap_value constant(lap_graph *g, int index, lap_shape shape) {
+    return lap_constant(g, &(lap_tensor){.type = LAP_F32, .shape = shape, .data = numbers[index]});
+}
+
+static lap_value project(lap_graph *g, lap_value x, int index) {
+    return lap_linear(g, x, constant(g, index, LAP_SHAPE(WIDTH, WIDTH)));
+}
+
+static lap_value normed(lap_graph *g, lap_value x) {
+    return lap_rms_norm(g, x, constant(g, 0, LAP_SHAPE(WIDTH)), 1e-5F);
+}
+
+static lap_value heads(lap_graph *g, lap_value x) {
+    return lap_reshape(g, x, LAP_SHAPE(1, HEADS, SIZE));
+}
+
+typedef struct ports {
+    lap_value x, position, y;
+} ports;
+
+// One transformer layer: 17 nodes, which fuse into 7 steps.
+static ports layer(lap_graph *g) {
+    ports p = {.x = lap_input(g, LAP_F32, LAP_SHAPE(1, WIDTH)),
+               .position = lap_input(g, LAP_I32, LAP_SHAPE(1))};
+    lap_value table = constant(g, 0, LAP_SHAPE(POSITIONS, SIZE / 2, 2)), h = normed(g, p.x);
+    lap_value keys = lap_state(g, 0, LAP_F32, LAP_SHAPE(POSITIONS, HEADS, SIZE));
+    lap_value values = lap_state(g, 1, LAP_F32, keys.shape);
+    lap_value query = lap_rope(g, heads(g, project(g, h, 0)), table, p.position, LAP_PAIRS_HALVES);
+    lap_cache_write(g, keys, lap_rope(g, heads(g, project(g, h, 1)), table, p.position, LAP_PAIRS_HALVES),
+                    p.position);
+    lap_cache_write(g, values, heads(g, project(g, h, 2)), p.position);
+    h = lap_reshape(g, lap_attention(g, query, keys, values, p.position, 0.25F), p.x.shape);
+    lap_value x = lap_binary_op(g, LAP_BINARY_ADD, p.x, project(g, h, 3));
+    h = normed(g, x);
+    lap_value up = project(g, h, 4);
+    p.y = lap_binary_op(g, LAP_BINARY_ADD, project(g, lap_gated(g, project(g, h, 5), up), 6), x);
+    lap_output(g, p.y);
+    return p;
+}
+
+// A back end for compiling only, which takes every node and every fusion.
+static const char *refuses_nothing(const lap_backend *backend, const lap_node *node) {
+    (void)backend, (void)node;
+    return NULL;
+}
+
+static const char *any_kernel(const lap_backend *backend, const lap_step *step) {
+    (void)backend, (void)step;
+    return "any";
+}
+
+static size_t stored_bytes(const lap_backend *backend, const lap_tensor *matrix) {
+    (void)backend;
+    return lap_tensor_bytes(matrix);
+}
+
+static const lap_backend_methods willing = {
+    .refuses = refuses_nothing, .kernel = any_kernel, .matrix_bytes = stored_bytes};
+static lap_backend fusing = {.methods = &willing, .device = {.id = "mock"}, .max_binding_bytes = SIZE_MAX};
+
+static lap_partition compile_whole(lap_graph *g) {
+    lap_schedule schedule;
+    assert_int_equal(lap_compile(g, &fusing, NULL, &schedule, NULL), LAP_OK);
+    assert_int_equal(schedule.partition_count, 1);
+    return schedule.partitions[0];
+}
+
+static void the_first_broken_rule_is_reported(void **state) {
+    (void)state;
+    lap_graph g = {0};
+    lap_scope(&g, "layer.%d", 3);
+    lap_value y = project(&g, lap_input(&g, LAP_F32, LAP_SHAPE(1, WIDTH + 1)), 0);
+    lap_output(&g, lap_gated(&g, y, lap_slice(&g, y, 5, 0, 1)));
+    lap_schedule schedule;
+    lap_error error;
+    assert_int_equal(lap_compile(&g, &fusing, NULL, &schedule, &error), LAP_ERROR_ARGUMENT);
+    assert_string_equal(error.message,
+                        "linear in layer.3 needs f32 [tokens, k] and a constant matrix [n, k]");
+    lap_graph_free(&g);
+
+    assert_null(lap_input(&g, LAP_F32, LAP_SHAPE(INT64_MAX, 4)).storage);
+    lap_graph_free(&g);
+}
+
+static void a_layer_fuses_into_seven_steps_and_dead_nodes_go(void **state) {
+    (void)state;
+    lap_graph g = {0};
+    normed(&g, project(&g, layer(&g).y, 0));
+    assert_int_equal(compile_whole(&g).step_count, 7);
+    assert_int_equal(g.nodes.count, 17);
+    lap_graph_free(&g);
+}
+
+static void a_result_that_others_read_stays_in_memory(void **state) {
+    (void)state;
+    lap_graph g = {0};
+    lap_value h = normed(&g, lap_input(&g, LAP_F32, LAP_SHAPE(1, WIDTH))), y = project(&g, h, 1);
+    lap_output(&g, y);
+    lap_output(&g, lap_binary_op(&g, LAP_BINARY_ADD, y, h));
+    lap_partition partition = compile_whole(&g);
+    assert_int_equal(partition.step_count, 3);
+    assert_null(partition.steps[1].node[LAP_ROLE_ADD]);
+    lap_graph_free(&g);
+}
+
+static void a_read_is_not_moved_past_a_write(void **state) {
+    (void)state;
+    lap_graph g = {0};
+    lap_value x = lap_input(&g, LAP_F32, LAP_SHAPE(1, WIDTH)), memory = lap_state(&g, 0, LAP_F32, x.shape);
+    lap_value old = project(&g, memory, 0);
+    lap_cache_write(&g, heads(&g, memory), heads(&g, x), lap_input(&g, LAP_I32, LAP_SHAPE(1)));
+    lap_output(&g, lap_binary_op(&g, LAP_BINARY_ADD, old, x));
+    lap_partition partition = compile_whole(&g);
+    assert_int_equal(partition.step_count, 3);
+    assert_int_equal(partition.steps[0].node[LAP_ROLE_MAIN]->op, LAP_OP_LINEAR);
+    lap_graph_free(&g);
+}
+
+static void a_chain_reuses_two_places(void **state) {
+    (void)state;
+    lap_graph g = {0};
+    lap_value x = lap_input(&g, LAP_F32, LAP_SHAPE(64, WIDTH));
+    for (int i = 0; i < 20; i++) x = project(&g, x, 0);
+    lap_output(&g, x);
+    assert_int_equal(compile_whole(&g).arena_bytes, 2 * x.storage->bytes);
+    lap_graph_free(&g);
+}
+
+static void a_tied_matrix_is_split_once(void **state) {
+    (void)state;
+    lap_graph g = {0};
+    lap_value ids = lap_input(&g, LAP_I32, LAP_SHAPE(1));
+    lap_output(&g, project(&g, lap_embedding(&g, constant(&g, 0, LAP_SHAPE(WIDTH, WIDTH)), ids), 0));
+    lap_backend small = fusing;
+    small.max_binding_bytes = sizeof numbers[0] - 1;
+    lap_schedule schedule;
+    lap_footprint footprint;
+    assert_int_equal(lap_compile(&g, &small, NULL, &schedule, NULL), LAP_OK);
+    assert_int_equal(lap_measure(&g, &schedule, &small, &footprint, NULL), LAP_OK);
+    assert_int_equal(g.nodes.count, 4);
+    assert_int_equal(footprint.constants, sizeof numbers[0]);
+    assert_int_equal(footprint.largest_binding, sizeof numbers[0] / 2);
+    lap_graph_free(&g);
+}
+
+// Decodes every position, and gives the count of nodes that fell back.
+static size_t decode(const lap_runtime *runtime, float results[POSITIONS][WIDTH]) {
+    lap_graph g = {0};
+    ports p = layer(&g);
+    lap_program *program;
+    assert_int_equal(lap_program_create(runtime, &g, &program, NULL), LAP_OK);
+    for (int32_t position = 0; position < POSITIONS; position++) {
+        memcpy(lap_program_memory(program, &p.x), &numbers[1][position * WIDTH], sizeof results[0]);
+        memcpy(lap_program_memory(program, &p.position), &position, sizeof position);
+        assert_int_equal(lap_program_run(program, NULL), LAP_OK);
+        memcpy(results[position], lap_program_memory(program, &p.y), sizeof results[0]);
+    }
+    size_t fallback_nodes = program->schedule.fallback_nodes;
+    lap_program_free(program);
+    return fallback_nodes;
+}
+
+static lap_op refused;
+
+static const char *refuses_one_op(const lap_backend *backend, const lap_node *node) {
+    (void)backend;
+    return node->op == refused ? "it is on strike" : NULL;
+}
+
+static void check_fallback(const char *device, lap_op op, size_t fallback_nodes, const float *expected) {
+    lap_runtime runtime;
+    if (lap_runtime_open(&(lap_runtime_options){.device = device, .strict = true}, &runtime, NULL) !=
+        LAP_OK) {
+        print_message("skipped: there is no %s device\n", device);
+        skip();
+    }
+    lap_backend_methods picky = *runtime.device->methods;
+    picky.refuses = refuses_one_op;
+    runtime.device->methods = &picky;
+    refused = op;
+
+    lap_graph g = {0};
+    lap_program *program;
+    lap_error error;
+    layer(&g);
+    assert_int_equal(lap_program_create(&runtime, &g, &program, &error), LAP_ERROR_UNSUPPORTED);
+    assert_non_null(strstr(error.message, "it is on strike"));
+
+    float results[POSITIONS][WIDTH];
+    assert_int_equal(lap_cpu_open(NULL, 1, &runtime.fallback, NULL), LAP_OK);
+    assert_int_equal(decode(&runtime, results), fallback_nodes);
+    for (int i = 0; i < POSITIONS * WIDTH; i++)
+        assert_true(fabsf(results[i / WIDTH][i % WIDTH] - expected[i]) < 1e-4F);
+    lap_runtime_close(&runtime);
+}
+
+static void refused_nodes_fall_back_with_their_state(void **device) {
+    float expected[POSITIONS][WIDTH];
+    lap_runtime reference = {0};
+    assert_int_equal(lap_cpu_open(LAP_REFERENCE_KERNELS, 1, &reference.device, NULL), LAP_OK);
+    decode(&reference, expected);
+    lap_runtime_close(&reference);
+    check_fallback(*device, LAP_OP_GATED, 1, (const float *)expected);
+    check_fallback(*device, LAP_OP_LINEAR, 7, (const float *)expected);
+    check_fallback(*device, LAP_OP_ATTENTION, 3, (const float *)expected); // and both cache writes
+}
+
+int main(void) {
+    uint64_t seed = 1;
+    for (int m = 0; m < MATRICES; m++)
+        for (int i = 0; i < WIDTH * WIDTH; i++) numbers[m][i] = (float)lap_random_unit(&seed) - 0.5F;
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_first_broken_rule_is_reported),
+        cmocka_unit_test(a_layer_fuses_into_seven_steps_and_dead_nodes_go),
+        cmocka_unit_test(a_result_that_others_read_stays_in_memory),
+        cmocka_unit_test(a_read_is_not_moved_past_a_write),
+        cmocka_unit_test(a_chain_reuses_two_places),
+        cmocka_unit_test(a_tied_matrix_is_split_once),
+        cmocka_unit_test_prestate(refused_nodes_fall_back_with_their_state, "cpu"),
+        cmocka_unit_test_prestate(refused_nodes_fall_back_with_their_state, "vulkan"),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
