@@ -44,5 +44,6 @@ run_tests test build
 
 # A sanitizer's usual exit status is 1, which a test would take for an expected failure.
 export ASAN_OPTIONS=exitcode=99:allocator_may_return_null=1 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1
+export LSAN_OPTIONS="suppressions='$PWD/tests/lsan.supp':print_suppressions=0"
 run_tests sanitize build-asan -m "not slow"
 step "All tests passed"

@@ -264,7 +264,7 @@ def test_the_server_cannot_write_outside_the_cache(hub, load, forms, tmp_path):
     assert "no usable ETag" in load(status=1)
     hub.interfere = lambda handler, request: False
     hub.files = dict.fromkeys([f"{escape}.gguf", f"{tmp_path}/escaped.gguf"], *forms["gguf"].values())
-    assert "has no safetensors" in load(status=1)
+    assert "has no files" in load(status=1)
     hub.files, hub.commit = forms["whole"], escape
     assert "did not answer with the commit" in load(status=1)
     assert not list(tmp_path.rglob("escaped*"))

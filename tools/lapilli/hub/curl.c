@@ -20,7 +20,8 @@
 #define LOAD(name) loaded = loaded && (*(void **)&curl->name = dlsym(library, "curl_" #name));
 #define SET(curl, option, value) (curl)->easy_setopt((curl)->handle, CURLOPT_##option, value)
 
-enum { DEFAULT_PATIENCE = 20, MAX_PATIENCE = 3600, MAX_HEADER = 512 }; // patience is in seconds
+enum { CONNECT_PATIENCE = 10, DEFAULT_PATIENCE = 20, MAX_PATIENCE = 3600 }; // seconds
+enum { MAX_HEADER = 512 };
 
 struct lap_curl {
     FUNCTIONS(DECLARE)
@@ -43,7 +44,7 @@ static void configure(lap_curl *curl) {
     const char *timeout = lap_setting("HF_HUB_DOWNLOAD_TIMEOUT");
     long patience = timeout ? strtol(timeout, NULL, 10) : 0;
     patience = patience > 0 ? LAP_MIN(patience, MAX_PATIENCE) : DEFAULT_PATIENCE;
-    SET(curl, CONNECTTIMEOUT, LAP_MIN(patience, (long)DEFAULT_PATIENCE));
+    SET(curl, CONNECTTIMEOUT, LAP_MIN(patience, (long)CONNECT_PATIENCE));
     SET(curl, LOW_SPEED_TIME, patience);
     SET(curl, LOW_SPEED_LIMIT, 1L);
     SET(curl, NOSIGNAL, 1L);
