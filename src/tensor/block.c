@@ -35,8 +35,9 @@ INLINE void read_nibbles(const uint8_t *restrict bytes, size_t count, uint8_t *r
 // 32 bytes hold the bits above the fourth, `bits` of them a code: the lowest field for the first 32 codes,
 // the next for the next 32, and so on.
 INLINE void read_high_fields(const uint8_t *restrict bytes, size_t bits, uint8_t *restrict code) {
+    const size_t fields = 8 / bits;
 #pragma GCC unroll 8
-    for (size_t field = 0; field < 8 / bits; field++)
+    for (size_t field = 0; field < fields; field++)
         for (size_t i = 0; i < 32; i++)
             code[32 * field + i] |= (uint8_t)((bytes[i] >> field * bits & ((1 << bits) - 1)) << 4);
 }

@@ -7,7 +7,11 @@
 #include "tensor/block.h"
 #include "tensor/half.h"
 
-enum { LANES = 4, SLOT = 16, MAX_GROUPS = LAP_BLOCK_MAX / SLOT }; // lap_block has a sub-scale for each slot
+enum {
+    LANES = 4, // separate sums, so that a loop can be vectorised without reordering them
+    SLOT = 16, // weights for each sub-scale of a lap_block
+    MAX_GROUPS = LAP_BLOCK_MAX / SLOT,
+};
 
 typedef struct range {
     float low, high;
@@ -76,8 +80,7 @@ static rounding round_to(const quantizer *q, const float *x, grid to) {
     return (rounding){total(error), total(miss), total(miss_level), total(level), total(level_level)};
 }
 
-// Moves the grid to where least squares puts it if the weights keep their levels, and returns the error
-// there.
+// Moves the grid by least squares, with each weight kept at its level, and returns the error that is left.
 static float refit(const quantizer *q, const float *x, grid *g) {
     const rounding r = round_to(q, x, *g);
     const float count = (float)q->group, spread = count * r.level_level - r.level * r.level;
@@ -99,8 +102,7 @@ static float refit(const quantizer *q, const float *x, grid *g) {
 // The grid that puts the group's extremes `inset` levels inside its ends. A negative inset clips them.
 static grid spanning(const quantizer *q, range extremes, range inset) {
     if (!q->has_base) {
-        // The levels reach further below zero than above, so the largest weight goes there, whatever its
-        // sign.
+        // The levels reach further below zero than above, so the largest weight of either sign goes there.
         const float largest = extremes.high > -extremes.low ? extremes.high : extremes.low;
         return (grid){largest / (q->levels.low + inset.low), 0};
     }
@@ -162,7 +164,7 @@ static void store_group(lap_type type, const float *x, grid wanted, size_t first
 static void encode_block(lap_type type, const float *source, uint8_t *target) {
     const quantizer *q = &quantizers[type];
     const size_t elements = lap_types[type].block_elements, groups = elements / q->group;
-    float x[LAP_BLOCK_MAX];
+    float x[LAP_BLOCK_MAX] = {0};
     for (size_t i = 0; i < elements; i++)
         x[i] = isnan(source[i]) ? 0 : clamp(source[i], (range){-LAP_F16_MAX, LAP_F16_MAX});
 
