@@ -31,6 +31,8 @@ _Static_assert(sizeof(lap_json_member) == 2 * sizeof(lap_json), "a member is a k
 
 static lap_status invalid(const parser *p, const char *why) {
     if (p->at == p->end) return LAP_FAIL(p->error, LAP_ERROR_FORMAT, "the JSON is cut short");
+    if (p->end - p->at >= 2 && p->at[0] == '/' && (p->at[1] == '/' || p->at[1] == '*'))
+        why = "comments are not allowed";
     size_t line = 1, column = 1;
     for (const uint8_t *c = p->start; c < p->at; c++) {
         line += *c == '\n';
@@ -179,7 +181,6 @@ static bool read_word(parser *p, lap_json *value) {
 static lap_status push_value(parser *p, int depth);
 
 static lap_status push_key(parser *p, int depth) {
-    skip_space(p);
     if (peek(p) != '"') return invalid(p, "expected a name in double quotes");
     LAP_TRY(push_value(p, depth));
     return accept_after_space(p, ":") ? LAP_OK : invalid(p, "expected ':'");
@@ -194,6 +195,8 @@ static lap_status parse_container(parser *p, int depth, lap_json *value) {
     while (!accept_after_space(p, closing)) {
         if (p->stack.count > first && !accept(p, ","))
             return invalid(p, object ? "expected ',' or '}'" : "expected ',' or ']'");
+        skip_space(p);
+        if (peek(p) == *closing) return invalid(p, "a comma follows the last item");
         if (object) LAP_TRY(push_key(p, depth));
         LAP_TRY(push_value(p, depth));
     }

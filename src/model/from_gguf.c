@@ -63,7 +63,9 @@ static lap_status read_rope(const lap_json *settings, const lap_config *config, 
         return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
                         "the RoPE type '%.100s' is not supported, only none and linear", type);
     LAP_TRY(lap_setting_positive(settings, "llama.rope.scale_linear", &scaling->linear, error));
-    return lap_setting_positive(settings, "llama.rope.scaling.factor", &scaling->linear, error);
+    const char *key = "llama.rope.scaling.factor";
+    bool unscaled = lap_setting_expect(settings, key, 0, NULL) == LAP_OK; // llama.cpp may write 0 for none
+    return unscaled ? LAP_OK : lap_setting_positive(settings, key, &scaling->linear, error);
 }
 
 static lap_status read_config(lap_loader *loader, const lap_json *settings) {

@@ -42,13 +42,19 @@ static bool is_number(const lap_json *value, double number) {
     return lap_json_is(value, LAP_JSON_NUMBER) && value->number == number;
 }
 
+// Ends a message about a value that should not be a string.
+static const char *quotes_hint(const lap_json *value) {
+    return value->kind == LAP_JSON_STRING ? ", without quotes" : "";
+}
+
 lap_status lap_setting_size(const lap_json *settings, const char *key, int32_t limit, int32_t *value,
                             lap_error *error) {
     const lap_json *given = lap_json_get(settings, key);
     int64_t size;
     if (!given || is_number(given, -1)) return LAP_OK; // Meta writes -1 for "not given"
     if (!lap_json_integer(given, 1, limit, &size))
-        return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s must be a whole number from 1 to %d", key, limit);
+        return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s must be a whole number from 1 to %d%s", key, limit,
+                        quotes_hint(given));
     *value = (int32_t)size;
     return LAP_OK;
 }
@@ -57,7 +63,7 @@ lap_status lap_setting_positive(const lap_json *settings, const char *key, float
     const lap_json *given = lap_json_get(settings, key);
     if (!given) return LAP_OK;
     if (given->kind != LAP_JSON_NUMBER || !(given->number >= FLT_MIN && given->number <= FLT_MAX))
-        return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s must be a positive number", key);
+        return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s must be a positive number%s", key, quotes_hint(given));
     *value = (float)given->number;
     return LAP_OK;
 }
@@ -66,7 +72,7 @@ lap_status lap_setting_flag(const lap_json *settings, const char *key, bool *val
     const lap_json *given = lap_json_get(settings, key);
     if (!given) return LAP_OK;
     if (given->kind != LAP_JSON_BOOL)
-        return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s must be true or false", key);
+        return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s must be true or false%s", key, quotes_hint(given));
     *value = given->boolean;
     return LAP_OK;
 }

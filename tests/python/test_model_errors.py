@@ -181,7 +181,7 @@ def test_missing_gguf_part(refused, tmp_path, number):
         ({"num_key_value_heads": 4}, "cannot share 4 key-value heads"),
         ({"head_dim": 13}, "must be even"),
         ({"hidden_size": None}, "hidden_size is missing"),
-        ({"hidden_size": "72"}, "hidden_size must be a whole number"),
+        ({"hidden_size": "72"}, "hidden_size must be a whole number from 1 to 65536, without quotes"),
         ({"rms_norm_eps": float("nan")}, "rms_norm_eps must be a positive number"),
         ({"tie_word_embeddings": "yes"}, "tie_word_embeddings must be true or false"),
         ({"eos_token_id": "</s>"}, "eos_token_id must be a token id"),

@@ -211,6 +211,13 @@ def test_rope_scaling_in_gguf(read, tmp_path, scaling):
     np.testing.assert_allclose(ours["frequencies"], frequencies_in_transformers(model.config), rtol=3e-7)
 
 
+def test_a_gguf_scaling_factor_of_zero_means_none(read, tmp_path):
+    model = tiny_model()
+    path = model.write_gguf(tmp_path / "model.gguf")
+    edit_gguf(path, {"llama.rope.scaling.type": "linear", "llama.rope.scaling.factor": 0.0})
+    assert_frequencies(read(path), model.config)
+
+
 @pytest.mark.parametrize(
     ("width", "params", "factor"),
     [(2048, {}, 32.0), (3072, {}, 32.0), (4096, {}, 8.0), (2048, {"rope_scale_factor": 16}, 16.0)],

@@ -97,9 +97,10 @@ static void says_what_is_wrong(void **state) {
     const char *const cases[][2] = {
         {"", "empty"},
         {"{\n  \"\xc3\xa9\": 1,\n  \"\xc3\xa9\" 2}", "line 3, column 7: expected ':'"},
-        {"[1,]", "expected a value"},
+        {"[1,]", "a comma follows the last item"},
+        {"[1, // one\n2]", "comments are not allowed"},
         {"[,1]", "expected a value"},
-        {"{\"a\": 1,}", "double quotes"},
+        {"{\"a\": 1, }", "a comma follows the last item"},
         {"{'a': 1}", "double quotes"},
         {"[1 2]", "expected ',' or ']'"},
         {"[01]", "expected ',' or ']'"},
