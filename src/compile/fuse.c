@@ -43,7 +43,7 @@ static const lap_node *source_of(const fusion *f, const lap_value *value) {
 // The node that alone reads the result of `node`, if it does `op` and takes that result as input `index`.
 static const lap_node *sole_reader(const fusion *f, const lap_node *node, lap_op op, int index) {
     const usage *use = &f->usages[node->output.storage->id];
-    if (use->reads != 1 || use->reader->op != op) return NULL;
+    if (!use->reader || use->reads > 1 || use->reader->op != op) return NULL;
     return source_of(f, &use->reader->inputs[index]) == node ? use->reader : NULL;
 }
 

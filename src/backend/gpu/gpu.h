@@ -6,7 +6,7 @@
 #include "backend/gpu/device.h"
 
 // Takes over the GPU, also on failure. `kernels` may be NULL; `threads` repack the weights.
-lap_status lap_gpu_open(lap_gpu *gpu, const char *kernels, int threads, lap_backend **backend,
+lap_status lap_gpu_open(lap_gpu *gpu, const char *kernels, int threads, lap_backend **result,
                         lap_error *error);
 
 // The result points into the description.

@@ -88,14 +88,14 @@ void lap_vk_link_matrix_features(lap_vk_matrix_features *features);
 lap_status lap_vk_check(VkResult result, const char *do_what, lap_error *error);
 
 // The methods of lap_gpu_methods.
-lap_status lap_vk_create_buffer(lap_gpu *gpu, size_t bytes, bool for_host, lap_gpu_buffer **buffer,
+lap_status lap_vk_create_buffer(lap_gpu *gpu, size_t bytes, bool for_host, lap_gpu_buffer **created,
                                 lap_error *error);
-void lap_vk_free_buffer(lap_gpu *gpu, lap_gpu_buffer *buffer);
+void lap_vk_free_buffer(lap_gpu *gpu, lap_gpu_buffer *base);
 lap_status lap_vk_create_program(lap_gpu *gpu, const lap_specialization *specialization,
-                                 lap_gpu_program **program, lap_error *error);
+                                 lap_gpu_program **created, lap_error *error);
 void lap_vk_free_program(lap_gpu *gpu, lap_gpu_program *program);
 lap_status lap_vk_record(lap_gpu *gpu, const lap_gpu_command *commands, size_t count,
-                         lap_gpu_recording **recording, lap_error *error);
+                         lap_gpu_recording **recorded, lap_error *error);
 void lap_vk_free_recording(lap_gpu *gpu, lap_gpu_recording *recording);
 
 static inline VkDescriptorType lap_vk_descriptor_type(uint32_t binding) {

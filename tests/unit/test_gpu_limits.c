@@ -1,0 +1,81 @@
+// The GPU's kernels on devices unlike the one at hand: the smallest that Vulkan allows, and a discrete one.
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+#include <cmocka.h>
+
+#include "backend/gpu/layout.h"
+#include "backend/gpu/record.h"
+#include "base/arith.h"
+#include "check/builders.h"
+#include "check/check.h"
+
+static const lap_gpu_limits floor_limits = {
+    .binding_bytes = 128 * LAP_MIB, .shared_bytes = 16 * LAP_KIB, .invocations = 128, .bindings = 4};
+
+static void check_floor(const lap_node *node, lap_kernel_set set) {
+    lap_launches launches;
+    assert_non_null(
+        lap_choose_kernel(&(lap_step){.node = {[LAP_ROLE_MAIN] = node}}, &floor_limits, set, &launches));
+    for (const lap_launch *launch = launches.items; launch < launches.items + launches.count; launch++) {
+        assert_in_range(launch->program.bindings, 2, 4);
+        assert_in_range(launch->program.constants[LAP_THREADS], 1, 128);
+    }
+}
+
+static void every_case_has_kernels_on_the_smallest_device(void **state) {
+    (void)state;
+    for (size_t i = 0; i < lap_case_count(); i++) {
+        lap_arena constants = {0};
+        lap_trial trial = {.settings = lap_case_get(i), .index = i, .constants = &constants};
+        trial.settings.build(&trial, &trial.settings);
+        assert_int_equal(trial.graph.error.status, LAP_OK);
+        for (size_t n = 0; n < trial.graph.nodes.count; n++) {
+            check_floor(&trial.graph.nodes.items[n], LAP_SET_REFERENCE);
+            check_floor(&trial.graph.nodes.items[n], LAP_SET_PORTABLE);
+        }
+        free(trial.fills.items);
+        lap_graph_free(&trial.graph);
+        lap_arena_free(&constants);
+    }
+}
+
+static void layouts_keep_the_bits_per_weight(void **state) {
+    (void)state;
+    for (lap_type type = 0; type < LAP_TYPE_COUNT; type++) {
+        lap_tensor matrix = {.type = type, .shape = LAP_SHAPE(64, 2048)};
+        assert_int_equal(lap_layout_bytes(&matrix), lap_tensor_bytes(&matrix));
+    }
+}
+
+// A discrete GPU gets larger workgroups, which no other test would run on a machine without one.
+static void large_workgroups_give_the_same_results(void **state) {
+    (void)state;
+    lap_checker checker;
+    lap_error error;
+    if (lap_checker_open(&(lap_runtime_options){.device = "vulkan"}, &checker, &error) != LAP_OK) {
+        print_message("skipped: %s\n", error.message);
+        skip();
+    }
+    ((lap_gpu_backend *)checker.subject.device)->gpu->description.limits.discrete = true;
+    for (size_t i = 0; i < lap_case_count(); i++) {
+        lap_case c = lap_case_get(i);
+        if (c.tokens != 1 || (c.build != lap_build_attention && c.k < 1024)) continue;
+        lap_verdict verdict;
+        assert_int_equal(lap_check_case(&checker, i, &verdict, NULL), LAP_OK);
+        if (!verdict.passed) fail_msg("%s: error %g", lap_case_print(i).text, verdict.error);
+    }
+    lap_checker_close(&checker);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_case_has_kernels_on_the_smallest_device),
+        cmocka_unit_test(layouts_keep_the_bits_per_weight),
+        cmocka_unit_test(large_workgroups_give_the_same_results),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
