@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from engine import TOLERANCE, Engine
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("LAPILLI_BUILD", ROOT / "build")).resolve()
@@ -63,6 +64,12 @@ def vulkan(lapilli):
 def device(request):
     """Runs a test on each back end."""
     return request.getfixturevalue("vulkan") if request.param == "vulkan" else "cpu"
+
+
+@pytest.fixture(params=TOLERANCE)
+def engine(request, program, device, tmp_path):
+    """Runs a test on each back end, with its reference kernels and with its default ones."""
+    return Engine(program("logits"), device, request.param, tmp_path)
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,35 @@
+"""A real model against transformers in f32."""
+
+import pytest
+import torch
+from tiny_models import reference_greedy, reference_logits
+
+pytestmark = pytest.mark.slow
+
+PROMPTS = ["The capital of France is", "def fibonacci(n):", "Once upon a time, there was a little"]
+GREEDY_TOKENS = 32
+
+
+@pytest.fixture(scope="module")
+def reference(smollm2):
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    model = AutoModelForCausalLM.from_pretrained(smollm2, dtype=torch.float32)
+    return model, AutoTokenizer.from_pretrained(smollm2)
+
+
+@pytest.fixture(scope="module", params=PROMPTS)
+def completion(request, reference):
+    model, tokenizer = reference
+    ids = tokenizer.encode(request.param)
+    tokens = reference_greedy(model, ids, GREEDY_TOKENS)
+    return ids, tokens, reference_logits(model, ids + tokens[:2])
+
+
+def test_logits_and_greedy_tokens(engine, smollm2, completion):
+    ids, tokens, expected = completion
+    count = len(ids)
+    actions = [f"feed:{count}:{count}", "decode:2", f"rewind:{count - 1}", f"greedy:1:{GREEDY_TOKENS}"]
+    logits, greedy = engine.run(smollm2, ids + tokens, *actions, length=64)
+    engine.assert_close(logits, expected)
+    assert greedy == [tokens]
