@@ -1,19 +1,19 @@
 # Each instruction set's file is compiled with that set's flags, and called only where the processor has it.
 set(simd ${PROJECT_SOURCE_DIR}/src/backend/cpu/simd)
-set(x86_64_sources ${simd}/avx2.c)
-set(aarch64_sources ${simd}/neon.c ${simd}/dotprod.c)
 
 # The loops are written as a * b + c, and count on fused multiply-adds.
-set_source_files_properties(${simd}/portable.c ${x86_64_sources} ${aarch64_sources}
-                            PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
-set_property(SOURCE ${simd}/avx2.c APPEND PROPERTY COMPILE_OPTIONS -mavx2 -mfma -mf16c)
-set_property(SOURCE ${simd}/dotprod.c APPEND PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod)
+file(GLOB simd_sources ${simd}/*.c)
+set_property(SOURCE ${simd_sources} PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
+if(LAPILLI_SANITIZE) # instrumented, they take three times as long to compile at -O2
+  set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS -O1 -g1)
+endif()
 
-# The compiler knows its target; CMAKE_SYSTEM_PROCESSOR does not, under a 32-bit system on a 64-bit kernel.
+# Ask the compiler: CMAKE_SYSTEM_PROCESSOR is wrong for a 32-bit system on a 64-bit kernel.
 include(CheckSymbolExists)
-foreach(architecture x86_64 aarch64)
-  check_symbol_exists(__${architecture}__ "" target_is_${architecture})
-  if(NOT target_is_${architecture})
-    set_source_files_properties(${${architecture}_sources} PROPERTIES HEADER_FILE_ONLY ON)
-  endif()
-endforeach()
+check_symbol_exists(__x86_64__ "" TARGET_IS_X86_64)
+check_symbol_exists(__aarch64__ "" TARGET_IS_AARCH64)
+if(TARGET_IS_X86_64)
+  set_property(SOURCE ${simd}/avx2.c APPEND PROPERTY COMPILE_OPTIONS -mavx2 -mfma -mf16c)
+elseif(TARGET_IS_AARCH64)
+  set_property(SOURCE ${simd}/dotprod.c APPEND PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod)
+endif()

@@ -10,7 +10,7 @@ typedef struct lap_pool lap_pool;
 typedef void lap_pool_task(void *job, size_t index, int thread);
 
 // `threads` counts the caller; 0 means one for each core that the process may use.
-lap_status lap_pool_create(int threads, lap_pool **pool, lap_error *error);
+lap_status lap_pool_create(int threads, lap_pool **result, lap_error *error);
 void lap_pool_free(lap_pool *pool);
 
 int lap_pool_threads(const lap_pool *pool);

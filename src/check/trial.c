@@ -68,7 +68,7 @@ lap_value lap_trial_constant(lap_trial *trial, lap_type type, lap_shape shape, f
     lap_tensor tensor = {.name = trial->settings.name, .type = type, .shape = shape};
     size_t block_bytes = lap_types[type].block_bytes, blocks = lap_tensor_bytes(&tensor) / block_bytes;
     uint8_t *data = lap_arena_alloc(trial->constants, blocks, block_bytes);
-    if (!lap_graph_allocated(&trial->graph, data != NULL)) return (lap_value){0};
+    if (!lap_graph_allocated(&trial->graph, data != NULL) || !data) return (lap_value){0};
     for (size_t i = 0; i < blocks; i++)
         if (lap_type_is_quantized(type))
             random_block(trial, type, data + i * block_bytes, magnitude);

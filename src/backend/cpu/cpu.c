@@ -77,8 +77,8 @@ static lap_status find_state(cpu_backend *cpu, const lap_storage *storage, void 
 }
 
 // Constants and state stay where they are. Temporaries get their addresses at each run.
-static lap_status bind(cpu_backend *cpu, cpu_executable *executable, const lap_storage *storage,
-                       lap_error *error) {
+static lap_status bind_storage(cpu_backend *cpu, cpu_executable *executable, const lap_storage *storage,
+                               lap_error *error) {
     while (executable->memory.count <= storage->id)
         if (!LAP_PUSH(&executable->memory, NULL)) return LAP_NO_MEMORY(error);
     void **memory = &executable->memory.items[storage->id];
@@ -94,8 +94,8 @@ static lap_status prepare_step(cpu_backend *cpu, cpu_executable *executable, siz
     const lap_step *step = &executable->base.partition->steps[index];
     const lap_value *inputs[LAP_MAX_STEP_INPUTS];
     size_t count = lap_step_inputs(step, inputs);
-    for (size_t i = 0; i < count; i++) LAP_TRY(bind(cpu, executable, inputs[i]->storage, error));
-    LAP_TRY(bind(cpu, executable, lap_step_output(step)->storage, error));
+    for (size_t i = 0; i < count; i++) LAP_TRY(bind_storage(cpu, executable, inputs[i]->storage, error));
+    LAP_TRY(bind_storage(cpu, executable, lap_step_output(step)->storage, error));
 
     lap_cpu_call *call = &executable->calls[index];
     *call = (lap_cpu_call){.kernel = choose_kernel(cpu, step),
@@ -138,7 +138,7 @@ static lap_status prepare(lap_backend *backend, const lap_partition *partition, 
     return status;
 }
 
-// Imports and exports need no copy: kernels work on the host's memory.
+// Imports and exports need no copy: whatever has host memory is worked on there.
 static void place_temporaries(const cpu_backend *cpu, cpu_executable *executable, void *const *host) {
     const lap_partition *partition = executable->base.partition;
     void **memory = executable->memory.items;

@@ -43,7 +43,7 @@ typedef struct lap_cpu_isa {
 
     // out[i][j] = x[i] . matrix[j], where x is f32.
     void (*dot_rows)(const lap_rows *matrix, const lap_rows *x, lap_results out);
-    // out[i] += the sum over j of x[i][j] * matrix[j], where x is f32.
+    // out[i] += the sum over j of x[i][j] * matrix[j], where x is f32 and the matrix is f32 or f16.
     void (*mix_rows)(const lap_rows *matrix, const lap_rows *x, lap_results out);
 
     // These two work on whole vectors, so rows need room for a multiple of LAP_MAX_LANES.

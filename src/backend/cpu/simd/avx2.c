@@ -1,4 +1,6 @@
 // x86-64 with AVX2, FMA and F16C.
+#ifdef __x86_64__
+
 #define ISA lap_isa_avx2
 #define LANES 8
 #define NARROW_SUMS true
@@ -43,3 +45,5 @@ INLINE ints widen(partial_sums sums) {
 }
 
 #include "backend/cpu/simd/table.h"
+
+#endif

@@ -1,4 +1,6 @@
 // 64-bit Arm with the dot product instructions.
+#ifdef __aarch64__
+
 #define ISA lap_isa_dotprod
 #define NARROW_SUMS false
 
@@ -24,3 +26,5 @@ INLINE ints widen(partial_sums sums) {
 }
 
 #include "backend/cpu/simd/table.h"
+
+#endif

@@ -1,4 +1,6 @@
 // Any 64-bit Arm.
+#ifdef __aarch64__
+
 #define ISA lap_isa_neon
 #define NARROW_SUMS true
 
@@ -22,3 +24,5 @@ INLINE ints widen(partial_sums sums) {
 }
 
 #include "backend/cpu/simd/table.h"
+
+#endif

@@ -15,7 +15,7 @@ static void quantize(const float *restrict x, size_t strips, lap_strip *restrict
         for (size_t i = 0; i < LAP_STRIP; i++)
             top = LAP_MAX(top, (int32_t)(lap_float_bits(x[i]) & INT32_MAX));
         float largest = lap_float_from_bits((uint32_t)top), inverse = top ? INT8_MAX / largest : 0;
-        for (size_t i = 0; i < LAP_STRIP; i++) rounded[i] = (int8_t)lap_float_bits(x[i] * inverse + ROUNDER);
+        for (size_t i = 0; i < LAP_STRIP; i++) rounded[i] = (int16_t)lap_float_bits(x[i] * inverse + ROUNDER);
         for (size_t i = 0; i < LAP_STRIP; i++) out->code[i] = (int8_t)rounded[i];
         for (size_t i = 0; i < LAP_STRIP; i++) sum += rounded[i];
         for (size_t i = 0; i < LAP_STRIP / 2; i++) first_sum += rounded[i];
