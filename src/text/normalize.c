@@ -21,17 +21,29 @@ static bool has_endless_marks(lap_text text) {
     return run > MAX_MARKS_IN_A_ROW;
 }
 
+static bool append_composed(lap_normal_form form, lap_text text, lap_bytes *out) {
+    uint8_t *result;
+    const utf8proc_ssize_t length =
+        utf8proc_map((const uint8_t *)text.data, (utf8proc_ssize_t)text.length, &result,
+                     UTF8PROC_STABLE | UTF8PROC_COMPOSE | (form == LAP_FORM_NFKC ? UTF8PROC_COMPAT : 0));
+    const bool appended = length >= 0 && lap_bytes_append(out, result, (size_t)length);
+    free(result);
+    return appended;
+}
+
 static lap_status compose(lap_normal_form form, lap_text *text, lap_bytes *out, lap_error *error) {
+    // utf8proc 2.8 swallows U+11A7 after a Hangul syllable. It composes with nothing, so we cut before it.
+    const char *const swallowed = "\xe1\x86\xa7";
     if (has_endless_marks(*text))
         return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "the text has more than %d combining marks in a row",
                         MAX_MARKS_IN_A_ROW);
-    uint8_t *result;
-    utf8proc_ssize_t length =
-        utf8proc_map((const uint8_t *)text->data, (utf8proc_ssize_t)text->length, &result,
-                     UTF8PROC_STABLE | UTF8PROC_COMPOSE | (form == LAP_FORM_NFKC ? UTF8PROC_COMPAT : 0));
-    if (length < 0) return LAP_NO_MEMORY(error);
-    free(out->items);
-    *out = (lap_bytes){(char *)result, (size_t)length, (size_t)length};
+    out->count = 0;
+    for (size_t start = 0, end = 1; start < text->length; end++) {
+        if (end < text->length && !lap_text_starts(lap_text_slice(*text, end, text->length), swallowed))
+            continue;
+        if (!append_composed(form, lap_text_slice(*text, start, end), out)) return LAP_NO_MEMORY(error);
+        start = end;
+    }
     *text = lap_text_in(out);
     return LAP_OK;
 }

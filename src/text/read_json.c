@@ -23,6 +23,9 @@ static bool is_type(const lap_json *step, const char *type) {
 }
 
 static lap_status refuse(const reader *r, const char *what, const lap_json *step, const char *detail) {
+    if (!text_at(step, "type").length)
+        return LAP_FAIL(r->error, LAP_ERROR_UNSUPPORTED, "a %s without a \"type\" is not supported%s", what,
+                        detail);
     return LAP_FAIL(r->error, LAP_ERROR_UNSUPPORTED, "the %s \"%.*s\" is not supported%s", what,
                     LAP_QUOTE(text_at(step, "type")), detail);
 }

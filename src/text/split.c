@@ -6,7 +6,7 @@
 
 enum {
     MAX_PATTERN_BYTES = 4096,
-    STEPS_PER_BYTE = 1024, // Llama 3's pattern takes under 50
+    STEPS_PER_BYTE = 1024,
     HEAP_LIMIT_KIB = 64 * 1024,
 };
 

@@ -164,6 +164,7 @@ def split(pattern):
         ("pre_tokenizer", None, "unless it is byte-level"),
         ("normalizer", {"type": "Lowercase"}, 'normalizer "Lowercase" is not supported'),
         ("normalizer", {"type": "Replace", "pattern": {"String": "a"}, "content": "b"}, '"Replace"'),
+        ("normalizer", {}, 'normalizer without a "type"'),
         ("decoder", {"type": "WordPiece"}, 'decoder "WordPiece" is not supported'),
         ("post_processor", {"type": "BertProcessing"}, 'post-processor "BertProcessing" is not supported'),
         ("model", {"type": "Unigram"}, 'model "Unigram" is not supported'),
