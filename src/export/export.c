@@ -13,6 +13,7 @@
 enum { BATCH_WEIGHTS = 1 << 20 }; // between two reports of progress
 
 typedef struct exporter {
+    const lap_model *model;
     lap_export_options options;
     lap_arena arena;
     lap_gguf_writer writer;
@@ -46,7 +47,8 @@ static lap_status add_rope_scaling(exporter *e, const lap_config *config, lap_er
     return scaled ? add_tensor(e, tensor.name, (lap_conversion){tensor, LAP_F32, 0}, error) : LAP_OK;
 }
 
-static lap_status add_weights(exporter *e, const lap_model *model, const lap_mix *mix, lap_error *error) {
+static lap_status add_weights(exporter *e, const lap_mix *mix, lap_error *error) {
+    const lap_model *model = e->model;
     const lap_config *config = &model->config;
     for (size_t i = 0; i < lap_weight_count(config); i++) {
         const lap_weight weight = lap_weight_at(model, i, LAP_SOURCE_GGUF);
@@ -58,6 +60,12 @@ static lap_status add_weights(exporter *e, const lap_model *model, const lap_mix
         LAP_TRY(add_tensor(e, weight.name, conversion, error));
     }
     return LAP_OK;
+}
+
+// All of it, because reading one page maps its neighbours too, which may belong to a tensor already written.
+static void release_source(const lap_model *model) {
+    for (size_t i = 0; i < model->files.count; i++)
+        lap_file_release(model->files.items[i].data, model->files.items[i].size);
 }
 
 static lap_status advance(exporter *e, size_t weights, lap_error *error) {
@@ -77,8 +85,7 @@ static lap_status write_tensor(exporter *e, const lap_conversion *conversion, la
         if (!LAP_RESERVE(&e->buffer, count * row_bytes)) return LAP_NO_MEMORY(error);
         LAP_TRY(lap_convert_rows(e->pool, conversion, first, count, e->buffer.items, error));
         LAP_TRY(lap_output_write(&e->output, e->buffer.items, count * row_bytes, error));
-        const lap_tensor finished = lap_tensor_rows(&conversion->source, (int64_t)first, (int64_t)count);
-        lap_tensor_release(&finished);
+        release_source(e->model);
         LAP_TRY(advance(e, count * width, error));
     }
     const size_t bytes = rows * row_bytes;
@@ -94,23 +101,22 @@ static lap_status write_file(exporter *e, const char *path, lap_error *error) {
     return lap_output_commit(&e->output, error);
 }
 
-static lap_status lay_out(exporter *e, const lap_model *model, const lap_tokenizer *tokenizer,
-                          lap_error *error) {
+static lap_status lay_out(exporter *e, const lap_tokenizer *tokenizer, lap_error *error) {
     const lap_mix *mix;
     LAP_TRY(lap_mix_find(e->options.quant, &mix, error));
-    LAP_TRY(lap_export_metadata(model, tokenizer, mix, &e->writer, error));
-    LAP_TRY(add_rope_scaling(e, &model->config, error));
-    LAP_TRY(add_weights(e, model, mix, error));
+    LAP_TRY(lap_export_metadata(e->model, tokenizer, mix, &e->writer, error));
+    LAP_TRY(add_rope_scaling(e, &e->model->config, error));
+    LAP_TRY(add_weights(e, mix, error));
     return lap_gguf_writer_finish(&e->writer, &e->buffer, error);
 }
 
 lap_status lap_export(const lap_model *model, const lap_tokenizer *tokenizer, const char *path,
                       const lap_export_options *options, lap_error *error) {
     if (!model || !path) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "lap_export needs a model and a path");
-    exporter e = {0};
+    exporter e = {.model = model};
     LAP_TRY(lap_options_read(options, &e.options, sizeof e.options, error));
     LAP_TRY(lap_pool_create(e.options.threads, &e.pool, error));
-    lap_status status = lay_out(&e, model, tokenizer, error);
+    lap_status status = lay_out(&e, tokenizer, error);
     if (status == LAP_OK) {
         status = write_file(&e, path, error);
         lap_output_close(&e.output);
