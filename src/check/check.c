@@ -17,7 +17,7 @@ enum { GUARD_BYTES = 65 * 16 };
 // Of the relative L2 error, by what a kernel rounds its operands to.
 #define F32_TOLERANCE 1e-5
 #define F16_TOLERANCE 2e-3
-#define INT8_TOLERANCE 1.2e-2
+#define INT16_TOLERANCE 5e-4
 #define WORST_ELEMENT_FACTOR 3
 
 // A case on one back end.
@@ -169,8 +169,8 @@ static void compare(const attempt *subject, const attempt *reference, const lap_
 
 // A kernel that rounds its operands says so in its name.
 static double tolerance_of(const char *kernel, const lap_case *c) {
-    if (strstr(kernel, "int8") && !(c->flags & LAP_CASE_EXACT)) return INT8_TOLERANCE;
-    return strstr(kernel, "half") || strstr(kernel, "matrix") ? F16_TOLERANCE : F32_TOLERANCE;
+    if (strstr(kernel, "int16") && !(c->flags & LAP_CASE_EXACT)) return INT16_TOLERANCE;
+    return strstr(kernel, "matrix") ? F16_TOLERANCE : F32_TOLERANCE;
 }
 
 static bool note_kernel(lap_checker *checker, const char *kernel, lap_verdict *verdict) {

@@ -13,7 +13,7 @@ typedef enum lap_case_flag {
     LAP_CASE_VIEW = 1 << 0,       // activations are slices of wider rows, at multiples of 16 bytes
     LAP_CASE_UNALIGNED = 1 << 1,  // likewise, at odd elements
     LAP_CASE_LARGE = 1 << 2,      // values that overflow a careless kernel
-    LAP_CASE_EXACT = 1 << 3,      // activations that int8 holds exactly, so that rounding to it is no excuse
+    LAP_CASE_EXACT = 1 << 3,      // activations that 8 bits hold exactly, so that rounding is no excuse
     LAP_CASE_HALVES = 1 << 4,     // RoPE pairs are halves, not adjacent
     LAP_CASE_F32_CACHE = 1 << 5,  // not f16
     LAP_CASE_TRANSPOSED = 1 << 6, // caches are stored [head, position]

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 # Relative L2 distance from transformers in f32.
 TOLERANCE = {"reference": 1e-4, "default": 1e-2}
@@ -31,17 +30,13 @@ class Engine:
         tokens = [[int(token) for token in line.split()] for line in done.stdout.splitlines()]
         return np.fromfile(logits_file, np.float32), tokens
 
-    def assert_close(self, logits, expected, int8_error=0.0):
-        """With quantized weights, `int8_error` is how far transformers itself moves with int8 activations.
-        A miss of that size by the default kernels is reported as an expected failure, and no other is."""
+    def assert_close(self, logits, expected):
         error, tolerance = distance(logits.reshape(-1, expected.shape[1]), expected), TOLERANCE[self.kernels]
         print(f"{self.device} with {self.kernels} kernels: relative L2 {error:.2e}")
-        if self.kernels == "default" and tolerance < error <= 1.5 * int8_error:
-            pytest.xfail(f"{error:.1e} is above {tolerance}; int8 activations alone cost {int8_error:.1e}")
         assert error <= tolerance
 
-    def assert_matches(self, model, ids, expected, int8_error=0.0, decoded=3, **options):
+    def assert_matches(self, model, ids, expected, decoded=3, **options):
         """Prefills all but the last few ids and decodes those; `expected` has the last rows of logits."""
         prefill = f"feed:{len(ids) - decoded}:{len(expected) - decoded}"
         logits, _ = self.run(model, ids, prefill, f"decode:{decoded}", **options)
-        self.assert_close(logits, expected, int8_error)
+        self.assert_close(logits, expected)

@@ -1,4 +1,4 @@
-"""The CPU's kernel sets on processors other than this one, its threads, and what int8 activations cost."""
+"""The CPU's kernel sets on processors other than this one, its threads, and what rounded activations cost."""
 
 import json
 import platform
@@ -69,7 +69,7 @@ def test_the_pool_has_no_data_race(tmp_path):
     assert done.returncode == 0, done.stderr
 
 
-def test_int8_activations_keep_the_perplexity(lapilli, smollm2, tmp_path):
+def test_rounded_activations_keep_the_perplexity(lapilli, smollm2, tmp_path):
     """The same weights widened to f16 meet f32 activations. A few hundred tokens would be too noisy."""
     prose = Path("/usr/share/common-licenses/GPL-3")
     if not prose.exists():

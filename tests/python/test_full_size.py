@@ -10,7 +10,7 @@ import os
 import pytest
 import torch
 from engine import distance
-from tiny_models import logits_with_int8_activations, reference_logits, tiny_model
+from tiny_models import reference_logits, tiny_model
 
 pytestmark = pytest.mark.skipif(not os.environ.get("LAPILLI_FULL_SIZE"), reason="set LAPILLI_FULL_SIZE=1")
 
@@ -52,21 +52,13 @@ def case(request, lapilli, original):
     torch.set_float32_matmul_precision("highest")
     reference = model.reference.to("cuda" if torch.cuda.is_available() else "cpu")
     ids = model.ids(PREFILLED + DECODED)
-    expected = reference_logits(reference, ids, ROWS + DECODED)
-    if request.param == "bf16":
-        return path, ids, expected, 0.0
-    return (
-        path,
-        ids,
-        expected,
-        distance(logits_with_int8_activations(reference, ids, len(expected)), expected),
-    )
+    return path, ids, reference_logits(reference, ids, ROWS + DECODED)
 
 
 def test_prefill_and_decode(engine, case):
-    path, ids, expected, int8_error = case
+    path, ids, expected = case
     logits, _ = engine.run(path, ids, f"feed:{PREFILLED}:{ROWS}", f"decode:{DECODED}", length=2048)
     logits = logits.reshape(expected.shape)
     prefill, decode = distance(logits[:ROWS], expected[:ROWS]), distance(logits[ROWS:], expected[ROWS:])
     print(f"\n{path.name}: prefill {prefill:.2e}, decode {decode:.2e}")
-    engine.assert_close(logits, expected, int8_error)
+    engine.assert_close(logits, expected)

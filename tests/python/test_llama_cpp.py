@@ -119,7 +119,7 @@ def test_llama_cpp_reads_scaled_rope_and_wide_heads_as_we_do(lapilli, llama_cpp,
 
 
 def test_smollm2_perplexities_agree(lapilli, llama_cpp, smollm2, tmp_path):
-    """In f16, because both programs round a quantized model's activations, each in its own way, and that
+    """In f16, because llama.cpp rounds a quantized model's activations to 8 bits, and that
     moves the perplexity of so short a text by more than 1%."""
     llama_cpp("perplexity", "--version")  # skips before the export
     lapilli("export", smollm2, "-o", tmp_path / "out.gguf", "--quant", "f16")

@@ -7,7 +7,7 @@ import pytest
 import torch
 from conftest import HAS_VALIDATION
 from engine import TOLERANCE, distance
-from tiny_models import QUANTIZABLE, logits_with_int8_activations, tiny_model
+from tiny_models import QUANTIZABLE, tiny_model
 
 WRITERS = {
     "folder": lambda model, folder: model.write_hugging_face(folder, tokenizer=False),
@@ -59,8 +59,7 @@ def quantized(request, tmp_path_factory):
     types = ["Q6_K", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "IQ4_NL", "F16", "BF16"]
     path = model.write_gguf(tmp_path_factory.mktemp("model") / "mixed.gguf", types)
     model, ids = model.with_weights_of(path), model.ids(40)
-    expected = model.logits(ids)
-    return path, ids, expected, distance(logits_with_int8_activations(model.reference, ids), expected)
+    return path, ids, model.logits(ids)
 
 
 def test_mixed_quantized_types(engine, quantized):

@@ -252,22 +252,6 @@ def reference_logits(model, ids, rows=0):
     return output.logits[0].cpu().numpy()
 
 
-def logits_with_int8_activations(model, ids, rows=0):
-    """Rounds each linear layer's input to 8 bits in blocks of 32, as fast quantized kernels do."""
-
-    def to_int8(_, inputs):
-        blocks = inputs[0].unflatten(-1, (-1, 32))
-        step = blocks.abs().amax(-1, keepdim=True) / 127
-        return ((blocks / step).round() * step).flatten(-2)
-
-    linears = [module for module in model.modules() if isinstance(module, torch.nn.Linear)]
-    hooks = [linear.register_forward_pre_hook(to_int8) for linear in linears]
-    logits = reference_logits(model, ids, rows)
-    for hook in hooks:
-        hook.remove()
-    return logits
-
-
 def reference_greedy(model, ids, count, **options):
     """The next `count` tokens, stop tokens or not."""
     options |= {"max_new_tokens": count, "do_sample": False, "eos_token_id": None}

@@ -10,11 +10,13 @@ enum {
     LAP_TILE_TOKENS = 32, // that share one unpacking of the weights
 };
 
-// Activations rounded to int8: each is about scale * code.
+// Activations rounded to 15 bits, as two int8 digits: each is about scale * (high * 128 + low). One digit is
+// faster, but moves a real model's logits by several percent.
+enum { LAP_DIGIT_BITS = 7, LAP_STRIP_MAX = INT8_MAX << LAP_DIGIT_BITS };
 typedef struct lap_strip {
-    int8_t code[LAP_STRIP];
+    int8_t high[LAP_STRIP], low[LAP_STRIP];
     float scale;
-    float sum, half_sum[2]; // of the codes
+    float sum, half_sum[2]; // before scaling
 } lap_strip;
 
 // Rows of f32, f16 or bf16 that lie `stride` elements apart.

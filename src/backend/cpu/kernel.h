@@ -26,7 +26,7 @@ typedef struct lap_cpu_kernel {
 extern const lap_cpu_kernel lap_cpu_reference[LAP_OP_COUNT];
 
 // The tuned kernels. Other operators take too little time to need one.
-extern const lap_cpu_kernel lap_cpu_linear_f32, lap_cpu_linear_int8, lap_cpu_embedding, lap_cpu_attention;
+extern const lap_cpu_kernel lap_cpu_linear_f32, lap_cpu_linear_int16, lap_cpu_embedding, lap_cpu_attention;
 
 // The address of element (i, j, 0, ...) of a value that is not quantized.
 static inline void *lap_cpu_at(const lap_cpu_call *call, const lap_value *value, size_t i, size_t j) {

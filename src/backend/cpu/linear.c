@@ -110,4 +110,4 @@ static void linear(lap_cpu_call *call) {
 }
 
 const lap_cpu_kernel lap_cpu_linear_f32 = {"simd_linear_f32", linear, NULL};
-const lap_cpu_kernel lap_cpu_linear_int8 = {"simd_linear_int8", linear, strips_bytes};
+const lap_cpu_kernel lap_cpu_linear_int16 = {"simd_linear_int16", linear, strips_bytes};

@@ -1,4 +1,4 @@
-// Panels of quantized weights times int8 activations. See panels.h for the layout.
+// Panels of quantized weights times rounded activations. See panels.h for the layout.
 #ifndef LAP_BACKEND_CPU_SIMD_QUANTIZED_H
 #define LAP_BACKEND_CPU_SIMD_QUANTIZED_H
 
@@ -14,12 +14,13 @@ static void quantize(const float *restrict x, size_t strips, lap_strip *restrict
         int32_t top = 0, sum = 0, first_sum = 0, rounded[LAP_STRIP];
         for (size_t i = 0; i < LAP_STRIP; i++)
             top = LAP_MAX(top, (int32_t)(lap_float_bits(x[i]) & INT32_MAX));
-        float largest = lap_float_from_bits((uint32_t)top), inverse = top ? INT8_MAX / largest : 0;
+        float largest = lap_float_from_bits((uint32_t)top), inverse = top ? LAP_STRIP_MAX / largest : 0;
         for (size_t i = 0; i < LAP_STRIP; i++) rounded[i] = (int16_t)lap_float_bits(x[i] * inverse + ROUNDER);
-        for (size_t i = 0; i < LAP_STRIP; i++) out->code[i] = (int8_t)rounded[i];
+        for (size_t i = 0; i < LAP_STRIP; i++) out->high[i] = (int8_t)(rounded[i] >> LAP_DIGIT_BITS);
+        for (size_t i = 0; i < LAP_STRIP; i++) out->low[i] = (int8_t)(rounded[i] & INT8_MAX);
         for (size_t i = 0; i < LAP_STRIP; i++) sum += rounded[i];
         for (size_t i = 0; i < LAP_STRIP / 2; i++) first_sum += rounded[i];
-        out->scale = largest / INT8_MAX;
+        out->scale = largest / LAP_STRIP_MAX;
         out->sum = (float)sum;
         out->half_sum[0] = (float)first_sum;
         out->half_sum[1] = (float)(sum - first_sum);
@@ -96,8 +97,8 @@ INLINE void unpack_strip(lap_block_format format, const block_head *head, size_t
         lap_scaling_has_offset(format.scaling) ? offset : w->step[half] * -zero;
 }
 
-INLINE floats dot_quads(lap_block_format format, const weight_strip *w, const lap_strip *x, size_t first,
-                        size_t count) {
+INLINE ints dot_digits(lap_block_format format, const weight_strip *w, const int8_t *x, size_t first,
+                       size_t count) {
     // Each quad adds two products of a code and up to 127 to a 16-bit sum.
     size_t safe_run = !NARROW_SUMS        ? count
                       : is_signed(format) ? 1
@@ -105,12 +106,18 @@ INLINE floats dot_quads(lap_block_format format, const weight_strip *w, const la
     ints total = {0};
     partial_sums sums = {0};
     UNROLLED for (size_t i = 0; i < count; i++) {
-        sums = multiply_quad(sums, w->quads[first + i], is_signed(format), x->code, first + i);
+        sums = multiply_quad(sums, w->quads[first + i], is_signed(format), x, first + i);
         if ((i + 1) % safe_run) continue;
         total += widen(sums);
         sums = (partial_sums){0};
     }
-    return to_floats(total);
+    return total;
+}
+
+INLINE floats dot_quads(lap_block_format format, const weight_strip *w, const lap_strip *x, size_t first,
+                        size_t count) {
+    words high = (words)dot_digits(format, w, x->high, first, count) << LAP_DIGIT_BITS;
+    return to_floats((ints)high + dot_digits(format, w, x->low, first, count));
 }
 
 // Without the activations' scale.
