@@ -47,7 +47,7 @@ if(LAPILLI_KERNELS_ONLY)
 endif()
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(TEXT_LIBRARIES REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
+pkg_check_modules(TEXT_LIBRARIES REQUIRED IMPORTED_TARGET libpcre2-8>=10.40 libutf8proc)
 target_link_libraries(lapilli PRIVATE PkgConfig::TEXT_LIBRARIES)
 
 add_subdirectory(tools)

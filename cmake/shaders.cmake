@@ -25,7 +25,7 @@ macro(add_shader name source)
 endmacro()
 
 foreach(name argmax attention attention_merge attention_subgroup attention_tiled binary cache_write embedding
-             gated matmul matmul_matrix matvec rms_norm rope)
+             gated halves matmul matmul_matrix matvec rms_norm rope)
   add_shader(${name} ${name}.comp)
 endforeach()
 add_shader(matvec_fused matvec.comp -DFUSED)

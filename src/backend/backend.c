@@ -25,6 +25,12 @@ const lap_value *lap_step_output(const lap_step *step) {
     return &step->node[role]->output;
 }
 
+const lap_value *lap_step_residual(const lap_step *step) {
+    const lap_node *add = step->node[LAP_ROLE_ADD];
+    if (!add) return NULL;
+    return &add->inputs[add->inputs[0].storage == step->node[LAP_ROLE_MAIN]->output.storage];
+}
+
 size_t lap_backend_input_bytes(const lap_backend *backend, const lap_node *node, int index) {
     const lap_storage *storage = node->inputs[index].storage;
     if (index != lap_matrix_input(node)) return storage->bytes;

@@ -26,6 +26,8 @@ enum { LAP_MAX_STEP_INPUTS = LAP_ROLE_COUNT * LAP_MAX_INPUTS };
 // What a step reads and writes in memory. Values passed between its nodes have none.
 size_t lap_step_inputs(const lap_step *step, const lap_value *inputs[LAP_MAX_STEP_INPUTS]);
 const lap_value *lap_step_output(const lap_step *step);
+// What the step adds to its product, or NULL.
+const lap_value *lap_step_residual(const lap_step *step);
 
 enum { LAP_ARENA_ALIGNMENT = 256 };
 

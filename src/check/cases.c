@@ -93,6 +93,7 @@ static const lap_case cases[] = {
     MATRIX(Q4_0, linear, 7, 3, 160, LARGE),
     MATRIX(Q4_0, linear, 33, 8, 8192, EXACT),
     MATRIX(Q4_0, linear, 64, 64, 64, 0),
+    MATRIX(Q4_0, linear, 260, 8200, 32, 0),
     MATRIX(Q4_0, linear, 130, 129, 96, EXACT),
     MATRIX(Q8_0, linear, 65, 1, 32, 0),
     MATRIX(Q8_0, linear, 65, 127, 160, UNALIGNED),
@@ -187,6 +188,7 @@ static const lap_case cases[] = {
     PROJECTED(Q4_0, 96, linear_cache, 33, 1, 0, 80, 3, TRANSPOSED),
     PROJECTED(Q4_K, 256, projections, 1, 2, 4, 64, 11, MIXED | TRANSPOSED),
     PROJECTED(Q4_K, 256, projections, 33, 1, 2, 64, 11, MIXED | TRANSPOSED),
+    PROJECTED(F16, 131, projections, 7, 2, 3, 20, 11, UNALIGNED),
     PROJECTED(BF16, 72, projections, 1, 2, 3, 20, 11, HALVES | TRANSPOSED),
 };
 // clang-format on

@@ -60,8 +60,7 @@ static void random_block(lap_trial *trial, lap_type type, uint8_t *block, float 
     float scale = ldexpf(offset, 2 - (format->levels ? 8 : format->bits));
     store(LAP_F16, block, format->scaling == LAP_SUB_SCALE ? bytes / 2 - 1 : 0,
           scale * lap_uniform(trial, 0));
-    if (format->scaling == LAP_SCALE_OFFSET || format->scaling == LAP_SUB_SCALE_OFFSET)
-        store(LAP_F16, block, 1, offset * lap_uniform(trial, 0));
+    if (lap_scaling_has_offset(format->scaling)) store(LAP_F16, block, 1, offset * lap_uniform(trial, 0));
 }
 
 lap_value lap_trial_constant(lap_trial *trial, lap_type type, lap_shape shape, float magnitude) {

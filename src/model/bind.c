@@ -76,7 +76,7 @@ static bool make_usable(lap_arena *arena, lap_tensor *tensor) {
         lap_type_decode(stored.type, stored.data, copy, lap_shape_elements(&stored.shape));
     else
         memcpy(copy, stored.data, lap_tensor_bytes(&stored));
-    lap_tensor_release(&stored);
+    lap_tensor_release(&stored, stored.shape.size[0]);
     tensor->data = copy;
     tensor->mapped = false;
     return true;

@@ -19,6 +19,10 @@ typedef enum lap_scaling {
     LAP_SUB_SCALE_OFFSET, // an unsigned 6-bit sub_scale and sub_offset for each 32 elements
 } lap_scaling;
 
+static inline bool lap_scaling_has_offset(lap_scaling scaling) {
+    return scaling == LAP_SCALE_OFFSET || scaling == LAP_SUB_SCALE_OFFSET;
+}
+
 typedef struct lap_block_format {
     uint8_t bits; // of a code; 0 for a type that is not quantized
     uint8_t zero;

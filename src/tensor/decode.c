@@ -11,7 +11,7 @@ static void decode_block(lap_type type, const uint8_t *source, float *restrict t
     lap_block_unpack(type, source, &block);
     const float scale = lap_f16_to_float(block.scale);
     // Adding -0 changes nothing, whereas adding 0 would turn a weight of -0 into 0.
-    const bool has_offset = format.scaling == LAP_SCALE_OFFSET || format.scaling == LAP_SUB_SCALE_OFFSET;
+    const bool has_offset = lap_scaling_has_offset(format.scaling);
     const float offset = has_offset ? lap_f16_to_float(block.offset) : -0.0F;
     for (size_t group = 0; group < elements / GROUP; group++, target += GROUP) {
         const uint8_t *code = block.code + group * GROUP;

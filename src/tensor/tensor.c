@@ -38,6 +38,7 @@ lap_tensor lap_tensor_rows(const lap_tensor *tensor, int64_t first, int64_t coun
     return rows;
 }
 
-void lap_tensor_release(const lap_tensor *tensor) {
-    if (tensor->mapped) lap_file_release(tensor->data, lap_tensor_bytes(tensor));
+void lap_tensor_release(const lap_tensor *tensor, int64_t rows) {
+    lap_tensor done = lap_tensor_rows(tensor, 0, rows);
+    if (tensor->mapped) lap_file_release(done.data, lap_tensor_bytes(&done));
 }

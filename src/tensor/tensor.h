@@ -36,7 +36,8 @@ lap_shape_text lap_shape_print(const lap_shape *shape);
 // Some indices of the first axis, as a tensor that shares the data.
 lap_tensor lap_tensor_rows(const lap_tensor *tensor, int64_t first, int64_t count);
 
-// Says that the data has been copied elsewhere, so that its file's pages need not stay in memory.
-void lap_tensor_release(const lap_tensor *tensor);
+// Says that the first `rows` have been copied elsewhere, so that their file's pages need not stay in memory.
+// It always starts at the first row, because reading a page also maps those around it again.
+void lap_tensor_release(const lap_tensor *tensor, int64_t rows);
 
 #endif

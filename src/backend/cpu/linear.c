@@ -57,15 +57,9 @@ static void multiply(const linear_job *job, lap_role role, const tile *t, tile_s
                                   tile_strips(job, t->token), t->tokens, &sums[0][row]);
 }
 
-static const lap_value *residual_of(const lap_step *step) {
-    const lap_node *add = step->node[LAP_ROLE_ADD];
-    if (!add) return NULL;
-    return &add->inputs[add->inputs[0].storage == step->node[LAP_ROLE_MAIN]->output.storage];
-}
-
 static void compute_tile(const linear_job *job, const tile *t) {
     const lap_cpu_call *call = job->call;
-    const lap_value *residual = residual_of(call->step), *y = lap_step_output(call->step);
+    const lap_value *residual = lap_step_residual(call->step), *y = lap_step_output(call->step);
     alignas(LAP_MAX_LANES * sizeof(float)) tile_sums sums, up;
     bool gated = call->step->node[LAP_ROLE_GATED];
     if (gated && t->rows < LAP_TILE_ROWS) { // the gate reads whole vectors

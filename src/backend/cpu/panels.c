@@ -87,8 +87,6 @@ void lap_panels_pack(const lap_tensor *matrix, size_t lanes, void *panels, lap_p
     for (; p.first_row < rows; p.first_row += chunk_rows) {
         size_t count = LAP_MIN(chunk_rows, rows - p.first_row);
         lap_pool_run(pool, pack_panel, &p, lap_div_up(count, lanes));
-        // From the start, since a page fault also maps the pages around it.
-        lap_tensor done = lap_tensor_rows(matrix, 0, (int64_t)(p.first_row + count));
-        lap_tensor_release(&done);
+        lap_tensor_release(matrix, (int64_t)(p.first_row + count));
     }
 }

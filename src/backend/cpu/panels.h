@@ -24,10 +24,6 @@
 
 enum { LAP_STRIP = 32, LAP_STRIP_QUADS = LAP_STRIP / 4 };
 
-static inline bool lap_scaling_has_offset(lap_scaling scaling) {
-    return scaling == LAP_SCALE_OFFSET || scaling == LAP_SUB_SCALE_OFFSET;
-}
-
 static inline size_t lap_factor_words(lap_scaling scaling) {
     return scaling == LAP_SUB_SCALE ? 4 : scaling == LAP_SUB_SCALE_OFFSET ? 3 : 0;
 }

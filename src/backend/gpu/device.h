@@ -2,6 +2,8 @@
 #ifndef LAP_BACKEND_GPU_DEVICE_H
 #define LAP_BACKEND_GPU_DEVICE_H
 
+#include <string.h>
+
 #include "backend/gpu/kernels/interface.h"
 #include "base/error.h"
 
@@ -36,6 +38,10 @@ typedef struct lap_specialization {
     uint32_t bindings;
     uint32_t constants[LAP_CONSTANT_COUNT];
 } lap_specialization;
+
+static inline bool lap_specialization_equal(const lap_specialization *a, const lap_specialization *b) {
+    return a->shader == b->shader && memcmp(a->constants, b->constants, sizeof a->constants) == 0;
+}
 
 typedef struct lap_gpu_program lap_gpu_program;
 typedef struct lap_gpu_recording lap_gpu_recording;

@@ -53,3 +53,15 @@ const char *lap_choose_kernel(const lap_step *step, const lap_gpu_limits *limits
     }
     return NULL;
 }
+
+bool lap_launches_share_scratch(const lap_launches *earlier, const lap_launches *later) {
+    const lap_launch *a = &earlier->items[0], *b = &later->items[0];
+    if (earlier->count < 2 || later->count < 2 || a->position || a->groups != b->groups ||
+        !lap_specialization_equal(&a->program, &b->program))
+        return false;
+    for (uint32_t i = 1; i < a->program.bindings; i++) {
+        const lap_storage *read = a->operands[i].storage;
+        if (read != b->operands[i].storage || read == earlier->items[1].operands[0].storage) return false;
+    }
+    return memcmp(a->params.bytes, b->params.bytes, sizeof a->params.bytes) == 0;
+}

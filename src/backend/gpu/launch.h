@@ -30,6 +30,7 @@ typedef struct lap_launch {
         struct lap_argmax_params argmax;
         struct lap_matrix_params matrix;
         struct lap_attention_params attention;
+        uint8_t bytes[LAP_GPU_PUSH_BYTES - sizeof(uint32_t)]; // the count of groups goes before them
     } params;
 } lap_launch;
 
@@ -42,5 +43,9 @@ typedef struct lap_launches {
 // The name of the fastest kernel of the set that computes the step within the limits, or NULL.
 const char *lap_choose_kernel(const lap_step *step, const lap_gpu_limits *limits, lap_kernel_set set,
                               lap_launches *launches);
+
+// Whether the later step's first launch would only repeat the earlier one's, as when two products round one
+// input.
+bool lap_launches_share_scratch(const lap_launches *earlier, const lap_launches *later);
 
 #endif

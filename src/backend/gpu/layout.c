@@ -11,10 +11,6 @@ static size_t columns_of(const lap_tensor *matrix) {
     return (size_t)matrix->shape.size[1];
 }
 
-static bool has_offset(lap_scaling scaling) {
-    return scaling == LAP_SCALE_OFFSET || scaling == LAP_SUB_SCALE_OFFSET;
-}
-
 // Adds a plane to a quad, and gives its start.
 static uint32_t append(uint32_t *end, size_t bytes) {
     uint32_t start = *end;
@@ -33,7 +29,7 @@ struct lap_planes lap_layout_planes(const lap_tensor *matrix) {
     size_t blocks = weights / lap_types[matrix->type].block_elements;
     append(&planes.stride, weights / 2);
     planes.high = append(&planes.stride, weights * (format->bits - 4U) / 8);
-    planes.scale = append(&planes.stride, blocks * (has_offset(format->scaling) ? 4 : 2));
+    planes.scale = append(&planes.stride, blocks * (lap_scaling_has_offset(format->scaling) ? 4 : 2));
     if (format->scaling == LAP_SUB_SCALE) planes.sub = append(&planes.stride, weights / 16);
     if (format->scaling == LAP_SUB_SCALE_OFFSET) {
         planes.sub = append(&planes.stride, weights / 32);
@@ -80,7 +76,7 @@ static void put_tile(writer *out, const lap_block *blocks, size_t column, int bi
 
 static void put_scales(writer *out, const lap_block *blocks, lap_scaling scaling) {
     for (int row = 0; row < LAP_QUAD_ROWS; row++) put(&out->scale, &blocks[row].scale, sizeof blocks->scale);
-    if (has_offset(scaling))
+    if (lap_scaling_has_offset(scaling))
         for (int row = 0; row < LAP_QUAD_ROWS; row++)
             put(&out->scale, &blocks[row].offset, sizeof blocks->offset);
     if (scaling != LAP_SUB_SCALE && scaling != LAP_SUB_SCALE_OFFSET) return;

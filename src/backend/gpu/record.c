@@ -60,9 +60,7 @@ static lap_status find_program(lap_gpu_backend *backend, const lap_specializatio
                                const lap_gpu_program **program, lap_error *error) {
     for (size_t i = 0; i < backend->programs.count; i++) {
         const lap_compiled *known = &backend->programs.items[i];
-        if (known->specialization.shader != wanted->shader ||
-            memcmp(known->specialization.constants, wanted->constants, sizeof wanted->constants) != 0)
-            continue;
+        if (!lap_specialization_equal(&known->specialization, wanted)) continue;
         *program = known->program;
         return LAP_OK;
     }
@@ -108,7 +106,7 @@ static lap_status add_commands(recorder *r, const lap_launches *plans, lap_error
     size_t offset = 0;
     LAP_TRY(add_copies(r, partition->imports, partition->import_count, false, &offset, error));
     for (const lap_launches *plan = plans; plan < plans + partition->step_count; plan++)
-        for (size_t i = 0; i < plan->count; i++)
+        for (size_t i = plan > plans && lap_launches_share_scratch(plan - 1, plan); i < plan->count; i++)
             LAP_TRY(add_dispatch(r, &plan->items[i], plan->scratch_bytes, error));
     return add_copies(r, partition->exports, partition->export_count, true, &offset, error);
 }
@@ -137,11 +135,9 @@ lap_status lap_gpu_record(lap_gpu_backend *backend, const lap_partition *partiti
     lap_launches *plans = calloc(partition->step_count, sizeof *plans);
     if (!plans) return LAP_NO_MEMORY(error);
     size_t scratch_bytes = 0;
-    *dispatches = 0;
     for (size_t i = 0; i < partition->step_count; i++) {
         lap_choose_kernel(&partition->steps[i], &backend->gpu->description.limits, backend->set, &plans[i]);
         scratch_bytes = LAP_MAX(scratch_bytes, plans[i].scratch_bytes);
-        *dispatches += plans[i].count;
     }
 
     recorder r = {.backend = backend, .partition = partition};
@@ -150,6 +146,7 @@ lap_status lap_gpu_record(lap_gpu_backend *backend, const lap_partition *partiti
     if (status == LAP_OK)
         status =
             backend->gpu->methods->record(backend->gpu, r.commands.items, r.commands.count, recording, error);
+    *dispatches = r.commands.count - partition->import_count - partition->export_count;
     free(r.commands.items);
     free(plans);
     return status;

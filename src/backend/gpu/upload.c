@@ -51,7 +51,7 @@ static void stage(uploader *up, const lap_resident *resident, size_t first, size
         int64_t rows = LAP_MIN((int64_t)units * LAP_QUAD_ROWS, tensor->shape.size[0] - row);
         packing job = {lap_tensor_rows(tensor, row, rows), target};
         lap_pool_run(up->pool, pack_quad, &job, units);
-        lap_tensor_release(&job.rows);
+        lap_tensor_release(tensor, row + rows);
     } else {
         memcpy(target, (const uint8_t *)tensor->data + first, units);
     }

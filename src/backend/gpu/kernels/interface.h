@@ -29,7 +29,8 @@ typedef uint32_t u32;
 #define LAP_MODE 9   // a choice that each shader defines
 #define LAP_CACHE 10 // the cache's element; LAP_NO_ELEMENT for no cache
 #define LAP_HEAD_SIZE 11
-#define LAP_CONSTANT_COUNT 12
+#define LAP_TOKENS 12 // that a workgroup takes
+#define LAP_CONSTANT_COUNT 13
 
 #define LAP_NO_ELEMENT 0
 #define LAP_ELEMENT_F32 1

@@ -1,16 +1,16 @@
 // Reads matrices in the layouts of layout.h, a tile of 4 rows by 8 columns at a time. The matrix is at binding 2.
 // With TWO_MATRICES, a second one of the same layout is at binding 3.
+#include "rows.glsl"
+
 layout(constant_id = LAP_ELEMENT) const uint ELEMENT = LAP_ELEMENT_F32;
 layout(constant_id = LAP_BITS) const uint BITS = 4;
 layout(constant_id = LAP_ZERO) const uint ZERO = 0;
 layout(constant_id = LAP_LEVELS) const bool LEVELS = false;
 layout(constant_id = LAP_SCALING) const uint SCALING = 0;
-layout(constant_id = LAP_COLUMNS) const uint COLUMNS = 8;
 
 const uint SCALE = 0, SCALE_OFFSET = 1, SUB_SCALE = 2, SUB_SCALE_OFFSET = 3; // as lap_scaling
 const bool QUANTIZED = ELEMENT == LAP_ELEMENT_CODES;
 const bool HAS_OFFSET = SCALING == SCALE_OFFSET || SCALING == SUB_SCALE_OFFSET;
-const uint TILES = (COLUMNS + 7) / 8; // along a quad
 
 INPUT(2, uint, matrix1);
 INPUT(2, uvec2, matrix2);
@@ -57,11 +57,9 @@ Tile fetch_tile(bool second, uint quad, uint t) {
     return tile;
 }
 
-// Each byte less `zero`. A byte placed in the mantissa of 2^15 counts in ones, which spares the conversion
-// from integers that some GPUs do slowly.
+// Each byte less `zero`. A byte in the mantissa of the f16 for 1024 counts in ones, so one mask converts two.
 vec4 bytes_less(uint word, float zero) {
-    uvec4 placed = uvec4(word << 8, word, word >> 8, word >> 16) & 0xff00u;
-    return uintBitsToFloat(placed | 0x47000000u) - (32768.0 + zero);
+    return from_halves(uvec2(word, word >> 8) & 0x00ff00ffu | 0x64006400u).xzyw - (1024.0 + zero);
 }
 
 // lap_iq4_levels, plus 128, one to a byte.
@@ -129,15 +127,3 @@ vec4 tile_dot(Tile tile, vec4 left, vec4 right) {
 uint last_quad() {
     return (p.rows - 1) / 4;
 }
-
-// Declares a function that reads four columns of a row of floats, and gives zeros past the last column.
-#define ROW_READER(name, slot)                                                   \
-    INPUT(slot, float, name##1);                                                 \
-    INPUT(slot, vec4, name##4);                                                  \
-    vec4 name(uint start, uint column) {                                         \
-        if (ALIGNED) return name##4[(start + column) / 4];                       \
-        vec4 four = vec4(0);                                                     \
-        [[unroll]] for (uint i = 0; i < 4; i++)                                  \
-            if (column + i < COLUMNS) four[i] = name##1[start + column + i];     \
-        return four;                                                             \
-    }
