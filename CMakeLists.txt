@@ -30,7 +30,7 @@ find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 if(LAPILLI_KERNELS_ONLY)
-  list(FILTER library_sources EXCLUDE REGEX "/src/(export|format|llm|model|text)/[^/]*$")
+  list(FILTER library_sources EXCLUDE REGEX "/src/(export|format|import|llm|model|module|text)/")
 endif()
 add_library(lapilli STATIC ${library_sources})
 target_include_directories(lapilli PUBLIC include PRIVATE src)

@@ -16,6 +16,7 @@
 #include "lapilli/export.h"
 #include "lapilli/generate.h"
 #include "lapilli/model.h"
+#include "lapilli/module.h"
 #include "lapilli/plan.h"
 #include "lapilli/status.h"
 #include "lapilli/tokenizer.h"

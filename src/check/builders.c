@@ -134,8 +134,8 @@ void lap_build_binary(lap_trial *trial, const lap_case *c) {
     lap_graph *g = &trial->graph;
     lap_value a = activations(trial, LAP_SHAPE(c->tokens, c->n));
     lap_value b = activations(trial, LAP_SHAPE(c->tokens, c->n));
-    lap_output(g, lap_binary_op(g, LAP_BINARY_ADD, a, b));
-    lap_output(g, lap_binary_op(g, LAP_BINARY_MUL, a, b));
+    lap_output(g, lap_binary(g, LAP_FN_ADD, a, b));
+    lap_output(g, lap_binary(g, LAP_FN_MUL, a, b));
 }
 
 void lap_build_broadcast(lap_trial *trial, const lap_case *c) {
@@ -145,9 +145,9 @@ void lap_build_broadcast(lap_trial *trial, const lap_case *c) {
     lap_value turned = lap_transpose(g, activations(trial, LAP_SHAPE(c->n, c->tokens)), 0, 1);
     lap_value deep = activations(trial, LAP_SHAPE(2, 3, 1, 2, 1, c->n));
     lap_value scalar = activations(trial, LAP_SHAPE(1));
-    lap_output(g, lap_binary_op(g, LAP_BINARY_ADD, column, row));
-    lap_output(g, lap_binary_op(g, LAP_BINARY_MUL, turned, deep));
-    lap_output(g, lap_binary_op(g, LAP_BINARY_MUL, scalar, row));
+    lap_output(g, lap_binary(g, LAP_FN_ADD, column, row));
+    lap_output(g, lap_binary(g, LAP_FN_MUL, turned, deep));
+    lap_output(g, lap_binary(g, LAP_FN_MUL, scalar, row));
 }
 
 void lap_build_argmax(lap_trial *trial, const lap_case *c) {
@@ -213,9 +213,8 @@ void lap_build_linear_add(lap_trial *trial, const lap_case *c) {
     lap_value x = activations(trial, LAP_SHAPE(c->tokens, c->k));
     lap_value residual = activations(trial, LAP_SHAPE(c->tokens, c->n));
     lap_value matrix = lap_trial_matrix(trial, c->type, c->n, c->k);
-    lap_output(g, lap_binary_op(g, LAP_BINARY_ADD, residual, lap_linear(g, x, matrix)));
-    lap_output(g,
-               lap_binary_op(g, LAP_BINARY_ADD, lap_linear(g, x, matrix), lap_slice(g, residual, 0, 0, 1)));
+    lap_output(g, lap_binary(g, LAP_FN_ADD, residual, lap_linear(g, x, matrix)));
+    lap_output(g, lap_binary(g, LAP_FN_ADD, lap_linear(g, x, matrix), lap_slice(g, residual, 0, 0, 1)));
 }
 
 void lap_build_norm_rope(lap_trial *trial, const lap_case *c) {

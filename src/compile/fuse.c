@@ -90,8 +90,8 @@ static void fuse_gated(fusion *f, lap_step *step) {
 static void fuse_residual(fusion *f, lap_step *step) {
     const lap_node *linear = step->node[LAP_ROLE_MAIN];
     for (int side = 0; side < 2; side++) {
-        const lap_node *add = sole_reader(f, linear, LAP_OP_BINARY, side);
-        if (add && add->binary == LAP_BINARY_ADD && add->output.shape.rank == 2 &&
+        const lap_node *add = sole_reader(f, linear, LAP_OP_MAP, side);
+        if (add && add->function == LAP_FN_ADD && add->output.shape.rank == 2 && add->output.stride[1] == 1 &&
             add->inputs[1 - side].stride[1] == 1)
             try_role(f, step, LAP_ROLE_ADD, add);
     }

@@ -42,7 +42,7 @@ lap_status lap_place(lap_graph *graph, lap_backend *device, lap_backend *fallbac
         placements[n].refusal = refusal(device, node);
         if (placements[n].refusal && !fallback)
             return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "%s cannot run %s in %s: %s", device->device.id,
-                            lap_op_name(node->op), node->name, placements[n].refusal);
+                            lap_node_op_name(node), node->name, placements[n].refusal);
     }
     while (follow_state(graph, placements, left)) continue;
     for (size_t n = 0; n < graph->nodes.count; n++) {

@@ -9,15 +9,19 @@ void lap_graph_free(lap_graph *graph) {
     *graph = (lap_graph){0};
 }
 
-const char *lap_op_name(lap_op op) {
+const char *lap_node_op_name(const lap_node *node) {
     static const char *const names[LAP_OP_COUNT] = {
-        [LAP_OP_BINARY] = "binary",       [LAP_OP_ARGMAX] = "argmax",
+        [LAP_OP_REDUCE] = "reduce",       [LAP_OP_SCAN] = "scan",
+        [LAP_OP_SOFTMAX] = "softmax",     [LAP_OP_ARGSORT] = "argsort",
+        [LAP_OP_GATHER] = "gather",       [LAP_OP_SCATTER] = "scatter",
+        [LAP_OP_MATMUL] = "matmul",       [LAP_OP_CONVOLUTION] = "convolution",
+        [LAP_OP_POOL] = "pool",           [LAP_OP_ARGMAX] = "argmax",
         [LAP_OP_EMBEDDING] = "embedding", [LAP_OP_RMS_NORM] = "rms_norm",
         [LAP_OP_LINEAR] = "linear",       [LAP_OP_GATED] = "gated",
         [LAP_OP_ROPE] = "rope",           [LAP_OP_CACHE_WRITE] = "cache_write",
         [LAP_OP_ATTENTION] = "attention",
     };
-    return names[op];
+    return node->op == LAP_OP_MAP ? lap_functions[node->function].name : names[node->op];
 }
 
 int lap_matrix_input(const lap_node *node) {

@@ -8,12 +8,14 @@
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/list.h"
+#include "graph/function.h"
 #include "tensor/tensor.h"
 
 typedef enum lap_storage_kind {
     LAP_TEMPORARY, // lives for one run
     LAP_CONSTANT,  // known by its data pointer, type and shape; the data outlives the back ends that see it
-    LAP_STATE,     // starts as zeros and keeps its contents between runs, also of different graphs
+    LAP_STATE,     // starts as zeros, unless it has a constant, and keeps its contents between runs, also of
+                   // different graphs
 } lap_storage_kind;
 
 typedef struct lap_storage {
@@ -22,7 +24,7 @@ typedef struct lap_storage {
     size_t bytes;
     bool is_input;       // a temporary that the caller fills before a run
     bool is_output;      // a temporary that the caller reads after a run
-    lap_tensor constant; // for LAP_CONSTANT
+    lap_tensor constant; // for LAP_CONSTANT; for LAP_STATE, what it starts as if this has data
     size_t slot;         // for LAP_STATE: graphs that give the same slot share the state
 } lap_storage;
 
@@ -35,12 +37,49 @@ typedef struct lap_value {
     int64_t offset;
 } lap_value;
 
-// Activations are f32, and the last axis of every operand has stride 1, unless an operator says otherwise.
-// A `matrix` is a whole constant of any float or quantized type. `position` is i32 [1]; token t of a node is
-// at position + t. Whoever fills the inputs keeps ids and positions in range.
+// Graphs compute in f32 and i32; booleans are i32 0 and 1. A value may have rank 0, or no elements, but a
+// node's output always has some. Several nodes may write one temporary, in order.
 typedef enum lap_op {
-    // (a, b) -> a OP b. All three have one shape, and any strides; a stride of 0 broadcasts.
-    LAP_OP_BINARY,
+    // The primitives. Their operands may have any strides, and a stride of 0 in an input broadcasts it.
+    // Those that work on "lines" do so along the last axis, and their operands agree in the other axes.
+
+    // (x[, y[, z]]) -> `function` of each element; all have one shape.
+    LAP_OP_MAP,
+    // (x [..., n]) -> [..., 1], the `reduction` of each line. n may be 0 for a sum or a product.
+    LAP_OP_REDUCE,
+    // (x) -> the running sums along each line.
+    LAP_OP_SCAN,
+    // (x f32) -> the softmax of each line, or its logarithm if `logarithm`.
+    LAP_OP_SOFTMAX,
+    // (x) -> i32, the indices that sort each line, rising unless `descending`. Stable, and NaN is the
+    // largest.
+    LAP_OP_ARGSORT,
+    // (x [..., n], index i32 [..., m]) -> [..., m], with out[j] = x[index[j]]. Indices are clamped to the
+    // line.
+    LAP_OP_GATHER,
+    // (x [..., m], index i32 [..., m]) -> [..., n], in place: out[index[j]] = x[j], or += if `accumulate`.
+    // Indices are clamped. Of several assignments to one element, any may win.
+    LAP_OP_SCATTER,
+    // (a [..., m, k], b [..., k, n]) -> [..., m, n], in f32.
+    LAP_OP_MATMUL,
+    // (x [N, C, D, H, W], weight [O, C / groups, kd, kh, kw], bias [O]) -> [N, O, D', H', W'], clamped to
+    // [low, high], in f32. Position o of an axis and tap t meet input o * stride - padding + t * dilation,
+    // and
+    // count as zero where that is outside. If `transposed`, they meet input (o + padding - t * dilation) /
+    // stride,
+    // where that is whole; the weight's axes mean the same.
+    LAP_OP_CONVOLUTION,
+    // (x f32 [N, C, D, H, W]) -> [N, C, D', H', W'], the `reduction` (sum, max or argmax) of the taps that
+    // are
+    // inside x, placed as in a convolution. The argmax counts in [D, H, W], and is the first of equals.
+    LAP_OP_POOL,
+
+    // The fused operators. Activations are f32, and the last axis of every operand has stride 1. A `matrix`
+    // is a
+    // whole constant of any float or quantized type. `position` is i32 [1]; token t of a node is at position
+    // + t.
+    // Whoever fills the inputs keeps ids and positions in range.
+
     // (x [rows, n]) -> i32 [rows], the lowest index of each row's maximum. NaN is never the maximum, and a
     // row
     // with nothing above minus infinity gives 0.
@@ -68,7 +107,30 @@ typedef enum lap_op {
     LAP_OP_COUNT,
 } lap_op;
 
-typedef enum lap_binary { LAP_BINARY_ADD, LAP_BINARY_MUL } lap_binary;
+// As in PyTorch, a NaN is both the maximum and the minimum, and the first of equals gives the index.
+typedef enum lap_reduction {
+    LAP_REDUCE_SUM,
+    LAP_REDUCE_PRODUCT,
+    LAP_REDUCE_MAX,
+    LAP_REDUCE_MIN,
+    LAP_REDUCE_ARGMAX, // these two give i32
+    LAP_REDUCE_ARGMIN,
+} lap_reduction;
+
+enum { LAP_SPATIAL_AXES = 3 };
+
+// `padding` is what goes before an axis; the output's size says how much follows.
+typedef struct lap_window {
+    int32_t size[LAP_SPATIAL_AXES], stride[LAP_SPATIAL_AXES], padding[LAP_SPATIAL_AXES],
+        dilation[LAP_SPATIAL_AXES];
+} lap_window;
+
+typedef struct lap_convolution {
+    lap_window window;
+    int32_t groups;
+    bool transposed;
+    float low, high;
+} lap_convolution;
 
 typedef enum lap_rope_pairs {
     LAP_PAIRS_ADJACENT, // elements 2i and 2i + 1: Meta's checkpoints and GGUF
@@ -84,7 +146,16 @@ typedef struct lap_node {
     lap_value inputs[LAP_MAX_INPUTS];
     lap_value output;
     union {
-        lap_binary binary;
+        struct {
+            lap_function function; // map
+            float alpha, beta;
+        };
+        struct {
+            lap_reduction reduction; // reduce and pool
+            lap_window window;       // pool
+        };
+        lap_convolution convolution;
+        bool logarithm, descending, accumulate;
         int64_t first_row;    // embedding
         float epsilon;        // norm
         lap_rope_pairs pairs; // rope
@@ -103,7 +174,8 @@ typedef struct lap_graph {
 
 void lap_graph_free(lap_graph *graph);
 
-const char *lap_op_name(lap_op op);
+// The operator, or for a map its function.
+const char *lap_node_op_name(const lap_node *node);
 
 // Which input of the node is a matrix, or -1.
 int lap_matrix_input(const lap_node *node);

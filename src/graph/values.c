@@ -1,4 +1,4 @@
-// Storages, and views of them.
+// Adds storages and nodes to a graph.
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -23,36 +23,39 @@ bool lap_graph_allocated(lap_graph *graph, bool allocated) {
     return allocated && graph->error.status == LAP_OK;
 }
 
-static bool is_possible(lap_type type, const lap_shape *shape) {
-    uint64_t elements = 1;
-    if (shape->rank < 1 || shape->rank > LAP_MAX_RANK) return false;
+bool lap_shape_is_possible(lap_type type, const lap_shape *shape) {
+    uint64_t elements = 1; // as if no size were 0, so that strides cannot overflow either
+    if (shape->rank < 0 || shape->rank > LAP_MAX_RANK) return false;
     for (int axis = 0; axis < shape->rank; axis++)
-        if (shape->size[axis] < 1 || !LAP_MUL(elements, shape->size[axis], &elements)) return false;
+        if (shape->size[axis] < 0 || !LAP_MUL(elements, LAP_MAX(shape->size[axis], 1), &elements))
+            return false;
     const lap_type_info *info = &lap_types[type];
-    return shape->size[shape->rank - 1] % info->block_elements == 0 &&
+    return (shape->rank ? shape->size[shape->rank - 1] : 1) % info->block_elements == 0 &&
            elements / info->block_elements <= MAX_STORAGE_BYTES / info->block_bytes;
 }
 
-static lap_value lay_out(lap_value value, lap_shape shape) {
+lap_value lap_lay_out(lap_value value, lap_shape shape) {
     value.shape = shape;
     memset(value.stride, 0, sizeof value.stride);
     int64_t stride = 1;
     for (int axis = shape.rank - 1; axis >= 0; axis--) {
         value.stride[axis] = stride;
-        stride *= shape.size[axis];
+        stride *= LAP_MAX(shape.size[axis], 1);
     }
     return value;
 }
 
 static lap_value add_storage(lap_graph *graph, lap_storage settings, lap_type type, lap_shape shape) {
-    if (!lap_graph_require(graph, is_possible(type, &shape), "a tensor", "a size that memory could hold"))
+    if (!lap_graph_require(graph, lap_shape_is_possible(type, &shape), "a tensor",
+                           "a size that memory could hold"))
         return none;
     settings.id = graph->storages.count;
-    settings.bytes = lap_type_bytes(type, lap_shape_elements(&shape));
+    // Never 0, so that a back end has something to bind.
+    settings.bytes = LAP_MAX(lap_type_bytes(type, lap_shape_elements(&shape)), 1);
     lap_storage *storage = LAP_NEW(&graph->arena, lap_storage, 1);
     if (!lap_graph_allocated(graph, storage && LAP_PUSH(&graph->storages, storage))) return none;
     *storage = settings;
-    return lay_out((lap_value){.storage = storage, .type = type}, shape);
+    return lap_lay_out((lap_value){.storage = storage, .type = type}, shape);
 }
 
 lap_value lap_temporary(lap_graph *graph, lap_type type, lap_shape shape) {
@@ -88,32 +91,14 @@ void lap_scope(lap_graph *graph, const char *format, ...) {
     lap_graph_allocated(graph, graph->scope != NULL);
 }
 
-lap_value lap_reshape(lap_graph *graph, lap_value x, lap_shape shape) {
-    bool fits = is_possible(x.type, &shape) && lap_shape_elements(&shape) == lap_shape_elements(&x.shape) &&
-                lap_value_is_contiguous(&x);
-    if (!lap_graph_require(graph, fits, "reshape", "a contiguous value with as many elements")) return none;
-    return lay_out(x, shape);
+bool lap_node_require(lap_graph *graph, const lap_node *node, bool holds, const char *rule) {
+    return lap_graph_require(graph, holds, lap_node_op_name(node), rule);
 }
 
-static bool has_axis(const lap_value *x, int axis) {
-    return axis >= 0 && axis < x->shape.rank;
-}
-
-lap_value lap_slice(lap_graph *graph, lap_value x, int axis, int64_t first, int64_t count) {
-    bool inside = has_axis(&x, axis) && first >= 0 && count >= 1 && count <= x.shape.size[axis] - first;
-    if (!lap_graph_require(graph, inside, "slice", "a range within an axis")) return none;
-    x.offset += first * x.stride[axis];
-    x.shape.size[axis] = count;
-    return x;
-}
-
-lap_value lap_transpose(lap_graph *graph, lap_value x, int axis_a, int axis_b) {
-    bool exist = has_axis(&x, axis_a) && has_axis(&x, axis_b);
-    if (!lap_graph_require(graph, exist, "transpose", "two axes of its value")) return none;
-    lap_value swapped = x;
-    swapped.shape.size[axis_a] = x.shape.size[axis_b];
-    swapped.shape.size[axis_b] = x.shape.size[axis_a];
-    swapped.stride[axis_a] = x.stride[axis_b];
-    swapped.stride[axis_b] = x.stride[axis_a];
-    return swapped;
+lap_value lap_add_node(lap_graph *graph, lap_node *node, lap_value output) {
+    if (lap_shape_elements(&output.shape) == 0) return output;
+    node->name = graph->scope ? graph->scope : lap_node_op_name(node);
+    node->output = output;
+    while (node->input_count < LAP_MAX_INPUTS && node->inputs[node->input_count].storage) node->input_count++;
+    return lap_graph_allocated(graph, output.storage && LAP_PUSH(&graph->nodes, *node)) ? output : none;
 }

@@ -37,7 +37,7 @@ static lap_status list_nodes(lap_plan *plan, const lap_schedule *schedule, lap_e
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const lap_placement *placement = &schedule->placements[i];
         plan->nodes[i] = (lap_plan_node){
-            .op = lap_op_name(graph->nodes.items[i].op),
+            .op = lap_node_op_name(&graph->nodes.items[i]),
             .name = graph->nodes.items[i].name,
             .device = placement->backend->device.id,
             .reason = placement->refusal ? placement->refusal : "the device supports it",

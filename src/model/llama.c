@@ -24,7 +24,7 @@ static lap_value norm(const builder *b, lap_value x, const lap_tensor *weight) {
 }
 
 static lap_value add(const builder *b, lap_value x, lap_value y) {
-    return lap_binary_op(b->graph, LAP_BINARY_ADD, x, y);
+    return lap_binary(b->graph, LAP_FN_ADD, x, y);
 }
 
 static lap_value heads(const builder *b, lap_value x, int32_t count) {

@@ -15,13 +15,15 @@ BELOW = {
     "format": ["tensor"],
     "graph": ["tensor"],
     "model": ["format", "graph"],
+    "import": ["format", "graph"],
     "backend": ["graph"],
     "compile": ["graph"],
     "runtime": ["compile", "backend"],
     "check": ["runtime"],
     "text": ["format"],
     "export": ["model", "text"],
-    "llm": ["runtime", "check", "model", "text"],
+    "module": ["runtime", "import"],
+    "llm": ["module", "check", "model", "text"],
 }
 SINGLE_HEADERS = {"compile": ["backend/backend.h"]}
 

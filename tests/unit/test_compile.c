@@ -49,10 +49,10 @@ static ports layer(lap_graph *g) {
                     p.position);
     lap_cache_write(g, values, heads(g, project(g, h, 2)), p.position);
     h = lap_reshape(g, lap_attention(g, query, keys, values, p.position, 0.25F), p.x.shape);
-    lap_value x = lap_binary_op(g, LAP_BINARY_ADD, p.x, project(g, h, 3));
+    lap_value x = lap_binary(g, LAP_FN_ADD, p.x, project(g, h, 3));
     h = normed(g, x);
     lap_value up = project(g, h, 4);
-    p.y = lap_binary_op(g, LAP_BINARY_ADD, project(g, lap_gated(g, project(g, h, 5), up), 6), x);
+    p.y = lap_binary(g, LAP_FN_ADD, project(g, lap_gated(g, project(g, h, 5), up), 6), x);
     lap_output(g, p.y);
     return p;
 }
@@ -115,7 +115,7 @@ static void a_result_that_others_read_stays_in_memory(void **state) {
     lap_graph g = {0};
     lap_value h = normed(&g, lap_input(&g, LAP_F32, LAP_SHAPE(1, WIDTH))), y = project(&g, h, 1);
     lap_output(&g, y);
-    lap_output(&g, lap_binary_op(&g, LAP_BINARY_ADD, y, h));
+    lap_output(&g, lap_binary(&g, LAP_FN_ADD, y, h));
     lap_partition partition = compile_whole(&g);
     assert_int_equal(partition.step_count, 3);
     assert_null(partition.steps[1].node[LAP_ROLE_ADD]);
@@ -128,7 +128,7 @@ static void a_read_is_not_moved_past_a_write(void **state) {
     lap_value x = lap_input(&g, LAP_F32, LAP_SHAPE(1, WIDTH)), memory = lap_state(&g, 0, LAP_F32, x.shape);
     lap_value old = project(&g, memory, 0);
     lap_cache_write(&g, heads(&g, memory), heads(&g, x), lap_input(&g, LAP_I32, LAP_SHAPE(1)));
-    lap_output(&g, lap_binary_op(&g, LAP_BINARY_ADD, old, x));
+    lap_output(&g, lap_binary(&g, LAP_FN_ADD, old, x));
     lap_partition partition = compile_whole(&g);
     assert_int_equal(partition.step_count, 3);
     assert_int_equal(partition.steps[0].node[LAP_ROLE_MAIN]->op, LAP_OP_LINEAR);

@@ -44,7 +44,7 @@ static void binary_row(void *job, size_t row, int thread) {
     int last = y->shape.rank - 1;
     for (int64_t i = 0; i < y->shape.size[last]; i++) {
         float left = a_row[i * a->stride[last]], right = b_row[i * b->stride[last]];
-        y_row[i * y->stride[last]] = call->node->binary == LAP_BINARY_ADD ? left + right : left * right;
+        y_row[i * y->stride[last]] = call->node->function == LAP_FN_ADD ? left + right : left * right;
     }
 }
 
@@ -216,7 +216,7 @@ static void by_rows(lap_cpu_call *call) {
 }
 
 const lap_cpu_kernel lap_cpu_reference[LAP_OP_COUNT] = {
-    [LAP_OP_BINARY] = {"plain_binary", binary, NULL},
+    [LAP_OP_MAP] = {"plain_binary", binary, NULL},
     [LAP_OP_ARGMAX] = {"plain_argmax", by_rows, NULL},
     [LAP_OP_EMBEDDING] = {"plain_embedding", by_rows, NULL},
     [LAP_OP_RMS_NORM] = {"plain_rms_norm", by_rows, NULL},

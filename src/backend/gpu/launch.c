@@ -22,7 +22,7 @@ static const kernel kernels[] = {
     {"attention_subgroup", LAP_OP_ATTENTION, LAP_SET_SUBGROUP, lap_launch_attention_subgroup},
     {"attention", LAP_OP_ATTENTION, LAP_SET_REFERENCE, lap_launch_attention},
     {"embedding", LAP_OP_EMBEDDING, LAP_SET_REFERENCE, lap_launch_embedding},
-    {"binary", LAP_OP_BINARY, LAP_SET_REFERENCE, lap_launch_binary},
+    {"binary", LAP_OP_MAP, LAP_SET_REFERENCE, lap_launch_binary},
     {"argmax", LAP_OP_ARGMAX, LAP_SET_REFERENCE, lap_launch_argmax},
     {"rms_norm", LAP_OP_RMS_NORM, LAP_SET_REFERENCE, lap_launch_rms_norm},
     {"gated", LAP_OP_GATED, LAP_SET_REFERENCE, lap_launch_gated},

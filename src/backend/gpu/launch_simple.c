@@ -11,7 +11,7 @@ bool lap_launch_binary(const lap_step *step, const lap_gpu_limits *limits, lap_l
     const lap_node *node = step->node[LAP_ROLE_MAIN];
     const lap_shape *shape = &node->output.shape;
     lap_launch *launch = lap_add_flat_launch(launches, &lap_shader_binary, lap_shape_elements(shape));
-    launch->program.constants[LAP_MODE] = node->binary == LAP_BINARY_ADD ? LAP_DO_ADD : LAP_DO_MULTIPLY;
+    launch->program.constants[LAP_MODE] = node->function == LAP_FN_ADD ? LAP_DO_ADD : LAP_DO_MULTIPLY;
     struct lap_binary_params *params = &launch->params.binary;
     params->count = (uint32_t)lap_shape_elements(shape);
     params->offset[2] = lap_bind(launch, &node->output).offset;

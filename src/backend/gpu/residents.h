@@ -24,7 +24,7 @@ void lap_residents_free(lap_residents *residents, lap_gpu *gpu);
 // NULL if the operand has not been admitted.
 const lap_resident *lap_residents_find(const lap_residents *residents, lap_operand operand);
 
-// Fills the ranges of new residents: constants with their data, and state with zeros.
+// Fills the ranges of new residents: with their data, or else with zeros.
 lap_status lap_upload(lap_gpu *gpu, const lap_resident *items, size_t count, int threads, lap_error *error);
 
 #endif

@@ -59,8 +59,8 @@ static void stage(uploader *up, const lap_resident *resident, size_t first, size
 
 static lap_status send_constant(uploader *up, const lap_resident *resident, lap_error *error) {
     size_t unit = unit_of(resident);
-    size_t total =
-        resident->is_matrix ? lap_layout_bytes(&resident->storage.constant) / unit : resident->storage.bytes;
+    size_t total = resident->is_matrix ? lap_layout_bytes(&resident->storage.constant) / unit
+                                       : lap_tensor_bytes(&resident->storage.constant);
     for (size_t done = 0; done < total;) {
         if (up->staged + unit > up->staging->bytes) LAP_TRY(flush(up, error));
         size_t units = LAP_MIN(total - done, (up->staging->bytes - up->staged) / unit), bytes = units * unit;
@@ -86,7 +86,7 @@ static lap_status send_all(uploader *up, const lap_resident *items, size_t count
     LAP_TRY(lap_pool_create(threads, &up->pool, error));
     for (size_t i = 0; i < count; i++) {
         lap_gpu_command zero = {.action = LAP_GPU_ZERO, .ranges = {items[i].range}};
-        if (items[i].storage.kind == LAP_CONSTANT)
+        if (items[i].storage.constant.data)
             LAP_TRY(send_constant(up, &items[i], error));
         else if (!LAP_PUSH(&up->pending, zero))
             return LAP_NO_MEMORY(error);

@@ -1,0 +1,82 @@
+// ExecuTorch programs (.pte), run on tensors.
+#ifndef LAPILLI_MODULE_H
+#define LAPILLI_MODULE_H
+
+#include "lapilli/plan.h"
+
+// Numbered as PyTorch's scalar types are.
+typedef enum lap_dtype {
+    LAP_DTYPE_U8 = 0,
+    LAP_DTYPE_I8 = 1,
+    LAP_DTYPE_I16 = 2,
+    LAP_DTYPE_I32 = 3,
+    LAP_DTYPE_I64 = 4,
+    LAP_DTYPE_F16 = 5,
+    LAP_DTYPE_F32 = 6,
+    LAP_DTYPE_F64 = 7,
+    LAP_DTYPE_BOOL = 11,
+    LAP_DTYPE_BF16 = 15,
+} lap_dtype;
+
+// PyTorch's name, such as "float32", and the size of an element. NULL and 0 for any other number.
+LAP_API const char *lap_dtype_name(lap_dtype dtype);
+LAP_API size_t lap_dtype_bytes(lap_dtype dtype);
+
+// A dense, row-major tensor. A plain number is one of rank 0. This struct never grows.
+typedef struct lap_array {
+    lap_dtype dtype;
+    int32_t rank;
+    const int64_t *shape;
+    const void *data;
+} lap_array;
+
+typedef struct lap_module lap_module;
+
+typedef struct lap_module_options {
+    size_t size;
+    const char *const *data_paths; // .ptd files with weights that the program lacks; ends with NULL
+    // Stores the float matrices of linear layers and embeddings as "f16", "q8_0" or "q4_0". By default they
+    // stay as they are.
+    const char *weights;
+} lap_module_options;
+
+typedef struct lap_method_info {
+    const char *name;
+    const lap_array *inputs; // without data; a dynamic size is given as its upper bound
+    size_t input_count, output_count;
+} lap_method_info;
+
+// Maps the program, and fails if it has a delegate or operators that cannot be run, naming them all.
+LAP_API lap_status lap_module_open(const char *path, const lap_module_options *options, lap_module **module,
+                                   lap_error *error);
+LAP_API void lap_module_close(lap_module *module);
+
+// Whether the file starts as an ExecuTorch program does.
+LAP_API bool lap_is_module(const char *path);
+
+// NULL past the last method.
+LAP_API const lap_method_info *lap_module_method(const lap_module *module, size_t index);
+
+// A module at work on a device: its weights there, and its mutable state.
+typedef struct lap_executor lap_executor;
+
+// Uses the options' device, kernels, threads and strict. The module must outlive the executor.
+LAP_API lap_status lap_executor_create(const lap_module *module, const lap_context_options *options,
+                                       lap_executor **executor, lap_error *error);
+LAP_API void lap_executor_free(lap_executor *executor);
+
+// Where the last run's nodes ran. Its length and position are 0.
+LAP_API const lap_context_info *lap_executor_describe(const lap_executor *executor);
+
+// Runs a method; NULL means "forward", or else the first. The first run with each set of input shapes
+// compiles it. The outputs are valid until the next run.
+LAP_API lap_status lap_executor_run(lap_executor *executor, const char *method, const lap_array *inputs,
+                                    size_t input_count, const lap_array **outputs, size_t *output_count,
+                                    lap_error *error);
+
+// Plans a method at its inputs' largest shapes.
+LAP_API lap_status lap_plan_create_for_module(const lap_module *module, const char *method,
+                                              const lap_context_options *options, lap_plan **plan,
+                                              lap_error *error);
+
+#endif
