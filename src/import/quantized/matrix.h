@@ -1,0 +1,28 @@
+// Quantized weights, as matrices for lap_linear and lap_embedding.
+#ifndef LAP_IMPORT_QUANTIZED_MATRIX_H
+#define LAP_IMPORT_QUANTIZED_MATRIX_H
+
+#include "import/lowering.h"
+
+// weight[i, j] = (code[i, j] - zero - zero_points[i, j / group]) * scales[i, j / group]
+//
+// The three tensors may have any strides. They must lie in a mapped file, since their pages get dropped.
+typedef struct lap_quantized {
+    lap_stored codes; // u8 or i8 [rows, bytes], whose rows may be longer than `columns` need
+    int bits;         // 8, or 4 or 2 for unsigned codes that share a byte
+    bool high_first;  // a byte's first code is in its highest bits
+    int zero;
+    int64_t columns;
+    int64_t group; // 0 for a whole row
+    // Of any dtype: [rows, groups], [rows] or a single number, and perhaps padded. Zero points may lack data.
+    lap_stored scales, zero_points;
+    bool transposed_scales; // both are [groups, rows]
+} lap_quantized;
+
+// Checks the description, and gives the [rows, columns] matrix. Back ends convert its rows as they load them.
+lap_value lap_quantized_matrix(lap_call *call, const lap_quantized *weight);
+
+// (x f32 [..., k], matrix [n, k]) -> [..., n], plus the first n elements of `bias` if that is a value.
+lap_value lap_apply_matrix(lap_call *call, lap_value x, lap_value matrix, lap_value bias);
+
+#endif
