@@ -1,10 +1,12 @@
 #include "backend/cpu/cpu.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "backend/cpu/kernel.h"
 #include "backend/cpu/processor.h"
 #include "backend/cpu/weights.h"
+#include "base/arith.h"
 
 typedef struct cpu_state {
     size_t slot;
@@ -71,7 +73,12 @@ static lap_status find_state(cpu_backend *cpu, const lap_storage *storage, void 
     lap_pages *pages = &cpu->states.items[i].pages;
     if (pages->data && pages->bytes != storage->bytes)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "state %zu has two different sizes", storage->slot);
-    LAP_TRY(lap_pages_reserve(pages, storage->bytes, LAP_PAGES_SMALL, error));
+    if (!pages->data) {
+        const lap_tensor *initial = &storage->constant;
+        LAP_TRY(lap_pages_reserve(pages, storage->bytes, LAP_PAGES_SMALL, error));
+        if (initial->data)
+            memcpy(pages->data, initial->data, LAP_MIN(lap_tensor_bytes(initial), pages->bytes));
+    }
     *memory = pages->data;
     return LAP_OK;
 }

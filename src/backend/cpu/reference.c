@@ -1,7 +1,8 @@
-// The reference kernels: each operator as lap_op defines it, a row at a time.
+// The reference kernels: each operator as lap_op defines it. The fused ones are here, and work a row at a
+// time. The primitives are in plain/.
 #include <math.h>
 
-#include "backend/cpu/kernel.h"
+#include "backend/cpu/plain/plain.h"
 #include "base/arith.h"
 #include "tensor/half.h"
 
@@ -23,35 +24,6 @@ static float dot(const float *a, const float *b, size_t n) {
 static void decode_row(const lap_value *matrix, size_t row, float *out) {
     lap_tensor one = lap_tensor_rows(&matrix->storage->constant, (int64_t)row, 1);
     lap_type_decode(one.type, one.data, out, lap_cpu_size(matrix, 1));
-}
-
-// The start of a row of any rank, with rows counted over all axes but the last.
-static float *row_start(const lap_cpu_call *call, const lap_value *value, size_t row) {
-    float *start = lap_cpu_at(call, value, 0, 0);
-    for (int axis = value->shape.rank - 2; axis >= 0; axis--) {
-        start += (int64_t)(row % lap_cpu_size(value, axis)) * value->stride[axis];
-        row /= lap_cpu_size(value, axis);
-    }
-    return start;
-}
-
-static void binary_row(void *job, size_t row, int thread) {
-    (void)thread;
-    const lap_cpu_call *call = job;
-    const lap_value *a = &call->node->inputs[0], *b = &call->node->inputs[1], *y = &call->node->output;
-    const float *a_row = row_start(call, a, row), *b_row = row_start(call, b, row);
-    float *y_row = row_start(call, y, row);
-    int last = y->shape.rank - 1;
-    for (int64_t i = 0; i < y->shape.size[last]; i++) {
-        float left = a_row[i * a->stride[last]], right = b_row[i * b->stride[last]];
-        y_row[i * y->stride[last]] = call->node->function == LAP_FN_ADD ? left + right : left * right;
-    }
-}
-
-static void binary(lap_cpu_call *call) {
-    lap_shape rows = call->node->output.shape;
-    rows.rank--;
-    lap_pool_run(call->pool, binary_row, call, lap_shape_elements(&rows));
 }
 
 static void argmax_row(void *job, size_t row, int thread) {
@@ -216,7 +188,16 @@ static void by_rows(lap_cpu_call *call) {
 }
 
 const lap_cpu_kernel lap_cpu_reference[LAP_OP_COUNT] = {
-    [LAP_OP_MAP] = {"plain_binary", binary, NULL},
+    [LAP_OP_MAP] = {"plain_map", lap_plain_map, NULL},
+    [LAP_OP_REDUCE] = {"plain_reduce", lap_plain_lines, NULL},
+    [LAP_OP_SCAN] = {"plain_scan", lap_plain_lines, NULL},
+    [LAP_OP_SOFTMAX] = {"plain_softmax", lap_plain_lines, NULL},
+    [LAP_OP_ARGSORT] = {"plain_argsort", lap_plain_lines, lap_plain_argsort_scratch},
+    [LAP_OP_GATHER] = {"plain_gather", lap_plain_lines, NULL},
+    [LAP_OP_SCATTER] = {"plain_scatter", lap_plain_lines, NULL},
+    [LAP_OP_MATMUL] = {"plain_matmul", lap_plain_matmul, NULL},
+    [LAP_OP_CONVOLUTION] = {"plain_convolution", lap_plain_convolution, NULL},
+    [LAP_OP_POOL] = {"plain_pool", lap_plain_pool, NULL},
     [LAP_OP_ARGMAX] = {"plain_argmax", by_rows, NULL},
     [LAP_OP_EMBEDDING] = {"plain_embedding", by_rows, NULL},
     [LAP_OP_RMS_NORM] = {"plain_rms_norm", by_rows, NULL},
