@@ -1,0 +1,139 @@
+// Reads an operator's arguments, and makes its results.
+#include <string.h>
+
+#include "base/arith.h"
+#include "import/constants.h"
+#include "import/dtype.h"
+
+bool lap_expect(lap_call *call, bool holds, const char *rule) {
+    lap_error *error = &call->graph->error;
+    if (!holds && error->status == LAP_OK)
+        lap_error_set(error, LAP_ERROR_ARGUMENT, "%s needs %s", call->op ? call->op->name : "the program",
+                      rule);
+    return error->status == LAP_OK;
+}
+
+const lap_arg *lap_arg_at(const lap_call *call, size_t index) {
+    static const lap_arg none;
+    return index < call->count ? &call->args[index] : &none;
+}
+
+bool lap_has_arg(const lap_call *call, size_t index) {
+    return lap_arg_at(call, index)->kind != LAP_ARG_NONE;
+}
+
+// The one element of a tensor or a symbol.
+static double element_of(lap_call *call, const lap_arg *arg) {
+    bool is_tensor = arg->kind == LAP_ARG_TERM || arg->kind == LAP_ARG_STORED || arg->kind == LAP_ARG_SYMBOL;
+    if (!lap_expect(call, is_tensor, "a number")) return 0;
+    lap_value x = arg->kind == LAP_ARG_STORED ? lap_stored_value(call, &arg->stored) : arg->term.value;
+    if (!lap_expect(call, lap_shape_elements(&x.shape) == 1, "a number, or a tensor of one element"))
+        return 0;
+    const void *data = lap_evaluate(call, x);
+    return !data ? 0 : x.type == LAP_F32 ? (double)*(const float *)data : (double)*(const int32_t *)data;
+}
+
+int64_t lap_as_integer(lap_call *call, const lap_arg *arg) {
+    if (arg->kind == LAP_ARG_INTEGER || arg->kind == LAP_ARG_BOOL) return arg->integer;
+    bool is_float = arg->kind == LAP_ARG_REAL ||
+                    (arg->kind == LAP_ARG_TERM && lap_dtype_is_float(arg->term.dtype)) ||
+                    (arg->kind == LAP_ARG_STORED && lap_dtype_is_float(arg->stored.dtype));
+    if (!lap_expect(call, !is_float, "an integer")) return 0;
+    int64_t integer = (int64_t)element_of(call, arg);
+    bool fits = arg->kind != LAP_ARG_SYMBOL || LAP_ADD(integer, arg->integer, &integer);
+    return lap_expect(call, fits, "integers that fit 64 bits") ? integer : 0;
+}
+
+double lap_as_real(lap_call *call, const lap_arg *arg) {
+    switch (arg->kind) {
+    case LAP_ARG_REAL: return arg->real;
+    case LAP_ARG_TERM:
+    case LAP_ARG_STORED: return element_of(call, arg);
+    default: return (double)lap_as_integer(call, arg);
+    }
+}
+
+lap_term lap_as_term(lap_call *call, const lap_arg *arg) {
+    switch (arg->kind) {
+    case LAP_ARG_TERM: return arg->term;
+    case LAP_ARG_STORED: return (lap_term){arg->stored.dtype, lap_stored_value(call, &arg->stored)};
+    case LAP_ARG_BOOL: return (lap_term){LAP_DTYPE_BOOL, lap_number(call, LAP_I32, arg->integer != 0)};
+    case LAP_ARG_INTEGER: return (lap_term){LAP_DTYPE_I64, lap_number(call, LAP_I32, (double)arg->integer)};
+    case LAP_ARG_REAL: return (lap_term){LAP_DTYPE_F32, lap_number(call, LAP_F32, arg->real)};
+    case LAP_ARG_SYMBOL: {
+        lap_value x = arg->term.value;
+        if (arg->integer)
+            x = lap_binary(call->graph, LAP_FN_ADD, x, lap_number(call, LAP_I32, (double)arg->integer));
+        return (lap_term){LAP_DTYPE_I64, x};
+    }
+    default: lap_expect(call, false, "a tensor"); return (lap_term){.dtype = LAP_DTYPE_F32};
+    }
+}
+
+lap_shape lap_shape_of(lap_call *call, const lap_arg *arg) {
+    if (arg->kind == LAP_ARG_TERM) return arg->term.value.shape;
+    if (arg->kind == LAP_ARG_STORED) return arg->stored.shape;
+    lap_expect(call, arg->kind != LAP_ARG_NONE && arg->kind != LAP_ARG_TEXT && arg->kind != LAP_ARG_LIST,
+               "a tensor");
+    return (lap_shape){0};
+}
+
+int64_t lap_integer_arg(lap_call *call, size_t index, int64_t fallback) {
+    return lap_has_arg(call, index) ? lap_as_integer(call, &call->args[index]) : fallback;
+}
+
+double lap_real_arg(lap_call *call, size_t index, double fallback) {
+    return lap_has_arg(call, index) ? lap_as_real(call, &call->args[index]) : fallback;
+}
+
+lap_term lap_term_arg(lap_call *call, size_t index) {
+    return lap_as_term(call, lap_arg_at(call, index));
+}
+
+lap_shape lap_integers_arg(lap_call *call, size_t index) {
+    const lap_arg *arg = lap_arg_at(call, index);
+    lap_shape integers = {0};
+    if (arg->kind == LAP_ARG_NONE) return integers;
+    if (arg->kind != LAP_ARG_LIST) return LAP_SHAPE(lap_as_integer(call, arg));
+    if (!lap_expect(call, arg->count <= LAP_MAX_RANK, "at most 6 axes")) return integers;
+    for (size_t i = 0; i < arg->count; i++)
+        integers.size[integers.rank++] = lap_as_integer(call, &arg->items[i]);
+    return integers;
+}
+
+int lap_axis(lap_call *call, int64_t axis, int rank) {
+    rank = LAP_MAX(rank, 1); // PyTorch lets a tensor of rank 0 have the axes 0 and -1
+    if (!lap_expect(call, axis >= -rank && axis < rank, "an axis that its tensor has")) return 0;
+    return (int)(axis < 0 ? axis + rank : axis);
+}
+
+lap_arg lap_arg_of(lap_term term) {
+    return (lap_arg){.kind = LAP_ARG_TERM, .term = term};
+}
+
+lap_arg lap_arg_integer(int64_t integer) {
+    return (lap_arg){.kind = LAP_ARG_INTEGER, .integer = integer};
+}
+
+lap_arg lap_arg_real(double real) {
+    return (lap_arg){.kind = LAP_ARG_REAL, .real = real};
+}
+
+lap_arg lap_arg_list(lap_call *call, const lap_arg *items, size_t count) {
+    lap_arg *copy = LAP_NEW(&call->graph->arena, lap_arg, count);
+    if (!copy && call->graph->error.status == LAP_OK) (void)LAP_NO_MEMORY(&call->graph->error);
+    if (copy && count) memcpy(copy, items, count * sizeof *items);
+    return (lap_arg){.kind = LAP_ARG_LIST, .items = copy, .count = copy ? count : 0};
+}
+
+lap_arg lap_arg_integers(lap_call *call, lap_shape integers) {
+    lap_arg items[LAP_MAX_RANK];
+    for (int i = 0; i < LAP_MAX_RANK; i++) items[i] = lap_arg_integer(integers.size[i]);
+    return lap_arg_list(call, items, integers.rank);
+}
+
+void lap_give(lap_call *call, lap_dtype dtype, lap_value value) {
+    size_t next = 0;
+    while (next < LAP_MAX_RESULTS - 1 && call->results[next].kind != LAP_ARG_NONE) next++;
+    call->results[next] = lap_arg_of((lap_term){dtype, value});
+}

@@ -1,0 +1,167 @@
+#include "import/constants.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "import/dtype.h"
+
+// A few bytes of a file can ask for a constant of any size, so their sums are limited.
+#define MAX_COMPUTED_BYTES (1024 * LAP_MIB)
+#define MAX_CONVERTED_BYTES LAP_MIN((uint64_t)16 << 30, SIZE_MAX / 2)
+
+enum { ELEMENT_BYTES = 4, FIRST_CAPACITY = 64 };
+
+static const lap_value none;
+
+// A converted constant is known by its source and dtype, and a computed one by its data.
+typedef struct lap_kept {
+    uint64_t hash;
+    const void *source;
+    lap_dtype dtype;
+    size_t bytes;
+    void *data;
+} lap_kept;
+
+static lap_constants *store_of(const lap_call *call) {
+    return lap_importer_constants(call->importer);
+}
+
+void lap_constants_free(lap_constants *constants) {
+    for (size_t i = 0; i < constants->capacity; i++) free(constants->table[i].data);
+    for (size_t i = 0; i < constants->drafts.count; i++) free(constants->drafts.items[i]);
+    free(constants->table);
+    free(constants->drafts.items);
+    *constants = (lap_constants){0};
+}
+
+static uint64_t mix(uint64_t hash, uint64_t word) {
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 29;
+}
+
+static bool is_same(const lap_kept *a, const lap_kept *b) {
+    return a->hash == b->hash && a->bytes == b->bytes && a->source == b->source && a->dtype == b->dtype &&
+           (a->source || memcmp(a->data, b->data, a->bytes) == 0);
+}
+
+// The entry that is the same as `key`, or else the free one where it belongs.
+static lap_kept *find(lap_kept *table, size_t capacity, const lap_kept *key) {
+    size_t i = key->hash & (capacity - 1);
+    while (table[i].data && !is_same(&table[i], key)) i = (i + 1) & (capacity - 1);
+    return &table[i];
+}
+
+// Finds the key's entry in a table that has room for one more.
+static lap_kept *look_up(lap_call *call, const lap_kept *key) {
+    lap_constants *store = store_of(call);
+    if (2 * store->count >= store->capacity) {
+        size_t capacity = LAP_MAX(2 * store->capacity, FIRST_CAPACITY);
+        lap_kept *table = calloc(capacity, sizeof *table);
+        if (!table) return (void)LAP_NO_MEMORY(&call->graph->error), NULL;
+        for (size_t i = 0; i < store->capacity; i++)
+            if (store->table[i].data) *find(table, capacity, &store->table[i]) = store->table[i];
+        free(store->table);
+        store->table = table;
+        store->capacity = capacity;
+    }
+    return find(store->table, store->capacity, key);
+}
+
+static void *allocate_draft(lap_call *call, size_t bytes) {
+    void *draft = calloc(LAP_MAX(bytes, 1), 1);
+    if (draft && LAP_PUSH(&store_of(call)->drafts, draft)) return draft;
+    free(draft);
+    (void)LAP_NO_MEMORY(&call->graph->error);
+    return NULL;
+}
+
+static void take_draft(lap_constants *store, const void *draft) {
+    size_t i = store->drafts.count - 1;
+    while (store->drafts.items[i] != draft) i--;
+    store->drafts.items[i] = store->drafts.items[--store->drafts.count];
+}
+
+void *lap_draft(lap_call *call, lap_shape shape) {
+    size_t bytes = ELEMENT_BYTES;
+    bool fits = true;
+    for (int axis = 0; fits && axis < shape.rank; axis++)
+        fits = shape.size[axis] >= 0 && LAP_MUL(bytes, shape.size[axis], &bytes);
+    fits = fits && bytes <= MAX_COMPUTED_BYTES - store_of(call)->computed_bytes;
+    if (!lap_expect(call, fits, "the constants that the program computes to total at most 1 GiB"))
+        return NULL;
+    store_of(call)->computed_bytes += bytes;
+    return allocate_draft(call, bytes);
+}
+
+lap_value lap_keep(lap_call *call, lap_type type, lap_shape shape, void *draft) {
+    if (!draft) return none;
+    lap_constants *store = store_of(call);
+    lap_kept key = {.bytes = lap_shape_elements(&shape) * ELEMENT_BYTES, .data = draft};
+    key.hash = (uintptr_t)store; // so that a file cannot plan collisions
+    for (size_t i = 0; i < key.bytes / ELEMENT_BYTES; i++) key.hash = mix(key.hash, ((uint32_t *)draft)[i]);
+    lap_kept *kept = look_up(call, &key);
+    if (!kept) return none;
+    take_draft(store, draft);
+    if (kept->data) {
+        store->computed_bytes -= LAP_MIN(key.bytes, store->computed_bytes);
+        free(draft);
+    } else {
+        *kept = key;
+        store->count++;
+    }
+    return lap_constant(call->graph, &(lap_tensor){"constant", type, shape, kept->data, false});
+}
+
+lap_value lap_number(lap_call *call, lap_type type, double number) {
+    bool fits = type == LAP_F32 || (number > INT32_MIN - 1.0 && number < INT32_MAX + 1.0);
+    lap_expect(call, fits, "integers that fit 32 bits");
+    void *draft = lap_draft(call, (lap_shape){0});
+    if (draft && type == LAP_F32) *(float *)draft = (float)number;
+    if (draft && type != LAP_F32) *(int32_t *)draft = (int32_t)number;
+    return lap_keep(call, type, (lap_shape){0}, draft);
+}
+
+lap_value lap_range(lap_call *call, int64_t count) {
+    // Ranges of many lengths share a few constants.
+    if (!lap_expect(call, count >= 0 && count <= INT32_MAX, "a length that fits 32 bits")) return none;
+    lap_shape shape = LAP_SHAPE((int64_t)lap_power_of_two(count));
+    int32_t *draft = lap_draft(call, shape);
+    for (int32_t i = 0; draft && i < shape.size[0]; i++) draft[i] = i;
+    return lap_slice(call->graph, lap_keep(call, LAP_I32, shape, draft), 0, 0, count);
+}
+
+static const void *convert(lap_call *call, const lap_stored *stored, size_t count) {
+    lap_constants *store = store_of(call);
+    lap_kept key = {.source = stored->data, .dtype = stored->dtype, .bytes = count * ELEMENT_BYTES};
+    key.hash = mix(mix((uintptr_t)stored->data, count), stored->dtype);
+    lap_kept *kept = look_up(call, &key);
+    if (!kept || kept->data) return kept ? kept->data : NULL;
+    if (!lap_expect(call, count <= (MAX_CONVERTED_BYTES - store->converted_bytes) / ELEMENT_BYTES,
+                    "the constants that are widened to 32 bits to total at most 16 GiB"))
+        return NULL;
+    store->converted_bytes += key.bytes;
+    key.data = allocate_draft(call, key.bytes);
+    if (!key.data || !lap_expect(call, lap_dtype_load(stored->dtype, stored->data, key.data, count),
+                                 "the elements of an int64 constant to fit 32 bits"))
+        return NULL;
+    take_draft(store, key.data);
+    *kept = key;
+    store->count++;
+    return key.data;
+}
+
+lap_value lap_stored_value(lap_call *call, const lap_stored *stored) {
+    lap_type type = lap_dtype_type(stored->dtype);
+    if (call->graph->error.status != LAP_OK) return none;
+    if (lap_shape_elements(&stored->shape) == 0) return lap_temporary(call->graph, type, stored->shape);
+    // All permutations of a constant are views of one flat tensor.
+    int64_t count = 1;
+    for (int axis = 0; axis < stored->shape.rank; axis++)
+        count += (stored->shape.size[axis] - 1) * stored->stride[axis];
+    bool in_place = stored->dtype == LAP_DTYPE_F32 || stored->dtype == LAP_DTYPE_I32;
+    const void *data = in_place ? stored->data : convert(call, stored, count);
+    lap_value flat =
+        lap_constant(call->graph, &(lap_tensor){"constant", type, LAP_SHAPE(count), data, in_place});
+    return lap_restride(call->graph, flat, stored->shape, stored->stride, 0);
+}

@@ -1,0 +1,23 @@
+// The constants that importing makes: numbers, computed tables, and stored tensors of other dtypes.
+//
+// A back end knows a constant by its address. So each is made once, and lives as long as the back ends do.
+#ifndef LAP_IMPORT_CONSTANTS_H
+#define LAP_IMPORT_CONSTANTS_H
+
+#include "import/lowering.h"
+
+// A zeroed store is empty and ready.
+typedef struct lap_constants {
+    struct lap_kept *table; // open addressing; the capacity is 0 or a power of two
+    size_t count, capacity;
+    size_t computed_bytes, converted_bytes;
+    LAP_LIST(void *) drafts; // those that no lowering has handed back
+} lap_constants;
+
+lap_constants *lap_importer_constants(lap_importer *importer);
+void lap_constants_free(lap_constants *constants);
+
+// The stored constant in f32 or i32. Those two dtypes stay in the file.
+lap_value lap_stored_value(lap_call *call, const lap_stored *stored);
+
+#endif

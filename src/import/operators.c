@@ -1,0 +1,37 @@
+// Finds an operator's lowering by name.
+#include <string.h>
+
+#include "base/arith.h"
+#include "import/lowering.h"
+
+// One line a table.
+// clang-format off
+#define TABLES(X) \
+    /* elements, reductions and shapes */ \
+    /* layers */ \
+    /* numbers and control */ \
+    /* quantized */ \
+    /* language models */ \
+    /* delegates */
+// clang-format on
+
+#define DECLARE(table) extern const lap_operator table[];
+TABLES(DECLARE)
+
+const lap_operator *lap_find_operator(const char *name) {
+#define LIST(table) table,
+    static const lap_operator *const tables[] = {TABLES(LIST) NULL};
+    for (const lap_operator *const *table = tables; *table; table++)
+        for (const lap_operator *op = *table; op->name; op++)
+            if (strcmp(op->name, name) == 0) return op;
+    return NULL;
+}
+
+lap_term lap_lower(lap_call *call, const char *name, lap_dtype dtype, const lap_arg *args, size_t count) {
+    lap_call inner = {.importer = call->importer, .graph = call->graph, .args = args, .count = count};
+    for (size_t i = 0; i < LAP_MAX_RESULTS; i++) inner.dtypes[i] = dtype;
+    inner.op = lap_find_operator(name);
+    if (!lap_expect(call, inner.op != NULL, name) || !inner.op) return (lap_term){.dtype = dtype};
+    inner.op->lower(&inner);
+    return (lap_term){dtype, lap_cast(call, lap_as_term(call, &inner.results[0]), dtype)};
+}
