@@ -1,9 +1,19 @@
-file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS lapilli/*.c)
-add_executable(lapilli_cli ${tool_sources})
-set_target_properties(lapilli_cli PROPERTIES OUTPUT_NAME lapilli)
 # Models are reached through the public API alone. src/ is here for the utilities in base/, such as JSON.
-target_include_directories(lapilli_cli PRIVATE lapilli ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(lapilli_cli PRIVATE lapilli PkgConfig::TEXT_LIBRARIES ${CMAKE_DL_LIBS} m)
+file(GLOB common_sources CONFIGURE_DEPENDS common/*.c)
+add_library(tools_common STATIC ${common_sources})
+target_include_directories(tools_common PUBLIC common ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(tools_common PUBLIC lapilli PkgConfig::TEXT_LIBRARIES ${CMAKE_DL_LIBS} m)
+
+# Each folder with a main.c is a program of that name.
+file(GLOB mains CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */main.c)
+foreach(main ${mains})
+  cmake_path(GET main PARENT_PATH name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c)
+  add_executable(${name}_cli ${sources})
+  set_target_properties(${name}_cli PROPERTIES OUTPUT_NAME ${name})
+  target_include_directories(${name}_cli PRIVATE ${name})
+  target_link_libraries(${name}_cli PRIVATE tools_common)
+endforeach()
 
 # Only libcurl's headers are used here: the library is loaded when a download needs it.
 option(LAPILLI_DOWNLOADS "Download hf: models, if libcurl is found" ON)
@@ -13,6 +23,10 @@ if(LAPILLI_DOWNLOADS AND CURL_FOUND)
   target_include_directories(lapilli_cli SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
 endif()
 
-add_executable(generate ${PROJECT_SOURCE_DIR}/examples/generate.c)
-target_link_libraries(generate PRIVATE lapilli)
-set_target_properties(generate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.c)
+foreach(source ${examples})
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE lapilli m)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+endforeach()

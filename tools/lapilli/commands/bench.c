@@ -2,9 +2,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/resource.h>
 
 #include "base/arith.h"
 #include "base/random.h"
@@ -71,20 +68,6 @@ static lap_status time_phase(lap_session *session, const int32_t *ids, phase *wo
     return LAP_OK;
 }
 
-// getrusage's figure includes the program that started this one, up to its exec, so it comes second.
-static uint64_t peak_rss(void) {
-    static const char key[] = "VmHWM:";
-    uint64_t kib = 0;
-    char line[128];
-    FILE *status = fopen("/proc/self/status", "r");
-    while (status && fgets(line, sizeof line, status))
-        if (strncmp(line, key, strlen(key)) == 0) kib = strtoull(line + strlen(key), NULL, 10);
-    if (status) fclose(status);
-    struct rusage usage;
-    if (!kib && getrusage(RUSAGE_SELF, &usage) == 0) kib = (uint64_t)usage.ru_maxrss;
-    return kib * LAP_KIB;
-}
-
 static lap_status measure(lap_session *session, results *result, lap_error *error) {
     lap_arguments *arguments = &session->arguments;
     int32_t depth = arguments->bench.depth, *length = &arguments->context.length;
@@ -108,7 +91,7 @@ static lap_status measure(lap_session *session, results *result, lap_error *erro
     if (depth) LAP_TRY(lap_context_feed(session->context, ids, (size_t)depth, NULL, 0, error));
     LAP_TRY(time_phase(session, ids, &result->prefill, error));
     LAP_TRY(time_phase(session, ids, &result->decode, error));
-    result->peak_rss = peak_rss();
+    result->peak_rss = lap_peak_rss();
     return LAP_OK;
 }
 

@@ -1,6 +1,6 @@
 // What the commands print: JSON on standard output, and progress and notes on standard error.
-#ifndef LAP_CLI_OUTPUT_H
-#define LAP_CLI_OUTPUT_H
+#ifndef LAP_TOOLS_OUTPUT_H
+#define LAP_TOOLS_OUTPUT_H
 
 #include "base/error.h"
 
@@ -41,5 +41,7 @@ lap_size_text lap_size(uint64_t bytes);
 
 // A monotonic clock.
 double lap_seconds(void);
+// The most memory that this process has had resident, in bytes.
+uint64_t lap_peak_rss(void);
 
 #endif
