@@ -1,0 +1,42 @@
+// ExecuTorch's named data: that of .ptd files, and what a program carries itself.
+#ifndef LAP_FORMAT_PTD_H
+#define LAP_FORMAT_PTD_H
+
+#include "base/list.h"
+#include "format/checks.h"
+#include "format/flatbuffer.h"
+
+typedef struct lap_named {
+    const char *key;
+    lap_span bytes;
+    bool is_tensor; // then it has the next two
+    int dtype;
+    lap_shape shape;
+} lap_named;
+
+// Sorted by key. It points into the files.
+typedef LAP_LIST(lap_named) lap_named_data;
+
+// Adds the entries of a .ptd file.
+lap_status lap_ptd_parse(lap_span file, lap_named_data *named, lap_error *error);
+
+// NULL if there is none.
+const lap_named *lap_named_find(const lap_named_data *named, const char *key);
+
+// The rest is what the two kinds of file have in common.
+
+// The bytes that follow the FlatBuffer.
+typedef struct lap_segments {
+    lap_span file;
+    uint64_t base;
+    lap_flat_vector table;
+} lap_segments;
+
+lap_status lap_segment_at(const lap_segments *segments, uint64_t index, lap_span *bytes, lap_error *error);
+lap_status lap_named_add(lap_named_data *named, lap_flat_vector entries, const lap_segments *segments,
+                         lap_error *error);
+lap_status lap_read_sizes(lap_flat_table table, int field, lap_shape *shape, lap_error *error);
+
+#define LAP_MISPLACED(error) LAP_DAMAGED(error, "its tables point outside it")
+
+#endif

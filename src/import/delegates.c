@@ -1,0 +1,11 @@
+// The delegates that can be lifted.
+#include <string.h>
+
+#include "import/importer.h"
+
+const lap_delegate *lap_find_delegate(const char *backend) {
+    static const lap_delegate *const delegates[] = {NULL};
+    for (const lap_delegate *const *delegate = delegates; *delegate; delegate++)
+        if (strcmp((*delegate)->backend, backend) == 0) return *delegate;
+    return NULL;
+}

@@ -1,0 +1,102 @@
+// Turns one method of an ExecuTorch program into a graph, for given input shapes.
+#ifndef LAP_IMPORT_IMPORT_H
+#define LAP_IMPORT_IMPORT_H
+
+#include "format/pte.h"
+#include "import/constants.h"
+
+typedef struct lap_state_key {
+    const void *owner; // a method or a delegate; NULL for what methods share
+    uint64_t id;
+    const char *name; // or "", for state that has a place in the memory plan
+} lap_state_key;
+
+typedef struct lap_state_slot {
+    lap_state_key key;
+    lap_type type;
+    size_t elements;
+} lap_state_slot;
+
+// What the graphs for one set of back ends share. A zeroed one is empty; it must outlive those back ends.
+typedef struct lap_store {
+    lap_constants constants;
+    LAP_LIST(lap_state_slot) states; // by slot
+} lap_store;
+
+void lap_store_free(lap_store *store);
+
+// The elements to put in one of a graph's inputs.
+typedef struct lap_feed {
+    lap_value input;
+    const void *data;
+} lap_feed;
+
+// A graph to run once, in the middle of importing.
+typedef struct lap_trial_run {
+    lap_graph graph; // the runner takes it over
+    const lap_feed *feeds;
+    size_t feed_count;
+    bool known;       // it reads only constants, and so belongs on the CPU
+    lap_value output; // a whole storage, to copy to `result`
+    void *result;
+} lap_trial_run;
+
+typedef lap_status lap_trial_runner(void *user, lap_trial_run *run, lap_error *error);
+
+typedef struct lap_import_request {
+    const lap_pte_method *method;
+    // Numbers, and terms of the graph, such as lap_arg_of((lap_term){dtype, lap_input(...)}). They are
+    // checked against the method's dtypes and bounds.
+    const lap_arg *inputs;
+    size_t input_count;
+    // What the graph's inputs will hold. Without these, a method whose shapes or jumps depend on them fails.
+    const lap_feed *feeds;
+    size_t feed_count;
+
+    // For language models. The state that lap_state_term is told is a KV cache becomes f16, which fails the
+    // import, before anything has run, if another operator reads it. Give every import of a store the same.
+    bool half_caches;
+    int32_t visible; // attention need not see more positions than this; 0 for all
+} lap_import_request;
+
+// What lap_expect_range asks for. `index` is an input or an output of the graph.
+typedef struct lap_range_check {
+    lap_value index;
+    int64_t low, end;
+    const char *op, *rule;
+    const struct lap_range_check *next;
+} lap_range_check;
+
+// Lives in the graph's arena.
+typedef struct lap_imported {
+    // Terms, numbers, text or none. They are not yet outputs of the graph, and may be views of anything.
+    const lap_arg *outputs;
+    size_t output_count;
+    const lap_range_check *checks;
+    bool single_use; // the graph is valid only for these feeds, and the state as it is now
+} lap_imported;
+
+// Where the program and its long-lived parts are.
+typedef struct lap_import_source {
+    const lap_pte *pte;
+    lap_type weights; // what float matrices are stored as; LAP_F32 leaves them as they are
+    lap_store *store;
+    lap_trial_runner *run;
+    void *user;
+} lap_import_source;
+
+// Adds the method's nodes to the graph, which the caller frees even after a failure.
+lap_status lap_import(const lap_import_source *source, const lap_import_request *request, lap_graph *graph,
+                      lap_imported *imported, lap_error *error);
+
+// Fails unless the program has only tensors, operators and delegates that can be imported.
+lap_status lap_import_check(const lap_pte *pte, lap_error *error);
+
+// Fails if an element is out of range. `memory` is the index's whole storage.
+lap_status lap_range_check_run(const lap_range_check *check, const int32_t *memory, lap_error *error);
+
+// Stores up to `capacity` of the integers or bools that a constant method such as "get_eos_ids" returns,
+// alone or in tensors, and gives their count. 0 if there is no such method.
+size_t lap_import_metadata(const lap_pte *pte, const char *name, int64_t *integers, size_t capacity);
+
+#endif

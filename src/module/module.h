@@ -1,0 +1,41 @@
+// A mapped program, and the back ends that its methods are imported for.
+#ifndef LAP_MODULE_MODULE_H
+#define LAP_MODULE_MODULE_H
+
+#include "base/file.h"
+#include "import/import.h"
+#include "runtime/runtime.h"
+
+struct lap_module {
+    LAP_LIST(lap_file) files;
+    lap_pte pte;
+    lap_type weights;       // as in lap_import_source
+    lap_method_info *infos; // one for each method
+};
+
+// NULL means "forward", or else the first. The failure lists the methods that there are.
+lap_status lap_module_find(const lap_module *module, const char *name, const lap_pte_method **method,
+                           lap_error *error);
+
+// A module's back ends, and the constants and state that they know.
+typedef struct lap_engine {
+    const lap_module *module;
+    lap_runtime runtime;
+    lap_runtime folder; // the CPU, for values that depend on constants alone; opened on demand
+    lap_store store;
+} lap_engine;
+
+// Uses the options' device, kernels, threads and strict. Closing takes a zeroed engine too.
+lap_status lap_engine_open(const lap_module *module, const lap_context_options *options, lap_engine *engine,
+                           lap_error *error);
+void lap_engine_close(lap_engine *engine); // free its programs first
+
+// lap_import, for these back ends.
+lap_status lap_engine_import(lap_engine *engine, const lap_import_request *request, lap_graph *graph,
+                             lap_imported *imported, lap_error *error);
+
+// Runs a program whose inputs are filled. The checks on inputs come first, so that a bad one changes no
+// state.
+lap_status lap_run_checked(lap_program *program, const lap_range_check *checks, lap_error *error);
+
+#endif
