@@ -20,6 +20,7 @@ from programs import cached
 
 CONTEXT, CHUNK, PROMPT, GREEDY, QUANTIZED = 320, 32, 9, 16, 48
 SHAPE = {"hidden_size": 128, "intermediate_size": 192, "num_attention_heads": 4, "num_key_value_heads": 2}
+SHAPE |= {"vocab_size": 336}  # the Vulkan exporter fails on a quantized matrix with 331 rows
 CUSTOM = "-kv --use_sdpa_with_kv_cache -d fp32"
 FLAGS = {
     "portable": CUSTOM,
