@@ -43,7 +43,8 @@ static lap_status add_rope_scaling(exporter *e, const lap_config *config, lap_er
         divisors[i] = plain == actual ? 1 : plain / actual;
         scaled |= plain != actual;
     }
-    const lap_tensor tensor = {"rope_freqs.weight", LAP_F32, LAP_SHAPE(count), divisors, false};
+    const lap_tensor tensor = {
+        .name = "rope_freqs.weight", .type = LAP_F32, .shape = LAP_SHAPE(count), .data = divisors};
     return scaled ? add_tensor(e, tensor.name, (lap_conversion){tensor, LAP_F32, 0}, error) : LAP_OK;
 }
 

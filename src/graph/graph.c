@@ -35,8 +35,7 @@ int lap_matrix_input(const lap_node *node) {
 bool lap_storage_is_same(const lap_storage *a, const lap_storage *b) {
     if (a->kind != b->kind) return false;
     if (a->kind == LAP_STATE) return a->slot == b->slot;
-    return a->constant.data == b->constant.data && a->constant.type == b->constant.type &&
-           lap_shape_equal(&a->constant.shape, &b->constant.shape);
+    return lap_tensor_is_same(&a->constant, &b->constant);
 }
 
 bool lap_value_is_contiguous(const lap_value *value) {

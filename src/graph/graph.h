@@ -13,7 +13,7 @@
 
 typedef enum lap_storage_kind {
     LAP_TEMPORARY, // lives for one run
-    LAP_CONSTANT,  // known by its data pointer, type and shape; the data outlives the back ends that see it
+    LAP_CONSTANT,  // known by lap_tensor_is_same; its data or source outlives the back ends that see it
     LAP_STATE,     // starts as zeros, unless it has a constant, and keeps its contents between runs, also of
                    // different graphs
 } lap_storage_kind;

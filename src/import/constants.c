@@ -110,7 +110,8 @@ lap_value lap_keep(lap_call *call, lap_type type, lap_shape shape, void *draft) 
         *kept = key;
         store->count++;
     }
-    return lap_constant(call->graph, &(lap_tensor){"constant", type, shape, kept->data, false});
+    return lap_constant(call->graph,
+                        &(lap_tensor){.name = "constant", .type = type, .shape = shape, .data = kept->data});
 }
 
 lap_value lap_number(lap_call *call, lap_type type, double number) {
@@ -161,7 +162,9 @@ lap_value lap_stored_value(lap_call *call, const lap_stored *stored) {
         count += (stored->shape.size[axis] - 1) * stored->stride[axis];
     bool in_place = stored->dtype == LAP_DTYPE_F32 || stored->dtype == LAP_DTYPE_I32;
     const void *data = in_place ? stored->data : convert(call, stored, count);
-    lap_value flat =
-        lap_constant(call->graph, &(lap_tensor){"constant", type, LAP_SHAPE(count), data, in_place});
+    lap_value flat = lap_constant(
+        call->graph,
+        &(lap_tensor){
+            .name = "constant", .type = type, .shape = LAP_SHAPE(count), .data = data, .mapped = in_place});
     return lap_restride(call->graph, flat, stored->shape, stored->stride, 0);
 }

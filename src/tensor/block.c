@@ -158,6 +158,12 @@ static void pack_q4_0(const lap_block *restrict block, uint8_t *restrict bytes) 
     write_nibbles(block->code, 16, bytes + 2);
 }
 
+static void pack_q4_1(const lap_block *restrict block, uint8_t *restrict bytes) {
+    write_f16(block->scale, bytes);
+    write_f16(block->offset, bytes + 2);
+    write_nibbles(block->code, 16, bytes + 4);
+}
+
 static void pack_q5_0(const lap_block *restrict block, uint8_t *restrict bytes) {
     write_f16(block->scale, bytes);
     for (size_t i = 0; i < 32; i++) bytes[2 + i / 8] |= (uint8_t)(block->code[i] >> 4 << i % 8);
@@ -190,8 +196,8 @@ static void pack_q6_k(const lap_block *restrict block, uint8_t *restrict bytes) 
 
 void lap_block_pack(lap_type type, const lap_block *block, void *target) {
     static void (*const packers[LAP_TYPE_COUNT])(const lap_block *, uint8_t *) = {
-        [LAP_Q4_0] = pack_q4_0, [LAP_Q5_0] = pack_q5_0, [LAP_Q8_0] = pack_q8_0,
-        [LAP_Q4_K] = pack_q4_k, [LAP_Q6_K] = pack_q6_k,
+        [LAP_Q4_0] = pack_q4_0, [LAP_Q4_1] = pack_q4_1, [LAP_Q5_0] = pack_q5_0,
+        [LAP_Q8_0] = pack_q8_0, [LAP_Q4_K] = pack_q4_k, [LAP_Q6_K] = pack_q6_k,
     };
     memset(target, 0, lap_types[type].block_bytes);
     packers[type](block, target);

@@ -42,7 +42,7 @@ typedef struct lap_block {
 // Fills as much of `block` as the type's blocks have elements. `source` needs no alignment.
 void lap_block_unpack(lap_type type, const void *source, lap_block *block);
 
-// The reverse, for the types that lap_type_encode takes.
+// The reverse, for Q4_1 and the types that lap_type_encode takes.
 void lap_block_pack(lap_type type, const lap_block *block, void *target);
 
 #endif

@@ -91,7 +91,7 @@ static lap_status bind_storage(cpu_backend *cpu, cpu_executable *executable, con
     void **memory = &executable->memory.items[storage->id];
     if (storage->kind == LAP_STATE) return find_state(cpu, storage, memory, error);
     if (storage->kind == LAP_CONSTANT)
-        *memory = (void *)storage->constant.data;
+        *memory = (void *)lap_cpu_weights_data(&cpu->weights, &storage->constant);
     else if (!LAP_PUSH(&executable->temporaries, storage))
         return LAP_NO_MEMORY(error);
     return LAP_OK;

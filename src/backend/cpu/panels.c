@@ -43,19 +43,22 @@ static void put_strip(writer *w, size_t bits, const uint8_t *codes) {
     put_words(w, bits == 8 ? quads : words, bits);
 }
 
-static void pack_row(const lap_tensor *row, writer w) {
-    const lap_block_format format = lap_block_formats[row->type];
-    const lap_type_info info = lap_types[row->type];
-    const uint8_t *end = (const uint8_t *)row->data + lap_tensor_bytes(row);
-    for (const uint8_t *source = row->data; source < end; source += info.block_bytes) {
-        lap_block block;
-        lap_block_unpack(row->type, source, &block);
-        put(&w, &block.scale, sizeof block.scale);
-        if (lap_scaling_has_offset(format.scaling)) put(&w, &block.offset, sizeof block.offset);
-        if (lap_factor_words(format.scaling)) put_factors(&w, format.scaling, &block);
-        for (size_t i = 0; i < info.block_elements; i += LAP_STRIP)
-            put_strip(&w, format.bits, block.code + i);
-    }
+static void put_block(writer *w, lap_type type, const uint8_t *source) {
+    const lap_block_format format = lap_block_formats[type];
+    lap_block block;
+    lap_block_unpack(type, source, &block);
+    put(w, &block.scale, sizeof block.scale);
+    if (lap_scaling_has_offset(format.scaling)) put(w, &block.offset, sizeof block.offset);
+    if (lap_factor_words(format.scaling)) put_factors(w, format.scaling, &block);
+    for (size_t i = 0; i < lap_types[type].block_elements; i += LAP_STRIP)
+        put_strip(w, format.bits, block.code + i);
+}
+
+static void pack_row(const lap_tensor *matrix, size_t row, writer w) {
+    lap_row_span span;
+    for (size_t column = 0; lap_tensor_span(matrix, row, column, &span); column += LAP_SPAN)
+        for (size_t at = 0; at < span.bytes; at += lap_types[matrix->type].block_bytes)
+            put_block(&w, matrix->type, span.data + at);
 }
 
 typedef struct packing {
@@ -70,8 +73,10 @@ static void pack_panel(void *job, size_t index, int thread) {
     const packing *p = job;
     size_t first = p->first_row + index * p->lanes;
     for (size_t lane = 0; lane < p->lanes && first + lane < (size_t)p->matrix->shape.size[0]; lane++) {
-        lap_tensor row = lap_tensor_rows(p->matrix, (int64_t)(first + lane), 1);
-        pack_row(&row, (writer){p->panels + first * p->row_bytes, lane, p->lanes});
+        if (lap_type_is_quantized(p->matrix->type))
+            pack_row(p->matrix, first + lane, (writer){p->panels + first * p->row_bytes, lane, p->lanes});
+        else
+            lap_tensor_copy_row(p->matrix, first + lane, p->panels + (first + lane) * p->row_bytes);
     }
 }
 

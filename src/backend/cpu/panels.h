@@ -40,7 +40,8 @@ static inline size_t lap_high_shift(size_t bits, size_t quad) {
 // The last panel is whole.
 size_t lap_panels_bytes(const lap_tensor *matrix, size_t lanes);
 
-// Fills zeroed memory, and releases the pages of the matrix's file as it goes.
+// Fills zeroed memory, and releases the pages of the matrix's file as it goes. A float matrix becomes
+// plain rows.
 void lap_panels_pack(const lap_tensor *matrix, size_t lanes, void *panels, lap_pool *pool);
 
 #endif

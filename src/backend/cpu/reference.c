@@ -21,11 +21,6 @@ static float dot(const float *a, const float *b, size_t n) {
     return sum;
 }
 
-static void decode_row(const lap_value *matrix, size_t row, float *out) {
-    lap_tensor one = lap_tensor_rows(&matrix->storage->constant, (int64_t)row, 1);
-    lap_type_decode(one.type, one.data, out, lap_cpu_size(matrix, 1));
-}
-
 static void argmax_row(void *job, size_t row, int thread) {
     (void)thread;
     const lap_cpu_call *call = job;
@@ -46,7 +41,8 @@ static void embedding_row(void *job, size_t token, int thread) {
     const lap_value *matrix = &call->node->inputs[0];
     size_t row = lap_cpu_index(call, &call->node->inputs[1], token) - (size_t)call->node->first_row;
     if (row < lap_cpu_size(matrix, 0))
-        decode_row(matrix, row, lap_cpu_at(call, &call->node->output, token, 0));
+        lap_tensor_decode_row(&matrix->storage->constant, row,
+                              lap_cpu_at(call, &call->node->output, token, 0));
 }
 
 static void rms_norm_row(void *job, size_t token, int thread) {
@@ -69,7 +65,7 @@ static void linear_column(void *job, size_t column, int thread) {
     const lap_value *x = &call->node->inputs[0];
     size_t k = lap_cpu_size(x, 1);
     float *weights = (float *)call->scratch + (size_t)thread * k;
-    decode_row(&call->node->inputs[1], column, weights);
+    lap_tensor_decode_row(&call->node->inputs[1].storage->constant, column, weights);
     for (size_t token = 0; token < lap_cpu_size(x, 0); token++)
         *(float *)lap_cpu_at(call, &call->node->output, token, column) =
             dot(lap_cpu_at(call, x, token, 0), weights, k);

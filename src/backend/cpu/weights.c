@@ -13,13 +13,14 @@ static const lap_tensor *matrix_of(const lap_node *node) {
 }
 
 static const lap_packed *find(const lap_cpu_weights *weights, const lap_tensor *matrix) {
-    for (size_t i = 0; matrix && i < weights->matrices.count; i++) {
-        const lap_tensor *known = &weights->matrices.items[i].matrix;
-        if (known->data == matrix->data && known->type == matrix->type &&
-            lap_shape_equal(&known->shape, &matrix->shape))
+    for (size_t i = 0; matrix && i < weights->matrices.count; i++)
+        if (lap_tensor_is_same(&weights->matrices.items[i].matrix, matrix))
             return &weights->matrices.items[i];
-    }
     return NULL;
+}
+
+static bool is_read_in_place(const lap_tensor *matrix) {
+    return !matrix->source && !lap_type_is_quantized(matrix->type);
 }
 
 static size_t aligned_bytes(const lap_tensor *matrix, size_t lanes) {
@@ -34,7 +35,7 @@ static lap_status make_room(lap_cpu_weights *weights, const lap_partition *parti
         for (int role = 0; role < LAP_ROLE_COUNT; role++) {
             const lap_node *node = partition->steps[i].node[role];
             const lap_tensor *matrix = node && node->op == LAP_OP_LINEAR ? matrix_of(node) : NULL;
-            if (!matrix || !lap_type_is_quantized(matrix->type) || find(weights, matrix)) continue;
+            if (!matrix || is_read_in_place(matrix) || find(weights, matrix)) continue;
             if (!LAP_ADD(bytes, aligned_bytes(matrix, lanes), &bytes) ||
                 !LAP_PUSH(&weights->matrices, (lap_packed){*matrix, NULL}))
                 return LAP_NO_MEMORY(error);
@@ -65,7 +66,12 @@ lap_status lap_cpu_weights_add(lap_cpu_weights *weights, const lap_partition *pa
 
 const void *lap_cpu_weights_find(const lap_cpu_weights *weights, const lap_node *node) {
     const lap_packed *packed = find(weights, matrix_of(node));
-    return packed ? packed->panels : NULL;
+    return packed && lap_type_is_quantized(packed->matrix.type) ? packed->panels : NULL;
+}
+
+const void *lap_cpu_weights_data(const lap_cpu_weights *weights, const lap_tensor *constant) {
+    const lap_packed *packed = constant->source ? find(weights, constant) : NULL;
+    return packed ? packed->panels : constant->data;
 }
 
 void lap_cpu_weights_free(lap_cpu_weights *weights) {

@@ -99,11 +99,15 @@ static void pack_codes(const lap_tensor *rows, uint8_t *target) {
     struct lap_planes planes = lap_layout_planes(rows);
     writer out = {target, target + (size_t)planes.high * UNIT, target + (size_t)planes.scale * UNIT,
                   target + (size_t)planes.sub * UNIT, target + (size_t)planes.sub_low * UNIT};
-    size_t row_bytes = lap_type_bytes(rows->type, columns_of(rows));
     lap_block blocks[LAP_QUAD_ROWS] = {0};
-    for (size_t at = 0; at < row_bytes; at += type->block_bytes) {
-        for (size_t row = 0; row < (size_t)rows->shape.size[0]; row++)
-            lap_block_unpack(rows->type, (const uint8_t *)rows->data + row * row_bytes + at, &blocks[row]);
+    lap_row_span spans[LAP_QUAD_ROWS];
+    size_t count = (size_t)rows->shape.size[0];
+    for (size_t first = 0; first < columns_of(rows); first += type->block_elements) {
+        size_t at = lap_type_bytes(rows->type, first % LAP_SPAN);
+        for (size_t row = 0; row < count; row++) {
+            if (first % LAP_SPAN == 0) lap_tensor_span(rows, row, first, &spans[row]);
+            lap_block_unpack(rows->type, spans[row].data + at, &blocks[row]);
+        }
         for (size_t column = 0; column < type->block_elements; column += LAP_TILE_COLUMNS)
             put_tile(&out, blocks, column, format->bits);
         put_scales(&out, blocks, format->scaling);
@@ -115,7 +119,7 @@ static void pack_floats(const lap_tensor *rows, uint8_t *target) {
     size_t padded_bytes = lap_layout_quad_bytes(rows) / LAP_QUAD_ROWS;
     for (size_t row = 0; row < LAP_QUAD_ROWS; row++, target += padded_bytes) {
         size_t bytes = row < (size_t)rows->shape.size[0] ? row_bytes : 0;
-        if (bytes) memcpy(target, (const uint8_t *)rows->data + row * row_bytes, bytes);
+        if (bytes) lap_tensor_copy_row(rows, row, target);
         memset(target + bytes, 0, padded_bytes - bytes);
     }
 }

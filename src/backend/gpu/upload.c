@@ -86,7 +86,7 @@ static lap_status send_all(uploader *up, const lap_resident *items, size_t count
     LAP_TRY(lap_pool_create(threads, &up->pool, error));
     for (size_t i = 0; i < count; i++) {
         lap_gpu_command zero = {.action = LAP_GPU_ZERO, .ranges = {items[i].range}};
-        if (items[i].storage.constant.data)
+        if (items[i].is_matrix || items[i].storage.constant.data)
             LAP_TRY(send_constant(up, &items[i], error));
         else if (!LAP_PUSH(&up->pending, zero))
             return LAP_NO_MEMORY(error);
