@@ -22,10 +22,12 @@ typedef struct lap_storage {
     size_t id; // its index in the graph
     lap_storage_kind kind;
     size_t bytes;
-    bool is_input;       // a temporary that the caller fills before a run
-    bool is_output;      // a temporary that the caller reads after a run
-    lap_tensor constant; // for LAP_CONSTANT; for LAP_STATE, what it starts as if this has data
-    size_t slot;         // for LAP_STATE: graphs that give the same slot share the state
+    bool is_input;  // a temporary that the caller fills before a run
+    bool is_output; // a temporary that the caller reads after a run
+    // For LAP_CONSTANT. For LAP_STATE, what it starts as if this has data. For a temporary, a matrix that may
+    // stand for it if this has a source.
+    lap_tensor constant;
+    size_t slot; // for LAP_STATE: graphs that give the same slot share the state
 } lap_storage;
 
 // Element (i, j, ...) is at offset + i * stride[0] + j * stride[1] + ..., counted in elements.

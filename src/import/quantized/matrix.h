@@ -6,7 +6,8 @@
 
 // weight[i, j] = (code[i, j] - zero - zero_points[i, j / group]) * scales[i, j / group]
 //
-// The three tensors may have any strides. They must lie in a mapped file, since their pages get dropped.
+// The three tensors may have any strides. Those of more than one element must lie in a mapped file, since
+// their pages get dropped.
 typedef struct lap_quantized {
     lap_stored codes; // u8 or i8 [rows, bytes], whose rows may be longer than `columns` need
     int bits;         // 8, or 4 or 2 for unsigned codes that share a byte
@@ -21,6 +22,10 @@ typedef struct lap_quantized {
 
 // Checks the description, and gives the [rows, columns] matrix. Back ends convert its rows as they load them.
 lap_value lap_quantized_matrix(lap_call *call, const lap_quantized *weight);
+
+// The weight as ordinary f32 data. A linear layer or an embedding that is given it, or its transpose, gets
+// the quantized matrix from lap_as_matrix, and then nothing computes the floats.
+lap_value lap_dequantized(lap_call *call, const lap_quantized *weight);
 
 // (x f32 [..., k], matrix [n, k]) -> [..., n], plus the first n elements of `bias` if that is a value.
 lap_value lap_apply_matrix(lap_call *call, lap_value x, lap_value matrix, lap_value bias);

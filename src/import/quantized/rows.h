@@ -1,0 +1,33 @@
+// The rows of a weight that a program stores in its own way, converted as they are read.
+#ifndef LAP_IMPORT_QUANTIZED_ROWS_H
+#define LAP_IMPORT_QUANTIZED_ROWS_H
+
+#include "lapilli/module.h"
+#include "tensor/tensor.h"
+
+// Element (i, j) is at data + i * row_step + j * step. A step of 0 broadcasts.
+typedef struct lap_plane {
+    const uint8_t *data;
+    size_t row_step, step;
+    lap_dtype dtype;
+    int32_t mapped; // in a file, so that its pages may be dropped
+} lap_plane;
+
+// Floats, or codes as in lap_quantized. It has no padding, because it is kept by content.
+typedef struct lap_weight {
+    lap_row_source source;
+    lap_plane elements, scales, zero_points; // floats have neither of the last two
+    size_t rows, columns, group;
+    lap_type type; // of the rows that it gives
+    uint8_t bits, zero;
+    bool high_first;
+    bool keeps_codes; // rather than encoding the weights afresh
+} lap_weight;
+
+extern const lap_row_source lap_weight_source;
+
+// The block type that holds the codes unchanged, with the scales rounded to f16, or LAP_F32 if none does.
+// It reads every scale and zero point.
+lap_type lap_weight_block_type(const lap_weight *weight);
+
+#endif
