@@ -13,12 +13,14 @@ and output_N.npy. NumPy has no bfloat16, so such tensors are stored as float32.
 """
 
 import copy
+import functools
 import hashlib
 import inspect
 import os
 import re
 import shutil
 import tempfile
+import typing
 from collections.abc import Callable, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -130,9 +132,26 @@ def export(name, build, *arguments, kind="portable", quantize=None, truth="eager
     return cached(name, write_program, build, arguments, kind, quantize, truth, options)
 
 
+@functools.cache
+def hasten_exporter():
+    """Remembers results that the exporter works out again and again. Its files stay the same."""
+    import torch
+    from executorch.backends.vulkan.patterns import fusable_patterns
+    from torch._export import utils
+
+    for pattern in fusable_patterns.values():
+        if pattern.get_graphs_fn:
+            pattern.get_graphs_fn = functools.cache(pattern.get_graphs_fn)
+    composites = functools.cache(lambda registered: utils._collect_all_valid_cia_ops())
+    for user in [torch.export.exported_program, torch.export.decomp_utils]:
+        user._collect_all_valid_cia_ops = lambda: composites(len(torch._C._dispatch_get_all_op_names()))
+    torch._ops.Callable = typing.Callable  # caches the annotations of a function that is defined very often
+
+
 def write_program(folder, build, arguments, kind, quantize, truth, options):
     import torch
 
+    hasten_exporter()
     torch.manual_seed(0)
     built = build(*arguments)
     methods = built if isinstance(built, dict) else {"forward": built}
