@@ -24,6 +24,8 @@ enum { GUARD_BYTES = 65 * 16 };
 typedef struct attempt {
     lap_program *program;
     size_t storages; // before compiling, which may add some
+    bool special;    // whether results may be infinite or NaN
+    double least;    // as in the trial
     void **before;   // by storage id: the inputs and outputs as they were before the run
 } attempt;
 
@@ -109,6 +111,8 @@ static lap_status run(lap_checker *checker, const lap_runtime *runtime, size_t i
     trial.settings.build(&trial, &trial.settings);
     bool built = trial.graph.error.status == LAP_OK;
     if (built) add_guards(&trial);
+    a->special = trial.settings.flags & LAP_CASE_SPECIAL;
+    a->least = trial.least;
     bool split = built && runtime == &checker->subject && trial.settings.flags & LAP_CASE_SPLIT;
     lap_status status = compile(runtime, &trial, split, a, error);
     if (status == LAP_OK)
@@ -124,7 +128,6 @@ static double worse(double a, double b) {
 
 // Two right results can round to neighbouring f16, and Vulkan lets a device round either way.
 static double difference(lap_type type, double actual, double expected) {
-    if (type == LAP_I32) return actual == expected ? 0 : INFINITY;
     double step = type == LAP_F16 ? fmax(fabs(expected) * 0x1p-10, 0x1p-24) : 0;
     return worse(fabs(actual - expected) - step, 0);
 }
@@ -154,12 +157,21 @@ static void compare(const attempt *subject, const attempt *reference, const lap_
         float got, wanted;
         lap_type_decode(type, actual + at, &got, 1);
         lap_type_decode(type, expected + at, &wanted, 1);
-        double off = difference(type, got, wanted);
-        errors += off * off;
-        squares += (double)wanted * wanted;
-        worst = worse(worst, off);
-        largest = worse(largest, fabsf(wanted));
         results++;
+        if (type == LAP_I32 || (reference->special && !isfinite(wanted))) {
+            bool same = memcmp(actual + at, expected + at, size) == 0 || (isnan(got) && isnan(wanted));
+            if (!same) verdict->error = verdict->worst = INFINITY;
+            continue;
+        }
+        double off = difference(type, got, wanted), magnitude = fabsf(wanted);
+        if (reference->least) {
+            off /= fmax(magnitude, reference->least);
+            magnitude = 1;
+        }
+        errors += off * off;
+        squares += magnitude * magnitude;
+        worst = worse(worst, off);
+        largest = worse(largest, magnitude);
     }
     if (storage->is_output && results == 0) verdict->error = NAN;
     if (errors == 0) return;

@@ -37,15 +37,26 @@ void lap_fill_apply(lap_trial *trial, const lap_fill *fill, void *storage) {
     }
 }
 
-lap_value lap_trial_input(lap_trial *trial, lap_shape shape, lap_source *source) {
+lap_value lap_trial_view(lap_trial *trial, lap_type type, lap_shape shape, lap_source *source) {
+    lap_graph *g = &trial->graph;
+    if (shape.rank == 0) return lap_trial_fill(trial, lap_input(g, type, shape), source);
     unsigned flags = trial->settings.flags;
     int64_t before = flags & LAP_CASE_UNALIGNED ? 3 : flags & LAP_CASE_VIEW ? 4 : 0;
-    int64_t after = flags & LAP_CASE_UNALIGNED ? 2 : before;
-    int last = shape.rank - 1;
-    lap_shape wide = shape;
-    wide.size[last] += before + after;
-    lap_value whole = lap_input(&trial->graph, LAP_F32, wide);
-    return lap_trial_fill(trial, lap_slice(&trial->graph, whole, last, before, shape.size[last]), source);
+    int64_t after = flags & LAP_CASE_UNALIGNED ? 2 : before, step = flags & LAP_CASE_STEPPED ? 2 : 1;
+    int last = shape.rank - 1, axes[LAP_MAX_RANK];
+    lap_shape stored = shape;
+    for (int axis = 0; axis <= last; axis++) {
+        axes[axis] = flags & LAP_CASE_PERMUTED ? last - axis : axis;
+        stored.size[axes[axis]] = shape.size[axis];
+    }
+    int64_t count = stored.size[last];
+    stored.size[last] = before + count * step + after;
+    lap_value rows = lap_slice_every(g, lap_input(g, type, stored), last, before, count, step);
+    return lap_trial_fill(trial, lap_permute(g, rows, axes), source);
+}
+
+lap_value lap_trial_input(lap_trial *trial, lap_shape shape, lap_source *source) {
+    return lap_trial_view(trial, LAP_F32, shape, source);
 }
 
 // Any bits make a valid block, once its f16 scale and offset are finite.

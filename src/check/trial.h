@@ -16,10 +16,16 @@ typedef enum lap_case_flag {
     LAP_CASE_EXACT = 1 << 3,      // activations that 8 bits hold exactly, so that rounding is no excuse
     LAP_CASE_HALVES = 1 << 4,     // RoPE pairs are halves, not adjacent
     LAP_CASE_F32_CACHE = 1 << 5,  // not f16
-    LAP_CASE_TRANSPOSED = 1 << 6, // caches are stored [head, position]
+    LAP_CASE_TRANSPOSED = 1 << 6, // caches are stored [head, position], and a second matrix [n, k]
     LAP_CASE_MIXED = 1 << 7,      // a second matrix has another type
     LAP_CASE_SPLIT = 1 << 8,      // the binding limit is a third of the matrix
     LAP_CASE_EXTREME = 1 << 9,    // whole blocks of the highest or lowest code, times activations of 1 or -1
+    LAP_CASE_PERMUTED = 1 << 10,  // the axes of inputs lie in memory in reverse order
+    LAP_CASE_STEPPED = 1 << 11,   // inputs are every second element of a row
+    LAP_CASE_BROADCAST = 1 << 12, // one index, or one second matrix, serves all
+    LAP_CASE_INTEGERS = 1 << 13,  // not f32
+    LAP_CASE_TIES = 1 << 14,      // few different values
+    LAP_CASE_SPECIAL = 1 << 15,   // infinities and NaN go in, and may come out
 } lap_case_flag;
 
 // A builder uses the fields that it needs.
@@ -31,6 +37,12 @@ struct lap_case {
     int64_t heads, group, size, position; // `group` query heads share each of a cache's `heads`
     lap_type type;                        // of the matrix
     unsigned flags;
+
+    lap_shape shape; // of a primitive's first input
+    int axis;
+    lap_function function;
+    lap_convolution convolution; // a pool has only its window
+    int64_t extra;               // how much more padding follows each axis than goes before it
 };
 
 lap_case lap_case_get(size_t index);
@@ -51,6 +63,7 @@ struct lap_trial {
     uint64_t seed;
     lap_arena *constants;
     size_t matrix_storage; // the id of the last matrix
+    double least;          // unless 0, each result is judged against its own size, or this if that is less
     LAP_LIST(lap_fill) fills;
 };
 
@@ -61,8 +74,9 @@ float lap_uniform(lap_trial *trial, size_t index);
 lap_value lap_trial_fill(lap_trial *trial, lap_value view, lap_source *source);
 void lap_fill_apply(lap_trial *trial, const lap_fill *fill, void *storage);
 
-// An f32 input, which is a slice if the case's flags say so.
-lap_value lap_trial_input(lap_trial *trial, lap_shape shape, lap_source *source);
+// An input, which is a view if the case's flags say so.
+lap_value lap_trial_view(lap_trial *trial, lap_type type, lap_shape shape, lap_source *source);
+lap_value lap_trial_input(lap_trial *trial, lap_shape shape, lap_source *source); // f32
 
 // A random constant whose elements are about `magnitude` in size.
 lap_value lap_trial_constant(lap_trial *trial, lap_type type, lap_shape shape, float magnitude);

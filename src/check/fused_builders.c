@@ -1,3 +1,4 @@
+// The graphs of the fused operators' cases.
 #include "check/builders.h"
 
 #include <math.h>

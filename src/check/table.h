@@ -1,0 +1,34 @@
+// The parts of the table of kernel cases, and the short names that they write flags with.
+#ifndef LAP_CHECK_TABLE_H
+#define LAP_CHECK_TABLE_H
+
+#include "base/arith.h"
+#include "check/builders.h"
+
+enum {
+    VIEW = LAP_CASE_VIEW,
+    UNALIGNED = LAP_CASE_UNALIGNED,
+    LARGE = LAP_CASE_LARGE,
+    EXACT = LAP_CASE_EXACT,
+    HALVES = LAP_CASE_HALVES,
+    F32_CACHE = LAP_CASE_F32_CACHE,
+    TRANSPOSED = LAP_CASE_TRANSPOSED,
+    MIXED = LAP_CASE_MIXED,
+    SPLIT = LAP_CASE_SPLIT,
+    EXTREME = LAP_CASE_EXTREME,
+    PERMUTED = LAP_CASE_PERMUTED,
+    STEPPED = LAP_CASE_STEPPED,
+    BROADCAST = LAP_CASE_BROADCAST,
+    INTEGERS = LAP_CASE_INTEGERS,
+    TIES = LAP_CASE_TIES,
+    SPECIAL = LAP_CASE_SPECIAL,
+};
+
+typedef struct lap_cases {
+    const lap_case *items;
+    size_t count;
+} lap_cases;
+
+extern const lap_cases lap_fused_cases, lap_primitive_cases;
+
+#endif
