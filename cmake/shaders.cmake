@@ -12,7 +12,8 @@ macro(add_shader name source)
   set(path ${PROJECT_SOURCE_DIR}/src/backend/gpu/kernels/${source})
   add_custom_command(
     OUTPUT ${words}
-    COMMAND ${GLSLC} --target-env=vulkan1.1 -O -Werror -mfmt=num ${ARGN} -MD -MF ${words}.d -o ${words} ${path}
+    COMMAND ${GLSLC} --target-env=vulkan1.1 -O -Werror -mfmt=num -I${PROJECT_SOURCE_DIR}/src ${ARGN}
+            -MD -MF ${words}.d -o ${words} ${path}
     DEPENDS ${path}
     DEPFILE ${words}.d
     COMMENT "Compiling shader ${name}"
@@ -24,8 +25,9 @@ macro(add_shader name source)
          "const lap_shader lap_shader_${name} = {\"${name}\", ${name}, sizeof ${name}};\n")
 endmacro()
 
-foreach(name argmax attention attention_merge attention_subgroup attention_tiled binary cache_write embedding
-             gated halves matmul matmul_matrix matvec rms_norm rope)
+file(GLOB shader_sources CONFIGURE_DEPENDS src/backend/gpu/kernels/*.comp)
+foreach(source ${shader_sources})
+  cmake_path(GET source STEM name)
   add_shader(${name} ${name}.comp)
 endforeach()
 add_shader(matvec_fused matvec.comp -DFUSED)

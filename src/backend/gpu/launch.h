@@ -25,7 +25,10 @@ typedef struct lap_launch {
     size_t groups;
     size_t shared_bytes;
     union {
-        struct lap_binary_params binary;
+        struct lap_map_params map;
+        struct lap_line_params line;
+        struct lap_batched_params batched;
+        struct lap_window_params window;
         struct lap_row_params row;
         struct lap_argmax_params argmax;
         struct lap_matrix_params matrix;

@@ -1,32 +1,10 @@
-// The operators that have only a floor kernel and no matrix.
+// The fused operators that have only a floor kernel and no matrix.
 #include "backend/gpu/planners.h"
 #include "base/arith.h"
 #include "shaders.h"
 
 // Long enough to keep a workgroup busy, and short enough that a vocabulary is searched by many.
 enum { ARGMAX_PART = 1024 };
-
-bool lap_launch_binary(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
-    (void)limits;
-    const lap_node *node = step->node[LAP_ROLE_MAIN];
-    const lap_shape *shape = &node->output.shape;
-    lap_launch *launch = lap_add_flat_launch(launches, &lap_shader_binary, lap_shape_elements(shape));
-    launch->program.constants[LAP_MODE] = node->function == LAP_FN_ADD ? LAP_DO_ADD : LAP_DO_MULTIPLY;
-    struct lap_binary_params *params = &launch->params.binary;
-    params->count = (uint32_t)lap_shape_elements(shape);
-    params->offset[2] = lap_bind(launch, &node->output).offset;
-    params->offset[0] = lap_bind(launch, &node->inputs[0]).offset;
-    params->offset[1] = lap_bind(launch, &node->inputs[1]).offset;
-
-    const lap_value *values[] = {&node->inputs[0], &node->inputs[1], &node->output};
-    for (int inner = 0; inner < LAP_MAX_RANK; inner++) {
-        int axis = shape->rank - 1 - inner;
-        params->size[inner] = axis < 0 ? 1 : (uint32_t)shape->size[axis];
-        for (size_t v = 0; axis >= 0 && v < LAP_COUNT(values); v++)
-            params->stride[v * LAP_MAX_RANK + (size_t)inner] = (uint32_t)values[v]->stride[axis];
-    }
-    return true;
-}
 
 static struct lap_argmax_params *add_search(lap_launches *launches, uint32_t rows, uint32_t size,
                                             uint32_t parts, const lap_value *x, const lap_value *y) {

@@ -34,6 +34,7 @@ uint32_t lap_element_of(lap_type type) {
     switch (type) {
     case LAP_F32: return LAP_ELEMENT_F32;
     case LAP_F16: return LAP_ELEMENT_F16;
+    case LAP_I32: return LAP_ELEMENT_I32;
     case LAP_BF16: return LAP_ELEMENT_BF16;
     default: return LAP_ELEMENT_CODES;
     }

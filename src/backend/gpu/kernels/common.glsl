@@ -3,6 +3,7 @@
 #include "interface.h"
 
 layout(local_size_x_id = LAP_THREADS) in;
+layout(constant_id = LAP_ELEMENT) const uint ELEMENT = LAP_ELEMENT_F32;
 layout(constant_id = LAP_MODE) const uint MODE = 0;
 layout(constant_id = LAP_HEAD_SIZE) const uint HEAD_SIZE = 8;
 

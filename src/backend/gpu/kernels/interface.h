@@ -18,7 +18,7 @@ typedef uint32_t u32;
 
 // Specialization constants. A shader uses those that it needs.
 #define LAP_THREADS 0
-#define LAP_ELEMENT 1 // of the matrix
+#define LAP_ELEMENT 1 // of the matrix, or of the input
 #define LAP_BITS 2    // the next four describe a quantized matrix, as lap_block_format does
 #define LAP_ZERO 3
 #define LAP_LEVELS 4
@@ -30,13 +30,16 @@ typedef uint32_t u32;
 #define LAP_CACHE 10 // the cache's element; LAP_NO_ELEMENT for no cache
 #define LAP_HEAD_SIZE 11
 #define LAP_TOKENS 12 // that a workgroup takes
-#define LAP_CONSTANT_COUNT 13
+#define LAP_TEAM 13   // threads that share a line
+#define LAP_WINDOW 14 // and the next eleven: a lap_window
+#define LAP_CONSTANT_COUNT 26
 
 #define LAP_NO_ELEMENT 0
 #define LAP_ELEMENT_F32 1
 #define LAP_ELEMENT_F16 2
 #define LAP_ELEMENT_BF16 3
 #define LAP_ELEMENT_CODES 4
+#define LAP_ELEMENT_I32 5
 
 // Values of LAP_MODE.
 #define LAP_THEN_STORE 0 // what follows a matrix-vector product
@@ -44,8 +47,6 @@ typedef uint32_t u32;
 #define LAP_THEN_GATE 2
 #define LAP_THEN_ROPE_ADJACENT 3
 #define LAP_THEN_ROPE_HALVES 4
-#define LAP_DO_ADD 0 // binary
-#define LAP_DO_MULTIPLY 1
 #define LAP_FROM_CANDIDATES 1 // argmax, as flags
 #define LAP_TO_CANDIDATES 2
 
@@ -59,11 +60,48 @@ struct lap_view {
     u32 offset, stride, head_stride;
 };
 
-struct lap_binary_params {
+// A lap_walk for the output and two inputs. Its outermost axis is the last here, and needs no size.
+#define LAP_WALK_AXES 5
+struct lap_walk_params {
     u32 count;
-    u32 size[6];
-    u32 offset[3];  // of a, b and the output
-    u32 stride[18]; // likewise, six each
+    u32 size[LAP_WALK_AXES - 1];
+    u32 offset[3];
+    u32 stride[3 * LAP_WALK_AXES];
+};
+
+struct lap_map_params {
+    LAP_STRUCT(lap_walk_params) walk;
+    u32 third_offset, third_stride[LAP_WALK_AXES];
+    float alpha, beta;
+};
+
+// The walk is over lines.
+struct lap_line_params {
+    LAP_STRUCT(lap_walk_params) walk;
+    u32 step[3]; // along a line, for the output and each input
+    u32 input_size, output_size;
+};
+
+// The walk is over matrices. The output's are contiguous.
+struct lap_batched_params {
+    LAP_STRUCT(lap_walk_params) walk;
+    u32 m, n, k;
+    u32 a_stride[2], b_stride[2];
+};
+
+// A view of [N, C, D, H, W].
+struct lap_image {
+    u32 offset, stride[5];
+};
+
+// For convolutions and pools. The output is contiguous, with its channels innermost.
+struct lap_window_params {
+    u32 pixels, channels; // of the output, over all its images
+    u32 group_inputs, group_outputs;
+    u32 input_size[3], output_size[3];
+    u32 y_offset, bias_offset, bias_stride;
+    LAP_STRUCT(lap_image) x, weight;
+    float low, high;
 };
 
 // For the kernels that work along rows: norm, gated activation, RoPE and cache write.

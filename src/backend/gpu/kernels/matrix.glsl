@@ -2,7 +2,6 @@
 // With TWO_MATRICES, a second one of the same layout is at binding 3.
 #include "rows.glsl"
 
-layout(constant_id = LAP_ELEMENT) const uint ELEMENT = LAP_ELEMENT_F32;
 layout(constant_id = LAP_BITS) const uint BITS = 4;
 layout(constant_id = LAP_ZERO) const uint ZERO = 0;
 layout(constant_id = LAP_LEVELS) const bool LEVELS = false;

@@ -1,0 +1,10 @@
+// Shared by the convolution kernels. MODE says that it is transposed.
+#include "window.glsl"
+
+INPUT(2, float, weights);
+INPUT(3, float, bias);
+
+void store_output(uint pixel, uint channel, float sum) {
+    y[p.y_offset + pixel * p.channels + channel] =
+        BITS_OF(bounded(sum + bias[p.bias_offset + channel * p.bias_stride], p.low, p.high));
+}
