@@ -1,18 +1,12 @@
 // Grows each linear node into the largest step that its back end has a kernel for.
-#include <string.h>
-
 #include "compile/passes.h"
-
-typedef struct usage {
-    size_t reads, writes;
-    const lap_node *reader, *writer; // the last of each
-} usage;
+#include "compile/usage.h"
 
 typedef struct fusion {
     const lap_graph *graph;
     lap_placement *placements;
-    usage *usages;   // by storage id
-    lap_step *steps; // by the index of the main node; empty for a node that another's step has taken
+    lap_usage *usages; // by storage id
+    lap_step *steps;   // by the index of the main node; empty for a node that another's step has taken
 } fusion;
 
 static size_t index_of(const fusion *f, const lap_node *node) {
@@ -23,47 +17,32 @@ static lap_backend *backend_of(const fusion *f, const lap_node *node) {
     return f->placements[index_of(f, node)].backend;
 }
 
-static bool is_same_view(const lap_value *a, const lap_value *b) {
-    return a->storage == b->storage && a->offset == b->offset && lap_shape_equal(&a->shape, &b->shape) &&
-           memcmp(a->stride, b->stride, sizeof a->stride) == 0;
-}
-
 // The node that alone writes `value`, if the reader sees all of that result, token for token.
 static const lap_node *source_of(const fusion *f, const lap_value *value) {
-    const lap_storage *storage = value->storage;
-    const usage *use = &f->usages[storage->id];
-    if (storage->kind != LAP_TEMPORARY || storage->is_input || storage->is_output || use->writes != 1)
-        return NULL;
-    const lap_value *written = &use->writer->output;
-    bool whole = lap_value_is_contiguous(value) && value->shape.size[0] == written->shape.size[0] &&
-                 lap_shape_elements(&value->shape) == lap_shape_elements(&written->shape);
-    return whole ? use->writer : NULL;
+    const lap_node *node = lap_sole_writer(f->usages, value);
+    if (!node || value->storage->is_input || value->storage->is_output) return NULL;
+    bool whole = lap_value_is_contiguous(value) && value->shape.size[0] == node->output.shape.size[0] &&
+                 lap_shape_elements(&value->shape) == lap_shape_elements(&node->output.shape);
+    return whole && lap_value_is_contiguous(&node->output) ? node : NULL;
 }
 
 // The node that alone reads the result of `node`, if it does `op` and takes that result as input `index`.
 static const lap_node *sole_reader(const fusion *f, const lap_node *node, lap_op op, int index) {
-    const usage *use = &f->usages[node->output.storage->id];
-    if (!use->reader || use->reads > 1 || use->reader->op != op) return NULL;
+    const lap_usage *use = &f->usages[node->output.storage->id];
+    if (!use->reader || use->reads > 1 || use->reader->op != op || index >= use->reader->input_count)
+        return NULL;
     return source_of(f, &use->reader->inputs[index]) == node ? use->reader : NULL;
 }
 
-// A step runs when its last node would, so what its earlier nodes read must not change in between.
-static bool reads_settled_values(const fusion *f, const lap_node *node) {
-    for (int i = 0; i < node->input_count; i++) {
-        const lap_node *writer = f->usages[node->inputs[i].storage->id].writer;
-        if (writer && writer > node) return false;
-    }
-    return true;
-}
-
 // Adopts `larger` in place of `step`, if its new nodes are free and the back end has a kernel for it.
+// A step runs when its last node would, so what its earlier nodes read must not change in between.
 static void try_step(fusion *f, lap_step *step, const lap_step *larger) {
     const lap_backend *backend = backend_of(f, step->node[LAP_ROLE_MAIN]);
     for (int role = 0; role < LAP_ROLE_COUNT; role++) {
         const lap_node *node = larger->node[role];
         if (!node) continue;
         bool taken = node != step->node[role] && !f->steps[index_of(f, node)].node[LAP_ROLE_MAIN];
-        if (taken || backend_of(f, node) != backend || !reads_settled_values(f, node)) return;
+        if (taken || backend_of(f, node) != backend || !lap_reads_settled_values(f->usages, node)) return;
     }
     if (!backend->methods->kernel(backend, larger)) return;
     *step = *larger;
@@ -81,7 +60,7 @@ static void fuse_gated(fusion *f, lap_step *step) {
     const lap_node *gate = step->node[LAP_ROLE_MAIN], *gated = sole_reader(f, gate, LAP_OP_GATED, 0);
     const lap_node *up = gated ? source_of(f, &gated->inputs[1]) : NULL;
     if (!up || up->op != LAP_OP_LINEAR || !sole_reader(f, up, LAP_OP_GATED, 1) ||
-        !is_same_view(&up->inputs[0], &gate->inputs[0]))
+        !lap_value_is_same(&up->inputs[0], &gate->inputs[0]))
         return;
     lap_step larger = {.node = {[LAP_ROLE_MAIN] = gate, [LAP_ROLE_UP] = up, [LAP_ROLE_GATED] = gated}};
     try_step(f, step, &larger);
@@ -101,7 +80,7 @@ static void fuse_rope_and_cache(fusion *f, lap_step *step) {
     try_role(f, step, LAP_ROLE_ROPE, sole_reader(f, step->node[LAP_ROLE_MAIN], LAP_OP_ROPE, 0));
     const lap_node *rope = step->node[LAP_ROLE_ROPE];
     const lap_node *write = sole_reader(f, rope ? rope : step->node[LAP_ROLE_MAIN], LAP_OP_CACHE_WRITE, 0);
-    if (write && (!rope || is_same_view(&rope->inputs[2], &write->inputs[1])))
+    if (write && (!rope || lap_value_is_same(&rope->inputs[2], &write->inputs[1])))
         try_role(f, step, LAP_ROLE_CACHE, write);
 }
 
@@ -111,23 +90,9 @@ static void fuse_norm(fusion *f, lap_step *step) {
     if (!norm || norm->op != LAP_OP_RMS_NORM) return;
     try_role(f, step, LAP_ROLE_NORM, norm);
     if (!step->node[LAP_ROLE_NORM]) return;
-    usage *use = &f->usages[norm->output.storage->id];
+    lap_usage *use = &f->usages[norm->output.storage->id];
     use->reads -= step->node[LAP_ROLE_UP] ? 2 : 1;
     if (use->reads == 0) f->steps[index_of(f, norm)] = (lap_step){0};
-}
-
-static void find_usages(fusion *f) {
-    for (size_t n = 0; n < f->graph->nodes.count; n++) {
-        const lap_node *node = &f->graph->nodes.items[n];
-        for (int i = 0; i < node->input_count; i++) {
-            usage *use = &f->usages[node->inputs[i].storage->id];
-            use->reads++;
-            use->reader = node;
-        }
-        usage *use = &f->usages[node->output.storage->id];
-        use->writes++;
-        use->writer = node;
-    }
 }
 
 static void for_each_linear(fusion *f, void (*grow)(fusion *, lap_step *)) {
@@ -153,10 +118,8 @@ static size_t settle(fusion *f, const lap_step *step) {
 lap_status lap_fuse(lap_graph *graph, lap_placement *placements, lap_step *steps, size_t *step_count,
                     lap_error *error) {
     size_t count = graph->nodes.count;
-    fusion f = {graph, placements, LAP_NEW(&graph->arena, usage, graph->storages.count),
-                LAP_NEW(&graph->arena, lap_step, count)};
+    fusion f = {graph, placements, lap_find_usages(graph), LAP_NEW(&graph->arena, lap_step, count)};
     if (!f.usages || !f.steps) return LAP_NO_MEMORY(error);
-    find_usages(&f);
     for (size_t n = 0; n < count; n++) f.steps[n].node[LAP_ROLE_MAIN] = &graph->nodes.items[n];
     for_each_linear(&f, fuse_gated);
     for_each_linear(&f, fuse_residual);

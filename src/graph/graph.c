@@ -46,3 +46,11 @@ bool lap_value_is_contiguous(const lap_value *value) {
     }
     return true;
 }
+
+bool lap_value_is_same(const lap_value *a, const lap_value *b) {
+    if (a->storage != b->storage || a->offset != b->offset || !lap_shape_equal(&a->shape, &b->shape))
+        return false;
+    for (int axis = 0; axis < a->shape.rank; axis++)
+        if (a->shape.size[axis] > 1 && a->stride[axis] != b->stride[axis]) return false;
+    return true;
+}

@@ -186,5 +186,9 @@ int lap_matrix_input(const lap_node *node);
 bool lap_storage_is_same(const lap_storage *a, const lap_storage *b);
 
 bool lap_value_is_contiguous(const lap_value *value);
+bool lap_value_is_same(const lap_value *a, const lap_value *b);
+
+// Gives `x` another shape with as many elements, if its strides allow that without a copy.
+bool lap_view_as(const lap_value *x, lap_shape shape, lap_value *view);
 
 #endif

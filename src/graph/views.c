@@ -114,14 +114,19 @@ static bool find_strides(const lap_value *x, lap_value *view) {
     return true;
 }
 
+bool lap_view_as(const lap_value *x, lap_shape shape, lap_value *view) {
+    lap_value result = lap_lay_out(*x, shape);
+    if (lap_shape_elements(&shape) > 0 && !lap_value_is_contiguous(x) && !find_strides(x, &result))
+        return false;
+    *view = result;
+    return true;
+}
+
 lap_value lap_reshape(lap_graph *graph, lap_value x, lap_shape shape) {
     bool fits =
         lap_shape_is_possible(x.type, &shape) && lap_shape_elements(&shape) == lap_shape_elements(&x.shape);
     if (!lap_graph_require(graph, fits, "reshape", "a shape with as many elements")) return none;
-    lap_value view = lap_lay_out(x, shape);
-    if (lap_shape_elements(&shape) == 0 || lap_value_is_contiguous(&x) || find_strides(&x, &view))
-        return view;
-    return lap_lay_out(lap_copy(graph, x), shape);
+    return lap_view_as(&x, shape, &x) ? x : lap_lay_out(lap_copy(graph, x), shape);
 }
 
 lap_value lap_contiguous(lap_graph *graph, lap_value x) {

@@ -135,6 +135,53 @@ static void a_read_is_not_moved_past_a_write(void **state) {
     lap_graph_free(&g);
 }
 
+// As an exporter spells it, on [1, tokens, width].
+static lap_value decomposed_block(lap_graph *g, lap_value x, float mean_scale) {
+    lap_shape rows = LAP_SHAPE(x.shape.size[1], WIDTH);
+    lap_value sum = lap_reduce(g, LAP_REDUCE_SUM, lap_binary(g, LAP_FN_MUL, x, x), 2);
+    lap_value factor = lap_unary(g, LAP_FN_RSQRT, lap_affine(g, lap_affine(g, sum, mean_scale, 0), 1, 0.25F));
+    lap_value h =
+        lap_binary(g, LAP_FN_MUL, constant(g, 0, LAP_SHAPE(WIDTH)), lap_binary(g, LAP_FN_MUL, x, factor));
+    lap_value gate = lap_reshape(g, project(g, lap_reshape(g, h, rows), 1), x.shape);
+    lap_value up = lap_reshape(g, project(g, lap_reshape(g, h, rows), 2), x.shape);
+    h = lap_binary(g, LAP_FN_MUL, lap_binary(g, LAP_FN_MUL, gate, lap_unary(g, LAP_FN_SIGMOID, gate)), up);
+    return lap_binary(g, LAP_FN_ADD, x, lap_reshape(g, project(g, lap_reshape(g, h, rows), 3), x.shape));
+}
+
+static void decomposed_operators_are_recognised(void **state) {
+    (void)state;
+    for (int64_t tokens = 1; tokens <= 3; tokens += 2) {
+        lap_graph g = {0};
+        lap_output(&g,
+                   decomposed_block(&g, lap_input(&g, LAP_F32, LAP_SHAPE(1, tokens, WIDTH)), 1.0F / WIDTH));
+        lap_partition partition = compile_whole(&g);
+        assert_int_equal(partition.step_count, 2);
+        assert_true(partition.steps[0].node[LAP_ROLE_NORM]->epsilon == 0.25F);
+        lap_graph_free(&g);
+
+        lap_output(&g, decomposed_block(&g, lap_input(&g, LAP_F32, LAP_SHAPE(1, tokens, WIDTH)), 1));
+        compile_whole(&g);
+        for (size_t i = 0; i < g.nodes.count; i++) assert_int_not_equal(g.nodes.items[i].op, LAP_OP_RMS_NORM);
+        lap_graph_free(&g);
+    }
+}
+
+static void a_clamp_folds_into_the_convolution_that_only_it_reads(void **state) {
+    (void)state;
+    const lap_convolution plain = {{{1, 1, 1}, {1, 1, 1}, {0}, {1, 1, 1}}, 1, false, -INFINITY, INFINITY};
+    for (size_t shared = 0; shared < 2; shared++) {
+        lap_graph g = {0};
+        lap_value y = lap_convolve(&g, lap_input(&g, LAP_F32, LAP_SHAPE(2, 4, 1, 3, 3)),
+                                   constant(&g, 0, LAP_SHAPE(5, 4, 1, 1, 1)), constant(&g, 1, LAP_SHAPE(5)),
+                                   plain, (int64_t[]){1, 3, 3});
+        lap_output(&g, lap_clamp(&g, lap_reshape(&g, y, LAP_SHAPE(2, 5, 3, 3)), 0, 6));
+        if (shared) lap_output(&g, y);
+        assert_int_equal(compile_whole(&g).step_count, 1 + shared);
+        assert_true(g.nodes.items[0].convolution.high == (shared ? INFINITY : 6));
+        lap_graph_free(&g);
+    }
+}
+
 static void a_chain_reuses_two_places(void **state) {
     (void)state;
     lap_graph g = {0};
@@ -233,6 +280,8 @@ int main(void) {
         cmocka_unit_test(a_layer_fuses_into_seven_steps_and_dead_nodes_go),
         cmocka_unit_test(a_result_that_others_read_stays_in_memory),
         cmocka_unit_test(a_read_is_not_moved_past_a_write),
+        cmocka_unit_test(decomposed_operators_are_recognised),
+        cmocka_unit_test(a_clamp_folds_into_the_convolution_that_only_it_reads),
         cmocka_unit_test(a_chain_reuses_two_places),
         cmocka_unit_test(a_tied_matrix_is_split_once),
         cmocka_unit_test_prestate(refused_nodes_fall_back_with_their_state, "cpu"),
