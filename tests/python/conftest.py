@@ -24,6 +24,13 @@ VALIDATION = {
 VALIDATION_MESSAGE = re.compile(r"Validation (Error|Warning|Performance)|VUID-|SYNC-HAZARD|UNASSIGNED-")
 
 
+def pytest_collection_modifyitems(items):
+    if os.environ.get("LAPILLI_FULL") != "1":
+        for item in items:
+            if item.get_closest_marker("full"):
+                item.add_marker(pytest.mark.skip(reason="too costly for CI; LAPILLI_FULL=1 runs it"))
+
+
 def runner(program):
     def run(*arguments, status=0, env=None, stdin=None, timeout=900):
         """Runs the program, checks its exit status, and gives its output as text, untranslated."""
