@@ -44,6 +44,7 @@ lap_value lap_unary(lap_graph *graph, lap_function function, lap_value x);
 lap_value lap_binary(lap_graph *graph, lap_function function, lap_value a, lap_value b);
 lap_value lap_where(lap_graph *graph, lap_value condition, lap_value a, lap_value b);
 lap_value lap_affine(lap_graph *graph, lap_value x, float scale, float shift);
+lap_value lap_snap(lap_graph *graph, lap_value x, float step); // to the nearest multiple
 lap_value lap_clamp(lap_graph *graph, lap_value x, float low, float high);
 lap_value lap_copy(lap_graph *graph, lap_value x); // contiguous, in a temporary of its own
 void lap_copy_into(lap_graph *graph, lap_value target, lap_value x);

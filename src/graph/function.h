@@ -20,6 +20,7 @@
     X(CEIL, "ceil", 1, FLOAT) \
     X(TRUNC, "trunc", 1, FLOAT) \
     X(ROUND, "round", 1, FLOAT) /* ties to even */ \
+    X(SNAP, "snap", 1, FLOAT) /* round(x * alpha) * beta */ \
     X(RECIPROCAL, "reciprocal", 1, FLOAT) \
     X(SQRT, "sqrt", 1, FLOAT) \
     X(RSQRT, "rsqrt", 1, FLOAT) \

@@ -92,6 +92,10 @@ lap_value lap_affine(lap_graph *graph, lap_value x, float scale, float shift) {
     return map(graph, (lap_node){.function = LAP_FN_AFFINE, .alpha = scale, .beta = shift, .inputs = {x}});
 }
 
+lap_value lap_snap(lap_graph *graph, lap_value x, float step) {
+    return map(graph, (lap_node){.function = LAP_FN_SNAP, .alpha = 1 / step, .beta = step, .inputs = {x}});
+}
+
 lap_value lap_clamp(lap_graph *graph, lap_value x, float low, float high) {
     return map(graph, (lap_node){.function = LAP_FN_CLAMP, .alpha = low, .beta = high, .inputs = {x}});
 }

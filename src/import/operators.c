@@ -11,6 +11,9 @@
     /* layers */ \
     /* numbers and control */ \
     /* quantized */ \
+    X(lap_affine_operators) \
+    X(lap_quantized_layer_operators) \
+    X(lap_static_operators) \
     /* language models */ \
     /* delegates */
 // clang-format on

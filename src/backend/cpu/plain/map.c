@@ -28,6 +28,7 @@ static float float_unary(const lap_node *node, float x) {
     case LAP_FN_CEIL: return ceilf(x);
     case LAP_FN_TRUNC: return truncf(x);
     case LAP_FN_ROUND: return rintf(x);
+    case LAP_FN_SNAP: return rintf(x * node->alpha) * node->beta;
     case LAP_FN_RECIPROCAL: return 1 / x;
     case LAP_FN_SQRT: return sqrtf(x);
     case LAP_FN_RSQRT: return 1 / sqrtf(x);
