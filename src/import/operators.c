@@ -9,6 +9,19 @@
 #define TABLES(X) \
     /* elements, reductions and shapes */ \
     /* layers */ \
+    X(lap_attention_operators) \
+    X(lap_convolution_operators) \
+    X(lap_distance_operators) \
+    X(lap_gather_operators) \
+    X(lap_grid_operators) \
+    X(lap_indexing_operators) \
+    X(lap_mask_operators) \
+    X(lap_matmul_operators) \
+    X(lap_norm_operators) \
+    X(lap_padding_operators) \
+    X(lap_pooling_operators) \
+    X(lap_resampling_operators) \
+    X(lap_shuffle_operators) \
     /* numbers and control */ \
     /* quantized */ \
     X(lap_affine_operators) \

@@ -19,6 +19,7 @@ import inspect
 import os
 import re
 import shutil
+import sys
 import tempfile
 import typing
 from collections.abc import Callable, Sequence
@@ -84,6 +85,7 @@ def fingerprint(value, seen):
     if (
         value in seen
         or home.__name__ == __name__
+        or home.__name__.split(".")[0] in sys.stdlib_module_names
         or "site-packages" in getattr(home, "__file__", "site-packages")
     ):
         return value.__name__

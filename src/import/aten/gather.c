@@ -1,0 +1,91 @@
+// Gathers and scatters along one axis, and embeddings.
+#include "import/aten/layer.h"
+
+enum { INPUT, AXIS, INDEX, SOURCE };
+
+// PyTorch lets a tensor of rank 0 stand for a vector here.
+static lap_value with_an_axis(lap_call *call, lap_value x) {
+    return x.shape.rank ? x : lap_reshape(call->graph, x, LAP_SHAPE(1));
+}
+
+typedef struct lines {
+    lap_term input;
+    lap_value x, index;
+    int axis;
+} lines;
+
+static lines read_lines(lap_call *call) {
+    lines read = {.input = lap_term_arg(call, INPUT)};
+    read.x = with_an_axis(call, read.input.value);
+    read.axis = lap_axis(call, lap_integer_arg(call, AXIS, 0), read.x.shape.rank);
+    read.index = lap_checked_index(call, lap_term_arg(call, INDEX), read.x.shape.size[read.axis], false);
+    return read;
+}
+
+// The corner of `x` that has the index's sizes, in all but `whole_axis`.
+static lap_value crop(lap_call *call, lap_value x, const lap_value *index, int whole_axis) {
+    lap_expect(call, x.shape.rank == index->shape.rank, "an index with the rank of its tensors");
+    for (int axis = 0; axis < index->shape.rank; axis++) {
+        if (axis == whole_axis) continue;
+        lap_expect(call, index->shape.size[axis] <= x.shape.size[axis],
+                   "an index that is no larger than its tensors");
+        x = lap_slice(call->graph, x, axis, 0, index->shape.size[axis]);
+    }
+    return x;
+}
+
+static void index_select(lap_call *call) {
+    lines read = read_lines(call);
+    lap_expect(call, read.index.shape.rank <= 1, "a vector of indices");
+    lap_value y = lap_select(call, read.x, read.axis, read.index);
+    lap_give(call, read.input.dtype,
+             read.input.value.shape.rank ? y : lap_reshape(call->graph, y, (lap_shape){0}));
+}
+
+static void gather(lap_call *call) {
+    lines read = read_lines(call);
+    lap_value index = with_an_axis(call, read.index);
+    lap_value y = lap_gather(call->graph, crop(call, read.x, &index, read.axis), read.axis, index);
+    lap_give(call, read.input.dtype, lap_reshape(call->graph, y, read.index.shape));
+}
+
+static void scatter(lap_call *call) {
+    lines read = read_lines(call);
+    bool accumulate = call->op->variant;
+    lap_dtype dtype = read.input.dtype;
+    lap_value index = with_an_axis(call, read.index), y = lap_copy(call->graph, read.x);
+    lap_value source = lap_cast(call, lap_term_arg(call, SOURCE), dtype);
+    lap_expect(call, !lap_has_arg(call, SOURCE + 1), "no `reduce`; use scatter_add");
+    if (lap_shape_elements(&index.shape) > 0) {
+        if (source.shape.rank) source = crop(call, source, &index, -1);
+        lap_scatter(call->graph, crop(call, y, &index, read.axis), read.axis, index, source, accumulate);
+    }
+    y = lap_reshape(call->graph, y, read.input.value.shape);
+    lap_give(call, dtype, accumulate ? lap_narrow(call, y, dtype) : y);
+}
+
+// The rows of argument 0 that argument 1 names, as [ids, n].
+static lap_value look_up(lap_call *call) {
+    const lap_arg *weight = lap_arg_at(call, 0);
+    lap_shape shape = lap_shape_of(call, weight);
+    lap_expect(call, shape.rank == 2, "a matrix");
+    lap_value ids =
+        lap_along_axis(call, lap_checked_index(call, lap_term_arg(call, 1), shape.size[0], false), 0, 1);
+    lap_value matrix = ids.shape.size[0] > 0 ? lap_as_matrix(call, weight, false) : (lap_value){0};
+    return matrix.storage ? lap_embedding(call->graph, matrix, lap_contiguous(call->graph, ids))
+                          : lap_select(call, lap_as_term(call, weight).value, 0, ids);
+}
+
+static void embedding(lap_call *call) {
+    lap_value rows = look_up(call);
+    lap_shape shape = lap_shape_of(call, lap_arg_at(call, 1));
+    if (!lap_expect(call, shape.rank < LAP_MAX_RANK, "at most 6 axes")) return;
+    shape.size[shape.rank++] = rows.shape.size[1];
+    lap_give(call, lap_promote(call, call->args, 1), lap_reshape(call->graph, rows, shape));
+}
+
+const lap_operator lap_gather_operators[] = {
+    {"aten::embedding", embedding, 0},       {"aten::gather", gather, 0},
+    {"aten::index_select", index_select, 0}, {"aten::scatter", scatter, false},
+    {"aten::scatter_add", scatter, true},    {0},
+};

@@ -1,0 +1,35 @@
+// Shared by the lowerings of a neural network's layers.
+#ifndef LAP_IMPORT_ATEN_LAYER_H
+#define LAP_IMPORT_ATEN_LAYER_H
+
+#include "import/lowering.h"
+
+// A tensor argument of any dtype, as f32.
+lap_value lap_f32_arg(lap_call *call, size_t index);
+// A result whose dtype is the one that the file declares.
+void lap_give_f32(lap_call *call, lap_value value);
+
+// Has the run fail unless the indices lie within an axis of `size`. If it `wraps`, negative ones count from
+// the end, and the result has none.
+lap_value lap_checked_index(lap_call *call, lap_term index, int64_t size, bool wraps);
+// The entries of `axis` that the elements of `index` name. The result's axes lie in memory as those of `x`.
+lap_value lap_select(lap_call *call, lap_value x, int axis, lap_value index);
+
+// A contiguous constant in place of a value that depends on constants alone; any other value as it is.
+lap_value lap_precompute(lap_call *call, lap_value value);
+
+// The number of elements in the axes [first, end).
+int64_t lap_elements_between(const lap_shape *shape, int first, int end);
+// Views a vector along `axis` of a value of `rank`.
+lap_value lap_along_axis(lap_call *call, lap_value vector, int axis, int rank);
+// Add or remove an axis of size 1.
+lap_value lap_add_axis(lap_call *call, lap_value x, int axis);
+lap_value lap_drop_axis(lap_call *call, lap_value x, int axis);
+// The axes of `x`, from the outermost in memory.
+void lap_memory_order(const lap_value *x, int order[LAP_MAX_RANK]);
+// Undoes lap_permute.
+lap_value lap_unpermute(lap_call *call, lap_value x, const int *axes);
+// `x` as [rows, n] with dense rows, n being the elements from `axis` on.
+lap_value lap_dense_rows(lap_call *call, lap_value x, int axis);
+
+#endif

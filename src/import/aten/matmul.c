@@ -1,0 +1,64 @@
+// Products of matrices.
+#include "import/aten/layer.h"
+#include "import/quantized/matrix.h"
+
+// [..., m, k, 1] times [..., 1, k, n], summed over k.
+static lap_value multiply_integers(lap_call *call, lap_value a, lap_value b) {
+    bool fit = a.shape.rank >= 2 && b.shape.rank >= 2 &&
+               a.shape.size[a.shape.rank - 1] == b.shape.size[b.shape.rank - 2];
+    if (!lap_expect(call, fit, "matrices [..., m, k] and [..., k, n]")) return a;
+    lap_value products = lap_binary(call->graph, LAP_FN_MUL, lap_add_axis(call, a, a.shape.rank),
+                                    lap_add_axis(call, b, b.shape.rank - 2));
+    int axis = products.shape.rank - 2;
+    return lap_drop_axis(call, lap_reduce(call->graph, LAP_REDUCE_SUM, products, axis), axis);
+}
+
+// [..., m, k] times an argument [..., k, n], or [n, k] if `transposed`.
+static lap_value multiply(lap_call *call, lap_value a, size_t index, bool transposed) {
+    const lap_value none = {0};
+    const lap_arg *arg = lap_arg_at(call, index);
+    lap_value matrix = a.type == LAP_F32 ? lap_as_matrix(call, arg, !transposed) : none;
+    if (matrix.storage) return lap_apply_matrix(call, a, matrix, none);
+    lap_value b = lap_as_term(call, arg).value;
+    if (transposed) b = lap_transpose(call->graph, b, 0, 1);
+    return a.type == LAP_F32 ? lap_matmul(call->graph, a, b) : multiply_integers(call, a, b);
+}
+
+static void give_sums(lap_call *call, lap_value sums) {
+    lap_give(call, sums.type == LAP_F32 ? LAP_DTYPE_F32 : LAP_DTYPE_I32, sums);
+}
+
+static void matmul(lap_call *call) {
+    give_sums(call, multiply(call, lap_term_arg(call, 0).value, 1, false));
+}
+
+static lap_value scale(lap_call *call, lap_value x, double factor) {
+    return factor == 1 ? x : lap_binary(call->graph, LAP_FN_MUL, x, lap_number(call, x.type, factor));
+}
+
+static void addmm(lap_call *call) {
+    enum { ADDEND, A, B, BETA, ALPHA };
+    double beta = lap_real_arg(call, BETA, 1);
+    lap_value y =
+        scale(call, multiply(call, lap_term_arg(call, A).value, B, false), lap_real_arg(call, ALPHA, 1));
+    if (beta != 0) // even a NaN is then ignored
+        y = lap_binary(call->graph, LAP_FN_ADD, y, scale(call, lap_term_arg(call, ADDEND).value, beta));
+    give_sums(call, y);
+}
+
+static void linear(lap_call *call) {
+    enum { INPUT, WEIGHT, BIAS };
+    lap_value x = lap_term_arg(call, INPUT).value;
+    if (!lap_expect(call, x.shape.rank >= 1 && lap_shape_of(call, lap_arg_at(call, WEIGHT)).rank == 2,
+                    "an input [..., k] and a weight [n, k]"))
+        return;
+    lap_value y = multiply(call, lap_dense_rows(call, x, x.shape.rank - 1), WEIGHT, true);
+    if (lap_has_arg(call, BIAS)) y = lap_binary(call->graph, LAP_FN_ADD, y, lap_term_arg(call, BIAS).value);
+    x.shape.size[x.shape.rank - 1] = y.shape.size[1];
+    give_sums(call, lap_reshape(call->graph, y, x.shape));
+}
+
+const lap_operator lap_matmul_operators[] = {
+    {"aten::addmm", addmm, 0},   {"aten::bmm", matmul, 0}, {"aten::linear", linear, 0},
+    {"aten::matmul", matmul, 0}, {"aten::mm", matmul, 0},  {0},
+};
