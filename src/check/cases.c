@@ -29,9 +29,10 @@ static void append_number(lap_case_name *name, const char *label, int64_t number
 }
 
 lap_case_name lap_case_print(size_t index) {
-    static const char *const flags[] = {
-        "view",  "unaligned", "large",    "exact",   "halves",    "f32_cache", "transposed", "mixed",
-        "split", "extreme",   "permuted", "stepped", "broadcast", "integers",  "ties",       "special"};
+    static const char *const flags[] = {"view",      "unaligned",  "large",     "exact",    "halves",
+                                        "f32_cache", "transposed", "mixed",     "split",    "extreme",
+                                        "permuted",  "stepped",    "broadcast", "integers", "ties",
+                                        "special",   "by_token"};
     lap_case c = lap_case_get(index);
     lap_case_name name = {""};
     append(&name, c.name);

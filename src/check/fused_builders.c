@@ -107,7 +107,7 @@ static void write_cache(lap_trial *trial, const lap_case *c, lap_value x, lap_va
 
 static lap_value rope(lap_trial *trial, const lap_case *c, lap_value x, lap_value at) {
     lap_value table = lap_trial_constant(trial, LAP_F32, LAP_SHAPE(positions(c), c->size / 2, 2), 1);
-    return lap_rope(&trial->graph, x, table, at,
+    return lap_rope(&trial->graph, x, table, c->flags & LAP_CASE_BY_TOKEN ? (lap_value){0} : at,
                     c->flags & LAP_CASE_HALVES ? LAP_PAIRS_HALVES : LAP_PAIRS_ADJACENT);
 }
 

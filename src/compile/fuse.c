@@ -80,7 +80,8 @@ static void fuse_rope_and_cache(fusion *f, lap_step *step) {
     try_role(f, step, LAP_ROLE_ROPE, sole_reader(f, step->node[LAP_ROLE_MAIN], LAP_OP_ROPE, 0));
     const lap_node *rope = step->node[LAP_ROLE_ROPE];
     const lap_node *write = sole_reader(f, rope ? rope : step->node[LAP_ROLE_MAIN], LAP_OP_CACHE_WRITE, 0);
-    if (write && (!rope || lap_value_is_same(&rope->inputs[2], &write->inputs[1])))
+    bool positioned = rope && rope->inputs[2].storage;
+    if (write && (!positioned || lap_value_is_same(&rope->inputs[2], &write->inputs[1])))
         try_role(f, step, LAP_ROLE_CACHE, write);
 }
 

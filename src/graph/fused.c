@@ -70,7 +70,7 @@ lap_value lap_rope(lap_graph *graph, lap_value x, lap_value table, lap_value pos
     lap_node node = {.op = LAP_OP_ROPE, .inputs = {x, table, position}, .pairs = pairs};
     bool valid = is_activation(&x, 3) && is_activation(&table, 3) && lap_value_is_contiguous(&table) &&
                  table.shape.size[1] * 2 == x.shape.size[2] && table.shape.size[2] == 2 &&
-                 is_position(&position);
+                 (position.storage ? is_position(&position) : x.shape.size[0] <= table.shape.size[0]);
     if (!lap_node_require(graph, &node, valid,
                           "f32 [tokens, heads, size], a table [positions, size / 2, 2] and a position"))
         return none;

@@ -66,25 +66,19 @@ typedef enum lap_op {
     LAP_OP_MATMUL,
     // (x [N, C, D, H, W], weight [O, C / groups, kd, kh, kw], bias [O]) -> [N, O, D', H', W'], clamped to
     // [low, high], in f32. Position o of an axis and tap t meet input o * stride - padding + t * dilation,
-    // and
-    // count as zero where that is outside. If `transposed`, they meet input (o + padding - t * dilation) /
-    // stride,
-    // where that is whole; the weight's axes mean the same.
+    // and count as zero where that is outside. If `transposed`, they meet input
+    // (o + padding - t * dilation) / stride, where that is whole; the weight's axes mean the same.
     LAP_OP_CONVOLUTION,
     // (x f32 [N, C, D, H, W]) -> [N, C, D', H', W'], the `reduction` (sum, max or argmax) of the taps that
-    // are
-    // inside x, placed as in a convolution. The argmax counts in [D, H, W], and is the first of equals.
+    // are inside x, placed as in a convolution. The argmax counts in [D, H, W], and is the first of equals.
     LAP_OP_POOL,
 
     // The fused operators. Activations are f32, and the last axis of every operand has stride 1. A `matrix`
-    // is a
-    // whole constant of any float or quantized type. `position` is i32 [1]; token t of a node is at position
-    // + t.
-    // Whoever fills the inputs keeps ids and positions in range.
+    // is a whole constant of any float or quantized type. `position` is i32 [1]; token t of a node is at
+    // position + t. Whoever fills the inputs keeps ids and positions in range.
 
     // (x [rows, n]) -> i32 [rows], the lowest index of each row's maximum. NaN is never the maximum, and a
-    // row
-    // with nothing above minus infinity gives 0.
+    // row with nothing above minus infinity gives 0.
     LAP_OP_ARGMAX,
     // (matrix [rows, n], ids i32 [tokens]) -> [tokens, n]. The matrix holds the rows from `first_row` on; the
     // output of a token whose id is not among them is left as it is.
@@ -95,9 +89,8 @@ typedef enum lap_op {
     LAP_OP_LINEAR,
     // (gate [tokens, n], up [tokens, n]) -> silu(gate) * up
     LAP_OP_GATED,
-    // (x [tokens, heads, size], table [positions, size / 2, 2], position) -> x, each pair of its elements
-    // turned
-    // by the table's (cos, sin). The table is contiguous.
+    // (x [tokens, heads, size], table [positions, size / 2, 2][, position]) -> x, each pair of its elements
+    // turned by the table's (cos, sin). The table is contiguous. No position counts as 0.
     LAP_OP_ROPE,
     // (x [tokens, heads, size], position) -> cache [positions, heads, size], f16 or f32, of which only the
     // tokens' rows are written. Values beyond the range of f16 saturate.

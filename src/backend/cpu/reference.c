@@ -89,7 +89,8 @@ static void rope_row(void *job, size_t token, int thread) {
     (void)thread;
     const lap_cpu_call *call = job;
     const lap_node *node = call->node;
-    size_t pairs = lap_cpu_size(&node->output, 2) / 2, position = lap_cpu_index(call, &node->inputs[2], 0);
+    size_t pairs = lap_cpu_size(&node->output, 2) / 2;
+    size_t position = node->inputs[2].storage ? lap_cpu_index(call, &node->inputs[2], 0) : 0;
     size_t step = node->pairs == LAP_PAIRS_ADJACENT ? 2 : 1,
            gap = node->pairs == LAP_PAIRS_ADJACENT ? 1 : pairs;
     const float *turns = lap_cpu_at(call, &node->inputs[1], position + token, 0);

@@ -22,7 +22,7 @@ static const char *refuses(const lap_backend *base, const lap_node *node) {
     if (kernel(base, &(lap_step){.node = {[LAP_ROLE_MAIN] = node}})) return NULL;
     if (node->op == LAP_OP_CACHE_WRITE) return "the cache's rows do not lie in whole pairs";
     if (node->op == LAP_OP_ATTENTION) return "its size is beyond the device's limits, so try a smaller batch";
-    return "its lines are too long, or its axes too many, for the GPU's kernel";
+    return "its lines are too long for the GPU's kernel";
 }
 
 static size_t matrix_bytes(const lap_backend *base, const lap_tensor *matrix) {

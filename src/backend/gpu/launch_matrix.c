@@ -105,13 +105,13 @@ bool lap_launch_matvec(const lap_step *step, const lap_gpu_limits *limits, lap_l
 // Binds the operands of whatever follows the product. A binding that the step does not need repeats `spare`.
 static bool bind_ending(lap_launch *launch, const lap_step *step, const lap_value *spare) {
     const lap_node *up = step->node[LAP_ROLE_UP], *rope = step->node[LAP_ROLE_ROPE];
-    const lap_node *cache = step->node[LAP_ROLE_CACHE], *headed = rope ? rope : cache;
+    const lap_node *cache = step->node[LAP_ROLE_CACHE], *headed = cache ? cache : rope;
     const lap_value *matrix = matrix_of(step->node[LAP_ROLE_MAIN]), *other = spare;
     uint32_t *constants = launch->program.constants;
     if (up) {
         constants[LAP_MODE] = LAP_THEN_GATE;
     } else if (rope) {
-        constants[LAP_MODE] = lap_rope_mode(rope);
+        lap_describe_rope(launch, rope);
         other = &rope->inputs[1];
     } else if (step->node[LAP_ROLE_ADD]) {
         constants[LAP_MODE] = LAP_THEN_ADD;

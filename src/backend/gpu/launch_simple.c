@@ -76,7 +76,9 @@ bool lap_launch_gated(const lap_step *step, const lap_gpu_limits *limits, lap_la
 bool lap_launch_rope(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
     (void)limits;
     const lap_node *node = step->node[LAP_ROLE_MAIN];
-    add_elementwise(launches, &lap_shader_rope, node, 2)->program.constants[LAP_MODE] = lap_rope_mode(node);
+    lap_launch *launch = add_elementwise(launches, &lap_shader_rope, node, 2);
+    lap_describe_rope(launch, node);
+    if (!launch->position) lap_bind_position(launch, &node->inputs[1]); // unread, but it must be bound
     return true;
 }
 

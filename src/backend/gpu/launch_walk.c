@@ -1,4 +1,7 @@
 // The primitives that walk over strided operands: maps, the operators on lines, and batched matmul.
+#include <assert.h>
+#include <string.h>
+
 #include "backend/gpu/planners.h"
 #include "backend/walk.h"
 #include "base/arith.h"
@@ -9,15 +12,17 @@ enum {
     LONGEST_LOOP = 16384, // for one thread: drivers reset or cut off long loops
 };
 
+static_assert(LAP_MAX_RANK == LAP_WALK_AXES + 1, "only a map can have an axis too many");
+
 static void pack_strides(const lap_walk *walk, int operand, uint32_t strides[LAP_WALK_AXES]) {
     for (int axis = 0; axis < walk->rank - 1; axis++) strides[axis] = (uint32_t)walk->stride[operand][axis];
     strides[LAP_WALK_AXES - 1] = (uint32_t)walk->stride[operand][walk->rank - 1];
 }
 
-// Binds the output and up to two inputs. False if the walk has too many axes.
+// Binds the output and up to two inputs. False if the walk is too long.
 static bool bind_walk(lap_launch *launch, const lap_node *node, const lap_walk *walk,
                       struct lap_walk_params *params) {
-    if (walk->rank > LAP_WALK_AXES || walk->count > INT32_MAX) return false;
+    if (walk->count > INT32_MAX) return false;
     launch->program.constants[LAP_ELEMENT] = lap_element_of(node->inputs[0].type);
     params->count = (uint32_t)walk->count;
     for (int axis = 0; axis < LAP_WALK_AXES - 1; axis++)
@@ -29,12 +34,23 @@ static bool bind_walk(lap_launch *launch, const lap_node *node, const lap_walk *
     return true;
 }
 
+static void take_sixth_axis(lap_walk *walk, uint32_t *constants) {
+    *constants++ = (uint32_t)walk->size[0];
+    walk->rank--;
+    memmove(walk->size, walk->size + 1, (size_t)walk->rank * sizeof *walk->size);
+    for (int i = 0; i < LAP_WALK_OPERANDS; i++) {
+        *constants++ = (uint32_t)walk->stride[i][0];
+        memmove(walk->stride[i], walk->stride[i] + 1, (size_t)walk->rank * sizeof *walk->stride[i]);
+    }
+}
+
 bool lap_launch_map(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
     (void)limits;
     const lap_node *node = step->node[LAP_ROLE_MAIN];
     lap_walk walk = lap_walk_node(node, 0);
     lap_launch *launch = lap_add_flat_launch(launches, &lap_shader_map, walk.count);
     struct lap_map_params *params = &launch->params.map;
+    if (walk.rank > LAP_WALK_AXES) take_sixth_axis(&walk, &launch->program.constants[LAP_SIXTH_AXIS]);
     if (!bind_walk(launch, node, &walk, &params->walk)) return false;
     // An input that the function lacks is the first again, with strides of 0.
     const lap_value *last = &node->inputs[node->input_count - 1];

@@ -40,8 +40,10 @@ uint32_t lap_element_of(lap_type type) {
     }
 }
 
-uint32_t lap_rope_mode(const lap_node *rope) {
-    return rope->pairs == LAP_PAIRS_HALVES ? LAP_THEN_ROPE_HALVES : LAP_THEN_ROPE_ADJACENT;
+void lap_describe_rope(lap_launch *launch, const lap_node *rope) {
+    uint32_t *constants = launch->program.constants;
+    constants[LAP_MODE] = rope->pairs == LAP_PAIRS_HALVES ? LAP_THEN_ROPE_HALVES : LAP_THEN_ROPE_ADJACENT;
+    constants[LAP_BY_TOKEN] = !rope->inputs[2].storage;
 }
 
 uint32_t lap_size_of(const lap_value *value, int axis) {

@@ -29,10 +29,12 @@ typedef uint32_t u32;
 #define LAP_MODE 9   // a choice that each shader defines
 #define LAP_CACHE 10 // the cache's element; LAP_NO_ELEMENT for no cache
 #define LAP_HEAD_SIZE 11
-#define LAP_TOKENS 12 // that a workgroup takes
-#define LAP_TEAM 13   // threads that share a line
-#define LAP_WINDOW 14 // and the next eleven: a lap_window
-#define LAP_CONSTANT_COUNT 26
+#define LAP_TOKENS 12             // that a workgroup takes
+#define LAP_TEAM 13               // threads that share a line
+#define LAP_BY_TOKEN 14           // RoPE's table has a row for each token, not for each position
+#define LAP_WINDOW 15             // and the next eleven: a lap_window
+#define LAP_SIXTH_AXIS LAP_WINDOW // and the next four: a map's innermost size and strides, if it has six axes
+#define LAP_CONSTANT_COUNT 27
 
 #define LAP_NO_ELEMENT 0
 #define LAP_ELEMENT_F32 1

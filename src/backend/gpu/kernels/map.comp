@@ -136,9 +136,17 @@ uint of_bits(uint a, uint b, uint c) {
     return INTEGERS ? uint(of_integers(int(a), int(b))) : BITS_OF(of_floats(F(a), F(b)));
 }
 
+// The push constants have room for only five axes.
+layout(constant_id = LAP_SIXTH_AXIS) const uint SIXTH_SIZE = 0;
+layout(constant_id = LAP_SIXTH_AXIS + 1) const uint SIXTH_Y = 0;
+layout(constant_id = LAP_SIXTH_AXIS + 2) const uint SIXTH_FIRST = 0;
+layout(constant_id = LAP_SIXTH_AXIS + 3) const uint SIXTH_SECOND = 0;
+layout(constant_id = LAP_SIXTH_AXIS + 4) const uint SIXTH_THIRD = 0;
+
 void main() {
     uint index = GROUP * THREADS + THREAD;
     if (index >= p.walk.count) return;
-    uvec4 place = walk_to(index, p.third_stride);
+    uint sixth = max(SIXTH_SIZE, 1);
+    uvec4 place = walk_to(index / sixth, p.third_stride) + index % sixth * uvec4(SIXTH_Y, SIXTH_FIRST, SIXTH_SECOND, SIXTH_THIRD);
     y[place.x] = of_bits(first[place.y], second[place.z], third[p.third_offset + place.w]);
 }

@@ -92,7 +92,7 @@ mat2x4 fetch_others(uint token, uvec2 quads) {
     uint column = quads.x * 4 % HEAD_SIZE * (MODE == LAP_THEN_ROPE_HALVES ? 2 : 1);
     [[unroll]] for (uint i = 0; i < 8; i++) {
         uint index = MODE == LAP_THEN_ADD ? at(p.other, token) + min(quads.x * 4 + i, p.rows - 1)
-                                          : at(p.other, first_position() + token) + column + i;
+                                          : at(p.other, rope_row(token)) + column + i;
         result[i / 4][i % 4] = other[index];
     }
     return result;

@@ -14,7 +14,7 @@ void main() {
     if (token >= p.rows) return;
     uvec2 columns = MODE == LAP_THEN_ROPE_HALVES ? uvec2(pair, pair + pairs) : pair * 2 + uvec2(0, 1);
     uvec2 from = at(p.x, token, head) + columns, to = at(p.y, token, head) + columns;
-    uint angle = at(p.other, first_position() + token) + pair * 2;
+    uint angle = at(p.other, rope_row(token)) + pair * 2;
     vec2 turned = rotate(vec2(x[from.x], x[from.y]), vec2(table[angle], table[angle + 1]));
     y[to.x] = turned.x;
     y[to.y] = turned.y;
