@@ -59,7 +59,8 @@ lap_shape lap_blob_shape(lap_call *call, lap_flat_table table, int field) {
     lap_flat_vector sizes = lap_flat_numbers(table, field, sizeof(uint32_t));
     lap_shape shape = {0};
     if (!lap_expect(call, sizes.count <= LAP_MAX_RANK, "tensors of at most 6 axes")) return shape;
-    for (size_t i = 0; i < sizes.count; i++) shape.size[shape.rank++] = (int64_t)lap_flat_unsigned_at(sizes, i);
+    for (size_t i = 0; i < sizes.count; i++)
+        shape.size[shape.rank++] = (int64_t)lap_flat_unsigned_at(sizes, i);
     return shape;
 }
 

@@ -28,7 +28,8 @@
     X(lap_quantized_layer_operators) \
     X(lap_static_operators) \
     /* language models */ \
-    /* delegates */
+    /* delegates */ \
+    X(lap_vulkan_operators)
 // clang-format on
 
 #define DECLARE(table) extern const lap_operator table[];

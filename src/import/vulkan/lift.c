@@ -22,34 +22,35 @@ static const lap_blob_format format = {"VulkanBackend", "VH00", {"VK00"}};
 static const lap_arg none;
 
 // Mutable buffers are stored as constants, so only their use shows what they are.
-typedef enum role { PLAIN, CACHE, BUFFER } role;
+typedef enum usage { PLAIN, CACHE, BUFFER } usage;
 
-typedef struct slot {
+typedef struct holder {
     lap_arg arg;
-    role role;
+    usage role;
     bool is_set, is_written;
     const lap_term *state; // of a BUFFER, to which `arg` goes back at the end
-} slot;
+} holder;
 
-typedef struct lifter {
+typedef struct lifting {
     lap_delegate_call *outer;
     lap_call *call;
     lap_blob blob;
     lap_flat_vector chain, values, constants;
-    slot *slots;
-} lifter;
+    holder *slots;
+} lifting;
 
-typedef struct step {
+typedef struct instruction {
     char name[NAME_BYTES]; // as in lap_operator
     lap_flat_vector ids;   // of the arguments, and then of the result
-} step;
+} instruction;
 
 // Steps are named "aten.add.Tensor", or without a namespace "sym_size.int", or for Python's operators "add".
-static step read_step(lap_flat_vector chain, size_t index) {
+static instruction read_step(lap_flat_vector chain, size_t index) {
     static const char *const namespaces[] = {"llama", "et_vk", "aten"};
     lap_flat_table table = lap_flat_table_at(chain, index);
-    step read = {.ids = lap_flat_numbers(table, STEP_ARGS, ID_BYTES)};
-    const char *text = lap_flat_text(table, STEP_NAME), *first = strchr(text, '.'), *last = strrchr(text, '.');
+    instruction read = {.ids = lap_flat_numbers(table, STEP_ARGS, ID_BYTES)};
+    const char *text = lap_flat_text(table, STEP_NAME), *first = strchr(text, '.'),
+               *last = strrchr(text, '.');
     if (!first) {
         snprintf(read.name, NAME_BYTES, "executorch_prim::%s", text);
     } else if (first != last) {
@@ -64,7 +65,7 @@ static step read_step(lap_flat_vector chain, size_t index) {
     return read;
 }
 
-static bool is_prepack(const step *step) {
+static bool is_prepack(const instruction *step) {
     return strcmp(step->name, "et_vk::prepack") == 0;
 }
 
@@ -74,7 +75,7 @@ static lap_status check(lap_span bytes, lap_missing *missing, lap_error *error) 
     lap_flat_vector chain = lap_flat_tables(blob.root, GRAPH_CHAIN);
     size_t value_count = lap_flat_tables(blob.root, GRAPH_VALUES).count;
     for (size_t i = 0; i < chain.count; i++) {
-        step step = read_step(chain, i);
+        instruction step = read_step(chain, i);
         if (!lap_blob_require(&blob, step.ids.count > 0 && step.ids.count <= MAX_ARGS)) break;
         for (size_t j = 0; j < step.ids.count; j++)
             lap_blob_require(&blob, lap_flat_unsigned_at(step.ids, j) < value_count);
@@ -84,25 +85,25 @@ static lap_status check(lap_span bytes, lap_missing *missing, lap_error *error) 
 }
 
 // A value as the file declares it.
-typedef struct value {
+typedef struct entry {
     size_t id;
     int kind;
     lap_flat_table body;
-} value;
+} entry;
 
 // After damage, this is the spare slot past the last.
-static value value_at(lifter *lifter, lap_flat_vector ids, size_t index) {
+static entry value_at(lifting *lifter, lap_flat_vector ids, size_t index) {
     size_t id = lap_flat_unsigned_at(ids, index);
     lap_flat_table table = lap_flat_table_at(lifter->values, id);
-    return (value){LAP_MIN(id, lifter->values.count), (int)lap_flat_unsigned(table, VALUE_KIND, 1),
+    return (entry){LAP_MIN(id, lifter->values.count), (int)lap_flat_unsigned(table, VALUE_KIND, 1),
                    lap_flat_child(table, VALUE_BODY)};
 }
 
-static bool is_constant(value value) {
+static bool is_constant(entry value) {
     return value.kind == TENSOR && lap_flat_signed(value.body, TENSOR_CONSTANT, ID_BYTES) >= 0;
 }
 
-static lap_dtype dtype_in(lifter *lifter, value tensor, int field) {
+static lap_dtype dtype_in(lifting *lifter, entry tensor, int field) {
     static const lap_dtype dtypes[] = {LAP_DTYPE_BOOL, LAP_DTYPE_U8,  LAP_DTYPE_I8,  LAP_DTYPE_I32,
                                        LAP_DTYPE_F16,  LAP_DTYPE_F32, LAP_DTYPE_F64, LAP_DTYPE_I64};
     uint64_t type = lap_flat_unsigned(tensor.body, field, 1);
@@ -110,7 +111,7 @@ static lap_dtype dtype_in(lifter *lifter, value tensor, int field) {
 }
 
 // An export with force_fp16 declares halves to save time. We keep such results in f32, as the model had them.
-static lap_dtype result_dtype(lifter *lifter, value result) {
+static lap_dtype result_dtype(lifting *lifter, entry result) {
     if (result.kind != TENSOR) return LAP_DTYPE_I64;
     lap_dtype dtype = dtype_in(lifter, result, TENSOR_TYPE);
     if (dtype != LAP_DTYPE_F16) return dtype;
@@ -119,8 +120,8 @@ static lap_dtype result_dtype(lifter *lifter, value result) {
 }
 
 // Equal caches share their bytes in the file, so the key is the value's index.
-static lap_arg make_state(lifter *lifter, size_t id, lap_stored initial) {
-    slot *slot = &lifter->slots[id];
+static lap_arg make_state(lifting *lifter, size_t id, lap_stored initial) {
+    holder *slot = &lifter->slots[id];
     lap_state_key key = {lifter->outer->delegate, id, ""};
     if (slot->role == CACHE) {
         initial.data = NULL; // attention reads only what has been written
@@ -134,8 +135,8 @@ static lap_arg make_state(lifter *lifter, size_t id, lap_stored initial) {
     return lap_arg_of((lap_term){state->dtype, lap_copy(lifter->call->graph, state->value)});
 }
 
-static void set(lifter *lifter, size_t id, lap_arg arg) {
-    slot *slot = &lifter->slots[id];
+static void set(lifting *lifter, size_t id, lap_arg arg) {
+    holder *slot = &lifter->slots[id];
     bool starts_state = !slot->is_set && slot->role != PLAIN && arg.kind == LAP_ARG_STORED;
     slot->arg = starts_state ? make_state(lifter, id, arg.stored) : arg;
     slot->is_set = true;
@@ -147,7 +148,7 @@ static lap_arg real_or_integer(double real) {
     return is_whole ? lap_arg_integer((int64_t)real) : lap_arg_real(real);
 }
 
-static lap_arg read_constant(lifter *lifter, value tensor) {
+static lap_arg read_constant(lifting *lifter, entry tensor) {
     lap_importer *importer = lifter->call->importer;
     size_t index = lap_flat_unsigned(tensor.body, TENSOR_CONSTANT, ID_BYTES);
     lap_span bytes = lap_blob_constant(importer, &lifter->blob, lifter->constants, index);
@@ -155,19 +156,19 @@ static lap_arg read_constant(lifter *lifter, value tensor) {
     return lap_arg_stored(importer, bytes, dtype_in(lifter, tensor, TENSOR_TYPE), shape);
 }
 
-static lap_arg get(lifter *lifter, value value);
+static lap_arg get(lifting *lifter, entry value);
 
-static lap_arg read_item(lifter *lifter, int kind, lap_flat_vector items, size_t index) {
+static lap_arg read_item(lifting *lifter, int kind, lap_flat_vector items, size_t index) {
     if (kind == INTEGERS) return lap_arg_integer(lap_flat_signed_at(items, index));
     if (kind == REALS) return lap_arg_real(lap_flat_real_at(items, index));
     if (kind == BOOLEANS)
         return (lap_arg){.kind = LAP_ARG_BOOL, .integer = lap_flat_unsigned_at(items, index) != 0};
-    value item = value_at(lifter, items, index);
+    entry item = value_at(lifter, items, index);
     bool is_list = item.kind >= INTEGERS && item.kind <= VALUES;
     return lap_blob_require(&lifter->blob, !is_list) ? get(lifter, item) : none;
 }
 
-static lap_arg read_list(lifter *lifter, value list) {
+static lap_arg read_list(lifting *lifter, entry list) {
     size_t width = list.kind == BOOLEANS ? 1 : list.kind == VALUES ? ID_BYTES : sizeof(int64_t);
     lap_flat_vector items = lap_flat_numbers(list.body, CONTENT, width);
     lap_importer *importer = lifter->call->importer;
@@ -177,12 +178,13 @@ static lap_arg read_list(lifter *lifter, value list) {
     return (lap_arg){.kind = LAP_ARG_LIST, .items = args, .count = items.count};
 }
 
-static lap_arg read_literal(lifter *lifter, value value) {
+static lap_arg read_literal(lifting *lifter, entry value) {
     switch (value.kind) {
     case NONE: return none;
     case INTEGER: return lap_arg_integer(lap_flat_signed(value.body, CONTENT, sizeof(int64_t)));
     case REAL: return real_or_integer(lap_flat_real(value.body, CONTENT, sizeof(double)));
-    case BOOLEAN: return (lap_arg){.kind = LAP_ARG_BOOL, .integer = lap_flat_unsigned(value.body, CONTENT, 1) != 0};
+    case BOOLEAN:
+        return (lap_arg){.kind = LAP_ARG_BOOL, .integer = lap_flat_unsigned(value.body, CONTENT, 1) != 0};
     case TEXT: return (lap_arg){.kind = LAP_ARG_TEXT, .text = lap_flat_text(value.body, CONTENT)};
     case INTEGERS:
     case REALS:
@@ -192,44 +194,46 @@ static lap_arg read_literal(lifter *lifter, value value) {
     }
 }
 
-static lap_arg get(lifter *lifter, value value) {
+static lap_arg get(lifting *lifter, entry value) {
     if (value.kind == VALUES) return read_list(lifter, value); // its items may have changed
     if (!lifter->slots[value.id].is_set) set(lifter, value.id, read_literal(lifter, value));
     return lifter->slots[value.id].arg;
 }
 
-static void find_state(lifter *lifter, const step *step) {
+static void find_state(lifting *lifter, const instruction *step) {
     static const struct {
         const char *name;
         size_t arg;
-    } caches[] = {{"llama::sdpa_with_kv_cache", 3}, {"llama::sdpa_with_kv_cache", 4}, {"llama::update_cache", 1}};
+    } caches[] = {
+        {"llama::sdpa_with_kv_cache", 3}, {"llama::sdpa_with_kv_cache", 4}, {"llama::update_cache", 1}};
     for (size_t i = 0; i < LAP_COUNT(caches); i++)
         if (strcmp(step->name, caches[i].name) == 0)
             lifter->slots[value_at(lifter, step->ids, caches[i].arg).id].role = CACHE;
     // With alias_buffer_mutations, a buffer's next contents are written over it.
-    value result = value_at(lifter, step->ids, step->ids.count - 1);
-    slot *slot = &lifter->slots[result.id];
+    entry result = value_at(lifter, step->ids, step->ids.count - 1);
+    holder *slot = &lifter->slots[result.id];
     if (slot->role == PLAIN && (slot->is_written || is_constant(result))) slot->role = BUFFER;
     slot->is_written = true;
 }
 
-static void set_result(lifter *lifter, value result, lap_arg arg) {
+static void set_result(lifting *lifter, entry result, lap_arg arg) {
     if (is_constant(result)) get(lifter, result); // starts the buffer's state
     set(lifter, result.id, arg);
 }
 
 // Several results come as a list of values, whether the operator gives a list or a tuple.
-static void run_step(lifter *lifter, const step *step) {
+static void run_step(lifting *lifter, const instruction *step) {
     lap_arg args[MAX_ARGS];
     size_t count = step->ids.count - 1;
     if (!lap_blob_require(&lifter->blob, count < MAX_ARGS)) return;
     for (size_t i = 0; i < count; i++) args[i] = get(lifter, value_at(lifter, step->ids, i));
-    value result = value_at(lifter, step->ids, count);
+    entry result = value_at(lifter, step->ids, count);
     if (is_prepack(step)) {
         if (lap_blob_require(&lifter->blob, count == 1)) set_result(lifter, result, args[0]);
         return;
     }
-    lap_call call = {.importer = lifter->call->importer, .graph = lifter->call->graph, .args = args, .count = count};
+    lap_call call = {
+        .importer = lifter->call->importer, .graph = lifter->call->graph, .args = args, .count = count};
     bool is_list = result.kind == VALUES;
     lap_flat_vector ids = is_list ? lap_flat_numbers(result.body, CONTENT, ID_BYTES) : (lap_flat_vector){0};
     for (size_t i = 0; i < LAP_MAX_RESULTS; i++)
@@ -246,39 +250,40 @@ static void run_step(lifter *lifter, const step *step) {
     for (size_t i = 0; i < ids.count; i++) set_result(lifter, value_at(lifter, ids, i), given.items[i]);
 }
 
-static void take_input(lifter *lifter, value input, lap_arg arg) {
+static void take_input(lifting *lifter, entry input, lap_arg arg) {
     // Older exporters pass a position as the tensor that holds it.
     if (input.kind == SYMBOL && arg.kind == LAP_ARG_TERM && !lap_dtype_is_float(arg.term.dtype)) {
         arg.kind = LAP_ARG_SYMBOL;
         arg.integer = 0;
         arg.term.value = lap_reshape(lifter->call->graph, arg.term.value, (lap_shape){0});
     }
-    lifter->slots[input.id] = (slot){.arg = arg, .is_set = true};
+    lifter->slots[input.id] = (holder){.arg = arg, .is_set = true};
 }
 
-static bool goes_on(lifter *lifter) {
+static bool goes_on(lifting *lifter) {
     return lap_blob_is_sound(&lifter->blob, lifter->call->graph) && lap_spend(lifter->call->importer, 1);
 }
 
-static void run_chain(lifter *lifter) {
+static void run_chain(lifting *lifter) {
     lap_delegate_call *outer = lifter->outer;
     lap_flat_vector inputs = lap_flat_numbers(lifter->blob.root, GRAPH_INPUTS, ID_BYTES);
     lap_flat_vector outputs = lap_flat_numbers(lifter->blob.root, GRAPH_OUTPUTS, ID_BYTES);
     lap_blob_require(&lifter->blob, inputs.count + outputs.count <= outer->count);
     for (size_t i = 0; i < lifter->chain.count && goes_on(lifter); i++) {
-        step step = read_step(lifter->chain, i);
+        instruction step = read_step(lifter->chain, i);
         find_state(lifter, &step);
     }
     for (size_t i = 0; i < inputs.count && goes_on(lifter); i++)
         take_input(lifter, value_at(lifter, inputs, i), lap_delegate_input(outer, i));
     for (size_t i = 0; i < lifter->chain.count && goes_on(lifter); i++) {
-        step step = read_step(lifter->chain, i);
+        instruction step = read_step(lifter->chain, i);
         run_step(lifter, &step);
     }
     for (size_t i = 0; i < outputs.count && goes_on(lifter); i++)
-        lap_delegate_output(outer, outer->count - outputs.count + i, get(lifter, value_at(lifter, outputs, i)));
+        lap_delegate_output(outer, outer->count - outputs.count + i,
+                            get(lifter, value_at(lifter, outputs, i)));
     for (size_t id = 0; id < lifter->values.count && goes_on(lifter); id++) {
-        const slot *slot = &lifter->slots[id];
+        const holder *slot = &lifter->slots[id];
         if (!slot->state) continue;
         lap_value next = lap_cast(lifter->call, lap_as_term(lifter->call, &slot->arg), slot->state->dtype);
         lap_copy_into(lifter->call->graph, slot->state->value, next);
@@ -287,13 +292,13 @@ static void run_chain(lifter *lifter) {
 
 static void lift(lap_delegate_call *outer) {
     lap_call *call = &outer->call;
-    lifter lifter = {.outer = outer, .call = call};
+    lifting lifter = {.outer = outer, .call = call};
     if (lap_blob_open(&format, outer->delegate->blob, &lifter.blob, &call->graph->error) != LAP_OK) return;
     lifter.chain = lap_flat_tables(lifter.blob.root, GRAPH_CHAIN);
     lifter.values = lap_flat_tables(lifter.blob.root, GRAPH_VALUES);
     lifter.constants = lap_flat_tables(lifter.blob.root, GRAPH_CONSTANTS);
     if (!lap_spend(call->importer, lifter.values.count)) return;
-    lifter.slots = LAP_SCRATCH(call->importer, slot, lifter.values.count + 1);
+    lifter.slots = LAP_SCRATCH(call->importer, holder, lifter.values.count + 1);
     if (lifter.slots) run_chain(&lifter);
     lap_blob_is_sound(&lifter.blob, call->graph);
 }

@@ -18,6 +18,12 @@ static void conv_with_clamp(lap_call *call) {
     lap_give(call, LAP_DTYPE_F32, lap_clamp(call->graph, convolution(call), low, high));
 }
 
+// (the arguments of aten::convolution, the second operand of the variant's function)
+static void conv_with_binary(lap_call *call) {
+    lap_value y = convolution(call), other = lap_term_arg(call, CONVOLUTION_ARGS).value;
+    lap_give(call, LAP_DTYPE_F32, lap_binary(call->graph, (lap_function)call->op->variant, y, other));
+}
+
 // (x, axis, index) -> the element, as a number
 static void select_as_symint(lap_call *call) {
     lap_value element = lap_lower(call, "aten::select_copy", LAP_DTYPE_I64, call->args, call->count).value;
@@ -25,7 +31,8 @@ static void select_as_symint(lap_call *call) {
     call->results[0] = (lap_arg){.kind = LAP_ARG_SYMBOL, .term = term};
 }
 
-// (x [..., H, W], stride, offset) -> [H * W, 2], the column and the row of each cell, plus offset, times stride
+// (x [..., H, W], stride, offset) -> [H * W, 2], the column and the row of each cell, plus offset, times
+// stride
 static void grid_priors(lap_call *call) {
     lap_graph *graph = call->graph;
     lap_shape shape = lap_shape_of(call, lap_arg_at(call, 0));
@@ -37,12 +44,15 @@ static void grid_priors(lap_call *call) {
         lap_shape line = part == 0 ? LAP_SHAPE(width, 1) : LAP_SHAPE(height, 1, 1);
         lap_value places = lap_unary(graph, LAP_FN_TO_FLOAT, lap_range(call, line.size[0]));
         places = lap_reshape(graph, lap_affine(graph, places, stride, offset * stride), line);
-        lap_copy_into(graph, lap_slice(graph, cells, 2, part, 1), lap_expand(graph, places, LAP_SHAPE(height, width, 1)));
+        lap_copy_into(graph, lap_slice(graph, cells, 2, part, 1),
+                      lap_expand(graph, places, LAP_SHAPE(height, width, 1)));
     }
-    lap_give(call, LAP_DTYPE_F32, lap_reshape(graph, cells, LAP_SHAPE((int64_t)lap_shape_elements(&cells.shape) / 2, 2)));
+    lap_give(call, LAP_DTYPE_F32,
+             lap_reshape(graph, cells, LAP_SHAPE((int64_t)lap_shape_elements(&cells.shape) / 2, 2)));
 }
 
-// (logits [rows, n], labels [rows], divisor) -> the cross entropy and its gradient. Negative labels do not count.
+// (logits [rows, n], labels [rows], divisor) -> the cross entropy and its gradient. Negative labels do not
+// count.
 static void cross_entropy(lap_call *call) {
     lap_graph *graph = call->graph;
     lap_value logits = lap_term_arg(call, 0).value, labels = lap_term_arg(call, 1).value;
@@ -73,6 +83,10 @@ static void weight_gradient(lap_call *call) {
 }
 
 const lap_operator lap_vulkan_operators[] = {
+    {"et_vk::conv_with_binary_add", conv_with_binary, LAP_FN_ADD},
+    {"et_vk::conv_with_binary_div", conv_with_binary, LAP_FN_DIV},
+    {"et_vk::conv_with_binary_mul", conv_with_binary, LAP_FN_MUL},
+    {"et_vk::conv_with_binary_sub", conv_with_binary, LAP_FN_SUB},
     {"et_vk::conv_with_clamp", conv_with_clamp, 0},
     {"et_vk::fused_ce", cross_entropy, 0},
     {"et_vk::grid_priors", grid_priors, 0},

@@ -71,7 +71,8 @@ static void lift(lap_delegate_call *outer) {
     if (lap_blob_open(&format, outer->delegate->blob, &blob, &graph->error) != LAP_OK) return;
     if (!lap_xnn_values_open(outer, &blob, &values)) return;
     lap_flat_vector nodes = lap_flat_tables(blob.root, GRAPH_NODES);
-    for (size_t i = 0; i < nodes.count && lap_blob_is_sound(&blob, graph) && lap_spend(outer->call.importer, 1); i++)
+    for (size_t i = 0;
+         i < nodes.count && lap_blob_is_sound(&blob, graph) && lap_spend(outer->call.importer, 1); i++)
         lift_node(&values, lap_flat_table_at(nodes, i));
     lap_xnn_give_outputs(&values);
     lap_blob_is_sound(&blob, graph);

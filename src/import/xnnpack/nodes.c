@@ -52,7 +52,8 @@ static void identity(lap_xnn_node *node) {
 }
 
 static void direct(lap_xnn_node *node) {
-    give(node, lap_lower(&node->call, node->kind->aten, LAP_DTYPE_F32, node->call.args, node->call.count).value);
+    give(node,
+         lap_lower(&node->call, node->kind->aten, LAP_DTYPE_F32, node->call.args, node->call.count).value);
 }
 
 static void with_factor(lap_xnn_node *node) {
@@ -79,7 +80,8 @@ static lap_arg transposed(lap_xnn_node *node, size_t index) {
     lap_arg x = input(node, index);
     if (x.kind == LAP_ARG_STORED && x.stored.shape.rank == 2) { // stays unconverted
         lap_stored s = x.stored;
-        x.stored = (lap_stored){s.dtype, LAP_SHAPE(s.shape.size[1], s.shape.size[0]), {s.stride[1], s.stride[0]}, s.data};
+        x.stored = (lap_stored){
+            s.dtype, LAP_SHAPE(s.shape.size[1], s.shape.size[0]), {s.stride[1], s.stride[0]}, s.data};
         return x;
     }
     return floats(ATEN(node, "aten::transpose_copy", x, lap_arg_integer(-2), lap_arg_integer(-1)));
@@ -115,10 +117,11 @@ static void slice(lap_xnn_node *node) {
     enum { STARTS = 1, SIZES };
     lap_shape starts = words(node, STARTS), sizes = words(node, SIZES);
     lap_value x = input_value(node, 0);
-    lap_expect(&node->call, starts.rank == x.shape.rank && sizes.rank == x.shape.rank, "a range for each axis");
+    lap_expect(&node->call, starts.rank == x.shape.rank && sizes.rank == x.shape.rank,
+               "a range for each axis");
     for (int axis = 0; axis < starts.rank; axis++)
-        x = ATEN(node, "aten::slice_copy", floats(x), lap_arg_integer(axis), lap_arg_integer(starts.size[axis]),
-                 lap_arg_integer(starts.size[axis] + sizes.size[axis]));
+        x = ATEN(node, "aten::slice_copy", floats(x), lap_arg_integer(axis),
+                 lap_arg_integer(starts.size[axis]), lap_arg_integer(starts.size[axis] + sizes.size[axis]));
     give(node, x);
 }
 
@@ -161,9 +164,9 @@ static lap_arg padding(lap_xnn_node *node) {
 }
 
 static void convolve(lap_xnn_node *node, lap_arg filter, lap_arg is_transposed) {
-    give_image(node, ATEN(node, "aten::convolution", image(node, 0), filter, input(node, 2), pair(node, STRIDE),
-                          padding(node), pair(node, DILATION), is_transposed, pair(node, ADJUSTMENT),
-                          lap_arg_integer(word(node, GROUPS))));
+    give_image(node, ATEN(node, "aten::convolution", image(node, 0), filter, input(node, 2),
+                          pair(node, STRIDE), padding(node), pair(node, DILATION), is_transposed,
+                          pair(node, ADJUSTMENT), lap_arg_integer(word(node, GROUPS))));
 }
 
 static void convolution(lap_xnn_node *node) {
@@ -180,7 +183,8 @@ static void deconvolution(lap_xnn_node *node) {
     lap_graph *graph = node->call.graph;
     lap_value w = image(node, 1).term.value;
     int64_t groups = word(node, GROUPS), height = w.shape.size[2], width = w.shape.size[3];
-    if (!lap_expect(&node->call, groups > 0 && groups <= w.shape.size[0], "groups that divide its filter")) return;
+    if (!lap_expect(&node->call, groups > 0 && groups <= w.shape.size[0], "groups that divide its filter"))
+        return;
     int64_t outputs = w.shape.size[0] / groups, inputs = w.shape.size[1];
     w = lap_transpose(graph, lap_reshape(graph, w, LAP_SHAPE(groups, outputs, inputs, height, width)), 1, 2);
     convolve(node, floats(lap_reshape(graph, w, LAP_SHAPE(groups * inputs, outputs, height, width))), yes);
@@ -207,7 +211,8 @@ static void argmax_pool(lap_xnn_node *node) {
     lap_shape shape = lap_shape_of(call, lap_arg_at(call, 0));
     int64_t height = word(node, WINDOW), width = word(node, WINDOW + 1);
     bool along_height = width == 1 && height == shape.size[1];
-    lap_expect(call, along_height || (height == 1 && width == shape.size[2]), "a window that is a whole row or column");
+    lap_expect(call, along_height || (height == 1 && width == shape.size[2]),
+               "a window that is a whole row or column");
     lap_arg axis = lap_arg_integer(along_height ? 1 : 2);
     give(node, ATEN(node, "aten::amax", input(node, 0), axis, yes));
     call->results[1] = lap_arg_of(LAP_LOWER(call, "aten::argmax", LAP_DTYPE_I64, input(node, 0), axis, yes));

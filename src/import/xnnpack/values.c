@@ -48,8 +48,8 @@ static tensor tensor_at(lap_xnn_values *values, size_t id) {
         lap_blob_require(values->blob, t.scale > 0 && isfinite(t.scale));
     }
     t.type = (int)lap_flat_unsigned(t.fields, TENSOR_TYPE, sizeof(int16_t));
-    lap_blob_require(values->blob,
-                     (kind == PLAIN || kind == QUANTIZED) && t.scheme <= PER_GROUP && word(t.fields, TENSOR_ID) == id);
+    lap_blob_require(values->blob, (kind == PLAIN || kind == QUANTIZED) && t.scheme <= PER_GROUP &&
+                                       word(t.fields, TENSOR_ID) == id);
     return t;
 }
 
@@ -94,13 +94,13 @@ static lap_arg read_scales(lap_xnn_values *values, const tensor *t, lap_shape sh
     size_t index = word(t->parameters, grouped ? GROUP_SCALES : CHANNEL_SCALES);
     lap_dtype dtype = grouped ? LAP_DTYPE_BF16 : LAP_DTYPE_F32;
     if (index)
-        return lap_arg_stored(importer, lap_blob_constant(importer, values->blob, values->constants, index), dtype,
-                              shape);
+        return lap_arg_stored(importer, lap_blob_constant(importer, values->blob, values->constants, index),
+                              dtype, shape);
     int field = grouped && lap_flat_bytes(t->parameters, GROUP_OLD_SCALES).size ? GROUP_OLD_SCALES : SCALE;
     if (field == SCALE) dtype = LAP_DTYPE_F32;
     lap_flat_vector scales = lap_flat_numbers(t->parameters, field, lap_dtype_bytes(dtype));
-    return lap_arg_stored(importer, (lap_span){scales.flat->data + scales.at, scales.count * scales.width}, dtype,
-                          shape);
+    return lap_arg_stored(importer, (lap_span){scales.flat->data + scales.at, scales.count * scales.width},
+                          dtype, shape);
 }
 
 static lap_arg read_nibbles(lap_xnn_values *values, const tensor *t, lap_span bytes, lap_shape shape) {
@@ -131,8 +131,8 @@ static lap_arg read_constant(lap_xnn_values *values, const tensor *t) {
     lap_arg stored = lap_arg_stored(call->importer, bytes, stored_dtype(values, t->type), shape);
     if (!t->scheme) return stored;
     if (t->scheme == PER_TENSOR)
-        return lap_arg_of(LAP_LOWER(call, "quantized_decomposed::dequantize_per_tensor", LAP_DTYPE_F32, stored,
-                                    lap_arg_real(t->scale), lap_arg_integer((int64_t)t->zero)));
+        return lap_arg_of(LAP_LOWER(call, "quantized_decomposed::dequantize_per_tensor", LAP_DTYPE_F32,
+                                    stored, lap_arg_real(t->scale), lap_arg_integer((int64_t)t->zero)));
     size_t axis = word(t->parameters, CHANNEL_AXIS);
     if (!lap_blob_require(values->blob, t->scheme == PER_CHANNEL && axis < (size_t)shape.rank)) return none;
     return lap_arg_of(LAP_LOWER(call, "quantized_decomposed::dequantize_per_channel", LAP_DTYPE_F32, stored,
@@ -147,7 +147,8 @@ static lap_arg read_input(lap_xnn_values *values, const tensor *t) {
     lap_arg input = lap_delegate_input(values->outer, index);
     const lap_pte_tensor *declared = lap_delegate_tensor(values->outer, index);
     bool permuted = false;
-    for (int axis = 0; declared && axis < declared->shape.rank; axis++) permuted |= declared->order[axis] != axis;
+    for (int axis = 0; declared && axis < declared->shape.rank; axis++)
+        permuted |= declared->order[axis] != axis;
     if (!permuted && t->scheme != PER_TENSOR && lap_shape_of(call, &input).rank) return input;
     lap_term x = lap_as_term(call, &input);
     if (x.value.shape.rank == 0) x.value = lap_reshape(call->graph, x.value, LAP_SHAPE(1));
@@ -209,8 +210,8 @@ static void give_output(lap_xnn_values *values, const tensor *t, lap_arg result)
 }
 
 void lap_xnn_give_outputs(lap_xnn_values *values) {
-    for (size_t id = 0; id < values->declared.count && lap_blob_is_sound(values->blob, values->outer->call.graph);
-         id++) {
+    for (size_t id = 0;
+         id < values->declared.count && lap_blob_is_sound(values->blob, values->outer->call.graph); id++) {
         tensor t = tensor_at(values, id);
         if (word(t.fields, TENSOR_FLAGS) & IS_OUTPUT) give_output(values, &t, lap_xnn_load(values, id));
     }
