@@ -69,6 +69,10 @@ static lap_code_range range_of(const tensor *t) {
     return t->type == QUINT8 ? (lap_code_range){0, UINT8_MAX} : (lap_code_range){INT8_MIN, INT8_MAX};
 }
 
+static float code_of(const tensor *t, float number) {
+    return fminf(fmaxf(rintf(number / t->scale) + t->zero, range_of(t).low), range_of(t).high);
+}
+
 static lap_arg floats(lap_value value) {
     return lap_arg_of((lap_term){LAP_DTYPE_F32, value});
 }
@@ -170,18 +174,15 @@ lap_arg lap_xnn_load(lap_xnn_values *values, size_t id) {
 
 // Tensors that are quantized on the fly stay f32, which is as fast here and more exact. So do halves.
 void lap_xnn_store(lap_xnn_values *values, size_t id, lap_term result, float low, float high, bool rounded) {
-    lap_graph *graph = values->outer->call.graph;
+    lap_call *call = &values->outer->call;
     tensor t = tensor_at(values, id);
-    if (!lap_blob_is_sound(values->blob, graph)) return;
+    if (!lap_blob_is_sound(values->blob, call->graph)) return;
     bool clamps = low != -INFINITY || high != INFINITY;
     if (t.scheme == PER_TENSOR && (clamps || !rounded)) {
-        lap_code_range range = range_of(&t);
-        low = fmaxf(low, (range.low - t.zero) * t.scale);
-        high = fminf(high, (range.high - t.zero) * t.scale);
-        lap_value steps = lap_affine(graph, lap_clamp(graph, result.value, low, high), 1 / t.scale, 0);
-        result.value = lap_affine(graph, lap_unary(graph, LAP_FN_ROUND, steps), t.scale, 0);
+        lap_code_range range = {code_of(&t, low), code_of(&t, high)};
+        result.value = lap_round_to_grid(call, result.value, t.scale, t.zero, range);
     } else if (clamps) {
-        result.value = lap_clamp(graph, result.value, low, high);
+        result.value = lap_clamp(call->graph, result.value, low, high);
     }
     values->contents[id] = lap_arg_of(result);
 }
