@@ -75,6 +75,19 @@ void lap_file_release(const void *data, size_t size) {
     if (size) madvise((char *)data - into_page, size + into_page, MADV_DONTNEED);
 }
 
+lap_status lap_folder_create(const char *path, lap_error *error) {
+    if (lap_path_is_folder(path)) return LAP_OK;
+    lap_arena arena = {0};
+    const char *parent = lap_path_folder(&arena, path);
+    lap_status status = parent ? LAP_OK : LAP_NO_MEMORY(error);
+    if (parent && strlen(parent) < strlen(path)) status = lap_folder_create(parent, error);
+    lap_arena_free(&arena);
+    if (status != LAP_OK || mkdir(path, 0777) == 0) return status;
+    const char *cause = errno == EEXIST ? "a file has that name" : strerror(errno);
+    if (lap_path_is_folder(path)) return LAP_OK; // another process was first, or the path ends with a slash
+    return LAP_FAIL(error, LAP_ERROR_IO, "cannot make the folder %s: %s", path, cause);
+}
+
 bool lap_path_is_file(const char *path) {
     struct stat about;
     return stat(path, &about) == 0 && S_ISREG(about.st_mode);

@@ -18,6 +18,9 @@ void lap_file_unmap(lap_file *file);
 // Drops the resident pages of a range within a mapped file. Reading them again is slower, and still right.
 void lap_file_release(const void *data, size_t size);
 
+// Makes a folder and those that lead to it, where they are missing.
+lap_status lap_folder_create(const char *path, lap_error *error);
+
 bool lap_path_is_file(const char *path);
 bool lap_path_is_folder(const char *path);
 bool lap_path_ends_with(const char *path, const char *ending);

@@ -6,9 +6,9 @@
 
 #include "base/arith.h"
 #include "base/options.h"
+#include "base/output.h"
 #include "export/convert.h"
 #include "export/metadata.h"
-#include "export/output.h"
 
 enum { BATCH_WEIGHTS = 1 << 20 }; // between two reports of progress
 

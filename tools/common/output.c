@@ -103,6 +103,16 @@ void lap_note(const char *format, ...) {
     if (!lap_bytes_append(&notes, line, length)) fwrite(line, 1, length, stderr);
 }
 
+void lap_note_device(const lap_context_info *info) {
+    const lap_device_info *device = info->device;
+    lap_note("device: %s, %s, %s kernels", device->id, device->name, info->kernels);
+    if (strcmp(device->kind, "software") == 0)
+        lap_note("%s is a software device: it computes on the CPU, and --device cpu is faster", device->id);
+    if (info->fallback_nodes)
+        lap_note("%zu of %zu nodes fell back to the CPU; `lapilli plan` says why", info->fallback_nodes,
+                 info->nodes);
+}
+
 void lap_notes_end(bool print) {
     if (print && notes.count) fwrite(notes.items, 1, notes.count, stderr);
     free(notes.items);

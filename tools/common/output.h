@@ -3,6 +3,7 @@
 #define LAP_TOOLS_OUTPUT_H
 
 #include "base/error.h"
+#include "lapilli/context.h"
 
 // Writes one JSON value and a newline to standard output. A zeroed printer is ready. `key` is NULL for the
 // outermost value and for the items of a list.
@@ -26,6 +27,8 @@ lap_status lap_output_flush(lap_error *error);
 
 // Keeps a line for standard error until the command has ended.
 void lap_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+// Says where a context or an executor ran.
+void lap_note_device(const lap_context_info *info);
 void lap_notes_end(bool print);
 
 // Draws a bar on standard error if that is a terminal. `detail` follows the percentage.

@@ -1,6 +1,6 @@
 // A file that appears whole or not at all.
-#ifndef LAP_EXPORT_OUTPUT_H
-#define LAP_EXPORT_OUTPUT_H
+#ifndef LAP_BASE_OUTPUT_H
+#define LAP_BASE_OUTPUT_H
 
 #include "base/arena.h"
 #include "base/error.h"

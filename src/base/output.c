@@ -1,6 +1,6 @@
 // Where the file system allows, the file has no name until it is complete, so that even a process that is
 // killed leaves nothing behind. Elsewhere it grows under a temporary name.
-#include "export/output.h"
+#include "base/output.h"
 
 #include <errno.h>
 #include <fcntl.h>
