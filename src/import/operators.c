@@ -10,6 +10,7 @@
     /* elements, reductions and shapes */ \
     /* layers */ \
     X(lap_attention_operators) \
+    X(lap_backward_operators) \
     X(lap_convolution_operators) \
     X(lap_distance_operators) \
     X(lap_gather_operators) \

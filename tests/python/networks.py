@@ -1,9 +1,8 @@
-"""Whole networks to export: published ones with their real weights, and small ones with random weights.
+"""Whole networks to export: published ones, with real weights but for the MobileNets, and small random ones.
 
 `published("mobilenet_v2", "xnnpack")` gives the folder of one, as programs.export does.
 """
 
-import re
 from pathlib import Path
 
 import pytest
@@ -32,51 +31,38 @@ def picture():
     return functional.normalize(image, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])[None].contiguous()
 
 
-def timm_weights(repo):
-    from safetensors.torch import load_file
+def calibrated(model, images):
+    """Gives a random network's batch norms parameters and statistics under which no layer's output fades."""
+    import torch
 
-    return load_file(f"{download(repo)}/model.safetensors")
-
-
-def load_mobilenet(model, repo):
-    """timm and torchvision have the same layers in the same order, under other names."""
-    weights = timm_weights(repo)
-    separable = ["conv_dw", "bn1", "se.conv_reduce", "se.conv_expand", "conv_pw", "bn2"]
-    inverted = ["conv_pw", "bn1", "conv_dw", "bn2", "se.conv_reduce", "se.conv_expand", "conv_pwl", "bn3"]
-    layers = ["conv_stem", "bn1"]
-    for block in sorted({found[0] for name in weights if (found := re.match(r"blocks\.\d\.\d", name))}):
-        parts = inverted if f"{block}.conv_pwl.weight" in weights else separable
-        layers += [f"{block}.{part}" for part in [*parts, "conv"]]
-        if f"{block}.conv.weight" in weights:
-            layers.append(layers.pop(layers.index(f"{block}.bn1")))
-    layers = [name for name in [*layers, "conv_head", "bn2", "classifier"] if f"{name}.weight" in weights]
-    for name, layer in zip(
-        layers, [each for each in model.modules() if hasattr(each, "weight")], strict=True
-    ):
-        state = layer.state_dict()
-        layer.load_state_dict({key: weights[f"{name}.{key}"].view_as(state[key]) for key in state})
-    return model
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = None
+            torch.nn.init.uniform_(layer.weight, 0.5, 1.5)
+            torch.nn.init.normal_(layer.bias, 0.5, 0.5)
+    with torch.no_grad():
+        model.train()(torch.cat([images, images.flip(1, 2), images.transpose(2, 3) / 2]))
+    return model, (images,)
 
 
 def mobilenet_v2():
     from torchvision import models
 
-    return load_mobilenet(models.mobilenet_v2(), "timm/mobilenetv2_100.ra_in1k"), (picture(),)
+    return calibrated(models.mobilenet_v2(), picture())
 
 
 def mobilenet_v3():
-    from torch import nn
     from torchvision import models
 
-    model = models.mobilenet_v3_large(norm_layer=nn.BatchNorm2d)
-    return load_mobilenet(model, "timm/mobilenetv3_large_100.ra_in1k"), (picture(),)
+    return calibrated(models.mobilenet_v3_large(), picture())
 
 
 def resnet18():
+    from safetensors.torch import load_file
     from torchvision import models
 
     model = models.resnet18()
-    model.load_state_dict(timm_weights("timm/resnet18.a1_in1k"))
+    model.load_state_dict(load_file(download("timm/resnet18.a1_in1k") / "model.safetensors"))
     return model, (picture(),)
 
 

@@ -37,6 +37,44 @@ static void count_transposed(lap_call *call, const lap_sliding *sliding, const l
     }
 }
 
+static bool is_copy(const lap_node *node) {
+    return node->op == LAP_OP_MAP && node->function == LAP_FN_COPY;
+}
+
+static bool is_zeros(const lap_value *x) {
+    const lap_tensor *number = &x->storage->constant;
+    return x->storage->kind == LAP_CONSTANT && number->data && number->type == LAP_F32 &&
+           number->shape.rank == 0 && *(const float *)number->data == 0;
+}
+
+// If the graph's last two nodes made `x` by padding an image with zeros, gives that image, and adds the
+// padding to the window's.
+static lap_value absorb_padding(lap_call *call, lap_value x, lap_sliding *sliding) {
+    const lap_graph *graph = call->graph;
+    if (graph->nodes.count < 2) return x;
+    const lap_node *fill = &graph->nodes.items[graph->nodes.count - 2], *copy = fill + 1;
+    const lap_value *middle = &copy->output;
+    if (!is_copy(fill) || !is_copy(copy) || !is_zeros(&fill->inputs[0]) ||
+        !lap_value_is_same(&fill->output, &x) || middle->storage != x.storage ||
+        middle->shape.rank != x.shape.rank)
+        return x;
+    lap_sliding wider = *sliding;
+    int64_t offset = x.offset;
+    for (int axis = 0, i = LAP_SPATIAL_AXES - x.shape.rank; axis < x.shape.rank; axis++, i++) {
+        int64_t margins = x.shape.size[axis] - middle->shape.size[axis];
+        if (middle->shape.size[axis] > 1 && middle->stride[axis] != x.stride[axis]) return x;
+        if (margins == 0) continue;
+        int64_t before = middle->offset / x.stride[axis] % x.shape.size[axis];
+        if (axis < x.shape.rank - sliding->axes || before > margins || margins > INT16_MAX) return x;
+        wider.window.padding[i] += (int32_t)before;
+        wider.after[i] += (int32_t)(margins - before);
+        offset += before * x.stride[axis];
+    }
+    if (offset != middle->offset) return x;
+    *sliding = wider;
+    return copy->inputs[0];
+}
+
 static void convolution(lap_call *call) {
     lap_graph *graph = call->graph;
     lap_value x = lap_f32_arg(call, INPUT), weight = lap_f32_arg(call, WEIGHT);
@@ -53,13 +91,14 @@ static void convolution(lap_call *call) {
     for (int i = 0; i < axes; i++) size.size[i] = weight.shape.size[2 + i];
     lap_sliding sliding = lap_sliding_of(call, axes, size, lap_integers_arg(call, STRIDE),
                                          lap_integers_arg(call, PADDING), lap_integers_arg(call, DILATION));
-    lap_convolution settings = {sliding.window, (int32_t)groups, lap_integer_arg(call, TRANSPOSED, 0) != 0,
-                                -INFINITY, INFINITY};
+    bool transposed = lap_integer_arg(call, TRANSPOSED, 0);
+    if (!transposed) x = absorb_padding(call, x, &sliding);
+    lap_convolution settings = {sliding.window, (int32_t)groups, transposed, -INFINITY, INFINITY};
     lap_value image = lap_to_image(call, x, axes);
     weight = lap_to_image(call, weight, axes);
 
     int64_t sizes[LAP_SPATIAL_AXES] = {0};
-    if (settings.transposed) {
+    if (transposed) {
         weight = swap_channels(graph, weight, groups);
         count_transposed(call, &sliding, &image, sizes);
     } else {

@@ -1,4 +1,6 @@
 // Gathers and scatters along one axis, and embeddings.
+#include <math.h>
+
 #include "import/aten/layer.h"
 
 enum { INPUT, AXIS, INDEX, SOURCE };
@@ -84,8 +86,51 @@ static void embedding(lap_call *call) {
     lap_give(call, lap_promote(call, call->args, 1), lap_reshape(call->graph, rows, shape));
 }
 
+// Whether each of `count` ids is in each bag, as [bags, ids].
+static lap_value find_members(lap_call *call, lap_value offsets, int64_t count, bool has_end) {
+    lap_graph *graph = call->graph;
+    lap_value begun =
+        lap_binary(graph, LAP_FN_LESS_EQUAL, lap_along_axis(call, offsets, 0, 2), lap_range(call, count));
+    int64_t bounded = begun.shape.size[0] - 1;
+    lap_value ended = lap_slice(graph, begun, 0, 1, bounded),
+              members = lap_slice(graph, begun, 0, 0, bounded);
+    lap_copy_into(graph, members, lap_binary(graph, LAP_FN_SUB, members, ended));
+    return has_end ? members : begun;
+}
+
+// Of its four results, the last three serve only its gradient, and are left empty.
+static void embedding_bag(lap_call *call) {
+    enum { IDS = 1, OFFSETS, MODE = 4, SAMPLE_WEIGHTS = 6, HAS_END, PADDING_ID };
+    enum { SUM, MEAN, MAX };
+    lap_graph *graph = call->graph;
+    lap_value rows = look_up(call), zero = lap_number(call, LAP_F32, 0);
+    int64_t count = rows.shape.size[0], mode = lap_integer_arg(call, MODE, SUM);
+    lap_expect(call, mode >= SUM && mode <= MAX, "a known mode");
+    if (lap_has_arg(call, SAMPLE_WEIGHTS))
+        rows = lap_binary(graph, LAP_FN_MUL, rows,
+                          lap_along_axis(call, lap_f32_arg(call, SAMPLE_WEIGHTS), 0, 2));
+    lap_value offsets = lap_checked_index(call, lap_term_arg(call, OFFSETS), count + 1, false);
+    lap_value members = find_members(call, offsets, count, lap_integer_arg(call, HAS_END, 0));
+    lap_value padding = lap_number(call, LAP_I32, (double)lap_integer_arg(call, PADDING_ID, -1));
+    lap_value counted = lap_binary(graph, LAP_FN_NOT_EQUAL, lap_term_arg(call, IDS).value, padding);
+    members = lap_binary(graph, LAP_FN_AND, members, counted);
+
+    lap_value shares = lap_unary(graph, LAP_FN_TO_FLOAT, members),
+              sizes = lap_reduce(graph, LAP_REDUCE_SUM, shares, 1), y;
+    if (mode == MAX && count > 0) {
+        y = lap_where(graph, lap_add_axis(call, members, 2), rows, lap_number(call, LAP_F32, -INFINITY));
+        y = lap_drop_axis(call, lap_reduce(graph, LAP_REDUCE_MAX, y, 1), 1);
+    } else {
+        y = lap_matmul(graph, shares, rows);
+    }
+    if (mode == MEAN) y = lap_binary(graph, LAP_FN_DIV, y, sizes);
+    lap_give_f32(call, lap_where(graph, lap_binary(graph, LAP_FN_EQUAL, sizes, zero), zero, y));
+    for (int i = 1; i < 4; i++) lap_give(call, LAP_DTYPE_I64, lap_temporary(graph, LAP_I32, LAP_SHAPE(0)));
+}
+
 const lap_operator lap_gather_operators[] = {
-    {"aten::embedding", embedding, 0},       {"aten::gather", gather, 0},
-    {"aten::index_select", index_select, 0}, {"aten::scatter", scatter, false},
-    {"aten::scatter_add", scatter, true},    {0},
+    {"aten::_embedding_bag", embedding_bag, 0}, {"aten::_embedding_bag_forward_only", embedding_bag, 0},
+    {"aten::embedding", embedding, 0},          {"aten::gather", gather, 0},
+    {"aten::index_select", index_select, 0},    {"aten::scatter", scatter, false},
+    {"aten::scatter_add", scatter, true},       {0},
 };
