@@ -18,6 +18,8 @@ void lap_scope(lap_graph *graph, const char *format, ...) __attribute__((format(
 
 // Memory for lap_copy_into and lap_scatter to fill.
 lap_value lap_temporary(lap_graph *graph, lap_type type, lap_shape shape);
+// The same, with its axes in memory in the order of those of `model`, which has the same rank.
+lap_value lap_temporary_like(lap_graph *graph, lap_type type, lap_shape shape, const lap_value *model);
 
 // Views, which copy nothing.
 lap_value lap_slice(lap_graph *graph, lap_value x, int axis, int64_t first, int64_t count);

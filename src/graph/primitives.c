@@ -24,8 +24,7 @@ static bool is_writable(const lap_value *target) {
     return is_number(target) && target->storage->kind != LAP_CONSTANT;
 }
 
-// A temporary whose axes lie in memory in the order of those of `model`, which has the same rank.
-static lap_value temporary_like(lap_graph *graph, lap_type type, lap_shape shape, const lap_value *model) {
+lap_value lap_temporary_like(lap_graph *graph, lap_type type, lap_shape shape, const lap_value *model) {
     lap_value y = lap_temporary(graph, type, shape);
     for (int axis = 0; axis < shape.rank; axis++)
         if (model->shape.size[axis] > 1 && model->stride[axis] == 0) return y; // a broadcast has no order
@@ -73,7 +72,7 @@ static lap_value map(lap_graph *graph, lap_node node) {
     if (!lap_node_require(graph, &node, valid, "inputs of its types, with shapes that broadcast"))
         return none;
     for (int i = 0; i < count; i++) node.inputs[i] = lap_expand(graph, node.inputs[i], shape);
-    return lap_add_node(graph, &node, temporary_like(graph, type, shape, &node.inputs[largest]));
+    return lap_add_node(graph, &node, lap_temporary_like(graph, type, shape, &node.inputs[largest]));
 }
 
 lap_value lap_unary(lap_graph *graph, lap_function function, lap_value x) {
@@ -127,7 +126,7 @@ static lap_value add_line_node(lap_graph *graph, lap_node *node, int model, int 
     if (!like.storage) return none;
     lap_shape shape = like.shape;
     shape.size[axis] = size;
-    lap_value y = temporary_like(graph, type, shape, &like);
+    lap_value y = lap_temporary_like(graph, type, shape, &like);
     return turn(graph, lap_add_node(graph, node, turn(graph, y, axis)), axis);
 }
 

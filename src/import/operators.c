@@ -8,6 +8,15 @@
 // clang-format off
 #define TABLES(X) \
     /* elements, reductions and shapes */ \
+    X(lap_arithmetic_operators) \
+    X(lap_view_operators) \
+    X(lap_slice_operators) \
+    X(lap_copy_operators) \
+    X(lap_unary_operators) \
+    X(lap_logic_operators) \
+    X(lap_activation_operators) \
+    X(lap_reduction_operators) \
+    X(lap_creation_operators) \
     /* layers */ \
     X(lap_attention_operators) \
     X(lap_backward_operators) \
