@@ -132,6 +132,18 @@ lap_value lap_range(lap_call *call, int64_t count) {
     return lap_slice(call->graph, lap_keep(call, LAP_I32, shape, draft), 0, 0, count);
 }
 
+void *lap_memo(lap_call *call, const void *subject, size_t bytes) {
+    lap_kept key = {.hash = mix((uintptr_t)subject, bytes), .source = subject, .bytes = bytes};
+    lap_kept *kept = look_up(call, &key);
+    if (!kept || kept->data) return kept ? kept->data : NULL;
+    key.data = allocate_draft(call, bytes);
+    if (!key.data) return NULL;
+    take_draft(store_of(call), key.data);
+    *kept = key;
+    store_of(call)->count++;
+    return key.data;
+}
+
 static const void *convert(lap_call *call, const lap_stored *stored, size_t count) {
     lap_constants *store = store_of(call);
     lap_kept key = {.source = stored->data, .dtype = stored->dtype, .bytes = count * ELEMENT_BYTES};

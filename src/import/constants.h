@@ -20,4 +20,7 @@ void lap_constants_free(lap_constants *constants);
 // The stored constant in f32 or i32. Those two dtypes stay in the file.
 lap_value lap_stored_value(lap_call *call, const lap_stored *stored);
 
+// Memory that goes with an address for as long as the constants live. Zeroed at first; NULL after a failure.
+void *lap_memo(lap_call *call, const void *subject, size_t bytes);
+
 #endif

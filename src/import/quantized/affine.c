@@ -8,6 +8,7 @@
 
 #include "base/arith.h"
 #include "import/quantized/matrix.h"
+#include "import/quantized/rounding.h"
 
 typedef enum sharing { PER_TENSOR, PER_CHANNEL, PER_TOKEN, PER_GROUP, PER_BLOCK } sharing;
 
@@ -39,10 +40,12 @@ lap_grid lap_grid_arg(lap_call *call, size_t index) {
 }
 
 lap_code_range lap_code_range_arg(lap_call *call, size_t index, lap_dtype dtype) {
+    lap_expect(call, !lap_dtype_is_float(dtype) && dtype != LAP_DTYPE_BOOL, "integer codes");
     double half = ldexp(1, 8 * (int)lap_dtype_bytes(dtype) - 1), low = dtype == LAP_DTYPE_U8 ? 0 : -half;
     lap_code_range range = {(float)lap_real_arg(call, index, low),
                             (float)lap_real_arg(call, index + 1, low + 2 * half - 1)};
-    lap_expect(call, range.low < range.high, "its lowest code below its highest");
+    bool fits = range.low >= (float)low && range.high <= (float)(low + 2 * half - 1);
+    lap_expect(call, fits && range.low < range.high, "a range of codes that its dtype holds");
     return range;
 }
 
@@ -56,6 +59,8 @@ lap_value lap_to_codes(lap_call *call, lap_value x, lap_grid grid, lap_code_rang
 
 lap_value lap_from_codes(lap_call *call, lap_value codes, lap_grid grid) {
     lap_graph *g = call->graph;
+    lap_value rounded = lap_rounded_directly(call, codes, grid);
+    if (rounded.storage) return rounded;
     if (codes.type != LAP_F32) codes = lap_unary(g, LAP_FN_TO_FLOAT, codes);
     return lap_binary(g, LAP_FN_MUL, lap_binary(g, LAP_FN_SUB, codes, grid.zero), grid.scale);
 }
@@ -118,7 +123,7 @@ static void quantize(lap_call *call) {
     lap_grid grid = shaped_grid(call, places[call->op->variant].scale, b.scales);
     lap_code_range range = lap_code_range_arg(call, places[call->op->variant].range, call->dtypes[0]);
     lap_value codes = lap_to_codes(call, lap_reshape(call->graph, x, b.elements), grid, range);
-    lap_give(call, LAP_DTYPE_I32, lap_reshape(call->graph, codes, x.shape));
+    lap_give(call, call->dtypes[0], lap_reshape(call->graph, codes, x.shape));
 }
 
 // Whether the argument is a number, or a constant with the shape that lap_quantized wants.
@@ -142,7 +147,7 @@ static lap_value dequantize_weight(lap_call *call, lap_shape block) {
     if (codes->kind != LAP_ARG_STORED || codes->stored.shape.rank != 2 ||
         call->graph->error.status != LAP_OK ||
         (codes->stored.dtype != LAP_DTYPE_I8 && codes->stored.dtype != LAP_DTYPE_U8) ||
-        call->dtypes[0] != LAP_DTYPE_F32 || lap_shape_elements(&codes->stored.shape) == 0)
+        !lap_dtype_is_float(call->dtypes[0]) || lap_shape_elements(&codes->stored.shape) == 0)
         return (lap_value){0};
     const lap_stored *s = &codes->stored;
     bool whole = lap_shape_equal(&block, &s->shape), flip = !whole && block.size[0] != 1;
@@ -167,15 +172,16 @@ static lap_value dequantize_weight(lap_call *call, lap_shape block) {
 
 static void dequantize(lap_call *call) {
     lap_shape block = block_of(call, 1);
-    lap_value y = dequantize_weight(call, block);
-    if (!y.storage) {
-        lap_value codes = lap_term_arg(call, 0).value;
-        blocks b = split(call, codes.shape, block);
-        lap_grid grid = shaped_grid(call, places[call->op->variant].scale, b.scales);
-        y = lap_from_codes(call, lap_reshape(call->graph, codes, b.elements), grid);
-        y = lap_reshape(call->graph, y, codes.shape);
+    lap_value weight = dequantize_weight(call, block);
+    if (weight.storage) {
+        lap_give(call, call->dtypes[0], weight); // a cast to 16 bits would hide the matrix
+        return;
     }
-    lap_give(call, LAP_DTYPE_F32, y);
+    lap_value codes = lap_term_arg(call, 0).value;
+    blocks b = split(call, codes.shape, block);
+    lap_grid grid = shaped_grid(call, places[call->op->variant].scale, b.scales);
+    lap_value y = lap_from_codes(call, lap_reshape(call->graph, codes, b.elements), grid);
+    lap_give(call, LAP_DTYPE_F32, lap_reshape(call->graph, y, codes.shape));
 }
 
 typedef enum mapping { ASYMMETRIC, SYMMETRIC, UNCLIPPED } mapping;
@@ -223,7 +229,7 @@ static void give_grid(lap_call *call, lap_grid grid, lap_shape shape) {
 
 // (x, low, high, least scale, dtype)
 static void choose_for_tensor(lap_call *call) {
-    lap_code_range range = lap_code_range_arg(call, 1, LAP_DTYPE_I8);
+    lap_code_range range = lap_code_range_arg(call, 1, LAP_DTYPE_I32);
     lap_grid grid = choose(call, block_of(call, 0), ASYMMETRIC, range, lap_real_arg(call, 3, FLT_EPSILON));
     give_grid(call, grid, LAP_SHAPE(1));
 }
@@ -253,7 +259,10 @@ static void choose_for_blocks(lap_call *call) {
     for (int axis = 0; call->graph->error.status == LAP_OK && axis < shape.rank; axis++)
         if (keep || block.size[axis] == 1 || block.size[axis] != shape.size[axis])
             counts.size[counts.rank++] = shape.size[axis] / block.size[axis];
-    lap_code_range range = lap_code_range_arg(call, 4, (lap_dtype)lap_integer_arg(call, 3, LAP_DTYPE_I8));
+    // A Vulkan blob lacks the dtype.
+    lap_dtype dtype =
+        (lap_dtype)lap_integer_arg(call, 3, lap_has_arg(call, 5) ? LAP_DTYPE_I32 : LAP_DTYPE_I8);
+    lap_code_range range = lap_code_range_arg(call, 4, dtype);
     give_grid(call, choose(call, block, mapping_arg(call, 1), range, lap_real_arg(call, 6, FLT_MIN)), counts);
 }
 

@@ -45,6 +45,29 @@ static void linear_of_groups(lap_call *call) {
     give_linear(call, &weight, lap_float_arg(call, scales + 2));
 }
 
+// (x, weight, group, scales and offsets [groups, n, 2], tiles)
+static void linear_of_offset_groups(lap_call *call) {
+    lap_stored pairs = stored_arg(call, 3);
+    if (!lap_expect(call,
+                    pairs.shape.rank == 3 && pairs.shape.size[2] == 2 && lap_shape_elements(&pairs.shape) > 0,
+                    "a scale and an offset for each group"))
+        return;
+    pairs.shape.rank = 2;
+    lap_quantized weight = {.codes = stored_arg(call, 1),
+                            .bits = 4,
+                            .high_first = true,
+                            .zero = NIBBLE_ZERO,
+                            .columns = input_width(call),
+                            .group = lap_integer_arg(call, 2, 0),
+                            .scales = pairs,
+                            .zero_points = pairs,
+                            .transposed_scales = true,
+                            .adds_zero_points = true};
+    weight.zero_points.data =
+        (const char *)pairs.data + (size_t)pairs.stride[2] * lap_dtype_bytes(pairs.dtype);
+    give_linear(call, &weight, (lap_value){0});
+}
+
 // (x, weight, scales[, zero points]), with the variant's bits
 static void linear_of_rows(lap_call *call) {
     int bits = call->op->variant;
@@ -110,6 +133,7 @@ static void vulkan_embedding(lap_call *call) {
 const lap_operator lap_quantized_layer_operators[] = {
     {"et_vk::linear_q4gsw", linear_of_groups, false},
     {"et_vk::linear_dq8ca_q4gsw", linear_of_groups, true},
+    {"et_vk::linear_weight_int4", linear_of_offset_groups, 0},
     {"et_vk::linear_qcs4w", linear_of_rows, 4},
     {"aten::_weight_int8pack_mm", linear_of_rows, 8},
     {"quantized_decomposed::mixed_linear", linear_of_rows, 8},

@@ -5,7 +5,10 @@
 
 #include "base/arith.h"
 #include "import/importer.h"
+#include "import/quantized/rounding.h"
 #include "import/quantized/rows.h"
+
+enum { WEIGHTS_A_STEP = 16384 };
 
 static const lap_value none;
 
@@ -122,7 +125,8 @@ static bool describe(lap_call *call, const lap_quantized *q, lap_weight *weight)
                            .type = LAP_F32,
                            .bits = (uint8_t)q->bits,
                            .zero = (uint8_t)q->zero,
-                           .high_first = q->high_first};
+                           .high_first = q->high_first,
+                           .adds_zero_points = q->adds_zero_points};
     size_t groups = lap_div_up(weight->columns, weight->group);
     valid = covers(&q->scales, q->transposed_scales, weight->rows, groups);
     if (q->zero_points.data) {
@@ -132,17 +136,25 @@ static bool describe(lap_call *call, const lap_quantized *q, lap_weight *weight)
     return lap_expect(call, valid, "constant scales and zero points for each row and group of its weight");
 }
 
-static lap_tensor compact_tensor_of(lap_call *call, lap_weight weight) {
-    weight.type = lap_weight_block_type(&weight);
-    weight.keeps_codes = weight.type != LAP_F32;
-    if (!weight.keeps_codes) weight.type = narrowed(call, LAP_F32, weight.columns);
-    return tensor_of(call, &weight);
+// Choosing a type reads much of the weight, so the choice is remembered.
+static lap_tensor compact_tensor_of(lap_call *call, const lap_weight *exact) {
+    lap_tensor matrix = tensor_of(call, exact);
+    lap_weight *weight = matrix.source ? lap_memo(call, matrix.source, sizeof *weight) : NULL;
+    if (!weight) return matrix;
+    if (!weight->rows && lap_spend(call->importer, exact->rows * exact->columns / WEIGHTS_A_STEP)) {
+        *weight = *exact;
+        lap_weight_keep_codes(weight);
+        if (!weight->keeps_codes) weight->type = narrowed(call, LAP_F32, weight->columns);
+    }
+    matrix.type = weight->type;
+    matrix.source = &weight->source;
+    return matrix;
 }
 
 lap_value lap_quantized_matrix(lap_call *call, const lap_quantized *weight) {
     lap_weight rows;
     if (!describe(call, weight, &rows)) return none;
-    lap_tensor matrix = compact_tensor_of(call, rows);
+    lap_tensor matrix = compact_tensor_of(call, &rows);
     return lap_constant(call->graph, &matrix);
 }
 
@@ -152,8 +164,13 @@ lap_value lap_dequantized(lap_call *call, const lap_quantized *weight) {
     lap_tensor exact = tensor_of(call, &rows);
     lap_value every_row = lap_range(call, exact.shape.size[0]);
     lap_value floats = lap_embedding(call->graph, lap_constant(call->graph, &exact), every_row);
-    if (floats.storage) floats.storage->constant = compact_tensor_of(call, rows);
+    if (floats.storage) floats.storage->constant = compact_tensor_of(call, &rows);
     return floats;
+}
+
+static bool has_codes(const lap_value *matrix) {
+    const lap_row_source *source = matrix->storage ? matrix->storage->constant.source : NULL;
+    return source && ((const lap_weight *)source)->scales.data;
 }
 
 lap_value lap_apply_matrix(lap_call *call, lap_value x, lap_value matrix, lap_value bias) {
@@ -167,6 +184,7 @@ lap_value lap_apply_matrix(lap_call *call, lap_value x, lap_value matrix, lap_va
     lap_shape shape = x.shape;
     shape.size[last] = n;
     if (tokens == 0) return lap_temporary(g, LAP_F32, shape);
+    if (has_codes(&matrix)) x = lap_unrounded(call, x);
     x = lap_reshape(g, x, LAP_SHAPE(tokens, k));
     lap_value y = lap_linear(g, x.stride[1] == 1 ? x : lap_contiguous(g, x), matrix);
     if (bias.storage) y = lap_binary(g, LAP_FN_ADD, y, lap_slice(g, bias, bias.shape.rank - 1, 0, n));

@@ -18,6 +18,7 @@ typedef struct lap_quantized {
     // Of any dtype: [rows, groups], [rows] or a single number, and perhaps padded. Zero points may lack data.
     lap_stored scales, zero_points;
     bool transposed_scales; // both are [groups, rows]
+    bool adds_zero_points;  // to the scaled codes, instead of subtracting them first
 } lap_quantized;
 
 // Checks the description, and gives the [rows, columns] matrix. Back ends convert its rows as they load them.
@@ -28,6 +29,7 @@ lap_value lap_quantized_matrix(lap_call *call, const lap_quantized *weight);
 lap_value lap_dequantized(lap_call *call, const lap_quantized *weight);
 
 // (x f32 [..., k], matrix [n, k]) -> [..., n], plus the first n elements of `bias` if that is a value.
+// A quantized matrix gets x as it was before any dynamic quantization.
 lap_value lap_apply_matrix(lap_call *call, lap_value x, lap_value matrix, lap_value bias);
 
 #endif

@@ -11,7 +11,7 @@
 // From here up, an f16 has all its 11 bits.
 #define SMALLEST_NORMAL_F16 0x1p-14F
 
-enum { BLOCK = 32, SIGN_BIT = 128 };
+enum { BLOCK = 32, SIGN_BIT = 128, NIBBLE_MAX = 15, SURVEYED_ROWS = 1024 };
 
 static const uint8_t *address(const lap_plane *plane, size_t row, size_t column) {
     return plane->data + row * plane->row_step + column * plane->step;
@@ -33,8 +33,15 @@ static uint8_t sign_flip(const lap_weight *w) {
     return w->bits == 8 && w->elements.dtype == LAP_DTYPE_I8 ? SIGN_BIT : 0;
 }
 
-static float zero_at(const lap_weight *w, size_t row, size_t group) {
-    return (float)(w->zero + sign_flip(w)) + number_at(&w->zero_points, row, group);
+// weight = (code - zero) * scale + offset
+typedef struct line {
+    float zero, scale, offset;
+} line;
+
+static line line_at(const lap_weight *w, size_t row, size_t group) {
+    line result = {(float)(w->zero + sign_flip(w)), number_at(&w->scales, row, group), 0};
+    *(w->adds_zero_points ? &result.offset : &result.zero) += number_at(&w->zero_points, row, group);
+    return result;
 }
 
 static uint8_t code_at(const lap_weight *w, size_t row, size_t column) {
@@ -60,14 +67,14 @@ static void read_codes(const lap_weight *w, size_t row, size_t column, uint8_t *
 }
 
 static void read_block(const lap_weight *w, size_t row, size_t column, uint8_t *target) {
-    size_t group = column / w->group;
+    line group = line_at(w, row, column / w->group);
     lap_block block;
-    block.scale = lap_f16_from_float(number_at(&w->scales, row, group));
+    block.scale = lap_f16_from_float(group.scale);
     if (w->type == LAP_Q4_1)
-        block.offset = lap_f16_from_float(-zero_at(w, row, group) * lap_f16_to_float(block.scale));
+        block.offset =
+            lap_f16_from_float(group.offset - (group.zero + (float)w->shift) * lap_f16_to_float(block.scale));
     read_codes(w, row, column, block.code);
-    if (w->bits == 2 && w->type == LAP_Q4_0) // centres them
-        for (size_t i = 0; i < BLOCK; i++) block.code[i] += lap_block_formats[LAP_Q4_0].zero - 2;
+    for (size_t i = 0; i < BLOCK; i++) block.code[i] += (uint8_t)w->shift;
     lap_block_pack(w->type, &block, target);
 }
 
@@ -77,10 +84,10 @@ static void read_floats(const lap_weight *w, size_t row, size_t column, size_t c
         return;
     }
     for (size_t end = column + count; column < end;) {
-        size_t group = column / w->group;
-        float scale = number_at(&w->scales, row, group), zero = zero_at(w, row, group);
-        for (; column < LAP_MIN(end, (group + 1) * w->group); column++)
-            *target++ = ((float)code_at(w, row, column) - zero) * scale;
+        size_t index = column / w->group;
+        line group = line_at(w, row, index);
+        for (; column < LAP_MIN(end, (index + 1) * w->group); column++)
+            *target++ = ((float)code_at(w, row, column) - group.zero) * group.scale + group.offset;
     }
 }
 
@@ -116,32 +123,63 @@ static void release_rows(const lap_row_source *source, size_t rows) {
 const lap_row_source lap_weight_source = {read_span, release_rows};
 
 typedef struct survey {
-    float scale, offset; // the largest magnitudes
-    bool centred;        // every zero is the middle code
-    bool finite;
+    float scale, reach;  // the largest magnitudes of a scale, and of the weight that any code could stand for
+    float zero;          // NaN unless all groups have the same, and no offset
+    int lowest, highest; // codes
 } survey;
 
-static survey survey_scales(const lap_weight *w) {
-    survey s = {.centred = true, .finite = true};
-    const float middle = (float)(1 << (w->bits - 1));
+static void survey_scales(const lap_weight *w, survey *s) {
     const size_t groups = lap_div_up(w->columns, w->group);
+    s->zero = line_at(w, 0, 0).zero;
     for (size_t row = 0; row < w->rows; row++)
-        for (size_t group = 0; group < groups; group++) {
-            float scale = fabsf(number_at(&w->scales, row, group)), zero = zero_at(w, row, group);
-            s.scale = LAP_MAX(s.scale, scale);
-            s.offset = LAP_MAX(s.offset, fabsf(zero) * scale);
-            s.centred &= zero == middle;
-            s.finite &= isfinite(zero * scale) != 0;
+        for (size_t i = 0; i < groups; i++) {
+            line group = line_at(w, row, i);
+            float steps =
+                LAP_MAX(fabsf((float)s->lowest - group.zero), fabsf((float)s->highest - group.zero));
+            float reach = steps * fabsf(group.scale) + fabsf(group.offset);
+            s->scale = LAP_MAX(s->scale, fabsf(group.scale));
+            s->reach = isnan(reach) ? INFINITY : LAP_MAX(s->reach, reach);
+            if (group.zero != s->zero || group.offset != 0) s->zero = NAN;
         }
     release_scales(w, w->rows);
-    return s;
 }
 
-lap_type lap_weight_block_type(const lap_weight *weight) {
-    if (weight->columns % BLOCK || weight->group % BLOCK) return LAP_F32;
+// Portable exports give each 4-bit code a byte.
+static void survey_codes(const lap_weight *w, survey *s) {
+    uint8_t lowest = UINT8_MAX, highest = 0, code[BLOCK];
+    for (size_t row = 0; row < w->rows && highest - lowest <= NIBBLE_MAX; row++) {
+        for (size_t column = 0; column < w->columns; column += BLOCK) {
+            read_codes(w, row, column, code);
+            for (size_t i = 0; i < BLOCK; i++) {
+                lowest = LAP_MIN(lowest, code[i]);
+                highest = LAP_MAX(highest, code[i]);
+            }
+        }
+        if ((row + 1) % SURVEYED_ROWS == 0 || row + 1 == w->rows)
+            release_plane(&w->elements, row + 1, w->columns);
+    }
+    if (highest - lowest > NIBBLE_MAX) return;
+    s->lowest = lowest;
+    s->highest = highest;
+}
+
+static bool try_type(lap_weight *w, const survey *s, lap_type type, float shift) {
+    float most = (float)((1 << lap_block_formats[type].bits) - 1);
+    if (!((float)s->lowest + shift >= 0 && (float)s->highest + shift <= most && shift == truncf(shift)))
+        return false;
+    w->type = type;
+    w->shift = (int32_t)shift;
+    return true;
+}
+
+void lap_weight_keep_codes(lap_weight *weight) {
+    if (weight->columns % BLOCK || weight->group % BLOCK) return;
+    survey s = {.highest = (1 << weight->bits) - 1};
+    if (weight->bits == 8) survey_codes(weight, &s);
+    survey_scales(weight, &s);
     // Smaller scales than the largest may be subnormal, since they are then off by no more than it is.
-    survey s = survey_scales(weight);
-    if (!s.finite || s.scale < SMALLEST_NORMAL_F16 || s.scale > LAP_F16_MAX) return LAP_F32;
-    if (weight->bits == 8) return s.centred ? LAP_Q8_0 : LAP_F32;
-    return s.centred ? LAP_Q4_0 : s.offset <= LAP_F16_MAX / 2 ? LAP_Q4_1 : LAP_F32;
+    if (s.scale < SMALLEST_NORMAL_F16 || LAP_MAX(s.scale, s.reach) > LAP_F16_MAX) return;
+    weight->keeps_codes = try_type(weight, &s, LAP_Q4_0, (float)lap_block_formats[LAP_Q4_0].zero - s.zero) ||
+                          try_type(weight, &s, LAP_Q4_1, (float)-s.lowest) ||
+                          try_type(weight, &s, LAP_Q8_0, (float)lap_block_formats[LAP_Q8_0].zero - s.zero);
 }

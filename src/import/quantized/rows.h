@@ -20,14 +20,15 @@ typedef struct lap_weight {
     size_t rows, columns, group;
     lap_type type; // of the rows that it gives
     uint8_t bits, zero;
-    bool high_first;
-    bool keeps_codes; // rather than encoding the weights afresh
+    bool high_first, adds_zero_points;
+    int32_t keeps_codes; // rather than encoding the weights afresh
+    int32_t shift;       // what is added to each code that is kept
 } lap_weight;
 
 extern const lap_row_source lap_weight_source;
 
-// The block type that holds the codes unchanged, with the scales rounded to f16, or LAP_F32 if none does.
-// It reads every scale and zero point.
-lap_type lap_weight_block_type(const lap_weight *weight);
+// Chooses a block type that holds the codes, with the scales rounded to f16, if there is one. It reads every
+// scale and zero point, and codes of 8 bits until it meets some that need more than 4.
+void lap_weight_keep_codes(lap_weight *weight);
 
 #endif

@@ -21,7 +21,8 @@ enum {
     PADDING
 };
 
-typedef enum convolution_kind { PLAIN, DEPTHWISE, TRANSPOSED } convolution_kind;
+// Variants. An operator with a float result lacks the two arguments of its grid.
+enum { PLAIN, DEPTHWISE, TRANSPOSED, FLOAT_RESULT };
 
 static const lap_code_range int8_range = {INT8_MIN, INT8_MAX};
 
@@ -36,14 +37,23 @@ static void give_codes(lap_call *call, lap_value y, size_t scale_index) {
     lap_give(call, LAP_DTYPE_I8, lap_to_codes(call, y, lap_grid_arg(call, scale_index), int8_range));
 }
 
-static lap_value activate(lap_call *call, lap_value y, size_t name_index) {
-    const lap_arg *name = lap_arg_at(call, name_index);
-    if (name->kind != LAP_ARG_TEXT || strcmp(name->text, "none") == 0) return y;
-    lap_expect(call, strcmp(name->text, "relu") == 0, "the activation none or relu");
-    return lap_clamp(call->graph, y, 0, INFINITY);
+// Of an argument from the bias on.
+static size_t place(const lap_call *call, size_t index) {
+    return call->op->variant == FLOAT_RESULT ? index - 2 : index;
 }
 
-// The variant says whether the result is quantized; if not, the bias comes in place of its scale.
+static void give_activated(lap_call *call, lap_value y, size_t name_index) {
+    const lap_arg *name = lap_arg_at(call, name_index);
+    if (name->kind == LAP_ARG_TEXT && strcmp(name->text, "none") != 0) {
+        lap_expect(call, strcmp(name->text, "relu") == 0, "the activation none or relu");
+        y = lap_clamp(call->graph, y, 0, INFINITY);
+    }
+    if (call->op->variant == FLOAT_RESULT)
+        lap_give(call, LAP_DTYPE_F32, y);
+    else
+        give_codes(call, y, OUTPUT_SCALE);
+}
+
 static void linear(lap_call *call) {
     const lap_arg *codes = lap_arg_at(call, WEIGHT), *scales = lap_arg_at(call, WEIGHT_SCALES);
     lap_value x = activation(call, INPUT, INPUT_SCALE);
@@ -54,12 +64,9 @@ static void linear(lap_call *call) {
                             .bits = 8,
                             .columns = x.shape.size[x.shape.rank - 1],
                             .scales = scales->stored};
-    lap_value bias = lap_float_arg(call, call->op->variant ? BIAS : OUTPUT_SCALE);
-    lap_value y = lap_apply_matrix(call, x, lap_quantized_matrix(call, &weight), bias);
-    if (call->op->variant)
-        give_codes(call, activate(call, y, BIAS + 1), OUTPUT_SCALE);
-    else
-        lap_give(call, LAP_DTYPE_F32, y);
+    lap_value bias = lap_float_arg(call, place(call, BIAS));
+    give_activated(call, lap_apply_matrix(call, x, lap_quantized_matrix(call, &weight), bias),
+                   place(call, BIAS + 1));
 }
 
 // As ATen has it. The file has [H, W, O] for a depthwise filter, and otherwise [O, H * W * C / groups],
@@ -72,7 +79,7 @@ static lap_value filter(lap_call *call, int64_t channels, int64_t groups) {
         w = lap_reshape(g, w, LAP_SHAPE(1, w.shape.size[0], w.shape.size[1], w.shape.size[2]));
         return lap_permute(g, w, (int[LAP_MAX_RANK]){3, 0, 1, 2});
     }
-    lap_shape kernel = lap_integers_arg(call, KERNEL);
+    lap_shape kernel = lap_integers_arg(call, place(call, KERNEL));
     int64_t height = kernel.size[0], width = kernel.size[1], outputs = w.shape.size[0], taps;
     bool valid = groups > 0 && outputs % groups == 0 && LAP_MUL(height, width, &taps) &&
                  LAP_MUL(taps, channels / groups, &taps);
@@ -99,19 +106,20 @@ static lap_arg floats(lap_value value) {
 // After the padding come a transposed convolution's output padding, the dilation, groups and the activation.
 static void convolution(lap_call *call) {
     bool transposed = call->op->variant == TRANSPOSED;
-    size_t dilation = PADDING + 1 + transposed;
+    size_t padding = place(call, PADDING), dilation = padding + 1 + transposed;
     int64_t groups = lap_integer_arg(call, dilation + 1, 1);
     lap_value x = activation(call, INPUT, INPUT_SCALE), w = filter(call, x.shape.size[1], groups);
-    lap_value bias = lap_float_arg(call, BIAS);
+    lap_value bias = lap_float_arg(call, place(call, BIAS));
     if (!lap_expect(call, x.shape.rank == 4, "an input [N, C, H, W]")) return;
     if (bias.storage)
         bias = lap_slice(call->graph, bias, 0, 0, transposed ? w.shape.size[1] * groups : w.shape.size[0]);
     lap_arg output_padding =
-        transposed ? *lap_arg_at(call, PADDING + 1) : lap_arg_integers(call, LAP_SHAPE(0, 0));
+        transposed ? *lap_arg_at(call, padding + 1) : lap_arg_integers(call, LAP_SHAPE(0, 0));
     lap_term y = LAP_LOWER(call, "aten::convolution", LAP_DTYPE_F32, floats(x), floats(w), floats(bias),
-                           *lap_arg_at(call, STRIDE), *lap_arg_at(call, PADDING), *lap_arg_at(call, dilation),
-                           lap_arg_integer(transposed), output_padding, lap_arg_integer(groups));
-    give_codes(call, activate(call, y.value, dilation + 2), OUTPUT_SCALE);
+                           *lap_arg_at(call, place(call, STRIDE)), *lap_arg_at(call, padding),
+                           *lap_arg_at(call, dilation), lap_arg_integer(transposed), output_padding,
+                           lap_arg_integer(groups));
+    give_activated(call, y.value, dilation + 2);
 }
 
 // (a, b, the scale and zero point of a, of b and of the result, alpha)
@@ -125,7 +133,7 @@ static void add_in_range(lap_call *call) {
     lap_value a = activation(call, 0, 1),
               sum = lap_binary(call->graph, LAP_FN_ADD, a, activation(call, 5, 6));
     lap_grid grid = lap_grid_arg(call, 10);
-    lap_give(call, LAP_DTYPE_I32,
+    lap_give(call, call->dtypes[0],
              lap_to_codes(call, sum, grid, lap_code_range_arg(call, 12, call->dtypes[0])));
 }
 
@@ -144,9 +152,10 @@ static void pixel_shuffle(lap_call *call) {
 }
 
 const lap_operator lap_static_operators[] = {
-    {"et_vk::linear_q8ta_q8csw", linear, false},
-    {"et_vk::q8ta_linear", linear, true},
-    {"et_vk::q8ta_linear_gemv", linear, true},
+    {"et_vk::linear_q8ta_q8csw", linear, FLOAT_RESULT},
+    {"et_vk::q8ta_linear", linear, PLAIN},
+    {"et_vk::q8ta_linear_gemv", linear, PLAIN},
+    {"et_vk::conv2d_q8ta_q8csw", convolution, FLOAT_RESULT},
     {"et_vk::q8ta_conv2d", convolution, PLAIN},
     {"et_vk::q8ta_conv2d_pw", convolution, PLAIN},
     {"et_vk::q8ta_conv2d_dw", convolution, DEPTHWISE},
