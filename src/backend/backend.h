@@ -5,15 +5,18 @@
 #include "graph/graph.h"
 #include "lapilli/device.h"
 
-// The nodes that one kernel computes: `main` alone, or a linear node with the neighbours fused into it.
+// The nodes that one kernel computes: `main` alone, or a linear node or a convolution with the neighbours
+// fused into it. What follows a convolution fills its storage, and has every operand laid out like the
+// convolution's result.
 typedef enum lap_role {
-    LAP_ROLE_NORM,  // gives main's input
-    LAP_ROLE_MAIN,  //
-    LAP_ROLE_UP,    // a second linear node on main's input
-    LAP_ROLE_GATED, // of main and up
-    LAP_ROLE_ADD,   // of main and a residual
-    LAP_ROLE_ROPE,  // of main
-    LAP_ROLE_CACHE, // writes the result so far to a cache
+    LAP_ROLE_NORM,       // gives main's input
+    LAP_ROLE_MAIN,       //
+    LAP_ROLE_UP,         // a second linear node on main's input
+    LAP_ROLE_GATED,      // of main and up
+    LAP_ROLE_ADD,        // of main and a residual
+    LAP_ROLE_ACTIVATION, // of a convolution's result so far: a clamp, hardswish, SiLU, GELU, sigmoid or snap
+    LAP_ROLE_ROPE,       // of main
+    LAP_ROLE_CACHE,      // writes the result so far to a cache
     LAP_ROLE_COUNT,
 } lap_role;
 

@@ -51,8 +51,10 @@ void lap_build_scan(lap_trial *trial, const lap_case *c) {
 void lap_build_softmax(lap_trial *trial, const lap_case *c) {
     lap_graph *g = &trial->graph;
     lap_value x = operand(trial, c->shape, values);
-    lap_output(g, lap_softmax(g, x, c->axis, false));
-    lap_output(g, lap_softmax(g, x, c->axis, true));
+    lap_output(g, lap_softmax(g, x, c->axis, LAP_SOFTMAX_PLAIN));
+    lap_output(g, lap_softmax(g, x, c->axis, LAP_SOFTMAX_LOG));
+    lap_output(g, lap_softmax(g, x, c->axis, LAP_SOFTMAX_SAFE));
+    lap_output(g, lap_softmax(g, lap_affine(g, x, 0, -INFINITY), c->axis, LAP_SOFTMAX_SAFE));
 }
 
 void lap_build_argsort(lap_trial *trial, const lap_case *c) {

@@ -7,7 +7,6 @@ lap_status lap_compile(lap_graph *graph, lap_backend *device, lap_backend *fallb
         return LAP_FAIL(error, graph->error.status, "%s", graph->error.message);
     LAP_TRY(lap_prune(graph, error));
     LAP_TRY(lap_recognise(graph, error));
-    LAP_TRY(lap_prune(graph, error));
     LAP_TRY(lap_split(graph, device, error));
     LAP_TRY(lap_place(graph, device, fallback, schedule, error));
 

@@ -1,4 +1,6 @@
-// Grows each linear node into the largest step that its back end has a kernel for.
+// Grows each linear node and convolution into the largest step that its back end has a kernel for.
+#include <stdlib.h>
+
 #include "compile/passes.h"
 #include "compile/usage.h"
 
@@ -96,10 +98,34 @@ static void fuse_norm(fusion *f, lap_step *step) {
     if (use->reads == 0) f->steps[index_of(f, norm)] = (lap_step){0};
 }
 
-static void for_each_linear(fusion *f, void (*grow)(fusion *, lap_step *)) {
+// The map that alone reads the result of `node`, if it takes that element for element as it lies in memory.
+static const lap_node *next_map(const fusion *f, const lap_node *node) {
+    const lap_usage *use = &f->usages[node->output.storage->id];
+    const lap_node *map = use->reader;
+    if (use->reads != 1 || use->writes != 1 || map->op != LAP_OP_MAP || node->output.storage->is_output ||
+        node->output.storage->kind != LAP_TEMPORARY)
+        return NULL;
+    for (int i = 0; i < map->input_count; i++)
+        if (!lap_maps_in_order(map, i) || map->inputs[i].storage == map->output.storage) return NULL;
+    return map;
+}
+
+static bool is_activation(lap_function function) {
+    return function == LAP_FN_CLAMP || function == LAP_FN_HARDSWISH || function == LAP_FN_SILU ||
+           function == LAP_FN_GELU || function == LAP_FN_SIGMOID || function == LAP_FN_SNAP;
+}
+
+static void fuse_ending(fusion *f, lap_step *step) {
+    const lap_node *next = next_map(f, step->node[LAP_ROLE_MAIN]);
+    if (next && next->function == LAP_FN_ADD) try_role(f, step, LAP_ROLE_ADD, next);
+    if (step->node[LAP_ROLE_ADD]) next = next_map(f, step->node[LAP_ROLE_ADD]);
+    if (next && is_activation(next->function)) try_role(f, step, LAP_ROLE_ACTIVATION, next);
+}
+
+static void for_each(fusion *f, lap_op op, void (*grow)(fusion *, lap_step *)) {
     for (size_t n = 0; n < f->graph->nodes.count; n++) {
         const lap_node *main_node = f->steps[n].node[LAP_ROLE_MAIN];
-        if (main_node && main_node->op == LAP_OP_LINEAR) grow(f, &f->steps[n]);
+        if (main_node && main_node->op == op) grow(f, &f->steps[n]);
     }
 }
 
@@ -119,13 +145,15 @@ static size_t settle(fusion *f, const lap_step *step) {
 lap_status lap_fuse(lap_graph *graph, lap_placement *placements, lap_step *steps, size_t *step_count,
                     lap_error *error) {
     size_t count = graph->nodes.count;
-    fusion f = {graph, placements, lap_find_usages(graph), LAP_NEW(&graph->arena, lap_step, count)};
-    if (!f.usages || !f.steps) return LAP_NO_MEMORY(error);
+    fusion f = {graph, placements, NULL, LAP_NEW(&graph->arena, lap_step, count)};
+    if (!f.steps || !(f.usages = lap_find_usages(graph))) return LAP_NO_MEMORY(error);
     for (size_t n = 0; n < count; n++) f.steps[n].node[LAP_ROLE_MAIN] = &graph->nodes.items[n];
-    for_each_linear(&f, fuse_gated);
-    for_each_linear(&f, fuse_residual);
-    for_each_linear(&f, fuse_rope_and_cache);
-    for_each_linear(&f, fuse_norm);
+    for_each(&f, LAP_OP_LINEAR, fuse_gated);
+    for_each(&f, LAP_OP_LINEAR, fuse_residual);
+    for_each(&f, LAP_OP_LINEAR, fuse_rope_and_cache);
+    for_each(&f, LAP_OP_LINEAR, fuse_norm);
+    for_each(&f, LAP_OP_CONVOLUTION, fuse_ending);
+    free(f.usages);
 
     for (size_t n = 0; n < count; n++)
         if (f.steps[n].node[LAP_ROLE_MAIN]) steps[settle(&f, &f.steps[n])] = f.steps[n];

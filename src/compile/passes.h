@@ -7,11 +7,11 @@
 // Drops the nodes that reach neither an output nor state.
 lap_status lap_prune(lap_graph *graph, lap_error *error);
 
-// Replaces decomposed operators with fused ones, and leaves the nodes that they replace for pruning.
+// Replaces decomposed operators with fused ones, and removes needless copies.
 lap_status lap_recognise(lap_graph *graph, lap_error *error);
 
 // Replaces each node whose matrix is above the device's binding limit with nodes on runs of its rows.
-lap_status lap_split(lap_graph *graph, const lap_backend *device, lap_error *error);
+lap_status lap_split(lap_graph *graph, lap_backend *device, lap_error *error);
 
 // Gives each node a back end.
 lap_status lap_place(lap_graph *graph, lap_backend *device, lap_backend *fallback, lap_schedule *schedule,

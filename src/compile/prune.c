@@ -1,21 +1,24 @@
-#include "compile/passes.h"
+#include <stdlib.h>
 
-static bool is_needed(const lap_node *node, const bool *read) {
-    const lap_storage *target = node->output.storage;
-    return target->is_output || target->kind == LAP_STATE || read[target->id];
-}
+#include "compile/passes.h"
+#include "compile/usage.h"
 
 lap_status lap_prune(lap_graph *graph, lap_error *error) {
-    bool *read = LAP_NEW(&graph->arena, bool, graph->storages.count);
+    bool *read = calloc(graph->storages.count + 1, sizeof *read); // later, before it is filled again
     if (!read) return LAP_NO_MEMORY(error);
-    lap_node *nodes = graph->nodes.items;
-    for (size_t i = graph->nodes.count; i-- > 0;)
-        if (is_needed(&nodes[i], read))
-            for (int k = 0; k < nodes[i].input_count; k++) read[nodes[i].inputs[k].storage->id] = true;
+    for (size_t i = 0; i < graph->storages.count; i++)
+        read[i] = graph->storages.items[i]->is_output || graph->storages.items[i]->kind == LAP_STATE;
 
-    size_t kept = 0;
-    for (size_t i = 0; i < graph->nodes.count; i++)
-        if (is_needed(&nodes[i], read)) nodes[kept++] = nodes[i];
-    graph->nodes.count = kept;
+    lap_node *nodes = graph->nodes.items;
+    size_t first = graph->nodes.count;
+    for (size_t i = graph->nodes.count; i-- > 0;) {
+        if (!read[nodes[i].output.storage->id]) continue;
+        read[nodes[i].output.storage->id] = !lap_fills_storage(&nodes[i]);
+        for (int k = 0; k < nodes[i].input_count; k++) read[nodes[i].inputs[k].storage->id] = true;
+        nodes[--first] = nodes[i];
+    }
+    graph->nodes.count -= first;
+    for (size_t i = 0; i < graph->nodes.count; i++) nodes[i] = nodes[first + i];
+    free(read);
     return LAP_OK;
 }

@@ -1,8 +1,6 @@
-#include <stdlib.h>
-
 #include "base/arith.h"
 #include "compile/passes.h"
-#include "graph/build.h"
+#include "compile/rewrite.h"
 
 // Parts start at multiples of this, which keeps the slices of their output aligned.
 enum { ROW_STEP = 8 };
@@ -34,24 +32,17 @@ static lap_node part_of(lap_graph *graph, lap_node node, int64_t first, int64_t 
     return node;
 }
 
-static bool add_parts(lap_graph *graph, const lap_backend *device, const lap_node *node) {
+static bool add_parts(const lap_rewriter *r, const lap_node *node) {
+    const lap_backend *device = r->user;
     int index = lap_matrix_input(node);
-    if (index < 0 || device->methods->refuses(device, node)) return LAP_PUSH(&graph->nodes, *node);
+    if (index < 0 || device->methods->refuses(device, node)) return false;
     const lap_tensor *matrix = &node->inputs[index].storage->constant;
     int64_t rows = matrix->shape.size[0], each = rows_per_part(device, matrix);
-    if (!each) return LAP_PUSH(&graph->nodes, *node);
-    for (int64_t first = 0; first < rows; first += each)
-        if (!LAP_PUSH(&graph->nodes, part_of(graph, *node, first, LAP_MIN(each, rows - first)))) return false;
-    return graph->error.status == LAP_OK;
+    for (int64_t first = 0; each && first < rows; first += each)
+        lap_emit(r->graph, part_of(r->graph, *node, first, LAP_MIN(each, rows - first)));
+    return each > 0;
 }
 
-lap_status lap_split(lap_graph *graph, const lap_backend *device, lap_error *error) {
-    lap_node *whole = graph->nodes.items;
-    size_t count = graph->nodes.count;
-    graph->nodes.items = NULL;
-    graph->nodes.count = graph->nodes.capacity = 0;
-    bool ok = LAP_RESERVE(&graph->nodes, count);
-    for (size_t i = 0; ok && i < count; i++) ok = add_parts(graph, device, &whole[i]);
-    free(whole);
-    return ok ? LAP_OK : LAP_NO_MEMORY(error);
+lap_status lap_split(lap_graph *graph, lap_backend *device, lap_error *error) {
+    return lap_rewrite(graph, add_parts, device, error);
 }

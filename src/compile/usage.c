@@ -1,15 +1,18 @@
 #include "compile/usage.h"
 
-lap_usage *lap_find_usages(lap_graph *graph) {
-    lap_usage *usages = LAP_NEW(&graph->arena, lap_usage, graph->storages.count);
+#include <stdlib.h>
+
+lap_usage *lap_find_usages(const lap_graph *graph) {
+    lap_usage *usages = calloc(graph->storages.count + 1, sizeof *usages);
     for (size_t n = 0; usages && n < graph->nodes.count; n++) {
         const lap_node *node = &graph->nodes.items[n];
         for (int i = 0; i < node->input_count; i++) {
             lap_usage *use = &usages[node->inputs[i].storage->id];
-            use->reads++;
+            if (use->reads++ == 0) use->first_reader = node;
             use->reader = node;
         }
         lap_usage *use = &usages[node->output.storage->id];
+        if (use->writes < LAP_KNOWN_WRITERS) use->first_writers[use->writes] = node;
         use->writes++;
         use->writer = node;
     }
@@ -27,4 +30,17 @@ bool lap_reads_settled_values(const lap_usage *usages, const lap_node *node) {
         if (writer && writer > node) return false;
     }
     return true;
+}
+
+bool lap_fills_storage(const lap_node *node) {
+    const lap_value *y = &node->output;
+    return node->op != LAP_OP_SCATTER && node->op != LAP_OP_CACHE_WRITE && node->op != LAP_OP_EMBEDDING &&
+           lap_type_bytes(y->type, lap_shape_elements(&y->shape)) == y->storage->bytes;
+}
+
+bool lap_maps_in_order(const lap_node *node, int input) {
+    lap_value alike = node->inputs[input];
+    alike.storage = node->output.storage;
+    return lap_fills_storage(node) && lap_value_is_same(&alike, &node->output) &&
+           node->inputs[input].storage->bytes == alike.storage->bytes;
 }

@@ -55,7 +55,7 @@ void lap_copy_into(lap_graph *graph, lap_value target, lap_value x);
 // `x`, and their other axes broadcast.
 lap_value lap_reduce(lap_graph *graph, lap_reduction reduction, lap_value x, int axis);
 lap_value lap_scan(lap_graph *graph, lap_value x, int axis);
-lap_value lap_softmax(lap_graph *graph, lap_value x, int axis, bool logarithm);
+lap_value lap_softmax(lap_graph *graph, lap_value x, int axis, lap_softmax_kind kind);
 lap_value lap_argsort(lap_graph *graph, lap_value x, int axis, bool descending);
 lap_value lap_gather(lap_graph *graph, lap_value x, int axis, lap_value index);
 void lap_scatter(lap_graph *graph, lap_value target, int axis, lap_value index, lap_value x, bool accumulate);

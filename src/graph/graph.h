@@ -51,7 +51,7 @@ typedef enum lap_op {
     LAP_OP_REDUCE,
     // (x) -> the running sums along each line.
     LAP_OP_SCAN,
-    // (x f32) -> the softmax of each line, or its logarithm if `logarithm`.
+    // (x f32) -> the `softmax` of each line.
     LAP_OP_SOFTMAX,
     // (x) -> i32, the indices that sort each line, rising unless `descending`. Stable, and NaN is the
     // largest.
@@ -112,6 +112,12 @@ typedef enum lap_reduction {
     LAP_REDUCE_ARGMIN,
 } lap_reduction;
 
+typedef enum lap_softmax_kind {
+    LAP_SOFTMAX_PLAIN,
+    LAP_SOFTMAX_LOG,
+    LAP_SOFTMAX_SAFE, // gives zeros, not NaN, for a line that is all minus infinity
+} lap_softmax_kind;
+
 enum { LAP_SPATIAL_AXES = 3 };
 
 // `padding` is what goes before an axis; the output's size says how much follows.
@@ -150,7 +156,8 @@ typedef struct lap_node {
             lap_window window;       // pool
         };
         lap_convolution convolution;
-        bool logarithm, descending, accumulate;
+        lap_softmax_kind softmax;
+        bool descending, accumulate;
         int64_t first_row;    // embedding
         float epsilon;        // norm
         lap_rope_pairs pairs; // rope

@@ -151,8 +151,8 @@ lap_value lap_scan(lap_graph *graph, lap_value x, int axis) {
     return along(graph, (lap_node){.op = LAP_OP_SCAN}, x, axis, x.type);
 }
 
-lap_value lap_softmax(lap_graph *graph, lap_value x, int axis, bool logarithm) {
-    lap_node node = {.op = LAP_OP_SOFTMAX, .logarithm = logarithm};
+lap_value lap_softmax(lap_graph *graph, lap_value x, int axis, lap_softmax_kind kind) {
+    lap_node node = {.op = LAP_OP_SOFTMAX, .softmax = kind};
     return lap_node_require(graph, &node, is_float(&x, 1), "f32") ? along(graph, node, x, axis, LAP_F32)
                                                                   : none;
 }

@@ -42,6 +42,7 @@ static const lap_cpu_kernel *choose_kernel(const cpu_backend *cpu, const lap_ste
     const lap_node *node = step->node[LAP_ROLE_MAIN], *up = step->node[LAP_ROLE_UP];
     bool quantized = has_quantized_matrix(node);
     if (step->node[LAP_ROLE_NORM] || step->node[LAP_ROLE_ROPE] || step->node[LAP_ROLE_CACHE]) return NULL;
+    if (node->op == LAP_OP_CONVOLUTION && lap_step_output(step) != &node->output) return NULL;
     if (!cpu->isa) return up || step->node[LAP_ROLE_ADD] ? NULL : &lap_cpu_reference[node->op];
     if (up && has_quantized_matrix(up) != quantized) return NULL;
     if (node->op == LAP_OP_LINEAR) return quantized ? &lap_cpu_linear_int16 : &lap_cpu_linear_f32;

@@ -104,7 +104,7 @@ bool lap_launch_scan(const lap_step *step, const lap_gpu_limits *limits, lap_lau
 bool lap_launch_softmax(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
     (void)limits;
     const lap_node *node = step->node[LAP_ROLE_MAIN];
-    return plan_teams(node, &lap_shader_softmax, node->logarithm, launches);
+    return plan_teams(node, &lap_shader_softmax, node->softmax, launches);
 }
 
 bool lap_launch_argsort(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {

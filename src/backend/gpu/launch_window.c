@@ -56,7 +56,7 @@ bool lap_launch_convolution(const lap_step *step, const lap_gpu_limits *limits, 
     bind_convolution(
         lap_add_flat_launch(launches, &lap_shader_convolution, lap_shape_elements(&node->output.shape)),
         node);
-    return true;
+    return lap_step_output(step) == &node->output;
 }
 
 bool lap_launch_convolution_tiled(const lap_step *step, const lap_gpu_limits *limits,
@@ -67,7 +67,7 @@ bool lap_launch_convolution_tiled(const lap_step *step, const lap_gpu_limits *li
     size_t groups = sets * lap_div_up(pixels_of(node), LAP_GEMM_TILE) * lap_div_up(outputs, LAP_GEMM_TILE);
     bind_convolution(lap_add_launch(launches, &lap_shader_convolution_tiled, LAP_FLOOR_THREADS, groups),
                      node);
-    return outputs >= FEW_OUTPUTS;
+    return outputs >= FEW_OUTPUTS && lap_step_output(step) == &node->output;
 }
 
 bool lap_launch_pool(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {

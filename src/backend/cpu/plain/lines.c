@@ -56,7 +56,8 @@ static void softmax(const lap_node *node, lap_line y, const lap_line *x, void *s
     double log_sum = log(sum);
     for (int64_t i = 0; i < y.size; i++) {
         double logarithm = lap_line_at(*x, i)->f - highest - log_sum;
-        lap_line_at(y, i)->f = (float)(node->logarithm ? logarithm : exp(logarithm));
+        if (node->softmax == LAP_SOFTMAX_SAFE && highest == -INFINITY) logarithm = -INFINITY;
+        lap_line_at(y, i)->f = (float)(node->softmax == LAP_SOFTMAX_LOG ? logarithm : exp(logarithm));
     }
 }
 

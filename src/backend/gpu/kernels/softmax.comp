@@ -1,6 +1,7 @@
 #version 450
-// MODE asks for the logarithm.
 #include "team.glsl"
+
+const uint LOG = 1, SAFE = 2; // values of MODE, as in lap_softmax_kind
 
 // Each is (the highest element, the sum of exp(element - highest)).
 uvec2 combine(uvec2 a, uvec2 b) {
@@ -18,8 +19,9 @@ void main() {
     uvec2 own = uvec2(BITS_OF(-INFINITY), 0);
     for (uint i = MEMBER; i < p.input_size; i += TEAM) own = combine(own, uvec2(X(i), BITS_OF(1.0)));
     vec2 total = F(team_total(own));
+    float undefined = MODE == SAFE && BITS_OF(total.x) == BITS_OF(-INFINITY) ? 0.0 : NAN;
     for (uint i = MEMBER; i < p.input_size; i += TEAM) {
         float gap = F(X(i)) - total.x;
-        Y(i) = BITS_OF(!is_finite(total.x) ? NAN : MODE != 0 ? gap - log(total.y) : exp(gap) / total.y);
+        Y(i) = BITS_OF(!is_finite(total.x) ? undefined : MODE == LOG ? gap - log(total.y) : exp(gap) / total.y);
     }
 }

@@ -1,0 +1,59 @@
+// Removes the copies that an export has because its operators are functional, and its tensors dense.
+#include "compile/patterns/patterns.h"
+
+static bool is_copy(const lap_node *node) {
+    return node && node->op == LAP_OP_MAP && node->function == LAP_FN_COPY;
+}
+
+static bool has_like_strides(const lap_value *a, const lap_value *b) {
+    for (int axis = 0; axis < a->shape.rank; axis++)
+        if (a->shape.size[axis] > 1 && a->stride[axis] != b->stride[axis]) return false;
+    return true;
+}
+
+// Only a copy takes other strides, since they may be slow or invalid for another operator.
+bool lap_skip_copies(const lap_rewriter *r, const lap_node *node) {
+    lap_node direct = *node;
+    for (lap_value *x = direct.inputs; x < direct.inputs + node->input_count; x++) {
+        lap_value source = lap_trace(r->usages, x).view;
+        if (has_like_strides(x, &source)) {
+            x->storage = source.storage;
+            x->offset = source.offset;
+        } else if (is_copy(node)) {
+            *x = source;
+        }
+    }
+    return lap_emit(r->graph, direct);
+}
+
+static bool duplicates_storage(const lap_node *node) {
+    if (!is_copy(node)) return false;
+    const lap_value *x = &node->inputs[0], *y = &node->output;
+    return lap_fills_storage(node) && x->storage->bytes == y->storage->bytes && has_like_strides(x, y);
+}
+
+// The state that a temporary starts as a copy of and ends up replacing, if nothing uses the state in between.
+static lap_storage *state_behind(const lap_usage *usages, const lap_storage *storage) {
+    const lap_usage *use = &usages[storage->id];
+    const lap_node *load = use->first_writers[0];
+    if (storage->kind != LAP_TEMPORARY || storage->is_input || storage->is_output ||
+        !duplicates_storage(load))
+        return NULL;
+    lap_storage *state = load->inputs[0].storage;
+    const lap_usage *kept = &usages[state->id];
+    bool alone =
+        state->kind == LAP_STATE && kept->reader == load && kept->writes == 1 && kept->writer > use->writer;
+    return alone && duplicates_storage(kept->writer) && kept->writer->inputs[0].storage == storage ? state
+                                                                                                   : NULL;
+}
+
+bool lap_update_in_place(const lap_rewriter *r, const lap_node *node) {
+    lap_node direct = *node;
+    for (int i = 0; i <= node->input_count; i++) {
+        lap_value *operand = i < node->input_count ? &direct.inputs[i] : &direct.output;
+        lap_storage *state = state_behind(r->usages, operand->storage);
+        if (state) operand->storage = state;
+    }
+    return (is_copy(node) && lap_value_is_same(&direct.inputs[0], &direct.output)) ||
+           lap_emit(r->graph, direct);
+}
