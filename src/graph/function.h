@@ -27,6 +27,8 @@
     X(EXP, "exp", 1, FLOAT) \
     X(EXPM1, "expm1", 1, FLOAT) \
     X(LOG, "log", 1, FLOAT) \
+    X(LOG2, "log2", 1, FLOAT) /* exact for powers of 2 */ \
+    X(LOG10, "log10", 1, FLOAT) \
     X(LOG1P, "log1p", 1, FLOAT) \
     X(SIN, "sin", 1, FLOAT) \
     X(COS, "cos", 1, FLOAT) \

@@ -17,6 +17,7 @@
     X(lap_activation_operators) \
     X(lap_reduction_operators) \
     X(lap_creation_operators) \
+    X(lap_random_operators) \
     /* layers */ \
     X(lap_attention_operators) \
     X(lap_backward_operators) \

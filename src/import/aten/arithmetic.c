@@ -9,16 +9,35 @@ static bool is_real(const lap_arg *arg, lap_dtype dtype, double *number) {
     return lap_dtype_is_float(dtype) && lap_is_fixed(arg, number);
 }
 
-// Adding -0 leaves every number as it is, the zeros too.
-static lap_value scaled(lap_call *call, lap_value x, double factor) {
+static bool can_wrap(lap_function function) {
+    return function == LAP_FN_ADD || function == LAP_FN_SUB || function == LAP_FN_MUL ||
+           function == LAP_FN_POW || function == LAP_FN_SHIFT_LEFT;
+}
+
+static lap_value compute(lap_call *call, lap_function function, lap_dtype dtype, lap_value a, lap_value b) {
+    lap_graph *graph = call->graph;
+    lap_value y = lap_binary(graph, function, a, b);
+    if (dtype != LAP_DTYPE_I64 || !can_wrap(function)) return y;
+    b = lap_to_float(call, b);
+    if (function == LAP_FN_SHIFT_LEFT) {
+        function = LAP_FN_MUL;
+        b = lap_binary(graph, LAP_FN_POW, lap_number(call, LAP_F32, 2), b);
+    }
+    lap_expect_unwrapped(call, y, lap_binary(graph, function, lap_to_float(call, a), b));
+    return y;
+}
+
+// Adding -0 leaves every float as it is, the zeros too.
+static lap_value scaled(lap_call *call, const lap_arg *arg, lap_dtype dtype, double factor) {
+    lap_value x = lap_operand(call, arg, dtype);
     if (factor == 1) return x;
     return x.type == LAP_F32 ? lap_affine(call->graph, x, (float)factor, -0.0F)
-                             : lap_with_number(call, LAP_FN_MUL, x, factor);
+                             : compute(call, LAP_FN_MUL, dtype, x, lap_number(call, LAP_I32, factor));
 }
 
 static lap_value apply(lap_call *call, lap_function function, lap_dtype dtype) {
     lap_value a = lap_operand_arg(call, 0, dtype);
-    return lap_binary(call->graph, function, a, lap_operand_arg(call, 1, dtype));
+    return compute(call, function, dtype, a, lap_operand_arg(call, 1, dtype));
 }
 
 // a + alpha * b, or a - alpha * b
@@ -33,7 +52,7 @@ static void combine(lap_call *call, const lap_arg *a, lap_function function, con
         y = lap_affine(graph, lap_operand(call, b, dtype), (float)signed_alpha, (float)number);
     } else {
         y = lap_operand(call, a, dtype);
-        y = lap_binary(graph, function, y, scaled(call, lap_operand(call, b, dtype), alpha));
+        y = compute(call, function, dtype, y, scaled(call, b, dtype, alpha));
     }
     lap_give_narrowed(call, dtype, y);
 }
@@ -51,9 +70,9 @@ static void mul(lap_call *call) {
     double number;
     lap_value y;
     if (is_real(lap_arg_at(call, 1), dtype, &number))
-        y = scaled(call, lap_operand_arg(call, 0, dtype), number);
+        y = scaled(call, lap_arg_at(call, 0), dtype, number);
     else if (is_real(lap_arg_at(call, 0), dtype, &number))
-        y = scaled(call, lap_operand_arg(call, 1, dtype), number);
+        y = scaled(call, lap_arg_at(call, 1), dtype, number);
     else
         y = apply(call, LAP_FN_MUL, dtype);
     lap_give_narrowed(call, dtype, y);
@@ -67,9 +86,8 @@ static bool has_exact_reciprocal(double number) {
 static lap_value quotient(lap_call *call, lap_dtype dtype) {
     double number;
     if (!is_real(lap_arg_at(call, 1), dtype, &number)) return apply(call, LAP_FN_DIV, dtype);
-    lap_value x = lap_operand_arg(call, 0, dtype);
-    return has_exact_reciprocal(number) ? scaled(call, x, 1 / number)
-                                        : lap_with_number(call, LAP_FN_DIV, x, number);
+    if (has_exact_reciprocal(number)) return scaled(call, lap_arg_at(call, 0), dtype, 1 / number);
+    return lap_with_number(call, LAP_FN_DIV, lap_operand_arg(call, 0, dtype), number);
 }
 
 // (a, b, rounding mode?)

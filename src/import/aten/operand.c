@@ -79,6 +79,16 @@ void lap_give_narrowed(lap_call *call, lap_dtype dtype, lap_value value) {
     lap_give(call, dtype, lap_narrow(call, value, dtype));
 }
 
+void lap_expect_unwrapped(lap_call *call, lap_value result, lap_value estimate) {
+    lap_value gap = lap_binary(call->graph, LAP_FN_SUB, estimate, lap_to_float(call, result));
+    lap_expect_range(call, lap_unary(call->graph, LAP_FN_TO_INT, gap), -(1 << 30), 1 << 30,
+                     "int64 results that fit 32 bits");
+}
+
+lap_value lap_to_float(lap_call *call, lap_value integers) {
+    return lap_unary(call->graph, LAP_FN_TO_FLOAT, integers);
+}
+
 int lap_axis_arg(lap_call *call, size_t index, int64_t fallback, int rank) {
     return lap_axis(call, lap_integer_arg(call, index, fallback), rank);
 }

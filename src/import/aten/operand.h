@@ -22,6 +22,11 @@ lap_value lap_with_number(lap_call *call, lap_function function, lap_value x, do
 // Rounds or wraps a freshly computed value to `dtype`, and makes it the next result.
 void lap_give_narrowed(lap_call *call, lap_dtype dtype, lap_value value);
 
+// Graphs hold an int64 in 32 bits. This has the run fail if the i32 `result` has wrapped around, which shows
+// against an `estimate` of it, computed in f32.
+void lap_expect_unwrapped(lap_call *call, lap_value result, lap_value estimate);
+lap_value lap_to_float(lap_call *call, lap_value integers);
+
 // An axis of a tensor of this rank.
 int lap_axis_arg(lap_call *call, size_t index, int64_t fallback, int rank);
 // A list of axes, as a set of bits.

@@ -42,12 +42,19 @@ static lap_value average(lap_call *call, lap_value x, unsigned axes, double coun
     return lap_affine(call->graph, reduce(call, LAP_REDUCE_SUM, x, axes), (float)(1 / count), 0);
 }
 
+static bool can_wrap(lap_call *call) {
+    return call->dtypes[0] == LAP_DTYPE_I64 && lap_common_dtype(call, 0, 1) != LAP_DTYPE_BOOL;
+}
+
 // Sums and products, whose elements first take the result's dtype.
 static void accumulate(lap_call *call) {
     lap_dtype dtype = call->dtypes[0];
     lap_value x = lap_operand_arg(call, 0, dtype);
     reduced_axes over = axes_of(call, &x.shape, 2);
-    give_reduced(call, dtype, lap_narrow(call, reduce(call, call->op->variant, x, over.axes), dtype), over);
+    lap_value y = reduce(call, call->op->variant, x, over.axes);
+    if (can_wrap(call))
+        lap_expect_unwrapped(call, y, reduce(call, call->op->variant, lap_to_float(call, x), over.axes));
+    give_reduced(call, dtype, lap_narrow(call, y, dtype), over);
 }
 
 static void mean(lap_call *call) {
@@ -111,7 +118,9 @@ static void extreme_with_index(lap_call *call) {
 // (x, axis)
 static void cumsum(lap_call *call) {
     lap_value x = lap_operand_arg(call, 0, call->dtypes[0]);
-    lap_value y = lap_scan(call->graph, lap_with_line(call, x), lap_axis_arg(call, 1, 0, x.shape.rank));
+    int axis = lap_axis_arg(call, 1, 0, x.shape.rank);
+    lap_value lines = lap_with_line(call, x), y = lap_scan(call->graph, lines, axis);
+    if (can_wrap(call)) lap_expect_unwrapped(call, y, lap_scan(call->graph, lap_to_float(call, lines), axis));
     lap_give_narrowed(call, call->dtypes[0], lap_reshape(call->graph, y, x.shape));
 }
 

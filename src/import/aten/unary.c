@@ -10,12 +10,6 @@ static void real_function(lap_call *call) {
                       lap_unary(call->graph, call->op->variant, lap_operand_arg(call, 0, dtype)));
 }
 
-static void logarithm(lap_call *call) {
-    lap_dtype dtype = lap_floating(lap_common_dtype(call, 0, 1));
-    lap_value natural = lap_unary(call->graph, LAP_FN_LOG, lap_operand_arg(call, 0, dtype));
-    lap_give_narrowed(call, dtype, lap_with_number(call, LAP_FN_DIV, natural, log(call->op->variant)));
-}
-
 static void signed_function(lap_call *call) {
     lap_term x = lap_term_arg(call, 0);
     lap_value y = lap_unary(call->graph, call->op->variant, x.value);
@@ -70,9 +64,9 @@ const lap_operator lap_unary_operators[] = {
     {"aten::floor", rounding, LAP_FN_FLOOR},
     {"aten::hardswish", real_function, LAP_FN_HARDSWISH},
     {"aten::log", real_function, LAP_FN_LOG},
-    {"aten::log10", logarithm, 10},
+    {"aten::log10", real_function, LAP_FN_LOG10},
     {"aten::log1p", real_function, LAP_FN_LOG1P},
-    {"aten::log2", logarithm, 2},
+    {"aten::log2", real_function, LAP_FN_LOG2},
     {"aten::logit", logit, 0},
     {"aten::neg", signed_function, LAP_FN_NEG},
     {"aten::reciprocal", real_function, LAP_FN_RECIPROCAL},

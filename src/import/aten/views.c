@@ -1,5 +1,7 @@
 // Operators that only rearrange a tensor's axes. They add no nodes, unless a reshape must copy. Since terms
 // are never written to, the "_copy" forms are views too.
+#include <math.h>
+
 #include "base/arith.h"
 #include "import/aten/operand.h"
 
@@ -40,12 +42,24 @@ static void alias(lap_call *call) {
     give_layout(call, layout(call));
 }
 
+// Infinities pass. They have no integer in PyTorch either, and T5 converts some that it then ignores.
+static void expect_32_bits(lap_call *call, lap_value x) {
+    lap_graph *graph = call->graph;
+    lap_value size = lap_unary(graph, LAP_FN_ABS, x);
+    lap_value past = lap_binary(graph, LAP_FN_SUB, lap_with_number(call, LAP_FN_LESS, size, INFINITY),
+                                lap_with_number(call, LAP_FN_LESS, size, 0x1p31));
+    lap_expect_range(call, past, 0, 1, "int64 results that fit 32 bits");
+}
+
 // The result's dtype is the one that the file declares.
 static void to_copy(lap_call *call) {
-    if (lap_common_dtype(call, 0, 1) == call->dtypes[0])
+    lap_dtype from = lap_common_dtype(call, 0, 1), to = call->dtypes[0];
+    if (from == to) {
         alias(call);
-    else
-        lap_give(call, call->dtypes[0], lap_operand_arg(call, 0, call->dtypes[0]));
+        return;
+    }
+    if (lap_dtype_is_float(from) && to == LAP_DTYPE_I64) expect_32_bits(call, lap_term_arg(call, 0).value);
+    lap_give(call, to, lap_operand_arg(call, 0, to));
 }
 
 // (x, sizes), of which one may be -1.

@@ -35,6 +35,8 @@ static float float_unary(const lap_node *node, float x) {
     case LAP_FN_EXP: return expf(x);
     case LAP_FN_EXPM1: return expm1f(x);
     case LAP_FN_LOG: return logf(x);
+    case LAP_FN_LOG2: return log2f(x);
+    case LAP_FN_LOG10: return log10f(x);
     case LAP_FN_LOG1P: return log1pf(x);
     case LAP_FN_SIN: return sinf(x);
     case LAP_FN_COS: return cosf(x);

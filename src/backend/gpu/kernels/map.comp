@@ -49,6 +49,8 @@ float of_floats(float a, float b) {
     CASE(EXP, exponential(a));
     CASE(EXPM1, exponential_less_1(a));
     CASE(LOG, logarithm(a));
+    CASE(LOG2, log_base_2(a));
+    CASE(LOG10, logarithm(a) * 0.43429448190);
     CASE(LOG1P, log_1_plus(a));
     CASE(SIN, sine_cosine(a).x);
     CASE(COS, sine_cosine(a).y);

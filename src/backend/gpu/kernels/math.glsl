@@ -51,6 +51,11 @@ float logarithm(float x) {
     return !is_finite(x) ? x : x > 0.5 && x < 2 ? log_near_1(x - 1.0) : log(x);
 }
 
+float log_base_2(float x) {
+    int exponent;
+    return is_finite(x) && frexp(x, exponent) == 0.5 ? float(exponent - 1) : logarithm(x) * 1.44269504089;
+}
+
 float log_1_plus(float x) {
     return abs(x) < 0.5 ? log_near_1(x) : logarithm(1.0 + x);
 }
