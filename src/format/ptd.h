@@ -23,6 +23,10 @@ lap_status lap_ptd_parse(lap_span file, lap_named_data *named, lap_error *error)
 // NULL if there is none.
 const lap_named *lap_named_find(const lap_named_data *named, const char *key);
 
+// The message for a key that is not found.
+#define LAP_NEEDS_DATA \
+    "the program keeps '%.200s' in a data file; give the .ptd files that were exported with it"
+
 // The rest is what the two kinds of file have in common.
 
 // The bytes that follow the FlatBuffer.
@@ -37,6 +41,6 @@ lap_status lap_named_add(lap_named_data *named, lap_flat_vector entries, const l
                          lap_error *error);
 lap_status lap_read_sizes(lap_flat_table table, int field, lap_shape *shape, lap_error *error);
 
-#define LAP_MISPLACED(error) LAP_DAMAGED(error, "its tables point outside it")
+#define LAP_MISPLACED(error) LAP_DAMAGED(error, "its tables point outside it, so it may be truncated")
 
 #endif

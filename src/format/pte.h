@@ -52,6 +52,15 @@ typedef struct lap_pte_value {
     };
 } lap_pte_value;
 
+static inline bool lap_pte_lists_values(const lap_pte_value *value) {
+    return value->kind == LAP_PTE_INTEGERS || value->kind >= LAP_PTE_TENSORS;
+}
+
+// Whether a caller gives this input of a method. The exporter has fixed any other, such as None or text.
+static inline bool lap_pte_is_given(const lap_pte_value *input) {
+    return input->kind >= LAP_PTE_INTEGER && input->kind <= LAP_PTE_TENSOR;
+}
+
 typedef enum lap_pte_action {
     LAP_PTE_KERNEL = 1, // calls operator `target` on `args`, the last of which is its result
     LAP_PTE_DELEGATE,   // calls delegate `target` on `args`: its inputs, and then its outputs

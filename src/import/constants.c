@@ -27,9 +27,13 @@ static lap_constants *store_of(const lap_call *call) {
     return lap_importer_constants(call->importer);
 }
 
+void lap_constants_drop_drafts(lap_constants *constants) {
+    while (constants->drafts.count) free(constants->drafts.items[--constants->drafts.count]);
+}
+
 void lap_constants_free(lap_constants *constants) {
     for (size_t i = 0; i < constants->capacity; i++) free(constants->table[i].data);
-    for (size_t i = 0; i < constants->drafts.count; i++) free(constants->drafts.items[i]);
+    lap_constants_drop_drafts(constants);
     free(constants->table);
     free(constants->drafts.items);
     *constants = (lap_constants){0};

@@ -15,6 +15,7 @@ typedef struct lap_constants {
 } lap_constants;
 
 lap_constants *lap_importer_constants(lap_importer *importer);
+void lap_constants_drop_drafts(lap_constants *constants);
 void lap_constants_free(lap_constants *constants);
 
 // The stored constant in f32 or i32. Those two dtypes stay in the file.

@@ -15,6 +15,7 @@ typedef struct lap_state_slot {
     lap_state_key key;
     lap_type type;
     size_t elements;
+    lap_tensor initial; // without data for zeros
 } lap_state_slot;
 
 // What the graphs for one set of back ends share. A zeroed one is empty; it must outlive those back ends.
@@ -31,14 +32,19 @@ typedef struct lap_feed {
     const void *data;
 } lap_feed;
 
+// Where to copy the whole storage of one of a graph's outputs.
+typedef struct lap_fetch {
+    lap_value output;
+    void *data;
+} lap_fetch;
+
 // A graph to run once, in the middle of importing.
 typedef struct lap_trial_run {
     lap_graph graph; // the runner takes it over
     const lap_feed *feeds;
-    size_t feed_count;
-    bool known;       // it reads only constants, and so belongs on the CPU
-    lap_value output; // a whole storage, to copy to `result`
-    void *result;
+    const lap_fetch *fetches;
+    size_t feed_count, fetch_count;
+    bool known; // it reads only constants, and so belongs on the CPU
 } lap_trial_run;
 
 typedef lap_status lap_trial_runner(void *user, lap_trial_run *run, lap_error *error);
@@ -46,7 +52,7 @@ typedef lap_status lap_trial_runner(void *user, lap_trial_run *run, lap_error *e
 typedef struct lap_import_request {
     const lap_pte_method *method;
     // Numbers, and terms of the graph, such as lap_arg_of((lap_term){dtype, lap_input(...)}). They are
-    // checked against the method's dtypes and bounds.
+    // checked against the method's dtypes and bounds. There is one for each that lap_pte_is_given.
     const lap_arg *inputs;
     size_t input_count;
     // What the graph's inputs will hold. Without these, a method whose shapes or jumps depend on them fails.

@@ -13,7 +13,9 @@ struct lap_importer {
 
     // The rest is the interpreter's.
     lap_imported *imported;
+    struct lap_frame *frame;
     uint64_t work;                  // so far; see lap_spend
+    double known_cost;              // so far; see lap_node_cost
     LAP_LIST(lap_storage *) states; // by slot; NULL for those that this graph does not use
     LAP_LIST(bool) varies;          // by storage id: whether it depends on inputs or state
     size_t nodes_seen;              // by `varies`
@@ -23,6 +25,10 @@ struct lap_importer {
 // Records a failure in the graph, unless it has one. Always false.
 bool lap_import_fail(lap_importer *importer, lap_status status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+static inline bool lap_import_is_sound(const lap_importer *importer) {
+    return importer->graph->error.status == LAP_OK;
+}
 
 // Zeroed scratch memory; NULL, and a failure, if there is none.
 void *lap_scratch(lap_importer *importer, size_t count, size_t size);
@@ -34,6 +40,11 @@ bool lap_spend(lap_importer *importer, uint64_t steps);
 // Lowers an operator, named as in lap_operator, on the call's importer, graph, args, count and dtypes. It
 // casts the tensors among the results to those dtypes; a list's items all take the list's.
 void lap_call_operator(lap_call *call, const char *name);
+
+// Whether the name ends in one '_'.
+bool lap_is_in_place(const char *name);
+// The row that lap_call_operator would use, or NULL.
+const lap_operator *lap_find_lowering(const char *name);
 
 // The program's named data, or its .ptd files'. A failure, and no data, if there is none.
 lap_span lap_named_bytes(lap_importer *importer, const char *key);

@@ -34,6 +34,7 @@
     X(lap_resampling_operators) \
     X(lap_shuffle_operators) \
     /* numbers and control */ \
+    X(lap_prim_operators) \
     /* quantized */ \
     X(lap_affine_operators) \
     X(lap_quantized_layer_operators) \

@@ -13,6 +13,9 @@ struct lap_module {
     lap_method_info *infos; // one for each method
 };
 
+// Reads and checks a program that is already in memory, after any .ptd files.
+lap_status lap_module_parse(lap_module *module, lap_span program, lap_error *error);
+
 // NULL means "forward", or else the first. The failure lists the methods that there are.
 lap_status lap_module_find(const lap_module *module, const char *name, const lap_pte_method **method,
                            lap_error *error);
@@ -21,7 +24,8 @@ lap_status lap_module_find(const lap_module *module, const char *name, const lap
 typedef struct lap_engine {
     const lap_module *module;
     lap_runtime runtime;
-    lap_runtime folder; // the CPU, for values that depend on constants alone; opened on demand
+    lap_runtime folder; // the CPU, for values that depend on constants alone; open only while importing
+    int threads;
     lap_store store;
 } lap_engine;
 

@@ -1,0 +1,105 @@
+// What can be said of a program without importing it.
+#include <stdio.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "import/dtype.h"
+#include "import/frame.h"
+
+enum { MAX_NAMES = 256, MAX_NAME = 80, MAX_LIST = 900 };
+
+struct lap_missing {
+    char names[MAX_NAMES][MAX_NAME];
+    size_t count;
+};
+
+void lap_missing_add(lap_missing *missing, const char *name) {
+    for (size_t i = 0; i < missing->count; i++)
+        if (strncmp(missing->names[i], name, MAX_NAME - 1) == 0) return;
+    if (missing->count < MAX_NAMES) snprintf(missing->names[missing->count++], MAX_NAME, "%s", name);
+}
+
+static lap_status report(const lap_missing *missing, lap_error *error) {
+    char list[MAX_LIST + 2 * MAX_NAME];
+    size_t length = 0, i = 0;
+    for (; i < missing->count && length + strlen(missing->names[i]) < MAX_LIST - MAX_NAME; i++)
+        length +=
+            (size_t)snprintf(list + length, sizeof list - length, "%s%s", i ? ", " : "", missing->names[i]);
+    if (i < missing->count)
+        snprintf(list + length, sizeof list - length, " and %zu more", missing->count - i);
+    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "it needs %s that Lapilli lacks: %s",
+                    missing->count == 1 ? "an operator" : "operators", list);
+}
+
+static lap_status check_delegates(const lap_pte_method *method, lap_missing *missing, uint64_t *bytes_left,
+                                  lap_error *error) {
+    for (size_t i = 0; i < method->delegate_count; i++) {
+        const lap_pte_delegate *own = &method->delegates[i];
+        const lap_delegate *delegate = lap_find_delegate(own->backend);
+        if (!delegate)
+            return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
+                            "it was lowered to %.100s, whose compiled form only that back end can run",
+                            own->backend);
+        if (own->blob.size > *bytes_left) return LAP_DAMAGED(error, "its delegates are impossibly large");
+        *bytes_left -= own->blob.size;
+        LAP_TRY(delegate->check(own->blob, missing, error));
+    }
+    return LAP_OK;
+}
+
+static lap_status check_tensors(const lap_pte_method *method, lap_error *error) {
+    for (size_t i = 0; i < method->value_count; i++) {
+        if (method->values[i].kind != LAP_PTE_TENSOR) continue;
+        const lap_pte_tensor *tensor = method->values[i].tensor;
+        size_t width = lap_dtype_bytes((lap_dtype)tensor->dtype);
+        if (!width)
+            return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
+                            "it has a tensor of PyTorch's scalar type %d, but only real floats of 16 bits or "
+                            "more, signed integers, uint8 and bool are supported",
+                            tensor->dtype);
+        if (tensor->data.data && lap_shape_elements(&tensor->shape) > tensor->data.size / width)
+            return LAP_DAMAGED(error, "a tensor of shape %s has too little data",
+                               lap_shape_print(&tensor->shape).text);
+    }
+    return LAP_OK;
+}
+
+lap_status lap_import_check(const lap_pte *pte, lap_error *error) {
+    lap_missing missing = {.count = 0};
+    uint64_t bytes_left = (uint64_t)1 << 38; // delegates may share a blob
+    for (size_t m = 0; m < pte->method_count; m++) {
+        const lap_pte_method *method = &pte->methods[m];
+        LAP_TRY(check_delegates(method, &missing, &bytes_left, error));
+        for (size_t i = 0; i < method->operator_count; i++)
+            if (!lap_has_kernel(method->operators[i].name))
+                lap_missing_add(&missing, method->operators[i].name);
+    }
+    if (missing.count) return report(&missing, error);
+    for (size_t m = 0; m < pte->method_count; m++) LAP_TRY(check_tensors(&pte->methods[m], error));
+    return LAP_OK;
+}
+
+static int64_t integer_at(const lap_pte_tensor *tensor, size_t index) {
+    lap_dtype dtype = (lap_dtype)tensor->dtype;
+    const uint8_t *element = tensor->data.data + index * lap_dtype_bytes(dtype);
+    int64_t wide;
+    int32_t narrow;
+    if (dtype == LAP_DTYPE_I64) return memcpy(&wide, element, sizeof wide), wide;
+    lap_dtype_load(dtype, element, &narrow, 1);
+    return narrow;
+}
+
+size_t lap_import_metadata(const lap_pte *pte, const char *name, int64_t *integers, size_t capacity) {
+    const lap_pte_method *method = lap_pte_find_method(pte, name);
+    size_t count = 0;
+    for (size_t i = 0; method && method->instruction_count == 0 && i < method->outputs.count; i++) {
+        const lap_pte_value *value = &method->values[method->outputs.items[i]];
+        if ((value->kind == LAP_PTE_INTEGER || value->kind == LAP_PTE_BOOL) && count < capacity)
+            integers[count++] = value->integer;
+        const lap_pte_tensor *tensor = value->kind == LAP_PTE_TENSOR ? value->tensor : NULL;
+        if (!tensor || !tensor->data.data || lap_dtype_is_float((lap_dtype)tensor->dtype)) continue;
+        for (size_t k = 0; k < lap_shape_elements(&tensor->shape) && count < capacity; k++)
+            integers[count++] = integer_at(tensor, k);
+    }
+    return count;
+}

@@ -1,0 +1,68 @@
+#include <string.h>
+
+#include "base/options.h"
+#include "module/module.h"
+
+lap_status lap_engine_open(const lap_module *module, const lap_context_options *options, lap_engine *engine,
+                           lap_error *error) {
+    *engine = (lap_engine){.module = module};
+    if (!module) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the module is NULL");
+    lap_context_options own;
+    LAP_TRY(lap_options_read(options, &own, sizeof own, error));
+    if (own.threads < 0)
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the number of threads must be at least 1, not %d",
+                        own.threads);
+    engine->threads = own.threads;
+    lap_runtime_options runtime = {
+        .device = own.device, .kernels = own.kernels, .threads = own.threads, .strict = own.strict};
+    return lap_runtime_open(&runtime, &engine->runtime, error);
+}
+
+void lap_engine_close(lap_engine *engine) {
+    lap_runtime_close(&engine->runtime);
+    lap_store_free(&engine->store);
+}
+
+static lap_status run_trial(void *user, lap_trial_run *run, lap_error *error) {
+    lap_engine *engine = user;
+    if (run->known && !engine->folder.device)
+        LAP_TRY(lap_runtime_open(&(lap_runtime_options){.device = "cpu", .threads = engine->threads},
+                                 &engine->folder, error));
+    lap_program *program;
+    LAP_TRY(
+        lap_program_create(run->known ? &engine->folder : &engine->runtime, &run->graph, &program, error));
+    for (size_t i = 0; i < run->feed_count; i++) {
+        const lap_feed *feed = &run->feeds[i];
+        memcpy(lap_program_memory(program, &feed->input), feed->data, feed->input.storage->bytes);
+    }
+    lap_status status = lap_program_run(program, error);
+    for (size_t i = 0; status == LAP_OK && i < run->fetch_count; i++) {
+        const lap_fetch *fetch = &run->fetches[i];
+        memcpy(fetch->data, lap_program_memory(program, &fetch->output), fetch->output.storage->bytes);
+    }
+    lap_program_free(program);
+    return status;
+}
+
+lap_status lap_engine_import(lap_engine *engine, const lap_import_request *request, lap_graph *graph,
+                             lap_imported *imported, lap_error *error) {
+    lap_import_source source = {&engine->module->pte, engine->module->weights, &engine->store, run_trial,
+                                engine};
+    lap_status status = lap_import(&source, request, graph, imported, error);
+    lap_runtime_close(&engine->folder);
+    return status;
+}
+
+static lap_status check(const lap_program *program, const lap_range_check *checks, bool of_inputs,
+                        lap_error *error) {
+    for (; checks; checks = checks->next)
+        if (checks->index.storage->is_input == of_inputs)
+            LAP_TRY(lap_range_check_run(checks, lap_program_memory(program, &checks->index), error));
+    return LAP_OK;
+}
+
+lap_status lap_run_checked(lap_program *program, const lap_range_check *checks, lap_error *error) {
+    LAP_TRY(check(program, checks, true, error));
+    LAP_TRY(lap_program_run(program, error));
+    return check(program, checks, false, error);
+}

@@ -1,0 +1,201 @@
+#include "module/ports.h"
+
+#include <string.h>
+
+#include "import/dtype.h"
+
+static lap_shape shape_of(const lap_array *array) {
+    lap_shape shape = {.rank = array->rank};
+    for (int axis = 0; axis < array->rank; axis++) shape.size[axis] = array->shape[axis];
+    return shape;
+}
+
+lap_status lap_check_arrays(const lap_method_info *method, const lap_array *inputs, size_t count,
+                            lap_error *error) {
+    if (count != method->input_count || (count && !inputs))
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "method '%.100s' takes %zu input%s, not %zu", method->name,
+                        method->input_count, method->input_count == 1 ? "" : "s", inputs ? count : 0);
+    for (size_t i = 0; i < count; i++) {
+        const lap_array *x = &inputs[i];
+        if (!lap_dtype_name(x->dtype) || x->rank < 0 || x->rank > LAP_MAX_RANK || (x->rank && !x->shape))
+            return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
+                            "input %zu needs a dtype and a shape of at most %d axes", i, LAP_MAX_RANK);
+        lap_tensor tensor = {.name = "", .shape = shape_of(x)};
+        if (lap_check_shape(&tensor, NULL) != LAP_OK)
+            return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "input %zu has the impossible shape %s", i,
+                            lap_shape_print(&tensor.shape).text);
+        if (!x->data && lap_shape_elements(&tensor.shape))
+            return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "input %zu has no data", i);
+    }
+    return LAP_OK;
+}
+
+// None unless the array is one number that can be of this kind.
+static lap_arg number_of(const lap_array *array, lap_arg_kind kind) {
+    lap_shape shape = shape_of(array);
+    bool is_float = lap_dtype_is_float(array->dtype);
+    if (lap_shape_elements(&shape) != 1 || (is_float && kind != LAP_ARG_REAL)) return (lap_arg){0};
+    union {
+        int64_t i64;
+        double f64;
+        int32_t i32;
+        float f32;
+    } x;
+    bool wide = lap_dtype_bytes(array->dtype) == sizeof x;
+    if (wide)
+        memcpy(&x, array->data, sizeof x);
+    else
+        lap_dtype_load(array->dtype, array->data, &x, 1);
+    if (is_float) return lap_arg_real(wide ? x.f64 : x.f32);
+    int64_t integer = wide ? x.i64 : x.i32;
+    if (kind == LAP_ARG_REAL) return lap_arg_real((double)integer);
+    return (lap_arg){.kind = kind, .integer = kind == LAP_ARG_BOOL ? integer != 0 : integer};
+}
+
+static lap_arg traced_number(const lap_pte_value *value) {
+    if (value->kind == LAP_PTE_REAL) return lap_arg_real(value->real);
+    return (lap_arg){.kind = value->kind == LAP_PTE_BOOL ? LAP_ARG_BOOL : LAP_ARG_INTEGER,
+                     .integer = value->integer};
+}
+
+static lap_status add_inputs(lap_ports *ports, const lap_array *arrays, lap_graph *graph, lap_error *error) {
+    const lap_pte_method *method = ports->method;
+    for (size_t v = 0, i = 0; v < method->inputs.count; v++) {
+        const lap_pte_value *value = &method->values[method->inputs.items[v]];
+        if (!lap_pte_is_given(value)) continue;
+        const lap_array *array = &arrays[i];
+        lap_arg *input = &ports->inputs[i++];
+        if (value->kind == LAP_PTE_TENSOR) {
+            lap_value x = lap_input(graph, lap_dtype_type(array->dtype), shape_of(array));
+            *input = lap_arg_of((lap_term){array->dtype, x});
+            continue;
+        }
+        *input = traced_number(value);
+        if (array->data || array->rank) *input = number_of(array, input->kind);
+        if (input->kind == LAP_ARG_NONE)
+            return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "input %zu must be one %s", i - 1,
+                            value->kind == LAP_PTE_REAL ? "number" : "integer or bool");
+    }
+    return graph->error.status == LAP_OK ? LAP_OK
+                                         : LAP_FAIL(error, graph->error.status, "%s", graph->error.message);
+}
+
+static lap_status load(const lap_array *inputs, size_t index, void *memory, lap_error *error) {
+    lap_shape shape = shape_of(&inputs[index]);
+    if (lap_dtype_load(inputs[index].dtype, inputs[index].data, memory, lap_shape_elements(&shape)))
+        return LAP_OK;
+    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
+                    "input %zu has an element that does not fit 32 bits, in which integers are computed",
+                    index);
+}
+
+static lap_status make_feeds(const lap_ports *ports, const lap_array *inputs, lap_arena *arena,
+                             lap_import_request *request, lap_error *error) {
+    lap_feed *feeds = LAP_NEW(arena, lap_feed, ports->input_count);
+    if (!feeds) return LAP_NO_MEMORY(error);
+    request->feeds = feeds;
+    for (size_t i = 0; i < ports->input_count; i++) {
+        if (ports->inputs[i].kind != LAP_ARG_TERM) continue;
+        lap_value input = ports->inputs[i].term.value;
+        void *memory = lap_arena_alloc(arena, input.storage->bytes, 1);
+        if (!memory) return LAP_NO_MEMORY(error);
+        LAP_TRY(load(inputs, i, memory, error));
+        feeds[request->feed_count++] = (lap_feed){input, memory};
+    }
+    return LAP_OK;
+}
+
+static bool needs_conversion(lap_dtype dtype) {
+    return dtype != LAP_DTYPE_F32 && dtype != LAP_DTYPE_I32;
+}
+
+// Gives the array no data if it will point into the program, or memory runs out.
+static lap_array add_tensor(lap_graph *graph, lap_term *term) {
+    lap_value *x = &term->value;
+    size_t count = lap_shape_elements(&x->shape);
+    bool whole = x->storage->kind == LAP_TEMPORARY && !x->storage->is_input && lap_value_is_contiguous(x) &&
+                 x->storage->bytes == count * sizeof(float);
+    if (!whole) *x = lap_copy(graph, *x);
+    lap_output(graph, *x);
+    size_t width = lap_dtype_bytes(term->dtype);
+    return (lap_array){term->dtype, x->shape.rank, x->shape.size,
+                       needs_conversion(term->dtype) ? lap_arena_alloc(&graph->arena, count, width) : NULL};
+}
+
+// Text is an array of its bytes, and None an empty one.
+static lap_array add_output(lap_graph *graph, lap_arg *output) {
+    static const uint8_t bools[] = {0, 1};
+    switch (output->kind) {
+    case LAP_ARG_TERM: return add_tensor(graph, &output->term);
+    case LAP_ARG_BOOL: return (lap_array){LAP_DTYPE_BOOL, 0, NULL, &bools[output->integer != 0]};
+    case LAP_ARG_INTEGER: return (lap_array){LAP_DTYPE_I64, 0, NULL, &output->integer};
+    case LAP_ARG_REAL: return (lap_array){LAP_DTYPE_F64, 0, NULL, &output->real};
+    default: {
+        const char *text = output->kind == LAP_ARG_TEXT ? output->text : "";
+        output->integer = (int64_t)strlen(text);
+        return (lap_array){LAP_DTYPE_U8, 1, &output->integer, text};
+    }
+    }
+}
+
+static lap_status add_outputs(lap_ports *ports, lap_graph *graph, lap_error *error) {
+    ports->outputs = LAP_NEW(&graph->arena, lap_array, ports->imported.output_count);
+    if (!ports->outputs) return LAP_NO_MEMORY(error);
+    for (size_t i = 0; i < ports->imported.output_count; i++) {
+        lap_array *output = &ports->outputs[i];
+        *output = add_output(graph, (lap_arg *)&ports->imported.outputs[i]);
+        if (!output->data && needs_conversion(output->dtype)) return LAP_NO_MEMORY(error);
+    }
+    return LAP_OK;
+}
+
+lap_status lap_ports_import(lap_engine *engine, const lap_pte_method *method, const lap_array *inputs,
+                            size_t count, bool has_data, lap_graph *graph, lap_ports *ports,
+                            lap_error *error) {
+    *ports =
+        (lap_ports){.method = method, .inputs = LAP_NEW(&graph->arena, lap_arg, count), .input_count = count};
+    if (!ports->inputs) return LAP_NO_MEMORY(error);
+    LAP_TRY(add_inputs(ports, inputs, graph, error));
+    lap_import_request request = {.method = method, .inputs = ports->inputs, .input_count = count};
+    lap_arena feeds = {0};
+    lap_status status = has_data ? make_feeds(ports, inputs, &feeds, &request, error) : LAP_OK;
+    if (status == LAP_OK) status = lap_engine_import(engine, &request, graph, &ports->imported, error);
+    lap_arena_free(&feeds);
+    return status == LAP_OK ? add_outputs(ports, graph, error) : status;
+}
+
+static bool fits(const lap_arg *input, const lap_array *array) {
+    lap_shape shape = shape_of(array);
+    if (input->kind == LAP_ARG_TERM)
+        return array->dtype == input->term.dtype && lap_shape_equal(&shape, &input->term.value.shape);
+    lap_arg number = number_of(array, input->kind);
+    return number.kind == input->kind &&
+           (number.kind == LAP_ARG_REAL ? number.real == input->real : number.integer == input->integer);
+}
+
+bool lap_ports_fit(const lap_ports *ports, const lap_pte_method *method, const lap_array *inputs) {
+    bool same = ports->method == method && !ports->imported.single_use;
+    for (size_t i = 0; same && i < ports->input_count; i++) same = fits(&ports->inputs[i], &inputs[i]);
+    return same;
+}
+
+lap_status lap_ports_fill(const lap_ports *ports, const lap_program *program, const lap_array *inputs,
+                          lap_error *error) {
+    for (size_t i = 0; i < ports->input_count; i++)
+        if (ports->inputs[i].kind == LAP_ARG_TERM)
+            LAP_TRY(load(inputs, i, lap_program_memory(program, &ports->inputs[i].term.value), error));
+    return LAP_OK;
+}
+
+void lap_ports_collect(const lap_ports *ports, const lap_program *program) {
+    for (size_t i = 0; i < ports->imported.output_count; i++) {
+        const lap_arg *output = &ports->imported.outputs[i];
+        if (output->kind != LAP_ARG_TERM) continue;
+        const void *memory = lap_program_memory(program, &output->term.value);
+        if (needs_conversion(output->term.dtype))
+            lap_dtype_store(output->term.dtype, memory, (void *)ports->outputs[i].data,
+                            lap_shape_elements(&output->term.value.shape));
+        else
+            ports->outputs[i].data = memory;
+    }
+}

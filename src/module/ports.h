@@ -1,0 +1,34 @@
+// A method's graph between a caller's arrays.
+#ifndef LAP_MODULE_PORTS_H
+#define LAP_MODULE_PORTS_H
+
+#include "module/module.h"
+
+// Lives in the graph's arena.
+typedef struct lap_ports {
+    const lap_pte_method *method;
+    lap_arg *inputs; // numbers, and inputs of the graph
+    size_t input_count;
+    lap_imported imported; // its terms are contiguous outputs of the graph
+    lap_array *outputs;
+} lap_ports;
+
+// Imports a method for inputs like these. Without `has_data`, numbers are those that it was exported with.
+// The caller frees the graph even after a failure.
+lap_status lap_ports_import(lap_engine *engine, const lap_pte_method *method, const lap_array *inputs,
+                            size_t count, bool has_data, lap_graph *graph, lap_ports *ports,
+                            lap_error *error);
+
+// Fails unless the arrays are well formed, and as many as the method takes.
+lap_status lap_check_arrays(const lap_method_info *method, const lap_array *inputs, size_t count,
+                            lap_error *error);
+
+// Whether the graph serves these inputs too.
+bool lap_ports_fit(const lap_ports *ports, const lap_pte_method *method, const lap_array *inputs);
+
+lap_status lap_ports_fill(const lap_ports *ports, const lap_program *program, const lap_array *inputs,
+                          lap_error *error);
+// Points `outputs` at the results of a run.
+void lap_ports_collect(const lap_ports *ports, const lap_program *program);
+
+#endif
