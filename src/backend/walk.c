@@ -14,27 +14,37 @@ static int innermost(const lap_value *output, int rank, unsigned done) {
     return best;
 }
 
-static bool continues(const lap_walk *walk, const lap_node *node, int axis) {
+static bool continues(const lap_walk *walk, const int64_t *strides) {
     int last = walk->rank - 1;
-    for (int i = 0; last >= 0 && i <= node->input_count; i++)
-        if (operand(node, i)->stride[axis] != walk->stride[i][last] * walk->size[last]) return false;
-    return last >= 0;
+    for (int i = 0; i < LAP_WALK_OPERANDS; i++)
+        if (strides[i] != walk->stride[i][last] * walk->size[last]) return false;
+    return true;
+}
+
+lap_walk lap_walk_start(void) {
+    lap_walk walk = {.rank = 1, .count = 1};
+    for (int axis = 0; axis < LAP_MAX_RANK; axis++) walk.size[axis] = 1;
+    return walk;
+}
+
+void lap_walk_add(lap_walk *walk, int64_t size, const int64_t strides[LAP_WALK_OPERANDS]) {
+    if (size == 1) return;
+    if (walk->count == 1 || !continues(walk, strides)) {
+        walk->rank += walk->count != 1;
+        for (int i = 0; i < LAP_WALK_OPERANDS; i++) walk->stride[i][walk->rank - 1] = strides[i];
+    }
+    walk->size[walk->rank - 1] *= size;
+    walk->count *= (size_t)size;
 }
 
 lap_walk lap_walk_node(const lap_node *node, int own) {
-    lap_walk walk = {.count = 1};
-    for (int axis = 0; axis < LAP_MAX_RANK; axis++) walk.size[axis] = 1;
+    lap_walk walk = lap_walk_start();
     unsigned done = 0;
     for (int axis; (axis = innermost(&node->output, node->output.shape.rank - own, done)) >= 0;
          done |= 1U << axis) {
-        if (!continues(&walk, node, axis)) {
-            for (int i = 0; i <= node->input_count; i++)
-                walk.stride[i][walk.rank] = operand(node, i)->stride[axis];
-            walk.rank++;
-        }
-        walk.size[walk.rank - 1] *= node->output.shape.size[axis];
-        walk.count *= (size_t)node->output.shape.size[axis];
+        int64_t strides[LAP_WALK_OPERANDS] = {0};
+        for (int i = 0; i <= node->input_count; i++) strides[i] = operand(node, i)->stride[axis];
+        lap_walk_add(&walk, node->output.shape.size[axis], strides);
     }
-    if (walk.rank == 0) walk.rank = 1;
     return walk;
 }

@@ -14,6 +14,11 @@ typedef struct lap_walk {
     int64_t stride[LAP_WALK_OPERANDS][LAP_MAX_RANK];
 } lap_walk;
 
+// A walk of one step, and how to add an axis outside those that it has. They are joined if they can be.
+lap_walk lap_walk_start(void);
+void lap_walk_add(lap_walk *walk, int64_t size, const int64_t strides[LAP_WALK_OPERANDS]);
+#define LAP_WALK_ADD(walk, size, ...) lap_walk_add(walk, size, (int64_t[LAP_WALK_OPERANDS]){__VA_ARGS__})
+
 // Covers all but the last `own` axes, in the order that the output lies in memory, joining axes where it can.
 lap_walk lap_walk_node(const lap_node *node, int own);
 

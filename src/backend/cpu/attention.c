@@ -116,4 +116,4 @@ static void attention(lap_cpu_call *call) {
     lap_pool_run(call->pool, attend, &job, cache_heads * job.items);
 }
 
-const lap_cpu_kernel lap_cpu_attention = {"simd_attention", attention, scratch_bytes};
+const lap_cpu_kernel lap_cpu_attention = {"simd_attention", attention, scratch_bytes, NULL};

@@ -31,23 +31,41 @@ typedef struct cpu_executable {
     lap_cpu_call calls[];    // one for each step
 } cpu_executable;
 
-static bool has_quantized_matrix(const lap_node *node) {
-    int index = lap_matrix_input(node);
-    return index >= 0 && lap_type_is_quantized(node->inputs[index].type);
+// The first that takes a step runs it.
+static const lap_cpu_kernel *const tuned_kernels[LAP_OP_COUNT][3] = {
+    [LAP_OP_MAP] = {&lap_cpu_map},
+    [LAP_OP_REDUCE] = {&lap_cpu_reduce},
+    [LAP_OP_SOFTMAX] = {&lap_cpu_softmax},
+    [LAP_OP_MATMUL] = {&lap_cpu_matmul},
+    [LAP_OP_CONVOLUTION] = {&lap_cpu_depthwise, &lap_cpu_convolution},
+    [LAP_OP_POOL] = {&lap_cpu_pool},
+    [LAP_OP_EMBEDDING] = {&lap_cpu_embedding},
+    [LAP_OP_RMS_NORM] = {&lap_cpu_rms_norm},
+    [LAP_OP_LINEAR] = {&lap_cpu_linear_int16, &lap_cpu_linear_blocked, &lap_cpu_linear_f32},
+    [LAP_OP_GATED] = {&lap_cpu_gated},
+    [LAP_OP_ATTENTION] = {&lap_cpu_attention},
+};
+
+static const lap_cpu_kernel *first_taker(const lap_cpu_isa *isa, const lap_step *step) {
+    lap_op op = step->node[LAP_ROLE_MAIN]->op;
+    for (size_t i = 0; isa && i < LAP_COUNT(tuned_kernels[op]); i++) {
+        const lap_cpu_kernel *kernel = tuned_kernels[op][i];
+        if (kernel && (!kernel->takes || kernel->takes(isa, step))) return kernel;
+    }
+    return &lap_cpu_reference[op];
 }
 
 // Norms, RoPE and cache writes are not fused: for one token they run on the calling thread, with no barrier
 // to save.
 static const lap_cpu_kernel *choose_kernel(const cpu_backend *cpu, const lap_step *step) {
-    const lap_node *node = step->node[LAP_ROLE_MAIN], *up = step->node[LAP_ROLE_UP];
-    bool quantized = has_quantized_matrix(node);
+    const lap_node *up = step->node[LAP_ROLE_UP];
     if (step->node[LAP_ROLE_NORM] || step->node[LAP_ROLE_ROPE] || step->node[LAP_ROLE_CACHE]) return NULL;
-    if (node->op == LAP_OP_CONVOLUTION && lap_step_output(step) != &node->output) return NULL;
-    if (!cpu->isa) return up || step->node[LAP_ROLE_ADD] ? NULL : &lap_cpu_reference[node->op];
-    if (up && has_quantized_matrix(up) != quantized) return NULL;
-    if (node->op == LAP_OP_LINEAR) return quantized ? &lap_cpu_linear_int16 : &lap_cpu_linear_f32;
-    if (node->op == LAP_OP_EMBEDDING && quantized) return &lap_cpu_embedding;
-    return node->op == LAP_OP_ATTENTION ? &lap_cpu_attention : &lap_cpu_reference[node->op];
+    const lap_cpu_kernel *kernel = first_taker(cpu->isa, step);
+    const lap_node *node = step->node[LAP_ROLE_MAIN];
+    if (kernel == &lap_cpu_reference[node->op]) return lap_step_output(step) == &node->output ? kernel : NULL;
+    if (!up) return kernel;
+    bool alike = kernel == first_taker(cpu->isa, &(lap_step){.node[LAP_ROLE_MAIN] = up});
+    return alike && kernel != &lap_cpu_linear_blocked ? kernel : NULL;
 }
 
 static const char *refuses(const lap_backend *backend, const lap_node *node) {

@@ -22,4 +22,4 @@ static void embedding(lap_cpu_call *call) {
         lap_cpu_reference[LAP_OP_EMBEDDING].run(call);
 }
 
-const lap_cpu_kernel lap_cpu_embedding = {"simd_embedding", embedding, NULL};
+const lap_cpu_kernel lap_cpu_embedding = {"simd_embedding", embedding, NULL, lap_cpu_is_quantized};

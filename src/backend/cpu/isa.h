@@ -2,12 +2,14 @@
 #ifndef LAP_BACKEND_CPU_ISA_H
 #define LAP_BACKEND_CPU_ISA_H
 
+#include "backend/cpu/line.h"
 #include "backend/cpu/panels.h"
 
 enum {
     LAP_MAX_LANES = 16,
     LAP_TILE_ROWS = 64,   // of a matrix; a multiple of any panel
     LAP_TILE_TOKENS = 32, // that share one unpacking of the weights
+    LAP_BAND_ROWS = 6,    // of a float product, whose sums stay in registers
 };
 
 // Activations rounded to 15 bits, as two int8 digits: each is about scale * (high * 128 + low). One digit is
@@ -32,8 +34,43 @@ typedef struct lap_results {
     size_t stride;
 } lap_results;
 
+// Elements in rows and columns, and the strides between them.
+typedef struct lap_plane {
+    void *data;
+    int64_t down, across;
+} lap_plane;
+
+// Rows that lie anywhere.
+typedef struct lap_listed_rows {
+    float *data;
+    const int64_t *offsets;
+} lap_listed_rows;
+
+// y = clamp(a * b + addend). Element k of a row of `a` is steps[k] from its start, and `b` is stored
+// [slab][k][slab_columns].
+typedef struct lap_patch {
+    size_t rows, columns, depth;
+    lap_listed_rows y, a, addend; // the addend may be y, or lack data
+    const int64_t *steps;
+    const float *b;
+    float low, high;
+} lap_patch;
+
+typedef enum lap_tap_rule { LAP_TAPS_WEIGHTED, LAP_TAPS_SUM, LAP_TAPS_MAX } lap_tap_rule;
+
+// Neighbouring results of a depthwise convolution or a pool, for which the same taps are inside the image.
+// Channels are adjacent, and `x` and `weights` are those of the first such tap.
+typedef struct lap_sweep {
+    lap_tap_rule rule;
+    size_t pixels, channels;
+    lap_plane y, x; // a row for each pixel
+    int64_t taps[LAP_SPATIAL_AXES], x_steps[LAP_SPATIAL_AXES], weight_steps[LAP_SPATIAL_AXES];
+    const float *weights, *bias;
+    float low, high;
+} lap_sweep;
+
 typedef struct lap_cpu_isa {
-    size_t lanes;
+    size_t lanes, slab_columns;
 
     // Rounds `strips` strips of x to out[0], out[stride], and so on.
     void (*quantize)(const float *x, size_t strips, lap_strip *out, size_t stride);
@@ -48,11 +85,24 @@ typedef struct lap_cpu_isa {
     // out[i] += the sum over j of x[i][j] * matrix[j], where x is f32 and the matrix is f32 or f16.
     void (*mix_rows)(const lap_rows *matrix, const lap_rows *x, lap_results out);
 
-    // These two work on whole vectors, so rows need room for a multiple of LAP_MAX_LANES.
+    void (*multiply_patch)(const lap_patch *patch);
+    void (*sweep)(const lap_sweep *sweep);
+
+    // Copies 32-bit elements as they are, and widens f16 and bf16.
+    void (*copy)(lap_plane y, lap_type type, lap_plane x, size_t rows, size_t columns);
+    // Whether `map` has a loop for the node's function and type.
+    bool (*maps)(const lap_node *node);
+    // Takes the output, whose columns are adjacent, and then the inputs, whose columns may also be all one.
+    void (*map)(const lap_node *node, const lap_plane *planes, size_t rows, size_t columns);
+    // y[j] = the sum, maximum or minimum of column j. Either the rows or the columns are adjacent.
+    void (*reduce)(const lap_node *node, lap_line y, lap_plane x, size_t rows);
+
     // x = exp(x - max(x)), and gives the sum.
     float (*exponentiate)(float *x, size_t n);
-    // gate = silu(gate) * up
-    void (*gate)(float *gate, const float *up, size_t n);
+    void (*softmax)(float *y, const float *x, size_t n, lap_softmax_kind kind);
+    void (*rms_norm)(float *y, const float *x, const float *weight, size_t n, float epsilon);
+    // y = silu(gate) * up
+    void (*gate)(float *y, const float *gate, const float *up, size_t n);
 } lap_cpu_isa;
 
 // Each exists only on its own architecture, but for the first.

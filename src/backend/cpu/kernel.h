@@ -20,13 +20,16 @@ typedef struct lap_cpu_call {
 typedef struct lap_cpu_kernel {
     const char *name;
     void (*run)(lap_cpu_call *call);
-    size_t (*scratch_bytes)(const lap_step *step, int threads); // NULL for none
+    size_t (*scratch_bytes)(const lap_step *step, int threads);  // NULL for none
+    bool (*takes)(const lap_cpu_isa *isa, const lap_step *step); // NULL if it takes any step of its operator
 } lap_cpu_kernel;
 
 extern const lap_cpu_kernel lap_cpu_reference[LAP_OP_COUNT];
 
 // The tuned kernels. Other operators take too little time to need one.
-extern const lap_cpu_kernel lap_cpu_linear_f32, lap_cpu_linear_int16, lap_cpu_embedding, lap_cpu_attention;
+extern const lap_cpu_kernel lap_cpu_map, lap_cpu_reduce, lap_cpu_softmax, lap_cpu_matmul, lap_cpu_depthwise,
+    lap_cpu_convolution, lap_cpu_pool, lap_cpu_embedding, lap_cpu_rms_norm, lap_cpu_linear_int16,
+    lap_cpu_linear_blocked, lap_cpu_linear_f32, lap_cpu_gated, lap_cpu_attention;
 
 // The address of element (i, j, 0, ...) of a value that is not quantized.
 static inline void *lap_cpu_at(const lap_cpu_call *call, const lap_value *value, size_t i, size_t j) {
@@ -36,6 +39,17 @@ static inline void *lap_cpu_at(const lap_cpu_call *call, const lap_value *value,
 
 static inline size_t lap_cpu_size(const lap_value *value, int axis) {
     return (size_t)value->shape.size[axis];
+}
+
+// Whether the elements along an axis are adjacent.
+static inline bool lap_cpu_is_dense(const lap_value *value, int axis) {
+    return value->stride[axis] == 1 || value->shape.size[axis] == 1;
+}
+
+static inline bool lap_cpu_is_quantized(const lap_cpu_isa *isa, const lap_step *step) {
+    (void)isa;
+    const lap_node *node = step->node[LAP_ROLE_MAIN];
+    return lap_type_is_quantized(node->inputs[lap_matrix_input(node)].type);
 }
 
 // Element `index` of an i32 vector of ids or positions.

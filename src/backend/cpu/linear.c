@@ -62,14 +62,10 @@ static void compute_tile(const linear_job *job, const tile *t) {
     const lap_value *residual = lap_step_residual(call->step), *y = lap_step_output(call->step);
     alignas(LAP_MAX_LANES * sizeof(float)) tile_sums sums, up;
     bool gated = call->step->node[LAP_ROLE_GATED];
-    if (gated && t->rows < LAP_TILE_ROWS) { // the gate reads whole vectors
-        memset(sums, 0, t->tokens * sizeof sums[0]);
-        memset(up, 0, t->tokens * sizeof up[0]);
-    }
     multiply(job, LAP_ROLE_MAIN, t, sums);
     if (gated) multiply(job, LAP_ROLE_UP, t, up);
     for (size_t i = 0; i < t->tokens; i++) {
-        if (gated) call->isa->gate(sums[i], up[i], t->rows);
+        if (gated) call->isa->gate(sums[i], sums[i], up[i], t->rows);
         const float *addend = residual ? lap_cpu_at(call, residual, t->token + i, t->row) : NULL;
         for (size_t j = 0; addend && j < t->rows; j++) sums[i][j] += addend[j];
         memcpy(lap_cpu_at(call, y, t->token + i, t->row), sums[i], t->rows * sizeof(float));
@@ -103,5 +99,5 @@ static void linear(lap_cpu_call *call) {
     lap_pool_run(call->pool, compute_item, &job, token_tiles * job.row_items);
 }
 
-const lap_cpu_kernel lap_cpu_linear_f32 = {"simd_linear_f32", linear, NULL};
-const lap_cpu_kernel lap_cpu_linear_int16 = {"simd_linear_int16", linear, strips_bytes};
+const lap_cpu_kernel lap_cpu_linear_f32 = {"simd_linear_f32", linear, NULL, NULL};
+const lap_cpu_kernel lap_cpu_linear_int16 = {"simd_linear_int16", linear, strips_bytes, lap_cpu_is_quantized};

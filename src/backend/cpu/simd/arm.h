@@ -3,6 +3,7 @@
 #define LAP_BACKEND_CPU_SIMD_ARM_H
 
 #define LANES 4
+#define REGISTERS 32
 
 #include <arm_neon.h>
 
@@ -14,6 +15,27 @@ INLINE floats load_f16(const void *data) {
 
 INLINE floats load_bf16(const void *data) {
     return (floats)vshll_n_u16(vreinterpret_u16_u8(vld1_u8(data)), 16);
+}
+
+INLINE floats at_least(floats x, floats low) {
+    return choose(x < low, low, x);
+}
+
+INLINE floats at_most(floats x, floats high) {
+    return choose(x > high, high, x);
+}
+
+INLINE floats square_root(floats x) {
+    return (floats)vsqrtq_f32((float32x4_t)x);
+}
+
+INLINE void transpose(floats v[LANES]) {
+    float32x4x2_t even = vzipq_f32((float32x4_t)v[0], (float32x4_t)v[2]);
+    float32x4x2_t odd = vzipq_f32((float32x4_t)v[1], (float32x4_t)v[3]);
+    UNROLLED for (size_t i = 0; i < 2; i++) {
+        v[2 * i] = (floats)vzip1q_f32(even.val[i], odd.val[i]);
+        v[2 * i + 1] = (floats)vzip2q_f32(even.val[i], odd.val[i]);
+    }
 }
 
 INLINE quad_of_floats sum_lanes(const floats v[4]) {

@@ -3,6 +3,7 @@
 
 #define ISA lap_isa_avx2
 #define LANES 8
+#define REGISTERS 16
 #define NARROW_SUMS true
 
 #include <immintrin.h>
@@ -17,6 +18,35 @@ INLINE floats load_f16(const void *data) {
 
 INLINE floats load_bf16(const void *data) {
     return (floats)((words)_mm256_cvtepu16_epi32(_mm_loadu_si128(data)) << 16);
+}
+
+// These give their second operand where either is NaN.
+INLINE floats at_least(floats x, floats low) {
+    return _mm256_max_ps(low, x);
+}
+
+INLINE floats at_most(floats x, floats high) {
+    return _mm256_min_ps(high, x);
+}
+
+INLINE floats square_root(floats x) {
+    return _mm256_sqrt_ps(x);
+}
+
+INLINE void transpose(floats v[LANES]) {
+    floats t[LANES];
+    UNROLLED for (size_t i = 0; i < 4; i++) {
+        t[i] = _mm256_permute2f128_ps(v[i], v[i + 4], 0x20);
+        t[i + 4] = _mm256_permute2f128_ps(v[i], v[i + 4], 0x31);
+    }
+    UNROLLED for (size_t i = 0; i < LANES; i += 4) {
+        floats a = _mm256_unpacklo_ps(t[i], t[i + 2]), b = _mm256_unpacklo_ps(t[i + 1], t[i + 3]);
+        floats c = _mm256_unpackhi_ps(t[i], t[i + 2]), d = _mm256_unpackhi_ps(t[i + 1], t[i + 3]);
+        v[i] = _mm256_unpacklo_ps(a, b);
+        v[i + 1] = _mm256_unpackhi_ps(a, b);
+        v[i + 2] = _mm256_unpacklo_ps(c, d);
+        v[i + 3] = _mm256_unpackhi_ps(c, d);
+    }
 }
 
 INLINE quad_of_floats sum_lanes(const floats v[4]) {

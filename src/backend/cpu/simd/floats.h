@@ -1,8 +1,6 @@
-// Products of float rows, which are read where they lie, and functions of exp().
+// Products of float rows, which are read where they lie.
 #ifndef LAP_BACKEND_CPU_SIMD_FLOATS_H
 #define LAP_BACKEND_CPU_SIMD_FLOATS_H
-
-#include <math.h>
 
 #include "backend/cpu/simd/vector.h"
 #include "base/arith.h"
@@ -109,42 +107,6 @@ static void mix_rows(const lap_rows *matrix, const lap_rows *x, lap_results out)
     switch (matrix->type) {
     case LAP_F16: FOR_BANDS(mix_band, LAP_F16) break;
     default: FOR_BANDS(mix_band, LAP_F32)
-    }
-}
-
-// Below the first, results are 0, which keeps slow subnormal numbers out of what follows.
-#define EXP_LOWEST (-60.0F)
-#define EXP_HIGHEST 88.0F
-
-// exp(x) = 2^n * exp(r), where x = n * ln(2) + r, by Taylor's series for r. ln(2) is taken in two parts.
-INLINE floats exponential(floats x) {
-    floats rounded = x * (float)M_LOG2E + ROUNDER, n = rounded - ROUNDER;
-    floats r = x - n * 0x1.62ep-1F - n * (float)(M_LN2 - 0x1.62ep-1);
-    floats series = splat(1);
-    UNROLLED for (int term = 6; term > 0; term--) series = series * (r * (1.0F / (float)term)) + 1;
-    floats result = series * (floats)(((words)rounded + 127) << 23);
-    return choose(x < EXP_LOWEST, splat(0), choose(x > EXP_HIGHEST, splat(INFINITY), result));
-}
-
-static float exponentiate(float *x, size_t n) {
-    for (size_t i = n; i % LANES; i++) x[i] = -INFINITY;
-    floats tops = splat(-INFINITY), sums = {0};
-    for (size_t i = 0; i < n; i += LANES) tops = choose(load_floats(x + i) > tops, load_floats(x + i), tops);
-    float top = -INFINITY, sum = 0;
-    for (size_t lane = 0; lane < LANES; lane++) top = LAP_MAX(top, tops[lane]);
-    for (size_t i = 0; i < n; i += LANES) {
-        floats powers = exponential(load_floats(x + i) - top);
-        store_floats(x + i, powers);
-        sums += powers;
-    }
-    for (size_t lane = 0; lane < LANES; lane++) sum += sums[lane];
-    return sum;
-}
-
-static void gate(float *gates, const float *up, size_t n) {
-    for (size_t i = 0; i < n; i += LANES) {
-        floats g = load_floats(gates + i);
-        store_floats(gates + i, g / (1 + exponential(-g)) * load_floats(up + i));
     }
 }
 

@@ -1,7 +1,10 @@
 // For any processor: the compiler uses the vectors that its target always has, or none.
 #define ISA lap_isa_portable
 #define LANES 4
+#define REGISTERS 16
 #define NARROW_SUMS true
+
+#include <math.h>
 
 #include "backend/cpu/simd/vector.h"
 
@@ -20,6 +23,23 @@ INLINE floats load_f16(const void *data) {
     floats subnormal = to_floats(rest) * 0x1p-37F, normal = (floats)(rest + (112 << 23));
     floats value = choose(rest < 1 << 23, subnormal, normal);
     return (floats)((words)value | sign | (words)((rest >= 31 << 23) & 0x7f800000));
+}
+
+INLINE floats at_least(floats x, floats low) {
+    return choose(x < low, low, x);
+}
+
+INLINE floats at_most(floats x, floats high) {
+    return choose(x > high, high, x);
+}
+
+INLINE floats square_root(floats x) {
+    return (floats){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
+}
+
+INLINE void transpose(floats v[LANES]) {
+    floats a = v[0], b = v[1], c = v[2], d = v[3];
+    UNROLLED for (size_t i = 0; i < LANES; i++) v[i] = (floats){a[i], b[i], c[i], d[i]};
 }
 
 INLINE quad_of_floats sum_lanes(const floats v[4]) {

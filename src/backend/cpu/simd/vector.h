@@ -1,9 +1,13 @@
 // Vectors of LANES 32-bit lanes, in the extension that GCC and Clang share.
 //
-// An instruction set's file defines LANES, includes this, defines the few things that the extension cannot
-// say, and then includes table.h, which builds every inner loop from them. ISA names the table.
+// An instruction set's file defines LANES and REGISTERS, includes this, defines the few things that the
+// extension cannot say, and then includes table.h, which builds every inner loop from them. ISA names the
+// table.
 //
 //   floats load_f16(const void *data), and load_bf16
+//   floats at_least(floats x, floats low), and at_most   x, unless it is beyond the limit
+//   floats square_root(floats x)
+//   void transpose(floats v[LANES])
 //   quad_of_floats sum_lanes(const floats v[4])      the sum of the lanes of each
 //   words look_up(const int8_t table[16], words v)   for each byte
 //   partial_sums                                     a type, which starts zeroed
@@ -22,7 +26,7 @@
 
 // Loops are written once for any type and tile, and specialised by inlining them with constant arguments.
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 8")
+#define UNROLLED _Pragma("GCC unroll 16")
 
 // Adding it to a small float rounds that to an integer, which appears in the low bits of the sum.
 #define ROUNDER 0x1.8p23F
@@ -43,8 +47,25 @@ INLINE floats load_floats(const void *data) {
     return (floats)load_words(data);
 }
 
-INLINE void store_floats(float *data, floats v) {
+INLINE void store_floats(void *data, floats v) {
     memcpy(data, &v, sizeof v);
+}
+
+// The first `count` elements, if that is less than a vector, and then zeros.
+INLINE floats load_part(const void *data, size_t count) {
+    if (__builtin_expect(count >= LANES, true)) return load_floats(data);
+    floats v = {0};
+    memcpy(&v, data, count * sizeof(float));
+    return v;
+}
+
+INLINE void store_part(void *data, floats v, size_t count) {
+    if (__builtin_expect(count >= LANES, true)) {
+        store_floats(data, v);
+    } else {
+        floats part = v;
+        memcpy(data, &part, count * sizeof(float));
+    }
 }
 
 INLINE floats to_floats(ints v) {
@@ -57,6 +78,11 @@ INLINE floats splat(float value) {
 
 INLINE floats choose(ints mask, floats if_set, floats otherwise) {
     return (floats)((mask & (ints)if_set) | (~mask & (ints)otherwise));
+}
+
+INLINE floats first_lanes(size_t count, floats if_among, floats otherwise) {
+    static const int32_t lanes[LAP_MAX_LANES] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return choose((ints)load_words(lanes) < (int32_t)count, if_among, otherwise);
 }
 
 INLINE uint32_t load_quad(const int8_t *x, size_t quad) {

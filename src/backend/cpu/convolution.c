@@ -1,0 +1,147 @@
+// Tuned convolution: for each group, a product with a row for each position of the output, and a term for
+// each tap and channel. Where taps reach outside the input, they read a copy with zeros around it.
+#include "backend/cpu/image.h"
+#include "backend/cpu/product.h"
+#include "base/arith.h"
+
+// How many times the positions of the input and the output the copy may have.
+enum { MOST_PADDING = 32 };
+
+// Evenly spaced outputs of one axis that meet the same evenly spaced taps. A transposed convolution has a
+// phase for each remainder of its stride, and another has just one.
+typedef struct phase {
+    int64_t outputs, first_output, output_step;
+    int64_t taps, first_tap, tap_step;
+    int64_t first_input, by_output, by_tap; // the input that an output and a tap meet
+} phase;
+
+static int64_t common_divisor(int64_t a, int64_t b) {
+    return b ? common_divisor(b, a % b) : a;
+}
+
+static int64_t count_from(int64_t first, int64_t step, int64_t end) {
+    return first < end ? (end - first + step - 1) / step : 0;
+}
+
+static int64_t output_size(const lap_node *node, int i) {
+    return node->output.shape.size[LAP_FIRST_SPATIAL + i];
+}
+
+static int64_t phase_count(const lap_node *node, int i) {
+    const lap_convolution *c = &node->convolution;
+    return c->transposed ? LAP_MIN(c->window.stride[i], output_size(node, i)) : 1;
+}
+
+static phase phase_of(const lap_node *node, int i, int64_t index) {
+    const lap_window *w = &node->convolution.window;
+    int64_t stride = w->stride[i], dilation = w->dilation[i], shifted = index + w->padding[i];
+    if (!node->convolution.transposed)
+        return (phase){output_size(node, i), 0, 1, w->size[i], 0, 1, -w->padding[i], stride, dilation};
+    int64_t first = 0, step = stride / common_divisor(stride, dilation);
+    while (first < w->size[i] && (shifted - first * dilation) % stride != 0) first++;
+    int64_t taps = count_from(first, step, w->size[i]);
+    return (phase){count_from(index, stride, output_size(node, i)),
+                   index,
+                   stride,
+                   taps,
+                   taps ? first : 0,
+                   step,
+                   taps ? (shifted - first * dilation) / stride : 0,
+                   1,
+                   -step * dilation / stride};
+}
+
+// Covers the input, and every position that a tap meets.
+static lap_frame frame_of(const lap_node *node) {
+    const lap_window *w = &node->convolution.window;
+    lap_frame frame = lap_tight_frame(&node->inputs[0]);
+    for (int i = 0; i < LAP_SPATIAL_AXES; i++) {
+        int64_t reach = (int64_t)(w->size[i] - 1) * w->dilation[i] - w->padding[i],
+                last = output_size(node, i) - 1;
+        bool transposed = node->convolution.transposed;
+        int64_t highest = transposed ? (last + w->padding[i]) / w->stride[i] : last * w->stride[i] + reach;
+        frame.before[i] = transposed ? LAP_MAX(reach, 0) / w->stride[i] : w->padding[i];
+        frame.size[i] = frame.before[i] + LAP_MAX(frame.size[i], highest + 1);
+    }
+    return frame;
+}
+
+static double volume(const int64_t *size) {
+    return (double)size[0] * (double)size[1] * (double)size[2];
+}
+
+static bool is_padded(const lap_value *x, const lap_frame *frame) {
+    return volume(frame->size) > volume(x->shape.size + LAP_FIRST_SPATIAL);
+}
+
+// After the product's own come the bias and the padded input.
+static size_t image_offset(const lap_step *step, int threads) {
+    size_t bias = lap_round_up(lap_cpu_size(&step->node[LAP_ROLE_MAIN]->output, LAP_CHANNEL), LAP_MAX_LANES);
+    return lap_product_scratch(step, threads) + bias * sizeof(float);
+}
+
+static size_t scratch_bytes(const lap_step *step, int threads) {
+    const lap_node *node = step->node[LAP_ROLE_MAIN];
+    const lap_value *x = &node->inputs[0];
+    lap_frame frame = frame_of(node);
+    return image_offset(step, threads) +
+           (is_padded(x, &frame) ? lap_framed_floats(x, &frame) * sizeof(float) : 0);
+}
+
+static void convolve_phase(const lap_cpu_call *call, const lap_image *x, const float *bias, int64_t index) {
+    const lap_node *node = call->node;
+    const lap_value *weight = &node->inputs[1], *y = &node->output;
+    int64_t groups = node->convolution.groups, channels = weight->shape.size[1],
+            filters = weight->shape.size[0] / groups;
+    const float *b = lap_cpu_at(call, weight, 0, 0);
+    lap_product p = lap_product_start();
+    p.y = lap_cpu_at(call, lap_step_output(call->step), 0, 0);
+    p.finish = lap_finish_pixels;
+    p.a = x->data;
+    p.addend = bias;
+    p.columns = (size_t)filters;
+    p.b_across = weight->stride[0];
+    p.low = node->convolution.low;
+    p.high = node->convolution.high;
+    LAP_WALK_ADD(&p.batches, groups, filters, channels * x->stride[LAP_CHANNEL], filters * weight->stride[0],
+                 filters);
+    LAP_WALK_ADD(&p.terms, channels, 0, x->stride[LAP_CHANNEL], weight->stride[1]);
+    for (int i = LAP_SPATIAL_AXES - 1; i >= 0; index /= phase_count(node, i--)) {
+        int axis = LAP_FIRST_SPATIAL + i;
+        phase h = phase_of(node, i, index % phase_count(node, i));
+        p.y += h.first_output * y->stride[axis];
+        p.a += h.first_input * x->stride[axis];
+        b += h.first_tap * weight->stride[axis];
+        LAP_WALK_ADD(&p.rows, h.outputs, h.output_step * y->stride[axis], h.by_output * x->stride[axis]);
+        LAP_WALK_ADD(&p.terms, h.taps, 0, h.by_tap * x->stride[axis], h.tap_step * weight->stride[axis]);
+    }
+    LAP_WALK_ADD(&p.rows, y->shape.size[LAP_BATCH], y->stride[LAP_BATCH], x->stride[LAP_BATCH]);
+    p.b = b;
+    lap_product_run(call, &p);
+}
+
+static void convolution(lap_cpu_call *call) {
+    const lap_node *node = call->node;
+    const lap_value *input = &node->inputs[0];
+    int threads = lap_pool_threads(call->pool);
+    char *scratch = call->scratch;
+    const float *bias = lap_dense_bias(call, (float *)(scratch + lap_product_scratch(call->step, threads)));
+    lap_frame frame = frame_of(node);
+    lap_image x =
+        is_padded(input, &frame)
+            ? lap_framed_image(call, input, &frame, (float *)(scratch + image_offset(call->step, threads)))
+            : lap_image_of(call, input);
+    for (int64_t i = 0; i < phase_count(node, 0) * phase_count(node, 1) * phase_count(node, 2); i++)
+        convolve_phase(call, &x, bias, i);
+}
+
+static bool takes(const lap_cpu_isa *isa, const lap_step *step) {
+    (void)isa;
+    const lap_node *node = step->node[LAP_ROLE_MAIN];
+    lap_frame frame = frame_of(node);
+    double needed = volume(node->inputs[0].shape.size + LAP_FIRST_SPATIAL) +
+                    volume(node->output.shape.size + LAP_FIRST_SPATIAL);
+    return lap_cpu_is_dense(&node->output, LAP_CHANNEL) && volume(frame.size) <= MOST_PADDING * needed;
+}
+
+const lap_cpu_kernel lap_cpu_convolution = {"simd_convolution", convolution, scratch_bytes, takes};

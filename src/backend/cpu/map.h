@@ -1,0 +1,11 @@
+// Copies for the kernels that arrange their operands in scratch memory.
+#ifndef LAP_BACKEND_CPU_MAP_H
+#define LAP_BACKEND_CPU_MAP_H
+
+#include "backend/cpu/kernel.h"
+#include "backend/walk.h"
+
+// The walk's first two operands are `y` and `x`.
+void lap_cpu_copy(const lap_cpu_call *call, const lap_walk *walk, float *y, const float *x);
+
+#endif

@@ -1,0 +1,178 @@
+#include "backend/cpu/product.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/arith.h"
+
+enum {
+    // A block of b stays in the second cache. Its terms do not depend on the threads, so results do not.
+    BLOCK_TERMS = 256,
+    BLOCK_COLUMNS = 128,
+    PATCH_ROWS = 16 * LAP_BAND_ROWS,
+    COPIED_TERMS = 16, // rows of b that are read side by side
+
+    ITEMS_A_THREAD = 4,
+    LEAST_ITEM = 1 << 17, // multiplications: some microseconds
+    // An item copies its columns of b, which takes as long as this many rows, and likewise reads its rows of
+    // a.
+    COPY_COST = 12,
+    READ_COST = 8,
+};
+
+// Items split the bands of rows and the slabs of columns evenly.
+typedef struct product_job {
+    const lap_cpu_call *call;
+    const lap_product *p;
+    size_t bands, slabs;
+    size_t row_parts, column_parts;
+} product_job;
+
+typedef struct range {
+    size_t first, end;
+} range;
+
+// What one thread multiplies with one copy of a block of b.
+typedef struct block {
+    size_t batch;
+    range rows, columns, terms;
+    float *copy;
+} block;
+
+lap_product lap_product_start(void) {
+    lap_walk one = lap_walk_start();
+    return (lap_product){
+        .batches = one, .rows = one, .terms = one, .b_type = LAP_F32, .low = -INFINITY, .high = INFINITY};
+}
+
+size_t lap_product_scratch(const lap_step *step, int threads) {
+    (void)step;
+    return (size_t)threads * BLOCK_TERMS * BLOCK_COLUMNS * sizeof(float);
+}
+
+static size_t size_of(range r) {
+    return r.end - r.first;
+}
+
+// How many steps from `first` on lie along the walk's innermost axis.
+static size_t run_from(const lap_walk *walk, size_t first, size_t end) {
+    return LAP_MIN((size_t)walk->size[0] - first % (size_t)walk->size[0], end - first);
+}
+
+static void list_offsets(const lap_walk *walk, int operand, range r, int64_t *offsets) {
+    for (size_t run; r.first < r.end; r.first += run) {
+        int64_t offset = lap_walk_offset(walk, operand, r.first), stride = walk->stride[operand][0];
+        run = run_from(walk, r.first, r.end);
+        for (size_t i = 0; i < run; i++, offset += stride) *offsets++ = offset;
+    }
+}
+
+static void copy_block(const product_job *job, const block *b) {
+    const lap_product *p = job->p;
+    const lap_cpu_isa *isa = job->call->isa;
+    size_t slab = isa->slab_columns, depth = size_of(b->terms), columns = size_of(b->columns);
+    int64_t start = lap_walk_offset(&p->batches, LAP_B, b->batch);
+    // Lanes past the last column are computed too, and stale numbers there could be slow subnormal ones.
+    if (columns % isa->lanes)
+        memset(b->copy + columns / slab * slab * depth, 0, slab * depth * sizeof(float));
+    for (size_t term = b->terms.first, run; term < b->terms.end; term += run) {
+        run = run_from(&p->terms, term, b->terms.end);
+        if (p->b_across == 1) run = LAP_MIN(run, COPIED_TERMS);
+        int64_t row = start + lap_walk_offset(&p->terms, LAP_B, term);
+        for (size_t left = 0; left < columns; left += slab) {
+            int64_t at = row + (int64_t)(b->columns.first + left) * p->b_across;
+            lap_plane from = {(char *)p->b + at * lap_types[p->b_type].block_bytes, p->terms.stride[LAP_B][0],
+                              p->b_across};
+            lap_plane to = {b->copy + left * depth + (term - b->terms.first) * slab, (int64_t)slab, 1};
+            isa->copy(to, p->b_type, from, run, LAP_MIN(columns - left, slab));
+        }
+    }
+}
+
+// The first block of terms adds the addend, later ones add to y, and the last clamps.
+static void multiply_block(const product_job *job, const block *b) {
+    const lap_product *p = job->p;
+    int64_t steps[BLOCK_TERMS], y_rows[PATCH_ROWS], a_rows[PATCH_ROWS], addend_rows[PATCH_ROWS];
+    bool is_first = b->terms.first == 0, is_last = b->terms.end == p->terms.count;
+    lap_patch patch = {.columns = size_of(b->columns),
+                       .depth = size_of(b->terms),
+                       .y = {p->y + lap_walk_offset(&p->batches, LAP_Y, b->batch) + b->columns.first, y_rows},
+                       .a = {(float *)p->a + lap_walk_offset(&p->batches, LAP_A, b->batch), a_rows},
+                       .steps = steps,
+                       .b = b->copy,
+                       .low = is_last ? p->low : -INFINITY,
+                       .high = is_last ? p->high : INFINITY};
+    if (!is_first)
+        patch.addend = patch.y;
+    else if (p->addend)
+        patch.addend = (lap_listed_rows){
+            (float *)p->addend + lap_walk_offset(&p->batches, LAP_ADDEND, b->batch) + b->columns.first,
+            addend_rows};
+    list_offsets(&p->terms, LAP_A, b->terms, steps);
+    for (size_t top = b->rows.first; top < b->rows.end; top += PATCH_ROWS) {
+        range rows = {top, LAP_MIN(top + PATCH_ROWS, b->rows.end)};
+        list_offsets(&p->rows, LAP_Y, rows, y_rows);
+        list_offsets(&p->rows, LAP_A, rows, a_rows);
+        if (is_first) list_offsets(&p->rows, LAP_ADDEND, rows, addend_rows);
+        patch.rows = size_of(rows);
+        job->call->isa->multiply_patch(&patch);
+        for (size_t row = top, run; is_last && p->finish && row < rows.end; row += run) {
+            run = run_from(&p->rows, row, rows.end);
+            p->finish(job->call, (lap_plane){patch.y.data + y_rows[row - top], p->rows.stride[LAP_Y][0], 1}, run, patch.columns);
+        }
+    }
+}
+
+// Part `index` of `whole`, cut as evenly as whole units allow.
+static range part_of(range whole, size_t unit, size_t index, size_t parts) {
+    size_t units = lap_div_up(size_of(whole), unit);
+    return (range){whole.first + units * index / parts * unit,
+                   LAP_MIN(whole.first + units * (index + 1) / parts * unit, whole.end)};
+}
+
+static void multiply_item(void *argument, size_t index, int thread) {
+    const product_job *job = argument;
+    const lap_product *p = job->p;
+    size_t slab = job->call->isa->slab_columns, part = index / job->column_parts;
+    range columns = part_of((range){0, p->columns}, slab, index % job->column_parts, job->column_parts);
+    block b = {.batch = part / job->row_parts,
+               .rows =
+                   part_of((range){0, p->rows.count}, LAP_BAND_ROWS, part % job->row_parts, job->row_parts),
+               .copy = (float *)((char *)job->call->scratch + lap_product_scratch(NULL, thread))};
+    size_t across = lap_div_up(size_of(columns), BLOCK_COLUMNS),
+           down = LAP_MAX(lap_div_up(p->terms.count, BLOCK_TERMS), 1);
+    for (size_t j = 0; j < across; j++)
+        for (size_t k = 0; k < down; k++) {
+            b.columns = part_of(columns, slab, j, across);
+            b.terms = part_of((range){0, p->terms.count}, LAP_MAX_LANES, k, down);
+            copy_block(job, &b);
+            multiply_block(job, &b);
+        }
+}
+
+// Splits each product into about `parts`, in the way that makes the largest cheapest.
+static void split(product_job *job, size_t parts) {
+    size_t least = SIZE_MAX;
+    for (size_t across = 1; across <= LAP_MIN(parts, job->slabs); across++) {
+        size_t down = LAP_MIN(parts / across, job->bands);
+        size_t cost = (lap_div_up(job->bands, down) * LAP_BAND_ROWS + COPY_COST) *
+                      (lap_div_up(job->slabs, across) * job->call->isa->slab_columns + READ_COST);
+        if (cost >= least) continue;
+        least = cost;
+        job->row_parts = down;
+        job->column_parts = across;
+    }
+}
+
+void lap_product_run(const lap_cpu_call *call, const lap_product *p) {
+    product_job job = {
+        call, p, lap_div_up(p->rows.count, LAP_BAND_ROWS), lap_div_up(p->columns, call->isa->slab_columns),
+        1,    1};
+    size_t threads = (size_t)lap_pool_threads(call->pool), batches = p->batches.count;
+    double work =
+        (double)batches * (double)(p->rows.count + COPY_COST) * (double)p->columns * (double)p->terms.count;
+    size_t items = threads == 1 ? 1 : (size_t)fmin(work / LEAST_ITEM + 1, (double)(threads * ITEMS_A_THREAD));
+    if (items > threads) items -= items % threads;
+    split(&job, lap_div_up(items, batches));
+    lap_pool_run(call->pool, multiply_item, &job, batches * job.row_parts * job.column_parts);
+}
