@@ -1,8 +1,8 @@
-# A thin front for CMakePresets.json and scripts/. `demo`, `test` and `lint` install what they need first.
+# A thin front for CMakePresets.json and scripts/. All but `all` and `clean` install what they need first.
 MODEL ?= hf:HuggingFaceTB/SmolLM2-135M-Instruct
 PROMPT ?= The capital of France is
 
-.PHONY: all demo test lint clean
+.PHONY: all demo test suite lint clean
 .NOTPARALLEL:
 
 all:
@@ -16,6 +16,9 @@ demo:
 
 test:
 	scripts/test.sh
+
+suite:
+	scripts/suite.sh
 
 lint:
 	scripts/lint.sh

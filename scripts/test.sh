@@ -34,7 +34,9 @@ run_tests() {
     step "CTest in $2"
     run_ctest "$2"
     step "pytest in $2"
-    LAPILLI_BUILD=$2 "$venv/bin/pytest" --quiet --durations=5 "${@:3}"
+    # A file's tests stay in one process, since they share models and exports.
+    LAPILLI_BUILD=$2 OMP_NUM_THREADS=1 "$venv/bin/pytest" --quiet --durations=10 \
+        --numprocesses "$(nproc)" --maxprocesses 4 --dist loadfile "${@:3}"
 }
 
 scripts/packages.sh test

@@ -24,6 +24,9 @@ foreach(source ${programs})
   add_test_program(${name} ${source})
 endforeach()
 
-add_test(NAME kernels COMMAND kernels)
+# In parts, so that CTest can spread them over the cores.
+foreach(part RANGE 1 4)
+  add_test(NAME kernels_${part} COMMAND kernels --part ${part}/4)
+endforeach()
 
 include(fuzz/fuzz.cmake)

@@ -11,6 +11,7 @@ enum { EXIT_USAGE = 2, MAX_GPU_KERNELS = 256 };
 typedef struct session {
     const char *device, *kernels, *filter; // NULL for all
     int threads;
+    size_t part, parts; // of the cases, for running several processes at once
     bool quiet;
     size_t passed, failed;
     bool used_gpu, gpu_kernel_ran[MAX_GPU_KERNELS];
@@ -53,7 +54,7 @@ static void run_set(session *s, const lap_device_info *device, const char *kerne
         return;
     }
     s->used_gpu |= strcmp(device->kind, "cpu") != 0;
-    for (size_t i = 0; i < lap_case_count(); i++) run_case(s, &checker, i);
+    for (size_t i = s->part; i < lap_case_count(); i += s->parts) run_case(s, &checker, i);
     lap_checker_close(&checker);
 }
 
@@ -66,15 +67,28 @@ static void run_devices(session *s, const lap_devices *devices) {
     }
     if (lap_devices_note(devices) && !s->device)
         printf("no GPU was checked: %s\n", lap_devices_note(devices));
-    for (size_t i = 0; s->used_gpu && !s->filter && i < MAX_GPU_KERNELS && lap_gpu_kernel_name(i); i++)
+    bool all = !s->filter && s->parts == 1;
+    for (size_t i = 0; s->used_gpu && all && i < MAX_GPU_KERNELS && lap_gpu_kernel_name(i); i++)
         if (!s->gpu_kernel_ran[i]) printf("never ran: %s\n", lap_gpu_kernel_name(i));
+}
+
+// "2/4" is the second of four parts.
+static bool read_part(const char *text, session *s) {
+    char *end;
+    s->part = strtoul(text, &end, 10) - 1;
+    s->parts = *end == '/' ? strtoul(end + 1, &end, 10) : 0;
+    return !*end && s->part < s->parts && s->parts <= lap_case_count();
 }
 
 static bool parse(int argc, char **argv, session *s) {
     static const struct option options[] = {
-        {"device", required_argument, NULL, 'd'}, {"kernels", required_argument, NULL, 'k'},
-        {"filter", required_argument, NULL, 'f'}, {"threads", required_argument, NULL, 't'},
-        {"quiet", no_argument, NULL, 'q'},        {0},
+        {"device", required_argument, NULL, 'd'},
+        {"kernels", required_argument, NULL, 'k'},
+        {"filter", required_argument, NULL, 'f'},
+        {"threads", required_argument, NULL, 't'},
+        {"quiet", no_argument, NULL, 'q'},
+        {"part", required_argument, NULL, 'p'},
+        {0},
     };
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         switch (option) {
@@ -83,6 +97,9 @@ static bool parse(int argc, char **argv, session *s) {
         case 'f': s->filter = optarg; break;
         case 't': s->threads = (int)strtol(optarg, NULL, 10); break;
         case 'q': s->quiet = true; break;
+        case 'p':
+            if (!read_part(optarg, s)) return false;
+            break;
         default: return false;
         }
     }
@@ -90,10 +107,10 @@ static bool parse(int argc, char **argv, session *s) {
 }
 
 int main(int argc, char **argv) {
-    session s = {0};
+    session s = {.parts = 1};
     if (!parse(argc, argv, &s)) {
-        fprintf(stderr,
-                "usage: kernels [--device ID] [--kernels SET] [--filter TEXT] [--threads N] [--quiet]\n");
+        fprintf(stderr, "usage: kernels [--device ID] [--kernels SET] [--filter TEXT] [--part I/N] "
+                        "[--threads N] [--quiet]\n");
         return EXIT_USAGE;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);

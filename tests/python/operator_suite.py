@@ -1,12 +1,15 @@
-"""ExecuTorch's operator suite (executorch.backends.test.suite), pointed at `lapilli exec`.
+"""ExecuTorch's operator suite (executorch.backends.test.suite), pointed at `lapilli exec --strict`.
 
 `export` fills the cache, and goes on where it stopped. `run` runs what is cached, and needs no PyTorch.
 """
 
 import argparse
+import functools
+import os
 import subprocess
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
 
 import programs
@@ -20,10 +23,10 @@ def root():
     return programs.CACHE / programs.exporter_version() / "suite"
 
 
-def export(flows, wanted):
+def export(flows, wanted, jobs=1):
     import suite_export
 
-    suite_export.export(root(), flows, wanted)
+    suite_export.export(root(), flows, wanted, jobs)
 
 
 def judge(lapilli, folder, *options):
@@ -33,52 +36,71 @@ def judge(lapilli, folder, *options):
     if (folder / "apart.txt").exists():
         return (folder / "apart.txt").read_text().splitlines()[0], ""
     try:
-        programs.check(lapilli, folder, *options)
+        programs.check(lapilli, folder, "--strict", *options)
     except (AssertionError, subprocess.TimeoutExpired) as error:
-        return FAILED, " ".join(str(error).splitlines()[1:]) or str(error)
+        return FAILED, " ".join(str(error).splitlines()[1:]) or str(error).rpartition("]")[2].strip(" :\n")
     return PASSED, ""
 
 
-def summary(flow, counts):
+def summary(counts):
     passed, ran = counts[PASSED], counts[PASSED] + counts[FAILED]
     apart = [f"; {verdict}: {count}" for verdict, count in counts.items() if verdict not in (PASSED, FAILED)]
-    return f"{flow}: {passed} of {ran} pass ({passed / max(ran, 1):.1%}){''.join(sorted(apart))}"
+    return f"{passed} of {ran} pass ({passed / max(ran, 1):.1%}){''.join(sorted(apart))}"
 
 
-def run(flows, wanted, options):
+def run(device, flows, wanted, arguments, options):
+    """Prints the failures and the totals, and says whether all passed."""
     if not (root() / "cases.txt").exists():
         sys.exit("nothing is exported yet: run `operator_suite.py export`")
-    lapilli = runner(BUILD / "bin" / "lapilli")
-    counts = {flow: Counter() for flow in flows}
-    for name in sorted(filter(wanted, (root() / "cases.txt").read_text().split())):
-        for flow in flows:
-            verdict, problem = judge(lapilli, root() / flow / name, *options)
-            counts[flow][verdict] += 1
-            if problem:
-                print(f"FAIL {flow}/{name}: {problem}", flush=True)
-    for flow in flows:
-        print(summary(flow, counts[flow]))
+    names = sorted(filter(wanted, (root() / "cases.txt").read_text().split()))
+    cases = [f"{flow}/{name}" for name in names for flow in flows]
+    record = BUILD / f"suite-passed-{device}.txt"
+    known = set(record.read_text().split()) if arguments.resume and record.exists() else set()
+    layers = {} if arguments.validate else {"VK_INSTANCE_LAYERS": ""}
+    lapilli = functools.partial(runner(BUILD / "bin" / "lapilli"), env=layers)
+
+    def verdict_of(case):
+        return (PASSED, "") if case in known else judge(lapilli, root() / case, "--device", device, *options)
+
+    counts = defaultdict(Counter)
+    with ThreadPoolExecutor(arguments.jobs) as pool, record.open("a" if known else "w") as passes:
+        for case, (verdict, problem) in zip(cases, pool.map(verdict_of, cases)):
+            flow, file, _ = case.split("/")
+            counts[f"{flow} {'models' if file == 'models' else 'operators'}"][verdict] += 1
+            if verdict == PASSED and case not in known:
+                print(case, file=passes)
+            if verdict == FAILED:
+                print(f"FAIL {device} {case}: {problem}", flush=True)
+    for group in sorted(counts):
+        print(f"{device}, {group}: {summary(counts[group])}")
     return not any(each[FAILED] for each in counts.values())
 
 
-def main():
+def parse():
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to `lapilli exec`.")
-    parser.add_argument("action", choices=["export", "run", "all"], help="all is export, then run")
-    parser.add_argument("--flow", action="append", choices=programs.KINDS, help="by default, all three")
-    parser.add_argument(
-        "-k", action="append", metavar="PATTERN", help="only cases such as 'conv*' or 'add/*'"
-    )
-    parser.add_argument("--device", default="cpu")
-    arguments, options = parser.parse_known_args()
+    add = parser.add_argument
+    add("action", choices=["export", "run", "all"], help="all is export, then run")
+    add("--flow", action="append", choices=programs.KINDS, help="by default, all three")
+    add("-k", action="append", metavar="PATTERN", help="only cases such as 'conv*', 'add/*' or 'models/*'")
+    add("--device", action="append", help="cpu by default; may be repeated")
+    add("--jobs", type=int, default=min(os.cpu_count() or 1, 4), help="processes at a time")
+    add("--resume", action="store_true", help="count what passed last time as passed, without running it")
+    add("--validate", action="store_true", help="run under Vulkan's validation layer")
+    return parser.parse_known_args()
+
+
+def main():
+    arguments, options = parse()
     flows = arguments.flow or programs.KINDS
 
     def wanted(name):
         return any(fnmatch(name, pattern) for pattern in arguments.k or ["*"])
 
     if arguments.action != "run":
-        export(flows, wanted)
-    if arguments.action != "export" and not run(flows, wanted, ["--device", arguments.device, *options]):
-        sys.exit(1)
+        export(flows, wanted, arguments.jobs)
+    if arguments.action != "export":
+        results = [run(device, flows, wanted, arguments, options) for device in arguments.device or ["cpu"]]
+        sys.exit(not all(results))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ and output_N.npy. NumPy has no bfloat16, so such tensors are stored as float32.
 """
 
 import copy
+import fcntl
 import functools
 import hashlib
 import inspect
@@ -110,13 +111,24 @@ def new_folder(folder):
         shutil.rmtree(partial, ignore_errors=True)
 
 
+@contextmanager
+def locked(folder):
+    """Waits for any other process that is making the folder."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with open(folder.with_name(f".lock-{folder.name}"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def cached(name, write, *arguments):
     """The folder that `write(folder, *arguments)` fills, once for each exporter, source and arguments."""
     key = hashlib.sha256(fingerprint([write, arguments], set()).encode()).hexdigest()[:12]
     folder = CACHE / exporter_version() / f"{name}-{key}"
     if not folder.exists():
-        with new_folder(folder) as partial:
-            write(partial, *arguments)
+        with locked(folder):
+            if not folder.exists():
+                with new_folder(folder) as partial:
+                    write(partial, *arguments)
     return folder
 
 
@@ -137,6 +149,8 @@ def export(name, build, *arguments, kind="portable", quantize=None, truth="eager
 @functools.cache
 def hasten_exporter():
     """Remembers results that the exporter works out again and again. Its files stay the same."""
+    if metadata.version("executorch") != "1.5.1":  # this reaches into its internals
+        return
     import torch
     from executorch.backends.vulkan.patterns import fusable_patterns
     from torch._export import utils

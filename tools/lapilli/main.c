@@ -12,7 +12,7 @@ enum { SUCCESS, FAILURE, WRONG_USAGE };
 
 static const lap_command *const commands[] = {
     &lap_command_run,  &lap_command_tokenize, &lap_command_perplexity, &lap_command_export,
-    &lap_command_plan, &lap_command_bench,    &lap_command_devices,
+    &lap_command_exec, &lap_command_plan,     &lap_command_bench,      &lap_command_devices,
 };
 
 static void print_help(FILE *out) {
@@ -20,7 +20,7 @@ static void print_help(FILE *out) {
     for (size_t i = 0; i < LAP_COUNT(commands); i++)
         fprintf(out, "  %-12s%s\n", commands[i]->name, commands[i]->summary);
     fputs(
-        "\nMODEL is a GGUF file, a Hugging Face or Meta folder, or hf:ORG/REPO[/FILE].\n"
+        "\nMODEL is a GGUF file, an ExecuTorch .pte, a Hugging Face or Meta folder, or hf:ORG/REPO[/FILE].\n"
         "`lapilli COMMAND --help` lists a command's options, and `lapilli --version` describes this build.\n",
         out);
 }
@@ -57,6 +57,16 @@ static int finish(lap_status status, lap_error *error) {
     return status == LAP_OK ? SUCCESS : FAILURE;
 }
 
+static int run_command(const char *name, char **words, lap_session *session) {
+    lap_error error;
+    const lap_command *command = find_command(name, &error);
+    if (!command || lap_arguments_parse(command, words, &session->arguments, &error) != LAP_OK)
+        return wrong_usage(command, &error);
+    if (!session->arguments.help) return finish(command->run(session, &error), &error);
+    lap_command_print_help(command);
+    return finish(LAP_OK, &error);
+}
+
 static int dispatch(const char *name, char **words) {
     lap_error error;
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
@@ -68,14 +78,7 @@ static int dispatch(const char *name, char **words) {
         return finish(LAP_OK, &error);
     }
     lap_session session = {0};
-    const lap_command *command = find_command(name, &error);
-    if (!command || lap_arguments_parse(command, words, &session.arguments, &error) != LAP_OK)
-        return wrong_usage(command, &error);
-    if (session.arguments.help) {
-        lap_command_print_help(command);
-        return finish(LAP_OK, &error);
-    }
-    int exit_status = finish(command->run(&session, &error), &error);
+    int exit_status = run_command(name, words, &session);
     lap_session_close(&session);
     return exit_status;
 }

@@ -24,17 +24,32 @@ const lap_option lap_tokenizer_options[] = {
     {0},
 };
 
+static const char *const weight_types[] = {"f16", "q8_0", "q4_0", NULL};
+
+const lap_option lap_program_options[] = {
+    {"--method", NULL, "NAME", "the method of a .pte (default: forward, or else the first)",
+     LAP_INTO(method)},
+    {"--data", NULL, "FILE", "a .ptd file with weights that a .pte lacks; may be repeated", LAP_INTO(data)},
+    {"--weights", NULL, "TYPE", "store the float matrices of a .pte as", LAP_INTO(weights),
+     .choices = weight_types},
+    {0},
+};
+
 const lap_option lap_device_options[] = {
     {"--device", NULL, "ID", "auto, cpu, vulkan or vulkan:N", LAP_INTO(context.device), .preset = "auto"},
     {"--strict", NULL, NULL, "fail rather than run any node on another device", LAP_INTO(context.strict)},
     {"--kernels", NULL, "SET", "a kernel set that `lapilli devices` lists (default: the fastest)",
      LAP_INTO(context.kernels)},
+    {"--threads", NULL, "N", "CPU threads (default: one for each core)", LAP_INTO(context.threads), .low = 1,
+     .high = LAP_MAX_THREADS},
+    {0},
+};
+
+const lap_option lap_context_size_options[] = {
     {"--ctx", NULL, "N", "tokens that the context holds (run, plan: as trained, up to 4096)",
      LAP_INTO(context.length), .low = 1},
     {"--batch", NULL, "N", "most prompt tokens computed in one step (default: 512)", LAP_INTO(context.batch),
      .low = 1},
-    {"--threads", NULL, "N", "CPU threads (default: one for each core)", LAP_INTO(context.threads), .low = 1,
-     .high = LAP_MAX_THREADS},
     {0},
 };
 
@@ -73,6 +88,13 @@ static lap_status read_text(const lap_option *option, const char *text, const ch
     }
     char list[MAX_NAME];
     return WRONG(error, "%s takes %s, not '%s'", option->name, list_choices(option, list), text);
+}
+
+static lap_status add_text(const char *text, lap_texts *field, lap_error *error) {
+    if (!LAP_RESERVE(field, 2)) return LAP_NO_MEMORY(error);
+    field->items[field->count++] = text;
+    field->items[field->count] = NULL;
+    return LAP_OK;
 }
 
 static bool made_of(const char *text, const char *characters) {
@@ -114,6 +136,7 @@ static lap_status set_option(const lap_option *option, const char *text, lap_arg
     }
     if (!text) return WRONG(error, "%s needs a value", option->name);
     if (option->kind == LAP_OPTION_TEXT) return read_text(option, text, field, error);
+    if (option->kind == LAP_OPTION_TEXTS) return add_text(text, field, error);
     if (option->kind == LAP_OPTION_FLOAT) return read_float(option, text, field, error);
     return read_integer(option, text, field, error);
 }
@@ -202,6 +225,11 @@ lap_status lap_arguments_parse(const lap_command *command, char **words, lap_arg
             return WRONG(error, "unexpected argument '%s'", *words);
     }
     return arguments->help ? LAP_OK : check_complete(command, arguments, error);
+}
+
+void lap_arguments_free(lap_arguments *arguments) {
+    free(arguments->inputs.items);
+    free(arguments->data.items);
 }
 
 void lap_command_print_help(const lap_command *command) {

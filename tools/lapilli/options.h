@@ -3,11 +3,16 @@
 #define LAP_CLI_OPTIONS_H
 
 #include "base/error.h"
+#include "base/list.h"
 #include "lapilli/lapilli.h"
+
+// The values of an option that may be repeated. A NULL follows the last, if there are any.
+typedef LAP_LIST(const char *) lap_texts;
 
 // Everything that a command line can say. What is neither given nor has a default stays zero.
 typedef struct lap_arguments {
-    const char *model, *tokenizer, *prompt, *file, *output;
+    const char *model, *tokenizer, *prompt, *file, *output, *method, *weights;
+    lap_texts inputs, data;
     bool help, json, no_bos;
     int64_t seed; // -1 unless given
     lap_context_options context;
@@ -21,6 +26,7 @@ typedef struct lap_arguments {
 typedef enum lap_option_kind {
     LAP_OPTION_FLAG,
     LAP_OPTION_TEXT,
+    LAP_OPTION_TEXTS,
     LAP_OPTION_INT32,
     LAP_OPTION_INT64,
     LAP_OPTION_FLOAT,
@@ -42,9 +48,9 @@ typedef struct lap_option {
 // The field of lap_arguments that an option fills.
 #define LAP_INTO(field) \
     .offset = offsetof(lap_arguments, field),                                                             \
-    .kind = _Generic(((lap_arguments *)0)->field, bool: LAP_OPTION_FLAG, const char *: LAP_OPTION_TEXT, int32_t: LAP_OPTION_INT32, int64_t: LAP_OPTION_INT64, float: LAP_OPTION_FLOAT)
+    .kind = _Generic(((lap_arguments *)0)->field, bool: LAP_OPTION_FLAG, const char *: LAP_OPTION_TEXT, lap_texts: LAP_OPTION_TEXTS, int32_t: LAP_OPTION_INT32, int64_t: LAP_OPTION_INT64, float: LAP_OPTION_FLOAT)
 
-enum { LAP_MAX_OPTION_TABLES = 4, LAP_MAX_THREADS = 256 };
+enum { LAP_MAX_OPTION_TABLES = 6, LAP_MAX_THREADS = 256 };
 
 typedef struct lap_session lap_session;
 
@@ -57,15 +63,17 @@ typedef struct lap_command {
     lap_status (*run)(lap_session *session, lap_error *error);
 } lap_command;
 
-extern const lap_command lap_command_bench, lap_command_devices, lap_command_export, lap_command_perplexity,
-    lap_command_plan, lap_command_run, lap_command_tokenize;
+extern const lap_command lap_command_bench, lap_command_devices, lap_command_exec, lap_command_export,
+    lap_command_perplexity, lap_command_plan, lap_command_run, lap_command_tokenize;
 
 // Tables that several commands share.
-extern const lap_option lap_text_options[], lap_tokenizer_options[], lap_device_options[];
+extern const lap_option lap_text_options[], lap_tokenizer_options[], lap_program_options[],
+    lap_device_options[], lap_context_size_options[];
 
 // Reads the words after the command's name, which end with NULL. Any failure is wrong usage.
 lap_status lap_arguments_parse(const lap_command *command, char **words, lap_arguments *arguments,
                                lap_error *error);
+void lap_arguments_free(lap_arguments *arguments); // also after a failure
 void lap_command_print_help(const lap_command *command);
 
 // True if `typed` is probably a slip for `name`.

@@ -5,8 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "array.h"
 #include "base/arith.h"
 #include "hub/hub.h"
+#include "npy.h"
 
 #define MAX_TEXT_BYTES (256 * LAP_MIB)
 
@@ -63,32 +65,81 @@ lap_status lap_session_create_context(lap_session *session, lap_error *error) {
     return lap_context_create(session->model, &session->arguments.context, &session->context, error);
 }
 
+lap_status lap_session_open_module(lap_session *session, lap_error *error) {
+    const lap_arguments *arguments = &session->arguments;
+    lap_module_options options = {
+        .size = sizeof options, .data_paths = arguments->data.items, .weights = arguments->weights};
+    LAP_TRY(lap_session_find_model(session, error));
+    LAP_TRY(lap_module_open(session->model_path, &options, &session->module, error));
+    return lap_method_find(session->module, arguments->method, &session->method, error);
+}
+
+static lap_status refuse_count(const lap_method_info *method, size_t given, lap_error *error) {
+    char list[sizeof error->message / 2] = "";
+    for (size_t i = 0, used = 0; i < method->input_count && used < sizeof list; i++)
+        used += (size_t)snprintf(list + used, sizeof list - used, "%s%s", i ? ", " : ": ",
+                                 lap_array_type(&method->inputs[i]).text);
+    return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "-i names %zu file%s, and %s takes %zu%s", given,
+                    given == 1 ? "" : "s", method->name, method->input_count, list);
+}
+
+lap_status lap_session_read_inputs(lap_session *session, lap_array **inputs, lap_error *error) {
+    const lap_method_info *method = session->method;
+    const lap_texts *paths = &session->arguments.inputs;
+    if (paths->count != method->input_count) return refuse_count(method, paths->count, error);
+    *inputs = LAP_NEW(&session->arena, lap_array, paths->count);
+    if (!*inputs) return LAP_NO_MEMORY(error);
+    for (size_t i = 0; i < paths->count; i++) {
+        lap_array *input = &(*inputs)[i];
+        LAP_TRY(lap_npy_read(&session->arena, paths->items[i], input, error));
+        if (input->dtype == LAP_DTYPE_F32 && method->inputs[i].dtype == LAP_DTYPE_BF16)
+            LAP_TRY(lap_array_narrow(&session->arena, input, error));
+    }
+    return LAP_OK;
+}
+
+lap_status lap_session_create_executor(lap_session *session, lap_error *error) {
+    return lap_executor_create(session->module, &session->arguments.context, &session->executor, error);
+}
+
+lap_status lap_session_open_either(lap_session *session, lap_error *error) {
+    LAP_TRY(lap_session_find_model(session, error));
+    if (lap_is_module(session->model_path)) {
+        LAP_TRY(lap_session_open_module(session, error));
+        if (session->arguments.method || !lap_method_named(session->module, "get_max_seq_len")) return LAP_OK;
+        lap_module_close(session->module);
+        session->module = NULL;
+    }
+    return lap_session_open_model(session, error);
+}
+
 void lap_session_close(lap_session *session) {
+    lap_executor_free(session->executor);
+    lap_module_close(session->module);
     lap_context_free(session->context);
     lap_tokens_free(&session->tokens);
     lap_tokenizer_close(session->tokenizer);
     lap_model_close(session->model);
     free(session->text.items);
     lap_arena_free(&session->arena);
+    lap_arguments_free(&session->arguments);
+}
+
+static const lap_context_info *describe(const lap_session *session) {
+    return session->executor ? lap_executor_describe(session->executor)
+                             : lap_context_describe(session->context);
 }
 
 void lap_session_note_device(const lap_session *session) {
-    const lap_context_info *info = lap_context_describe(session->context);
-    const lap_device_info *device = info->device;
-    lap_note("device: %s, %s, %s kernels", device->id, device->name, info->kernels);
-    if (strcmp(device->kind, "software") == 0)
-        lap_note("%s is a software device: it computes on the CPU, and --device cpu is faster", device->id);
-    if (info->fallback_nodes)
-        lap_note("%zu of %zu nodes fell back to the CPU; `lapilli plan` says why", info->fallback_nodes,
-                 info->nodes);
+    lap_note_device(describe(session));
 }
 
 void lap_session_print_device(const lap_session *session, lap_printer *json) {
-    const lap_context_info *info = lap_context_describe(session->context);
+    const lap_context_info *info = describe(session);
     lap_print_text(json, "device", info->device->id);
     lap_print_text(json, "device_name", info->device->name);
     lap_print_text(json, "device_kind", info->device->kind);
     lap_print_text(json, "kernels", info->kernels);
     lap_print_count(json, "fallback_nodes", info->fallback_nodes);
-    lap_print_count(json, "context_length", (uint64_t)info->length);
+    if (session->context) lap_print_count(json, "context_length", (uint64_t)info->length);
 }

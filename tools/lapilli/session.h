@@ -16,6 +16,9 @@ struct lap_session {
     lap_tokenizer *tokenizer;
     lap_tokens tokens;
     lap_context *context;
+    lap_module *module;
+    const lap_method_info *method;
+    lap_executor *executor;
 };
 
 // Takes the text of -p or -f, byte for byte.
@@ -28,9 +31,16 @@ lap_status lap_session_open_tokenizer(lap_session *session, lap_error *error);
 // With `literal`, special tokens spelled out in the text stay plain text.
 lap_status lap_session_encode(lap_session *session, bool literal, lap_error *error);
 lap_status lap_session_create_context(lap_session *session, lap_error *error);
+// Opens an ExecuTorch program, and finds --method in it.
+lap_status lap_session_open_module(lap_session *session, lap_error *error);
+// Reads the files of -i, one for each input of the method.
+lap_status lap_session_read_inputs(lap_session *session, lap_array **inputs, lap_error *error);
+lap_status lap_session_create_executor(lap_session *session, lap_error *error);
+// Opens a module for a .pte that is no language model, or if --method is given; and otherwise a model.
+lap_status lap_session_open_either(lap_session *session, lap_error *error);
 void lap_session_close(lap_session *session);
 
-// Say where the context ran: as a note, and as members of a JSON object.
+// Say where the context or the executor ran: as a note, and as members of a JSON object.
 void lap_session_note_device(const lap_session *session);
 void lap_session_print_device(const lap_session *session, lap_printer *json);
 

@@ -1,10 +1,11 @@
-// lapilli bench: times prefill and decode on random tokens.
+// lapilli bench: times prefill and decode on random tokens, or the runs of a program.
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
 #include "base/arith.h"
 #include "base/random.h"
+#include "latency.h"
 #include "session.h"
 
 static const lap_option options[] = {
@@ -13,6 +14,8 @@ static const lap_option options[] = {
     {"--depth", "-d", "N", "tokens in the context before each", LAP_INTO(bench.depth), .preset = "0"},
     {"--repeats", "-r", "N", "timed repeats, after one warm-up", LAP_INTO(bench.repeats), .preset = "5",
      .low = 1},
+    {"--input", "-i", "FILE", "a .npy input of a program that is no language model (default: all ones)",
+     LAP_INTO(inputs)},
     {0},
 };
 
@@ -68,7 +71,7 @@ static lap_status time_phase(lap_session *session, const int32_t *ids, phase *wo
     return LAP_OK;
 }
 
-static lap_status measure(lap_session *session, results *result, lap_error *error) {
+static lap_status measure(lap_session *session, double start, results *result, lap_error *error) {
     lap_arguments *arguments = &session->arguments;
     int32_t depth = arguments->bench.depth, *length = &arguments->context.length;
     int64_t needed = (int64_t)depth + LAP_MAX(LAP_MAX(arguments->bench.prefill, arguments->bench.decode), 1);
@@ -78,9 +81,6 @@ static lap_status measure(lap_session *session, results *result, lap_error *erro
                         "the benchmark needs %" PRId64
                         " tokens and the context holds %d; shorten it or raise --ctx",
                         needed, *length);
-    LAP_TRY(lap_session_find_model(session, error));
-    double start = lap_seconds();
-    LAP_TRY(lap_session_open_model(session, error));
     LAP_TRY(lap_session_create_context(session, error));
     result->load_seconds = lap_seconds() - start;
 
@@ -128,7 +128,11 @@ static lap_status bench(lap_session *session, lap_error *error) {
         .prefill = {.name = "prefill", .steps = 1, .step_tokens = arguments->bench.prefill},
         .decode = {.name = "decode", .steps = arguments->bench.decode, .step_tokens = 1},
     };
-    LAP_TRY(measure(session, &result, error));
+    LAP_TRY(lap_session_find_model(session, error));
+    double start = lap_seconds();
+    LAP_TRY(lap_session_open_either(session, error));
+    if (session->module) return lap_bench_program(session, start, error);
+    LAP_TRY(measure(session, start, &result, error));
     lap_session_note_device(session);
     (arguments->json ? print_json : print_text)(session, &result);
     return LAP_OK;
@@ -139,6 +143,6 @@ const lap_command lap_command_bench = {
     .usage = "MODEL [OPTIONS]",
     .summary = "Measure speed and memory",
     .takes_model = true,
-    .options = {options, lap_device_options},
+    .options = {options, lap_program_options, lap_device_options, lap_context_size_options},
     .run = bench,
 };

@@ -85,6 +85,7 @@ const lap_command lap_command_perplexity = {
     .usage = "MODEL (-f FILE | -p TEXT) [OPTIONS]",
     .summary = "Measure how well a model predicts a text, in chunks of --ctx (512) tokens",
     .takes_model = true,
-    .options = {lap_text_options, lap_tokenizer_options, lap_device_options},
+    .options = {lap_text_options, lap_tokenizer_options, lap_program_options, lap_device_options,
+                lap_context_size_options},
     .run = measure_perplexity,
 };

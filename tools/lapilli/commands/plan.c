@@ -49,18 +49,22 @@ static void print_text(const lap_plan *plan) {
     printf("\ndevice           %s, %s (%s)\n", info->device->id, info->device->name, info->device->kind);
     printf("nodes            %zu\n", info->nodes);
     printf("partitions       %zu\n", info->partitions);
-    printf("context          %d tokens\n", info->context_length);
+    if (info->context_length) printf("context          %d tokens\n", info->context_length);
     printf("memory           %s\n", lap_size(info->device_bytes).text);
     printf("  weights        %s\n", lap_size(info->weight_bytes).text);
-    printf("  KV cache       %s\n", lap_size(info->state_bytes).text);
+    printf("  %-14s %s\n", info->context_length ? "KV cache" : "state", lap_size(info->state_bytes).text);
     printf("  activations    %s\n", lap_size(info->activation_bytes).text);
     printf("largest binding  %s\n", lap_size(info->largest_binding_bytes).text);
 }
 
 static lap_status show_plan(lap_session *session, lap_error *error) {
     lap_plan *plan;
-    LAP_TRY(lap_session_open_model(session, error));
-    LAP_TRY(lap_plan_create(session->model, &session->arguments.context, &plan, error));
+    const lap_context_options *options = &session->arguments.context;
+    LAP_TRY(lap_session_open_either(session, error));
+    if (session->module)
+        LAP_TRY(lap_plan_create_for_module(session->module, session->method->name, options, &plan, error));
+    else
+        LAP_TRY(lap_plan_create(session->model, options, &plan, error));
     (session->arguments.json ? print_json : print_text)(plan);
     lap_plan_free(plan);
     return LAP_OK;
@@ -71,6 +75,6 @@ const lap_command lap_command_plan = {
     .usage = "MODEL [OPTIONS]",
     .summary = "Show where each node would run, and the memory needed",
     .takes_model = true,
-    .options = {lap_device_options},
+    .options = {lap_program_options, lap_device_options, lap_context_size_options},
     .run = show_plan,
 };

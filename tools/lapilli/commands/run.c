@@ -144,6 +144,7 @@ const lap_command lap_command_run = {
     .usage = "MODEL (-p TEXT | -f FILE) [OPTIONS]",
     .summary = "Continue a text, with no chat template",
     .takes_model = true,
-    .options = {lap_text_options, options, lap_tokenizer_options, lap_device_options},
+    .options = {lap_text_options, options, lap_tokenizer_options, lap_program_options, lap_device_options,
+                lap_context_size_options},
     .run = run,
 };

@@ -1,0 +1,34 @@
+#include "raw.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/output.h"
+
+lap_status lap_raw_read(lap_arena *arena, const char *path, lap_array *array, lap_error *error) {
+    size_t bytes = lap_array_bytes(array);
+    char *data = LAP_NEW(arena, char, bytes);
+    if (!data) return LAP_NO_MEMORY(error);
+    FILE *file = fopen(path, "rb");
+    if (!file) return LAP_FAIL(error, LAP_ERROR_IO, "cannot open %s: %s", path, strerror(errno));
+    bool few = fread(data, 1, bytes, file) < bytes, many = fgetc(file) != EOF;
+    int failure = ferror(file) ? errno : 0;
+    fclose(file);
+    if (failure) return LAP_FAIL(error, LAP_ERROR_IO, "cannot read %s: %s", path, strerror(failure));
+    if (few || many)
+        return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s is too %s: its input is %s, which takes %zu bytes", path,
+                        few ? "short" : "long", lap_array_type(array).text, bytes);
+    array->data = data;
+    return LAP_OK;
+}
+
+lap_status lap_raw_write(const char *path, const lap_array *array, lap_error *error) {
+    size_t bytes = lap_array_bytes(array);
+    lap_output output;
+    lap_status status = lap_output_open(&output, path, bytes, error);
+    if (status == LAP_OK) status = lap_output_write(&output, array->data, bytes, error);
+    if (status == LAP_OK) status = lap_output_commit(&output, error);
+    lap_output_close(&output);
+    return status;
+}

@@ -1,0 +1,80 @@
+// lapilli exec: runs a method of an ExecuTorch program on .npy files.
+#include <stdio.h>
+
+#include "array.h"
+#include "base/file.h"
+#include "npy.h"
+#include "session.h"
+
+static const lap_option options[] = {
+    {"--input", "-i", "FILE", "a .npy file; give one for each input, in order", LAP_INTO(inputs)},
+    {"--output", "-o", "FOLDER", "where to write output_0.npy and so on", LAP_INTO(output)},
+    {0},
+};
+
+static const char *output_path(lap_session *session, size_t index) {
+    const char *name = lap_arena_format(&session->arena, "output_%zu.npy", index);
+    return name ? lap_path_join(&session->arena, session->arguments.output, name) : NULL;
+}
+
+static lap_status write_outputs(lap_session *session, const lap_array *outputs, size_t count,
+                                const char **paths, lap_error *error) {
+    LAP_TRY(lap_folder_create(session->arguments.output, error));
+    for (size_t i = 0; i < count; i++) {
+        paths[i] = output_path(session, i);
+        if (!paths[i]) return LAP_NO_MEMORY(error);
+        LAP_TRY(lap_npy_write(paths[i], &outputs[i], error));
+    }
+    const char *next = output_path(session, count);
+    if (next && lap_path_is_file(next)) lap_note("%s is left from an earlier run", next);
+    return LAP_OK;
+}
+
+static void print_json(const lap_session *session, const lap_array *outputs, size_t count,
+                       const char *const *paths) {
+    lap_printer json = {0};
+    lap_print_open(&json, NULL, '{');
+    lap_session_print_device(session, &json);
+    lap_print_open(&json, "outputs", '[');
+    for (size_t i = 0; i < count; i++) {
+        lap_print_open(&json, NULL, '{');
+        lap_print_text(&json, "path", paths[i]);
+        lap_print_text(&json, "dtype", lap_dtype_name(outputs[i].dtype));
+        lap_print_open(&json, "shape", '[');
+        for (int32_t axis = 0; axis < outputs[i].rank; axis++)
+            lap_print_count(&json, NULL, (uint64_t)outputs[i].shape[axis]);
+        lap_print_close(&json, ']');
+        lap_print_close(&json, '}');
+    }
+    lap_print_close(&json, ']');
+    lap_print_close(&json, '}');
+}
+
+static lap_status execute(lap_session *session, lap_error *error) {
+    lap_array *inputs;
+    const lap_array *outputs;
+    size_t count;
+    LAP_TRY(lap_session_open_module(session, error));
+    LAP_TRY(lap_session_read_inputs(session, &inputs, error));
+    LAP_TRY(lap_session_create_executor(session, error));
+    LAP_TRY(lap_executor_run(session->executor, session->method->name, inputs, session->method->input_count,
+                             &outputs, &count, error));
+    const char **paths = LAP_NEW(&session->arena, const char *, count);
+    if (!paths) return LAP_NO_MEMORY(error);
+    LAP_TRY(write_outputs(session, outputs, count, paths, error));
+    lap_session_note_device(session);
+    if (session->arguments.json)
+        print_json(session, outputs, count, paths);
+    else
+        for (size_t i = 0; i < count; i++) printf("%s  %s\n", paths[i], lap_array_type(&outputs[i]).text);
+    return LAP_OK;
+}
+
+const lap_command lap_command_exec = {
+    .name = "exec",
+    .usage = "MODEL.pte [-i IN.npy]... -o FOLDER [OPTIONS]",
+    .summary = "Run an ExecuTorch program on .npy files",
+    .takes_model = true,
+    .options = {options, lap_program_options, lap_device_options},
+    .run = execute,
+};

@@ -1,0 +1,81 @@
+#include "latency.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "array.h"
+#include "base/arith.h"
+
+typedef struct results {
+    double load_seconds;
+    double mean, deviation, fastest; // in milliseconds
+    size_t dispatches;
+    uint64_t peak_rss;
+} results;
+
+static lap_status run_once(lap_session *session, const lap_array *inputs, lap_error *error) {
+    const lap_array *outputs;
+    size_t count;
+    return lap_executor_run(session->executor, session->method->name, inputs, session->method->input_count,
+                            &outputs, &count, error);
+}
+
+// The warm-up compiles the method and brings its weights to the device, so it counts as loading.
+static lap_status measure(lap_session *session, double start, results *result, lap_error *error) {
+    lap_array *inputs;
+    if (session->arguments.inputs.count)
+        LAP_TRY(lap_session_read_inputs(session, &inputs, error));
+    else
+        LAP_TRY(lap_inputs_of_ones(&session->arena, session->method, &inputs, error));
+    LAP_TRY(lap_session_create_executor(session, error));
+    LAP_TRY(run_once(session, inputs, error));
+    result->load_seconds = lap_seconds() - start;
+
+    int32_t repeats = session->arguments.bench.repeats;
+    double squares = 0;
+    for (int32_t done = 0; done < repeats; done++) {
+        lap_progress(session->method->name, (uint64_t)done, (uint64_t)repeats, "");
+        start = lap_seconds();
+        LAP_TRY(run_once(session, inputs, error));
+        double latency = (lap_seconds() - start) * 1000, change = latency - result->mean; // Welford's method
+        result->mean += change / (done + 1);
+        squares += change * (latency - result->mean);
+        result->fastest = LAP_MIN(result->fastest, latency);
+    }
+    lap_progress_clear();
+    result->deviation = repeats > 1 ? sqrt(squares / (repeats - 1)) : 0;
+    result->dispatches = lap_executor_describe(session->executor)->dispatches;
+    result->peak_rss = lap_peak_rss();
+    return LAP_OK;
+}
+
+static void print_text(const results *result) {
+    printf("load      %.2f s\n", result->load_seconds);
+    printf("latency   %.3f ± %.3f ms (fastest %.3f, %zu dispatches a run)\n", result->mean, result->deviation,
+           result->fastest, result->dispatches);
+    printf("peak RSS  %.1f MiB\n", (double)result->peak_rss / LAP_MIB);
+}
+
+static void print_json(const lap_session *session, const results *result) {
+    lap_printer json = {0};
+    lap_print_open(&json, NULL, '{');
+    lap_session_print_device(session, &json);
+    lap_print_number(&json, "load_s", result->load_seconds);
+    lap_print_count(&json, "peak_rss_bytes", result->peak_rss);
+    lap_print_number(&json, "latency_ms", result->mean);
+    lap_print_number(&json, "latency_ms_deviation", result->deviation);
+    lap_print_number(&json, "latency_ms_fastest", result->fastest);
+    lap_print_count(&json, "dispatches", result->dispatches);
+    lap_print_close(&json, '}');
+}
+
+lap_status lap_bench_program(lap_session *session, double start, lap_error *error) {
+    results result = {.fastest = INFINITY};
+    LAP_TRY(measure(session, start, &result, error));
+    lap_session_note_device(session);
+    if (session->arguments.json)
+        print_json(session, &result);
+    else
+        print_text(&result);
+    return LAP_OK;
+}
