@@ -15,6 +15,6 @@ lap_builder lap_build_norm_linear, lap_build_norm_gated, lap_build_linear_add, l
 // Primitives. Each builds all the variants of its operator.
 lap_builder lap_build_function, lap_build_views, lap_build_initial_state, lap_build_reduce, lap_build_scan,
     lap_build_softmax, lap_build_argsort, lap_build_gather, lap_build_scatter, lap_build_matmul,
-    lap_build_convolution, lap_build_pool;
+    lap_build_convolution, lap_build_convolution_endings, lap_build_pool;
 
 #endif

@@ -140,6 +140,19 @@ void lap_build_convolution(lap_trial *trial, const lap_case *c) {
     }
 }
 
+void lap_build_convolution_endings(lap_trial *trial, const lap_case *c) {
+    static const lap_function functions[] = {LAP_FN_HARDSWISH, LAP_FN_SILU, LAP_FN_GELU, LAP_FN_SIGMOID};
+    lap_graph *g = &trial->graph;
+    int64_t sizes[LAP_SPATIAL_AXES];
+    find_sizes(c, sizes);
+    lap_value x = images(trial, c, true), w = filters(trial, c, true), y[3 + LAP_COUNT(functions)];
+    lap_value bias = lap_trial_constant(trial, LAP_F32, LAP_SHAPE(c->n), 1);
+    for (size_t i = 0; i < LAP_COUNT(y); i++) y[i] = lap_convolve(g, x, w, bias, c->convolution, sizes);
+    lap_output(g, lap_binary(g, LAP_FN_ADD, y[0], y[1]));
+    lap_output(g, lap_clamp(g, lap_binary(g, LAP_FN_ADD, y[2], y[0]), 0, 1.5F));
+    for (size_t i = 0; i < LAP_COUNT(functions); i++) lap_output(g, lap_unary(g, functions[i], y[3 + i]));
+}
+
 void lap_build_pool(lap_trial *trial, const lap_case *c) {
     static const lap_reduction reductions[] = {LAP_REDUCE_SUM, LAP_REDUCE_MAX, LAP_REDUCE_ARGMAX};
     lap_graph *g = &trial->graph;

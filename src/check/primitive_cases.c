@@ -27,6 +27,9 @@
 #define CONVOLUTION(name_, n_, groups_, window_, kind, extra_, flags_, ...)                                 \
     {.build = lap_build_convolution, .name = "convolution " name_, .n = (n_), .extra = (extra_), .flags = (flags_), \
      .convolution = {window_, groups_, kind}, .shape = SHAPE(__VA_ARGS__)}
+#define ENDINGS(n_, groups_, window_, ...)                                                \
+    {.build = lap_build_convolution_endings, .name = "convolution endings", .n = (n_), \
+     .convolution = {window_, groups_, PLAIN}, .shape = SHAPE(__VA_ARGS__)}
 #define POOL(name_, window_, extra_, flags_, ...)                                          \
     {.build = lap_build_pool, .name = "pool " name_, .extra = (extra_), .flags = (flags_), \
      .convolution = {.window = window_}, .shape = SHAPE(__VA_ARGS__)}
@@ -114,6 +117,7 @@ static const lap_case cases[] = {
     CONVOLUTION("depthwise 3x3", 32, 32, SQUARE(3, 1, 1, 1), CLAMPED, 0, 0, 1, 32, 1, 9, 14),
     CONVOLUTION("depthwise 3x3", 11, 11, SQUARE(3, 1, 1, 1), CLAMPED, 0, SPECIAL, 1, 11, 1, 4, 9),
     CONVOLUTION("depthwise asymmetric", 43, 43, SQUARE(3, 2, 0, 1), PLAIN, 1, UNALIGNED, 2, 43, 1, 8, 20),
+    CONVOLUTION("depthwise large", 48, 48, SQUARE(3, 1, 1, 1), PLAIN, 0, 0, 1, 48, 1, 27, 29),
     CONVOLUTION("depthwise 5x5 dilated", 12, 12, SQUARE(5, 1, 4, 2), PLAIN, 0, VIEW, 1, 12, 1, 7, 17),
     CONVOLUTION("depthwise padded past the window", 70, 70, SQUARE(2, 2, 3, 1), CLAMPED, 0, 0, 1, 70, 1, 3, 11),
     CONVOLUTION("depthwise 1-D", 3, 3, ROW(4, 1, 3, 1), PLAIN, 0, STEPPED, 2, 3, 1, 1, 300),
@@ -127,6 +131,10 @@ static const lap_case cases[] = {
     CONVOLUTION("transposed with gaps", 17, 1, SQUARE(3, 4, 1, 6), BACKWARD, 3, 0, 1, 5, 1, 3, 4),
     CONVOLUTION("transposed depthwise", 8, 8, ROW(2, 3, 0, 1), BACKWARD, 2, 0, 1, 8, 1, 1, 9),
     CONVOLUTION("transposed 3-D", 5, 1, UNEVEN, BACKWARD, 0, UNALIGNED, 1, 3, 3, 2, 4),
+
+    // filters, groups, window, shape
+    ENDINGS(32, 1, SQUARE(1, 1, 0, 1), 1, 16, 1, 23, 23),
+    ENDINGS(11, 11, SQUARE(3, 2, 1, 1), 2, 11, 1, 7, 9),
 
     // name, window, extra padding, flags, shape
     POOL("2x2", SQUARE(2, 2, 0, 1), 1, 0, 2, 5, 1, 7, 9),

@@ -6,7 +6,14 @@
 #include "base/arith.h"
 #include "shaders.h"
 
-enum { FEW_OUTPUTS = 8 }; // below this many channels, a tile would be mostly empty
+enum {
+    FEW_OUTPUTS = 8, // below this many channels, a tile would be mostly empty
+    MOST_PIXELS = 4, // for one thread
+    MOST_TEAM = 16,
+    // Threads that keep a GPU busy.
+    DISCRETE_THREADS = 65536,
+    MOBILE_THREADS = 4096,
+};
 
 static_assert(sizeof(lap_window) == (LAP_CONSTANT_COUNT - LAP_WINDOW) * sizeof(uint32_t),
               "a constant for each field");
@@ -22,7 +29,8 @@ static size_t pixels_of(const lap_node *node) {
     return lap_shape_elements(&node->output.shape) / lap_size_of(&node->output, 1);
 }
 
-static void bind_window(lap_launch *launch, const lap_node *node, const lap_window *window) {
+static void bind_window(lap_launch *launch, const lap_step *step, const lap_window *window) {
+    const lap_node *node = step->node[LAP_ROLE_MAIN];
     struct lap_window_params *params = &launch->params.window;
     memcpy(&launch->program.constants[LAP_WINDOW], window, sizeof *window);
     params->pixels = (uint32_t)pixels_of(node);
@@ -31,14 +39,15 @@ static void bind_window(lap_launch *launch, const lap_node *node, const lap_wind
         params->input_size[axis] = lap_size_of(&node->inputs[0], 2 + axis);
         params->output_size[axis] = lap_size_of(&node->output, 2 + axis);
     }
-    params->y_offset = lap_bind(launch, &node->output).offset;
+    params->y_offset = lap_bind(launch, lap_step_output(step)).offset;
     params->x = bind_image(launch, &node->inputs[0]);
 }
 
-static void bind_convolution(lap_launch *launch, const lap_node *node) {
+static void bind_convolution(lap_launch *launch, const lap_step *step) {
+    const lap_node *node = step->node[LAP_ROLE_MAIN];
     const lap_convolution *settings = &node->convolution;
     struct lap_window_params *params = &launch->params.window;
-    bind_window(launch, node, &settings->window);
+    bind_window(launch, step, &settings->window);
     launch->program.constants[LAP_MODE] = settings->transposed;
     params->group_inputs = lap_size_of(&node->inputs[1], 1);
     params->group_outputs = params->channels / (uint32_t)settings->groups;
@@ -55,7 +64,7 @@ bool lap_launch_convolution(const lap_step *step, const lap_gpu_limits *limits, 
     const lap_node *node = step->node[LAP_ROLE_MAIN];
     bind_convolution(
         lap_add_flat_launch(launches, &lap_shader_convolution, lap_shape_elements(&node->output.shape)),
-        node);
+        step);
     return lap_step_output(step) == &node->output;
 }
 
@@ -66,8 +75,60 @@ bool lap_launch_convolution_tiled(const lap_step *step, const lap_gpu_limits *li
     size_t sets = (size_t)node->convolution.groups, outputs = lap_size_of(&node->output, 1) / sets;
     size_t groups = sets * lap_div_up(pixels_of(node), LAP_GEMM_TILE) * lap_div_up(outputs, LAP_GEMM_TILE);
     bind_convolution(lap_add_launch(launches, &lap_shader_convolution_tiled, LAP_FLOOR_THREADS, groups),
-                     node);
+                     step);
     return outputs >= FEW_OUTPUTS && lap_step_output(step) == &node->output;
+}
+
+// Whether four neighbours along `axis` lie together, at a multiple of 16 bytes.
+static bool has_quads(const lap_value *value, int axis) {
+    for (int other = 0; other < value->shape.rank; other++)
+        if (other != axis && value->shape.size[other] > 1 && value->stride[other] % 4 != 0) return false;
+    return value->stride[axis] == 1 && value->offset % 4 == 0;
+}
+
+static void bind_ending(lap_launch *launch, const lap_step *step) {
+    static const uint32_t activations[LAP_FN_COUNT] = {
+        [LAP_FN_CLAMP] = LAP_ACTIVATE_CLAMP,     [LAP_FN_HARDSWISH] = LAP_ACTIVATE_HARDSWISH,
+        [LAP_FN_SILU] = LAP_ACTIVATE_SILU,       [LAP_FN_GELU] = LAP_ACTIVATE_GELU,
+        [LAP_FN_SIGMOID] = LAP_ACTIVATE_SIGMOID, [LAP_FN_SNAP] = LAP_ACTIVATE_SNAP,
+    };
+    const lap_value *residual = lap_step_residual(step);
+    const lap_node *activation = step->node[LAP_ROLE_ACTIVATION];
+    lap_bind(launch, residual ? residual : &step->node[LAP_ROLE_MAIN]->inputs[0]);
+    launch->program.constants[LAP_RESIDUAL] = residual != NULL;
+    if (!activation) return;
+    launch->program.constants[LAP_ACTIVATION] = activations[activation->function];
+    launch->params.window.alpha = activation->alpha;
+    launch->params.window.beta = activation->beta;
+}
+
+bool lap_launch_convolution_vector(const lap_step *step, const lap_gpu_limits *limits,
+                                   lap_launches *launches) {
+    const lap_node *node = step->node[LAP_ROLE_MAIN];
+    size_t channels = lap_size_of(&node->output, 1), sets = (size_t)node->convolution.groups;
+    size_t inputs = lap_size_of(&node->inputs[1], 1);
+    bool depthwise = inputs == 1 && channels == sets;
+    size_t width = depthwise ? channels : channels / sets, quads = channels / width * lap_div_up(width, 4);
+
+    // More pixels share each weight, but first the input channels are shared out, and then pixels given up.
+    size_t wanted = limits->discrete ? DISCRETE_THREADS : MOBILE_THREADS, pixels = MOST_PIXELS, team = 1;
+    while (quads * lap_div_up(pixels_of(node), pixels) * team < wanted && team < MOST_TEAM &&
+           team * 16 <= inputs)
+        team *= 2;
+    if (quads * lap_div_up(pixels_of(node), pixels) * team < wanted / 2) pixels = 1;
+
+    lap_launch *launch = lap_add_flat_launch(launches, &lap_shader_convolution_vector,
+                                             quads * lap_div_up(pixels_of(node), pixels) * team);
+    bind_convolution(launch, step);
+    bind_ending(launch, step);
+    bool wide_inputs = has_quads(&node->inputs[0], 1) && (depthwise ? width : inputs) % 4 == 0;
+    bool wide_outputs = has_quads(&node->inputs[1], 0) && width % 4 == 0;
+    uint32_t *constants = launch->program.constants;
+    constants[LAP_ALIGNED] = (wide_inputs ? LAP_WIDE_INPUTS : 0) | (wide_outputs ? LAP_WIDE_OUTPUTS : 0);
+    constants[LAP_DEPTHWISE] = depthwise;
+    constants[LAP_TOKENS] = (uint32_t)pixels;
+    constants[LAP_TEAM] = (uint32_t)team;
+    return true;
 }
 
 bool lap_launch_pool(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
@@ -75,7 +136,7 @@ bool lap_launch_pool(const lap_step *step, const lap_gpu_limits *limits, lap_lau
     const lap_node *node = step->node[LAP_ROLE_MAIN];
     lap_launch *launch =
         lap_add_flat_launch(launches, &lap_shader_pool, lap_shape_elements(&node->output.shape));
-    bind_window(launch, node, &node->window);
+    bind_window(launch, step, &node->window);
     launch->program.constants[LAP_MODE] = node->reduction;
     return true;
 }

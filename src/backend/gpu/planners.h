@@ -8,7 +8,8 @@ typedef bool lap_planner(const lap_step *step, const lap_gpu_limits *limits, lap
 
 lap_planner lap_launch_map, lap_launch_reduce, lap_launch_scan, lap_launch_softmax, lap_launch_argsort,
     lap_launch_gather, lap_launch_scatter, lap_launch_matmul_batched;
-lap_planner lap_launch_convolution, lap_launch_convolution_tiled, lap_launch_pool;
+lap_planner lap_launch_convolution, lap_launch_convolution_tiled, lap_launch_convolution_vector,
+    lap_launch_pool;
 lap_planner lap_launch_argmax, lap_launch_rms_norm, lap_launch_gated, lap_launch_rope, lap_launch_cache_write;
 lap_planner lap_launch_embedding, lap_launch_matvec, lap_launch_matvec_fused, lap_launch_matvec_subgroup,
     lap_launch_matmul, lap_launch_matmul_matrix;

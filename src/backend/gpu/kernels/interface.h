@@ -29,12 +29,15 @@ typedef uint32_t u32;
 #define LAP_MODE 9   // a choice that each shader defines
 #define LAP_CACHE 10 // the cache's element; LAP_NO_ELEMENT for no cache
 #define LAP_HEAD_SIZE 11
-#define LAP_TOKENS 12             // that a workgroup takes
-#define LAP_TEAM 13               // threads that share a line
-#define LAP_BY_TOKEN 14           // RoPE's table has a row for each token, not for each position
-#define LAP_WINDOW 15             // and the next eleven: a lap_window
-#define LAP_SIXTH_AXIS LAP_WINDOW // and the next four: a map's innermost size and strides, if it has six axes
-#define LAP_CONSTANT_COUNT 27
+#define LAP_TOKENS 12   // that a workgroup takes, or pixels that a thread does
+#define LAP_TEAM 13     // threads that share a line
+#define LAP_BY_TOKEN 14 // RoPE's table has a row for each token, not for each position
+#define LAP_DEPTHWISE 15
+#define LAP_RESIDUAL 16
+#define LAP_ACTIVATION 17
+#define LAP_WINDOW 18     // and the next eleven: a lap_window
+#define LAP_SIXTH_AXIS 18 // and the next four: a map's innermost size and strides, if it has six axes
+#define LAP_CONSTANT_COUNT 30
 
 #define LAP_NO_ELEMENT 0
 #define LAP_ELEMENT_F32 1
@@ -51,6 +54,18 @@ typedef uint32_t u32;
 #define LAP_THEN_ROPE_HALVES 4
 #define LAP_FROM_CANDIDATES 1 // argmax, as flags
 #define LAP_TO_CANDIDATES 2
+
+// Flags of a convolution's LAP_ALIGNED.
+#define LAP_WIDE_INPUTS 1
+#define LAP_WIDE_OUTPUTS 2 // and weights
+
+// Values of LAP_ACTIVATION.
+#define LAP_ACTIVATE_CLAMP 1
+#define LAP_ACTIVATE_HARDSWISH 2
+#define LAP_ACTIVATE_SILU 3
+#define LAP_ACTIVATE_GELU 4
+#define LAP_ACTIVATE_SIGMOID 5
+#define LAP_ACTIVATE_SNAP 6
 
 // Where the planes of a quad lie, in units of 16 bytes; see layout.h.
 struct lap_planes {
@@ -104,6 +119,7 @@ struct lap_window_params {
     u32 y_offset, bias_offset, bias_stride;
     LAP_STRUCT(lap_image) x, weight;
     float low, high;
+    float alpha, beta; // of the activation
 };
 
 // For the kernels that work along rows: norm, gated activation, RoPE and cache write.

@@ -67,9 +67,9 @@ float of_floats(float a, float b) {
     CASE(ERF, error_function(a));
     CASE(SIGMOID, sigmoid(a));
     CASE(SILU, a * sigmoid(a));
-    CASE(GELU, 0.5 * a * (1.0 + error_function(a * 0.70710678119)));
+    CASE(GELU, gelu(a));
     CASE(GELU_TANH, a * sigmoid(1.59576912161 * (a + 0.044715 * a * a * a)));
-    CASE(HARDSWISH, a * (bounded(a + 3.0, 0.0, 6.0) / 6.0));
+    CASE(HARDSWISH, hardswish(a));
     CASE(ADD, a + b);
     CASE(SUB, a - b);
     CASE(MUL, a * b);

@@ -154,6 +154,14 @@ float sigmoid(float x) {
     return (x < 0 ? e : 1.0) / (1.0 + e);
 }
 
+float gelu(float x) {
+    return 0.5 * x * (1.0 + error_function(x * 0.70710678119));
+}
+
+float hardswish(float x) {
+    return x * (bounded(x + 3.0, 0.0, 6.0) / 6.0);
+}
+
 float power(float a, float b) {
     if (b == 0 || a == 1) return 1.0;
     if (is_nan(a) || is_nan(b)) return NAN;
