@@ -9,19 +9,30 @@ typedef struct lap_model lap_model;
 typedef struct lap_model_info {
     const char *name;
     const char *architecture;
-    const char *format; // "gguf", "safetensors" or "pytorch"
-    uint64_t parameters;
+    const char *format; // "gguf", "safetensors", "pytorch" or "executorch"
+    uint64_t parameters; // 0 for an ExecuTorch program, which does not say
     uint64_t weight_bytes;
     int32_t layers;
     int32_t vocabulary;
     int32_t trained_context;
     const int32_t *stop_tokens; // as the model's own files list them; its tokenizer may know more
     size_t stop_token_count;
+    int32_t longest_context; // what an ExecuTorch program was exported for; 0 if there is no limit
 } lap_model_info;
 
-// `path` is a GGUF file (any part of a split one), a Hugging Face folder, a Meta checkpoint folder, or the
-// weights file in such a folder. The files must not change while the model is open.
+// For ExecuTorch programs only. The first two are as in lap_module_options.
+typedef struct lap_model_options {
+    size_t size;
+    const char *const *data_paths;
+    const char *weights;
+    const char *method; // by default "forward", or else the first
+} lap_model_options;
+
+// `path` is a GGUF file (any part of a split one), a Hugging Face folder, a Meta checkpoint folder, the
+// weights file in such a folder, or an ExecuTorch program. The files must not change while the model is open.
 LAP_API lap_status lap_model_open(const char *path, lap_model **model, lap_error *error);
+LAP_API lap_status lap_model_open_with(const char *path, const lap_model_options *options, lap_model **model,
+                                       lap_error *error);
 LAP_API void lap_model_close(lap_model *model);
 
 LAP_API const lap_model_info *lap_model_describe(const lap_model *model);

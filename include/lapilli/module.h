@@ -54,6 +54,9 @@ LAP_API void lap_module_close(lap_module *module);
 // Whether the file starts as an ExecuTorch program does.
 LAP_API bool lap_is_module(const char *path);
 
+// Whether it was exported as a language model, for lap_model_open.
+LAP_API bool lap_module_is_language_model(const lap_module *module);
+
 // NULL past the last method.
 LAP_API const lap_method_info *lap_module_method(const lap_module *module, size_t index);
 

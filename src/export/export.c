@@ -114,6 +114,9 @@ static lap_status lay_out(exporter *e, const lap_tokenizer *tokenizer, lap_error
 lap_status lap_export(const lap_model *model, const lap_tokenizer *tokenizer, const char *path,
                       const lap_export_options *options, lap_error *error) {
     if (!model || !path) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "lap_export needs a model and a path");
+    if (model->exported)
+        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
+                        "an ExecuTorch program cannot be exported to GGUF; export the checkpoint it came from");
     exporter e = {.model = model};
     LAP_TRY(lap_options_read(options, &e.options, sizeof e.options, error));
     LAP_TRY(lap_pool_create(e.options.threads, &e.pool, error));

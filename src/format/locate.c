@@ -79,14 +79,13 @@ static lap_status locate_weights(lap_arena *arena, const char *path, lap_source 
     file_kind kind;
     LAP_TRY(read_magic(path, &kind, error));
     if (kind == GGUF) return found_part(arena, LAP_SOURCE_GGUF, path, source, error);
+    if (kind == EXECUTORCH || lap_path_ends_with(path, ".pte"))
+        return found(arena, LAP_SOURCE_EXECUTORCH, path, source, error);
     if (lap_path_ends_with(path, ".safetensors") || lap_path_ends_with(path, INDEX_ENDING))
         return found_part(arena, LAP_SOURCE_HUGGING_FACE, path, source, error);
     if (lap_path_ends_with(path, ".pth")) return found(arena, LAP_SOURCE_META, path, source, error);
     if (kind == OLD_GGML)
         return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "%s is in the old GGML format; " USE_INSTEAD, path);
-    if (kind == EXECUTORCH)
-        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
-                        "%s is an ExecuTorch program (.pte), which is not supported yet; " USE_INSTEAD, path);
     if (strstr(lap_path_name(path), "pytorch_model"))
         return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
                         "%s is in transformers' older weights format, which is not supported; " USE_INSTEAD,
@@ -95,11 +94,11 @@ static lap_status locate_weights(lap_arena *arena, const char *path, lap_source 
         return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s does not begin as a GGUF file does; download it again",
                         path);
     return LAP_FAIL(error, LAP_ERROR_FORMAT,
-                    "%s is not a model; give a GGUF file, a Hugging Face folder or a Meta checkpoint folder",
+                    "%s is not a model; give a GGUF file, a Hugging Face folder, a Meta checkpoint folder or a .pte file",
                     path);
 }
 
-// What a folder is searched for, best first. The last two are found only to be refused by name.
+// What a folder is searched for, best first. The last is found only to be refused by name.
 static const struct {
     const char *start, *ending;
 } wanted[] = {
@@ -109,8 +108,8 @@ static const struct {
     {"", ".safetensors"},
     {"", ".gguf"},
     {"", ".pth"},
-    {"pytorch_model", ".bin"},
     {"", ".pte"},
+    {"pytorch_model", ".bin"},
 };
 
 static size_t rank_of(const char *name) {
@@ -156,7 +155,7 @@ static lap_status locate_in_folder(lap_arena *arena, const char *path, lap_sourc
     if (!scanned) return LAP_NO_MEMORY(error);
     if (!best)
         return LAP_FAIL(error, LAP_ERROR_IO,
-                        "%s holds no model weights (model.safetensors, consolidated.00.pth or a .gguf file)",
+                        "%s holds no model weights (model.safetensors, consolidated.00.pth, a .gguf or a .pte file)",
                         path);
     if (rival)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,

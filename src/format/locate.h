@@ -9,12 +9,13 @@ typedef enum lap_source_kind {
     LAP_SOURCE_GGUF,
     LAP_SOURCE_HUGGING_FACE,
     LAP_SOURCE_META,
+    LAP_SOURCE_EXECUTORCH,
 } lap_source_kind;
 
 typedef struct lap_source {
     lap_source_kind kind;
     const char *folder;
-    const char *weights; // the first part of a GGUF; a safetensors file or its index; a .pth file
+    const char *weights; // the first part of a GGUF; a safetensors file or its index; a .pth or .pte file
 } lap_source;
 
 lap_status lap_locate(lap_arena *arena, const char *path, lap_source *source, lap_error *error);

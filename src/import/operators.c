@@ -40,6 +40,8 @@
     X(lap_quantized_layer_operators) \
     X(lap_static_operators) \
     /* language models */ \
+    X(lap_llama_attention_operators) \
+    X(lap_llama_layer_operators) \
     /* delegates */ \
     X(lap_vulkan_operators)
 // clang-format on

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "llm/state.h"
 
 enum { MIN_VISIBLE = 256 };
 #define STEP_LOGITS_BYTES (32 * LAP_MIB)
@@ -17,7 +18,7 @@ static int32_t visible_length(const lap_context *context, size_t end) {
 
 // Refuses an impossible length before any time or memory is spent on it.
 static lap_status check_memory(const lap_setup *setup, lap_error *error) {
-    const lap_device_info *device = &setup->runtime.device->device;
+    const lap_device_info *device = &setup->engine.runtime.device->device;
     uint64_t each = lap_llama_bytes_per_position(&setup->llama);
     if (!device->memory_bytes || (uint64_t)setup->llama.length <= device->memory_bytes / each) return LAP_OK;
     return LAP_FAIL(error, LAP_ERROR_MEMORY,
@@ -27,20 +28,35 @@ static lap_status check_memory(const lap_setup *setup, lap_error *error) {
                     device->memory_bytes / LAP_MIB);
 }
 
+// A checkpoint's caches and table grow with the context. An ExecuTorch program brings its own.
+static lap_status make_table(lap_context *context, lap_error *error) {
+    lap_llama *llama = &context->setup.llama;
+    LAP_TRY(check_memory(&context->setup, error));
+    llama->rope_table = context->rope_table = lap_llama_rope_table(llama);
+    return context->rope_table ? LAP_OK : LAP_NO_MEMORY(error);
+}
+
+static lap_status prepare_decode(lap_context *context, const lap_program **program, lap_error *error) {
+    lap_llama_step decode = {.tokens = 1, .visible = visible_length(context, 1), .rows = 1, .greedy = true};
+    const lap_step_program *ready;
+    LAP_TRY(lap_programs_get(&context->programs, &context->setup, (lap_step_request){.step = decode}, &ready, error));
+    *program = ready->program;
+    return LAP_OK;
+}
+
 static lap_status start(lap_context *context, lap_error *error) {
     lap_setup *setup = &context->setup;
-    const lap_backend *device = setup->runtime.device;
-    LAP_TRY(check_memory(setup, error));
+    const lap_backend *device = setup->engine.runtime.device;
+    if (!setup->llama.model->exported) LAP_TRY(make_table(context, error));
     context->info = (lap_context_info){
         .device = &device->device, .kernels = device->kernels, .length = setup->llama.length};
-    context->vocabulary = (size_t)setup->llama.model->config.vocabulary;
+    context->vocabulary = (size_t)setup->llama.model->info.vocabulary;
     context->tokens = calloc((size_t)setup->llama.length, sizeof *context->tokens);
-    setup->llama.rope_table = context->rope_table = lap_llama_rope_table(&setup->llama);
-    if (!context->tokens || !context->rope_table) return LAP_NO_MEMORY(error);
-
-    lap_llama_step decode = {.tokens = 1, .visible = visible_length(context, 1), .rows = 1, .greedy = true};
-    const lap_step_program *program;
-    return lap_programs_get(&context->programs, setup, decode, &program, error);
+    if (!context->tokens) return LAP_NO_MEMORY(error);
+    const lap_program *decode;
+    LAP_TRY(prepare_decode(context, &decode, error));
+    context->rewinds = lap_state_rewinds(decode);
+    return LAP_OK;
 }
 
 lap_status lap_context_create(const lap_model *model, const lap_context_options *options,
@@ -60,7 +76,7 @@ lap_status lap_context_create(const lap_model *model, const lap_context_options 
 void lap_context_free(lap_context *context) {
     if (!context) return;
     lap_programs_free(&context->programs);
-    lap_runtime_close(&context->setup.runtime);
+    lap_engine_close(&context->setup.engine);
     free(context->rope_table);
     free(context->tokens);
     free(context);
@@ -93,31 +109,42 @@ lap_status lap_context_check(const lap_context *context, int32_t held, const int
     return LAP_OK;
 }
 
-// The largest step that starts at `position`, when results are wanted from `first_row` up to `end`.
-static lap_llama_step next_step(const lap_context *context, size_t position, size_t first_row, size_t end,
-                                bool greedy) {
+// The largest step that goes on from `position`, when results are wanted from `first_row` up to `end`.
+static lap_step_request next_step(const lap_context *context, size_t position, size_t first_row, size_t end,
+                                  bool greedy) {
     size_t most_rows = LAP_MAX(STEP_LOGITS_BYTES / sizeof(float) / context->vocabulary, 1);
+    size_t start = context->setup.cached ? position : 0;
     first_row = LAP_MAX(first_row, position);
-    end = LAP_MIN(end, position + (size_t)context->setup.batch);
+    end = LAP_MIN(end, start + (size_t)context->setup.batch);
     end = LAP_MIN(end, first_row + most_rows);
-    return (lap_llama_step){.tokens = (int32_t)(end - position),
-                            .visible = visible_length(context, end),
-                            .rows = end > first_row ? (int32_t)(end - first_row) : 0,
-                            .greedy = greedy && end > first_row};
+    lap_llama_step step = {.tokens = (int32_t)(end - start),
+                           .visible = visible_length(context, end),
+                           .rows = end > first_row ? (int32_t)(end - first_row) : 0,
+                           .greedy = greedy && end > first_row};
+    return (lap_step_request){step, context->tokens + start, (int32_t)start};
 }
 
-static lap_status run_step(lap_context *context, lap_llama_step step, size_t position, char **result,
-                           lap_error *error) {
+static lap_status run_step(lap_context *context, lap_step_request request, void **result, lap_error *error) {
     const lap_step_program *ready;
-    LAP_TRY(lap_programs_get(&context->programs, &context->setup, step, &ready, error));
-    memcpy(ready->ids, context->tokens + position, (size_t)step.tokens * sizeof *ready->ids);
-    *ready->position = (int32_t)position;
-    LAP_TRY(lap_program_run(ready->program, error));
+    context->seen = -1;
+    LAP_TRY(lap_programs_get(&context->programs, &context->setup, request, &ready, error));
+    LAP_TRY(lap_step_program_run(ready, request, result, error));
+    context->seen = request.position + request.step.tokens;
     context->info.nodes = ready->program->graph.nodes.count;
     context->info.fallback_nodes = ready->program->schedule.fallback_nodes;
     context->info.dispatches = ready->program->dispatches;
-    *result = ready->result;
     return LAP_OK;
+}
+
+// The first token that the state needs to see.
+static lap_status resume(lap_context *context, size_t *position, lap_error *error) {
+    *position = (size_t)context->info.position;
+    if (context->rewinds || context->seen == context->info.position) return LAP_OK;
+    *position = 0;
+    context->seen = -1;
+    const lap_program *decode;
+    LAP_TRY(prepare_decode(context, &decode, error));
+    return lap_state_reset(&context->setup.engine.runtime, decode, error);
 }
 
 lap_status lap_context_run(lap_context *context, const int32_t *tokens, size_t count, lap_reader reader,
@@ -126,16 +153,18 @@ lap_status lap_context_run(lap_context *context, const int32_t *tokens, size_t c
     if (reader.rows > count)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "results are wanted for %zu tokens, and only %zu are given", reader.rows, count);
-    size_t position = (size_t)context->info.position, end = position + count, row = 0;
+    if (count == 0) return LAP_OK;
+    size_t position, end = (size_t)context->info.position + count, row = 0;
     size_t row_bytes = reader.greedy ? sizeof(int32_t) : context->vocabulary * sizeof(float);
-    if (count) memcpy(context->tokens + position, tokens, count * sizeof *tokens);
+    memcpy(context->tokens + context->info.position, tokens, count * sizeof *tokens);
+    LAP_TRY(resume(context, &position, error));
     while (position < end) {
-        lap_llama_step step = next_step(context, position, end - reader.rows, end, reader.greedy);
-        char *result;
-        LAP_TRY(run_step(context, step, position, &result, error));
-        for (size_t i = 0; i < (size_t)step.rows; i++)
-            LAP_TRY(reader.read(reader.user, row++, result + i * row_bytes, context->vocabulary, error));
-        position += (size_t)step.tokens;
+        lap_step_request request = next_step(context, position, end - reader.rows, end, reader.greedy);
+        void *result;
+        LAP_TRY(run_step(context, request, &result, error));
+        for (size_t i = 0; i < (size_t)request.step.rows; i++)
+            LAP_TRY(reader.read(reader.user, row++, (char *)result + i * row_bytes, context->vocabulary, error));
+        position = (size_t)context->seen;
     }
     context->info.position = (int32_t)end;
     return LAP_OK;

@@ -7,8 +7,9 @@
 typedef struct lap_step_program {
     lap_llama_step step;
     lap_program *program;
-    int32_t *ids, *position; // the program's memory for each of lap_llama_ports
-    void *result;
+    lap_llama_ports ports;
+    const lap_range_check *checks;
+    bool single_use;
 } lap_step_program;
 
 enum { LAP_KEPT_PROGRAMS = 8 };
@@ -20,8 +21,11 @@ typedef struct lap_programs {
 } lap_programs;
 
 // Finds or makes the step's program, which is valid until the next call.
-lap_status lap_programs_get(lap_programs *programs, const lap_setup *setup, lap_llama_step step,
+lap_status lap_programs_get(lap_programs *programs, lap_setup *setup, lap_step_request request,
                             const lap_step_program **program, lap_error *error);
+// Runs it, and points `result` at the program's memory, if the step has one.
+lap_status lap_step_program_run(const lap_step_program *ready, lap_step_request request, void **result,
+                                lap_error *error);
 void lap_programs_free(lap_programs *programs);
 
 #endif

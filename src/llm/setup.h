@@ -3,17 +3,21 @@
 #define LAP_LLM_SETUP_H
 
 #include "lapilli/context.h"
-#include "model/llama.h"
-#include "runtime/runtime.h"
+#include "llm/exported.h"
 
 typedef struct lap_setup {
-    lap_runtime runtime;
-    lap_llama llama; // still without its table
+    lap_engine engine; // only an ExecuTorch program uses more of it than the runtime
+    lap_llama llama;   // still without its table
     int32_t batch;
+    bool cached; // otherwise each step starts at the first token
 } lap_setup;
 
-// Checks the options, fills in their defaults and opens the runtime, which the caller closes.
+// Checks the options, fills in their defaults and opens the engine. The setup starts zeroed, and the caller
+// closes its engine, also after a failure.
 lap_status lap_setup_open(const lap_model *model, const lap_context_options *options, lap_setup *setup,
                           lap_error *error);
+
+// Fills a zeroed `built`, whose graph the caller frees or hands on. After a failure there is none.
+lap_status lap_setup_build(lap_setup *setup, lap_step_request request, lap_step_graph *built, lap_error *error);
 
 #endif

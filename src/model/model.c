@@ -56,7 +56,6 @@ static lap_status complete_info(const lap_loader *loader) {
 
 static lap_status load(lap_loader *loader, const char *path) {
     lap_model *model = loader->model;
-    LAP_TRY(lap_locate(&loader->scratch, path, &loader->source, loader->error));
     LAP_TRY(readers[loader->source.kind](loader));
     LAP_TRY(lap_loader_blame(loader, path, lap_loader_bind(loader)));
     LAP_TRY(lap_loader_blame(loader, path,
@@ -67,30 +66,10 @@ static lap_status load(lap_loader *loader, const char *path) {
     return complete_info(loader);
 }
 
-lap_status lap_model_open(const char *path, lap_model **model, lap_error *error) {
-    if (model) *model = NULL;
-    if (!path || !model)
-        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "lap_model_open needs a path and a place for the model");
-    lap_loader loader = {.model = calloc(1, sizeof(lap_model)), .error = error};
-    if (!loader.model) return LAP_NO_MEMORY(error);
+lap_status lap_checkpoint_load(lap_model *model, const char *path, lap_source source, lap_error *error) {
+    lap_loader loader = {.model = model, .error = error, .source = source};
     lap_status status = load(&loader, path);
     lap_arena_free(&loader.scratch);
     free(loader.stored.items);
-    if (status == LAP_OK)
-        *model = loader.model;
-    else
-        lap_model_close(loader.model);
     return status;
-}
-
-void lap_model_close(lap_model *model) {
-    if (!model) return;
-    for (size_t i = 0; i < model->files.count; i++) lap_file_unmap(&model->files.items[i]);
-    free(model->files.items);
-    lap_arena_free(&model->arena);
-    free(model);
-}
-
-const lap_model_info *lap_model_describe(const lap_model *model) {
-    return &model->info;
 }

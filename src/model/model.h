@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "base/file.h"
 #include "base/list.h"
+#include "format/locate.h"
 #include "graph/graph.h"
 #include "lapilli/model.h"
 
@@ -25,6 +26,7 @@ typedef struct lap_layer {
 
 struct lap_model {
     lap_model_info info;
+    struct lap_exported *exported; // an ExecuTorch program, which takes the place of the config and the weights
     lap_config config;
     lap_tensor embedding, norm;
     lap_tensor head; // has the embedding's data if the two are tied
@@ -32,6 +34,9 @@ struct lap_model {
     lap_arena arena;
     LAP_LIST(lap_file) files;
 };
+
+// Fills a zeroed model from the checkpoint that `path` was found to be.
+lap_status lap_checkpoint_load(lap_model *model, const char *path, lap_source source, lap_error *error);
 
 // Frequency `index` before scaling, rounded as transformers rounds it: far positions magnify the last bit.
 float lap_rope_frequency(const lap_config *config, int32_t index);

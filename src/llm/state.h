@@ -1,0 +1,14 @@
+// A KV cache forgets tokens by being written over. Other state, such as a convolution's or a ring buffer's,
+// cannot: it has to start afresh, and see the remaining tokens again.
+#ifndef LAP_LLM_STATE_H
+#define LAP_LLM_STATE_H
+
+#include "runtime/runtime.h"
+
+// Whether all the state that the program writes is KV caches.
+bool lap_state_rewinds(const lap_program *program);
+
+// Gives the rest of its state its first contents.
+lap_status lap_state_reset(const lap_runtime *runtime, const lap_program *program, lap_error *error);
+
+#endif
