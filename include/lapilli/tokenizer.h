@@ -15,8 +15,8 @@ typedef struct lap_tokenizer_info {
     const char *chat_template; // Jinja source, or NULL
 } lap_tokenizer_info;
 
-// `path` is a tokenizer.json, a tiktoken or SentencePiece tokenizer.model, or anything that lap_model_open
-// takes, in which case the model's own tokenizer is opened.
+// `path` is a tokenizer.json, a tiktoken or SentencePiece tokenizer.model, a llama2.c tokenizer.bin, or
+// anything that lap_model_open takes, in which case the model's own tokenizer is opened.
 LAP_API lap_status lap_tokenizer_open(const char *path, lap_tokenizer **tokenizer, lap_error *error);
 LAP_API void lap_tokenizer_close(lap_tokenizer *tokenizer);
 

@@ -14,7 +14,7 @@ typedef struct opener {
     bool from_json;
 } opener;
 
-static const char *const tokenizer_names[] = {"tokenizer.json", "tokenizer.model"};
+static const char *const tokenizer_names[] = {"tokenizer.json", "tokenizer.model", "tokenizer.bin"};
 // Later files have the last word, but stop tokens add up.
 static const char *const config_names[] = {"special_tokens_map.json", "tokenizer_config.json",
                                            "generation_config.json"};
@@ -28,6 +28,7 @@ static bool is_json(const uint8_t *data, size_t size) {
 
 static lap_tokenizer_reader *reader_for(const char *path, lap_file file) {
     if (lap_is_gguf(file.data, file.size)) return lap_read_gguf_vocabulary;
+    if (lap_is_llama2c(file.data, file.size)) return lap_read_llama2c;
     if (is_json(file.data, file.size) || lap_path_ends_with(path, ".json")) return lap_read_tokenizer_json;
     if (lap_is_tiktoken(file.data, file.size)) return lap_read_tiktoken;
     return lap_is_sentencepiece(file.data, file.size) ? lap_read_sentencepiece : NULL;
@@ -42,7 +43,7 @@ static lap_status read_file(opener *o, const char *path) {
         reader ? reader(o->tokenizer, file.data, file.size, o->error)
                : LAP_FAIL(
                      o->error, LAP_ERROR_FORMAT,
-                     "this is not a tokenizer.json, a tiktoken or SentencePiece tokenizer.model, or a model");
+                     "this is not a tokenizer.json, a tiktoken or SentencePiece tokenizer.model, a llama2.c tokenizer.bin, or a model");
     lap_file_unmap(&file);
     if (status != LAP_OK) lap_error_prefix(o->error, "%s", path);
     return status;

@@ -10,11 +10,12 @@ typedef lap_status lap_tokenizer_reader(lap_tokenizer *tokenizer, const uint8_t 
                                         lap_error *error);
 
 lap_tokenizer_reader lap_read_tokenizer_json, lap_read_tiktoken, lap_read_sentencepiece,
-    lap_read_gguf_vocabulary;
+    lap_read_llama2c, lap_read_gguf_vocabulary;
 
 // Whether a file starts as one of that format does.
 bool lap_is_tiktoken(const uint8_t *data, size_t size);
 bool lap_is_sentencepiece(const uint8_t *data, size_t size);
+bool lap_is_llama2c(const uint8_t *data, size_t size);
 
 // Sets an added token from its description in tokenizer.json or tokenizer_config.json.
 lap_status lap_read_added_token(lap_tokenizer *tokenizer, size_t id, const lap_json *token, lap_error *error);
