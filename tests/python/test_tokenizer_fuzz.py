@@ -48,6 +48,7 @@ def seeds(tmp_path_factory):
         "tiktoken": [tiny.tiktoken_file()],
         "sentencepiece": [tiny.train_sentencepiece(normalization_rule_tsv=str(rules), **options)],
     }
+    contents["llama2c"] = [tiny.llama2c_file(root, contents["sentencepiece"][0])]
     contents["gguf_vocabulary"] = [
         tiny.save(root / "source", {"tokenizer.model": content}).to_gguf(root / "out").path.read_bytes()
         for content in contents["tokenizer_json"] + contents["sentencepiece"]
@@ -58,7 +59,7 @@ def seeds(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "target", ["tokenizer_json", "tokenizer_config", "tiktoken", "sentencepiece", "gguf_vocabulary"]
+    "target", ["tokenizer_json", "tokenizer_config", "tiktoken", "sentencepiece", "llama2c", "gguf_vocabulary"]
 )
 def test_mutated_tokenizers_crash_nothing(program, seeds, target):
     files, runs = sorted((seeds / target).iterdir()), 1500

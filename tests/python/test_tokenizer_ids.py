@@ -177,6 +177,21 @@ def test_sentencepiece_decodes_and_finds_control_tokens(tmp_path):
     assert ours.encode(["Hello</s><s>world"]) == [[1, *hello, 2, 1, *world]]
 
 
+@pytest.mark.parametrize("skipped", [0, 12], ids=["executorch", "llama2.c"])
+def test_llama2c(tmp_path, skipped):
+    """llama2.c's own header is the last field of ExecuTorch's."""
+    model = tiny.train_sentencepiece(**tiny.LLAMA2_OPTIONS)
+    reference = sentencepiece.SentencePieceProcessor(model_proto=model)
+    content = tiny.llama2c_file(tmp_path, model)[skipped:]
+    ours = save(tmp_path / "whole", {"tokenizer.bin": content})
+    cases = texts(1000, ["<s>", "</s>", "<unk>"])
+    assert_same(cases, ours.encode(list(map(Literal, cases))), reference.encode(cases, add_bos=True))
+    ids = reference.encode(texts(300), add_bos=True)
+    assert_same(ids, ours.decode(ids), reference.decode(ids))
+    assert ours.describe()["stops"] == [reference.eos_id()]
+    assert "cut short" in save(tmp_path / "cut", {"tokenizer.bin": content[:-1]}).refusal()
+
+
 def fields_of(path):
     fields = gguf.GGUFReader(path).fields
     return {name.removeprefix("tokenizer.ggml."): field.contents() for name, field in fields.items()}

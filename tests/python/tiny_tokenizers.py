@@ -7,6 +7,7 @@ import json
 import random
 
 import gguf
+import pytest
 import sentencepiece
 from conftest import BUILD, runner
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors, trainers
@@ -210,6 +211,14 @@ def with_added_tokens(tokenizer):
 def tiktoken_file():
     tokens = [bytes([byte]) for byte in range(256)] + [b"th", b"he", b"the", b" the", b"  ", b"12"]
     return b"".join(b"%s %d\n" % (base64.b64encode(token), rank) for rank, token in enumerate(tokens))
+
+
+def llama2c_file(scratch, model):
+    """A SentencePiece model as ExecuTorch converts it."""
+    converter = pytest.importorskip("pytorch_tokenizers.llama2c")
+    (scratch / "source.model").write_bytes(model)
+    converter.Llama2cTokenizer(str(scratch / "source.model")).export(str(scratch / "converted.bin"))
+    return (scratch / "converted.bin").read_bytes()
 
 
 def save(folder, files):

@@ -20,7 +20,7 @@ static lap_status open_model(lap_runner *runner, const char *weights, lap_error 
         .size = sizeof options,
         .data_paths = lap_flags_split(&runner->arena, request->data_paths),
         .weights = weights,
-        .method = request->method_name,
+        .method = strcmp(request->method_name, LAP_DEFAULT_METHOD) == 0 ? NULL : request->method_name,
     };
     if (!options.data_paths) return LAP_NO_MEMORY(error);
     lap_model_close(runner->model);

@@ -8,6 +8,7 @@
 #include "lapilli/lapilli.h"
 
 #define LAP_DEFAULT_TOKENIZER "tokenizer.bin"
+#define LAP_DEFAULT_METHOD "forward"
 
 // Named as the flags are.
 typedef struct lap_request {
