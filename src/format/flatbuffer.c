@@ -103,9 +103,9 @@ const char *lap_flat_text(lap_flat_table table, int field) {
                                                                           : "";
 }
 
-lap_span lap_flat_bytes(lap_flat_table table, int field) {
+lap_region lap_flat_bytes(lap_flat_table table, int field) {
     lap_flat_vector bytes = find_vector(table, field, 1);
-    return (lap_span){table.flat->data + bytes.at, bytes.count};
+    return (lap_region){table.flat->data + bytes.at, bytes.count};
 }
 
 lap_flat_vector lap_flat_numbers(lap_flat_table table, int field, size_t width) {

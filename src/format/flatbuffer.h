@@ -29,10 +29,10 @@ typedef struct lap_flat_vector {
     size_t at, count, width;
 } lap_flat_vector;
 
-typedef struct lap_span {
+typedef struct lap_region {
     const uint8_t *data;
     size_t size;
-} lap_span;
+} lap_region;
 
 // Fills `flat`, which must stay where it is while its tables are in use.
 lap_flat_table lap_flat_root(lap_flat *flat, const uint8_t *data, size_t size);
@@ -45,7 +45,7 @@ double lap_flat_real(lap_flat_table table, int field, size_t width);
 
 lap_flat_table lap_flat_child(lap_flat_table table, int field);
 const char *lap_flat_text(lap_flat_table table, int field); // in the buffer; "" if absent
-lap_span lap_flat_bytes(lap_flat_table table, int field);   // free of the allowance
+lap_region lap_flat_bytes(lap_flat_table table, int field);   // free of the allowance
 
 lap_flat_vector lap_flat_numbers(lap_flat_table table, int field, size_t width);
 lap_flat_vector lap_flat_tables(lap_flat_table table, int field);

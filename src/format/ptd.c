@@ -14,7 +14,7 @@ enum { LAYOUT_DTYPE, LAYOUT_SIZES };
 
 enum { HEADER_BYTES = 48, MAX_ENTRIES = 1 << 20 };
 
-lap_status lap_segment_at(const lap_segments *segments, uint64_t index, lap_span *bytes, lap_error *error) {
+lap_status lap_segment_at(const lap_segments *segments, uint64_t index, lap_region *bytes, lap_error *error) {
     if (index >= segments->table.count) return LAP_DAMAGED(error, "it refers to a segment that it lacks");
     lap_flat_table segment = lap_flat_table_at(segments->table, (size_t)index);
     uint64_t offset = lap_flat_unsigned(segment, SEGMENT_OFFSET, 8);
@@ -23,7 +23,7 @@ lap_status lap_segment_at(const lap_segments *segments, uint64_t index, lap_span
     if (size == 0) offset = 0; // the padding before it may not have been written
     if (size > 0 && segments->base == 0) return LAP_DAMAGED(error, "its header does not place its segments");
     LAP_TRY(lap_check_range(offset, size, segments->file.size, error));
-    *bytes = (lap_span){segments->file.data + offset, (size_t)size};
+    *bytes = (lap_region){segments->file.data + offset, (size_t)size};
     return LAP_OK;
 }
 
@@ -72,7 +72,7 @@ const lap_named *lap_named_find(const lap_named_data *named, const char *key) {
     return bsearch(&(lap_named){.key = key}, named->items, named->count, sizeof *named->items, compare_keys);
 }
 
-lap_status lap_ptd_parse(lap_span file, lap_named_data *named, lap_error *error) {
+lap_status lap_ptd_parse(lap_region file, lap_named_data *named, lap_error *error) {
     if (file.size < 8 || memcmp(file.data + 4, "FT01", 4) != 0)
         return LAP_FAIL(error, LAP_ERROR_FORMAT, "it is not an ExecuTorch data file (.ptd)");
     if (file.size < HEADER_BYTES) return LAP_TRUNCATED(error);

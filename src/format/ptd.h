@@ -8,7 +8,7 @@
 
 typedef struct lap_named {
     const char *key;
-    lap_span bytes;
+    lap_region bytes;
     bool is_tensor; // then it has the next two
     int dtype;
     lap_shape shape;
@@ -18,7 +18,7 @@ typedef struct lap_named {
 typedef LAP_LIST(lap_named) lap_named_data;
 
 // Adds the entries of a .ptd file.
-lap_status lap_ptd_parse(lap_span file, lap_named_data *named, lap_error *error);
+lap_status lap_ptd_parse(lap_region file, lap_named_data *named, lap_error *error);
 
 // NULL if there is none.
 const lap_named *lap_named_find(const lap_named_data *named, const char *key);
@@ -31,12 +31,12 @@ const lap_named *lap_named_find(const lap_named_data *named, const char *key);
 
 // The bytes that follow the FlatBuffer.
 typedef struct lap_segments {
-    lap_span file;
+    lap_region file;
     uint64_t base;
     lap_flat_vector table;
 } lap_segments;
 
-lap_status lap_segment_at(const lap_segments *segments, uint64_t index, lap_span *bytes, lap_error *error);
+lap_status lap_segment_at(const lap_segments *segments, uint64_t index, lap_region *bytes, lap_error *error);
 lap_status lap_named_add(lap_named_data *named, lap_flat_vector entries, const lap_segments *segments,
                          lap_error *error);
 lap_status lap_read_sizes(lap_flat_table table, int field, lap_shape *shape, lap_error *error);

@@ -74,12 +74,12 @@ static lap_status allocate(reader *r, size_t count, size_t size, void *pointer) 
 
 // From `offset` to the end of a segment.
 static lap_status segment_tail(reader *r, uint64_t segment, lap_flat_vector offsets, size_t index,
-                               lap_span *bytes) {
+                               lap_region *bytes) {
     if (index >= offsets.count) return LAP_DAMAGED(r->error, "a tensor refers to data that it lacks");
     uint64_t offset = lap_flat_unsigned_at(offsets, index);
     LAP_TRY(lap_segment_at(&r->segments, segment, bytes, r->error));
     if (offset > bytes->size) return LAP_DAMAGED(r->error, "a tensor's data is outside its segment");
-    *bytes = (lap_span){bytes->data + offset, bytes->size - (size_t)offset};
+    *bytes = (lap_region){bytes->data + offset, bytes->size - (size_t)offset};
     return LAP_OK;
 }
 
@@ -311,13 +311,13 @@ static lap_status read_program(reader *r, lap_flat_table root) {
     return LAP_OK;
 }
 
-bool lap_pte_has_magic(lap_span file) {
+bool lap_pte_has_magic(lap_region file) {
     const uint8_t *d = file.data;
     return file.size >= 8 && d[4] == 'E' && d[5] == 'T' && d[6] >= '0' && d[6] <= '9' && d[7] >= '0' &&
            d[7] <= '9';
 }
 
-lap_status lap_pte_parse(lap_span file, lap_pte *pte, lap_error *error) {
+lap_status lap_pte_parse(lap_region file, lap_pte *pte, lap_error *error) {
     if (!lap_pte_has_magic(file))
         return LAP_FAIL(error, LAP_ERROR_FORMAT, "it is not an ExecuTorch program (.pte)");
     if (memcmp(file.data + 4, "ET12", 4) != 0)

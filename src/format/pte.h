@@ -10,7 +10,7 @@ typedef struct lap_pte_tensor {
     int order[LAP_MAX_RANK]; // its axes, from the outermost in memory
     bool dynamic, unbounded;
     const char *name; // "" for most
-    lap_span data;    // of a constant, or the start of mutable state; it may run on past the tensor's end
+    lap_region data;    // of a constant, or the start of mutable state; it may run on past the tensor's end
     // Where the memory plan puts it. Arena 0 is nowhere: it is a constant, or gets its memory at run time.
     uint32_t arena;
     uint64_t offset;
@@ -81,7 +81,7 @@ typedef struct lap_pte_operator {
 
 typedef struct lap_pte_delegate {
     const char *backend;
-    lap_span blob;
+    lap_region blob;
 } lap_pte_delegate;
 
 typedef struct lap_pte_method {
@@ -106,10 +106,10 @@ typedef struct lap_pte {
     lap_arena arena;
 } lap_pte;
 
-bool lap_pte_has_magic(lap_span file);
+bool lap_pte_has_magic(lap_region file);
 
 // Its external tensors come from pte->named, so parse the .ptd files into that first.
-lap_status lap_pte_parse(lap_span file, lap_pte *pte, lap_error *error);
+lap_status lap_pte_parse(lap_region file, lap_pte *pte, lap_error *error);
 void lap_pte_free(lap_pte *pte);
 
 // NULL if there is none.

@@ -8,13 +8,13 @@
 enum { TAG_AT = 4, TAG_BYTES = 4, HEADER_BYTES = 30 };
 enum { CONSTANT_OFFSET, CONSTANT_SIZE, CONSTANT_KEY };
 
-static bool has_tag(lap_span bytes, const char *tag) {
+static bool has_tag(lap_region bytes, const char *tag) {
     return tag && bytes.size >= TAG_AT + TAG_BYTES && memcmp(bytes.data + TAG_AT, tag, TAG_BYTES) == 0;
 }
 
-static lap_span part_of(lap_blob *blob, lap_span whole, uint64_t offset, uint64_t size) {
+static lap_region part_of(lap_blob *blob, lap_region whole, uint64_t offset, uint64_t size) {
     bool inside = lap_blob_require(blob, offset <= whole.size && size <= whole.size - offset);
-    return inside ? (lap_span){whole.data + offset, size} : (lap_span){0};
+    return inside ? (lap_region){whole.data + offset, size} : (lap_region){0};
 }
 
 static lap_status refuse_version(const lap_blob *blob, lap_error *error) {
@@ -22,7 +22,7 @@ static lap_status refuse_version(const lap_blob *blob, lap_error *error) {
                     blob->format->backend);
 }
 
-lap_status lap_blob_open(const lap_blob_format *format, lap_span bytes, lap_blob *blob, lap_error *error) {
+lap_status lap_blob_open(const lap_blob_format *format, lap_region bytes, lap_blob *blob, lap_error *error) {
     *blob = (lap_blob){.format = format};
     if (!has_tag(bytes, format->magic)) return refuse_version(blob, error);
     lap_cursor header = lap_cursor_at(bytes.data, bytes.size, TAG_AT + TAG_BYTES);
@@ -31,7 +31,7 @@ lap_status lap_blob_open(const lap_blob_format *format, lap_span bytes, lap_blob
     uint32_t data_at = lap_take_u32(&header);
     uint64_t data_bytes = lap_take_u64(&header);
     lap_blob_require(blob, !header.failed && header_bytes >= HEADER_BYTES);
-    lap_span graph = part_of(blob, bytes, graph_at, graph_bytes);
+    lap_region graph = part_of(blob, bytes, graph_at, graph_bytes);
     if (data_bytes) blob->data = part_of(blob, bytes, data_at, data_bytes);
     LAP_TRY(lap_blob_status(blob, error));
     if (!has_tag(graph, format->versions[0]) && !has_tag(graph, format->versions[1]))
@@ -64,11 +64,11 @@ lap_shape lap_blob_shape(lap_call *call, lap_flat_table table, int field) {
     return shape;
 }
 
-lap_span lap_blob_constant(lap_importer *importer, lap_blob *blob, lap_flat_vector constants, size_t index) {
+lap_region lap_blob_constant(lap_importer *importer, lap_blob *blob, lap_flat_vector constants, size_t index) {
     lap_flat_table entry = lap_flat_table_at(constants, index);
     const char *key = lap_flat_text(entry, CONSTANT_KEY);
     if (*key) return lap_named_bytes(importer, key);
     uint64_t size = lap_flat_unsigned(entry, CONSTANT_SIZE, sizeof size);
-    if (size == 0) return (lap_span){0};
+    if (size == 0) return (lap_region){0};
     return part_of(blob, blob->data, lap_flat_unsigned(entry, CONSTANT_OFFSET, sizeof(uint64_t)), size);
 }

@@ -16,11 +16,11 @@ typedef struct lap_blob {
     const lap_blob_format *format;
     lap_flat flat; // its `failed` also stands for contents that make no sense
     lap_flat_table root;
-    lap_span data;
+    lap_region data;
 } lap_blob;
 
 // `blob` must stay where it is.
-lap_status lap_blob_open(const lap_blob_format *format, lap_span bytes, lap_blob *blob, lap_error *error);
+lap_status lap_blob_open(const lap_blob_format *format, lap_region bytes, lap_blob *blob, lap_error *error);
 
 // Marks the blob as damaged unless it holds. True while the blob is sound.
 bool lap_blob_require(lap_blob *blob, bool holds);
@@ -32,6 +32,6 @@ bool lap_blob_is_sound(const lap_blob *blob, lap_graph *graph);
 lap_shape lap_blob_shape(lap_call *call, lap_flat_table table, int field);
 
 // The bytes of an entry of the blob's constants, which are in the blob or in the program's named data.
-lap_span lap_blob_constant(lap_importer *importer, lap_blob *blob, lap_flat_vector constants, size_t index);
+lap_region lap_blob_constant(lap_importer *importer, lap_blob *blob, lap_flat_vector constants, size_t index);
 
 #endif

@@ -90,13 +90,13 @@ void lap_call_operator(lap_call *call, const char *name) {
     }
 }
 
-lap_span lap_named_bytes(lap_importer *importer, const char *key) {
+lap_region lap_named_bytes(lap_importer *importer, const char *key) {
     const lap_named *named = lap_named_find(&importer->source->pte->named, key);
     if (!named) lap_import_fail(importer, LAP_ERROR_ARGUMENT, LAP_NEEDS_DATA, key);
-    return named ? named->bytes : (lap_span){0};
+    return named ? named->bytes : (lap_region){0};
 }
 
-lap_arg lap_arg_stored(lap_importer *importer, lap_span bytes, lap_dtype dtype, lap_shape shape) {
+lap_arg lap_arg_stored(lap_importer *importer, lap_region bytes, lap_dtype dtype, lap_shape shape) {
     lap_arg arg = {.kind = LAP_ARG_STORED, .stored = {.dtype = dtype, .shape = shape, .data = bytes.data}};
     size_t width = lap_dtype_bytes(dtype);
     bool valid = width && shape.rank >= 0 && shape.rank <= LAP_MAX_RANK &&

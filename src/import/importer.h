@@ -47,11 +47,11 @@ bool lap_is_in_place(const char *name);
 const lap_operator *lap_find_lowering(const char *name);
 
 // The program's named data, or its .ptd files'. A failure, and no data, if there is none.
-lap_span lap_named_bytes(lap_importer *importer, const char *key);
+lap_region lap_named_bytes(lap_importer *importer, const char *key);
 
 // The dense constant at the start of `bytes`, which lie in a mapped file. Checks the dtype, the shape, the
 // size and the alignment, and gives none after a failure.
-lap_arg lap_arg_stored(lap_importer *importer, lap_span bytes, lap_dtype dtype, lap_shape shape);
+lap_arg lap_arg_stored(lap_importer *importer, lap_region bytes, lap_dtype dtype, lap_shape shape);
 
 // The state with this key, which starts as `initial` if that has data, and otherwise as zeros. With
 // `is_cache` and the request's half_caches, its value is f16, which only lap_cache_write and lap_attention
@@ -87,7 +87,7 @@ void lap_missing_add(lap_missing *missing, const char *name); // copies it, and 
 typedef struct lap_delegate {
     const char *backend; // such as "VulkanBackend"
     // At load: fails if the blob is damaged, and adds the operators that it lacks.
-    lap_status (*check)(lap_span blob, lap_missing *missing, lap_error *error);
+    lap_status (*check)(lap_region blob, lap_missing *missing, lap_error *error);
     // Adds the blob's nodes to the graph, and leaves a failure there.
     void (*lift)(lap_delegate_call *call);
 } lap_delegate;

@@ -48,7 +48,10 @@ lap_status lap_setup_open(const lap_model *model, const lap_context_options *opt
     LAP_TRY(lap_options_read(options, &own, sizeof own, error));
     LAP_TRY(check_options(&own, &model->info, error));
     const lap_exported *exported = model->exported;
-    LAP_TRY(lap_engine_open(exported ? exported->module : NULL, options, &setup->engine, error));
+    lap_runtime_options runtime = {
+        .device = own.device, .kernels = own.kernels, .threads = own.threads, .strict = own.strict};
+    LAP_TRY(exported ? lap_engine_open(exported->module, options, &setup->engine, error)
+                     : lap_runtime_open(&runtime, &setup->engine.runtime, error));
 
     bool reference = strcmp(setup->engine.runtime.device->kernels, LAP_REFERENCE_KERNELS) == 0;
     int32_t length = own.length ? own.length : LAP_MIN(model->info.trained_context, DEFAULT_LENGTH);

@@ -20,12 +20,12 @@ static lap_status find_weights(const char *name, lap_type *type, lap_error *erro
                     name);
 }
 
-static lap_status map(lap_module *module, const char *path, lap_span *bytes, lap_error *error) {
+static lap_status map(lap_module *module, const char *path, lap_region *bytes, lap_error *error) {
     if (!LAP_RESERVE(&module->files, 1)) return LAP_NO_MEMORY(error);
     lap_file *file = &module->files.items[module->files.count];
     LAP_TRY(lap_file_map(path, file, error));
     module->files.count++;
-    *bytes = (lap_span){file->data, file->size};
+    *bytes = (lap_region){file->data, file->size};
     return LAP_OK;
 }
 
@@ -58,7 +58,7 @@ static lap_status describe(lap_module *module, lap_error *error) {
     return LAP_OK;
 }
 
-lap_status lap_module_parse(lap_module *module, lap_span program, lap_error *error) {
+lap_status lap_module_parse(lap_module *module, lap_region program, lap_error *error) {
     lap_status status = lap_pte_parse(program, &module->pte, error);
     if (status == LAP_OK) status = lap_import_check(&module->pte, error);
     if (status == LAP_ERROR_UNSUPPORTED && error && !strstr(error->message, LAP_EXPORT_AGAIN)) {
@@ -78,7 +78,7 @@ static lap_status load(lap_module *module, const char *path, const lap_module_op
     lap_module_options own;
     LAP_TRY(lap_options_read(options, &own, sizeof own, error));
     LAP_TRY(find_weights(own.weights, &module->weights, error));
-    lap_span program, data;
+    lap_region program, data;
     LAP_TRY(map(module, path, &program, error));
     for (const char *const *data_path = own.data_paths; data_path && *data_path; data_path++) {
         LAP_TRY(map(module, *data_path, &data, error));
@@ -112,7 +112,7 @@ void lap_module_close(lap_module *module) {
 bool lap_is_module(const char *path) {
     lap_file file;
     if (!path || lap_file_map(path, &file, NULL) != LAP_OK) return false;
-    bool is_module = lap_pte_has_magic((lap_span){file.data, file.size});
+    bool is_module = lap_pte_has_magic((lap_region){file.data, file.size});
     lap_file_unmap(&file);
     return is_module;
 }

@@ -14,7 +14,7 @@ struct lap_module {
 };
 
 // Reads and checks a program that is already in memory, after any .ptd files.
-lap_status lap_module_parse(lap_module *module, lap_span program, lap_error *error);
+lap_status lap_module_parse(lap_module *module, lap_region program, lap_error *error);
 
 // NULL means "forward", or else the first. The failure lists the methods that there are.
 lap_status lap_module_find(const lap_module *module, const char *name, const lap_pte_method **method,

@@ -95,15 +95,9 @@ static void write_rows(lap_call *call, lap_term rows, lap_term cache, const lap_
                      rows.value);
 }
 
-// These operators have a result only because every operator must.
-static void give_nothing(lap_call *call) {
-    lap_give(call, LAP_DTYPE_F32, lap_reshape(call->graph, lap_number(call, LAP_F32, 0), LAP_SHAPE(1)));
-}
-
 // (rows, cache, position)
 static void update_cache(lap_call *call) {
     write_rows(call, lap_term_arg(call, 0), lap_own(call, 1), lap_arg_at(call, 2));
-    give_nothing(call);
 }
 
 // (rows, cache, an unused position, places [batch, tokens])
@@ -116,7 +110,6 @@ static void update_cache_with_indices(lap_call *call) {
         return;
     lap_expect_range(call, places, 0, size_of(cache.value, POSITIONS), FITS_CACHE);
     scatter_rows(call->graph, cache.value, places, rows.value);
-    give_nothing(call);
 }
 
 typedef struct attention {

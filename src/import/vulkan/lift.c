@@ -69,7 +69,7 @@ static bool is_prepack(const instruction *step) {
     return strcmp(step->name, "et_vk::prepack") == 0;
 }
 
-static lap_status check(lap_span bytes, lap_missing *missing, lap_error *error) {
+static lap_status check(lap_region bytes, lap_missing *missing, lap_error *error) {
     lap_blob blob;
     LAP_TRY(lap_blob_open(&format, bytes, &blob, error));
     lap_flat_vector chain = lap_flat_tables(blob.root, GRAPH_CHAIN);
@@ -151,7 +151,7 @@ static lap_arg real_or_integer(double real) {
 static lap_arg read_constant(lifting *lifter, entry tensor) {
     lap_importer *importer = lifter->call->importer;
     size_t index = lap_flat_unsigned(tensor.body, TENSOR_CONSTANT, ID_BYTES);
-    lap_span bytes = lap_blob_constant(importer, &lifter->blob, lifter->constants, index);
+    lap_region bytes = lap_blob_constant(importer, &lifter->blob, lifter->constants, index);
     lap_shape shape = lap_blob_shape(lifter->call, tensor.body, TENSOR_SHAPE);
     return lap_arg_stored(importer, bytes, dtype_in(lifter, tensor, TENSOR_TYPE), shape);
 }

@@ -19,7 +19,7 @@ static size_t kind_number(lap_flat_table node) {
     return (size_t)lap_flat_unsigned(node, NODE_KIND, 1);
 }
 
-static lap_status check(lap_span bytes, lap_missing *missing, lap_error *error) {
+static lap_status check(lap_region bytes, lap_missing *missing, lap_error *error) {
     lap_blob blob;
     LAP_TRY(lap_blob_open(&format, bytes, &blob, error));
     lap_flat_vector nodes = lap_flat_tables(blob.root, GRAPH_NODES);

@@ -103,11 +103,11 @@ static lap_arg read_scales(lap_xnn_values *values, const tensor *t, lap_shape sh
     int field = grouped && lap_flat_bytes(t->parameters, GROUP_OLD_SCALES).size ? GROUP_OLD_SCALES : SCALE;
     if (field == SCALE) dtype = LAP_DTYPE_F32;
     lap_flat_vector scales = lap_flat_numbers(t->parameters, field, lap_dtype_bytes(dtype));
-    return lap_arg_stored(importer, (lap_span){scales.flat->data + scales.at, scales.count * scales.width},
+    return lap_arg_stored(importer, (lap_region){scales.flat->data + scales.at, scales.count * scales.width},
                           dtype, shape);
 }
 
-static lap_arg read_nibbles(lap_xnn_values *values, const tensor *t, lap_span bytes, lap_shape shape) {
+static lap_arg read_nibbles(lap_xnn_values *values, const tensor *t, lap_region bytes, lap_shape shape) {
     lap_call *call = &values->outer->call;
     int64_t rows = shape.size[0], columns = shape.size[1];
     int64_t group = t->scheme == PER_GROUP ? lap_flat_signed(t->parameters, GROUP_SIZE, WORD) : columns;
@@ -128,7 +128,7 @@ static lap_arg read_nibbles(lap_xnn_values *values, const tensor *t, lap_span by
 
 static lap_arg read_constant(lap_xnn_values *values, const tensor *t) {
     lap_call *call = &values->outer->call;
-    lap_span bytes =
+    lap_region bytes =
         lap_blob_constant(call->importer, values->blob, values->constants, word(t->fields, TENSOR_CONSTANT));
     lap_shape shape = lap_blob_shape(call, t->fields, TENSOR_SHAPE);
     if (t->type == QCINT4 || t->type == QBINT4) return read_nibbles(values, t, bytes, shape);
