@@ -116,8 +116,125 @@ def whisper():
     return first_output(WhisperModel.from_pretrained(download("openai/whisper-tiny")).encoder), (features,)
 
 
-PUBLISHED = {build.__name__: build for build in [mobilenet_v2, mobilenet_v3, resnet18, vit, bert, whisper]}
+def noise(size):
+    import torch
+
+    return torch.randn(2, 3, size, size)
+
+
+def mobilenet():
+    from torchvision.models import MobileNetV2
+
+    return calibrated(MobileNetV2(10, 0.25, [[1, 16, 1, 1], [6, 24, 2, 2]]), noise(32))
+
+
+def convnext():
+    from torchvision.models.convnext import CNBlockConfig, ConvNeXt
+
+    stages = [CNBlockConfig(12, 24, 1), CNBlockConfig(24, None, 1)]
+    return ConvNeXt(stages, layer_scale=1, num_classes=10), (noise(32),)
+
+
+def efficientnet():
+    from torchvision.models.efficientnet import EfficientNet, FusedMBConvConfig, MBConvConfig
+
+    stages = [FusedMBConvConfig(4, 3, 2, 8, 16, 1), MBConvConfig(6, 5, 2, 16, 24, 2)]
+    return calibrated(EfficientNet(stages, 0, num_classes=10), noise(33))
+
+
+def swin():
+    from torchvision.models import SwinTransformer
+
+    return SwinTransformer([4, 4], 16, [2, 1], [2, 4], [4, 4], num_classes=10), (noise(40),)
+
+
+def densenet():
+    from torchvision.models import DenseNet
+
+    return calibrated(DenseNet(8, (3, 2), 16, num_classes=10), noise(48))
+
+
+def shufflenet():
+    from torchvision.models import ShuffleNetV2
+
+    return calibrated(ShuffleNetV2([2, 2, 1], [8, 16, 32, 64, 64], 10), noise(96))
+
+
+def unet():
+    import torch
+    from torch import nn
+
+    def block(inputs, outputs):
+        return nn.Sequential(
+            nn.Conv2d(inputs, outputs, 3, padding=1, padding_mode="reflect"),
+            nn.GroupNorm(2, outputs),
+            nn.SiLU(),
+        )
+
+    class Level(nn.Module):
+        def __init__(self, width, inner, up):
+            super().__init__()
+            self.below = nn.Sequential(nn.MaxPool2d(2), block(width, 2 * width), inner, up)
+            self.merge = block(3 * width, width)
+
+        def forward(self, x):
+            return self.merge(torch.cat([x, self.below(x)], 1))
+
+    lowest = Level(16, nn.Identity(), nn.ConvTranspose2d(32, 32, 2, 2))
+    top = Level(8, lowest, nn.Upsample(scale_factor=2, mode="bilinear"))
+    return nn.Sequential(block(3, 8), top, nn.Conv2d(8, 2, 1)), (noise(24),)
+
+
+def lstm():
+    import torch
+
+    return torch.nn.LSTM(6, 10, 2, batch_first=True, bidirectional=True), (torch.randn(2, 4, 6),)
+
+
+def wav2vec2():
+    import torch
+    from transformers import Wav2Vec2Config, Wav2Vec2ForCTC
+
+    config = Wav2Vec2Config(
+        hidden_size=32,
+        num_hidden_layers=1,
+        num_attention_heads=4,
+        intermediate_size=48,
+        conv_dim=[16] * 7,
+        num_conv_pos_embeddings=16,
+        num_conv_pos_embedding_groups=4,
+        initializer_range=0.2,
+    )
+    return first_output(Wav2Vec2ForCTC(config)), (torch.randn(1, 4000),)
+
+
+def t5():
+    import torch
+    from transformers import T5Config, T5ForConditionalGeneration
+
+    config = T5Config(vocab_size=99, d_model=32, d_kv=8, d_ff=48, num_layers=1, num_heads=4, use_cache=False)
+    return first_output(T5ForConditionalGeneration(config)), (*padded_tokens(99), torch.randint(99, (2, 5)))
+
+
+def small_bert():
+    """Its embedding has more rows than a texture of many GPUs."""
+    from transformers import BertConfig, BertModel
+
+    config = BertConfig(
+        hidden_size=32,
+        num_hidden_layers=1,
+        num_attention_heads=4,
+        intermediate_size=48,
+        initializer_range=0.2,
+    )
+    return first_output(BertModel(config)), padded_tokens(config.vocab_size)
+
+
+SMALL = [mobilenet, convnext, efficientnet, swin, densenet, shufflenet, unet, lstm, wav2vec2, t5, small_bert]
+NETWORKS = {
+    build.__name__: build for build in [mobilenet_v2, mobilenet_v3, resnet18, vit, bert, whisper, *SMALL]
+}
 
 
 def published(name, kind):
-    return export(name, PUBLISHED[name], kind=kind)
+    return export(name, NETWORKS[name], kind=kind)

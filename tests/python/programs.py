@@ -139,7 +139,7 @@ def export(name, build, *arguments, kind="portable", quantize=None, truth="eager
     quantize   one of QUANTIZATIONS, or a function that returns a PT2E quantizer
     truth      "eager", or "executorch" for the outputs of ExecuTorch's own runtime
     constants  a dict of constant methods
-    edge       a dict of arguments for EdgeCompileConfig
+    edge       a dict of arguments for EdgeCompileConfig, or a function that returns one
     backend    a dict of arguments for ExecutorchBackendConfig, or a function that returns one
     """
     name = f"{name}-{kind}" if isinstance(kind, str) else name
@@ -224,6 +224,7 @@ def partitioners(kind):
 def lower(graphs, kind, constants=None, edge=None, backend=None):
     from executorch import exir
 
+    edge = edge() if callable(edge) else edge
     lowered = exir.to_edge_transform_and_lower(
         graphs,
         partitioner=partitioners(kind),

@@ -6,7 +6,7 @@
 static void softmax(lap_call *call) {
     lap_value x = lap_f32_arg(call, 0);
     int axis = lap_axis(call, lap_integer_arg(call, 1, -1), x.shape.rank);
-    lap_value lines = x.shape.rank ? x : lap_reshape(call->graph, x, LAP_SHAPE(1));
+    lap_value lines = lap_with_line(call, x);
     lap_give_f32(call,
                  lap_reshape(call->graph, lap_softmax(call->graph, lines, axis, call->op->variant), x.shape));
 }

@@ -8,10 +8,11 @@
 
 enum { INPUT, WEIGHT, BIAS, STRIDE, PADDING, DILATION, TRANSPOSED, OUTPUT_PADDING, GROUPS };
 
-// Kernels want a constant weight as [kd][kh][kw][C / groups][O] in memory.
+// Kernels want a constant weight as [kd][kh][kw][C / groups][O] in memory. The importer folds the copy.
 static lap_value arrange(lap_call *call, lap_value weight) {
-    lap_value arranged = lap_precompute(call, lap_permute(call->graph, weight, (int[]){2, 3, 4, 1, 0}));
-    return lap_permute(call->graph, arranged, (int[]){4, 3, 0, 1, 2});
+    const int order[] = {2, 3, 4, 1, 0};
+    if (!weight.storage || !lap_is_known(call, weight)) return weight;
+    return lap_unpermute(call, lap_contiguous(call->graph, lap_permute(call->graph, weight, order)), order);
 }
 
 // [C, O / groups, ...] to [O, C / groups, ...], and back.
@@ -104,10 +105,9 @@ static void convolution(lap_call *call) {
     } else {
         lap_count_windows(call, &sliding, &image, false, sizes);
     }
-    lap_value bias = lap_has_arg(call, BIAS)
-                         ? lap_f32_arg(call, BIAS)
-                         : lap_precompute(call, lap_expand(graph, lap_number(call, LAP_F32, 0),
-                                                           LAP_SHAPE(weight.shape.size[0])));
+    lap_value bias = lap_has_arg(call, BIAS) ? lap_f32_arg(call, BIAS)
+                                             : lap_copy(graph, lap_expand(graph, lap_number(call, LAP_F32, 0),
+                                                                          LAP_SHAPE(weight.shape.size[0])));
     lap_value y = lap_convolve(graph, image, arrange(call, weight), bias, settings, sizes);
     lap_give_f32(call, lap_from_image(call, y, axes, x.shape.rank));
 }
@@ -136,7 +136,7 @@ lap_value lap_convolve_scaled(lap_call *call, const lap_node *node, lap_value sc
     lap_value bias =
         lap_binary(graph, LAP_FN_ADD, lap_binary(graph, LAP_FN_MUL, node->inputs[BIAS], scale), shift);
     weight = arrange(call, weight);
-    return lap_convolve(graph, node->inputs[INPUT], weight, lap_precompute(call, bias), node->convolution,
+    return lap_convolve(graph, node->inputs[INPUT], weight, bias, node->convolution,
                         &node->output.shape.size[2]);
 }
 

@@ -5,11 +5,6 @@
 
 enum { INPUT, AXIS, INDEX, SOURCE };
 
-// PyTorch lets a tensor of rank 0 stand for a vector here.
-static lap_value with_an_axis(lap_call *call, lap_value x) {
-    return x.shape.rank ? x : lap_reshape(call->graph, x, LAP_SHAPE(1));
-}
-
 typedef struct lines {
     lap_term input;
     lap_value x, index;
@@ -18,7 +13,7 @@ typedef struct lines {
 
 static lines read_lines(lap_call *call) {
     lines read = {.input = lap_term_arg(call, INPUT)};
-    read.x = with_an_axis(call, read.input.value);
+    read.x = lap_with_line(call, read.input.value);
     read.axis = lap_axis(call, lap_integer_arg(call, AXIS, 0), read.x.shape.rank);
     read.index = lap_checked_index(call, lap_term_arg(call, INDEX), read.x.shape.size[read.axis], false);
     return read;
@@ -46,7 +41,7 @@ static void index_select(lap_call *call) {
 
 static void gather(lap_call *call) {
     lines read = read_lines(call);
-    lap_value index = with_an_axis(call, read.index);
+    lap_value index = lap_with_line(call, read.index);
     lap_value y = lap_gather(call->graph, crop(call, read.x, &index, read.axis), read.axis, index);
     lap_give(call, read.input.dtype, lap_reshape(call->graph, y, read.index.shape));
 }
@@ -55,8 +50,8 @@ static void scatter(lap_call *call) {
     lines read = read_lines(call);
     bool accumulate = call->op->variant;
     lap_dtype dtype = read.input.dtype;
-    lap_value index = with_an_axis(call, read.index), y = lap_copy(call->graph, read.x);
-    lap_value source = lap_cast(call, lap_term_arg(call, SOURCE), dtype);
+    lap_value index = lap_with_line(call, read.index), y = lap_copy(call->graph, read.x);
+    lap_value source = lap_operand_arg(call, SOURCE, dtype);
     lap_expect(call, !lap_has_arg(call, SOURCE + 1), "no `reduce`; use scatter_add");
     if (lap_shape_elements(&index.shape) > 0) {
         if (source.shape.rank) source = crop(call, source, &index, -1);
@@ -83,7 +78,7 @@ static void embedding(lap_call *call) {
     lap_shape shape = lap_shape_of(call, lap_arg_at(call, 1));
     if (!lap_expect(call, shape.rank < LAP_MAX_RANK, "at most 6 axes")) return;
     shape.size[shape.rank++] = rows.shape.size[1];
-    lap_give(call, lap_promote(call, call->args, 1), lap_reshape(call->graph, rows, shape));
+    lap_give(call, lap_common_dtype(call, 0, 1), lap_reshape(call->graph, rows, shape));
 }
 
 // Whether each of `count` ids is in each bag, as [bags, ids].

@@ -1,12 +1,9 @@
 #include "import/aten/layer.h"
 
-#include <string.h>
-
 #include "base/arith.h"
 
 lap_value lap_f32_arg(lap_call *call, size_t index) {
-    lap_term term = lap_term_arg(call, index);
-    return lap_dtype_is_float(term.dtype) ? term.value : lap_cast(call, term, LAP_DTYPE_F32);
+    return lap_operand_arg(call, index, LAP_DTYPE_F32);
 }
 
 void lap_give_f32(lap_call *call, lap_value value) {
@@ -21,23 +18,25 @@ lap_value lap_checked_index(lap_call *call, lap_term index, int64_t size, bool w
     return lap_binary(call->graph, LAP_FN_REMAINDER, index.value, lap_number(call, LAP_I32, (double)size));
 }
 
+// The axes of `x`, from the outermost in memory.
+static void find_memory_order(const lap_value *x, int order[LAP_MAX_RANK]) {
+    for (int axis = 0; axis < LAP_MAX_RANK; axis++) order[axis] = axis;
+    if (lap_value_is_contiguous(x)) return;
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        int place = axis;
+        for (; place > 0 && x->stride[order[place - 1]] < x->stride[axis]; place--)
+            order[place] = order[place - 1];
+        order[place] = axis;
+    }
+}
+
 lap_value lap_select(lap_call *call, lap_value x, int axis, lap_value index) {
     int order[LAP_MAX_RANK], place = 0;
-    lap_memory_order(&x, order);
+    find_memory_order(&x, order);
     while (place < x.shape.rank && order[place] != axis) place++;
     index = lap_along_axis(call, index, place, x.shape.rank);
     return lap_unpermute(call, lap_gather(call->graph, lap_permute(call->graph, x, order), place, index),
                          order);
-}
-
-lap_value lap_precompute(lap_call *call, lap_value value) {
-    size_t count = lap_shape_elements(&value.shape);
-    if (!value.storage || count == 0 || !lap_is_known(call, value)) return value;
-    void *draft = lap_draft(call, value.shape);
-    const void *elements = draft ? lap_evaluate(call, value) : NULL;
-    if (!elements) return value;
-    memcpy(draft, elements, lap_type_bytes(value.type, count));
-    return lap_keep(call, value.type, value.shape, draft);
 }
 
 int64_t lap_elements_between(const lap_shape *shape, int first, int end) {
@@ -53,28 +52,11 @@ lap_value lap_along_axis(lap_call *call, lap_value vector, int axis, int rank) {
 }
 
 lap_value lap_add_axis(lap_call *call, lap_value x, int axis) {
-    if (!lap_expect(call, x.shape.rank < LAP_MAX_RANK, "fewer than 6 axes")) return x;
-    lap_shape shape = {.rank = x.shape.rank + 1};
-    for (int i = 0, own = 0; i < shape.rank; i++) shape.size[i] = i == axis ? 1 : x.shape.size[own++];
-    return lap_reshape(call->graph, x, shape);
+    return lap_reshape(call->graph, x, lap_with_axis(call, x.shape, axis, 1));
 }
 
 lap_value lap_drop_axis(lap_call *call, lap_value x, int axis) {
-    lap_shape shape = {0};
-    for (int i = 0; i < x.shape.rank; i++)
-        if (i != axis) shape.size[shape.rank++] = x.shape.size[i];
-    return lap_reshape(call->graph, x, shape);
-}
-
-void lap_memory_order(const lap_value *x, int order[LAP_MAX_RANK]) {
-    for (int axis = 0; axis < LAP_MAX_RANK; axis++) order[axis] = axis;
-    if (lap_value_is_contiguous(x)) return;
-    for (int axis = 0; axis < x->shape.rank; axis++) {
-        int place = axis;
-        for (; place > 0 && x->stride[order[place - 1]] < x->stride[axis]; place--)
-            order[place] = order[place - 1];
-        order[place] = axis;
-    }
+    return axis < 0 ? x : lap_reshape(call->graph, x, lap_without_axes(x.shape, 1U << axis));
 }
 
 lap_value lap_unpermute(lap_call *call, lap_value x, const int *axes) {

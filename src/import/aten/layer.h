@@ -2,7 +2,7 @@
 #ifndef LAP_IMPORT_ATEN_LAYER_H
 #define LAP_IMPORT_ATEN_LAYER_H
 
-#include "import/lowering.h"
+#include "import/aten/operand.h"
 
 // A tensor argument of any dtype, as f32.
 lap_value lap_f32_arg(lap_call *call, size_t index);
@@ -15,9 +15,6 @@ lap_value lap_checked_index(lap_call *call, lap_term index, int64_t size, bool w
 // The entries of `axis` that the elements of `index` name. The result's axes lie in memory as those of `x`.
 lap_value lap_select(lap_call *call, lap_value x, int axis, lap_value index);
 
-// A contiguous constant in place of a value that depends on constants alone; any other value as it is.
-lap_value lap_precompute(lap_call *call, lap_value value);
-
 // The number of elements in the axes [first, end).
 int64_t lap_elements_between(const lap_shape *shape, int first, int end);
 // Views a vector along `axis` of a value of `rank`.
@@ -25,8 +22,6 @@ lap_value lap_along_axis(lap_call *call, lap_value vector, int axis, int rank);
 // Add or remove an axis of size 1.
 lap_value lap_add_axis(lap_call *call, lap_value x, int axis);
 lap_value lap_drop_axis(lap_call *call, lap_value x, int axis);
-// The axes of `x`, from the outermost in memory.
-void lap_memory_order(const lap_value *x, int order[LAP_MAX_RANK]);
 // Undoes lap_permute.
 lap_value lap_unpermute(lap_call *call, lap_value x, const int *axes);
 // `x` as [rows, n] with dense rows, n being the elements from `axis` on.

@@ -3,10 +3,6 @@
 
 #include "import/aten/layer.h"
 
-static lap_value flatten(lap_call *call, lap_value x) {
-    return lap_reshape(call->graph, x, LAP_SHAPE((int64_t)lap_shape_elements(&x.shape)));
-}
-
 // The elements of an i32 value, or NULL if it has none.
 static const int32_t *evaluate(lap_call *call, lap_value x) {
     size_t count = lap_shape_elements(&x.shape);
@@ -48,8 +44,8 @@ static masked masked_args(lap_call *call) {
     masked both = {.dtype = x.dtype};
     lap_expect(call, lap_broadcast_shapes(&x.value.shape, &mask.shape, &both.shape),
                "a mask that broadcasts with its input");
-    both.x = flatten(call, lap_expand(call->graph, x.value, both.shape));
-    both.mask = flatten(call, lap_expand(call->graph, mask, both.shape));
+    both.x = lap_flattened(call, lap_expand(call->graph, x.value, both.shape));
+    both.mask = lap_flattened(call, lap_expand(call->graph, mask, both.shape));
     return both;
 }
 
@@ -61,7 +57,7 @@ static void masked_select(lap_call *call) {
 static void masked_scatter(lap_call *call) {
     lap_graph *graph = call->graph;
     masked both = masked_args(call);
-    lap_value source = flatten(call, lap_cast(call, lap_term_arg(call, 2), both.dtype));
+    lap_value source = lap_flattened(call, lap_cast(call, lap_term_arg(call, 2), both.dtype));
     lap_value taken = lap_reduce(graph, LAP_REDUCE_SUM, both.mask, 0);
     lap_expect_range(call, taken, 0, source.shape.size[0] + 1,
                      "a source with an element for each place in its mask");

@@ -34,7 +34,7 @@ static void give_moments(lap_call *call, const moments *found, lap_shape shape) 
 static lap_value vector_arg(lap_call *call, size_t index, int64_t size, float fallback) {
     lap_shape shape = LAP_SHAPE(size);
     if (!lap_has_arg(call, index))
-        return lap_precompute(call, lap_expand(call->graph, lap_number(call, LAP_F32, fallback), shape));
+        return lap_copy(call->graph, lap_expand(call->graph, lap_number(call, LAP_F32, fallback), shape));
     lap_value x = lap_f32_arg(call, index);
     lap_expect(call, (int64_t)lap_shape_elements(&x.shape) == size,
                "parameters of the size that it normalizes");
@@ -139,8 +139,7 @@ static void normalize_by_statistics(lap_call *call, float epsilon) {
         lap_give_f32(call,
                      lap_reshape(graph, lap_convolve_scaled(call, &convolution, scale, shift), x.shape));
     } else {
-        scale = lap_precompute(call, scale);
-        lap_give_f32(call, scale_channels(call, x, scale, lap_precompute(call, shift)));
+        lap_give_f32(call, scale_channels(call, x, scale, shift));
     }
     lap_value empty = lap_temporary(graph, LAP_F32, LAP_SHAPE(0));
     give_moments(call, &(moments){.mean = empty, .inverse_deviation = empty}, empty.shape);

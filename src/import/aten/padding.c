@@ -32,23 +32,14 @@ static margins margins_arg(lap_call *call, const lap_value *x) {
     return pad;
 }
 
-// An image's channels stay innermost if they are, for the convolution that usually follows.
-static lap_value temporary_for(lap_call *call, const lap_value *x, lap_shape shape) {
-    int order[LAP_MAX_RANK];
-    lap_memory_order(x, order);
-    lap_shape ordered = shape;
-    for (int i = 0; i < shape.rank; i++) ordered.size[i] = shape.size[order[i]];
-    return lap_unpermute(call, lap_temporary(call->graph, x->type, ordered), order);
-}
-
 static void pad_with_constant(lap_call *call) {
     lap_graph *graph = call->graph;
     lap_term input = lap_term_arg(call, 0);
     lap_value x = input.value;
     margins pad = margins_arg(call, &x);
-    lap_value y = temporary_for(call, &x, pad.padded), middle = y;
-    lap_arg filler = lap_has_arg(call, 2) ? call->args[2] : lap_arg_integer(0);
-    lap_copy_into(graph, y, lap_cast(call, lap_as_term(call, &filler), input.dtype));
+    lap_value y = lap_temporary_like(graph, x.type, pad.padded, &x), middle = y;
+    lap_copy_into(graph, y,
+                  lap_has_arg(call, 2) ? lap_operand_arg(call, 2, input.dtype) : lap_number(call, x.type, 0));
     for (int axis = 0; axis < pad.padded.rank; axis++) {
         int64_t first = LAP_MAX(-pad.before[axis], 0);
         int64_t count = LAP_MAX(x.shape.size[axis] - first + LAP_MIN(pad.after[axis], 0), 0);

@@ -68,8 +68,7 @@ static void avg_pool(lap_call *call) {
     for (int axis = 0; !lap_has_arg(call, DIVISOR) && axis < LAP_SPATIAL_AXES; axis++)
         divisor = lap_binary(call->graph, LAP_FN_MUL, divisor,
                              count_taps(call, &pool, axis, lap_integer_arg(call, COUNT_PADDING, 1)));
-    give_image(call, &pool, LAP_DTYPE_F32,
-               lap_binary(call->graph, LAP_FN_DIV, sums, lap_precompute(call, divisor)));
+    give_image(call, &pool, LAP_DTYPE_F32, lap_binary(call->graph, LAP_FN_DIV, sums, divisor));
 }
 
 const lap_operator lap_pooling_operators[] = {

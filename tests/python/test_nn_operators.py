@@ -1,0 +1,63 @@
+"""The layers of neural networks, against eager PyTorch."""
+
+import json
+from collections import Counter
+
+import layer_programs
+import numpy as np
+import pytest
+from programs import check, export
+
+FAMILIES = [
+    "products",
+    "convolutions",
+    "pools",
+    "norms",
+    "attention",
+    "resampling",
+    "indexing",
+    "bags",
+    "masks",
+    "gradients",
+]
+
+
+def family(name, kind="portable"):
+    edge = layer_programs.kept_whole if kind == "portable" else None
+    return export(name, getattr(layer_programs, name), kind=kind, edge=edge)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_family(lapilli, device, name):
+    check(lapilli, family(name), "--device", device, "--strict")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kind", ["vulkan", "xnnpack"])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_delegated_family(lapilli, device, name, kind):
+    check(lapilli, family(name, kind), "--device", device, "--strict")
+
+
+@pytest.mark.parametrize("method", ["embedding", "index", "index_put", "index_select", "gather", "scatter"])
+def test_an_index_out_of_range_is_an_error(lapilli, device, method, tmp_path):
+    folder = family("lookups")
+    lowest = -4 if method in ["index", "index_put"] else 0
+    for index in [4, lowest - 1, 2**31 - 1]:
+        np.save(tmp_path / "index.npy", np.array([0, index]))
+        inputs = ["-i", folder / method / "input_0.npy", "-i", tmp_path / "index.npy"]
+        options = ["--method", method, "-o", tmp_path, "--device", device]
+        done = lapilli("exec", folder / "model.pte", *inputs, *options, status=1)
+        assert f"aten::{method} needs indices" in done.stderr
+        assert f"{index} is not from {lowest} to 3" in done.stderr
+        assert not list(tmp_path.glob("output*"))
+
+
+def test_an_embedding_may_be_taller_than_a_texture(lapilli, device):
+    """ExecuTorch's issue 22333."""
+    check(lapilli, family("tall_embedding", "vulkan"), "--device", device, "--strict", tolerance=0)
+
+
+def test_gelu_stays_finite(lapilli, device):
+    """ExecuTorch's issue 22323."""
+    check(lapilli, family("large_gelu", "vulkan"), "--device", device, "--strict")
