@@ -9,25 +9,15 @@ import itertools
 import json
 import os
 import statistics
-import subprocess
 import sys
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rounds import Measure, RunError, add_options, alternate, log, run, spread, token_measures
+
 MIB = 1 << 20
 COOPMAT_SWITCHES = ("GGML_VK_DISABLE_COOPMAT", "GGML_VK_DISABLE_COOPMAT2")
-
-
-@dataclass(frozen=True)
-class Measure:
-    name: str
-    prefill: int
-    decode: int
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.prefill + self.decode}"
 
 
 @dataclass(frozen=True)
@@ -48,30 +38,8 @@ class Sample:
     peak_rss: int
     device: str
 
-
-class RunError(Exception):
-    pass
-
-
-def log(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
-
-
-def run(command: list[str], environment: dict[str, str]) -> tuple[Any, int]:
-    """Gives a program's JSON output, and its peak resident bytes as the kernel counted them."""
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        process = subprocess.Popen(command, stdout=output, stderr=errors, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        errors.seek(0)
-        if process.returncode != 0:
-            reason = "\n".join(errors.read().decode(errors="replace").splitlines()[-3:])
-            raise RunError(f"{' '.join(command)} ended with status {process.returncode}:\n{reason}")
-        try:
-            return json.load(output), usage.ru_maxrss * 1024
-        except ValueError as error:
-            raise RunError(f"{command[0]} printed something other than JSON") from error
+    def __float__(self) -> float:
+        return self.speed
 
 
 def shared_options(options: argparse.Namespace, measure: Measure) -> list[str]:
@@ -134,11 +102,14 @@ def summary(samples: list[Sample]) -> dict[str, Any]:
 
 def compare(options: argparse.Namespace, measure: Measure) -> dict[str, Any]:
     settings = best_settings(options, measure)
-    ours, theirs = [], []
-    for number in range(1, options.rounds + 1):
-        ours.append(run_lapilli(options, measure))
-        theirs.append(run_llama(options, measure, settings))
-        log(f"{measure}: round {number}: lapilli {ours[-1].speed:.2f}, llama.cpp {theirs[-1].speed:.2f}")
+    ours, theirs = alternate(
+        str(measure),
+        options.rounds,
+        {
+            "lapilli": lambda: run_lapilli(options, measure),
+            "llama.cpp": lambda: run_llama(options, measure, settings),
+        },
+    )
     lapilli, llama = summary(ours), summary(theirs)
     return {
         "measure": str(measure),
@@ -158,7 +129,7 @@ def print_table(options: argparse.Namespace, results: list[dict[str, Any]]) -> N
     print("|---|---|---|---|---|---|")
     for result in results:
         sides = [result[name] for name in names]
-        speeds = [f"{s['tps']:.1f} ({min(s['rounds']):.1f} to {max(s['rounds']):.1f})" for s in sides]
+        speeds = [spread(side["rounds"]) for side in sides]
         memory = " against ".join(f"{side['peak_rss_bytes'] / MIB:.0f}" for side in sides)
         cells = [result["measure"], *speeds, f"{result['ratio']:.2f}", memory, sides[1]["settings"]]
         print(f"| {' | '.join(cells)} |")
@@ -166,18 +137,11 @@ def print_table(options: argparse.Namespace, results: list[dict[str, Any]]) -> N
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    built = Path(__file__).resolve().parents[1] / "build/bin/lapilli"
     parser.add_argument("model", type=os.path.abspath, help="a GGUF file")
     parser.add_argument("--llama-bench", required=True, help="the llama-bench program")
-    parser.add_argument("--lapilli", default=str(built), help="the lapilli program")
     parser.add_argument("--device", default="cpu", help="cpu (the default), vulkan or vulkan:N")
-    parser.add_argument("-p", "--prefill", type=int, default=512, help="tokens to prefill; 0 skips it")
-    parser.add_argument("-n", "--decode", type=int, default=128, help="tokens to decode; 0 skips it")
     parser.add_argument("-d", "--depth", type=int, default=0, help="tokens in the context before each")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, default=3, help="runs of each program for each measure")
-    parser.add_argument("-r", "--repeats", type=int, default=3, help="timed repeats within a run")
-    parser.add_argument("--json", action="store_true", help="print the results as JSON")
+    add_options(parser, prefill=512, decode=128)
     options = parser.parse_args()
     if options.device.partition(":")[0] not in ("cpu", "vulkan"):
         parser.error("--device takes cpu, vulkan or vulkan:N")
@@ -188,9 +152,8 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    measures = [Measure("prefill", options.prefill, 0), Measure("decode", 0, options.decode)]
     try:
-        results = [compare(options, measure) for measure in measures if measure.prefill or measure.decode]
+        results = [compare(options, measure) for measure in token_measures(options)]
     except (RunError, OSError) as error:
         sys.exit(f"compare.py: {error}")
     if options.json:

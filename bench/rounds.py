@@ -1,0 +1,81 @@
+"""What the comparisons share: running programs in alternation, and summing up their speeds."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, SupportsFloat, TypeVar
+
+Figure = TypeVar("Figure", bound=SupportsFloat)
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    prefill: int
+    decode: int
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.prefill + self.decode}"
+
+
+class RunError(Exception):
+    pass
+
+
+def log(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def run(command: list[str], environment: dict[str, str]) -> tuple[Any, int]:
+    """Gives a program's JSON output, and its peak resident bytes as the kernel counted them."""
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        process = subprocess.Popen(command, stdout=output, stderr=errors, env=environment)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        errors.seek(0)
+        if process.returncode != 0:
+            reason = "\n".join(errors.read().decode(errors="replace").splitlines()[-3:])
+            raise RunError(f"{' '.join(command)} ended with status {process.returncode}:\n{reason}")
+        try:
+            return json.load(output), usage.ru_maxrss * 1024
+        except ValueError as error:
+            raise RunError(f"{command[0]} printed something other than JSON") from error
+
+
+def alternate(label: str, rounds: int, sides: dict[str, Callable[[], Figure]]) -> list[list[Figure]]:
+    """Measures each side in turn, so that changes in the machine's speed reach both."""
+    figures: dict[str, list[Figure]] = {name: [] for name in sides}
+    for number in range(1, rounds + 1):
+        for name, measure in sides.items():
+            figures[name].append(measure())
+        latest = (f"{name} {float(figures[name][-1]):.2f}" for name in sides)
+        log(f"{label}: round {number}: {', '.join(latest)}")
+    return list(figures.values())
+
+
+def spread(figures: list[float]) -> str:
+    return f"{statistics.median(figures):.1f} ({min(figures):.1f} to {max(figures):.1f})"
+
+
+def add_options(parser: argparse.ArgumentParser, prefill: int, decode: int) -> None:
+    built = Path(__file__).resolve().parents[1] / "build/bin/lapilli"
+    parser.add_argument("--lapilli", default=str(built), help="the lapilli program")
+    parser.add_argument("-p", "--prefill", type=int, default=prefill, help="tokens to prefill; 0 skips it")
+    parser.add_argument("-n", "--decode", type=int, default=decode, help="tokens to decode; 0 skips it")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each program for each measure")
+    parser.add_argument("-r", "--repeats", type=int, default=3, help="timed repeats within a run")
+    parser.add_argument("--json", action="store_true", help="print the results as JSON")
+
+
+def token_measures(options: argparse.Namespace) -> list[Measure]:
+    measures = [Measure("prefill", options.prefill, 0), Measure("decode", 0, options.decode)]
+    return [measure for measure in measures if measure.prefill or measure.decode]
