@@ -44,6 +44,9 @@ typedef struct lap_method_info {
     const char *name;
     const lap_array *inputs; // without data; a dynamic size is given as its upper bound
     size_t input_count, output_count;
+    // For each, its axes from the outermost in ExecuTorch's memory; NULL if it is no tensor. Arrays here are
+    // row-major whatever these say.
+    const int *const *input_orders, *const *output_orders;
 } lap_method_info;
 
 // Maps the program, and fails if it has a delegate or operators that cannot be run, naming them all.

@@ -40,6 +40,10 @@ static lap_array describe_input(const lap_pte_value *value) {
     }
 }
 
+static const int *order_of(const lap_pte_value *value) {
+    return value->kind == LAP_PTE_TENSOR ? value->tensor->order : NULL;
+}
+
 static lap_status describe(lap_module *module, lap_error *error) {
     lap_pte *pte = &module->pte;
     module->infos = LAP_NEW(&pte->arena, lap_method_info, pte->method_count);
@@ -47,13 +51,19 @@ static lap_status describe(lap_module *module, lap_error *error) {
     for (size_t m = 0; m < pte->method_count; m++) {
         const lap_pte_method *method = &pte->methods[m];
         lap_array *inputs = LAP_NEW(&pte->arena, lap_array, method->inputs.count);
-        if (!inputs) return LAP_NO_MEMORY(error);
+        const int **orders = LAP_NEW(&pte->arena, const int *, method->inputs.count + method->outputs.count);
+        if (!inputs || !orders) return LAP_NO_MEMORY(error);
         size_t count = 0;
         for (size_t i = 0; i < method->inputs.count; i++) {
             const lap_pte_value *value = &method->values[method->inputs.items[i]];
-            if (lap_pte_is_given(value)) inputs[count++] = describe_input(value);
+            if (!lap_pte_is_given(value)) continue;
+            orders[count] = order_of(value);
+            inputs[count++] = describe_input(value);
         }
-        module->infos[m] = (lap_method_info){method->name, inputs, count, method->outputs.count};
+        for (size_t i = 0; i < method->outputs.count; i++)
+            orders[count + i] = order_of(&method->values[method->outputs.items[i]]);
+        module->infos[m] =
+            (lap_method_info){method->name, inputs, count, method->outputs.count, orders, orders + count};
     }
     return LAP_OK;
 }

@@ -97,6 +97,13 @@ def test_raw_files_in_and_out(call, folder, device, tmp_path):
         assert (tmp_path / f"out-{number}.bin").read_bytes() == expected.tobytes()
 
 
+def test_raw_files_are_in_dim_order(call, folder, tmp_path):
+    (x,) = arrays(folder / "last", "input")
+    call("last", [x.transpose(0, 2, 3, 1)], "--output_file", tmp_path / "out")
+    (expected,) = arrays(folder / "last", "output")
+    assert (tmp_path / "out-0.bin").read_bytes() == expected.transpose(0, 2, 3, 1).tobytes()
+
+
 def test_a_data_file(run, tmp_path):
     folder = export("external-layer", layer, backend={"external_constants": True})
     arrays(folder / "forward", "input")[0].tofile(tmp_path / "x")

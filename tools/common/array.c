@@ -29,6 +29,50 @@ lap_array_text lap_array_type(const lap_array *array) {
     return type;
 }
 
+// The row-major index of the element that is at `place` in memory.
+static size_t index_at(const lap_array *array, const int *order, size_t place) {
+    size_t index = 0;
+    for (int32_t i = array->rank - 1; i >= 0; i--) {
+        size_t size = (size_t)array->shape[order[i]], stride = 1;
+        for (int32_t axis = order[i] + 1; axis < array->rank; axis++) stride *= (size_t)array->shape[axis];
+        index += place % size * stride;
+        place /= size;
+    }
+    return index;
+}
+
+// False also for the order of some other rank, which a damaged program may declare for an output.
+static bool moves_axes(const lap_array *array, const int *order) {
+    uint64_t seen = 0;
+    bool moves = false;
+    for (int32_t i = 0; order && i < array->rank; i++) {
+        if (order[i] >= array->rank || seen >> order[i] & 1) return false;
+        seen |= (uint64_t)1 << order[i];
+        moves |= order[i] != i;
+    }
+    return moves;
+}
+
+static void rearrange(const lap_array *array, const int *order, bool gather, const char *from, char *to) {
+    size_t count = lap_array_count(array), width = lap_dtype_bytes(array->dtype);
+    if (count && !moves_axes(array, order)) {
+        memcpy(to, from, count * width);
+        return;
+    }
+    for (size_t place = 0; place < count; place++) {
+        size_t index = index_at(array, order, place);
+        memcpy(to + (gather ? index : place) * width, from + (gather ? place : index) * width, width);
+    }
+}
+
+void lap_array_gather(const lap_array *array, const int *order, const void *memory, void *elements) {
+    rearrange(array, order, true, memory, elements);
+}
+
+void lap_array_scatter(const lap_array *array, const int *order, void *memory) {
+    rearrange(array, order, false, array->data, memory);
+}
+
 lap_status lap_array_widen(lap_arena *arena, lap_array *array, lap_error *error) {
     size_t count = lap_array_count(array);
     const uint16_t *narrow = array->data;
@@ -83,7 +127,7 @@ lap_status lap_inputs_of_ones(lap_arena *arena, const lap_method_info *method, l
     return LAP_OK;
 }
 
-const lap_method_info *lap_method_named(const lap_module *module, const char *name) {
+static const lap_method_info *method_named(const lap_module *module, const char *name) {
     const lap_method_info *method;
     for (size_t i = 0; (method = lap_module_method(module, i)); i++)
         if (strcmp(method->name, name ? name : "forward") == 0) return method;
@@ -92,7 +136,7 @@ const lap_method_info *lap_method_named(const lap_module *module, const char *na
 
 lap_status lap_method_find(const lap_module *module, const char *name, const lap_method_info **method,
                            lap_error *error) {
-    *method = lap_method_named(module, name);
+    *method = method_named(module, name);
     if (*method) return LAP_OK;
     char list[sizeof error->message / 2] = "none";
     const lap_method_info *other;

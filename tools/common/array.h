@@ -17,6 +17,11 @@ typedef struct lap_array_text {
 // "float32[1, 3]". Use the text within the expression that made it.
 lap_array_text lap_array_type(const lap_array *array);
 
+// Copy elements between the row-major array and memory that holds its axes in `order`, outermost first.
+// NULL is row-major.
+void lap_array_gather(const lap_array *array, const int *order, const void *memory, void *elements);
+void lap_array_scatter(const lap_array *array, const int *order, void *memory);
+
 // These replace the data with a copy in the arena: bfloat16 as float32, and float32 as the nearest bfloat16.
 lap_status lap_array_widen(lap_arena *arena, lap_array *array, lap_error *error);
 lap_status lap_array_narrow(lap_arena *arena, lap_array *array, lap_error *error);
@@ -25,9 +30,7 @@ lap_status lap_array_narrow(lap_arena *arena, lap_array *array, lap_error *error
 lap_status lap_inputs_of_ones(lap_arena *arena, const lap_method_info *method, lap_array **inputs,
                               lap_error *error);
 
-// The method that lap_executor_run takes for this name, or NULL.
-const lap_method_info *lap_method_named(const lap_module *module, const char *name);
-// The same, with a failure that lists the methods that there are.
+// The method that lap_executor_run takes for this name. The failure lists the methods that there are.
 lap_status lap_method_find(const lap_module *module, const char *name, const lap_method_info **method,
                            lap_error *error);
 

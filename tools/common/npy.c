@@ -127,19 +127,6 @@ static void swap_bytes(uint8_t *data, size_t bytes, size_t width) {
         }
 }
 
-static void copy_from_fortran(const header *head, const uint8_t *source, uint8_t *target, size_t bytes,
-                              size_t width) {
-    for (size_t at = 0; at < bytes; at += width) {
-        size_t rest = at / width, place = 0;
-        for (int32_t axis = head->rank - 1; axis >= 0; axis--) {
-            size_t size = (size_t)head->shape[axis];
-            place = place * size + rest % size;
-            rest /= size;
-        }
-        memcpy(target + at, source + place * width, width);
-    }
-}
-
 lap_status lap_npy_parse(lap_arena *arena, const uint8_t *data, size_t size, lap_array *array,
                          lap_error *error) {
     lap_cursor file = lap_cursor_at(data, size, 0);
@@ -155,10 +142,9 @@ lap_status lap_npy_parse(lap_arena *arena, const uint8_t *data, size_t size, lap
                        bytes > lap_cursor_left(&file) ? "few" : "many", lap_array_type(array).text);
     uint8_t *elements = LAP_NEW(arena, uint8_t, bytes);
     if (!elements) return LAP_NO_MEMORY(error);
-    if (head->fortran)
-        copy_from_fortran(head, data + file.at, elements, bytes, width);
-    else
-        memcpy(elements, data + file.at, bytes);
+    int reversed[MAX_RANK];
+    for (int32_t i = 0; i < head->rank; i++) reversed[i] = head->rank - 1 - i;
+    lap_array_gather(array, head->fortran ? reversed : NULL, data + file.at, elements);
     if (head->descr[0] == '>') swap_bytes(elements, bytes, width);
     array->data = elements;
     return LAP_OK;

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "array.h"
-#include "base/output.h"
 #include "gflags.h"
 #include "output.h"
 #include "print.h"
@@ -61,12 +60,18 @@ static lap_status read_inputs(runner *r, lap_array **inputs, lap_error *error) {
     if (count && count != r->method->input_count)
         return WRONG(error, "--inputs names %zu file%s, and %s takes %zu", count, count == 1 ? "" : "s",
                      r->method->name, r->method->input_count);
-    for (size_t i = 0; i < count; i++) LAP_TRY(lap_raw_read(&r->arena, paths[i], &(*inputs)[i], error));
+    for (size_t i = 0; i < count; i++)
+        LAP_TRY(lap_raw_read(&r->arena, paths[i], r->method->input_orders[i], &(*inputs)[i], error));
     return LAP_OK;
 }
 
-static lap_status give_output(runner *r, size_t index, const lap_array *output, lap_error *error) {
+static lap_status give_output(runner *r, size_t index, const lap_array *result, lap_error *error) {
     const request *asked = &r->request;
+    // ExecuTorch writes and prints elements as they lie in its memory.
+    void *memory = LAP_NEW(&r->arena, char, lap_array_bytes(result));
+    if (!memory) return LAP_NO_MEMORY(error);
+    lap_array_scatter(result, r->method->output_orders[index], memory);
+    const lap_array *output = &(lap_array){result->dtype, result->rank, result->shape, memory};
     if (*asked->output_file) {
         const char *path = lap_arena_format(&r->arena, "%s-%zu.bin", asked->output_file, index);
         if (!path) return LAP_NO_MEMORY(error);

@@ -6,10 +6,11 @@
 
 #include "base/output.h"
 
-lap_status lap_raw_read(lap_arena *arena, const char *path, lap_array *array, lap_error *error) {
+lap_status lap_raw_read(lap_arena *arena, const char *path, const int *order, lap_array *array,
+                        lap_error *error) {
     size_t bytes = lap_array_bytes(array);
-    char *data = LAP_NEW(arena, char, bytes);
-    if (!data) return LAP_NO_MEMORY(error);
+    char *data = LAP_NEW(arena, char, bytes), *elements = LAP_NEW(arena, char, bytes);
+    if (!data || !elements) return LAP_NO_MEMORY(error);
     FILE *file = fopen(path, "rb");
     if (!file) return LAP_FAIL(error, LAP_ERROR_IO, "cannot open %s: %s", path, strerror(errno));
     bool few = fread(data, 1, bytes, file) < bytes, many = fgetc(file) != EOF;
@@ -19,7 +20,8 @@ lap_status lap_raw_read(lap_arena *arena, const char *path, lap_array *array, la
     if (few || many)
         return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s is too %s: its input is %s, which takes %zu bytes", path,
                         few ? "short" : "long", lap_array_type(array).text, bytes);
-    array->data = data;
+    lap_array_gather(array, order, data, elements);
+    array->data = elements;
     return LAP_OK;
 }
 

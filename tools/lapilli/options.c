@@ -207,6 +207,7 @@ static lap_status check_complete(const lap_command *command, const lap_arguments
 lap_status lap_arguments_parse(const lap_command *command, char **words, lap_arguments *arguments,
                                lap_error *error) {
     *arguments = (lap_arguments){.seed = -1,
+                                 .bench = {.prefill = -1, .decode = -1},
                                  .context.size = sizeof arguments->context,
                                  .generate.size = sizeof arguments->generate,
                                  .export.size = sizeof arguments->export};

@@ -19,7 +19,8 @@ typedef struct lap_arguments {
     lap_generate_options generate;
     lap_export_options export;
     struct {
-        int32_t prefill, decode, depth, repeats;
+        int32_t prefill, decode; // -1 unless given
+        int32_t depth, repeats;
     } bench;
 } lap_arguments;
 

@@ -1,39 +1,15 @@
 #include "session.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "array.h"
-#include "base/arith.h"
 #include "hub/hub.h"
+#include "input.h"
 #include "npy.h"
 
-#define MAX_TEXT_BYTES (256 * LAP_MIB)
-
-static lap_status read_stream(FILE *stream, const char *name, lap_bytes *text, lap_error *error) {
-    char chunk[BUFSIZ];
-    for (size_t size; (size = fread(chunk, 1, sizeof chunk, stream)) > 0;) {
-        if (text->count + size > MAX_TEXT_BYTES)
-            return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "%s holds more than %s of text; use a part of it",
-                            name, lap_size(MAX_TEXT_BYTES).text);
-        if (!lap_bytes_append(text, chunk, size)) return LAP_NO_MEMORY(error);
-    }
-    if (ferror(stream)) return LAP_FAIL(error, LAP_ERROR_IO, "cannot read %s: %s", name, strerror(errno));
-    return LAP_OK;
-}
-
 lap_status lap_session_read_text(lap_session *session, lap_error *error) {
-    const char *prompt = session->arguments.prompt, *path = session->arguments.file;
-    if (prompt)
-        return lap_bytes_append(&session->text, prompt, strlen(prompt)) ? LAP_OK : LAP_NO_MEMORY(error);
-    if (strcmp(path, "-") == 0) return read_stream(stdin, "standard input", &session->text, error);
-    FILE *file = fopen(path, "rb");
-    if (!file) return LAP_FAIL(error, LAP_ERROR_IO, "cannot open %s: %s", path, strerror(errno));
-    lap_status status = read_stream(file, path, &session->text, error);
-    fclose(file);
-    return status;
+    return lap_read_text(session->arguments.prompt, session->arguments.file, &session->text, error);
 }
 
 lap_status lap_session_find_model(lap_session *session, lap_error *error) {
@@ -43,8 +19,23 @@ lap_status lap_session_find_model(lap_session *session, lap_error *error) {
 }
 
 lap_status lap_session_open_model(lap_session *session, lap_error *error) {
+    const lap_arguments *arguments = &session->arguments;
+    lap_model_options options = {.size = sizeof options,
+                                 .data_paths = arguments->data.items,
+                                 .weights = arguments->weights,
+                                 .method = arguments->method};
     LAP_TRY(lap_session_find_model(session, error));
-    return lap_model_open(session->model_path, &session->model, error);
+    return lap_model_open_with(session->model_path, &options, &session->model, error);
+}
+
+int32_t lap_session_longest_context(const lap_session *session) {
+    int32_t longest = lap_model_describe(session->model)->longest_context;
+    return longest ? longest : INT32_MAX;
+}
+
+const char *lap_session_more_context(const lap_session *session, int64_t tokens) {
+    return tokens > lap_session_longest_context(session) ? "export with a larger --max_context_length"
+                                                         : "raise --ctx";
 }
 
 lap_status lap_session_open_tokenizer(lap_session *session, lap_error *error) {
@@ -106,7 +97,7 @@ lap_status lap_session_open_either(lap_session *session, lap_error *error) {
     LAP_TRY(lap_session_find_model(session, error));
     if (lap_is_module(session->model_path)) {
         LAP_TRY(lap_session_open_module(session, error));
-        if (session->arguments.method || !lap_method_named(session->module, "get_max_seq_len")) return LAP_OK;
+        if (session->arguments.method || !lap_module_is_language_model(session->module)) return LAP_OK;
         lap_module_close(session->module);
         session->module = NULL;
     }

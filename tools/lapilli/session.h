@@ -26,6 +26,9 @@ lap_status lap_session_read_text(lap_session *session, lap_error *error);
 // Downloads what is missing of the model. Opening it does so too.
 lap_status lap_session_find_model(lap_session *session, lap_error *error);
 lap_status lap_session_open_model(lap_session *session, lap_error *error);
+// The most tokens that the model allows, and the advice for making room for `tokens`.
+int32_t lap_session_longest_context(const lap_session *session);
+const char *lap_session_more_context(const lap_session *session, int64_t tokens);
 // Opens --tokenizer, or else the model's own.
 lap_status lap_session_open_tokenizer(lap_session *session, lap_error *error);
 // With `literal`, special tokens spelled out in the text stay plain text.

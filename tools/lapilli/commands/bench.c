@@ -8,9 +8,13 @@
 #include "latency.h"
 #include "session.h"
 
+enum { DEFAULT_PREFILL = 512, DEFAULT_DECODE = 128 };
+
 static const lap_option options[] = {
-    {"--prefill", "-p", "N", "tokens to prefill; 0 skips prefill", LAP_INTO(bench.prefill), .preset = "512"},
-    {"--decode", "-n", "N", "tokens to decode; 0 skips decode", LAP_INTO(bench.decode), .preset = "128"},
+    {"--prefill", "-p", "N", "tokens to prefill; 0 skips prefill (default: 512, if they fit)",
+     LAP_INTO(bench.prefill)},
+    {"--decode", "-n", "N", "tokens to decode; 0 skips decode (default: 128, if they fit)",
+     LAP_INTO(bench.decode)},
     {"--depth", "-d", "N", "tokens in the context before each", LAP_INTO(bench.depth), .preset = "0"},
     {"--repeats", "-r", "N", "timed repeats, after one warm-up", LAP_INTO(bench.repeats), .preset = "5",
      .low = 1},
@@ -71,16 +75,22 @@ static lap_status time_phase(lap_session *session, const int32_t *ids, phase *wo
     return LAP_OK;
 }
 
+// A count that was not given shrinks to fit the context that a program was exported for.
+static int32_t or_default(const lap_session *session, int32_t given, int32_t usual) {
+    int32_t room = lap_session_longest_context(session) - session->arguments.bench.depth;
+    return given >= 0 ? given : LAP_MIN(usual, LAP_MAX(room, 1));
+}
+
 static lap_status measure(lap_session *session, double start, results *result, lap_error *error) {
     lap_arguments *arguments = &session->arguments;
     int32_t depth = arguments->bench.depth, *length = &arguments->context.length;
-    int64_t needed = (int64_t)depth + LAP_MAX(LAP_MAX(arguments->bench.prefill, arguments->bench.decode), 1);
-    if (!*length) *length = (int32_t)LAP_MIN(needed, INT32_MAX);
+    int64_t needed =
+        (int64_t)depth + LAP_MAX(LAP_MAX(tokens_of(&result->prefill), tokens_of(&result->decode)), 1);
+    if (!*length) *length = (int32_t)LAP_MIN(needed, lap_session_longest_context(session));
     if (needed > *length)
         return LAP_FAIL(error, LAP_ERROR_CONTEXT_FULL,
-                        "the benchmark needs %" PRId64
-                        " tokens and the context holds %d; shorten it or raise --ctx",
-                        needed, *length);
+                        "the benchmark needs %" PRId64 " tokens and the context holds %d; shorten it or %s",
+                        needed, *length, lap_session_more_context(session, needed));
     LAP_TRY(lap_session_create_context(session, error));
     result->load_seconds = lap_seconds() - start;
 
@@ -124,14 +134,18 @@ static void print_json(const lap_session *session, const results *result) {
 
 static lap_status bench(lap_session *session, lap_error *error) {
     const lap_arguments *arguments = &session->arguments;
-    results result = {
-        .prefill = {.name = "prefill", .steps = 1, .step_tokens = arguments->bench.prefill},
-        .decode = {.name = "decode", .steps = arguments->bench.decode, .step_tokens = 1},
-    };
     LAP_TRY(lap_session_find_model(session, error));
     double start = lap_seconds();
     LAP_TRY(lap_session_open_either(session, error));
     if (session->module) return lap_bench_program(session, start, error);
+    results result = {
+        .prefill = {.name = "prefill",
+                    .steps = 1,
+                    .step_tokens = or_default(session, arguments->bench.prefill, DEFAULT_PREFILL)},
+        .decode = {.name = "decode",
+                   .steps = or_default(session, arguments->bench.decode, DEFAULT_DECODE),
+                   .step_tokens = 1},
+    };
     LAP_TRY(measure(session, start, &result, error));
     lap_session_note_device(session);
     (arguments->json ? print_json : print_text)(session, &result);

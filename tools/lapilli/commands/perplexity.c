@@ -28,7 +28,7 @@ static lap_status prepare(lap_session *session, score *total, lap_error *error) 
     LAP_TRY(lap_session_open_tokenizer(session, error));
     LAP_TRY(lap_session_encode(session, true, error));
 
-    if (!*length) *length = DEFAULT_CHUNK;
+    if (!*length) *length = LAP_MIN(DEFAULT_CHUNK, lap_session_longest_context(session));
     total->chunk = LAP_MIN((size_t)*length, session->tokens.count);
     if (total->chunk < MIN_CHUNK)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,

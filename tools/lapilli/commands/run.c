@@ -43,11 +43,12 @@ static double rate(size_t tokens, double seconds) {
     return seconds > 0 ? (double)tokens / seconds : 0;
 }
 
-static lap_status check_fit(size_t tokens, int32_t length, lap_error *error) {
+static lap_status check_fit(const lap_session *session, int32_t length, lap_error *error) {
+    size_t tokens = session->tokens.count;
     if (tokens <= (size_t)length) return LAP_OK;
     return LAP_FAIL(error, LAP_ERROR_CONTEXT_FULL,
-                    "the prompt has %zu tokens and the context holds %d; shorten it or raise --ctx", tokens,
-                    length);
+                    "the prompt has %zu tokens and the context holds %d; shorten it or %s", tokens, length,
+                    lap_session_more_context(session, (int64_t)tokens));
 }
 
 static lap_status prepare(lap_session *session, lap_error *error) {
@@ -56,18 +57,17 @@ static lap_status prepare(lap_session *session, lap_error *error) {
     LAP_TRY(lap_session_open_model(session, error));
     LAP_TRY(lap_session_open_tokenizer(session, error));
     LAP_TRY(lap_session_encode(session, false, error));
-    size_t count = session->tokens.count;
-    if (count == 0)
+    if (session->tokens.count == 0)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "the prompt is empty, and this model has no BOS token to start from; give some text");
-    if (arguments->context.length) LAP_TRY(check_fit(count, arguments->context.length, error));
+    if (arguments->context.length) LAP_TRY(check_fit(session, arguments->context.length, error));
     LAP_TRY(lap_session_create_context(session, error));
 
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     arguments->generate.seed =
         arguments->seed >= 0 ? (uint64_t)arguments->seed : (uint32_t)(now.tv_sec ^ now.tv_nsec);
-    return check_fit(count, lap_context_describe(session->context)->length, error);
+    return check_fit(session, lap_context_describe(session->context)->length, error);
 }
 
 // Computes one piece, and adds it to the completion.
@@ -107,9 +107,10 @@ static void report(const lap_session *session, const completion *result) {
     const lap_generate_options *sampling = &session->arguments.generate;
     double prefill = rate(session->tokens.count, result->prefill_seconds);
     double decode = rate(result->decode_steps, result->decode_seconds);
+    int32_t length = lap_context_describe(session->context)->length;
     if (result->stop == LAP_STOP_CONTEXT_FULL)
-        lap_note("stopped because the context of %d tokens is full; raise --ctx for more",
-                 lap_context_describe(session->context)->length);
+        lap_note("stopped because the context of %d tokens is full; %s for more", length,
+                 lap_session_more_context(session, (int64_t)length + 1));
     lap_session_note_device(session);
     lap_note("prompt: %zu tokens, %.1f tokens/s; generated: %zu tokens, %.1f tokens/s", session->tokens.count,
              prefill, result->tokens.count, decode);
