@@ -1,10 +1,13 @@
 """Arithmetic, reductions, views and creation, against eager PyTorch."""
 
-import itertools
+import json
+import re
+from importlib import metadata
 
 import expressions
+import numpy as np
+import programs
 import pytest
-from expressions import DTYPES
 
 
 def each(pattern, words):
@@ -87,7 +90,98 @@ def test_portable(lapilli, device, group):
     expressions.check(lapilli, group, GROUPS[group], device)
 
 
-def test_a_position_is_data(lapilli, device):
-    text = """m[:, part(at, 3, 6)]; m[part(at, 1, 4)]; m.select(1, part(at, 1, 6).start)
-        slice_scatter(m, m[:, :2] * 2, 1, (p := part(at, 2, 6)).start, p.stop); arange((q := at.item()), q + 3)"""
-    expressions.check(lapilli, "positions", text, device, more=[{"at": [0]}, {"at": [3]}])
+@pytest.mark.parametrize("kind", ["vulkan", "xnnpack"])
+@pytest.mark.parametrize("group", [pytest.param(group, marks=pytest.mark.full) for group in GROUPS])
+def test_delegated(lapilli, device, group, kind):
+    expressions.check(lapilli, group, GROUPS[group], device, kind=kind)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("left", expressions.DTYPES)
+def test_every_pair_of_dtypes(lapilli, device, left):
+    forms = "A + B; A * B; A / B; A < B; maximum(A, B); where(b, A, B); cat([A[0], B]); A.abs().to(B.dtype)"
+    forms += "; A + B[0]; A[1, 1] * B[0]"
+    text = each(forms.replace("B", "$2"), " ".join(expressions.DTYPES))
+    text += "; A + 1; A * 2.5; A == True; A.sum(0); A.cumsum(0); A.amax(1); A.any(0); A.sort(stable=True)[1]"
+    text = text.replace("A.abs()", "A" if left == "b" else "A.abs()").replace("A", left)
+    expressions.check(lapilli, f"dtypes-{left}", text, device)
+
+
+def test_the_portable_library_is_covered(program):
+    programs.exporter_version()
+    listing = metadata.distribution("executorch").locate_file("executorch/kernels/portable/functions.yaml")
+    names = re.findall(r"^- (?:op|func): ([\w:]+)", listing.read_text(), re.MULTILINE)
+    assert len(names) > 200
+    missing = program("missing")(*sorted({name if "::" in name else f"aten::{name}" for name in names}))
+    assert missing.stdout.split() == ["aten::view_as_real_copy"]  # it takes complex numbers
+
+
+POSITIONS = """m[:, part(at, 3, 6)]; m[part(at, 1, 4)]; m.select(1, part(at, 1, 6).start)
+    slice_scatter(m, m[:, :2] * 2, 1, (p := part(at, 2, 6)).start, p.stop)
+    select_scatter(m, l2, 1, part(at, 1, 6).start); arange((q := part(at, 3, 6)).start, q.stop)"""
+OTHER_POSITIONS = [{"at": [0]}, {"at": [3]}]
+
+
+def plan(lapilli, folder):
+    return json.loads(lapilli("plan", folder / "model.pte", "--device", "cpu", "--json").stdout)
+
+
+def refusal(lapilli, device, folder, tmp_path, replaced):
+    """The message for the first run's inputs, some of them replaced by index."""
+    inputs = programs.files(folder / "forward", "input")
+    for index, elements in replaced.items():
+        array = np.array(elements, np.load(inputs[index]).dtype)
+        inputs[index] = tmp_path / f"{index}.npy"
+        np.save(inputs[index], array)
+    words = [word for path in inputs for word in ["-i", path]]
+    return lapilli("exec", folder / "model.pte", *words, "-o", tmp_path, "--device", device, status=1).stderr
+
+
+def test_a_position_is_data(lapilli, device, tmp_path):
+    expressions.check(lapilli, "positions", POSITIONS, device, more=OTHER_POSITIONS)
+    folder = expressions.export("positions", POSITIONS, OTHER_POSITIONS)
+    assert "gather" in {node["op"] for node in plan(lapilli, folder)["nodes"]}  # planned without a position
+    for position in [-1, 4]:
+        assert "a position within its axis" in refusal(lapilli, device, folder, tmp_path, {1: [position]})
+
+
+def test_views_and_numbers_cost_no_nodes(lapilli):
+    text = "x.view(6, 20).t()[3:9:2, None].expand(3, 2, 6).clone().unbind(1)[1].split(2)[0] * 3"
+    assert [node["op"] for node in plan(lapilli, expressions.export("free", text))["nodes"]] == ["affine"]
+
+
+@pytest.mark.parametrize(
+    ("text", "elements"),
+    [
+        ("l2 + l2.flip(0)", [2**31 - 1, 0, 0, 1]),
+        ("l2 * l2", [1, 2, 2**16, 3]),
+        ("l2 << 20", [1, 2, 2**11, 3]),
+        ("l2.prod()", [1000] * 4),
+        ("l2.cumsum(0)", [2**30, 2**30, -(2**30), 0]),
+        ("f2.long()", [1, 2, 3e9, 4]),
+    ],
+)
+def test_an_int64_past_32_bits_is_refused(lapilli, device, tmp_path, text, elements):
+    folder = expressions.export("wide", text)
+    assert "int64 results that fit 32 bits" in refusal(lapilli, device, folder, tmp_path, {0: elements})
+
+
+def test_an_int64_may_use_all_32_bits(lapilli, device):
+    text = "at + 1; -1 - at - 1; at * -1; at.sum(); (f2 / 0).long().clamp(0, 0)"
+    expressions.check(lapilli, "widest", text, device, more=[{"at": [2**31 - 2]}])
+
+
+def test_random_numbers(lapilli, device):
+    count = 1 << 16
+    text = f"rand({count}); rand({count}); randn({count}); rand({count}, dtype=float16)"
+    text += "; aten.native_dropout(long, 0.25, True)[0] / long"
+    folder = expressions.export("random", text)
+    first, second, normal, half, dropped = programs.execute(lapilli, folder, "--device", device, "--strict")
+    noise = 5 / count**0.5  # five deviations
+    assert 0 <= first.min() and first.max() < 1 and half.max() < 1
+    assert np.abs(np.sort(first) - np.linspace(0, 1, count)).max() < noise / 2
+    assert np.abs(np.corrcoef([first[1:], first[:-1], second[1:], second[:-1]]) - np.eye(4)).max() < noise
+    assert abs(normal.mean()) < noise and abs(normal.std() - 1) < noise
+    assert abs((np.abs(normal) < 1).mean() - 0.6827) < noise / 2
+    assert set(dropped.round(4).flat) == {0, np.float32(1.3333)}
+    assert abs((dropped == 0).mean() - 0.25) < 0.025
