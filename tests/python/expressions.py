@@ -20,7 +20,7 @@ def tensors():
         "v": torch.randn(7),
         "one": torch.tensor(1.5),
         "empty": torch.zeros(2, 0, 3),
-        "long": torch.randn(3, 3001) + 100,
+        "rows": torch.randn(3, 3001) + 100,
         "ties": torch.tensor([[2, 7, 7, 1, 1], [3, nan, 3, -inf, nan]]),
         "odd": torch.tensor([-inf, -1e30, -500, -20, -2.5, -1, -1e-6, 0, 0.5, 1, 1.5, 8, 90, 1e30, inf, nan]),
         "far": torch.tensor([-1e30, -1e13, -500, -90, -20, -11, 11, 20, 90, 500, 1e13, 1e30]),

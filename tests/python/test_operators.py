@@ -23,7 +23,7 @@ GROUPS = {
         logit(odd, 0.1); round(x, decimals=2); floor(log2(2.0 ** arange(-40, 41) * sign(one)))
         F.gelu(x); F.gelu(x, approximate="tanh"); F.elu(odd, 0.5); F.selu(x); F.leaky_relu(odd, 0.2); F.glu(m)
         F.hardtanh(odd, -0.5, 2); F.hardswish(x); F.hardshrink(x); F.silu(far); F.softplus(far)
-        x.softmax(1); long.log_softmax(-1); one.softmax(0)
+        x.softmax(1); rows.log_softmax(-1); one.softmax(0)
     """,
     "arithmetic": """
         x + y; sub(x, y, alpha=2.5); x * y; x / y; x + 2; 3 - x; x * 0.3; x / 3; x / 4; one * y; empty + 1
@@ -39,13 +39,13 @@ GROUPS = {
         x.clamp(y, one); l.clamp(-3, 2 ** 40); l.clamp(min=0.5)
     """,
     "reductions": """
-        x.sum(); x.sum((0, 2)); x.sum(-1, True); empty.sum(1); one.sum(0); long.sum(1); b.sum(0); l.sum(1)
+        x.sum(); x.sum((0, 2)); x.sum(-1, True); empty.sum(1); one.sum(0); rows.sum(1); b.sum(0); l.sum(1)
         x.mean(); x.mean((2, 3), True); empty.mean(1); l.mean(dtype=float32); x.prod(1); l2.prod()
-        x.var(); x.var((1, 3), False); x.var(0, correction=0.5, keepdim=True); long.var(1); x.std(2)
+        x.var(); x.var((1, 3), False); x.var(0, correction=0.5, keepdim=True); rows.var(1); x.std(2)
         stack(var_mean(x, 1)); x.amax((1, 2)); x.amin(0, True); ties.amax(1); x.max(); l.min()
         x.max(1)[0]; ties.max(1)[1]; ties.min(1, True)[1]; x.argmax(); x.argmin(2); x.argmax(keepdim=True)
         one.argmax(0); b.any(); b.any(1); u.any(0); f.any((0, 1), True); b.any(()); empty.any(1); b.all(1)
-        x.cumsum(1); long.cumsum(1); b.cumsum(0); x.topk(2, 2)[0]; x.topk(3, largest=False)[1]; v.topk(1)[1]
+        x.cumsum(1); rows.cumsum(1); b.cumsum(0); x.topk(2, 2)[0]; x.topk(3, largest=False)[1]; v.topk(1)[1]
         x.sort(1, True)[0]; ties.sort(stable=True)[1]
     """,
     "views": """
@@ -58,7 +58,7 @@ GROUPS = {
         x.flip(1, 3); x.roll(7); x.roll((1, -6), (1, 3)); x.tril(); m.tril(-1); m.triu(2)
         slice_scatter(m, m[:, :2] * 2, 1, 1, 6, 3); select_scatter(m, l2.float(), 1, -2); aten.copy(x, y)
         l2.abs().repeat_interleave(l2.abs(), output_size=13); m.repeat_interleave(2, 1)
-        x.masked_scatter(mask, long); x.masked_select(mask); mask.nonzero()
+        x.masked_scatter(mask, rows); x.masked_select(mask); mask.nonzero()
     """,
     "creation": """
         full((2, 3), 2.5); full((2,), -7, dtype=int8); full((3,), True); zeros(2, 0); ones(3, dtype=int64)
@@ -68,9 +68,10 @@ GROUPS = {
     """,
     # ExecuTorch's issue 13503: its Vulkan delegate takes dtypes that it has no shaders for, and then aborts.
     "dtypes": """
-        h + h2; h * 0.1; h / f2; bf * bf2; d - i2; h * one; l * one; u + c2; u * u; c * c; s * s * s; -u; ~u; ~b
-        b + b2; b * f; u - 200; c.abs(); c // c2; u << 2; exp(c2); sigmoid(b); h.relu(); s.clamp(-5, 5); h > 0.1
-        where(b, u, h2); cat([b, c]); u.sum(); c.cumsum(1); h.amax(1); b.amin(0); u.argmax(1); d.mean(1)
+        h + h2; h * 0.375; aten.mul.Scalar(h, 0.1); h / f2; bf * bf2; d - i2; h * one; l * one; u + c2; u * u; c * c
+        s * s * s; -u; ~u; ~b; b + b2; b * f; u - 200; c.abs(); c // c2; u << 2; c >> 1
+        exp(c2); sigmoid(b); h.relu(); s.clamp(-5, 5); h > 0.1; where(b, u, h2)
+        cat([b, c]); u.sum(); c.cumsum(1); h.amax(1); b.amin(0); u.argmax(1); d.mean(1)
         f.half(); f.bfloat16(); f.long(); f.bool(); l.to(uint8); (l * 9).to(int8); b.double(); h.int(); u.flip(0)
     """,
     # ExecuTorch's issue 14053: its Vulkan reductions refuse some layouts.
@@ -146,7 +147,7 @@ def test_a_position_is_data(lapilli, device, tmp_path):
 
 
 def test_views_and_numbers_cost_no_nodes(lapilli):
-    text = "x.view(6, 20).t()[3:9:2, None].expand(3, 2, 6).clone().unbind(1)[1].split(2)[0] * 3"
+    text = "x.view(6, 20).t()[3:9:2, None].expand(3, 2, 6).clone().unbind(1)[1].split(2)[0][1] * 3"
     assert [node["op"] for node in plan(lapilli, expressions.export("free", text))["nodes"]] == ["affine"]
 
 
@@ -174,7 +175,7 @@ def test_an_int64_may_use_all_32_bits(lapilli, device):
 def test_random_numbers(lapilli, device):
     count = 1 << 16
     text = f"rand({count}); rand({count}); randn({count}); rand({count}, dtype=float16)"
-    text += "; aten.native_dropout(long, 0.25, True)[0] / long"
+    text += "; aten.native_dropout(rows, 0.25, True)[0] / rows"
     folder = expressions.export("random", text)
     first, second, normal, half, dropped = programs.execute(lapilli, folder, "--device", device, "--strict")
     noise = 5 / count**0.5  # five deviations

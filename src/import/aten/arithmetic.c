@@ -141,6 +141,8 @@ static void closed_function(lap_call *call) {
 }
 
 const lap_operator lap_arithmetic_operators[] = {
+    {"aten::__lshift__", any_function, LAP_FN_SHIFT_LEFT},
+    {"aten::__rshift__", closed_function, LAP_FN_SHIFT_RIGHT},
     {"aten::add", add, LAP_FN_ADD},
     {"aten::atan2", real_function, LAP_FN_ATAN2},
     {"aten::bitwise_and", closed_function, LAP_FN_AND},
