@@ -1,106 +1,179 @@
 """Vulkan and XNNPACK delegates, lifted and compared with eager PyTorch or ExecuTorch's own runtime."""
 
+import json
+import random
+import re
+import struct
+import subprocess
+
+import delegate_models as models
 import numpy as np
 import pytest
-from programs import Method, arrays, check, execute, export, module
+from programs import arrays, check, execute, export
 
 DELEGATES = ["vulkan", "xnnpack"]
+MAGIC = {"vulkan": b"VH00", "xnnpack": b"XH00"}
 
 
-def network(function, **layers):
-    """A torch module whose forward is `function(self, *inputs)`."""
-    import torch
-
-    class Network(torch.nn.Module):
-        def forward(self, *inputs):
-            return function(self, *inputs)
-
-    model = Network()
-    for name, layer in layers.items():
-        setattr(model, name, layer)
-    return model
+def full(*values):
+    return pytest.param(*values, marks=pytest.mark.full)
 
 
-def elementwise():
-    import torch
-    from torch.nn import functional as F
+def vulkan_with(**options):
+    def partitioners():
+        from executorch.backends.vulkan.partitioner.vulkan_partitioner import VulkanPartitioner
 
-    def forward(x, y, scalar):
-        positive = x.abs() + 1.0  # Vulkan stores this 1.0 once, and the axis 1 below becomes a float too
-        return (
-            (x + y, x - y, x * y, y / positive, torch.minimum(x, y), torch.maximum(x, y), F.relu(x + scalar)),
-            (-x, x.floor(), x.ceil(), x**2, x.exp(), x.sin(), x.cos(), x.tanh(), x.sigmoid(), scalar * scalar),
-            (positive.sqrt(), positive.rsqrt(), positive.log(), x.clamp(-0.5, 0.25), x.softmax(-1)),
-            (F.gelu(x), F.hardswish(x), F.leaky_relu(x, 0.2), F.elu(x, 0.7), F.pad(x, (1, 2, 0, 3), value=1.5)),
-            (torch.cat([x, positive], 1), torch.cat([x, -x, x, positive, x], 2), x.permute(2, 0, 1)),
-            (x[:, 1:3], x.reshape(4, -1), x.split([1, 3], 2), torch.bmm(x, x.transpose(1, 2))),
-        )
+        return [VulkanPartitioner(options)]
 
-    return module(forward), (torch.randn(2, 3, 4), torch.randn(3, 1), torch.tensor(0.5))
+    return partitioners
 
 
-def vision(channels_last=False):
-    import torch
-    from torch import nn
-    from torch.nn import functional as F
+def all_for_xnnpack():
+    import executorch.backends.xnnpack.xnnpack_preprocess  # noqa: F401
+    from executorch.exir.backend.canonical_partitioners.all_node_partitioner import AllNodePartitioner
 
-    def forward(self, x):
-        y = F.relu6(self.norm(self.plain(x)))
-        z = self.grouped(F.relu(self.depthwise(y)))
-        return (
-            (z, self.transposed(y), self.prelu(y), self.line(x.flatten(2))),
-            (F.max_pool2d(y, 3, 2, 1), F.max_pool2d(y, 2, 2, ceil_mode=True), F.max_pool2d(y, 2, 1, 0, 2)),
-            (F.avg_pool2d(y, 2), F.avg_pool2d(y, 3, 2, 1, count_include_pad=False)),
-            [F.interpolate(y, (9, 4), mode="bilinear", align_corners=corners) for corners in [False, True]],
-            self.head(z.mean((2, 3), keepdim=True).flatten(1)),
-        )
-
-    model = network(
-        forward,
-        plain=nn.Conv2d(3, 4, (3, 2), (2, 1), (1, 0)),
-        norm=nn.BatchNorm2d(4),
-        depthwise=nn.Conv2d(4, 8, 3, padding=2, dilation=2, groups=4),
-        grouped=nn.Conv2d(8, 6, 1, groups=2, bias=False),
-        transposed=nn.ConvTranspose2d(4, 6, 3, 2, 1, output_padding=1, groups=2),
-        prelu=nn.PReLU(4),
-        line=nn.Conv1d(3, 2, 3),
-        head=nn.Linear(6, 5),
-    )
-    nn.init.normal_(model.norm.running_mean)
-    nn.init.normal_(model.prelu.weight)
-    x = 4 * torch.randn(2, 3, 9, 8)
-    return model, (x,)
+    return [AllNodePartitioner("XnnpackBackend", [])]
 
 
-def channels_last():
-    import torch
+def both():
+    from programs import partitioners
 
-    model = network(lambda self, x: self.layer(x).relu() * 2, layer=torch.nn.Conv2d(3, 3, 1))
-    return model, (torch.randn(1, 3, 3, 3).to(memory_format=torch.channels_last),)
+    return partitioners("xnnpack") + partitioners("vulkan")
 
 
-def dynamic():
-    import torch
+def blobs(folder, kind):
+    """Where each blob's header starts."""
+    return [found.start() - 4 for found in re.finditer(MAGIC[kind], (folder / "model.pte").read_bytes())]
 
-    def forward(self, ids):
-        x = self.table(ids)
-        y = self.layer(self.norm(x)).reshape(-1, 2, 4).sigmoid()
-        return y.reshape(1, ids.shape[1], 8) + x, x.argmax(-1), x[0] @ x[0].t()
 
-    nn = torch.nn
-    model = network(forward, table=nn.Embedding(20, 8), norm=nn.RMSNorm(8, 1e-5), layer=nn.Linear(8, 8))
-    nn.init.normal_(model.norm.weight)
-    first, *more = [(torch.randint(20, (1, length)),) for length in [3, 2, 7]]
-    return Method(model, first, {"inputs": ({1: torch.export.Dim("length", max=7)},)}, more)
+def check_on(lapilli, device, folder, kind, **options):
+    assert blobs(folder, kind)
+    check(lapilli, folder, "--device", device, "--strict", **options)
 
 
 @pytest.mark.parametrize("kind", DELEGATES)
-@pytest.mark.parametrize("build", [elementwise, vision, dynamic])
-def test_matches_pytorch(lapilli, device, build, kind):
-    folder = export(build.__name__, build, kind=kind)
-    assert f"{kind.title()}Backend".encode() in (folder / "model.pte").read_bytes()
-    check(lapilli, folder, "--device", device, "--strict")
+@pytest.mark.parametrize("name", ["elementwise", "vision", "dynamic", full("dynamic_picture")])
+def test_matches_pytorch(lapilli, device, name, kind):
+    check_on(lapilli, device, export(name, getattr(models, name), kind=kind), kind)
 
 
-def test_xnnpack_takes_and_gives_tensors_in_memory_order(lapilli):
-    check(lapilli, export("channels_last", channels_last, kind="xnnpack"), "--device", "cpu")
+def test_xnnpack_takes_and_gives_tensors_in_memory_order(lapilli, device):
+    check_on(lapilli, device, export("channels_last", models.channels_last, kind="xnnpack"), "xnnpack")
+
+
+def test_xnnpack_nodes_that_its_partitioner_avoids(lapilli, device):
+    check_on(lapilli, device, export("unpartitioned", models.unpartitioned, kind=all_for_xnnpack), "xnnpack")
+
+
+def test_operators_that_only_vulkan_has(lapilli, device):
+    check_on(lapilli, device, export("extras", models.vulkan_extras, kind="vulkan"), "vulkan")
+
+
+def mixed():
+    return export("mixed", models.layers, kind=both)
+
+
+def test_delegates_of_both_kinds_become_one_partition(lapilli, device):
+    folder = mixed()
+    assert len(blobs(folder, "xnnpack")) > 1
+    check_on(lapilli, device, folder, "vulkan")
+    plan = json.loads(lapilli("plan", folder / "model.pte", "--device", device, "--json").stdout)
+    assert plan["partitions"] == 1
+
+
+@pytest.mark.parametrize("kind", [full("vulkan"), "xnnpack"])
+def test_weights_in_data_files(lapilli, device, kind):
+    if kind == "vulkan":
+        folder = export("external", models.layers, kind=vulkan_with(external_constants_max_data_bytes=256))
+    else:
+        folder = export("external", models.external_layers, kind=kind)
+    assert list(folder.glob("*.ptd"))
+    check_on(lapilli, device, folder, kind)
+    assert ".ptd" in lapilli("plan", folder / "model.pte", "--device", device, status=1).stderr
+
+
+def test_forced_halves_are_computed_in_f32(lapilli, device):
+    folder = export("forced-halves", models.layers_of_halves, kind=vulkan_with(force_fp16=True))
+    check_on(lapilli, device, folder, "vulkan")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kind", DELEGATES)
+def test_models_of_halves(lapilli, device, kind):
+    folder = export("halves", models.layers, "float16", kind=kind)
+    check_on(lapilli, device, folder, kind, tolerance=np.finfo(np.float16).eps)
+
+
+@pytest.mark.parametrize("quantize", ["int8", full("int8-per-tensor")])
+def test_static_int8_matches_executorch(lapilli, device, quantize):
+    folder = export(quantize, models.residual, kind="xnnpack", quantize=quantize, truth="executorch")
+    actual = execute(lapilli, folder, "--device", device, "--strict")
+    for ours, theirs in zip(actual, arrays(folder / "forward", "output"), strict=True):
+        step = np.diff(np.unique(theirs)).min()
+        assert np.abs(ours - theirs).max() < 1.5 * step
+        assert np.isclose(ours, theirs, atol=1e-6).mean() >= 0.9
+
+
+def nibbles():
+    from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
+
+    config = xnnpack.get_symmetric_quantization_config(True, is_dynamic=True, weight_qmin=-8, weight_qmax=7)
+    return xnnpack.XNNPACKQuantizer().set_global(config)
+
+
+@pytest.mark.parametrize(
+    "build, quantize",
+    [(models.linear, "int8-dynamic"), (models.linear, nibbles), (models.linear_of_groups, None)],
+    ids=["int8", "4-bit-rows", "4-bit-groups"],
+)
+def test_dynamic_quantization_matches_executorch(lapilli, device, build, quantize):
+    folder = export("linear", build, kind="xnnpack", quantize=quantize, truth="executorch")
+    check_on(lapilli, device, folder, "xnnpack")
+
+
+def refusal(lapilli, tmp_path, content):
+    (tmp_path / "model.pte").write_bytes(content)
+    return lapilli("plan", tmp_path / "model.pte", "--device", "cpu", status=1).stderr
+
+
+def test_every_unknown_operator_is_named(lapilli, tmp_path):
+    content = (export("elementwise", models.elementwise, kind="vulkan") / "model.pte").read_bytes()
+    message = refusal(
+        lapilli, tmp_path, content.replace(b"aten.sin.", b"aten.sun.").replace(b"n.cos.", b"n.cot.")
+    )
+    assert "aten::sun" in message and "aten::cot" in message
+
+
+@pytest.mark.parametrize("kind", DELEGATES)
+@pytest.mark.parametrize(
+    "at, patch, words",
+    [
+        (7, b"9", "unknown version"),
+        (10, b"\xff" * 4, "damaged"),
+        (14, b"\x10\0\0\0", "damaged"),
+        (22, b"\xff" * 8, "damaged"),
+    ],
+)
+def test_damaged_headers_are_refused(lapilli, tmp_path, kind, at, patch, words):
+    content = bytearray((mixed() / "model.pte").read_bytes())
+    at += blobs(mixed(), kind)[0]
+    content[at : at + len(patch)] = patch
+    message = refusal(lapilli, tmp_path, content)
+    assert f"{kind.title()}Backend" in message and words in message
+
+
+@pytest.mark.parametrize("kind", DELEGATES)
+@pytest.mark.parametrize("name", ["elementwise", "vision"])
+def test_mutated_blobs_crash_nothing(lapilli, tmp_path, name, kind):
+    folder = export(name, getattr(models, name), kind=kind)
+    original, chance, statuses = (folder / "model.pte").read_bytes(), random.Random(0), set()
+    for _ in range(60):
+        content, start = bytearray(original), chance.choice(blobs(folder, kind))
+        offset, size = struct.unpack_from("<II", content, start + 10)
+        content[start + offset + 4 * chance.randrange(size // 4)] = chance.choice([0, 1, 2, 3, 5, 8, 255])
+        (tmp_path / "model.pte").write_bytes(content)
+        command = [lapilli.path, "plan", tmp_path / "model.pte", "--device", "cpu"]
+        done = subprocess.run(command, capture_output=True, timeout=60)
+        assert done.returncode == 0 or done.stderr.startswith(b"lapilli: "), done.stderr
+        statuses.add(done.returncode)
+    assert statuses == {0, 1}

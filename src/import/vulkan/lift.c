@@ -28,7 +28,7 @@ typedef struct holder {
     lap_arg arg;
     usage role;
     bool is_set, is_written;
-    const lap_term *state; // of a BUFFER, to which `arg` goes back at the end
+    lap_term state; // of a BUFFER, to which `arg` goes back at the end
 } holder;
 
 typedef struct lifting {
@@ -120,25 +120,20 @@ static lap_dtype result_dtype(lifting *lifter, entry result) {
 }
 
 // Equal caches share their bytes in the file, so the key is the value's index.
-static lap_arg make_state(lifting *lifter, size_t id, lap_stored initial) {
+static lap_arg make_state(lifting *lifter, size_t id, const lap_stored *initial) {
     holder *slot = &lifter->slots[id];
     lap_state_key key = {lifter->outer->delegate, id, ""};
-    if (slot->role == CACHE) {
-        initial.data = NULL; // attention reads only what has been written
-        if (initial.dtype == LAP_DTYPE_F16) initial.dtype = LAP_DTYPE_F32;
-        return lap_arg_of(lap_state_term(lifter->call, key, &initial, true));
-    }
-    lap_term *state = LAP_SCRATCH(lifter->call->importer, lap_term, 1);
-    if (!state) return none;
-    *state = lap_state_term(lifter->call, key, &initial, false);
+    lap_term state = lap_state_term(lifter->call, key, initial, slot->role == CACHE);
+    if (state.dtype == LAP_DTYPE_F16) state.dtype = LAP_DTYPE_F32;
+    if (slot->role == CACHE) return lap_arg_of(state);
     slot->state = state;
-    return lap_arg_of((lap_term){state->dtype, lap_copy(lifter->call->graph, state->value)});
+    return lap_arg_of((lap_term){state.dtype, lap_copy(lifter->call->graph, state.value)});
 }
 
 static void set(lifting *lifter, size_t id, lap_arg arg) {
     holder *slot = &lifter->slots[id];
     bool starts_state = !slot->is_set && slot->role != PLAIN && arg.kind == LAP_ARG_STORED;
-    slot->arg = starts_state ? make_state(lifter, id, arg.stored) : arg;
+    slot->arg = starts_state ? make_state(lifter, id, &arg.stored) : arg;
     slot->is_set = true;
 }
 
@@ -239,6 +234,7 @@ static void run_step(lifting *lifter, const instruction *step) {
     for (size_t i = 0; i < LAP_MAX_RESULTS; i++)
         call.dtypes[i] = result_dtype(lifter, i < ids.count ? value_at(lifter, ids, i) : result);
     if (!lap_blob_is_sound(&lifter->blob, call.graph)) return;
+    lap_scope(call.graph, "%s %%%zu", step->name, result.id);
     lap_call_operator(&call, step->name);
     if (!is_list) {
         set_result(lifter, result, call.results[0]);
@@ -284,9 +280,9 @@ static void run_chain(lifting *lifter) {
                             get(lifter, value_at(lifter, outputs, i)));
     for (size_t id = 0; id < lifter->values.count && goes_on(lifter); id++) {
         const holder *slot = &lifter->slots[id];
-        if (!slot->state) continue;
-        lap_value next = lap_cast(lifter->call, lap_as_term(lifter->call, &slot->arg), slot->state->dtype);
-        lap_copy_into(lifter->call->graph, slot->state->value, next);
+        if (!slot->state.value.storage) continue;
+        lap_value next = lap_cast(lifter->call, lap_as_term(lifter->call, &slot->arg), slot->state.dtype);
+        lap_copy_into(lifter->call->graph, slot->state.value, next);
     }
 }
 

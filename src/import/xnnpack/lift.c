@@ -47,8 +47,8 @@ static void lift_node(lap_xnn_values *values, lap_flat_table table) {
     node.call.op = &(lap_operator){.name = kind->name};
     node.call.args = inputs;
     node.call.count = (size_t)kind->ids.input_count;
-    lap_scope(node.call.graph, "%s", kind->name);
     size_t output = (size_t)lap_flat_unsigned(node.fields, kind->ids.output, ID_BYTES);
+    lap_scope(node.call.graph, "%s %%%zu", kind->name, output);
     bool rounded = kind->selects;
     for (size_t i = 0; i < node.call.count; i++) {
         size_t id = (size_t)lap_flat_unsigned(node.fields, kind->ids.inputs[i], ID_BYTES);
