@@ -30,6 +30,9 @@ FLAGS = {
     "vulkan-8da4w-fp16": f"{CUSTOM} --vulkan -qmode 8da4w -G 64 --vulkan-force-fp16",
     "plain-cache": "-kv -d fp32",
     "no-cache": "-d fp32",
+    "no-cache-static": "-d fp32 --disable_dynamic_shape",
+    "full-logits": f"{CUSTOM} --generate_full_logits",
+    "int8-cache": f"{CUSTOM} -qmode 8da4w -G 32 --quantize_kv_cache",
 }
 
 

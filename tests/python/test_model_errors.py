@@ -105,7 +105,7 @@ def test_folder_without_a_usable_model(refused, tmp_path, names, words):
     ("content", "words"),
     [
         (b"tjgg\3\0\0\0", "old GGML format"),
-        (b"\x20\0\0\0ET12", "ExecuTorch program"),
+        (b"\x20\0\0\0ET12", "damaged"),
         (b"some notes", "is not a model"),
         (b"GGUF\1" + bytes(30), "GGUF version 1"),
         (b"GGUF\0\0\0\3" + bytes(30), "big-endian"),
