@@ -24,6 +24,8 @@ foreach(source ${programs})
   add_test_program(${name} ${source})
 endforeach()
 
+target_link_libraries(calls PRIVATE tools_common)
+
 # In parts, so that CTest can spread them over the cores.
 foreach(part RANGE 1 4)
   add_test(NAME kernels_${part} COMMAND kernels --part ${part}/4)

@@ -17,6 +17,7 @@ typedef struct lap_device_info {
     uint32_t shared_memory_bytes;
     uint32_t max_invocations;
     uint32_t subgroup_size;
+    bool discrete; // its memory is not the machine's
 } lap_device_info;
 
 typedef struct lap_devices lap_devices;

@@ -25,6 +25,8 @@ typedef struct lap_plan_info {
     uint64_t state_bytes;
     uint64_t activation_bytes;
     uint64_t largest_binding_bytes;
+    uint64_t resident_bytes;  // device_bytes, less the embeddings that the CPU reads from their file
+    uint64_t available_bytes; // what the device can spare now, less a margin
 } lap_plan_info;
 
 LAP_API lap_status lap_plan_create(const lap_model *model, const lap_context_options *options,

@@ -25,6 +25,7 @@ lap_status lap_compile(lap_graph *graph, lap_backend *device, lap_backend *fallb
 // The memory that a schedule needs on one back end.
 typedef struct lap_footprint {
     uint64_t constants, state, arena, largest_binding;
+    uint64_t tables; // the constants that only embeddings read
 } lap_footprint;
 
 lap_status lap_measure(const lap_graph *graph, const lap_schedule *schedule, const lap_backend *backend,

@@ -38,9 +38,16 @@ lap_status lap_measure(const lap_graph *graph, const lap_schedule *schedule, con
 
     storage_list seen = {0};
     bool ok = true;
-    for (size_t n = 0; ok && n < graph->nodes.count; n++)
-        if (schedule->placements[n].backend == backend)
-            ok = count_node(&graph->nodes.items[n], backend, &seen, footprint);
+    uint64_t without_tables = 0;
+    for (int embeddings = 0; embeddings < 2; embeddings++) {
+        without_tables = footprint->constants;
+        for (size_t n = 0; ok && n < graph->nodes.count; n++) {
+            const lap_node *node = &graph->nodes.items[n];
+            if (schedule->placements[n].backend == backend && (node->op == LAP_OP_EMBEDDING) == embeddings)
+                ok = count_node(node, backend, &seen, footprint);
+        }
+    }
+    footprint->tables = footprint->constants - without_tables;
     free(seen.items);
     return ok ? LAP_OK : LAP_NO_MEMORY(error);
 }

@@ -47,16 +47,23 @@ static lap_status check_delegates(const lap_pte_method *method, lap_missing *mis
     return LAP_OK;
 }
 
+static lap_status refuse_dtype(int dtype, lap_error *error) {
+    static const char *const names[] = {
+        [8] = "complex32", "complex64", "complex128", [12] = "qint8", "quint8", "qint32",
+        [23] = "float8_e5m2", "float8_e4m3fn", "float8_e5m2fnuz", "float8_e4m3fnuz", "uint16", "uint32", "uint64",
+    };
+    if ((size_t)dtype >= LAP_COUNT(names) || !names[dtype])
+        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "it has a tensor of the unknown dtype %d", dtype);
+    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "it has a tensor of %s, which must become another dtype",
+                    names[dtype]);
+}
+
 static lap_status check_tensors(const lap_pte_method *method, lap_error *error) {
     for (size_t i = 0; i < method->value_count; i++) {
         if (method->values[i].kind != LAP_PTE_TENSOR) continue;
         const lap_pte_tensor *tensor = method->values[i].tensor;
         size_t width = lap_dtype_bytes((lap_dtype)tensor->dtype);
-        if (!width)
-            return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
-                            "it has a tensor of PyTorch's scalar type %d, but only real floats of 16 bits or "
-                            "more, signed integers, uint8 and bool are supported",
-                            tensor->dtype);
+        if (!width) return refuse_dtype(tensor->dtype, error);
         if (tensor->data.data && lap_shape_elements(&tensor->shape) > tensor->data.size / width)
             return LAP_DAMAGED(error, "a tensor of shape %s has too little data",
                                lap_shape_print(&tensor->shape).text);

@@ -1,8 +1,13 @@
 #include "runtime/plan.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/arith.h"
+#include "base/memory.h"
+
+// The driver, the tokenizer and the caller need one part in this many of the memory.
+enum { MARGIN = 10 };
 
 struct lap_plan {
     lap_plan_info info;
@@ -32,6 +37,12 @@ static lap_status list_nodes(lap_plan *plan, lap_graph *graph, const lap_schedul
     return LAP_OK;
 }
 
+static uint64_t available_bytes(const lap_device_info *device) {
+    uint64_t bytes = device->discrete ? UINT64_MAX : lap_available_memory();
+    if (device->memory_bytes) bytes = LAP_MIN(bytes, device->memory_bytes);
+    return bytes - bytes / MARGIN;
+}
+
 static lap_status cover(lap_plan *plan, const lap_runtime *runtime, lap_graph *graph, lap_error *error) {
     lap_schedule schedule;
     LAP_TRY(lap_compile(graph, runtime->device, runtime->fallback, &schedule, error));
@@ -44,6 +55,9 @@ static lap_status cover(lap_plan *plan, const lap_runtime *runtime, lap_graph *g
     info->activation_bytes = LAP_MAX(info->activation_bytes, footprint.arena);
     info->largest_binding_bytes = LAP_MAX(info->largest_binding_bytes, footprint.largest_binding);
     info->device_bytes = info->weight_bytes + info->state_bytes + info->activation_bytes;
+    bool on_cpu = strcmp(info->device->kind, "cpu") == 0;
+    info->resident_bytes = info->device_bytes - (on_cpu ? footprint.tables : 0);
+    info->available_bytes = available_bytes(info->device);
     return plan->nodes ? LAP_OK : list_nodes(plan, graph, &schedule, error);
 }
 

@@ -6,8 +6,6 @@ Exporting takes 16 GB of memory, and the cached programs take 8 GB of disk.
 """
 
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -23,38 +21,58 @@ FOUR_BITS += " --max_seq_length 2048 --max_context_length 2048"
 TOKENS = 8
 
 
-def write_checkpoint(folder, rounded):
-    """Also saves some ids, and the logits after each."""
+def write_checkpoint(folder):
+    """It is f32, so that the exporter maps it and makes one copy less."""
     import tiny_models
-    import torch
-    from torchao import quantization as ao
 
-    model = tiny_models.tiny_model(dtype=torch.bfloat16, sharpness=1, rope_theta=500000.0, **SHAPE)
+    model = tiny_models.tiny_model(sharpness=1, rope_theta=500000.0, **SHAPE)
     model.write_meta(folder / "checkpoint", hidden_dim=SHAPE["intermediate_size"])
-    if rounded:
-        config = ao.IntxWeightOnlyConfig(
-            torch.int4, ao.PerGroup(64), intx_choose_qparams_algorithm="hqq_scale_only"
-        )
-        ao.quantize_(model.reference, config)
-    np.save(folder / "ids.npy", model.ids(TOKENS))
-    np.save(folder / "logits.npy", model.logits(model.ids(TOKENS)))
     tiny_models.write_byte_tokenizer(folder)
+    np.save(folder / "ids.npy", model.ids(TOKENS))
+    return model
 
 
-def write_llama(folder, flags):
-    write_checkpoint(folder, "-qmode" in flags)
-    checkpoint = folder / "checkpoint"
-    command = [sys.executable, "-m", "executorch.examples.models.llama.export_llama", *flags.split()]
-    command += ["-c", checkpoint / "consolidated.00.pth", "-p", checkpoint / "params.json"]
-    subprocess.run([*command, "-n", folder / "model.pte"], check=True)
-    shutil.rmtree(checkpoint)
+def write_floats(folder):
+    """Saves the logits of transformers after each id."""
+    from llama_programs import export_llama
+
+    model = write_checkpoint(folder)
+    np.save(folder / "logits.npy", model.logits(model.ids(TOKENS)))
+    del model
+    export_llama(folder / "checkpoint", folder / "model.pte", FLOATS)
+    shutil.rmtree(folder / "checkpoint")
+
+
+def write_four_bits(folder):
+    """Saves the logits after the last id, from the exporter's own model, since quantizing takes minutes."""
+    import torch
+    from executorch.examples.models.llama import export_llama_lib as exporter
+    from llama_programs import export_llama
+
+    ids, prepare = write_checkpoint(folder).ids(TOKENS), exporter._prepare_for_llama_export
+
+    def prepare_and_run(config):
+        builder = prepare(config)
+        with torch.no_grad():
+            np.save(
+                folder / "logits.npy", builder.model(torch.tensor([ids]), {"input_pos": torch.tensor([0])})
+            )
+        for name, buffer in builder.model.named_buffers():
+            if name.endswith("_cache"):
+                buffer.zero_()
+        return builder
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(exporter, "_prepare_for_llama_export", prepare_and_run)
+        export_llama(folder / "checkpoint", folder / "model.pte", FOUR_BITS)
+    shutil.rmtree(folder / "checkpoint")
 
 
 @pytest.fixture(scope="module")
 def floats():
-    return cached("llama-1b-fp32", write_llama, FLOATS)
+    return cached("llama-1b-fp32", write_floats)
 
 
 @pytest.fixture(scope="module")
 def four_bits():
-    return cached("llama-1b-8da4w", write_llama, FOUR_BITS)
+    return cached("llama-1b-8da4w", write_four_bits)

@@ -61,3 +61,12 @@ def test_an_embedding_may_be_taller_than_a_texture(lapilli, device):
 def test_gelu_stays_finite(lapilli, device):
     """ExecuTorch's issue 22323."""
     check(lapilli, family("large_gelu", "vulkan"), "--device", device, "--strict")
+
+
+def test_a_linear_repeats_bit_for_bit(lapilli, program, device):
+    """ExecuTorch's issue 22327."""
+    folder = family("linear", "vulkan")
+    check(lapilli, folder, "--device", device, "--strict")
+    hashes = program("repeat")(folder / "model.pte", device, 100).stdout.split()
+    assert hashes[0] != hashes[1]
+    assert hashes == hashes[:2] * 50

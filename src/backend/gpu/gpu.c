@@ -119,6 +119,7 @@ lap_device_info lap_gpu_describe(const lap_gpu_description *description) {
         .shared_memory_bytes = limits->shared_bytes,
         .max_invocations = limits->invocations,
         .subgroup_size = limits->subgroup_size,
+        .discrete = limits->discrete,
     };
 }
 

@@ -26,6 +26,19 @@ bool lap_skip_copies(const lap_rewriter *r, const lap_node *node) {
     return lap_emit(r->graph, direct);
 }
 
+bool lap_absorb_copy(const lap_rewriter *r, const lap_node *node) {
+    if (!is_copy(node)) return false;
+    const lap_value *x = &node->inputs[0];
+    lap_origin origin = lap_trace_step(r->usages, x);
+    if (!lap_comes_from(&origin, LAP_OP_MAP) || r->usages[x->storage->id].reads > 1 || x->storage->is_output ||
+        lap_shape_elements(&x->shape) > lap_shape_elements(&origin.node->output.shape))
+        return false;
+    lap_node map = *origin.node;
+    map.output = node->output;
+    for (int i = 0; i < map.input_count; i++) map.inputs[i] = origin.inputs[i];
+    return lap_emit(r->graph, map);
+}
+
 static bool duplicates_storage(const lap_node *node) {
     if (!is_copy(node)) return false;
     const lap_value *x = &node->inputs[0], *y = &node->output;

@@ -1,0 +1,10 @@
+// How much memory the machine can spare.
+#ifndef LAP_BASE_MEMORY_H
+#define LAP_BASE_MEMORY_H
+
+#include <stdint.h>
+
+// What could be had without swapping, within a container's limit. UINT64_MAX if the system does not say.
+uint64_t lap_available_memory(void);
+
+#endif

@@ -1,0 +1,33 @@
+"""Programs from older and newer releases of ExecuTorch. The first run installs about 7 GB for each."""
+
+import numpy as np
+import programs
+import pytest
+from engine import distance
+from exporters import LLAMAS, RELEASES, SMALL, exported_by
+
+pytestmark = pytest.mark.full
+
+NAMES = [f"{program}-{kind}" for program in SMALL for kind in programs.KINDS]
+
+
+@pytest.fixture(scope="session", params=RELEASES)
+def release(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def small(release):
+    return exported_by(release, *NAMES)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_small_programs_match_pytorch(lapilli, small, name, device):
+    programs.check(lapilli, small[name], "--device", device, "--strict")
+
+
+@pytest.mark.parametrize("kind", LLAMAS)
+def test_a_llama_gives_the_true_logits(engine, release, kind):
+    (folder,) = exported_by(release, f"llama-{kind}").values()
+    ids, expected = np.load(folder / "ids.npy"), np.load(folder / "logits.npy")
+    engine.assert_matches(folder / "model.pte", ids, expected[-4:])
