@@ -14,6 +14,8 @@ check_symbol_exists(__x86_64__ "" TARGET_IS_X86_64)
 check_symbol_exists(__aarch64__ "" TARGET_IS_AARCH64)
 if(TARGET_IS_X86_64)
   set_property(SOURCE ${simd}/avx2.c APPEND PROPERTY COMPILE_OPTIONS -mavx2 -mfma -mf16c)
+  set_property(SOURCE ${simd}/avx512.c APPEND PROPERTY COMPILE_OPTIONS
+               -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma)
 elseif(TARGET_IS_AARCH64)
   set_property(SOURCE ${simd}/dotprod.c APPEND PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod)
 endif()

@@ -26,6 +26,11 @@ endforeach()
 
 target_link_libraries(calls PRIVATE tools_common)
 
+add_library(faulty_loader MODULE faulty/loader.c)
+target_link_libraries(faulty_loader PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(faulty_loader PROPERTIES OUTPUT_NAME vulkan SUFFIX .so.1
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/faulty)
+
 # In parts, so that CTest can spread them over the cores.
 foreach(part RANGE 1 4)
   add_test(NAME kernels_${part} COMMAND kernels --part ${part}/4)

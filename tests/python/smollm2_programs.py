@@ -1,7 +1,7 @@
 """SmolLM2-135M, exported by the real export_llama in each of its ways, through the cache of programs.py.
 
-A folder has model.pte and the tokenizer. Run as a script, this fills the cache with the exports that are
-named, or with all, and prints their folders. They take from 2 to 18 minutes each.
+A folder has model.pte and the tokenizer, and a quantized one the arrays of llama_programs.py for TEXT. Run as a
+script, this fills the cache with the exports that are named, or with all. They take from 2 to 18 minutes each.
 """
 
 import json
@@ -9,11 +9,13 @@ import pathlib
 import shutil
 import sys
 
-from llama_programs import FLAGS, export_llama
+import numpy as np
+from llama_programs import FLAGS, export_llama, quantized_logits
 from programs import cached, hasten_exporter
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 EXPORTS = ["xnnpack-8da4w", "vulkan", "portable", "vulkan-8da4w"]
+TEXT = "The volcano threw up small stones, which fell on the fields around it."
 
 
 def snapshot():
@@ -31,6 +33,18 @@ def write_checkpoint(source, folder):
     return TinyModel(config, weights).write_meta(folder, hidden_dim=config["intermediate_size"])
 
 
+def write_logits(source, config, folder):
+    import torch
+    from tiny_models import reference_logits
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    ids = AutoTokenizer.from_pretrained(source).encode(TEXT)
+    model = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
+    np.save(folder / "ids.npy", ids)
+    np.save(folder / "logits.npy", reference_logits(model, ids))
+    np.save(folder / "quantized.npy", quantized_logits(config, ids))
+
+
 def write_smollm2(folder, flags):
     source = snapshot()
     for name in ["tokenizer.json", "tokenizer_config.json"]:
@@ -38,7 +52,9 @@ def write_smollm2(folder, flags):
     flags += ' --max_seq_length 2048 --max_context_length 2048 --metadata {"get_bos_id":1,"get_eos_ids":[2]}'
     checkpoint = write_checkpoint(source, folder / "checkpoint")
     hasten_exporter()
-    export_llama(checkpoint, folder / "model.pte", flags)
+    config = export_llama(checkpoint, folder / "model.pte", flags)
+    if "-qmode" in flags:
+        write_logits(source, config, folder)
     shutil.rmtree(checkpoint)
 
 

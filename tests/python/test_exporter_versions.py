@@ -3,7 +3,6 @@
 import numpy as np
 import programs
 import pytest
-from engine import distance
 from exporters import LLAMAS, RELEASES, SMALL, exported_by
 
 pytestmark = pytest.mark.full

@@ -5,10 +5,12 @@
 Exporting takes 16 GB of memory, and the cached programs take 8 GB of disk.
 """
 
+import json
 import shutil
 
 import numpy as np
 import pytest
+from engine import Engine, distance
 from programs import cached
 
 pytestmark = pytest.mark.full
@@ -76,3 +78,33 @@ def floats():
 @pytest.fixture(scope="module")
 def four_bits():
     return cached("llama-1b-8da4w", write_four_bits)
+
+
+def logits_after(program, folder, rows, tmp_path):
+    engine = Engine(program("logits"), "cpu", "default", tmp_path)
+    logits, _ = engine.run(folder, np.load(folder / "ids.npy"), f"feed:{TOKENS}:{rows}")
+    return logits.reshape(rows, -1)
+
+
+def test_floats_match_transformers(program, floats, tmp_path):
+    assert distance(logits_after(program, floats, TOKENS, tmp_path), np.load(floats / "logits.npy")) < 1e-2
+
+
+def test_four_bits_match_the_quantized_model(program, four_bits, floats, tmp_path):
+    """They are closer to it than quantizing left it to the original."""
+    expected, exact = np.load(four_bits / "logits.npy"), np.load(floats / "logits.npy")[-1:]
+    error, noise = (
+        distance(logits_after(program, four_bits, 1, tmp_path), expected),
+        distance(expected, exact),
+    )
+    print(f"relative L2 {error:.3f}, and quantizing {noise:.3f}")
+    assert error < noise / 4
+
+
+@pytest.mark.parametrize("name", ["floats", "four_bits"])
+def test_one_vulkan_partition_within_the_binding_limit(lapilli, vulkan, request, name):
+    limit = next(d for d in json.loads(lapilli("devices", "--json").stdout) if d["id"] == "vulkan:0")
+    done = lapilli("plan", request.getfixturevalue(name), "--device", "vulkan:0", "--strict", "--json")
+    plan = json.loads(done.stdout)
+    assert plan["partitions"] == 1
+    assert plan["largest_binding_bytes"] <= limit["max_binding_bytes"]

@@ -15,8 +15,9 @@ enum { MILLISECONDS = 1000 };
 // Moments by lap_seconds.
 typedef struct stats {
     double load_start, load_end, start, first_token, last_step, end;
-    double computing;    // seconds, in all
-    size_t decode_steps; // ExecuTorch's "generated tokens": the first token counts as part of the prompt's step
+    double computing; // seconds, in all
+    size_t
+        decode_steps; // ExecuTorch's "generated tokens": the first token counts as part of the prompt's step
 } stats;
 
 static double seconds_since_epoch(void) {
@@ -53,8 +54,8 @@ static lap_status generate(const lap_runner *runner, bool print, stats *times, l
     lap_generator *generator;
     times->start = lap_seconds();
     LAP_TRY(lap_context_rewind(runner->context, 0, error));
-    LAP_TRY(lap_generator_create(runner->context, runner->tokenizer, runner->prompt.items, runner->prompt.count,
-                                 &options, &generator, error));
+    LAP_TRY(lap_generator_create(runner->context, runner->tokenizer, runner->prompt.items,
+                                 runner->prompt.count, &options, &generator, error));
     if (print && runner->text.count) fwrite(runner->text.items, 1, runner->text.count, stdout);
     lap_status status = lap_output_flush(error);
     if (status == LAP_OK) status = read_pieces(generator, print, times, error);
@@ -89,10 +90,10 @@ static void report(const lap_runner *runner, const stats *times) {
     printf("\"SCALING_FACTOR_UNITS_PER_SECOND\":%d}\n", MILLISECONDS);
 
     lap_note_device(lap_context_describe(runner->context));
-    lap_note("prompt: %zu tokens, %.1f tokens/s; then %zu tokens, %.1f tokens/s", runner->prompt.count, prefill,
-             times->decode_steps, decode);
+    lap_note("prompt: %zu tokens, %.1f tokens/s; then %zu tokens, %.1f tokens/s", runner->prompt.count,
+             prefill, times->decode_steps, decode);
     lap_note("peak memory: %s resident; %s of weights, cache and activations on the device",
-             lap_size(lap_peak_rss()).text, lap_size(runner->device_bytes).text);
+             lap_size(lap_peak_rss()).text, lap_size(runner->needed_bytes).text);
 }
 
 static lap_status run(lap_runner *runner, lap_error *error) {
@@ -122,10 +123,12 @@ static lap_status read_flags(char **words, lap_request *r, bool *helped, lap_err
         .cpu_threads = -1,
     };
     const lap_flag flags[] = {
-        {"model_path", "an ExecuTorch program, or any model that lapilli reads", LAP_FLAG_INTO(r->model_path)},
+        {"model_path", "an ExecuTorch program, or any model that lapilli reads",
+         LAP_FLAG_INTO(r->model_path)},
         {"data_paths", ".ptd files, with commas between", LAP_FLAG_INTO(r->data_paths)},
         {"data_path", "the older name of --data_paths", LAP_FLAG_INTO(r->data_paths)},
-        {"tokenizer_path", "tokenizer.json, tokenizer.model or tokenizer.bin", LAP_FLAG_INTO(r->tokenizer_path)},
+        {"tokenizer_path", "tokenizer.json, tokenizer.model or tokenizer.bin",
+         LAP_FLAG_INTO(r->tokenizer_path)},
         {"prompt", "the text to continue", LAP_FLAG_INTO(r->prompt)},
         {"prompt_file", "a file that takes the place of --prompt", LAP_FLAG_INTO(r->prompt_file)},
         {"temperature", "0 always takes the likeliest token", LAP_FLAG_INTO(r->temperature)},
@@ -137,7 +140,8 @@ static lap_status read_flags(char **words, lap_request *r, bool *helped, lap_err
         {"warmup", "generate once in silence first", LAP_FLAG_INTO(r->warmup)},
         {"ignore_eos", "go on past stop tokens", LAP_FLAG_INTO(r->ignore_eos)},
         {"method_name", "the program's method to run", LAP_FLAG_INTO(r->method_name)},
-        {"etdump_path", "ignored, as in a build of ExecuTorch without tracing", LAP_FLAG_INTO(r->etdump_path)},
+        {"etdump_path", "ignored, as in a build of ExecuTorch without tracing",
+         LAP_FLAG_INTO(r->etdump_path)},
         {"device", "auto, cpu, vulkan or vulkan:N", LAP_FLAG_INTO(r->device)},
         {"strict", "fail rather than run any node on another device", LAP_FLAG_INTO(r->strict)},
         {"weights", "store float weights as f16, q8_0 or q4_0; by default only if they would not fit",

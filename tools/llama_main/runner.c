@@ -11,8 +11,6 @@
 #include "output.h"
 
 enum { MAX_MARKS = 1 << 16 }; // for --num_bos and --num_eos
-// A phone's GPU shares its memory with everything else that runs there.
-#define USABLE_MEMORY 0.75
 
 static lap_status open_model(lap_runner *runner, const char *weights, lap_error *error) {
     const lap_request *request = &runner->request;
@@ -42,8 +40,8 @@ static lap_status add_marks(lap_runner *runner, const char *kind, int32_t token,
     if (count < 0 || count > MAX_MARKS)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "--num_%s must be from 0 to %d", kind, MAX_MARKS);
     if (count && token < 0)
-        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the tokenizer names no %s token; leave out --num_%s", kind,
-                        kind);
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the tokenizer names no %s token; leave out --num_%s",
+                        kind, kind);
     for (int32_t i = 0; i < count; i++)
         if (!LAP_PUSH(&runner->prompt, token)) return LAP_NO_MEMORY(error);
     return LAP_OK;
@@ -93,33 +91,33 @@ static lap_status choose_length(lap_runner *runner, int32_t *length, lap_error *
     return LAP_OK;
 }
 
-// Sets device_bytes, and gives how many the device can spare.
+// Sets the runner's needed_bytes, and gives how many the device can spare.
 static lap_status measure(lap_runner *runner, const lap_context_options *options, uint64_t *room,
                           lap_error *error) {
     lap_plan *plan;
     LAP_TRY(lap_plan_create(runner->model, options, &plan, error));
-    const lap_plan_info *info = lap_plan_describe(plan);
-    runner->device_bytes = info->device_bytes;
-    *room = (uint64_t)((double)info->device->memory_bytes * USABLE_MEMORY);
+    runner->needed_bytes = lap_plan_describe(plan)->resident_bytes;
+    *room = lap_plan_describe(plan)->available_bytes;
     lap_plan_free(plan);
     return LAP_OK;
 }
 
 // Opens the model again with ever smaller weights, until it fits.
 static lap_status make_fit(lap_runner *runner, const lap_context_options *options, lap_error *error) {
-    static const char *const smaller[] = {"f16", "q8_0"};
+    static const char *const smaller[] = {"f16", "q8_0", "q4_0"};
     uint64_t room;
     LAP_TRY(measure(runner, options, &room, error));
-    if (*runner->request.weights || !room || !lap_is_module(runner->request.model_path)) return LAP_OK;
-    const uint64_t needed = runner->device_bytes;
+    if (*runner->request.weights || !lap_is_module(runner->request.model_path)) return LAP_OK;
+    const uint64_t needed = runner->needed_bytes;
     const char *weights = NULL;
-    for (size_t i = 0; i < LAP_COUNT(smaller) && runner->device_bytes > room; i++) {
+    for (size_t i = 0; i < LAP_COUNT(smaller) && runner->needed_bytes > room; i++) {
         weights = smaller[i];
         LAP_TRY(open_model(runner, weights, error));
         LAP_TRY(measure(runner, options, &room, error));
     }
-    if (runner->device_bytes < needed)
-        fprintf(stderr, "storing the float weights as %s: the model needs %s as it is, and the device can spare %s\n",
+    if (runner->needed_bytes < needed)
+        fprintf(stderr,
+                "storing the float weights as %s: the model needs %s as it is, and the device can spare %s\n",
                 weights, lap_size(needed).text, lap_size(room).text);
     return LAP_OK;
 }

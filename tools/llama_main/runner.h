@@ -29,7 +29,7 @@ typedef struct lap_runner {
     lap_tokenizer *tokenizer;
     lap_model *model;
     lap_context *context;
-    uint64_t device_bytes;
+    uint64_t needed_bytes; // on the device
 } lap_runner;
 
 // Fills in all that follows the request. Close the runner also after a failure.

@@ -65,5 +65,6 @@ void lap_finish_pixels(const lap_cpu_call *call, lap_plane y, size_t pixels, siz
         planes[2].data = (float *)lap_cpu_at(call, residual, 0, 0) + place;
         call->isa->map(step->node[LAP_ROLE_ADD], planes, pixels, channels);
     }
-    if (step->node[LAP_ROLE_ACTIVATION]) call->isa->map(step->node[LAP_ROLE_ACTIVATION], planes, pixels, channels);
+    if (step->node[LAP_ROLE_ACTIVATION])
+        call->isa->map(step->node[LAP_ROLE_ACTIVATION], planes, pixels, channels);
 }

@@ -7,6 +7,7 @@
 
 enum {
     LAP_MAX_LANES = 16,
+    LAP_CACHE_LINE = 64,
     LAP_TILE_ROWS = 64,   // of a matrix; a multiple of any panel
     LAP_TILE_TOKENS = 32, // that share one unpacking of the weights
     LAP_BAND_ROWS = 6,    // of a float product, whose sums stay in registers
@@ -46,6 +47,13 @@ typedef struct lap_listed_rows {
     const int64_t *offsets;
 } lap_listed_rows;
 
+// Memory that will be needed next: `rows` runs of `bytes`, `stride` apart. It need not all exist.
+typedef struct lap_ahead {
+    uintptr_t row;
+    size_t rows, bytes, stride;
+    size_t done, share; // bytes: fetched of the first row, and to fetch for each slab that a band meets
+} lap_ahead;
+
 // y = clamp(a * b + addend). Element k of a row of `a` is steps[k] from its start, and `b` is stored
 // [slab][k][slab_columns].
 typedef struct lap_patch {
@@ -54,6 +62,7 @@ typedef struct lap_patch {
     const int64_t *steps;
     const float *b;
     float low, high;
+    lap_ahead *ahead;
 } lap_patch;
 
 typedef enum lap_tap_rule { LAP_TAPS_WEIGHTED, LAP_TAPS_SUM, LAP_TAPS_MAX } lap_tap_rule;
@@ -106,6 +115,6 @@ typedef struct lap_cpu_isa {
 } lap_cpu_isa;
 
 // Each exists only on its own architecture, but for the first.
-extern const lap_cpu_isa lap_isa_portable, lap_isa_avx2, lap_isa_neon, lap_isa_dotprod;
+extern const lap_cpu_isa lap_isa_portable, lap_isa_avx2, lap_isa_avx512, lap_isa_neon, lap_isa_dotprod;
 
 #endif

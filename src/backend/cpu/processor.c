@@ -26,8 +26,11 @@ static void find_sets(lap_processor *processor) {
 #if defined(__x86_64__)
     unsigned a, b, c, d; // Clang 14's __builtin_cpu_supports does not know F16C
     bool has_f16c = __get_cpuid(1, &a, &b, &c, &d) && c & bit_F16C;
-    if (has_f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        add_set(processor, "avx2", &lap_isa_avx2);
+    if (!has_f16c || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return;
+    add_set(processor, "avx2", &lap_isa_avx2);
+    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni"))
+        add_set(processor, "avx512", &lap_isa_avx512);
 #elif defined(__aarch64__)
     add_set(processor, "neon", &lap_isa_neon);
     if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) add_set(processor, "dotprod", &lap_isa_dotprod);

@@ -7,7 +7,7 @@
 
 enum {
     // A block of b stays in the second cache. Its terms do not depend on the threads, so results do not.
-    BLOCK_TERMS = 256,
+    BLOCK_TERMS = 192,
     BLOCK_COLUMNS = 128,
     PATCH_ROWS = 16 * LAP_BAND_ROWS,
     COPIED_TERMS = 16, // rows of b that are read side by side
@@ -89,8 +89,30 @@ static void copy_block(const product_job *job, const block *b) {
     }
 }
 
+// Where block `next` will be copied from, if its terms are evenly spaced. Fetching that is spread over `b`.
+static lap_ahead source_of(const product_job *job, const block *next, const block *b) {
+    const lap_product *p = job->p;
+    size_t size = lap_types[p->b_type].block_bytes, terms = size_of(next->terms),
+           columns = size_of(next->columns);
+    if (!terms) return (lap_ahead){0};
+    int64_t at = lap_walk_offset(&p->batches, LAP_B, next->batch) +
+                 lap_walk_offset(&p->terms, LAP_B, next->terms.first) +
+                 (int64_t)next->columns.first * p->b_across;
+    bool by_terms = p->b_across == 1;
+    lap_ahead ahead = {.row = (uintptr_t)p->b + (size_t)at * size,
+                       .rows = by_terms ? terms : columns,
+                       .bytes = (by_terms ? columns : terms) * size,
+                       .stride = (size_t)(by_terms ? p->terms.stride[LAP_B][0] : p->b_across) * size};
+    ahead.bytes += ahead.row % LAP_CACHE_LINE;
+    ahead.row -= ahead.row % LAP_CACHE_LINE;
+    size_t turns = lap_div_up(size_of(b->rows), LAP_BAND_ROWS) *
+                   lap_div_up(size_of(b->columns), job->call->isa->slab_columns);
+    ahead.share = lap_div_up(ahead.rows * lap_round_up(ahead.bytes, LAP_CACHE_LINE), turns);
+    return ahead;
+}
+
 // The first block of terms adds the addend, later ones add to y, and the last clamps.
-static void multiply_block(const product_job *job, const block *b) {
+static void multiply_block(const product_job *job, const block *b, lap_ahead ahead) {
     const lap_product *p = job->p;
     int64_t steps[BLOCK_TERMS], y_rows[PATCH_ROWS], a_rows[PATCH_ROWS], addend_rows[PATCH_ROWS];
     bool is_first = b->terms.first == 0, is_last = b->terms.end == p->terms.count;
@@ -100,6 +122,7 @@ static void multiply_block(const product_job *job, const block *b) {
                        .a = {(float *)p->a + lap_walk_offset(&p->batches, LAP_A, b->batch), a_rows},
                        .steps = steps,
                        .b = b->copy,
+                       .ahead = &ahead,
                        .low = is_last ? p->low : -INFINITY,
                        .high = is_last ? p->high : INFINITY};
     if (!is_first)
@@ -118,7 +141,8 @@ static void multiply_block(const product_job *job, const block *b) {
         job->call->isa->multiply_patch(&patch);
         for (size_t row = top, run; is_last && p->finish && row < rows.end; row += run) {
             run = run_from(&p->rows, row, rows.end);
-            p->finish(job->call, (lap_plane){patch.y.data + y_rows[row - top], p->rows.stride[LAP_Y][0], 1}, run, patch.columns);
+            p->finish(job->call, (lap_plane){patch.y.data + y_rows[row - top], p->rows.stride[LAP_Y][0], 1},
+                      run, patch.columns);
         }
     }
 }
@@ -141,13 +165,16 @@ static void multiply_item(void *argument, size_t index, int thread) {
                .copy = (float *)((char *)job->call->scratch + lap_product_scratch(NULL, thread))};
     size_t across = lap_div_up(size_of(columns), BLOCK_COLUMNS),
            down = LAP_MAX(lap_div_up(p->terms.count, BLOCK_TERMS), 1);
-    for (size_t j = 0; j < across; j++)
-        for (size_t k = 0; k < down; k++) {
-            b.columns = part_of(columns, slab, j, across);
-            b.terms = part_of((range){0, p->terms.count}, LAP_MAX_LANES, k, down);
-            copy_block(job, &b);
-            multiply_block(job, &b);
-        }
+    b.columns = part_of(columns, slab, 0, across);
+    b.terms = part_of((range){0, p->terms.count}, LAP_MAX_LANES, 0, down);
+    for (size_t done = 1; done <= across * down; done++) {
+        block next = b;
+        next.columns = part_of(columns, slab, done / down % across, across);
+        next.terms = part_of((range){0, p->terms.count}, LAP_MAX_LANES, done % down, down);
+        copy_block(job, &b);
+        multiply_block(job, &b, done < across * down ? source_of(job, &next, &b) : (lap_ahead){0});
+        b = next;
+    }
 }
 
 // Splits each product into about `parts`, in the way that makes the largest cheapest.

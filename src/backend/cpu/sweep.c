@@ -94,7 +94,8 @@ static void sweep(const lap_cpu_call *call, const lap_window *window, lap_sweep 
     size_t width = lap_cpu_size(y, LAP_FIRST_SPATIAL + WIDTH), pieces = lap_div_up(width, PIECE_PIXELS),
            taps = 1;
     s.channels = lap_cpu_size(y, LAP_CHANNEL);
-    s.y = (lap_plane){lap_cpu_at(call, lap_step_output(call->step), 0, 0), y->stride[LAP_FIRST_SPATIAL + WIDTH], 1};
+    s.y = (lap_plane){lap_cpu_at(call, lap_step_output(call->step), 0, 0),
+                      y->stride[LAP_FIRST_SPATIAL + WIDTH], 1};
     s.x = (lap_plane){image.data, window->stride[WIDTH] * image.stride[LAP_FIRST_SPATIAL + WIDTH], 1};
     for (int i = 0; i < LAP_SPATIAL_AXES; i++) {
         s.x_steps[i] = window->dilation[i] * image.stride[LAP_FIRST_SPATIAL + i];

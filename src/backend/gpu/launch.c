@@ -23,7 +23,6 @@ static const kernel kernels[] = {
     {"attention", LAP_OP_ATTENTION, LAP_SET_REFERENCE, lap_launch_attention},
     {"embedding", LAP_OP_EMBEDDING, LAP_SET_REFERENCE, lap_launch_embedding},
     {"convolution_vector", LAP_OP_CONVOLUTION, LAP_SET_PORTABLE, lap_launch_convolution_vector},
-    {"convolution_tiled", LAP_OP_CONVOLUTION, LAP_SET_PORTABLE, lap_launch_convolution_tiled},
     {"convolution", LAP_OP_CONVOLUTION, LAP_SET_REFERENCE, lap_launch_convolution},
     {"pool", LAP_OP_POOL, LAP_SET_REFERENCE, lap_launch_pool},
     {"matmul_batched", LAP_OP_MATMUL, LAP_SET_REFERENCE, lap_launch_matmul_batched},

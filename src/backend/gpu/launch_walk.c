@@ -8,6 +8,7 @@
 #include "shaders.h"
 
 enum {
+    TILE = 64,            // rows and columns of a workgroup of a product
     SHORT_LINE = 64,      // one thread takes it alone
     LONGEST_LOOP = 16384, // for one thread: drivers reset or cut off long loops
 };
@@ -139,7 +140,7 @@ bool lap_launch_matmul_batched(const lap_step *step, const lap_gpu_limits *limit
         params.b_stride[i] = (uint32_t)b->stride[row + i];
     }
     lap_walk walk = lap_walk_node(node, 2);
-    size_t groups = walk.count * lap_div_up(params.m, LAP_GEMM_TILE) * lap_div_up(params.n, LAP_GEMM_TILE);
+    size_t groups = walk.count * lap_div_up(params.m, TILE) * lap_div_up(params.n, TILE);
     lap_launch *launch = lap_add_launch(launches, &lap_shader_matmul_batched, LAP_FLOOR_THREADS, groups);
     bool fits = bind_walk(launch, node, &walk, &params.walk);
     launch->params.batched = params;

@@ -7,7 +7,6 @@
 #include "shaders.h"
 
 enum {
-    FEW_OUTPUTS = 8, // below this many channels, a tile would be mostly empty
     MOST_PIXELS = 4, // for one thread
     MOST_TEAM = 16,
     // Threads that keep a GPU busy.
@@ -66,17 +65,6 @@ bool lap_launch_convolution(const lap_step *step, const lap_gpu_limits *limits, 
         lap_add_flat_launch(launches, &lap_shader_convolution, lap_shape_elements(&node->output.shape)),
         step);
     return lap_step_output(step) == &node->output;
-}
-
-bool lap_launch_convolution_tiled(const lap_step *step, const lap_gpu_limits *limits,
-                                  lap_launches *launches) {
-    (void)limits;
-    const lap_node *node = step->node[LAP_ROLE_MAIN];
-    size_t sets = (size_t)node->convolution.groups, outputs = lap_size_of(&node->output, 1) / sets;
-    size_t groups = sets * lap_div_up(pixels_of(node), LAP_GEMM_TILE) * lap_div_up(outputs, LAP_GEMM_TILE);
-    bind_convolution(lap_add_launch(launches, &lap_shader_convolution_tiled, LAP_FLOOR_THREADS, groups),
-                     step);
-    return outputs >= FEW_OUTPUTS && lap_step_output(step) == &node->output;
 }
 
 // Whether four neighbours along `axis` lie together, at a multiple of 16 bytes.

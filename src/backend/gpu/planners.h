@@ -8,8 +8,7 @@ typedef bool lap_planner(const lap_step *step, const lap_gpu_limits *limits, lap
 
 lap_planner lap_launch_map, lap_launch_reduce, lap_launch_scan, lap_launch_softmax, lap_launch_argsort,
     lap_launch_gather, lap_launch_scatter, lap_launch_matmul_batched;
-lap_planner lap_launch_convolution, lap_launch_convolution_tiled, lap_launch_convolution_vector,
-    lap_launch_pool;
+lap_planner lap_launch_convolution, lap_launch_convolution_vector, lap_launch_pool;
 lap_planner lap_launch_argmax, lap_launch_rms_norm, lap_launch_gated, lap_launch_rope, lap_launch_cache_write;
 lap_planner lap_launch_embedding, lap_launch_matvec, lap_launch_matvec_fused, lap_launch_matvec_subgroup,
     lap_launch_matmul, lap_launch_matmul_matrix;
@@ -19,7 +18,6 @@ lap_planner lap_launch_attention, lap_launch_attention_subgroup, lap_launch_atte
 
 enum {
     LAP_FLOOR_THREADS = 128, // the largest workgroup that every device has
-    LAP_GEMM_TILE = 64,      // rows and columns of a workgroup of gemm.glsl
     LAP_FEW_TOKENS = 4,      // up to here, a tile of tokens would be mostly empty
 };
 

@@ -64,19 +64,13 @@ static void attention(lap_call *call) {
         scores = mask.type == LAP_I32 ? lap_where(graph, mask, scores, never)
                                       : lap_binary(graph, LAP_FN_ADD, scores, mask);
     }
-    last = scores.shape.rank - 1;
-    lap_value y = lap_matmul(graph, lap_softmax(graph, scores, last, false), values);
-    if (lap_has_arg(call, MASK)) { // a token that sees nothing gives zeros
-        lap_value blind =
-            lap_binary(graph, LAP_FN_EQUAL, lap_reduce(graph, LAP_REDUCE_MAX, scores, last), never);
-        y = lap_where(graph, blind, lap_number(call, LAP_F32, 0), y);
-    }
-    lap_give_f32(call, y);
+    lap_softmax_kind kind = lap_has_arg(call, MASK) ? LAP_SOFTMAX_SAFE : LAP_SOFTMAX_PLAIN;
+    lap_give_f32(call, lap_matmul(graph, lap_softmax(graph, scores, scores.shape.rank - 1, kind), values));
 }
 
 const lap_operator lap_attention_operators[] = {
-    {"aten::_log_softmax", softmax, true},
-    {"aten::_softmax", softmax, false},
+    {"aten::_log_softmax", softmax, LAP_SOFTMAX_LOG},
+    {"aten::_softmax", softmax, LAP_SOFTMAX_PLAIN},
     {"aten::glu", glu, 0},
     {"aten::scaled_dot_product_attention", attention, 0},
     {0},

@@ -13,11 +13,26 @@ static lap_value multiply_integers(lap_call *call, lap_value a, lap_value b) {
     return lap_drop_axis(call, lap_reduce(call->graph, LAP_REDUCE_SUM, products, axis), axis);
 }
 
+// Exporters turn a linear layer on a batch into a batched product with its weight repeated.
+static lap_arg unrepeated(lap_call *call, lap_arg b, const lap_shape *a) {
+    lap_shape shape = lap_shape_of(call, &b);
+    if (a->rank != 3 || shape.rank != 3 || shape.size[0] != a->size[0] || shape.size[0] == 0) return b;
+    const int64_t *stride = b.kind == LAP_ARG_STORED ? b.stored.stride : b.term.value.stride;
+    if (shape.size[0] > 1 && stride[0] != 0) return b;
+    if (b.kind == LAP_ARG_STORED)
+        b.stored =
+            (lap_stored){b.stored.dtype, lap_without_axes(shape, 1), {stride[1], stride[2]}, b.stored.data};
+    else
+        b.term.value = lap_drop_axis(call, lap_slice(call->graph, b.term.value, 0, 0, 1), 0);
+    return b;
+}
+
 // [..., m, k] times an argument [..., k, n], or [n, k] if `transposed`.
 static lap_value multiply(lap_call *call, lap_value a, size_t index, bool transposed) {
     const lap_value none = {0};
     const lap_arg *arg = lap_arg_at(call, index);
-    lap_value matrix = a.type == LAP_F32 ? lap_as_matrix(call, arg, !transposed) : none;
+    lap_arg single = unrepeated(call, *arg, &a.shape);
+    lap_value matrix = a.type == LAP_F32 ? lap_as_matrix(call, &single, !transposed) : none;
     if (matrix.storage) return lap_apply_matrix(call, a, matrix, none);
     lap_value b = lap_as_term(call, arg).value;
     if (transposed) b = lap_transpose(call->graph, b, 0, 1);

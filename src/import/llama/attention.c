@@ -34,7 +34,8 @@ static lap_value position_of(lap_call *call, const lap_arg *arg, int64_t tokens,
     lap_graph *graph = call->graph;
     lap_value position = lap_as_term(call, arg).value;
     bool is_integer = position.type == LAP_I32 && lap_shape_elements(&position.shape) == 1;
-    if (!lap_expect(call, is_integer, "an integer position") || !lap_expect(call, tokens <= length, FITS_CACHE))
+    if (!lap_expect(call, is_integer, "an integer position") ||
+        !lap_expect(call, tokens <= length, FITS_CACHE))
         return none;
     position = lap_reshape(graph, position, LAP_SHAPE(1));
     if (arg->kind == LAP_ARG_INTEGER)
@@ -130,7 +131,7 @@ static lap_value attend_masked(lap_graph *graph, const attention *a, lap_value m
     int64_t heads = size_of(a->keys, HEADS);
     lap_value keys = lap_transpose(graph, by_head(graph, a->keys, heads), 3, 4);
     lap_value scores = lap_affine(graph, lap_matmul(graph, by_head(graph, a->query, heads), keys), scale, 0);
-    lap_value weights = lap_softmax(graph, lap_binary(graph, LAP_FN_ADD, scores, mask), 4, false);
+    lap_value weights = lap_softmax(graph, lap_binary(graph, LAP_FN_ADD, scores, mask), 4, LAP_SOFTMAX_PLAIN);
     lap_value mixed = lap_matmul(graph, weights, by_head(graph, a->values, heads));
     return lap_reshape(graph, lap_permute(graph, mixed, (int[]){0, 3, 1, 2, 4}), a->query.shape);
 }
@@ -215,7 +216,8 @@ static void custom_quantized_sdpa(lap_call *call) {
     lap_value query = dequantized(call, 0), keys = dequantized(call, 1), values = dequantized(call, 2);
     attend(call, (attention){query, keys, values, lap_arg_at(call, 3), 4});
     lap_value *result = &call->results[0].term.value;
-    if (lap_integer_arg(call, HEADS_FIRST, false)) *result = lap_transpose(call->graph, *result, POSITIONS, HEADS);
+    if (lap_integer_arg(call, HEADS_FIRST, false))
+        *result = lap_transpose(call->graph, *result, POSITIONS, HEADS);
 }
 
 const lap_operator lap_llama_attention_operators[] = {

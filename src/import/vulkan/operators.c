@@ -58,7 +58,7 @@ static void cross_entropy(lap_call *call) {
     lap_value logits = lap_term_arg(call, 0).value, labels = lap_term_arg(call, 1).value;
     if (!lap_expect(call, logits.shape.rank == 2, "logits [rows, classes]")) return;
     float share = (float)(1 / lap_real_arg(call, 2, 1));
-    lap_value zero = lap_number(call, LAP_F32, 0), logs = lap_softmax(graph, logits, 1, true);
+    lap_value zero = lap_number(call, LAP_F32, 0), logs = lap_softmax(graph, logits, 1, LAP_SOFTMAX_LOG);
     labels = lap_reshape(graph, labels, LAP_SHAPE(logits.shape.size[0], 1));
     lap_value chosen = lap_binary(graph, LAP_FN_EQUAL, labels, lap_range(call, logits.shape.size[1]));
     lap_value ignored = lap_binary(graph, LAP_FN_LESS, labels, lap_number(call, LAP_I32, 0));

@@ -5,6 +5,7 @@
 #define LANES 8
 #define REGISTERS 16
 #define NARROW_SUMS true
+#define SIGNED_CODES true
 
 #include <immintrin.h>
 
@@ -18,6 +19,14 @@ INLINE floats load_f16(const void *data) {
 
 INLINE floats load_bf16(const void *data) {
     return (floats)((words)_mm256_cvtepu16_epi32(_mm_loadu_si128(data)) << 16);
+}
+
+INLINE floats load_few(const void *data, size_t count) {
+    return _mm256_maskload_ps(data, (__m256i)first_lanes(count));
+}
+
+INLINE void store_few(void *data, floats v, size_t count) {
+    _mm256_maskstore_ps(data, (__m256i)first_lanes(count), v);
 }
 
 // These give their second operand where either is NaN.

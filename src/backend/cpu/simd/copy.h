@@ -13,10 +13,9 @@ INLINE void copy_singly(lap_plane y, lap_type type, lap_plane x, size_t rows, si
     for (size_t i = 0; i < rows; i++)
         for (size_t j = 0; j < columns; j++) {
             const char *from = plane_at(type, x, i, j);
-            if (type == LAP_F32)
-                memcpy(plane_at(LAP_F32, y, i, j), from, sizeof(float));
-            else
-                store_part(plane_at(LAP_F32, y, i, j), load_elements(type, from, 0, 1), 1);
+            float widened = type == LAP_F32 ? 0 : load_elements(type, from, 0, 1)[0];
+            memcpy(plane_at(LAP_F32, y, i, j), type == LAP_F32 ? from : (const char *)&widened,
+                   sizeof(float));
         }
 }
 

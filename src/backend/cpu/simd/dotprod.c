@@ -3,6 +3,7 @@
 
 #define ISA lap_isa_dotprod
 #define NARROW_SUMS false
+#define SIGNED_CODES true
 
 #include "backend/cpu/simd/arm.h"
 

@@ -19,9 +19,10 @@ INLINE const char *row_at(lap_type type, const lap_rows *rows, size_t index) {
 // `count` elements from `first` on, and then zeros.
 INLINE floats load_elements(lap_type type, const char *row, size_t first, size_t count) {
     const void *data = row + first * element_bytes(type);
-    words padded = {0};
+    if (type == LAP_F32) return load_part(data, count);
+    halves padded = {0};
     if (count < LANES) data = memcpy(&padded, data, count * element_bytes(type));
-    return type == LAP_F32 ? load_floats(data) : type == LAP_F16 ? load_f16(data) : load_bf16(data);
+    return type == LAP_F16 ? load_f16(data) : load_bf16(data);
 }
 
 INLINE void dot_step(lap_type type, size_t height, const char *const *rows, const char *const *x,

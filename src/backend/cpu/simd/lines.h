@@ -69,7 +69,7 @@ INLINE floats fold_line(fold f, const float *x, size_t n) {
     fold_rows(f, FOLD_WIDTH, LANES, x, (int64_t)step, n / step, totals);
     floats total = join(f, join(f, totals[0], totals[1]), join(f, totals[2], totals[3]));
     for (size_t at = n / step * step; at < n; at += LANES)
-        total = first_lanes(n - at, take(f, total, load_part(x + at, n - at)), total);
+        total = choose(first_lanes(n - at), take(f, total, load_part(x + at, n - at)), total);
     return fold_lanes(f, total);
 }
 

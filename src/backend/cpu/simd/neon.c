@@ -3,6 +3,7 @@
 
 #define ISA lap_isa_neon
 #define NARROW_SUMS true
+#define SIGNED_CODES true
 
 #include "backend/cpu/simd/arm.h"
 

@@ -3,6 +3,7 @@
 #define LANES 4
 #define REGISTERS 16
 #define NARROW_SUMS true
+#define SIGNED_CODES true
 
 #include <math.h>
 

@@ -6,7 +6,7 @@
 #include "base/arith.h"
 #include "tensor/half.h"
 
-enum { CACHE_LINE = 64, PREFETCH_BYTES = 4096 };
+enum { PREFETCH_BYTES = 4096 };
 
 static void quantize(const float *restrict x, size_t strips, lap_strip *restrict out, size_t stride) {
     for (; strips > 0; strips--, x += LAP_STRIP, out += stride) {
@@ -39,9 +39,13 @@ typedef struct weight_strip {
     floats step[2], base[2];
 } weight_strip;
 
-// Codes that fill a byte are made signed, and so lose their zero.
-INLINE bool is_signed(lap_block_format format) {
+INLINE bool fills_byte(lap_block_format format) {
     return format.bits == 8 || format.levels;
+}
+
+// Signed codes have no zero.
+INLINE bool is_signed(lap_block_format format) {
+    return SIGNED_CODES && fills_byte(format);
 }
 
 INLINE size_t block_strips(lap_block_format format) {
@@ -67,9 +71,10 @@ INLINE const uint8_t *strip_codes(lap_block_format format, const block_head *hea
 }
 
 INLINE words unpack_quad(lap_block_format format, const uint8_t *codes, size_t quad) {
-    if (format.bits == 8) return word_at(codes, quad) ^ 0x80808080;
+    if (format.bits == 8) return word_at(codes, quad) ^ (SIGNED_CODES ? 0x80808080 : 0);
     words low = word_at(codes, quad % 4) >> (quad / 4 * 4) & 0x0f0f0f0f;
-    if (format.bits == 4) return format.levels ? look_up(lap_iq4_levels, low) : low;
+    if (format.bits == 4)
+        return format.levels ? look_up(lap_iq4_levels, low) ^ (SIGNED_CODES ? 0 : 0x80808080) : low;
     words high = word_at(codes, lap_high_word(format.bits, quad));
     size_t shift = lap_high_shift(format.bits, quad);
     high = shift < 4 ? high << (4 - shift) : high >> (shift - 4);
@@ -92,7 +97,7 @@ INLINE void unpack_strip(lap_block_format format, const block_head *head, size_t
             to_floats((ints)((word_at(head->factors, 0) >> shift & 15) | (high & 3) << 4));
         offset *= to_floats((ints)((word_at(head->factors, 1) >> shift & 15) | (high & 12) << 2));
     }
-    float zero = is_signed(format) ? 0 : format.zero;
+    float zero = is_signed(format) ? 0 : fills_byte(format) ? 128 : format.zero;
     UNROLLED for (size_t half = 0; half < 2; half++) w->base[half] =
         lap_scaling_has_offset(format.scaling) ? offset : w->step[half] * -zero;
 }
@@ -137,7 +142,7 @@ INLINE void multiply_tokens(lap_block_format format, const uint8_t *panel, size_
     for (size_t done = 0; done < strips; done += block_strips(format)) {
         block_head head = read_head(format, panel);
         for (size_t strip = 0; strip < block_strips(format); strip++) {
-            UNROLLED for (size_t at = 0; at <= format.bits * sizeof(words); at += CACHE_LINE)
+            UNROLLED for (size_t at = 0; at <= format.bits * sizeof(words); at += LAP_CACHE_LINE)
                 __builtin_prefetch(strip_codes(format, &head, strip) + PREFETCH_BYTES + at);
             weight_strip w;
             unpack_strip(format, &head, strip, &w);
@@ -183,9 +188,10 @@ static void decode_panel_row(lap_type type, const void *panel, size_t strips, si
             weight_strip w;
             unpack_strip(format, &head, strip, &w);
             for (size_t i = 0; i < LAP_STRIP; i++) {
-                int8_t code = (int8_t)(w.quads[i / 4][lane] >> i % 4 * 8);
+                uint8_t byte = (uint8_t)(w.quads[i / 4][lane] >> i % 4 * 8);
+                float code = is_signed(format) ? (float)(int8_t)byte : (float)byte;
                 size_t half = i / (LAP_STRIP / 2);
-                *out++ = w.step[half][lane] * (float)code + w.base[half][lane];
+                *out++ = w.step[half][lane] * code + w.base[half][lane];
             }
         }
         panel = strip_codes(format, &head, block_strips(format));

@@ -39,21 +39,21 @@ INLINE void sweep_tile(lap_tap_rule rule, size_t pixels, size_t width, size_t co
                    weighted ? clamp(results[i][j], s->low, s->high) : results[i][j], count);
 }
 
-// The last tile of channels overlaps the one before it.
 INLINE void sweep_channels(lap_tap_rule rule, size_t pixels, size_t width, const lap_sweep *s, size_t first) {
-    for (size_t channel = 0; channel < s->channels; channel += width * LANES)
-        sweep_tile(rule, pixels, width, LANES, s, first, LAP_MIN(channel, s->channels - width * LANES));
+    size_t channel = 0;
+    for (; channel + width * LANES <= s->channels; channel += width * LANES)
+        sweep_tile(rule, pixels, width, LANES, s, first, channel);
+    for (; channel < s->channels; channel += LANES)
+        sweep_tile(rule, pixels, 1, s->channels - channel, s, first, channel);
 }
 
+// The last tile of pixels overlaps the one before it.
 INLINE void sweep_rule(lap_tap_rule rule, const lap_sweep *restrict s) {
-    size_t first = 0;
-    for (; s->channels >= 2 * LANES && first + SWEEP_PIXELS <= s->pixels; first += SWEEP_PIXELS)
-        sweep_channels(rule, SWEEP_PIXELS, 2, s, first);
-    for (; s->channels >= SWEEP_VECTORS * LANES && first < s->pixels; first++)
-        sweep_channels(rule, 1, SWEEP_VECTORS, s, first);
-    for (; first < s->pixels; first++)
-        for (size_t channel = 0; channel < s->channels; channel += LANES)
-            sweep_tile(rule, 1, 1, s->channels - channel, s, first, channel);
+    if (s->pixels >= SWEEP_PIXELS)
+        for (size_t first = 0; first < s->pixels; first += SWEEP_PIXELS)
+            sweep_channels(rule, SWEEP_PIXELS, 2, s, LAP_MIN(first, s->pixels - SWEEP_PIXELS));
+    else
+        for (size_t first = 0; first < s->pixels; first++) sweep_channels(rule, 1, SWEEP_VECTORS, s, first);
 }
 
 static void sweep(const lap_sweep *given) {

@@ -1,22 +1,24 @@
 // Vectors of LANES 32-bit lanes, in the extension that GCC and Clang share.
 //
-// An instruction set's file defines LANES and REGISTERS, includes this, defines the few things that the
-// extension cannot say, and then includes table.h, which builds every inner loop from them. ISA names the
-// table.
+// An instruction set's file defines the macros below, includes this, defines the few things that the
+// extension cannot say, and then includes table.h, which builds every inner loop from them.
+//
+//   ISA            names the table
+//   LANES          and REGISTERS, the number of vectors that the processor holds
+//   NARROW_SUMS    true if partial sums are two 16-bit numbers a lane, which must be widened in time
+//   SIGNED_CODES   true if codes that fill a byte are multiplied as signed; unsigned ones are then below 64
 //
 //   floats load_f16(const void *data), and load_bf16
+//   load_few and store_few, unless LANES is 4
 //   floats at_least(floats x, floats low), and at_most   x, unless it is beyond the limit
 //   floats square_root(floats x)
 //   void transpose(floats v[LANES])
-//   quad_of_floats sum_lanes(const floats v[4])      the sum of the lanes of each
-//   words look_up(const int8_t table[16], words v)   for each byte
-//   partial_sums                                     a type, which starts zeroed
+//   quad_of_floats sum_lanes(const floats v[4])          the sum of the lanes of each
+//   words look_up(const int8_t table[16], words v)       for each byte
+//   partial_sums                                         a type, which starts zeroed
 //   partial_sums multiply_quad(partial_sums sums, words codes, bool is_signed, const int8_t *x, size_t quad)
-//       adds to each lane the products of its four bytes with those of quad `quad` of x. Unsigned codes are
-//       below 64.
+//       adds to each lane the products of its four bytes with those of quad `quad` of x
 //   ints widen(partial_sums sums)
-//   NARROW_SUMS   true if partial sums are two 16-bit numbers a lane, which must be widened before they
-//   overflow
 #ifndef LAP_BACKEND_CPU_SIMD_VECTOR_H
 #define LAP_BACKEND_CPU_SIMD_VECTOR_H
 
@@ -51,21 +53,32 @@ INLINE void store_floats(void *data, floats v) {
     memcpy(data, &v, sizeof v);
 }
 
-// The first `count` elements, if that is less than a vector, and then zeros.
-INLINE floats load_part(const void *data, size_t count) {
-    if (__builtin_expect(count >= LANES, true)) return load_floats(data);
-    floats v = {0};
-    memcpy(&v, data, count * sizeof(float));
-    return v;
+// The first `count` lanes, from 1 to LANES - 1. Loading gives zeros in the rest.
+INLINE floats load_few(const void *data, size_t count);
+INLINE void store_few(void *data, floats v, size_t count);
+
+#if LANES == 4
+INLINE floats load_few(const void *data, size_t count) {
+    const lap_element *x = data;
+    return (floats)(words){x[0].bits, count > 1 ? x[1].bits : 0, count > 2 ? x[2].bits : 0};
 }
 
-INLINE void store_part(void *data, floats v, size_t count) {
-    if (__builtin_expect(count >= LANES, true)) {
+INLINE void store_few(void *data, floats v, size_t count) {
+    UNROLLED for (size_t lane = 0; lane < LANES - 1; lane++) if (lane < count)((lap_element *)data)[lane]
+        .bits = ((words)v)[lane];
+}
+#endif
+
+// A whole vector, unless fewer elements are left.
+INLINE floats load_part(const void *data, size_t left) {
+    return __builtin_expect(left >= LANES, true) ? load_floats(data) : load_few(data, left);
+}
+
+INLINE void store_part(void *data, floats v, size_t left) {
+    if (__builtin_expect(left >= LANES, true))
         store_floats(data, v);
-    } else {
-        floats part = v;
-        memcpy(data, &part, count * sizeof(float));
-    }
+    else
+        store_few(data, v, left);
 }
 
 INLINE floats to_floats(ints v) {
@@ -80,9 +93,9 @@ INLINE floats choose(ints mask, floats if_set, floats otherwise) {
     return (floats)((mask & (ints)if_set) | (~mask & (ints)otherwise));
 }
 
-INLINE floats first_lanes(size_t count, floats if_among, floats otherwise) {
+INLINE ints first_lanes(size_t count) {
     static const int32_t lanes[LAP_MAX_LANES] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return choose((ints)load_words(lanes) < (int32_t)count, if_among, otherwise);
+    return (ints)load_words(lanes) < (int32_t)count;
 }
 
 INLINE uint32_t load_quad(const int8_t *x, size_t quad) {

@@ -14,5 +14,5 @@ void main() {
         uint weight = at(p.weight, channel, 0, uvec3(find_tap(t)));
         for (uint c = 0; c < p.group_inputs; c++) sum += x[from + c * p.x.stride[1]] * weights[weight + c * p.weight.stride[1]];
     }
-    store_output(index / p.channels, channel, sum);
+    y[p.y_offset + index] = BITS_OF(finish(channel, sum));
 }

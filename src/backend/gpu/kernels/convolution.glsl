@@ -7,7 +7,3 @@ INPUT(3, float, bias);
 float finish(uint channel, float sum) {
     return bounded(sum + bias[p.bias_offset + channel * p.bias_stride], p.low, p.high);
 }
-
-void store_output(uint pixel, uint channel, float sum) {
-    y[p.y_offset + pixel * p.channels + channel] = BITS_OF(finish(channel, sum));
-}

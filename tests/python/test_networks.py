@@ -1,0 +1,24 @@
+"""Whole networks against eager PyTorch, each as one partition."""
+
+import json
+
+import networks
+import pytest
+from programs import KINDS, check
+
+# ExecuTorch's Vulkan delegate fails on these: its issues 17293, 14053, and 22322 with 22333.
+SAMPLE = [("mobilenet", "vulkan"), ("convnext", "vulkan"), ("small_bert", "vulkan"), ("resnet18", "portable")]
+
+
+def marks(name, kind):
+    return [] if (name, kind) in SAMPLE else [pytest.mark.full]
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [pytest.param(name, kind, marks=marks(name, kind)) for name in networks.NETWORKS for kind in KINDS],
+)
+def test_matches_pytorch(lapilli, device, name, kind):
+    folder, options = networks.published(name, kind), ["--device", device, "--strict"]
+    check(lapilli, folder, *options)
+    assert json.loads(lapilli("plan", folder / "model.pte", "--json", *options).stdout)["partitions"] == 1
