@@ -173,12 +173,13 @@ def write_program(folder, build, arguments, kind, quantize, truth, options):
     methods = built if isinstance(built, dict) else {"forward": built}
     methods = {name: each if isinstance(each, Method) else Method(*each) for name, each in methods.items()}
     graphs, runs = {}, []
+    eagerly = run_eagerly if truth == "eager" else lambda *_: None  # some operators run only in ExecuTorch
     for name, method in methods.items():
         model = method.module.eval()
         if quantize:
             model = quantized(model, method, quantize)
         for number, inputs in enumerate([method.inputs, *method.more_inputs]):
-            runs.append((name, f"{name}.{number}" if number else name, inputs, run_eagerly(model, inputs)))
+            runs.append((name, f"{name}.{number}" if number else name, inputs, eagerly(model, inputs)))
         graphs[name] = trace(model, method)
     program = lower(graphs, kind, **options)
     (folder / "model.pte").write_bytes(program.buffer)

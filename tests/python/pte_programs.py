@@ -59,7 +59,12 @@ def numbers():
         n = x.shape[0]
         third, rest = (n - 20) // 3, n % 4
         scaled = x * torch.sym_min(n, 5) * (n / 4) + torch.sym_max(n, 6)
-        return scaled, x.view(n, -1, 1).sum(1) * third + rest, x * math.ceil(n / 3) - math.trunc(n * 0.7), n * 2
+        return (
+            scaled,
+            x.view(n, -1, 1).sum(1) * third + rest,
+            x * math.ceil(n / 3) - math.trunc(n * 0.7),
+            n * 2,
+        )
 
     def window(x, position):
         first = position.item()
@@ -81,7 +86,10 @@ def numbers():
             [(torch.randn(n, 3),) for n in [2, 40]],
         ),
         "window": Method(
-            module(window), (torch.randn(9, 2), torch.tensor([2])), None, [(torch.randn(9, 2), torch.tensor([5]))]
+            module(window),
+            (torch.randn(9, 2), torch.tensor([2])),
+            None,
+            [(torch.randn(9, 2), torch.tensor([5]))],
         ),
         "counted": Method(
             module(counted), (torch.randn(8), torch.tensor(3)), None, [(torch.randn(8), torch.tensor(7))]
@@ -114,7 +122,10 @@ def constant_work():
     class Scaled(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.weight, self.gain = torch.nn.Parameter(torch.randn(6, 4)), torch.nn.Parameter(torch.rand(6, 1))
+            self.weight, self.gain = (
+                torch.nn.Parameter(torch.randn(6, 4)),
+                torch.nn.Parameter(torch.rand(6, 1)),
+            )
 
         def forward(self, x):
             weight = self.weight * self.gain / self.weight.norm(dim=1, keepdim=True)
@@ -220,20 +231,29 @@ def rename_operators(program):
 def add_foreign_delegate(program):
     from executorch.exir import schema
 
-    reference = schema.BackendDelegateDataReference(schema.DataLocation.INLINE, len(program.backend_delegate_data))
+    reference = schema.BackendDelegateDataReference(
+        schema.DataLocation.INLINE, len(program.backend_delegate_data)
+    )
     program.backend_delegate_data.append(schema.BackendDelegateInlineData(b"compiled"))
     program.execution_plan[0].delegates.append(schema.BackendDelegate("QnnBackend", reference, []))
 
 
-def make_endless(program):
-    """Every method jumps to its start again, after its last instruction or before its first."""
+def jump_to_start(program, place):
     from executorch.exir import schema
 
-    for number, plan in enumerate(program.execution_plan):
-        plan.values.append(schema.EValue(schema.Bool(False)))
-        instructions = plan.chains[0].instructions
-        jump = schema.Instruction(schema.JumpFalseCall(len(plan.values) - 1, 0))
-        instructions.insert(len(instructions) * (number % 2), jump)
+    plan = program.execution_plan[0]
+    plan.values.append(schema.EValue(schema.Bool(False)))
+    plan.chains[0].instructions.insert(
+        place, schema.Instruction(schema.JumpFalseCall(len(plan.values) - 1, 0))
+    )
+
+
+def make_empty_loop(program):
+    jump_to_start(program, 0)
+
+
+def make_growing_loop(program):
+    jump_to_start(program, 1)
 
 
 def make_complex(program):

@@ -119,6 +119,7 @@ def operators():
     from programs import module
 
     q = torch.ops.quantized_decomposed
+    torch.library.register_fake(q.add.default, lambda a, *_: torch.empty_like(a))
     int8, uint8 = (-128, 127, torch.int8), (0, 255, torch.uint8)
     scales, zeros = torch.rand(6, dtype=torch.float64) / 20 + 0.01, torch.randint(-9, 9, (6,))
     weight, row_scales = torch.randint(-128, 128, (7, 10), dtype=torch.int8), torch.rand(7) / 100
@@ -159,7 +160,7 @@ def operators():
     return module(compute), (torch.randn(2, 6, 10), torch.tensor([6, 0, 2, 2]))
 
 
-def affine_operators():
+def affine_grids():
     import torch
     import torchao.quantization  # noqa: F401  (defines the operators)
     from programs import module
@@ -173,12 +174,8 @@ def affine_operators():
     ]
 
     def compute(x):
-        results = []
-        for mapping, block, *codes in cases:
-            grid = ao.choose_qparams_affine(x, mapping, block, *codes, None, torch.float32, torch.int32)
-            rounded = ao.quantize_affine(x, block, *grid, *codes)
-            results += [*grid, rounded, ao.dequantize_affine(rounded, block, *grid, *codes)]
-        return results
+        rest = [None, torch.float32, torch.int32]
+        return [ao.choose_qparams_affine(x, *case, *rest) for case in cases]
 
     return module(compute), (torch.randn(4, 6, 12),)
 

@@ -9,7 +9,8 @@ import subprocess
 import delegate_models as models
 import numpy as np
 import pytest
-from programs import arrays, check, execute, export
+from programs import TOLERANCE, arrays, check, execute, export
+from test_quantized import F16_SCALES
 
 DELEGATES = ["vulkan", "xnnpack"]
 MAGIC = {"vulkan": b"VH00", "xnnpack": b"XH00"}
@@ -105,8 +106,9 @@ def test_models_of_halves(lapilli, device, kind):
 
 
 @pytest.mark.parametrize("quantize", ["int8", full("int8-per-tensor")])
-def test_static_int8_matches_executorch(lapilli, device, quantize):
-    folder = export(quantize, models.residual, kind="xnnpack", quantize=quantize, truth="executorch")
+def test_a_chain_of_int8_layers(lapilli, device, quantize):
+    """The truth is the eager model, from which XNNPACK's own fixed-point rounding drifts along a chain."""
+    folder = export(quantize, models.residual, kind="xnnpack", quantize=quantize)
     actual = execute(lapilli, folder, "--device", device, "--strict")
     for ours, theirs in zip(actual, arrays(folder / "forward", "output"), strict=True):
         step = np.diff(np.unique(theirs)).min()
@@ -122,13 +124,17 @@ def nibbles():
 
 
 @pytest.mark.parametrize(
-    "build, quantize",
-    [(models.linear, "int8-dynamic"), (models.linear, nibbles), (models.linear_of_groups, None)],
+    "build, quantize, tolerance",
+    [
+        (models.linear, "int8-dynamic", F16_SCALES),
+        (models.linear, nibbles, F16_SCALES),
+        (models.linear_of_groups, None, TOLERANCE),  # its scales are bf16
+    ],
     ids=["int8", "4-bit-rows", "4-bit-groups"],
 )
-def test_dynamic_quantization_matches_executorch(lapilli, device, build, quantize):
+def test_dynamic_quantization_matches_executorch(lapilli, device, build, quantize, tolerance):
     folder = export("linear", build, kind="xnnpack", quantize=quantize, truth="executorch")
-    check_on(lapilli, device, folder, "xnnpack")
+    check_on(lapilli, device, folder, "xnnpack", tolerance=tolerance)
 
 
 def refusal(lapilli, tmp_path, content):

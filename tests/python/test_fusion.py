@@ -35,7 +35,10 @@ def rotations():
     return {
         "adjacent": (module(adjacent), (x, shared[0].clone(), shared[1].clone())),
         "halves": (module(lambda x, a: halves(x, torch.cat([a, a], -1))), (x, angles)),
-        "reflection": (module(lambda *inputs: adjacent(*inputs, 1)), (x, shared[0].clone(), shared[1].clone())),
+        "reflection": (
+            module(lambda *inputs: adjacent(*inputs, 1)),
+            (x, shared[0].clone(), shared[1].clone()),
+        ),
         "angles_by_head": (module(adjacent), (x, own[0].clone(), own[1].clone())),
         "unequal_halves": (module(lambda x, a: halves(x, torch.cat([a, 2 * a], -1))), (x, angles)),
     }
@@ -78,7 +81,9 @@ def attentions():
         "table": cached(lambda places: torch.ones(POSITIONS, POSITIONS, dtype=torch.bool).tril()[places], 1),
         "compared": cached(lambda places: torch.arange(POSITIONS) <= places[:, None], TOKENS),
         "window": cached(lambda places: (distance(places) >= 0) & (distance(places) < 2), TOKENS),
-        "two_ahead": cached(lambda places: torch.ones(POSITIONS, POSITIONS, dtype=torch.bool).tril(2)[places], 1),
+        "two_ahead": cached(
+            lambda places: torch.ones(POSITIONS, POSITIONS, dtype=torch.bool).tril(2)[places], 1
+        ),
         "any_mask": (module(attend), (*whole, blind)),
     }
 
@@ -102,11 +107,12 @@ def layers():
             self.first = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.Hardswish())
             self.second = nn.Sequential(nn.Conv2d(8, 8, 3, padding=1, groups=8), nn.SiLU())
             self.third = nn.Sequential(nn.Conv2d(8, 8, 1), nn.ReLU6(), nn.Conv2d(8, 8, 1))
+            self.last = nn.Conv2d(8, 4, 1)
             nn.init.normal_(self.first[1].running_mean)
 
         def forward(self, x):
             x = self.first(x)
-            return (self.third(self.second(x)) + x).relu()
+            return self.last((self.third(self.second(x)) + x).relu())
 
     picture = 4 * torch.randn(2, 3, 7, 9)
     return {"block": (Block(), (torch.randn(2, TOKENS, SIZE),)), "convolutions": (Convolutions(), (picture,))}
@@ -128,8 +134,9 @@ def test_other_sums_of_products_are_not_rope(lapilli, method):
     assert count(lapilli, export("rotations", rotations), method)["rope"] == 0
 
 
-@pytest.mark.parametrize(("method", "writes"), [("causal", 0), ("by_hand", 0), ("table", 2), ("compared", 2)])
+@pytest.mark.parametrize(("method", "writes"), [("causal", 0), ("by_hand", 0), ("table", 2), ("compared", 0)])
 def test_causal_attention_is_found_with_its_caches(lapilli, method, writes):
+    """Several indices that count from a position may wrap around, so their writes stay scatters."""
     found = count(lapilli, export("attentions", attentions), method)
     assert (found["attention"], found["matmul"], found["softmax"], found["cache_write"]) == (1, 0, 0, writes)
 

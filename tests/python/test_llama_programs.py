@@ -24,9 +24,13 @@ def truth(name="vulkan"):
     return [np.load(tiny_llama(name) / f"{array}.npy") for array in ["ids", "logits", "greedy"]]
 
 
-CACHED = ["vulkan", "portable", *costly("plain-cache", "full-logits", *OPTIONS)]
+CACHED = ["vulkan", "portable", *costly("xnnpack", "plain-cache", "full-logits", *OPTIONS)]
 UNCACHED = costly("no-cache", "no-cache-static")
-ROUNDED = ["vulkan-8da4w", *costly("xnnpack-8da4w", "vulkan-8da4w-fp16", "int8-cache")]
+TABLE_LOOKUP = {"remainder", "gather", "copy"}  # of the position's angles, once for all layers
+ROUNDED = [
+    "vulkan-8da4w",
+    *costly("xnnpack-8da4w", "vulkan-8da4w-fp16", "vulkan-4w", "xnnpack-4w", "int8-cache"),
+]
 
 
 @pytest.mark.parametrize("name", CACHED)
@@ -63,7 +67,9 @@ def test_decoding_is_fused_as_a_checkpoints_is(lapilli, device, name):
     plan = json.loads(lapilli("plan", tiny_llama(name), "--device", device, "--strict", "--json").stdout)
     layer = ["rms_norm"] * 2 + ["linear"] * 7 + ["rope", "cache_write", "add"] * 2 + ["attention", "gated"]
     expected = ["embedding", *layer, *layer, "rms_norm", "linear", "argmax"]
-    assert sorted(node["op"] for node in plan["nodes"]) == sorted(expected)
+    found = [node["op"] for node in plan["nodes"]]
+    assert sorted(op for op in found if op not in TABLE_LOOKUP) == sorted(expected)
+    assert not TABLE_LOOKUP & set(found[found.index("rope") :])
     assert (plan["partitions"], plan["context_length"]) == (1, CONTEXT)
 
 
@@ -125,7 +131,7 @@ def small_models():
             counts = torch.ones_like(ids).cumsum(1)
             if position is not None:
                 sums, counts = sums + self.total, counts + position[0]
-                self.total.copy_(sums[:, -1:])
+                self.total.copy_(sums[:, -1:].detach())
             return self.head((sums / counts[..., None])[:, self.rows].tanh())
 
     every, some = slice(None), text[:, :5]

@@ -9,7 +9,9 @@ AGAIN = "export it again with executorch"
 
 @pytest.fixture
 def refusal(lapilli):
-    return lambda model, *options: lapilli("plan", model, "--device", "cpu", *options, status=1, timeout=120).stderr
+    return lambda model, *options: (
+        lapilli("plan", model, "--device", "cpu", *options, status=1, timeout=120).stderr
+    )
 
 
 def test_every_missing_operator_is_named(refusal):
@@ -28,9 +30,9 @@ def test_an_unsupported_dtype_is_named(refusal):
     assert "complex64" in message and AGAIN in message
 
 
-@pytest.mark.parametrize("method", ["forward", "sizes"])
-def test_an_endless_loop_is_refused(refusal, method):
-    assert "loops" in refusal(edited(EXPORTS["numbers"](), pte_programs.make_endless), "--method", method)
+@pytest.mark.parametrize("edit", [pte_programs.make_empty_loop, pte_programs.make_growing_loop])
+def test_an_endless_loop_is_refused(refusal, edit):
+    assert "loops" in refusal(edited(EXPORTS["constant_work"](), edit))
 
 
 def test_another_version_of_the_format_is_named(refusal, tmp_path):
@@ -63,7 +65,9 @@ def test_a_truncated_program_is_refused(refusal, tmp_path, name):
 
 
 def test_mutated_programs_crash_nothing(program, tmp_path):
-    folders = [export() for name, export in EXPORTS.items() if name != "external"] + [stateful(True, True, True)]
+    folders = [export() for name, export in EXPORTS.items() if name != "external"] + [
+        stateful(True, True, True)
+    ]
     seeds = [folder / "model.pte" for folder in folders]
     done = program("fuzz_pte")("-runs=1000", *seeds, env={"TMPDIR": str(tmp_path)})
     assert done.stdout == f"{len(seeds) * 1001} inputs\n"

@@ -94,6 +94,7 @@ static lap_value find_members(lap_call *call, lap_value offsets, int64_t count, 
 }
 
 // Of its four results, the last three serve only its gradient, and are left empty.
+// Its other results serve only its gradient, and are left out.
 static void embedding_bag(lap_call *call) {
     enum { IDS = 1, OFFSETS, MODE = 4, SAMPLE_WEIGHTS = 6, HAS_END, PADDING_ID };
     enum { SUM, MEAN, MAX };
@@ -120,7 +121,6 @@ static void embedding_bag(lap_call *call) {
     }
     if (mode == MEAN) y = lap_binary(graph, LAP_FN_DIV, y, sizes);
     lap_give_f32(call, lap_where(graph, lap_binary(graph, LAP_FN_EQUAL, sizes, zero), zero, y));
-    for (int i = 1; i < 4; i++) lap_give(call, LAP_DTYPE_I64, lap_temporary(graph, LAP_I32, LAP_SHAPE(0)));
 }
 
 const lap_operator lap_gather_operators[] = {

@@ -37,8 +37,9 @@ ivec3 find_tap(uint index) {
 // The place in the input that a tap meets. False if there is none.
 bool meet(Pixel pixel, ivec3 tap, bool transposed, out uvec3 place) {
     ivec3 shift = tap * DILATION - PADDING, reached = transposed ? pixel.place - shift : pixel.place * STRIDE + shift;
-    place = transposed ? uvec3(reached) / uvec3(STRIDE) : uvec3(reached);
-    bool whole = !transposed || all(greaterThanEqual(reached, ivec3(0))) && place * uvec3(STRIDE) == uvec3(reached);
+    uvec3 stride = uvec3(uint(STRIDE_D), uint(STRIDE_H), uint(STRIDE_W)); // spirv-opt misfolds uvec3(STRIDE)
+    place = transposed ? uvec3(reached) / stride : uvec3(reached);
+    bool whole = !transposed || all(greaterThanEqual(reached, ivec3(0))) && place * stride == uvec3(reached);
     return whole && all(lessThan(place, INPUT_SIZE));
 }
 
