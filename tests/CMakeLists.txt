@@ -28,6 +28,7 @@ target_link_libraries(calls PRIVATE tools_common)
 
 add_library(faulty_loader MODULE faulty/loader.c)
 target_link_libraries(faulty_loader PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(faulty_loader PRIVATE -Wl,-z,nodelete) # or the real one would answer to the name next time
 set_target_properties(faulty_loader PROPERTIES OUTPUT_NAME vulkan SUFFIX .so.1
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/faulty)
 

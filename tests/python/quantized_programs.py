@@ -46,8 +46,8 @@ def torchao_layers(*specs):
     return Method(side_by_side(layers), tuple(inputs), more_inputs=[noisy])
 
 
-def fused_embeddings():
-    """The back end's option that turns dequantized tables into embedding_byte, _4bit and _2bit."""
+def fused():
+    """The back end's option that gives embedding_byte, _4bit and _2bit, and a quantized add."""
     import executorch.kernels.quantized  # noqa: F401  (their out variants)
 
     return {"do_quant_fusion_and_const_prop": True}
@@ -119,17 +119,17 @@ def operators():
     from programs import module
 
     q = torch.ops.quantized_decomposed
-    torch.library.register_fake(q.add.default, lambda a, *_: torch.empty_like(a))
+    for product, axis in [(q.mixed_linear, 0), (q.mixed_mm, 1)]:  # tracing needs their shapes
+        torch.library.register_fake(product.default, lambda x, w, *_, axis=axis: x.new_empty(len(x), w.shape[axis]))
     int8, uint8 = (-128, 127, torch.int8), (0, 255, torch.uint8)
     scales, zeros = torch.rand(6, dtype=torch.float64) / 20 + 0.01, torch.randint(-9, 9, (6,))
-    weight, row_scales = torch.randint(-128, 128, (7, 10), dtype=torch.int8), torch.rand(7) / 100
-    table, group_scales = torch.randint(0, 256, (7, 16), dtype=torch.uint8), torch.rand(7, 2)
+    weight, row_scales = torch.randint(-128, 128, (7, 10), dtype=torch.int8), (torch.rand(7) / 100).half().float()
+    table, group_scales = torch.randint(0, 256, (7, 16), dtype=torch.uint8), torch.rand(7, 2).half().float()
     group_zeros, column_scales = torch.randint(-2, 2, (7, 2)).float(), torch.rand(10) / 100
     columns = weight.T.contiguous()
 
     def compute(x, ids):
         codes = q.quantize_per_tensor(x, 0.02, 100, *uint8)
-        other = q.quantize_per_tensor(-x * x, 0.05, 200, *uint8)
         chosen = q.choose_qparams.tensor(x, -128, 127, 1e-5, torch.int8)
         dynamic = q.quantize_per_tensor.tensor(x, *chosen, *int8)
         channels = q.quantize_per_channel(x, scales, zeros, 1, *int8)
@@ -141,7 +141,6 @@ def operators():
             q.dequantize_per_tensor(codes, 0.5, 100, *uint8),
             q.dequantize_per_tensor(codes, 0.02, 3, *uint8),
             q.quantize_per_tensor(x, 1e-3, -7, -2000, 1000, torch.int16),
-            q.add(codes, 0.02, 100, 0, 255, other, 0.05, 200, 0, 255, 0.0317, 128, 0, 255),
             *chosen,
             dynamic,
             q.dequantize_per_tensor.tensor(dynamic, *chosen, *int8),

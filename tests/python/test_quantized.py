@@ -72,7 +72,7 @@ def check_steps(lapilli, folder, options, most):
 def test_four_bit_layers_keep_their_size(lapilli, options, kind):
     """The exporter has no portable operators for these."""
     specs = FOUR_BITS + (WEIGHTS_ONLY if kind == "vulkan" else [])
-    folder = export("four-bits", modules.torchao_layers, *specs, kind=kind, backend=modules.fused_embeddings)
+    folder = export("four-bits", modules.torchao_layers, *specs, kind=kind, backend=modules.fused)
     check_layers(lapilli, folder, options)
     planned = plan(lapilli, folder, *options)
     assert {node["op"] for node in planned["nodes"]} <= {"linear", "add", "embedding", "copy"}
@@ -88,14 +88,14 @@ def test_groups_smaller_than_a_block(lapilli, options):
 
 
 def test_other_widths_groups_and_zero_points(lapilli, options):
-    settings = {"kind": "xnnpack", "backend": modules.fused_embeddings}
+    settings = {"kind": "xnnpack", "backend": modules.fused, "truth": "executorch"}
     check_layers(lapilli, export("other-bits", modules.torchao_layers, *OTHER_BITS, **settings), options)
 
 
 @pytest.mark.full
 def test_portable_embeddings(lapilli, options):
     tables = [spec for spec in FOUR_BITS + OTHER_BITS if "embedding" in spec[0]]
-    folder = export("tables", modules.torchao_layers, *tables, backend=modules.fused_embeddings)
+    folder = export("tables", modules.torchao_layers, *tables, backend=modules.fused)
     assert b"embedding_4bit" in (folder / "model.pte").read_bytes()
     check_layers(lapilli, folder, options)
 
@@ -115,10 +115,15 @@ def test_weight_only_linear_from_the_vulkan_quantizer(lapilli, options, bits):
     check(lapilli, folder, *options, tolerance=F16_SCALES)
 
 
-@pytest.mark.parametrize("kind", ["vulkan", *costly("portable", "xnnpack")])
+@pytest.mark.parametrize("kind", ["vulkan", *costly("xnnpack")])
 @pytest.mark.parametrize("quantize", ["int8", *costly("int8-per-tensor")])
 def test_static_int8(lapilli, options, kind, quantize):
     check_steps(lapilli, export("static", modules.static_layers, kind=kind, quantize=quantize), options, 1)
+
+
+def test_portable_static_int8(lapilli, options):
+    folder = export("static", modules.static_layers, quantize="int8", backend=modules.fused)
+    check_steps(lapilli, folder, options, 1)
 
 
 def test_static_int8_against_xnnpack(lapilli, options):
