@@ -9,7 +9,7 @@ typedef struct lap_model lap_model;
 typedef struct lap_model_info {
     const char *name;
     const char *architecture;
-    const char *format; // "gguf", "safetensors", "pytorch" or "executorch"
+    const char *format;  // "gguf", "safetensors", "pytorch" or "executorch"
     uint64_t parameters; // 0 for an ExecuTorch program, which does not say
     uint64_t weight_bytes;
     int32_t layers;

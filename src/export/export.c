@@ -115,8 +115,9 @@ lap_status lap_export(const lap_model *model, const lap_tokenizer *tokenizer, co
                       const lap_export_options *options, lap_error *error) {
     if (!model || !path) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "lap_export needs a model and a path");
     if (model->exported)
-        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
-                        "an ExecuTorch program cannot be exported to GGUF; export the checkpoint it came from");
+        return LAP_FAIL(
+            error, LAP_ERROR_UNSUPPORTED,
+            "an ExecuTorch program cannot be exported to GGUF; export the checkpoint it came from");
     exporter e = {.model = model};
     LAP_TRY(lap_options_read(options, &e.options, sizeof e.options, error));
     LAP_TRY(lap_pool_create(e.options.threads, &e.pool, error));

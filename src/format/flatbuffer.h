@@ -45,7 +45,7 @@ double lap_flat_real(lap_flat_table table, int field, size_t width);
 
 lap_flat_table lap_flat_child(lap_flat_table table, int field);
 const char *lap_flat_text(lap_flat_table table, int field); // in the buffer; "" if absent
-lap_region lap_flat_bytes(lap_flat_table table, int field);   // free of the allowance
+lap_region lap_flat_bytes(lap_flat_table table, int field); // free of the allowance
 
 lap_flat_vector lap_flat_numbers(lap_flat_table table, int field, size_t width);
 lap_flat_vector lap_flat_tables(lap_flat_table table, int field);

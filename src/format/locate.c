@@ -93,9 +93,10 @@ static lap_status locate_weights(lap_arena *arena, const char *path, lap_source 
     if (lap_path_ends_with(path, ".gguf"))
         return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s does not begin as a GGUF file does; download it again",
                         path);
-    return LAP_FAIL(error, LAP_ERROR_FORMAT,
-                    "%s is not a model; give a GGUF file, a Hugging Face folder, a Meta checkpoint folder or a .pte file",
-                    path);
+    return LAP_FAIL(
+        error, LAP_ERROR_FORMAT,
+        "%s is not a model; give a GGUF file, a Hugging Face folder, a Meta checkpoint folder or a .pte file",
+        path);
 }
 
 // What a folder is searched for, best first. The last is found only to be refused by name.
@@ -154,9 +155,10 @@ static lap_status locate_in_folder(lap_arena *arena, const char *path, lap_sourc
     closedir(folder);
     if (!scanned) return LAP_NO_MEMORY(error);
     if (!best)
-        return LAP_FAIL(error, LAP_ERROR_IO,
-                        "%s holds no model weights (model.safetensors, consolidated.00.pth, a .gguf or a .pte file)",
-                        path);
+        return LAP_FAIL(
+            error, LAP_ERROR_IO,
+            "%s holds no model weights (model.safetensors, consolidated.00.pth, a .gguf or a .pte file)",
+            path);
     if (rival)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "%s holds several models, such as %s and %s; name one file", path, best, rival);

@@ -10,7 +10,7 @@ typedef struct lap_pte_tensor {
     int order[LAP_MAX_RANK]; // its axes, from the outermost in memory
     bool dynamic, unbounded;
     const char *name; // "" for most
-    lap_region data;    // of a constant, or the start of mutable state; it may run on past the tensor's end
+    lap_region data;  // of a constant, or the start of mutable state; it may run on past the tensor's end
     // Where the memory plan puts it. Arena 0 is nowhere: it is a constant, or gets its memory at run time.
     uint32_t arena;
     uint64_t offset;

@@ -64,7 +64,8 @@ lap_shape lap_blob_shape(lap_call *call, lap_flat_table table, int field) {
     return shape;
 }
 
-lap_region lap_blob_constant(lap_importer *importer, lap_blob *blob, lap_flat_vector constants, size_t index) {
+lap_region lap_blob_constant(lap_importer *importer, lap_blob *blob, lap_flat_vector constants,
+                             size_t index) {
     lap_flat_table entry = lap_flat_table_at(constants, index);
     const char *key = lap_flat_text(entry, CONSTANT_KEY);
     if (*key) return lap_named_bytes(importer, key);

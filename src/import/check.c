@@ -49,8 +49,19 @@ static lap_status check_delegates(const lap_pte_method *method, lap_missing *mis
 
 static lap_status refuse_dtype(int dtype, lap_error *error) {
     static const char *const names[] = {
-        [8] = "complex32", "complex64", "complex128", [12] = "qint8", "quint8", "qint32",
-        [23] = "float8_e5m2", "float8_e4m3fn", "float8_e5m2fnuz", "float8_e4m3fnuz", "uint16", "uint32", "uint64",
+        [8] = "complex32",
+        "complex64",
+        "complex128",
+        [12] = "qint8",
+        "quint8",
+        "qint32",
+        [23] = "float8_e5m2",
+        "float8_e4m3fn",
+        "float8_e5m2fnuz",
+        "float8_e4m3fnuz",
+        "uint16",
+        "uint32",
+        "uint64",
     };
     if ((size_t)dtype >= LAP_COUNT(names) || !names[dtype])
         return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "it has a tensor of the unknown dtype %d", dtype);

@@ -39,7 +39,8 @@ static lap_status make_table(lap_context *context, lap_error *error) {
 static lap_status prepare_decode(lap_context *context, const lap_program **program, lap_error *error) {
     lap_llama_step decode = {.tokens = 1, .visible = visible_length(context, 1), .rows = 1, .greedy = true};
     const lap_step_program *ready;
-    LAP_TRY(lap_programs_get(&context->programs, &context->setup, (lap_step_request){.step = decode}, &ready, error));
+    LAP_TRY(lap_programs_get(&context->programs, &context->setup, (lap_step_request){.step = decode}, &ready,
+                             error));
     *program = ready->program;
     return LAP_OK;
 }
@@ -163,7 +164,8 @@ lap_status lap_context_run(lap_context *context, const int32_t *tokens, size_t c
         void *result;
         LAP_TRY(run_step(context, request, &result, error));
         for (size_t i = 0; i < (size_t)request.step.rows; i++)
-            LAP_TRY(reader.read(reader.user, row++, (char *)result + i * row_bytes, context->vocabulary, error));
+            LAP_TRY(
+                reader.read(reader.user, row++, (char *)result + i * row_bytes, context->vocabulary, error));
         position = (size_t)context->seen;
     }
     context->info.position = (int32_t)end;

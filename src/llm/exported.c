@@ -70,10 +70,11 @@ static lap_status read_signature(lap_exported *exported, lap_error *error) {
     exported->position_dtype = (lap_dtype)position->dtype;
     exported->positions = last_size(position) == 1 ? LAP_POSITIONS_FIRST : LAP_POSITIONS_EACH;
     if (exported->dynamic || exported->most_tokens == 1) return LAP_OK;
-    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
-                    "the method %s takes exactly %d tokens, so it cannot decode one; export it for one token, "
-                    "or with dynamic shapes",
-                    method->name, exported->most_tokens);
+    return LAP_FAIL(
+        error, LAP_ERROR_UNSUPPORTED,
+        "the method %s takes exactly %d tokens, so it cannot decode one; export it for one token, "
+        "or with dynamic shapes",
+        method->name, exported->most_tokens);
 }
 
 // 0 if the program does not say.

@@ -21,7 +21,8 @@ static lap_value narrow(lap_graph *graph, lap_value logits, lap_token_rows rows)
     const lap_node *head = count ? &graph->nodes.items[count - 1] : NULL;
     if (head && head->op == LAP_OP_LINEAR && lap_value_is_same(&head->output, &logits) &&
         head->inputs[0].storage->kind == LAP_TEMPORARY)
-        return lap_linear(graph, lap_slice(graph, head->inputs[0], 0, rows.first, rows.count), head->inputs[1]);
+        return lap_linear(graph, lap_slice(graph, head->inputs[0], 0, rows.first, rows.count),
+                          head->inputs[1]);
     return lap_slice(graph, logits, 0, rows.first, rows.count);
 }
 
@@ -95,7 +96,8 @@ lap_status lap_pick_logits(lap_graph *graph, lap_value *logits, int64_t vocabula
         return LAP_FAIL(error, LAP_ERROR_FORMAT,
                         "the program's first output is not the logits of its tokens; " LAP_EXPORT_AGAIN);
     *logits = lap_reshape(graph, *logits, LAP_SHAPE(given / vocabulary, vocabulary));
-    if (graph->error.status != LAP_OK) return LAP_FAIL(error, graph->error.status, "%s", graph->error.message);
+    if (graph->error.status != LAP_OK)
+        return LAP_FAIL(error, graph->error.status, "%s", graph->error.message);
     if (given > vocabulary)
         *logits = narrow(graph, *logits, rows);
     else if (rows.first < rows.tokens - 1)

@@ -4,7 +4,8 @@
 #include "base/options.h"
 #include "llm/exported.h"
 
-static lap_status load(lap_model *model, const char *path, const lap_model_options *options, lap_error *error) {
+static lap_status load(lap_model *model, const char *path, const lap_model_options *options,
+                       lap_error *error) {
     lap_model_options own;
     LAP_TRY(lap_options_read(options, &own, sizeof own, error));
     lap_source source;

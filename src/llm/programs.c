@@ -20,7 +20,8 @@ static void make_room(lap_programs *programs, lap_llama_step step) {
     if (programs->count == LAP_KEPT_PROGRAMS) drop(programs, programs->count - 1);
 }
 
-static lap_status append(lap_programs *programs, lap_setup *setup, lap_step_request request, lap_error *error) {
+static lap_status append(lap_programs *programs, lap_setup *setup, lap_step_request request,
+                         lap_error *error) {
     lap_step_graph built = {0};
     LAP_TRY(lap_setup_build(setup, request, &built, error));
     lap_program *program;

@@ -11,15 +11,17 @@ enum {
     MAX_LENGTH = 1 << 24, // past this, f32 cannot tell neighbouring positions apart
 };
 
-static lap_status check_options(const lap_context_options *options, const lap_model_info *model, lap_error *error) {
+static lap_status check_options(const lap_context_options *options, const lap_model_info *model,
+                                lap_error *error) {
     if (options->length < 0 || options->length > MAX_LENGTH)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the context length must be from 1 to %d tokens, not %d",
                         MAX_LENGTH, options->length);
     if (model->longest_context && options->length > model->longest_context)
-        return LAP_FAIL(error, LAP_ERROR_CONTEXT_FULL,
-                        "%s was exported for a context of %d tokens, not %d; choose a shorter one, or export it "
-                        "again with a larger --max_context_length and --max_seq_length",
-                        model->name, model->longest_context, options->length);
+        return LAP_FAIL(
+            error, LAP_ERROR_CONTEXT_FULL,
+            "%s was exported for a context of %d tokens, not %d; choose a shorter one, or export it "
+            "again with a larger --max_context_length and --max_seq_length",
+            model->name, model->longest_context, options->length);
     if (options->batch < 0)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the batch must be at least 1 token, not %d",
                         options->batch);
@@ -63,7 +65,8 @@ lap_status lap_setup_open(const lap_model *model, const lap_context_options *opt
     return reference ? LAP_OK : settle_caches(setup, options, error);
 }
 
-lap_status lap_setup_build(lap_setup *setup, lap_step_request request, lap_step_graph *built, lap_error *error) {
+lap_status lap_setup_build(lap_setup *setup, lap_step_request request, lap_step_graph *built,
+                           lap_error *error) {
     const lap_exported *exported = setup->llama.model->exported;
     if (!exported) {
         built->ports = lap_llama_build(&built->graph, &setup->llama, request.step);

@@ -18,6 +18,7 @@ lap_status lap_setup_open(const lap_model *model, const lap_context_options *opt
                           lap_error *error);
 
 // Fills a zeroed `built`, whose graph the caller frees or hands on. After a failure there is none.
-lap_status lap_setup_build(lap_setup *setup, lap_step_request request, lap_step_graph *built, lap_error *error);
+lap_status lap_setup_build(lap_setup *setup, lap_step_request request, lap_step_graph *built,
+                           lap_error *error);
 
 #endif

@@ -16,10 +16,13 @@ static void add_reset(lap_graph *graph, const lap_value *written) {
     static const int32_t zeros[2]; // of either type; a back end knows a constant by its address
     const lap_storage *storage = written->storage;
     lap_shape shape = LAP_SHAPE((int64_t)(storage->bytes / sizeof *zeros));
-    lap_tensor zero = {
-        .name = "zero", .type = written->type, .shape = LAP_SHAPE(1), .data = &zeros[written->type == LAP_F32]};
-    lap_value first = storage->constant.data ? lap_reshape(graph, lap_constant(graph, &storage->constant), shape)
-                                             : lap_constant(graph, &zero);
+    lap_tensor zero = {.name = "zero",
+                       .type = written->type,
+                       .shape = LAP_SHAPE(1),
+                       .data = &zeros[written->type == LAP_F32]};
+    lap_value first = storage->constant.data
+                          ? lap_reshape(graph, lap_constant(graph, &storage->constant), shape)
+                          : lap_constant(graph, &zero);
     lap_copy_into(graph, lap_state(graph, storage->slot, written->type, shape), first);
 }
 
@@ -30,7 +33,8 @@ static lap_status reset_on(lap_backend *backend, const lap_program *program, lap
     for (size_t n = 0; n < program->graph.nodes.count; n++) {
         const lap_node *node = &program->graph.nodes.items[n];
         bool *seen = &done[node->output.storage->id];
-        if (*seen || !writes_other_state(node) || program->schedule.placements[n].backend != backend) continue;
+        if (*seen || !writes_other_state(node) || program->schedule.placements[n].backend != backend)
+            continue;
         *seen = true;
         add_reset(&graph, &node->output);
     }

@@ -39,11 +39,10 @@ static lap_status read_file(opener *o, const char *path) {
     LAP_TRY(lap_file_map(path, &file, o->error));
     lap_tokenizer_reader *reader = reader_for(path, file);
     o->from_json = reader == lap_read_tokenizer_json;
-    const lap_status status =
-        reader ? reader(o->tokenizer, file.data, file.size, o->error)
-               : LAP_FAIL(
-                     o->error, LAP_ERROR_FORMAT,
-                     "this is not a tokenizer.json, a tiktoken or SentencePiece tokenizer.model, a llama2.c tokenizer.bin, or a model");
+    const lap_status status = reader ? reader(o->tokenizer, file.data, file.size, o->error)
+                                     : LAP_FAIL(o->error, LAP_ERROR_FORMAT,
+                                                "this is not a tokenizer.json, a tiktoken or SentencePiece "
+                                                "tokenizer.model, a llama2.c tokenizer.bin, or a model");
     lap_file_unmap(&file);
     if (status != LAP_OK) lap_error_prefix(o->error, "%s", path);
     return status;

@@ -9,8 +9,8 @@
 typedef lap_status lap_tokenizer_reader(lap_tokenizer *tokenizer, const uint8_t *data, size_t size,
                                         lap_error *error);
 
-lap_tokenizer_reader lap_read_tokenizer_json, lap_read_tiktoken, lap_read_sentencepiece,
-    lap_read_llama2c, lap_read_gguf_vocabulary;
+lap_tokenizer_reader lap_read_tokenizer_json, lap_read_tiktoken, lap_read_sentencepiece, lap_read_llama2c,
+    lap_read_gguf_vocabulary;
 
 // Whether a file starts as one of that format does.
 bool lap_is_tiktoken(const uint8_t *data, size_t size);

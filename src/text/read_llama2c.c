@@ -40,7 +40,8 @@ static lap_status set_word(lap_tokenizer *tokenizer, size_t id, lap_text text, l
     char marked[LAP_MAX_TOKEN_BYTES + sizeof LAP_SPACE_MARK];
     size_t length = 0;
     for (size_t i = 0; i < text.length && length <= LAP_MAX_TOKEN_BYTES; i++) {
-        const lap_text part = text.data[i] == ' ' ? lap_text_of(LAP_SPACE_MARK) : lap_text_slice(text, i, i + 1);
+        const lap_text part =
+            text.data[i] == ' ' ? lap_text_of(LAP_SPACE_MARK) : lap_text_slice(text, i, i + 1);
         memcpy(marked + length, part.data, part.length);
         length += part.length;
     }
@@ -50,7 +51,8 @@ static lap_status set_word(lap_tokenizer *tokenizer, size_t id, lap_text text, l
 static lap_status add_token(lap_tokenizer *tokenizer, const header *h, lap_text text, lap_error *error) {
     const size_t id = tokenizer->tokens.count;
     if (id == h->bos || id == h->eos)
-        return lap_token_set(tokenizer, id, lap_text_of(id == h->bos ? "<s>" : "</s>"), LAP_TOKEN_CONTROL, error);
+        return lap_token_set(tokenizer, id, lap_text_of(id == h->bos ? "<s>" : "</s>"), LAP_TOKEN_CONTROL,
+                             error);
     if (lap_byte_named(text) >= 0) return lap_token_set(tokenizer, id, text, LAP_TOKEN_BYTE, error);
     if (!lap_text_is(text, UNKNOWN)) return set_word(tokenizer, id, text, error);
     tokenizer->unknown = (int32_t)id;
@@ -67,8 +69,9 @@ lap_status lap_read_llama2c(lap_tokenizer *tokenizer, const uint8_t *data, size_
         tokenizer->tokens.items[tokenizer->tokens.count - 1].score = score;
     }
     if (!known || file.failed || tokenizer->tokens.count < h.count)
-        return LAP_FAIL(error, LAP_ERROR_FORMAT,
-                        "the llama2.c tokenizer is cut short or damaged; give the tokenizer.model it came from");
+        return LAP_FAIL(
+            error, LAP_ERROR_FORMAT,
+            "the llama2.c tokenizer is cut short or damaged; give the tokenizer.model it came from");
     tokenizer->by_score = tokenizer->fuses_unknown = tokenizer->info.adds_bos = true;
     tokenizer->extra_space = LAP_SPACE_BEFORE;
     if (h.bos < tokenizer->tokens.count) tokenizer->info.bos = (int32_t)h.bos;

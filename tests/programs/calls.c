@@ -2,9 +2,9 @@
 //
 //     calls MODEL DEVICE [METHOD INPUTS OUTPUTS]...
 //
-// INPUTS is a folder with input_N.npy, or "-" for the outputs of the call before, as they lie in the executor.
-// OUTPUTS is a folder for output_N.npy. Prints a line for each call: "0" and the nodes that ran, or the status
-// and the message.
+// INPUTS is a folder with input_N.npy, or "-" for the outputs of the call before, as they lie in the
+// executor. OUTPUTS is a folder for output_N.npy. Prints a line for each call: "0" and the nodes that ran, or
+// the status and the message.
 #include <stdio.h>
 #include <string.h>
 
@@ -29,10 +29,11 @@ static lap_status call(session *s, const char *method, const char *from, const c
         LAP_TRY(lap_npy_read(&s->arena, path, &read[count], error));
     }
     bool chained = strcmp(from, "-") == 0;
-    LAP_TRY(lap_executor_run(s->executor, method, chained ? s->outputs : read, chained ? s->output_count : count,
-                             &s->outputs, &s->output_count, error));
+    LAP_TRY(lap_executor_run(s->executor, method, chained ? s->outputs : read,
+                             chained ? s->output_count : count, &s->outputs, &s->output_count, error));
     for (size_t i = 0; i < s->output_count; i++)
-        LAP_TRY(lap_npy_write(lap_arena_format(&s->arena, "%s/output_%zu.npy", to, i), &s->outputs[i], error));
+        LAP_TRY(
+            lap_npy_write(lap_arena_format(&s->arena, "%s/output_%zu.npy", to, i), &s->outputs[i], error));
     return LAP_OK;
 }
 

@@ -22,7 +22,8 @@ static size_t bytes_of(const lap_array *array) {
 }
 
 static lap_status repeat(lap_executor *executor, lap_array input, long runs, lap_error *error) {
-    if (bytes_of(&input) >= sizeof elements) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the input is too large");
+    if (bytes_of(&input) >= sizeof elements)
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the input is too large");
     for (int i = 0; i <= MAX_ELEMENTS; i++) elements[i] = (float)(i * 37 % 101) / 29 - 2;
     for (long run = 0; run < runs; run++) {
         const lap_array *outputs;
@@ -30,7 +31,8 @@ static lap_status repeat(lap_executor *executor, lap_array input, long runs, lap
         input.data = elements + run % 2;
         LAP_TRY(lap_executor_run(executor, NULL, &input, 1, &outputs, &count, error));
         uint64_t hash = 0;
-        for (size_t i = 0, bytes = bytes_of(outputs); i < bytes; i++) hash = hash * 1099511628211 + ((const uint8_t *)outputs->data)[i];
+        for (size_t i = 0, bytes = bytes_of(outputs); i < bytes; i++)
+            hash = hash * 1099511628211 + ((const uint8_t *)outputs->data)[i];
         printf("%" PRIx64 "\n", hash);
     }
     return LAP_OK;
@@ -44,7 +46,8 @@ int main(int argc, char **argv) {
     lap_context_options options = {.size = sizeof options, .device = argv[DEVICE], .strict = true};
     bool failed = lap_module_open(argv[MODEL], NULL, &module, &error) != LAP_OK ||
                   lap_executor_create(module, &options, &executor, &error) != LAP_OK ||
-                  repeat(executor, lap_module_method(module, 0)->inputs[0], strtol(argv[RUNS], NULL, 10), &error) != LAP_OK;
+                  repeat(executor, lap_module_method(module, 0)->inputs[0], strtol(argv[RUNS], NULL, 10),
+                         &error) != LAP_OK;
     if (failed) fprintf(stderr, "%s\n", error.message);
     lap_executor_free(executor);
     lap_module_close(module);

@@ -138,8 +138,13 @@ def exported_by(release, *names):
     source = programs.cached("checkpoint", write_checkpoint)
     python = python_of(release)
     command = [python, __file__, source, *names]
-    environment = {**os.environ, "PATH": f"{python.parent}:{os.environ['PATH']}"}  # older releases look there for flatc
-    lines = subprocess.run(command, check=True, env=environment, stdout=subprocess.PIPE, text=True).stdout.splitlines()
+    environment = {
+        **os.environ,
+        "PATH": f"{python.parent}:{os.environ['PATH']}",
+    }  # older releases look there for flatc
+    lines = subprocess.run(
+        command, check=True, env=environment, stdout=subprocess.PIPE, text=True
+    ).stdout.splitlines()
     return dict(zip(names, map(Path, lines[-len(names) :])))
 
 

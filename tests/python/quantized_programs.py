@@ -120,10 +120,15 @@ def operators():
 
     q = torch.ops.quantized_decomposed
     for product, axis in [(q.mixed_linear, 0), (q.mixed_mm, 1)]:  # tracing needs their shapes
-        torch.library.register_fake(product.default, lambda x, w, *_, axis=axis: x.new_empty(len(x), w.shape[axis]))
+        torch.library.register_fake(
+            product.default, lambda x, w, *_, axis=axis: x.new_empty(len(x), w.shape[axis])
+        )
     int8, uint8 = (-128, 127, torch.int8), (0, 255, torch.uint8)
     scales, zeros = torch.rand(6, dtype=torch.float64) / 20 + 0.01, torch.randint(-9, 9, (6,))
-    weight, row_scales = torch.randint(-128, 128, (7, 10), dtype=torch.int8), (torch.rand(7) / 100).half().float()
+    weight, row_scales = (
+        torch.randint(-128, 128, (7, 10), dtype=torch.int8),
+        (torch.rand(7) / 100).half().float(),
+    )
     table, group_scales = torch.randint(0, 256, (7, 16), dtype=torch.uint8), torch.rand(7, 2).half().float()
     group_zeros, column_scales = torch.randint(-2, 2, (7, 2)).float(), torch.rand(10) / 100
     columns = weight.T.contiguous()

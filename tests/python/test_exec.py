@@ -30,7 +30,10 @@ def assorted():
         "dtypes": (module(lambda *xs: [x.permute(2, 0, 1) for x in xs]), tuple(map(counting, DTYPES))),
         "edges": (module(lambda x, y: (x * 2, y + 1)), (torch.tensor(1.5), torch.zeros(3, 0))),
         "bfloat": (module(lambda x: x.permute(1, 0)), (torch.randn(2, 3).bfloat16(),)),
-        "last": (module(lambda x: x * torch.arange(5)), (torch.randn(2, 3, 4, 5).to(memory_format=torch.channels_last),)),
+        "last": (
+            module(lambda x: x * torch.arange(5)),
+            (torch.randn(2, 3, 4, 5).to(memory_format=torch.channels_last),),
+        ),
         "forward": (module(lambda x: (x * 100 + 0.25, x.sum())), (torch.randn(3, 70),)),
     }
 
@@ -152,7 +155,9 @@ def test_inputs_must_fit_the_method(execute):
     assert "names 2 files" in execute("copy", good, good, status=1)
     assert re.search("float64.*float32|float32.*float64", execute("copy", good.astype(np.float64), status=1))
     assert "[2, 3, 4]" in execute("copy", good[:1], status=1)
-    assert "no method 'paste'; it has bfloat, copy, dtypes, edges, forward, last" in execute("paste", status=1)
+    assert "no method 'paste'; it has bfloat, copy, dtypes, edges, forward, last" in execute(
+        "paste", status=1
+    )
 
 
 def test_outputs_are_listed_and_their_folder_is_made(lapilli, folder, device, tmp_path):

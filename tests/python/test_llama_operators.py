@@ -59,7 +59,9 @@ def attention():
         return [torch.randn(batch, count, heads, SIZE) for count, heads in rows]
 
     def quantized(start, query, keys, values, *grids):
-        return llama.custom_quantized_sdpa(query, keys, values, position(start), None, 0.0, True, None, *grids)
+        return llama.custom_quantized_sdpa(
+            query, keys, values, position(start), None, 0.0, True, None, *grids
+        )
 
     codes = [(x * 40).to(torch.int8) for x in tensors(1)]
     codes = [codes[0], *codes[3:]]

@@ -87,7 +87,10 @@ def test_what_depends_on_constants_alone_is_computed_once(lapilli):
 def test_an_integer_from_a_tensor_stays_data_where_it_can(lapilli):
     model = EXPORTS["numbers"]() / "model.pte"
     assert json.loads(lapilli("plan", model, "--method", "window", "--json").stdout)["nodes"]
-    assert "depends on the values of its inputs" in lapilli("plan", model, "--method", "counted", status=1).stderr
+    assert (
+        "depends on the values of its inputs"
+        in lapilli("plan", model, "--method", "counted", status=1).stderr
+    )
 
 
 def test_more_shapes_than_the_executor_keeps(calls, device):

@@ -59,7 +59,8 @@ def seeds(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "target", ["tokenizer_json", "tokenizer_config", "tiktoken", "sentencepiece", "llama2c", "gguf_vocabulary"]
+    "target",
+    ["tokenizer_json", "tokenizer_config", "tiktoken", "sentencepiece", "llama2c", "gguf_vocabulary"],
 )
 def test_mutated_tokenizers_crash_nothing(program, seeds, target):
     files, runs = sorted((seeds / target).iterdir()), 1500

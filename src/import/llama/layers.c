@@ -37,7 +37,8 @@ static lap_value turn(lap_graph *graph, lap_value x, pairs cos, pairs sin, lap_r
     lap_copy_into(graph, to.first, first);
     lap_copy_into(graph, to.second, second);
     int axis = x.shape.rank - 1;
-    lap_copy_into(graph, lap_slice(graph, y, axis, 2 * count, rest), lap_slice(graph, x, axis, 2 * count, rest));
+    lap_copy_into(graph, lap_slice(graph, y, axis, 2 * count, rest),
+                  lap_slice(graph, x, axis, 2 * count, rest));
     return y;
 }
 
@@ -84,9 +85,11 @@ static void rotary_halves(lap_call *call) {
 static void rotary_interleaved(lap_call *call) {
     lap_graph *graph = call->graph;
     lap_value x = lap_term_arg(call, 0).value;
-    if (!lap_expect(call, x.shape.rank == 3 && last_size(x) % 2 == 0, "a tensor of [batch, tokens, pairs * 2]"))
+    if (!lap_expect(call, x.shape.rank == 3 && last_size(x) % 2 == 0,
+                    "a tensor of [batch, tokens, pairs * 2]"))
         return;
-    lap_value table = lap_reshape(graph, lap_term_arg(call, 1).value, LAP_SHAPE(x.shape.size[1], last_size(x)));
+    lap_value table =
+        lap_reshape(graph, lap_term_arg(call, 1).value, LAP_SHAPE(x.shape.size[1], last_size(x)));
     pairs both = pairs_of(graph, table, last_size(x) / 2, LAP_PAIRS_ADJACENT);
     lap_give(call, LAP_DTYPE_F32,
              turn(graph, x, (pairs){both.first, both.first}, (pairs){both.second, both.second},
@@ -104,7 +107,8 @@ static lap_value rows_of(lap_call *call, lap_value x) {
 static void rms_norm(lap_call *call) {
     lap_graph *graph = call->graph;
     lap_value x = lap_term_arg(call, 0).value;
-    lap_value weight = lap_reshape(graph, rows_of(call, lap_term_arg(call, 1).value), LAP_SHAPE(last_size(x)));
+    lap_value weight =
+        lap_reshape(graph, rows_of(call, lap_term_arg(call, 1).value), LAP_SHAPE(last_size(x)));
     lap_value y = lap_rms_norm(graph, rows_of(call, x), weight, (float)lap_real_arg(call, 2, 0));
     lap_give(call, LAP_DTYPE_F32, lap_reshape(graph, y, x.shape));
 }
@@ -117,7 +121,8 @@ static lap_value hadamard_matrix(lap_call *call, int64_t n) {
     return lap_keep(call, LAP_F32, LAP_SHAPE(n, n), matrix);
 }
 
-// A transform of a * b elements is one of a along the columns of an [a, b] table, and one of b along its rows.
+// A transform of a * b elements is one of a along the columns of an [a, b] table, and one of b along its
+// rows.
 static void hadamard(lap_call *call) {
     lap_graph *graph = call->graph;
     lap_value x = lap_term_arg(call, 0).value, rows = rows_of(call, x);
