@@ -5,12 +5,11 @@
 #include "import/constants.h"
 #include "import/dtype.h"
 
-bool lap_expect(lap_call *call, bool holds, const char *rule) {
+void lap_refuse(lap_call *call, const char *rule) {
     lap_error *error = &call->graph->error;
-    if (!holds && error->status == LAP_OK)
+    if (error->status == LAP_OK)
         lap_error_set(error, LAP_ERROR_ARGUMENT, "%s needs %s", call->op ? call->op->name : "the program",
                       rule);
-    return error->status == LAP_OK;
 }
 
 const lap_arg *lap_arg_at(const lap_call *call, size_t index) {

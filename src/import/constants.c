@@ -46,7 +46,7 @@ static uint64_t mix(uint64_t hash, uint64_t word) {
 
 static bool is_same(const lap_kept *a, const lap_kept *b) {
     return a->hash == b->hash && a->bytes == b->bytes && a->source == b->source && a->dtype == b->dtype &&
-           (a->source || memcmp(a->data, b->data, a->bytes) == 0);
+           (!b->data || a->source || memcmp(a->data, b->data, a->bytes) == 0);
 }
 
 // The entry that is the same as `key`, or else the free one where it belongs.

@@ -59,7 +59,7 @@ const lap_operator *lap_find_lowering(const char *name) {
     const lap_operator *op = lap_find_operator(name);
     char functional[128] = "";
     if (op || !lap_is_in_place(name) || strlen(name) > sizeof functional) return op;
-    memcpy(functional, name, strlen(name) - 1);
+    snprintf(functional, sizeof functional, "%.*s", (int)strlen(name) - 1, name);
     return lap_find_operator(functional);
 }
 

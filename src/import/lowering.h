@@ -90,8 +90,14 @@ lap_term lap_lower(lap_call *call, const char *name, lap_dtype dtype, const lap_
 #define LAP_LOWER(call, name, dtype, ...) \
     lap_lower(call, name, dtype, (lap_arg[]){__VA_ARGS__}, sizeof((lap_arg[]){__VA_ARGS__}) / sizeof(lap_arg))
 
-// Records "OPERATOR needs RULE" unless it holds. True while the graph is sound.
-bool lap_expect(lap_call *call, bool holds, const char *rule);
+// Records "OPERATOR needs RULE", unless the graph has failed already.
+void lap_refuse(lap_call *call, const char *rule);
+
+// Refuses the call unless the rule holds. True while the graph is sound.
+static inline bool lap_expect(lap_call *call, bool holds, const char *rule) {
+    if (!holds) lap_refuse(call, rule);
+    return holds && call->graph->error.status == LAP_OK;
+}
 
 // Arguments. One past the last is none.
 const lap_arg *lap_arg_at(const lap_call *call, size_t index);

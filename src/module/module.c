@@ -136,7 +136,7 @@ lap_status lap_module_find(const lap_module *module, const char *name, const lap
     const lap_pte *pte = &module->pte;
     *method = lap_pte_find_method(pte, name ? name : "forward");
     if (!*method && !name) *method = &pte->methods[0];
-    if (*method) return LAP_OK;
+    if (*method || !name) return LAP_OK;
     char names[800] = "";
     for (size_t i = 0, length = 0; i < pte->method_count && length < sizeof names; i++)
         length += (size_t)snprintf(names + length, sizeof names - length, "%s%s", i ? ", " : "",

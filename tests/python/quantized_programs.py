@@ -113,7 +113,7 @@ def static_layers():
 
 def operators():
     """Calls the operators that quantizers emit, with arguments that they seldom choose."""
-    import executorch.exir.passes._quant_patterns_and_replacements  # noqa: F401  (defines operators)
+    import executorch.exir.passes._quant_patterns_and_replacements  # defines operators
     import executorch.kernels.quantized  # noqa: F401
     import torch
     from programs import module
@@ -185,7 +185,7 @@ def affine_grids():
 
 
 def cut_network(build):
-    """A static int8 network, cut wherever it quantizes. Each piece gets the input that it has in the whole."""
+    """A static int8 network, cut wherever it quantizes. Each piece gets its input from the whole."""
     import torch
     from programs import quantized
 

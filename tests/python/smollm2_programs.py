@@ -1,7 +1,7 @@
 """SmolLM2-135M, exported by the real export_llama in each of its ways, through the cache of programs.py.
 
-A folder has model.pte and the tokenizer, and a quantized one the arrays of llama_programs.py for TEXT. Run as a
-script, this fills the cache with the exports that are named, or with all. They take from 2 to 18 minutes each.
+A folder has model.pte and the tokenizer, and a quantized one the arrays of llama_programs.py for TEXT.
+Run as a script, this fills the cache with the exports that are named, or with all. Each takes minutes.
 """
 
 import json

@@ -1,8 +1,5 @@
 """The layers of neural networks, against eager PyTorch."""
 
-import json
-from collections import Counter
-
 import layer_programs
 import numpy as np
 import pytest

@@ -14,8 +14,8 @@ def each(pattern, words):
     return ";".join(pattern.replace("$", word) for word in words.split())
 
 
-FUNCTIONS = """abs acos acosh asin asinh atan atanh ceil cos cosh erf exp expm1 floor isinf isnan log log10 log1p
-    log2 logit neg reciprocal relu round rsqrt sigmoid sign sin sinh sqrt tan tanh trunc"""
+FUNCTIONS = """abs acos acosh asin asinh atan atanh ceil cos cosh erf exp expm1 floor isinf isnan log
+    log10 log1p log2 logit neg reciprocal relu round rsqrt sigmoid sign sin sinh sqrt tan tanh trunc"""
 
 GROUPS = {
     "functions": f"""
@@ -28,7 +28,8 @@ GROUPS = {
     "arithmetic": """
         x + y; sub(x, y, alpha=2.5); x * y; x / y; x + 2; 3 - x; x * 0.3; x / 3; x / 4; one * y; empty + 1
         aten.add.Scalar(x, 2, 3); aten.sub.Scalar(l, 2, 3); aten.mul.Scalar(l, 0.5); aten.div.Scalar(l, 7)
-        div(f, f2, rounding_mode="floor"); div(f, f2, rounding_mode="trunc"); div(l, l2, rounding_mode="trunc")
+        div(f, f2, rounding_mode="floor"); div(f, f2, rounding_mode="trunc")
+        div(l, l2, rounding_mode="trunc")
         aten.div.Scalar_mode(l, -7, rounding_mode="floor"); l // l2; f % f2; l % -7; fmod(f, f2); fmod(l, 7)
         atan2(x, y); maximum(odd, one); minimum(x, y); 2 ** x; l2 ** 3; m.abs() ** m
         odd ** 2; odd ** 3; x ** 0.5; x ** -0.5; odd ** -1; x ** 0; x ** 4
@@ -49,12 +50,15 @@ GROUPS = {
         x.sort(1, True)[0]; ties.sort(stable=True)[1]
     """,
     "views": """
-        x.view(6, -1); x.permute(2, 0, -1, 1).reshape(8, 15); x.transpose(1, 3); m.t(); y.squeeze(); y.squeeze(1)
+        x.view(6, -1); x.permute(2, 0, -1, 1).reshape(8, 15); x.transpose(1, 3); m.t(); y.squeeze()
+        y.squeeze(1)
         y.unsqueeze(-2); y.expand(2, -1, 4, 5); x.clone(); x.detach(); empty.view(0, 7); one.view(1, 1)
         x[:, 1:]; x[..., -4:100:2]; x[:, :, 3:1]; x[1, :, -1]; v[3]; x.narrow_copy(3, -3, 2); m.unbind(1)[4]
         m.split(4, 1)[1]; m.split([1, 0, 3])[2]; x.diagonal(1, 3, 1); m.diagonal(-2); m.diagonal(9)
-        x.unfold(3, 2, 2); m.as_strided((3, 3), (5, 2), 1); cat([x, x[:, :1], x], 1); cat([v, l2, empty.flatten()])
-        stack([m, m * 2], -1); stack([one, one]); y.repeat(2, 2, 3, 1); x.repeat(2, 1, 1, 2, 1, 2); v.repeat(0)
+        x.unfold(3, 2, 2); m.as_strided((3, 3), (5, 2), 1); cat([x, x[:, :1], x], 1)
+        cat([v, l2, empty.flatten()])
+        stack([m, m * 2], -1); stack([one, one]); y.repeat(2, 2, 3, 1); x.repeat(2, 1, 1, 2, 1, 2)
+        v.repeat(0)
         x.flip(1, 3); x.roll(7); x.roll((1, -6), (1, 3)); x.tril(); m.tril(-1); m.triu(2)
         slice_scatter(m, m[:, :2] * 2, 1, 1, 6, 3); select_scatter(m, l2.float(), 1, -2); aten.copy(x, y)
         l2.abs().repeat_interleave(l2.abs(), output_size=13); m.repeat_interleave(2, 1)
@@ -68,11 +72,13 @@ GROUPS = {
     """,
     # ExecuTorch's issue 13503: its Vulkan delegate takes dtypes that it has no shaders for, and then aborts.
     "dtypes": """
-        h + h2; h * 0.375; aten.mul.Scalar(h, 0.1); h / f2; bf * bf2; d - i2; h * one; l * one; u + c2; u * u; c * c
+        h + h2; h * 0.375; aten.mul.Scalar(h, 0.1); h / f2; bf * bf2; d - i2; h * one; l * one; u + c2; u * u
+        c * c
         s * s * s; -u; ~u; ~b; b + b2; b * f; u - 200; c.abs(); c // c2; u << 2; c >> 1
         exp(c2); sigmoid(b); h.relu(); s.clamp(-5, 5); h > 0.1; where(b, u, h2)
         cat([b, c]); u.sum(); c.cumsum(1); h.amax(1); b.amin(0); u.argmax(1); d.mean(1)
-        f.half(); f.bfloat16(); f.long(); f.bool(); l.to(uint8); (l * 9).to(int8); b.double(); h.int(); u.flip(0)
+        f.half(); f.bfloat16(); f.long(); f.bool(); l.to(uint8); (l * 9).to(int8); b.double(); h.int()
+        u.flip(0)
     """,
     # ExecuTorch's issue 14053: its Vulkan reductions refuse some layouts.
     "layouts": ";".join(
@@ -179,7 +185,7 @@ def test_random_numbers(lapilli, device):
     folder = expressions.export("random", text)
     first, second, normal, half, dropped = programs.execute(lapilli, folder, "--device", device, "--strict")
     noise = 5 / count**0.5  # five deviations
-    assert 0 <= first.min() and first.max() < 1 and half.max() < 1
+    assert first.min() >= 0 and first.max() < 1 and half.max() < 1
     assert np.abs(np.sort(first) - np.linspace(0, 1, count)).max() < noise / 2
     assert np.abs(np.corrcoef([first[1:], first[:-1], second[1:], second[:-1]]) - np.eye(4)).max() < noise
     assert abs(normal.mean()) < noise and abs(normal.std() - 1) < noise

@@ -12,14 +12,14 @@ ARGUMENT, UNSUPPORTED = 1, 4
 
 @pytest.fixture
 def calls(program, tmp_path):
-    """`calls(model, device, (method, inputs), ...)` gives for each call (nodes, outputs) or (-status, message).
+    """`calls(model, device, (method, inputs), ...)` gives each call's (nodes, outputs) or (-status, text).
 
     The inputs are a folder, arrays, or "-" for the outputs of the call before.
     """
 
     def run(model, device, *wanted):
         words = []
-        for number, (method, inputs) in enumerate(wanted):
+        for method, inputs in wanted:
             folder = tmp_path / str(len(list(tmp_path.iterdir())))
             folder.mkdir()
             for index, array in enumerate(inputs if isinstance(inputs, list) else []):

@@ -91,13 +91,14 @@ bool lap_comes_from(const lap_origin *origin, lap_op op) {
 }
 
 bool lap_comes_from_map(const lap_origin *origin, lap_function function) {
-    return lap_comes_from(origin, LAP_OP_MAP) && origin->node->function == function;
+    return origin->node && origin->node->op == LAP_OP_MAP && origin->node->function == function;
 }
 
 lap_origin lap_trace(const lap_usage *usages, const lap_value *view) {
     lap_origin origin = lap_trace_step(usages, view);
     for (int i = 0; i < MOST_STEPS && lap_comes_from_map(&origin, LAP_FN_COPY); i++) {
         lap_value source = origin.inputs[0];
+        if (!source.storage) break;
         origin = lap_trace_step(usages, &source);
     }
     return origin;

@@ -22,8 +22,8 @@ static reduced_axes axes_of(lap_call *call, const lap_shape *shape, size_t keep_
 
 // Keeps the axes, with size 1. Those that follow each other in memory take one node.
 static lap_value reduce(lap_call *call, lap_reduction reduction, lap_value x, unsigned axes) {
-    for (int axis = x.shape.rank - 1; axis >= 0; axis--) {
-        if (!(axes >> axis & 1) || x.shape.size[axis] == 1) continue;
+    for (int axis = LAP_MAX_RANK - 1; axis >= 0; axis--) {
+        if (axis >= x.shape.rank || !(axes >> axis & 1) || x.shape.size[axis] == 1) continue;
         for (int outer = axis - 1; outer >= 0; outer--) {
             if (!(axes >> outer & 1) || x.stride[outer] != x.stride[axis] * x.shape.size[axis]) continue;
             x.shape.size[axis] *= x.shape.size[outer];
