@@ -47,6 +47,7 @@ static int set_up(void **state) {
     model = (lap_model){.layers = layers,
                         .config = {LAYERS, WIDTH, HIDDEN, HEADS, KV_HEADS, HEAD_SIZE, VOCABULARY, LENGTH,
                                    .norm_epsilon = 1e-5F, .rope_frequencies = frequencies}};
+    model.info = (lap_model_info){.layers = LAYERS, .vocabulary = VOCABULARY, .trained_context = LENGTH};
     model.embedding = random_tensor(LAP_SHAPE(VOCABULARY, WIDTH), &seed);
     model.head = random_tensor(LAP_SHAPE(VOCABULARY, WIDTH), &seed);
     model.norm = random_tensor(LAP_SHAPE(WIDTH), &seed);
