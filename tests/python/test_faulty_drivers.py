@@ -53,7 +53,7 @@ def test_the_smallest_device_runs_everything(faulty):
         check(lapilli, folder, "--device", "vulkan", "--strict")
 
 
-@pytest.mark.parametrize(("share", "weights"), [(1.2, None), (0.9, "f16"), (0.1, "q4_0")])
+@pytest.mark.parametrize(("share", "weights"), [(1.2, None), (0.9, "f16"), (0.33, "q4_0")])
 def test_llama_main_shrinks_weights_that_would_not_fit(lapilli, faulty, share, weights):
     model = tiny_llama("vulkan") / "model.pte"
     needed = json.loads(lapilli("plan", model, "--device", "vulkan", "--json").stdout)["device_bytes"]

@@ -24,7 +24,7 @@ ONE_FLOW = {
     "portable": [
         "adaptive_maxpool3d/adaptive_maxpool3d_batch_sizes.1",
         "convtranspose3d/convtranspose3d_basic.0",
-        "embedding_bag/embedding_bag_include_last_offset.0",
+        "embedding_bag/embedding_bag_dtype.0",
         "index_put/index_put_accumulate.0",
         "median/median_dim.0",
         "round/round_decimals.1",

@@ -47,7 +47,7 @@ GROUPS = {
         x.max(1)[0]; ties.max(1)[1]; ties.min(1, True)[1]; x.argmax(); x.argmin(2); x.argmax(keepdim=True)
         one.argmax(0); b.any(); b.any(1); u.any(0); f.any((0, 1), True); b.any(()); empty.any(1); b.all(1)
         x.cumsum(1); rows.cumsum(1); b.cumsum(0); x.topk(2, 2)[0]; x.topk(3, largest=False)[1]; v.topk(1)[1]
-        x.sort(1, True)[0]; ties.sort(stable=True)[1]
+        x.sort(1, True)[0]; ties.sort(stable=True)[1]; x.median(); x.median(2, True)[0]; ties.median(1)[1]
     """,
     "views": """
         x.view(6, -1); x.permute(2, 0, -1, 1).reshape(8, 15); x.transpose(1, 3); m.t(); y.squeeze()

@@ -76,7 +76,8 @@ def test_four_bit_layers_keep_their_size(lapilli, options, kind):
     check_layers(lapilli, folder, options)
     planned = plan(lapilli, folder, *options)
     assert {node["op"] for node in planned["nodes"]} <= {"linear", "add", "embedding", "copy"}
-    assert planned["weight_bytes"] < 0.7 * sum(k * n for *_, k, n in specs)
+    padded = sum(k * (n + -n % 16) for *_, k, n in specs)  # AVX-512 has 16 rows in a panel
+    assert planned["weight_bytes"] < 0.7 * padded
 
 
 def test_groups_smaller_than_a_block(lapilli, options):

@@ -18,7 +18,9 @@ def reference(smollm2):
     return model, AutoTokenizer.from_pretrained(smollm2)
 
 
-@pytest.fixture(scope="module", params=PROMPTS)
+@pytest.fixture(
+    scope="module", params=[PROMPTS[0], *(pytest.param(each, marks=pytest.mark.full) for each in PROMPTS[1:])]
+)
 def completion(request, reference):
     model, tokenizer = reference
     ids = tokenizer.encode(request.param)

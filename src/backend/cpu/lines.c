@@ -1,7 +1,7 @@
 // The tuned operators that work on lines.
 #include "backend/cpu/share.h"
-#include "backend/walk.h"
 #include "base/arith.h"
+#include "graph/walk.h"
 
 enum {
     EXPONENTIAL_COST = 4, // of an element, for lap_cpu_share

@@ -3,7 +3,7 @@
 #define LAP_BACKEND_CPU_MAP_H
 
 #include "backend/cpu/kernel.h"
-#include "backend/walk.h"
+#include "graph/walk.h"
 
 // The walk's first two operands are `y` and `x`.
 void lap_cpu_copy(const lap_cpu_call *call, const lap_walk *walk, float *y, const float *x);

@@ -6,7 +6,7 @@
 #define LAP_BACKEND_CPU_PRODUCT_H
 
 #include "backend/cpu/kernel.h"
-#include "backend/walk.h"
+#include "graph/walk.h"
 
 enum { LAP_Y, LAP_A, LAP_B, LAP_ADDEND }; // the operands of the walks
 

@@ -1,7 +1,7 @@
 #include "backend/cpu/share.h"
 
-#include "backend/walk.h"
 #include "base/arith.h"
+#include "graph/walk.h"
 
 enum {
     LEAST_COST = 1 << 15, // of what a thread claims: some microseconds, which is what claiming it takes

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "backend/gpu/planners.h"
-#include "backend/walk.h"
 #include "base/arith.h"
+#include "graph/walk.h"
 #include "shaders.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "compile/patterns/trace.h"
 
-#include "backend/walk.h"
+#include "graph/walk.h"
 
 // Bounds on the work that one question may cost.
 enum { MOST_STEPS = 16, MOST_DEPTH = 6 };

@@ -153,6 +153,25 @@ static void sort(lap_call *call) {
                 x.value.shape.rank ? x.value.shape.size[axis] : 1);
 }
 
+// (x), or (x, axis, keepdim), which gives the indices too. It is the lower of two middles, or the first NaN.
+static void median(lap_call *call) {
+    lap_graph *graph = call->graph;
+    lap_term x = lap_term_arg(call, 0);
+    bool has_axis = lap_has_arg(call, 1);
+    int axis = lap_axis_arg(call, 1, 0, x.value.shape.rank);
+    lap_value lines = has_axis ? lap_with_line(call, x.value) : lap_flattened(call, x.value);
+    if (!lap_expect(call, lines.shape.size[axis] > 0, "an axis that is not empty")) return;
+    lap_value index =
+        lap_slice(graph, lap_argsort(graph, lines, axis, false), axis, (lines.shape.size[axis] - 1) / 2, 1);
+    lap_value top = lap_reduce(graph, LAP_REDUCE_MAX, lines, axis);
+    index = lap_where(graph, lap_binary(graph, LAP_FN_EQUAL, top, top), index,
+                      lap_reduce(graph, LAP_REDUCE_ARGMAX, lines, axis));
+    bool keep = lap_integer_arg(call, 2, false) && x.value.shape.rank;
+    lap_shape shape = keep ? index.shape : lap_without_axes(index.shape, 1U << axis);
+    lap_give(call, x.dtype, lap_reshape(graph, lap_gather(graph, lines, axis, index), shape));
+    if (has_axis) lap_give(call, LAP_DTYPE_I64, lap_reshape(graph, index, shape));
+}
+
 const lap_operator lap_reduction_operators[] = {
     {"aten::all", truth, LAP_REDUCE_PRODUCT},
     {"aten::amax", extreme, LAP_REDUCE_MAX},
@@ -163,6 +182,7 @@ const lap_operator lap_reduction_operators[] = {
     {"aten::cumsum", cumsum, 0},
     {"aten::max", extreme_with_index, LAP_REDUCE_MAX},
     {"aten::mean", mean, 0},
+    {"aten::median", median, 0},
     {"aten::min", extreme_with_index, LAP_REDUCE_MIN},
     {"aten::prod", accumulate, LAP_REDUCE_PRODUCT},
     {"aten::sort", sort, 0},

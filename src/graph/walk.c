@@ -1,4 +1,4 @@
-#include "backend/walk.h"
+#include "graph/walk.h"
 
 static const lap_value *operand(const lap_node *node, int index) {
     return index == 0 ? &node->output : &node->inputs[index - 1];

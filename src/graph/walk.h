@@ -1,6 +1,6 @@
 // The fewest loops that visit the elements of a node's operands together.
-#ifndef LAP_BACKEND_WALK_H
-#define LAP_BACKEND_WALK_H
+#ifndef LAP_GRAPH_WALK_H
+#define LAP_GRAPH_WALK_H
 
 #include "graph/graph.h"
 
