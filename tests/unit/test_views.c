@@ -6,9 +6,9 @@
 
 #include <cmocka.h>
 
-#include "backend/walk.h"
 #include "base/random.h"
 #include "graph/build.h"
+#include "graph/walk.h"
 
 enum { ROUNDS = 3000, MOST_ELEMENTS = 4096 };
 
