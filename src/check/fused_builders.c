@@ -83,7 +83,7 @@ static int64_t positions(const lap_case *c) {
 }
 
 static lap_type cache_type(const lap_case *c) {
-    return c->flags & LAP_CASE_F32_CACHE ? LAP_F32 : LAP_F16;
+    return c->flags & LAP_CASE_F32_CACHE ? LAP_F32 : c->flags & LAP_CASE_Q8_CACHE ? LAP_Q8_CACHE : LAP_F16;
 }
 
 // A cache whose rows from `filled` on are NaN.
@@ -249,13 +249,21 @@ void lap_build_tied(lap_trial *trial, const lap_case *c) {
     lap_output(g, lap_linear(g, activations(trial, LAP_SHAPE(c->tokens, c->k)), matrix));
 }
 
-// Attention reads what was just written, and before it the zeros that state starts as.
+static float second_position(lap_trial *trial, size_t index) {
+    (void)trial, (void)index;
+    return 1;
+}
+
+// Attention reads what was just written, and before it the zeros that state starts as. An 8-bit cache is in no
+// other case, so its rows between those are written too.
 void lap_build_state(lap_trial *trial, const lap_case *c) {
     lap_graph *g = &trial->graph;
     lap_value at = position(trial), caches[2];
     for (size_t i = 0; i < 2; i++) {
         caches[i] =
             lap_state(g, 2 * trial->index + i, cache_type(c), LAP_SHAPE(positions(c), c->heads, c->size));
+        if (c->flags & LAP_CASE_Q8_CACHE)
+            lap_cache_write(g, caches[i], activations(trial, LAP_SHAPE(c->position - 1, c->heads, c->size)), integers(trial, 1, second_position));
         lap_cache_write(g, caches[i], activations(trial, LAP_SHAPE(c->tokens, c->heads, c->size)), at);
     }
     lap_value query = activations(trial, LAP_SHAPE(c->tokens, c->heads * c->group, c->size));

@@ -15,7 +15,8 @@
 #define QUANTIZED(...)                                                                 \
     MATRIX(Q4_0, __VA_ARGS__), MATRIX(Q4_1, __VA_ARGS__), MATRIX(Q5_0, __VA_ARGS__),   \
     MATRIX(Q5_1, __VA_ARGS__), MATRIX(Q8_0, __VA_ARGS__), MATRIX(IQ4_NL, __VA_ARGS__), \
-    MATRIX(Q4_K, __VA_ARGS__), MATRIX(Q5_K, __VA_ARGS__), MATRIX(Q6_K, __VA_ARGS__)
+    MATRIX(Q4_K, __VA_ARGS__), MATRIX(Q5_K, __VA_ARGS__), MATRIX(Q6_K, __VA_ARGS__),   \
+    MATRIX(Q2_K, __VA_ARGS__), MATRIX(Q3_K, __VA_ARGS__), MATRIX(IQ4_XS, __VA_ARGS__)
 #define ALL_TYPES(...) FLOATS(__VA_ARGS__), QUANTIZED(__VA_ARGS__)
 
 // k is rounded up to the type's block.
@@ -154,6 +155,9 @@ static const lap_case cases[] = {
     HEADS(attention, 130, 2, 1, 20, 0, 0),
     HEADS(state, 1, 2, 2, 64, 5, EXACT),
     HEADS(state, 7, 2, 3, 20, 3, F32_CACHE),
+    HEADS(state, 1, 2, 4, 64, 700, Q8_CACHE),
+    HEADS(state, 2, 3, 1, 96, 9, Q8_CACHE | UNALIGNED),
+    HEADS(state, 33, 2, 2, 64, 70, Q8_CACHE | EXACT),
 
     PROJECTED(F16, 131, norm_rope, 1, 3, 0, 6, 5, UNALIGNED),
     PROJECTED(BF16, 64, norm_rope, 1, 3, 0, 20, 8200, HALVES),

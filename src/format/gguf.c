@@ -14,13 +14,13 @@ enum { MAX_VALUES = 1 << 16, MAX_STRINGS = 1 << 23, MAX_DIMENSIONS = 4, DEFAULT_
 static const uint32_t type_ids[LAP_TYPE_COUNT] = {
     [LAP_F32] = 0,   [LAP_F16] = 1,   [LAP_BF16] = 30,   [LAP_I32] = 26, [LAP_Q4_0] = 2,
     [LAP_Q4_1] = 3,  [LAP_Q5_0] = 6,  [LAP_Q5_1] = 7,    [LAP_Q8_0] = 8, [LAP_Q4_K] = 12,
-    [LAP_Q5_K] = 13, [LAP_Q6_K] = 14, [LAP_IQ4_NL] = 20,
+    [LAP_Q5_K] = 13, [LAP_Q6_K] = 14, [LAP_IQ4_NL] = 20, [LAP_Q2_K] = 10, [LAP_Q3_K] = 11, [LAP_IQ4_XS] = 23,
 };
 
 // Only so that they can be refused by name.
 static const char *const other_types[] = {
-    [9] = "Q8_1",     [10] = "Q2_K",  [11] = "Q3_K",  [15] = "Q8_K",  [16] = "IQ2_XXS", [17] = "IQ2_XS",
-    [18] = "IQ3_XXS", [19] = "IQ1_S", [21] = "IQ3_S", [22] = "IQ2_S", [23] = "IQ4_XS",  [24] = "I8",
+    [9] = "Q8_1",     [15] = "Q8_K",  [16] = "IQ2_XXS", [17] = "IQ2_XS",
+    [18] = "IQ3_XXS", [19] = "IQ1_S", [21] = "IQ3_S", [22] = "IQ2_S", [24] = "I8",
     [25] = "I16",     [27] = "I64",   [28] = "F64",   [29] = "IQ1_M", [34] = "TQ1_0",   [35] = "TQ2_0",
     [39] = "MXFP4",   [40] = "NVFP4", [41] = "Q1_0",
 };
@@ -119,7 +119,7 @@ static lap_status read_metadata(reader *r, lap_gguf *gguf) {
 }
 
 static lap_status set_type(lap_tensor *tensor, uint32_t id, lap_error *error) {
-    for (tensor->type = 0; tensor->type < LAP_TYPE_COUNT; tensor->type++)
+    for (tensor->type = 0; tensor->type < LAP_Q8_CACHE; tensor->type++)
         if (type_ids[tensor->type] == id) return LAP_OK;
     if (id >= LAP_COUNT(other_types) || !other_types[id])
         return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "tensor '%s' has the unknown type %" PRIu32,

@@ -54,7 +54,7 @@ lap_region lap_named_bytes(lap_importer *importer, const char *key);
 lap_arg lap_arg_stored(lap_importer *importer, lap_region bytes, lap_dtype dtype, lap_shape shape);
 
 // The state with this key, which starts as `initial` if that has data, and otherwise as zeros. With
-// `is_cache` and the request's half_caches, its value is f16, which only lap_cache_write and lap_attention
+// `is_cache`, its value has the request's cache_type, which perhaps only lap_cache_write and lap_attention
 // take. The interpreter sets `is_cache` for state that a "llama::" operator is the first to read.
 lap_term lap_state_term(lap_call *call, lap_state_key key, const lap_stored *initial, bool is_cache);
 

@@ -35,8 +35,8 @@ static size_t find_slot(lap_call *call, lap_state_key key, const lap_stored *ini
         const lap_storage *data = lap_stored_value(call, initial).storage;
         if (!data) return store->states.count;
         slot.initial = data->constant;
-    } else if (is_cache && call->importer->request->half_caches && slot.type == LAP_F32) {
-        slot.type = LAP_F16;
+    } else if (is_cache && slot.type == LAP_F32) {
+        slot.type = call->importer->request->cache_type;
     }
     size_t index = store->states.count;
     if (!LAP_PUSH(&store->states, slot)) lap_import_fail(call->importer, LAP_ERROR_MEMORY, "out of memory");

@@ -131,7 +131,7 @@ lap_status lap_exported_load(lap_model *model, const char *path, const lap_model
 
 // Adds the step's inputs and the method's nodes. Tokens that a static shape takes beyond the step's own are
 // zeros, which the step's own never look at.
-static lap_status import(const lap_exported *exported, lap_engine *engine, bool half_caches,
+static lap_status import(const lap_exported *exported, lap_engine *engine, lap_type cache_type,
                          lap_step_request request, lap_step_graph *built, lap_imported *imported,
                          lap_error *error) {
     lap_graph *graph = &built->graph;
@@ -153,16 +153,16 @@ static lap_status import(const lap_exported *exported, lap_engine *engine, bool 
         .input_count = exported->method->inputs.count,
         .feeds = (lap_feed[]){{ports->ids, ids}, {ports->position, positions}},
         .feed_count = 2,
-        .half_caches = half_caches,
+        .cache_type = cache_type,
         .visible = exported->positions == LAP_POSITIONS_NONE ? 0 : request.step.visible,
     };
     return lap_engine_import(engine, &wanted, graph, imported, error);
 }
 
-lap_status lap_exported_build(const lap_exported *exported, lap_engine *engine, bool half_caches,
+lap_status lap_exported_build(const lap_exported *exported, lap_engine *engine, lap_type cache_type,
                               lap_step_request request, lap_step_graph *built, lap_error *error) {
     lap_imported imported;
-    LAP_TRY(import(exported, engine, half_caches, request, built, &imported, error));
+    LAP_TRY(import(exported, engine, cache_type, request, built, &imported, error));
     built->checks = imported.checks;
     built->single_use = imported.single_use;
     lap_llama_step step = request.step;

@@ -40,7 +40,7 @@ typedef struct lap_step_request {
 } lap_step_request;
 
 // The caller frees the graph, also after a failure.
-lap_status lap_exported_build(const lap_exported *exported, lap_engine *engine, bool half_caches,
+lap_status lap_exported_build(const lap_exported *exported, lap_engine *engine, lap_type cache_type,
                               lap_step_request request, lap_step_graph *built, lap_error *error);
 
 #endif

@@ -121,6 +121,6 @@ float *lap_llama_rope_table(const lap_llama *llama) {
 uint64_t lap_llama_bytes_per_position(const lap_llama *llama) {
     const lap_config *config = &llama->model->config;
     uint64_t cached_heads = (uint64_t)config->layers * CACHES_PER_LAYER * (uint64_t)config->kv_heads;
-    return (cached_heads * lap_type_bytes(llama->cache_type, 1) + sizeof(float)) *
-           (uint64_t)config->head_size;
+    size_t size = (size_t)config->head_size;
+    return cached_heads * lap_type_bytes(llama->cache_type, size) + size * sizeof(float);
 }

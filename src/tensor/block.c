@@ -18,6 +18,9 @@ const lap_block_format lap_block_formats[LAP_TYPE_COUNT] = {
     [LAP_Q5_K] = {5, 0, false, LAP_SUB_SCALE_OFFSET},
     [LAP_Q6_K] = {6, 32, false, LAP_SUB_SCALE},
     [LAP_IQ4_NL] = {4, 0, true, LAP_SCALE},
+    [LAP_Q2_K] = {2, 0, false, LAP_NIBBLE_SCALE_OFFSET},
+    [LAP_Q3_K] = {3, 4, false, LAP_SUB_SCALE},
+    [LAP_IQ4_XS] = {4, 0, true, LAP_STRIP_SCALE},
 };
 
 const int8_t lap_iq4_levels[16] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
@@ -32,14 +35,14 @@ INLINE void read_nibbles(const uint8_t *restrict bytes, size_t count, uint8_t *r
     for (size_t i = 0; i < count; i++) code[count + i] = bytes[i] >> 4;
 }
 
-// 32 bytes hold the bits above the fourth, `bits` of them a code: the lowest field for the first 32 codes,
+// 32 bytes hold `bits` more bits of each code, from bit `first` on: the lowest field for the first 32 codes,
 // the next for the next 32, and so on.
-INLINE void read_high_fields(const uint8_t *restrict bytes, size_t bits, uint8_t *restrict code) {
+INLINE void read_fields(const uint8_t *restrict bytes, size_t bits, size_t first, uint8_t *restrict code) {
     const size_t fields = 8 / bits;
 #pragma GCC unroll 8
     for (size_t field = 0; field < fields; field++)
         for (size_t i = 0; i < 32; i++)
-            code[32 * field + i] |= (uint8_t)((bytes[i] >> field * bits & ((1 << bits) - 1)) << 4);
+            code[32 * field + i] |= (uint8_t)((bytes[i] >> field * bits & ((1 << bits) - 1)) << first);
 }
 
 // Four bytes hold the fifth bits of 32 codes, in order. Eight codes are done at once, as the bytes of a word:
@@ -112,13 +115,13 @@ static void unpack_q4_k(const uint8_t *restrict bytes, lap_block *restrict block
 
 static void unpack_q5_k(const uint8_t *restrict bytes, lap_block *restrict block) {
     read_k(bytes, 48, block);
-    read_high_fields(bytes + 16, 1, block->code);
+    read_fields(bytes + 16, 1, 4, block->code);
 }
 
 static void unpack_q6_k(const uint8_t *restrict bytes, lap_block *restrict block) {
     for (size_t half = 0; half < 2; half++) {
         read_nibbles(bytes + 64 * half, 64, block->code + 128 * half);
-        read_high_fields(bytes + 128 + 32 * half, 2, block->code + 128 * half);
+        read_fields(bytes + 128 + 32 * half, 2, 4, block->code + 128 * half);
     }
     memcpy(block->sub_scale, bytes + 192, sizeof block->sub_scale);
     memset(block->sub_offset, 1, sizeof block->sub_offset);
@@ -126,11 +129,49 @@ static void unpack_q6_k(const uint8_t *restrict bytes, lap_block *restrict block
     block->offset = 0;
 }
 
+// 64 bytes hold the low two bits of a whole block's codes.
+INLINE void read_pairs(const uint8_t *restrict bytes, uint8_t *restrict code) {
+    memset(code, 0, LAP_BLOCK_MAX);
+    for (size_t half = 0; half < 2; half++) read_fields(bytes + 32 * half, 2, 0, code + 128 * half);
+}
+
+static void unpack_q2_k(const uint8_t *restrict bytes, lap_block *restrict block) {
+    for (size_t i = 0; i < 16; i++) {
+        block->sub_scale[i] = (int8_t)(bytes[i] & 15);
+        block->sub_offset[i] = (int8_t)(bytes[i] >> 4);
+    }
+    read_pairs(bytes + 16, block->code);
+    block->scale = read_f16(bytes + 80);
+    block->offset = read_f16(bytes + 82) ^ F16_SIGN;
+}
+
+// Gives a block without an offset the 6-bit sub-scale that has these low and high bits.
+INLINE void set_signed_factor(lap_block *block, size_t index, int low, int high) {
+    block->sub_scale[index] = (int8_t)(((low & 15) | (high & 3) << 4) - 32);
+    block->sub_offset[index] = 1;
+}
+
+static void unpack_q3_k(const uint8_t *restrict bytes, lap_block *restrict block) {
+    read_pairs(bytes + 32, block->code);
+    read_fields(bytes, 1, 2, block->code);
+    for (size_t i = 0; i < 16; i++)
+        set_signed_factor(block, i, bytes[96 + i % 8] >> i / 8 * 4, bytes[104 + i % 4] >> i / 4 * 2);
+    block->scale = read_f16(bytes + 108);
+    block->offset = 0;
+}
+
+static void unpack_iq4_xs(const uint8_t *restrict bytes, lap_block *restrict block) {
+    read_scales(bytes, false, block);
+    for (size_t i = 0; i < 16; i++)
+        set_signed_factor(block, i, bytes[4 + i / 4] >> i / 2 % 2 * 4, bytes[2 + i / 8] >> i / 2 % 4 * 2);
+    for (size_t i = 0; i < 8; i++) read_nibbles(bytes + 8 + 16 * i, 16, block->code + 32 * i);
+}
+
 void lap_block_unpack(lap_type type, const void *source, lap_block *block) {
     static void (*const unpackers[LAP_TYPE_COUNT])(const uint8_t *, lap_block *) = {
         [LAP_Q4_0] = unpack_q4_0, [LAP_Q4_1] = unpack_q4_1, [LAP_Q5_0] = unpack_q5_0,
         [LAP_Q5_1] = unpack_q5_1, [LAP_Q8_0] = unpack_q8_0, [LAP_Q4_K] = unpack_q4_k,
-        [LAP_Q5_K] = unpack_q5_k, [LAP_Q6_K] = unpack_q6_k, [LAP_IQ4_NL] = unpack_q4_0,
+        [LAP_Q5_K] = unpack_q5_k, [LAP_Q6_K] = unpack_q6_k, [LAP_IQ4_NL] = unpack_q4_0, [LAP_Q2_K] = unpack_q2_k, [LAP_Q3_K] = unpack_q3_k, [LAP_IQ4_XS] = unpack_iq4_xs,
     };
     unpackers[type](source, block);
 }

@@ -17,10 +17,23 @@ typedef enum lap_scaling {
     LAP_SCALE_OFFSET,     // sub_scale and sub_offset are 1
     LAP_SUB_SCALE,        // a signed 8-bit sub_scale for each 16 elements; offset is 0
     LAP_SUB_SCALE_OFFSET, // an unsigned 6-bit sub_scale and sub_offset for each 32 elements
+    LAP_STRIP_SCALE, // a signed 8-bit sub_scale for each 32 elements; offset is 0
+    LAP_NIBBLE_SCALE_OFFSET, // an unsigned 4-bit sub_scale and sub_offset for each 16 elements
 } lap_scaling;
 
 static inline bool lap_scaling_has_offset(lap_scaling scaling) {
-    return scaling == LAP_SCALE_OFFSET || scaling == LAP_SUB_SCALE_OFFSET;
+    return scaling == LAP_SCALE_OFFSET || scaling == LAP_SUB_SCALE_OFFSET || scaling == LAP_NIBBLE_SCALE_OFFSET;
+}
+
+// The bytes that a back end keeps of a block's sub-scales and sub-offsets.
+static inline size_t lap_factor_bytes(lap_scaling scaling) {
+    switch (scaling) {
+    case LAP_SUB_SCALE:
+    case LAP_NIBBLE_SCALE_OFFSET: return 16;
+    case LAP_SUB_SCALE_OFFSET: return 12;
+    case LAP_STRIP_SCALE: return 8;
+    default: return 0;
+    }
 }
 
 typedef struct lap_block_format {
@@ -38,6 +51,12 @@ typedef struct lap_block {
     int8_t sub_scale[LAP_BLOCK_MAX / 16], sub_offset[LAP_BLOCK_MAX / 16];
     uint8_t code[LAP_BLOCK_MAX];
 } lap_block;
+
+// Byte `index` of those, under any scaling but LAP_SUB_SCALE_OFFSET. A sub-offset lies above its sub-scale.
+static inline uint8_t lap_factor_byte(const lap_block *block, lap_scaling scaling, size_t index) {
+    if (scaling == LAP_NIBBLE_SCALE_OFFSET) return (uint8_t)(block->sub_scale[index] | block->sub_offset[index] << 4);
+    return (uint8_t)block->sub_scale[scaling == LAP_STRIP_SCALE ? 2 * index : index];
+}
 
 // Fills as much of `block` as the type's blocks have elements. `source` needs no alignment.
 void lap_block_unpack(lap_type type, const void *source, lap_block *block);

@@ -1,4 +1,5 @@
 #include "tensor/block.h"
+#include "tensor/cache.h"
 #include "tensor/half.h"
 
 enum { GROUP = 16 }; // elements that share a sub-scale
@@ -50,6 +51,7 @@ void lap_type_decode(lap_type type, const void *source, float *target, size_t el
     case LAP_I32:
         for (size_t i = 0; i < elements; i++) target[i] = (float)integer_at(bytes, i);
         break;
+    case LAP_Q8_CACHE: lap_cache_decode(source, target, elements); break;
     default:
         for (size_t i = 0; i < elements; i += info->block_elements, bytes += info->block_bytes)
             decode_block(type, bytes, target + i);

@@ -20,6 +20,10 @@ typedef enum lap_type {
     LAP_Q5_K,
     LAP_Q6_K,
     LAP_IQ4_NL,
+    LAP_Q2_K,
+    LAP_Q3_K,
+    LAP_IQ4_XS,
+    LAP_Q8_CACHE, // only for KV caches, and in no file: see tensor/cache.h
     LAP_TYPE_COUNT,
 } lap_type;
 

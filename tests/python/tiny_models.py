@@ -271,6 +271,7 @@ def quantize(gguf, values, kind):
     """For a type that the gguf package only decodes, random blocks of the same magnitude as `values`."""
     # Where a block's f16 scales are, and the ratios between them that centre the weights on zero.
     scales = {"Q4_K": {0: 1, 1: 7.5}, "Q5_K": {0: 1, 1: 15.5}, "Q6_K": {-1: 1}, "IQ4_NL": {0: 1}}
+    scales |= {"Q2_K": {-2: 1, -1: 1.5}, "Q3_K": {-1: 1}, "IQ4_XS": {0: 1}}
     if kind.name not in scales:
         return gguf.quants.quantize(values, kind)
     elements, size = gguf.GGML_QUANT_SIZES[kind]

@@ -20,6 +20,7 @@ typedef struct attention_job {
 // A thread's scratch memory, with a row of each for a query.
 typedef struct workspace {
     lap_results queries, mixed, scores;
+    float *decoded; // a chunk of an 8-bit cache
 } workspace;
 
 static size_t padded_size(const lap_node *node, int axis) {
@@ -32,7 +33,7 @@ static size_t scores_stride(const lap_node *node) {
 }
 
 static size_t workspace_floats(const lap_node *node) {
-    return MAX_QUERIES * (2 * padded_size(node, 2) + scores_stride(node));
+    return MAX_QUERIES * (2 * padded_size(node, 2) + scores_stride(node)) + CHUNK_POSITIONS * padded_size(node, 2);
 }
 
 static size_t scratch_bytes(const lap_step *step, int threads) {
@@ -42,7 +43,8 @@ static size_t scratch_bytes(const lap_step *step, int threads) {
 static workspace workspace_of(const lap_cpu_call *call, int thread) {
     float *start = (float *)call->scratch + (size_t)thread * workspace_floats(call->node);
     size_t size = padded_size(call->node, 2), all = MAX_QUERIES * size;
-    return (workspace){{start, size}, {start + all, size}, {start + 2 * all, scores_stride(call->node)}};
+    lap_results scores = {start + 2 * all, scores_stride(call->node)};
+    return (workspace){{start, size}, {start + all, size}, scores, scores.data + MAX_QUERIES * scores.stride};
 }
 
 static float *row_of(lap_results rows, size_t index) {
@@ -58,9 +60,12 @@ static size_t seen_by(const attention_job *job, size_t query) {
 }
 
 static lap_rows chunk_of(const attention_job *job, const lap_value *cache, size_t head, size_t first,
-                         size_t end) {
-    return (lap_rows){cache->type, lap_cpu_at(job->call, cache, first, head),
-                      LAP_MIN(end - first, CHUNK_POSITIONS), job->size, (size_t)cache->stride[0]};
+                         size_t end, float *decoded) {
+    size_t count = LAP_MIN(end - first, CHUNK_POSITIONS), size = job->size;
+    if (cache->type != LAP_Q8_CACHE)
+        return (lap_rows){cache->type, lap_cpu_at(job->call, cache, first, head), count, size, (size_t)cache->stride[0]};
+    for (size_t i = 0; i < count; i++) lap_cache_decode(lap_cpu_at(job->call, cache, first + i, head), decoded + i * size, size);
+    return (lap_rows){LAP_F32, decoded, count, size, size};
 }
 
 static void scale_row(const float *x, float factor, size_t n, float *y) {
@@ -81,7 +86,7 @@ static void attend(void *argument, size_t index, int thread) {
                   row_of(w.queries, i));
     lap_rows queries = {LAP_F32, w.queries.data, count, job->size, w.queries.stride};
     for (size_t p = 0; p < end; p += CHUNK_POSITIONS) {
-        lap_rows keys = chunk_of(job, &node->inputs[1], head, p, end);
+        lap_rows keys = chunk_of(job, &node->inputs[1], head, p, end, w.decoded);
         isa->dot_rows(&keys, &queries, (lap_results){w.scores.data + p, w.scores.stride});
     }
 
@@ -93,7 +98,7 @@ static void attend(void *argument, size_t index, int thread) {
 
     memset(w.mixed.data, 0, count * w.mixed.stride * sizeof(float));
     for (size_t p = 0; p < end; p += CHUNK_POSITIONS) {
-        lap_rows values = chunk_of(job, &node->inputs[2], head, p, end);
+        lap_rows values = chunk_of(job, &node->inputs[2], head, p, end, w.decoded);
         isa->mix_rows(&values, &(lap_rows){LAP_F32, w.scores.data + p, count, values.count, w.scores.stride},
                       w.mixed);
     }

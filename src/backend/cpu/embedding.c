@@ -10,7 +10,7 @@ static void decode_token(void *job, size_t token, int thread) {
     if (row >= lap_cpu_size(matrix, 0)) return;
     size_t lane = row % call->isa->lanes, n = lap_cpu_size(matrix, 1);
     const char *panel =
-        (const char *)call->panels[LAP_ROLE_MAIN] + (row - lane) * lap_type_bytes(matrix->type, n);
+        (const char *)call->panels[LAP_ROLE_MAIN] + (row - lane) * lap_panel_row_bytes(matrix->type, n);
     call->isa->decode_panel_row(matrix->type, panel, n / LAP_STRIP, lane,
                                 lap_cpu_at(call, &call->node->output, token, 0));
 }

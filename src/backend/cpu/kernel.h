@@ -4,6 +4,7 @@
 
 #include "backend/backend.h"
 #include "backend/cpu/isa.h"
+#include "tensor/cache.h"
 
 // A step, with all that running it takes.
 typedef struct lap_cpu_call {
@@ -31,9 +32,10 @@ extern const lap_cpu_kernel lap_cpu_map, lap_cpu_reduce, lap_cpu_softmax, lap_cp
     lap_cpu_convolution, lap_cpu_pool, lap_cpu_embedding, lap_cpu_rms_norm, lap_cpu_linear_int16,
     lap_cpu_linear_blocked, lap_cpu_linear_f32, lap_cpu_gated, lap_cpu_attention;
 
-// The address of element (i, j, 0, ...) of a value that is not quantized.
+// The address of element (i, j, 0, ...) of a value that is no quantized matrix.
 static inline void *lap_cpu_at(const lap_cpu_call *call, const lap_value *value, size_t i, size_t j) {
     int64_t element = value->offset + (int64_t)i * value->stride[0] + (int64_t)j * value->stride[1];
+    if (value->type == LAP_Q8_CACHE) element /= LAP_CACHE_BLOCK;
     return (char *)call->memory[value->storage->id] + element * lap_types[value->type].block_bytes;
 }
 

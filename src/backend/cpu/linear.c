@@ -51,7 +51,7 @@ static void multiply(const linear_job *job, lap_role role, const tile *t, tile_s
         call->isa->dot_rows(&weights, &x, (lap_results){sums[0], LAP_TILE_ROWS});
         return;
     }
-    size_t row_bytes = lap_type_bytes(matrix->type, job->k);
+    size_t row_bytes = lap_panel_row_bytes(matrix->type, job->k);
     for (size_t row = 0; row < t->rows; row += call->isa->lanes)
         call->isa->multiply_panel(matrix->type, panels + (t->row + row) * row_bytes, job->k / LAP_STRIP,
                                   tile_strips(job, t->token), t->tokens, &sums[0][row]);

@@ -24,7 +24,8 @@ static inline void put_words(writer *w, const uint32_t *words, size_t count) {
 
 static void put_factors(writer *w, lap_scaling scaling, const lap_block *block) {
     uint32_t words[4] = {0};
-    if (scaling == LAP_SUB_SCALE) memcpy(words, block->sub_scale, sizeof words);
+    for (size_t i = 0; scaling != LAP_SUB_SCALE_OFFSET && i < lap_factor_bytes(scaling); i++)
+        words[i / 4] |= (uint32_t)lap_factor_byte(block, scaling, i) << i % 4 * 8;
     for (size_t strip = 0; scaling == LAP_SUB_SCALE_OFFSET && strip < LAP_BLOCK_MAX / LAP_STRIP; strip++) {
         uint32_t scale = (uint8_t)block->sub_scale[2 * strip], offset = (uint8_t)block->sub_offset[2 * strip];
         words[0] |= (scale & 15) << 4 * strip;
@@ -34,12 +35,13 @@ static void put_factors(writer *w, lap_scaling scaling, const lap_block *block) 
     put_words(w, words, lap_factor_words(scaling));
 }
 
-static void put_strip(writer *w, size_t bits, const uint8_t *codes) {
+static inline void put_strip(writer *w, size_t bits, const uint8_t *codes) {
     uint32_t quads[LAP_STRIP_QUADS], words[LAP_STRIP_QUADS] = {0};
     memcpy(quads, codes, sizeof quads);
-    for (size_t q = 0; q < 4; q++) words[q] = (quads[q] & 0x0f0f0f0f) | (quads[q + 4] & 0x0f0f0f0f) << 4;
-    for (size_t q = 0; (bits == 5 || bits == 6) && q < LAP_STRIP_QUADS; q++)
-        words[lap_high_word(bits, q)] |= (quads[q] >> 4 & 0x03030303) << lap_high_shift(bits, q);
+    size_t low = lap_low_bits(bits);
+    for (size_t q = 0; q < LAP_STRIP_QUADS; q++) words[q & (low - 1)] |= (quads[q] & lap_byte_mask(low)) << (q & ~(low - 1));
+    for (size_t q = 0; bits > low && bits < 8 && q < LAP_STRIP_QUADS; q++)
+        words[lap_high_word(bits, q)] |= (quads[q] >> low & lap_byte_mask(bits - low)) << lap_high_shift(bits, q);
     put_words(w, bits == 8 ? quads : words, bits);
 }
 
@@ -80,13 +82,20 @@ static void pack_panel(void *job, size_t index, int thread) {
     }
 }
 
+size_t lap_panel_row_bytes(lap_type type, size_t columns) {
+    if (!lap_type_is_quantized(type)) return lap_type_bytes(type, columns);
+    const lap_block_format *format = &lap_block_formats[type];
+    size_t head = (lap_scaling_has_offset(format->scaling) ? 4 : 2) + lap_factor_bytes(format->scaling);
+    return columns / lap_types[type].block_elements * head + columns / 8 * format->bits;
+}
+
 size_t lap_panels_bytes(const lap_tensor *matrix, size_t lanes) {
-    size_t row_bytes = lap_type_bytes(matrix->type, (size_t)matrix->shape.size[1]);
+    size_t row_bytes = lap_panel_row_bytes(matrix->type, (size_t)matrix->shape.size[1]);
     return lap_round_up((size_t)matrix->shape.size[0], lanes) * row_bytes;
 }
 
 void lap_panels_pack(const lap_tensor *matrix, size_t lanes, void *panels, lap_pool *pool) {
-    packing p = {matrix, panels, lanes, lap_type_bytes(matrix->type, (size_t)matrix->shape.size[1]), 0};
+    packing p = {matrix, panels, lanes, lap_panel_row_bytes(matrix->type, (size_t)matrix->shape.size[1]), 0};
     size_t rows = (size_t)matrix->shape.size[0];
     size_t chunk_rows = lap_div_up(CHUNK_BYTES, lanes * p.row_bytes) * lanes;
     for (; p.first_row < rows; p.first_row += chunk_rows) {

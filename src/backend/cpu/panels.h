@@ -1,20 +1,18 @@
 // Quantized matrices, repacked so that each 32-bit lane of a vector works on a row of its own.
 //
-// A panel is `lanes` rows. It holds their first blocks, then their second blocks, and so on, in as many bytes
-// as the file has. Each field below is an array with an item for each row. A panel's block has, in this
-// order:
+// A panel is `lanes` rows. It holds their first blocks, then their second blocks, and so on. Each field below
+// is an array with an item for each row. A panel's block has, in this order:
 //
 //   scale     f16
 //   offset    f16, if the type has one
-//   factors   words, if the type has sub-scales. Four words hold 16 signed sub-scales, a byte each. Or three
-//   hold
-//             a nibble for each strip: the low bits of its sub-scale, those of its sub-offset, and the two
-//             high bits of each.
+//   factors   words, if the type has sub-scales: the bytes of lap_factor_byte. Under LAP_SUB_SCALE_OFFSET,
+//             three words hold a nibble for each strip: the low bits of its sub-scale, those of its
+//             sub-offset, and the two high bits of each.
 //   strips    of 32 codes, in as many words as a code has bits
 //
 // A quad is four consecutive codes, in the four bytes of a word. 8-bit codes take a word a quad. Other codes
-// have the low nibbles of quad q in word q % 4, the first four quads below the last four. Their higher bits
-// fill the bytes of the words that follow, quad after quad.
+// have their low 4 bits, or below 4 bits their low 2, in as many words: quad q in word q % that, the earlier
+// quads lowest. Their higher bits fill the bytes of the words that follow, quad after quad.
 #ifndef LAP_BACKEND_CPU_PANELS_H
 #define LAP_BACKEND_CPU_PANELS_H
 
@@ -25,18 +23,29 @@
 enum { LAP_STRIP = 32, LAP_STRIP_QUADS = LAP_STRIP / 4 };
 
 static inline size_t lap_factor_words(lap_scaling scaling) {
-    return scaling == LAP_SUB_SCALE ? 4 : scaling == LAP_SUB_SCALE_OFFSET ? 3 : 0;
+    return lap_factor_bytes(scaling) / 4;
 }
 
-// Where the bits above the fourth lie, for codes of 5 or 6 bits.
+static inline size_t lap_low_bits(size_t bits) {
+    return bits < 4 ? 2 : 4;
+}
+
+// Where the other bits lie, for codes of 3, 5 or 6 bits.
 static inline size_t lap_high_word(size_t bits, size_t quad) {
-    return 4 + quad * (bits - 4) / 8;
+    return lap_low_bits(bits) + quad * (bits - lap_low_bits(bits)) / 8;
 }
 
 static inline size_t lap_high_shift(size_t bits, size_t quad) {
-    return quad * (bits - 4) % 8;
+    return quad * (bits - lap_low_bits(bits)) % 8;
 }
 
+// The lowest `bits` of each byte.
+static inline uint32_t lap_byte_mask(size_t bits) {
+    return ((1U << bits) - 1) * 0x01010101U;
+}
+
+// What a row takes of its panel.
+size_t lap_panel_row_bytes(lap_type type, size_t columns);
 // The last panel is whole.
 size_t lap_panels_bytes(const lap_tensor *matrix, size_t lanes);
 

@@ -119,6 +119,8 @@ static void cache_write_row(void *job, size_t token, int thread) {
         void *y = lap_cpu_at(call, cache, position + token, head);
         if (cache->type == LAP_F32)
             memcpy(y, x, size * sizeof *x);
+        else if (cache->type == LAP_Q8_CACHE)
+            lap_cache_encode(x, y, size);
         else
             for (size_t i = 0; i < size; i++) ((uint16_t *)y)[i] = saturated_f16(x[i]);
     }

@@ -64,10 +64,10 @@ bool lap_launch_attention(const lap_step *step, const lap_gpu_limits *limits, la
     return lap_size_of(query_of(step), 2) <= MAX_HEAD_SIZE;
 }
 
-// The fast kernels read an f16 cache eight columns at a time.
+// The fast kernels read an f16 or 8-bit cache eight columns at a time.
 static bool has_wide_loads(const lap_step *step) {
     const lap_value *inputs = step->node[LAP_ROLE_MAIN]->inputs;
-    return inputs[1].type == LAP_F16 && lap_rows_align(&inputs[0], 4) && lap_rows_align(&inputs[1], 8) &&
+    return inputs[1].type != LAP_F32 && lap_rows_align(&inputs[0], 4) && lap_rows_align(&inputs[1], 8) &&
            lap_rows_align(&inputs[2], 8);
 }
 

@@ -126,7 +126,7 @@ static bool bind_ending(lap_launch *launch, const lap_step *step, const lap_valu
         lap_bind_position(launch, headed ? &headed->inputs[headed->input_count - 1] : spare);
     if (up && matrix_of(up)->type != matrix->type) return false;
     return constants[LAP_HEAD_SIZE] % (2 * LAP_QUAD_ROWS) == 0 &&
-           (!cache || lap_cache_is_writable(&cache->output));
+           (!cache || (cache->output.type != LAP_Q8_CACHE && lap_cache_is_writable(&cache->output)));
 }
 
 static size_t fused_groups(const lap_step *step) {

@@ -11,6 +11,10 @@ static size_t columns_of(const lap_tensor *matrix) {
     return (size_t)matrix->shape.size[1];
 }
 
+static uint32_t low_bits(uint32_t bits) {
+    return bits < 4 ? 2 : 4;
+}
+
 // Adds a plane to a quad, and gives its start.
 static uint32_t append(uint32_t *end, size_t bytes) {
     uint32_t start = *end;
@@ -27,13 +31,14 @@ struct lap_planes lap_layout_planes(const lap_tensor *matrix) {
     }
     const lap_block_format *format = &lap_block_formats[matrix->type];
     size_t blocks = weights / lap_types[matrix->type].block_elements;
-    append(&planes.stride, weights / 2);
-    planes.high = append(&planes.stride, weights * (format->bits - 4U) / 8);
+    append(&planes.stride, weights * low_bits(format->bits) / 8);
+    planes.high = append(&planes.stride, weights * (format->bits - low_bits(format->bits)) / 8);
     planes.scale = append(&planes.stride, blocks * (lap_scaling_has_offset(format->scaling) ? 4 : 2));
-    if (format->scaling == LAP_SUB_SCALE) planes.sub = append(&planes.stride, weights / 16);
     if (format->scaling == LAP_SUB_SCALE_OFFSET) {
         planes.sub = append(&planes.stride, weights / 32);
         planes.sub_low = append(&planes.stride, weights / 64);
+    } else {
+        planes.sub = append(&planes.stride, blocks * lap_factor_bytes(format->scaling));
     }
     return planes;
 }
@@ -56,22 +61,27 @@ static void put(uint8_t **plane, const void *data, size_t bytes) {
     *plane += bytes;
 }
 
-static void put_tile(writer *out, const lap_block *blocks, size_t column, int bits) {
-    uint32_t low[LAP_QUAD_ROWS], high[LAP_QUAD_ROWS] = {0};
+// Adds one or two bits of a row's codes, from bit `first` on, to the words of a tile.
+static void add_bits(uint32_t *words, uint32_t left, uint32_t right, uint32_t first, uint32_t count, int row) {
+    if (count == 1) words[0] |= ((left >> first & 0x01010101U) | (right >> first & 0x01010101U) << 1) << 2 * row;
+    if (count != 2) return;
+    words[0] |= (left >> first & 0x03030303U) << 2 * row;
+    words[1] |= (right >> first & 0x03030303U) << 2 * row;
+}
+
+static void put_tile(writer *out, const lap_block *blocks, size_t column, uint32_t bits) {
+    uint32_t low[LAP_QUAD_ROWS] = {0}, high[LAP_QUAD_ROWS] = {0}, lows = low_bits(bits);
     for (int row = 0; row < LAP_QUAD_ROWS; row++) {
         uint32_t left, right;
         memcpy(&left, &blocks[row].code[column], sizeof left);
         memcpy(&right, &blocks[row].code[column + 4], sizeof right);
-        low[row] = bits == 8 ? left : (left & 0x0f0f0f0fU) | (right & 0x0f0f0f0fU) << 4;
+        if (bits >= 4) low[row] = bits == 8 ? left : (left & 0x0f0f0f0fU) | (right & 0x0f0f0f0fU) << 4;
         if (bits == 8) high[row] = right;
-        if (bits == 5) high[0] |= ((left >> 4 & 0x01010101U) | (right >> 3 & 0x02020202U)) << 2 * row;
-        if (bits == 6) {
-            high[0] |= (left >> 4 & 0x03030303U) << 2 * row;
-            high[1] |= (right >> 4 & 0x03030303U) << 2 * row;
-        }
+        add_bits(low, left, right, 0, lows, row);
+        add_bits(high, left, right, lows, bits - lows, row);
     }
-    put(&out->low, low, sizeof low);
-    for (int word = 0; word < bits - 4; word++) put(&out->high, &high[word], sizeof high[0]);
+    for (uint32_t word = 0; word < lows; word++) put(&out->low, &low[word], sizeof low[0]);
+    for (uint32_t word = 0; word < bits - lows; word++) put(&out->high, &high[word], sizeof high[0]);
 }
 
 static void put_scales(writer *out, const lap_block *blocks, lap_scaling scaling) {
@@ -79,17 +89,15 @@ static void put_scales(writer *out, const lap_block *blocks, lap_scaling scaling
     if (lap_scaling_has_offset(scaling))
         for (int row = 0; row < LAP_QUAD_ROWS; row++)
             put(&out->scale, &blocks[row].offset, sizeof blocks->offset);
-    if (scaling != LAP_SUB_SCALE && scaling != LAP_SUB_SCALE_OFFSET) return;
+    uint8_t bias = lap_scaling_has_offset(scaling) ? 0 : 128;
+    for (size_t i = 0; scaling != LAP_SUB_SCALE_OFFSET && i < lap_factor_bytes(scaling); i++)
+        for (int row = 0; row < LAP_QUAD_ROWS; row++) *out->sub++ = lap_factor_byte(&blocks[row], scaling, i) ^ bias;
 
-    for (int s = 0; s < LAP_BLOCK_MAX / 16; s++)
+    for (int s = 0; scaling == LAP_SUB_SCALE_OFFSET && s < LAP_BLOCK_MAX / 16; s += 2)
         for (int row = 0; row < LAP_QUAD_ROWS; row++) {
             const int8_t *scale = &blocks[row].sub_scale[s], *offset = &blocks[row].sub_offset[s];
-            if (scaling == LAP_SUB_SCALE) {
-                *out->sub++ = (uint8_t)(*scale + 128);
-            } else if (s % 2 == 0) {
-                *out->sub++ = (uint8_t)(*scale | (*offset & 0x30) << 2);
-                if (s % 4 == 0) *out->sub_low++ = (uint8_t)((offset[0] & 15) | (offset[2] & 15) << 4);
-            }
+            *out->sub++ = (uint8_t)(*scale | (*offset & 0x30) << 2);
+            if (s % 4 == 0) *out->sub_low++ = (uint8_t)((offset[0] & 15) | (offset[2] & 15) << 4);
         }
 }
 

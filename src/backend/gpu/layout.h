@@ -1,17 +1,18 @@
-// How matrices lie in GPU memory. Repacking loses nothing and keeps the file's bits per weight.
+// How matrices lie in GPU memory. Repacking loses nothing and keeps the file's bits per weight,
+// but for signed 6-bit sub-scales, which take a byte.
 //
 // A matrix is a run of quads: four rows each, the last padded with zeros. A tile is eight columns of a quad,
 // so that one 16-byte load feeds four rows from the same eight activations. A quad of floats is just its
 // rows, each padded to whole tiles. A quantized quad is a few planes, each padded to 16 bytes:
 //
-//   low      a word for each row of a tile: byte i has the low 4 bits of column i, and above them of column 4
-//   + i.
-//            With 8-bit codes it has columns 0 to 3 whole.
-//   high     the rest of a tile's codes. 5 bits: one word, whose byte i has (row, side) at bit 2 row + side.
-//            6 bits: a word for each side, whose byte i has a row at bit 2 row. 8 bits: columns 4 to 7.
+//   low      a word for each row of a tile: byte i has the low 4 bits of column i, and above them those of
+//            column 4 + i. With 8-bit codes it has columns 0 to 3 whole. With 2 or 3 bits it has the low two,
+//            as `high` has them for 6 bits.
+//   high     the rest of a tile's codes. One bit: a word, whose byte i has (row, side) at bit 2 row + side.
+//            Two bits: a word for each side, whose byte i has a row at bit 2 row. 8 bits: columns 4 to 7.
 //   scale    for each block, the rows' four f16 scales, and then their offsets if the type has any.
-//   sub      a byte for each row. LAP_SUB_SCALE: sub_scale + 128, for each 16 columns. LAP_SUB_SCALE_OFFSET:
-//            sub_scale, under the top 2 bits of sub_offset, for each 32 columns.
+//   sub      a byte for each row and sub-scale: lap_factor_byte, plus 128 if it is signed. Under
+//            LAP_SUB_SCALE_OFFSET, sub_scale under the top 2 bits of sub_offset.
 //   sub_low  a byte for each row and 64 columns: the low 4 bits of its two sub_offsets.
 #ifndef LAP_BACKEND_GPU_LAYOUT_H
 #define LAP_BACKEND_GPU_LAYOUT_H

@@ -59,7 +59,7 @@ static lap_value token_positions(lap_call *call, lap_value position, int64_t tok
 // is free to keep each head's positions together, which is the order that attention reads them in.
 static lap_value sole_sequence(lap_graph *graph, lap_value x) {
     int64_t positions = size_of(x, POSITIONS), heads = size_of(x, HEADS), size = size_of(x, SIZE);
-    if (x.type == LAP_F16 && !x.storage->constant.data)
+    if ((x.type == LAP_F16 || x.type == LAP_Q8_CACHE) && !x.storage->constant.data)
         return lap_transpose(graph, lap_reshape(graph, x, LAP_SHAPE(heads, positions, size)), 0, 1);
     return lap_reshape(graph, x, LAP_SHAPE(positions, heads, size));
 }

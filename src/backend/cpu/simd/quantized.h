@@ -72,34 +72,52 @@ INLINE const uint8_t *strip_codes(lap_block_format format, const block_head *hea
 
 INLINE words unpack_quad(lap_block_format format, const uint8_t *codes, size_t quad) {
     if (format.bits == 8) return word_at(codes, quad) ^ (SIGNED_CODES ? 0x80808080 : 0);
-    words low = word_at(codes, quad % 4) >> (quad / 4 * 4) & 0x0f0f0f0f;
-    if (format.bits == 4)
-        return format.levels ? look_up(lap_iq4_levels, low) ^ (SIGNED_CODES ? 0 : 0x80808080) : low;
+    size_t low_bits = lap_low_bits(format.bits);
+    words low = word_at(codes, quad % low_bits) >> (quad / low_bits * low_bits) & lap_byte_mask(low_bits);
+    if (format.levels) return look_up(lap_iq4_levels, low) ^ (SIGNED_CODES ? 0 : 0x80808080);
+    if (format.bits == low_bits) return low;
     words high = word_at(codes, lap_high_word(format.bits, quad));
     size_t shift = lap_high_shift(format.bits, quad);
-    high = shift < 4 ? high << (4 - shift) : high >> (shift - 4);
-    return low | (high & (format.bits == 5 ? 0x10101010 : 0x30303030));
+    high = shift < low_bits ? high << (low_bits - shift) : high >> (shift - low_bits);
+    return low | (high & lap_byte_mask(format.bits - low_bits) << low_bits);
+}
+
+// Whether the halves of a strip differ in their factors.
+INLINE bool scales_halves(lap_block_format format) {
+    return format.scaling == LAP_SUB_SCALE || format.scaling == LAP_NIBBLE_SCALE_OFFSET;
+}
+
+INLINE floats signed_byte(words bytes, uint32_t index) {
+    return to_floats((ints)(bytes << (24 - 8 * index)) >> 24);
+}
+
+INLINE floats nibble(words nibbles, uint32_t index) {
+    return to_floats((ints)(nibbles >> 4 * index & 15));
 }
 
 INLINE void unpack_strip(lap_block_format format, const block_head *head, size_t strip, weight_strip *w) {
     UNROLLED for (size_t q = 0; q < LAP_STRIP_QUADS; q++) w->quads[q] =
         unpack_quad(format, strip_codes(format, head, strip), q);
-    floats offset = head->offset;
+    floats offset[2] = {head->offset, head->offset};
     w->step[0] = w->step[1] = head->scale;
-    if (format.scaling == LAP_SUB_SCALE) {
+    if (scales_halves(format)) {
         words pair = word_at(head->factors, strip / 2) >> (uint32_t)(strip % 2 * 16);
-        w->step[0] *= to_floats((ints)(pair << 24) >> 24);
-        w->step[1] *= to_floats((ints)(pair << 16) >> 24);
+        UNROLLED for (uint32_t half = 0; half < 2; half++) {
+            w->step[half] *= format.scaling == LAP_SUB_SCALE ? signed_byte(pair, half) : nibble(pair, 2 * half);
+            offset[half] *= nibble(pair, 2 * half + 1);
+        }
+    } else if (format.scaling == LAP_STRIP_SCALE) {
+        w->step[0] = w->step[1] *= signed_byte(word_at(head->factors, strip / 4), strip % 4);
     } else if (format.scaling == LAP_SUB_SCALE_OFFSET) {
         uint32_t shift = (uint32_t)(4 * strip);
         words high = word_at(head->factors, 2) >> shift;
         w->step[0] = w->step[1] *=
             to_floats((ints)((word_at(head->factors, 0) >> shift & 15) | (high & 3) << 4));
-        offset *= to_floats((ints)((word_at(head->factors, 1) >> shift & 15) | (high & 12) << 2));
+        offset[0] = offset[1] *= to_floats((ints)((word_at(head->factors, 1) >> shift & 15) | (high & 12) << 2));
     }
     float zero = is_signed(format) ? 0 : fills_byte(format) ? 128 : format.zero;
     UNROLLED for (size_t half = 0; half < 2; half++) w->base[half] =
-        lap_scaling_has_offset(format.scaling) ? offset : w->step[half] * -zero;
+        lap_scaling_has_offset(format.scaling) ? offset[half] : w->step[half] * -zero;
 }
 
 INLINE ints dot_digits(lap_block_format format, const weight_strip *w, const int8_t *x, size_t first,
@@ -127,7 +145,7 @@ INLINE floats dot_quads(lap_block_format format, const weight_strip *w, const la
 
 // Without the activations' scale.
 INLINE floats dot_strip(lap_block_format format, const weight_strip *w, const lap_strip *x) {
-    if (format.scaling == LAP_SUB_SCALE)
+    if (scales_halves(format))
         return w->base[0] * x->half_sum[0] + w->base[1] * x->half_sum[1] +
                w->step[0] * dot_quads(format, w, x, 0, LAP_STRIP_QUADS / 2) +
                w->step[1] * dot_quads(format, w, x, LAP_STRIP_QUADS / 2, LAP_STRIP_QUADS / 2);
@@ -177,6 +195,9 @@ static void multiply_panel(lap_type type, const void *panel, size_t strips, cons
     SPECIALISE(6, false, LAP_SUB_SCALE);
     SPECIALISE(4, false, LAP_SUB_SCALE_OFFSET);
     SPECIALISE(5, false, LAP_SUB_SCALE_OFFSET);
+    SPECIALISE(2, false, LAP_NIBBLE_SCALE_OFFSET);
+    SPECIALISE(3, false, LAP_SUB_SCALE);
+    SPECIALISE(4, true, LAP_STRIP_SCALE);
 #undef SPECIALISE
 }
 

@@ -26,7 +26,6 @@ Candidate candidate(uint start, uint i) {
 }
 
 void main() {
-    if (GROUP >= groups) return;
     uint row = GROUP / p.parts, first = GROUP % p.parts * p.part_size, end = min(first + p.part_size, p.size);
     Candidate best = Candidate(uintBitsToFloat(0xff800000u), 0);
     for (uint i = first + THREAD; i < end; i += THREADS) best = better(best, candidate(at(p.x, row), i));

@@ -3,14 +3,7 @@
 // adds up its own columns of those keys' values.
 #include "attention.glsl"
 
-layout(constant_id = LAP_CACHE) const uint CACHE = LAP_ELEMENT_F32;
-
 INPUT(1, float, query);
-INPUT(2, uint, keys);
-INPUT(3, uint, values);
-
-#define CACHED(name, index) \
-    (CACHE == LAP_ELEMENT_F16 ? unpackHalf2x16(name[(index) / 2])[(index) % 2] : uintBitsToFloat(name[index]))
 
 const uint OWN_COLUMNS = (HEAD_SIZE + THREADS - 1) / THREADS;
 shared float scores[THREADS];
@@ -18,12 +11,11 @@ shared float scores[THREADS];
 float score(Place place, uint key) {
     uint query_start = at(p.query, place.block, place.head), key_start = key_at(place, key);
     float sum = 0;
-    for (uint i = 0; i < HEAD_SIZE; i++) sum += query[query_start + i] * CACHED(keys, key_start + i);
+    for (uint i = 0; i < HEAD_SIZE; i++) sum += query[query_start + i] * keys(key_start + i);
     return sum * p.scale;
 }
 
 void main() {
-    if (GROUP >= groups) return;
     Place place = find_place();
     uint end = end_of_keys(place, place.block);
     float highest = NO_SCORE, sum = 0, weighted[OWN_COLUMNS];
@@ -38,7 +30,7 @@ void main() {
             sum = sum * fade + weight;
             [[unroll]] for (uint c = 0; c < OWN_COLUMNS; c++) {
                 uint index = value_at(place, first + i) + min(c * THREADS + THREAD, HEAD_SIZE - 1);
-                weighted[c] = weighted[c] * fade + weight * CACHED(values, index);
+                weighted[c] = weighted[c] * fade + weight * values(index);
             }
         }
         barrier();

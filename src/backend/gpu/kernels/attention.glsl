@@ -5,6 +5,7 @@
 // split: the weighted values, the highest score and the sum. attention_merge.comp joins those.
 #define PARAMS lap_attention_params
 #include "common.glsl"
+#include "cached.glsl"
 #include "position.glsl"
 
 OUTPUT(0, float, y);

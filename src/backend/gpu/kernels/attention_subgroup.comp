@@ -1,12 +1,10 @@
 #version 450
-// Attention for few tokens over an f16 cache. A workgroup takes one token and head. It forms teams of neighbouring
+// Attention for few tokens over an f16 or 8-bit cache. A workgroup takes one token and head. It forms teams of neighbouring
 // lanes, each lane holding eight columns; a team runs through its own keys, and the teams meet only at the end.
 #extension GL_KHR_shader_subgroup_shuffle : require
 #include "attention.glsl"
 
 INPUT(1, vec4, query);
-INPUT(2, uvec4, keys);
-INPUT(3, uvec4, values);
 
 const uint LANES = MODE; // in a team: a power of two that covers the head
 const uint TEAMS = THREADS / LANES;
@@ -21,7 +19,6 @@ float team_total(float own) {
 }
 
 void main() {
-    if (GROUP >= groups) return;
     Place place = find_place();
     uint thread = gl_SubgroupID * gl_SubgroupSize + gl_SubgroupInvocationID;
     uint team = thread / LANES, lane = min(thread % LANES, HEAD_SIZE / 8 - 1);
@@ -35,8 +32,8 @@ void main() {
         uvec4 key[KEYS], value[KEYS];
         [[unroll]] for (uint i = 0; i < KEYS; i++) {
             uint index = min(first + i * TEAMS + team, end - 1);
-            key[i] = keys[key_at(place, index) / 8 + lane];
-            value[i] = values[value_at(place, index) / 8 + lane];
+            key[i] = keys_halves(key_at(place, index) + lane * 8);
+            value[i] = values_halves(value_at(place, index) + lane * 8);
         }
         [[unroll]] for (uint i = 0; i < KEYS; i++) {
             float score = team_total(dot(left, from_halves(key[i].xy)) + dot(right, from_halves(key[i].zw)));

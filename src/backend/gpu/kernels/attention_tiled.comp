@@ -1,11 +1,9 @@
 #version 450
-// Attention for many tokens over an f16 cache. A workgroup of 128 takes 32 tokens of one head, and 32 keys at a
+// Attention for many tokens over an f16 or 8-bit cache. A workgroup of 128 takes 32 tokens of one head, and 32 keys at a
 // time. Eight threads share two tokens: each scores four of the keys, and adds up every eighth slice of the values.
 #include "attention.glsl"
 
 INPUT(1, vec4, query);
-INPUT(2, uvec4, keys);
-INPUT(3, uvec4, values);
 
 const uint SLICES = HEAD_SIZE / 8; // of eight columns
 const uint OWN_SLICES = (SLICES + 7) / 8;
@@ -28,7 +26,8 @@ void load_queries(Place place, uint first_token) {
 void load_rows(Place place, uint first, uint end, bool of_keys) {
     for (uint i = THREAD; i < 32 * SLICES; i += THREADS) {
         uint slice = i % SLICES, key = min(first + i / SLICES, end - 1);
-        ROW(slice, i / SLICES) = of_keys ? keys[key_at(place, key) / 8 + slice] : values[value_at(place, key) / 8 + slice];
+        ROW(slice, i / SLICES) =
+            of_keys ? keys_halves(key_at(place, key) + slice * 8) : values_halves(value_at(place, key) + slice * 8);
     }
 }
 
@@ -48,7 +47,6 @@ mat4x2 score(uint pair, uint lane) {
 }
 
 void main() {
-    if (GROUP >= groups) return;
     Place place = find_place();
     // Late tokens have the most keys, so they start first.
     uint first_token = ((p.tokens - 1) / 32 - place.block) * 32, pair = THREAD / 8, lane = THREAD % 8;

@@ -11,13 +11,12 @@ layout(constant_id = LAP_HEAD_SIZE) const uint HEAD_SIZE = 8;
 #define THREAD gl_LocalInvocationID.x
 
 layout(push_constant) uniform Push {
-    uint groups;
+    uint first_group;
     PARAMS p;
 };
 
-// Workgroups have one index, folded over two axes because each holds only 65,535. The fold can leave a few
-// spare groups, which must return at once.
-#define GROUP (gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)
+// A launch may be cut into several dispatches.
+#define GROUP (first_group + gl_WorkGroupID.x)
 
 #define INPUT(slot, type, name) layout(binding = slot) readonly buffer name##_block { type name[]; }
 #define OUTPUT(slot, type, name) layout(binding = slot) writeonly buffer name##_block { type name[]; }

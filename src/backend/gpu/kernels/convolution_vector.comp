@@ -71,7 +71,6 @@ vec4 team_total(vec4 own) {
 }
 
 void main() {
-    if (GROUP >= groups) return;
     uint width = DEPTHWISE ? p.channels : p.group_outputs, quads = (width + 3) / 4, all_quads = p.channels / width * quads;
     uint item = GROUP * ITEMS + THREAD % ITEMS, member = THREAD / ITEMS, quad = item % all_quads;
     uint channel_group = quad / quads, own = quad % quads * 4, channel = channel_group * width + own, count = width - own;

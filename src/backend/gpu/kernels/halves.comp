@@ -14,7 +14,6 @@ ROW_READER(x, 1)
 ROW_READER(weight, 2)
 
 void main() {
-    if (GROUP >= groups) return;
     uint start = at(p.x, GROUP);
     float squares = 0;
     for (uint i = THREAD; NORM && i < TILES * 2; i += THREADS) {

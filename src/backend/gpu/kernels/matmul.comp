@@ -25,7 +25,6 @@ void load_step(uint first_quad, uint first_token, uint step) {
 }
 
 void main() {
-    if (GROUP >= groups) return;
     uint token_groups = (p.tokens + 63) / 64;
     uint first_token = GROUP % token_groups * 64, first_quad = GROUP / token_groups * 16;
     uint quad = THREAD % 16, tokens = THREAD / 16 * 8;

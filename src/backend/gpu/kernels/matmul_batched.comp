@@ -28,7 +28,6 @@ void fetch(uint row, uint column, uint first) {
 }
 
 void main() {
-    if (GROUP >= groups) return;
     uvec2 tiles = (uvec2(p.m, p.n) + 63) / 64;
     uvec2 corner = uvec2(GROUP / tiles.y % tiles.x, GROUP % tiles.y) * 64, own = uvec2(THREAD / 16 * 8, THREAD % 16);
     uvec3 matrices = walk_to(GROUP / tiles.y / tiles.x);

@@ -68,7 +68,6 @@ void store_sum(Sum sum, uint first_token, uint first_row) {
 }
 
 void main() {
-    if (GROUP >= groups) return;
     uint token_groups = (p.tokens + TOKENS - 1) / TOKENS;
     uint first_token = GROUP % token_groups * TOKENS, first_quad = GROUP / token_groups * 32;
     uint tokens = gl_SubgroupID % 2 * (TOKENS / 2), rows = gl_SubgroupID / 2 * 32;

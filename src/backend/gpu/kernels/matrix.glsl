@@ -7,9 +7,11 @@ layout(constant_id = LAP_ZERO) const uint ZERO = 0;
 layout(constant_id = LAP_LEVELS) const bool LEVELS = false;
 layout(constant_id = LAP_SCALING) const uint SCALING = 0;
 
-const uint SCALE = 0, SCALE_OFFSET = 1, SUB_SCALE = 2, SUB_SCALE_OFFSET = 3; // as lap_scaling
+// As lap_scaling.
+const uint SCALE = 0, SCALE_OFFSET = 1, SUB_SCALE = 2, SUB_SCALE_OFFSET = 3, STRIP_SCALE = 4, NIBBLE_SCALE_OFFSET = 5;
 const bool QUANTIZED = ELEMENT == LAP_ELEMENT_CODES;
-const bool HAS_OFFSET = SCALING == SCALE_OFFSET || SCALING == SUB_SCALE_OFFSET;
+const bool HAS_OFFSET = SCALING == SCALE_OFFSET || SCALING == SUB_SCALE_OFFSET || SCALING == NIBBLE_SCALE_OFFSET;
+const uint LOW_BITS = BITS < 4 ? 2 : 4;
 
 INPUT(2, uint, matrix1);
 INPUT(2, uvec2, matrix2);
@@ -39,15 +41,17 @@ Tile fetch_tile(bool second, uint quad, uint t) {
     } else if (!QUANTIZED) {
         [[unroll]] for (uint row = 0; row < 4; row++) tile.floats[row] = FETCH(4, base + row * TILES + t);
     } else {
-        tile.low = FETCH(4, base + t);
+        if (LOW_BITS == 2) tile.low.xy = FETCH(2, base * 2 + t);
+        else tile.low = FETCH(4, base + t);
         uint high = base + p.planes.high, scale = base + p.planes.scale, sub = base + p.planes.sub;
-        if (BITS == 5) tile.high.x = FETCH(1, high * 4 + t);
+        if (BITS == 3 || BITS == 5) tile.high.x = FETCH(1, high * 4 + t);
         if (BITS == 6) tile.high.xy = FETCH(2, high * 2 + t);
         if (BITS == 8) tile.high = FETCH(4, high + t);
         uint block = t / (SCALING >= SUB_SCALE ? 32 : 4);
         if (HAS_OFFSET) tile.scales = FETCH(4, scale + block);
         else tile.scales.xy = FETCH(2, scale * 2 + block);
-        if (SCALING == SUB_SCALE) tile.sub = FETCH(1, sub * 4 + t / 2);
+        if (SCALING == SUB_SCALE || SCALING == NIBBLE_SCALE_OFFSET) tile.sub = FETCH(1, sub * 4 + t / 2);
+        if (SCALING == STRIP_SCALE) tile.sub = FETCH(1, sub * 4 + t / 4);
         if (SCALING == SUB_SCALE_OFFSET) {
             tile.sub = FETCH(1, sub * 4 + t / 4);
             tile.sub_low = FETCH(1, (base + p.planes.sub_low) * 4 + t / 8) >> (t & 4);
@@ -83,7 +87,8 @@ vec4 unscaled(Tile tile, uint row, uint side) {
     }
     if (BITS == 8) return bytes_less(side == 0 ? tile.low[row] : tile.high[row], ZERO);
     uint codes = tile.low[row] >> side * 4 & 0x0f0f0f0fu;
-    if (BITS == 5) codes |= (tile.high.x >> (row * 2 + side) & 0x01010101u) << 4;
+    if (LOW_BITS == 2) codes = (side == 0 ? tile.low.x : tile.low.y) >> row * 2 & 0x03030303u;
+    if (BITS == 3 || BITS == 5) codes |= (tile.high.x >> (row * 2 + side) & 0x01010101u) << LOW_BITS;
     if (BITS == 6) codes |= ((side == 0 ? tile.high.x : tile.high.y) >> row * 2 & 0x03030303u) << 4;
     return LEVELS ? bytes_less(level_bytes(codes), 128) : bytes_less(codes, ZERO);
 }
@@ -91,7 +96,8 @@ vec4 unscaled(Tile tile, uint row, uint side) {
 // For each row, weight = scale * unscaled + offset.
 vec4 scales(Tile tile) {
     vec4 scale = from_halves(tile.scales.xy);
-    if (SCALING == SUB_SCALE) return scale * bytes_less(tile.sub, 128);
+    if (SCALING == SUB_SCALE || SCALING == STRIP_SCALE) return scale * bytes_less(tile.sub, 128);
+    if (SCALING == NIBBLE_SCALE_OFFSET) return scale * bytes_less(tile.sub & 0x0f0f0f0fu, 0);
     if (SCALING == SUB_SCALE_OFFSET) return scale * bytes_less(tile.sub & 0x3f3f3f3fu, 0);
     return scale;
 }
@@ -99,6 +105,7 @@ vec4 scales(Tile tile) {
 vec4 offsets(Tile tile) {
     vec4 offset = from_halves(tile.scales.zw);
     if (SCALING == SCALE_OFFSET) return offset;
+    if (SCALING == NIBBLE_SCALE_OFFSET) return offset * bytes_less(tile.sub >> 4 & 0x0f0f0f0fu, 0);
     return offset * bytes_less((tile.sub >> 2 & 0x30303030u) | (tile.sub_low & 0x0f0f0f0fu), 0);
 }
 

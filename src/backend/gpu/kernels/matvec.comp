@@ -59,7 +59,6 @@ void store_quad(uint token, uint quad, vec4 values) {
 #ifndef FUSED
 
 void main() {
-    if (GROUP >= groups) return;
     uint token = GROUP % p.tokens, quad = GROUP / p.tokens, start = at(p.x, token);
     Sums sums = Sums(vec4(0), vec4(0), 0);
     for (uint t = THREAD; t < TILES; t += THREADS)
@@ -121,7 +120,6 @@ void store_result(uint token, uint quad, vec4 values) {
 }
 
 void main() {
-    if (GROUP >= groups) return;
     uint token = GROUP % p.tokens, start = at(p.x, token);
     uvec2 quads = pick_quads(GROUP / p.tokens);
     mat2x4 others = fetch_others(token, quads); // early, so that the wait overlaps the product

@@ -9,7 +9,6 @@ INPUT(1, float, x);
 INPUT(2, float, weight);
 
 void main() {
-    if (GROUP >= groups) return;
     uint start = at(p.x, GROUP);
     float squares = 0;
     for (uint i = THREAD; i < p.size; i += THREADS) squares += x[start + i] * x[start + i];
