@@ -1,8 +1,23 @@
 # Compiles the shaders to SPIR-V and embeds each as `const lap_shader lap_shader_NAME`, declared in shaders.h.
-find_program(GLSLC glslc REQUIRED NO_CMAKE_FIND_ROOT_PATH)
-find_path(VULKAN_HEADERS vulkan/vulkan_core.h REQUIRED)
 
+# The NDK's glslc is too old for some of them, so it is passed over even if it is on the PATH.
+function(is_outside_ndk result path)
+  if(path MATCHES "/shader-tools/")
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+find_program(GLSLC glslc REQUIRED NO_CMAKE_FIND_ROOT_PATH VALIDATOR is_outside_ndk)
+
+# The headers are the same for every target, so the host's will do. Links keep its other headers out of reach.
 set(shader_folder ${PROJECT_BINARY_DIR}/shaders)
+find_path(VULKAN_HEADERS vulkan/vulkan_core.h PATHS /usr/include /usr/local/include REQUIRED CMAKE_FIND_ROOT_PATH_BOTH)
+file(MAKE_DIRECTORY ${shader_folder}/system)
+foreach(name vulkan vk_video)
+  if(EXISTS ${VULKAN_HEADERS}/${name})
+    file(CREATE_LINK ${VULKAN_HEADERS}/${name} ${shader_folder}/system/${name} SYMBOLIC)
+  endif()
+endforeach()
+
 set(shader_declarations "")
 set(shader_definitions "")
 
@@ -36,4 +51,5 @@ add_shader(matvec_subgroup matvec.comp -DFUSED -DSUBGROUP)
 file(CONFIGURE OUTPUT ${shader_folder}/shaders.h CONTENT "#include \"backend/gpu/device.h\"\n${shader_declarations}")
 file(CONFIGURE OUTPUT ${shader_folder}/shaders.c CONTENT "#include \"shaders.h\"\n${shader_definitions}")
 target_sources(lapilli PRIVATE ${shader_folder}/shaders.c)
-target_include_directories(lapilli PRIVATE ${shader_folder} ${VULKAN_HEADERS})
+target_include_directories(lapilli PRIVATE ${shader_folder})
+target_include_directories(lapilli SYSTEM PRIVATE ${shader_folder}/system)

@@ -36,11 +36,12 @@ run_tests() {
     step "pytest in $2"
     # A file's tests stay in one process, since they share models and exports.
     LAPILLI_BUILD=$2 OMP_NUM_THREADS=1 "$venv/bin/pytest" --quiet --durations=10 \
-        --numprocesses "$(nproc)" --maxprocesses 4 --dist loadfile "${@:3}"
+        --numprocesses "$(nproc)" --maxprocesses 4 --dist loadfile --no-loadscope-reorder "${@:3}"
 }
 
 scripts/packages.sh test
 scripts/venv.sh
+scripts/arm64.sh || echo "The arm64 drivers could not be fetched, so their tests will skip." >&2
 find_llama_cpp
 run_tests test build
 

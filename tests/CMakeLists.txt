@@ -17,6 +17,9 @@ foreach(source ${suites})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+add_dependencies(test_compute copy)
+target_include_directories(test_compute PRIVATE ${PROJECT_BINARY_DIR}/examples)
+
 # Each file in programs/ lets the Python tests reach one part of the library.
 file(GLOB programs CONFIGURE_DEPENDS programs/*.c)
 foreach(source ${programs})
@@ -32,9 +35,19 @@ target_link_options(faulty_loader PRIVATE -Wl,-z,nodelete) # or the real one wou
 set_target_properties(faulty_loader PROPERTIES OUTPUT_NAME vulkan SUFFIX .so.1
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/faulty)
 
-# In parts, so that CTest can spread them over the cores.
-foreach(part RANGE 1 4)
-  add_test(NAME kernels_${part} COMMAND kernels --part ${part}/4)
+# In parts, so that CTest can spread them over the cores. test_limits.py runs the GPU's other sets. Sanitizers see
+# nothing of shaders, so under them a GPU runs a sample.
+add_test(NAME kernels_cpu COMMAND kernels --device cpu)
+set(parts 1 2)
+set(count 2)
+if(LAPILLI_SANITIZE)
+  set(count 14)
+endif()
+foreach(set reference default)
+  foreach(part ${parts})
+    add_test(NAME kernels_${set}_${part} COMMAND kernels --device vulkan --kernels ${set} --part ${part}/${count})
+    set_tests_properties(kernels_${set}_${part} PROPERTIES SKIP_REGULAR_EXPRESSION "no GPU was checked")
+  endforeach()
 endforeach()
 
 include(fuzz/fuzz.cmake)

@@ -2,7 +2,7 @@
 file(GLOB common_sources CONFIGURE_DEPENDS common/*.c)
 add_library(tools_common STATIC ${common_sources})
 target_include_directories(tools_common PUBLIC common ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(tools_common PUBLIC lapilli PkgConfig::TEXT_LIBRARIES ${CMAKE_DL_LIBS} m)
+target_link_libraries(tools_common PUBLIC lapilli text_libraries ${CMAKE_DL_LIBS} m)
 
 # Each folder with a main.c is a program of that name.
 file(GLOB mains CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */main.c)
@@ -17,22 +17,10 @@ endforeach()
 
 # Only libcurl's headers are used here: the library is loaded when a download needs it.
 option(LAPILLI_DOWNLOADS "Download hf: models, if libcurl is found" ON)
-pkg_check_modules(CURL libcurl>=7.64)
+if(LAPILLI_DOWNLOADS AND PKG_CONFIG_FOUND AND NOT CMAKE_CROSSCOMPILING)
+  pkg_check_modules(CURL libcurl>=7.64)
+endif()
 if(LAPILLI_DOWNLOADS AND CURL_FOUND)
   target_compile_definitions(lapilli_cli PRIVATE LAP_HAVE_CURL)
   target_include_directories(lapilli_cli SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
-endif()
-
-file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.c)
-foreach(source ${examples})
-  cmake_path(GET source STEM name)
-  add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE lapilli m)
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
-endforeach()
-
-find_package(JPEG QUIET)
-if(JPEG_FOUND)
-  target_compile_definitions(classify PRIVATE HAVE_JPEG)
-  target_link_libraries(classify PRIVATE JPEG::JPEG)
 endif()

@@ -7,17 +7,33 @@
 
 typedef struct lap_context lap_context;
 
+typedef enum lap_inspection { LAP_INSPECT_NOTHING, LAP_INSPECT_STATISTICS, LAP_INSPECT_CODE } lap_inspection;
+
 typedef struct lap_context_options {
     size_t size;
     // "auto" (the default), "cpu", "vulkan" or "vulkan:N". A named device is used, or the call fails.
-    // "auto" never takes a software device; "vulkan" takes one if there is no other.
+    // "auto" takes the faster of the CPU and the GPU, which it measures once for each shape of model, and never
+    // a software device. "vulkan" takes one if there is no other.
     const char *device;
     // One of the device's kernel_sets; by default its fastest. "reference" also keeps the KV cache in f32.
     const char *kernels;
-    int32_t length;  // tokens that the context holds; by default the trained length, up to 4096
-    int32_t batch;   // most prompt tokens computed in one step; 512 by default
+    int32_t length;  // tokens that the context holds; by default as trained, up to 4096 and what fits
+    int32_t batch;   // most prompt tokens computed in one step; by default 512, or what fits
     int32_t threads; // by default one for each core
     bool strict;     // fail rather than run any node on another device
+    // Keeps within another device's limits: a name from lap_profile_name, or a `vulkaninfo --json` file.
+    const char *limits;
+    const char *kv_cache;     // "f32", "f16" (the default) or "q8"
+    const char *cache_folder; // for compiled shaders and measurements; by default the user's, and "" for none
+    uint64_t gpu_memory;      // bytes; by default the GPU's whole heap
+    // Asked between submissions to a GPU, and between steps on the CPU. True ends the call with
+    // LAP_ERROR_CANCELLED. It runs on the calling thread.
+    bool (*cancelled)(void *user);
+    void *user;
+    // The time that one submission to a GPU should stay under. By default 100, and no bound on a discrete GPU.
+    // -1 is no bound.
+    int32_t submit_ms;
+    lap_inspection inspect; // has a plan compile its kernels, for lap_plan_kernel
 } lap_context_options;
 
 typedef struct lap_context_info {
@@ -28,6 +44,9 @@ typedef struct lap_context_info {
     size_t nodes;          // in the last step
     size_t fallback_nodes; // those of them that ran on the CPU in place of `device`
     size_t dispatches;     // kernel launches in the last step
+    // Sentences for the user, on what was chosen for them and what was recovered from. Ends with NULL. A
+    // recovery adds one, and may change `device` and `kernels`.
+    const char *const *notes;
 } lap_context_info;
 
 // Brings the weights to the device and prepares decoding. The model must outlive the context.

@@ -24,6 +24,8 @@ typedef struct lap_devices lap_devices;
 
 // Finds the CPU, which comes first, and every usable Vulkan device. A missing driver is no error.
 LAP_API lap_status lap_devices_open(lap_devices **devices, lap_error *error);
+// The same, as the GPUs are under lap_context_options.limits.
+LAP_API lap_status lap_devices_open_within(const char *limits, lap_devices **devices, lap_error *error);
 LAP_API void lap_devices_close(lap_devices *devices);
 
 // NULL past the last device.
@@ -31,6 +33,9 @@ LAP_API const lap_device_info *lap_devices_get(const lap_devices *devices, size_
 
 // Why the list has no Vulkan device, or NULL if it has one.
 LAP_API const char *lap_devices_note(const lap_devices *devices);
+
+// The name of a device whose limits are built in, such as "pi5"; NULL past the last.
+LAP_API const char *lap_profile_name(size_t index);
 
 // The name of a GPU kernel that this build contains; NULL past the last.
 LAP_API const char *lap_gpu_kernel_name(size_t index);

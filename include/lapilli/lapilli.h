@@ -11,6 +11,7 @@
 #ifndef LAPILLI_LAPILLI_H
 #define LAPILLI_LAPILLI_H
 
+#include "lapilli/compute.h"
 #include "lapilli/context.h"
 #include "lapilli/device.h"
 #include "lapilli/export.h"

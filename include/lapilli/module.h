@@ -66,7 +66,7 @@ LAP_API const lap_method_info *lap_module_method(const lap_module *module, size_
 // A module at work on a device: its weights there, and its mutable state.
 typedef struct lap_executor lap_executor;
 
-// Uses the options' device, kernels, threads and strict. The module must outlive the executor.
+// Ignores the options' length, batch and kv_cache. The module must outlive the executor.
 LAP_API lap_status lap_executor_create(const lap_module *module, const lap_context_options *options,
                                        lap_executor **executor, lap_error *error);
 LAP_API void lap_executor_free(lap_executor *executor);

@@ -2,6 +2,7 @@
 #ifndef LAP_BACKEND_BACKEND_H
 #define LAP_BACKEND_BACKEND_H
 
+#include "base/clock.h"
 #include "graph/graph.h"
 #include "lapilli/device.h"
 
@@ -62,6 +63,8 @@ typedef struct lap_backend_methods {
     const char *(*kernel)(const lap_backend *backend, const lap_step *step);
     // The memory that a matrix takes in the back end's own layout.
     size_t (*matrix_bytes)(const lap_backend *backend, const lap_tensor *matrix);
+    // What a step needs on the device beyond its operands. NULL for too little to plan for.
+    size_t (*scratch_bytes)(const lap_backend *backend, const lap_step *step);
 
     // Takes in the constants and state that the back end has not seen yet. The partition outlives the result.
     lap_status (*prepare)(lap_backend *backend, const lap_partition *partition, lap_executable **executable,
@@ -72,12 +75,22 @@ typedef struct lap_backend_methods {
     void (*close)(lap_backend *backend);
 } lap_backend_methods;
 
+// How a device has failed, which says what might work in its place.
+typedef enum lap_fault {
+    LAP_FAULT_NONE,
+    LAP_FAULT_MEMORY, // an allocation failed
+    LAP_FAULT_KERNEL, // a kernel did not compile
+    LAP_FAULT_DEVICE, // it is lost, or of no use for the model
+} lap_fault;
+
 // Each back end extends it.
 struct lap_backend {
     const lap_backend_methods *methods;
     lap_device_info device;
     const char *kernels;      // the one of device.kernel_sets in use
     size_t max_binding_bytes; // the largest tensor that a kernel can address
+    lap_cancel cancel;
+    lap_fault fault;
 };
 
 // The size of the storage behind one of a node's inputs, as the back end would hold it.

@@ -25,6 +25,15 @@ static inline size_t lap_round_up(size_t n, size_t step) {
     return lap_div_up(n, step) * step;
 }
 
+// For messages, which round a need up and what there is down.
+static inline unsigned long long lap_mib_up(uint64_t bytes) {
+    return bytes / LAP_MIB + (bytes % LAP_MIB != 0);
+}
+
+static inline unsigned long long lap_mib_down(uint64_t bytes) {
+    return bytes / LAP_MIB;
+}
+
 // The smallest power of two that is at least `n`.
 static inline size_t lap_power_of_two(size_t n) {
     size_t power = 1;

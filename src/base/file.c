@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/mman.h>
@@ -116,4 +117,15 @@ char *lap_path_folder(lap_arena *arena, const char *path) {
 
 char *lap_path_join(lap_arena *arena, const char *folder, const char *name) {
     return lap_arena_format(arena, "%s%s%s", folder, lap_path_ends_with(folder, "/") ? "" : "/", name);
+}
+
+char *lap_program_path(lap_arena *arena) {
+    char path[PATH_MAX];
+    ssize_t length = readlink("/proc/self/exe", path, sizeof path);
+    return length > 0 && length < PATH_MAX ? lap_arena_text(arena, path, (size_t)length) : NULL;
+}
+
+char *lap_program_folder(lap_arena *arena) {
+    const char *path = lap_program_path(arena);
+    return path ? lap_path_folder(arena, path) : NULL;
 }

@@ -20,9 +20,17 @@ static uint64_t read_bytes(const char *path, const char *label, uint64_t unit) {
     return end != digits && LAP_MUL(bytes, unit, &bytes) ? bytes : UINT64_MAX;
 }
 
-uint64_t lap_available_memory(void) {
-    uint64_t machine = read_bytes("/proc/meminfo", "MemAvailable:", LAP_KIB);
+static uint64_t within_container(const char *label) {
+    uint64_t machine = read_bytes("/proc/meminfo", label, LAP_KIB);
     uint64_t group = read_bytes("/sys/fs/cgroup/memory.max", "", 1);
     uint64_t old_group = read_bytes("/sys/fs/cgroup/memory/memory.limit_in_bytes", "", 1);
     return LAP_MIN(machine, LAP_MIN(group, old_group));
+}
+
+uint64_t lap_available_memory(void) {
+    return within_container("MemAvailable:");
+}
+
+uint64_t lap_total_memory(void) {
+    return within_container("MemTotal:");
 }

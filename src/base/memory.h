@@ -7,4 +7,7 @@
 // What could be had without swapping, within a container's limit. UINT64_MAX if the system does not say.
 uint64_t lap_available_memory(void);
 
+// All that the machine or the container has, likewise.
+uint64_t lap_total_memory(void);
+
 #endif

@@ -29,8 +29,8 @@ typedef struct attempt {
     void **before;   // by storage id: the inputs and outputs as they were before the run
 } attempt;
 
-lap_status lap_checker_open(const lap_runtime_options *options, lap_checker *checker, lap_error *error) {
-    lap_runtime_options subject = *options, reference = {"cpu", LAP_REFERENCE_KERNELS, 1, true};
+lap_status lap_checker_open(const lap_context_options *options, lap_checker *checker, lap_error *error) {
+    lap_context_options subject = *options, reference = {.device = "cpu", .kernels = LAP_REFERENCE_KERNELS, .threads = 1};
     subject.strict = true;
     *checker = (lap_checker){0};
     lap_status status = lap_runtime_open(&reference, &checker->reference, error);
@@ -66,9 +66,9 @@ static void add_guards(lap_trial *trial) {
     for (size_t i = 0; i < trial->fills.count; i++) skip_guard(&trial->fills.items[i].view);
 }
 
-static lap_status compile(const lap_runtime *runtime, lap_trial *trial, bool split, attempt *a,
+static lap_status compile(lap_runtime *runtime, lap_trial *trial, bool split, attempt *a,
                           lap_error *error) {
-    lap_backend *device = runtime->device;
+    lap_backend *device = runtime->targets.device;
     size_t limit = device->max_binding_bytes, nodes = trial->graph.nodes.count;
     if (split) {
         const lap_tensor *matrix = &trial->graph.storages.items[trial->matrix_storage]->constant;
@@ -103,7 +103,7 @@ static bool fill(lap_trial *trial, attempt *a) {
 }
 
 // The same case always gets the same data. Only the subject's matrices are split.
-static lap_status run(lap_checker *checker, const lap_runtime *runtime, size_t index, attempt *a,
+static lap_status run(lap_checker *checker, lap_runtime *runtime, size_t index, attempt *a,
                       lap_error *error) {
     lap_trial trial = {.settings = lap_case_get(index), .index = index, .constants = &checker->constants};
     lap_case_name name = lap_case_print(index);

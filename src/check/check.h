@@ -10,7 +10,7 @@ typedef struct lap_checker {
 } lap_checker;
 
 // Nodes never fall back, whatever the options say.
-lap_status lap_checker_open(const lap_runtime_options *options, lap_checker *checker, lap_error *error);
+lap_status lap_checker_open(const lap_context_options *options, lap_checker *checker, lap_error *error);
 void lap_checker_close(lap_checker *checker);
 
 typedef struct lap_case_name {

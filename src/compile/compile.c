@@ -1,14 +1,14 @@
 #include "compile/passes.h"
 
-lap_status lap_compile(lap_graph *graph, lap_backend *device, lap_backend *fallback, lap_schedule *schedule,
+lap_status lap_compile(lap_graph *graph, lap_targets *targets, lap_schedule *schedule,
                        lap_error *error) {
     *schedule = (lap_schedule){0};
     if (graph->error.status != LAP_OK)
         return LAP_FAIL(error, graph->error.status, "%s", graph->error.message);
     LAP_TRY(lap_prune(graph, error));
     LAP_TRY(lap_recognise(graph, error));
-    LAP_TRY(lap_split(graph, device, error));
-    LAP_TRY(lap_place(graph, device, fallback, schedule, error));
+    LAP_TRY(lap_split(graph, targets->device, error));
+    LAP_TRY(lap_place(graph, targets, schedule, error));
 
     size_t step_count;
     lap_step *steps = LAP_NEW(&graph->arena, lap_step, graph->nodes.count);

@@ -29,19 +29,30 @@ static bool count_node(const lap_node *node, const lap_backend *backend, storage
     return count_storage(node->output.storage, node->output.storage->bytes, seen, footprint);
 }
 
+static size_t arena_bytes(const lap_partition *partition) {
+    const lap_backend *backend = partition->backend;
+    size_t scratch = 0;
+    for (size_t i = 0; backend->methods->scratch_bytes && i < partition->step_count; i++) {
+        size_t bytes = backend->methods->scratch_bytes(backend, &partition->steps[i]);
+        scratch = LAP_MAX(scratch, bytes);
+    }
+    return partition->arena_bytes + scratch;
+}
+
 lap_status lap_measure(const lap_graph *graph, const lap_schedule *schedule, const lap_backend *backend,
-                       lap_footprint *footprint, lap_error *error) {
+                       size_t first, lap_footprint *footprint, lap_error *error) {
     *footprint = (lap_footprint){0};
-    for (size_t p = 0; p < schedule->partition_count; p++)
-        if (schedule->partitions[p].backend == backend)
-            footprint->arena = LAP_MAX(footprint->arena, schedule->partitions[p].arena_bytes);
+    for (size_t p = 0; p < schedule->partition_count; p++) {
+        size_t bytes = schedule->partitions[p].backend == backend ? arena_bytes(&schedule->partitions[p]) : 0;
+        footprint->arena = LAP_MAX(footprint->arena, bytes);
+    }
 
     storage_list seen = {0};
     bool ok = true;
     uint64_t without_tables = 0;
     for (int embeddings = 0; embeddings < 2; embeddings++) {
         without_tables = footprint->constants;
-        for (size_t n = 0; ok && n < graph->nodes.count; n++) {
+        for (size_t n = first; ok && n < graph->nodes.count; n++) {
             const lap_node *node = &graph->nodes.items[n];
             if (schedule->placements[n].backend == backend && (node->op == LAP_OP_EMBEDDING) == embeddings)
                 ok = count_node(node, backend, &seen, footprint);

@@ -14,7 +14,7 @@ lap_status lap_recognise(lap_graph *graph, lap_error *error);
 lap_status lap_split(lap_graph *graph, lap_backend *device, lap_error *error);
 
 // Gives each node a back end.
-lap_status lap_place(lap_graph *graph, lap_backend *device, lap_backend *fallback, lap_schedule *schedule,
+lap_status lap_place(lap_graph *graph, lap_targets *targets, lap_schedule *schedule,
                      lap_error *error);
 
 // Groups the nodes into steps, in running order, and names each node's kernel. `steps` has room for every
@@ -28,6 +28,14 @@ lap_status lap_partition_steps(lap_graph *graph, const lap_step *steps, size_t s
 
 // Gives the partition's temporaries their offsets.
 lap_status lap_plan_memory(lap_graph *graph, lap_partition *partition, lap_error *error);
+
+// A node's inputs, and at `input_count` its output.
+static inline const lap_storage *lap_operand_at(const lap_node *node, int index) {
+    return index < node->input_count ? node->inputs[index].storage : node->output.storage;
+}
+
+// Whether the node reads the constant. An embedding does not count, since it may share the head's matrix.
+bool lap_reads_border(const lap_node *node, const lap_storage *border);
 
 // Everything in memory that a step touches: its inputs, then its output.
 typedef struct lap_operands {

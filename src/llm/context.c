@@ -1,6 +1,5 @@
 #include "llm/context.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,22 +15,9 @@ static int32_t visible_length(const lap_context *context, size_t end) {
     return (int32_t)LAP_MIN(visible, (size_t)context->info.length);
 }
 
-// Refuses an impossible length before any time or memory is spent on it.
-static lap_status check_memory(const lap_setup *setup, lap_error *error) {
-    const lap_device_info *device = &setup->engine.runtime.device->device;
-    uint64_t each = lap_llama_bytes_per_position(&setup->llama);
-    if (!device->memory_bytes || (uint64_t)setup->llama.length <= device->memory_bytes / each) return LAP_OK;
-    return LAP_FAIL(error, LAP_ERROR_MEMORY,
-                    "a context of %d tokens needs %.0f MiB for its cache and %s has %" PRIu64
-                    " MiB in all; choose a shorter context",
-                    setup->llama.length, (double)each * setup->llama.length / LAP_MIB, device->id,
-                    device->memory_bytes / LAP_MIB);
-}
-
 // A checkpoint's caches and table grow with the context. An ExecuTorch program brings its own.
 static lap_status make_table(lap_context *context, lap_error *error) {
     lap_llama *llama = &context->setup.llama;
-    LAP_TRY(check_memory(&context->setup, error));
     llama->rope_table = context->rope_table = lap_llama_rope_table(llama);
     return context->rope_table ? LAP_OK : LAP_NO_MEMORY(error);
 }
@@ -47,17 +33,42 @@ static lap_status prepare_decode(lap_context *context, const lap_program **progr
 
 static lap_status start(lap_context *context, lap_error *error) {
     lap_setup *setup = &context->setup;
-    const lap_backend *device = setup->engine.runtime.device;
-    if (!setup->llama.model->exported) LAP_TRY(make_table(context, error));
-    context->info = (lap_context_info){
-        .device = &device->device, .kernels = device->kernels, .length = setup->llama.length};
-    context->vocabulary = (size_t)setup->llama.model->info.vocabulary;
-    context->tokens = calloc((size_t)setup->llama.length, sizeof *context->tokens);
-    if (!context->tokens) return LAP_NO_MEMORY(error);
+    LAP_TRY(lap_setup_open(context->model, &context->choice, setup, error));
+    LAP_TRY(lap_choice_describe(&context->choice, &setup->engine.runtime, &context->info, error));
+    context->info.length = setup->llama.length;
+    if (!context->model->exported) LAP_TRY(make_table(context, error));
     const lap_program *decode;
     LAP_TRY(prepare_decode(context, &decode, error));
     context->rewinds = lap_state_rewinds(decode);
     return LAP_OK;
+}
+
+static void stop(lap_context *context) {
+    lap_programs_free(&context->programs);
+    lap_engine_close(&context->setup.engine);
+    free(context->rope_table);
+    context->rope_table = NULL;
+    context->setup = (lap_setup){0};
+    context->seen = context->cached = 0;
+}
+
+static lap_status start_and_recover(lap_context *context, lap_error *error) {
+    lap_error failure;
+    while (start(context, &failure) != LAP_OK) {
+        bool again = lap_choice_recover(&context->choice, &context->setup.engine.runtime, &failure);
+        stop(context);
+        if (!again) return LAP_FAIL(error, failure.status, "%s", failure.message);
+    }
+    return LAP_OK;
+}
+
+static lap_status create(lap_context *context, const lap_context_options *options, lap_error *error) {
+    LAP_TRY(lap_choice_open(options, &context->choice, error));
+    LAP_TRY(start_and_recover(context, error));
+    context->choice.options.length = context->info.length; // from here on, the caller counts on it
+    context->vocabulary = (size_t)context->model->info.vocabulary;
+    context->tokens = calloc((size_t)context->info.length, sizeof *context->tokens);
+    return context->tokens ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
 lap_status lap_context_create(const lap_model *model, const lap_context_options *options,
@@ -65,8 +76,8 @@ lap_status lap_context_create(const lap_model *model, const lap_context_options 
     *context = NULL;
     lap_context *made = calloc(1, sizeof *made);
     if (!made) return LAP_NO_MEMORY(error);
-    lap_status status = lap_setup_open(model, options, &made->setup, error);
-    if (status == LAP_OK) status = start(made, error);
+    made->model = model;
+    lap_status status = create(made, options, error);
     if (status == LAP_OK)
         *context = made;
     else
@@ -76,9 +87,8 @@ lap_status lap_context_create(const lap_model *model, const lap_context_options 
 
 void lap_context_free(lap_context *context) {
     if (!context) return;
-    lap_programs_free(&context->programs);
-    lap_engine_close(&context->setup.engine);
-    free(context->rope_table);
+    stop(context);
+    lap_choice_close(&context->choice);
     free(context->tokens);
     free(context);
 }
@@ -128,9 +138,10 @@ static lap_step_request next_step(const lap_context *context, size_t position, s
 static lap_status run_step(lap_context *context, lap_step_request request, void **result, lap_error *error) {
     const lap_step_program *ready;
     context->seen = -1;
+    context->cached = request.position;
     LAP_TRY(lap_programs_get(&context->programs, &context->setup, request, &ready, error));
     LAP_TRY(lap_step_program_run(ready, request, result, error));
-    context->seen = request.position + request.step.tokens;
+    context->seen = context->cached = request.position + request.step.tokens;
     context->info.nodes = ready->program->graph.nodes.count;
     context->info.fallback_nodes = ready->program->schedule.fallback_nodes;
     context->info.dispatches = ready->program->dispatches;
@@ -139,7 +150,7 @@ static lap_status run_step(lap_context *context, lap_step_request request, void 
 
 // The first token that the state needs to see.
 static lap_status resume(lap_context *context, size_t *position, lap_error *error) {
-    *position = (size_t)context->info.position;
+    *position = (size_t)(context->setup.cached ? LAP_MIN(context->info.position, context->cached) : context->info.position);
     if (context->rewinds || context->seen == context->info.position) return LAP_OK;
     *position = 0;
     context->seen = -1;
@@ -148,6 +159,23 @@ static lap_status resume(lap_context *context, size_t *position, lap_error *erro
     return lap_state_reset(&context->setup.engine.runtime, decode, error);
 }
 
+// Runs the tokens up to `end`. The reader has had `*row` rows already.
+static lap_status run_to(lap_context *context, size_t end, lap_reader reader, size_t *row, lap_error *error) {
+    size_t position, row_bytes = reader.greedy ? sizeof(int32_t) : context->vocabulary * sizeof(float);
+    if (!context->setup.llama.model) LAP_TRY(start_and_recover(context, error));
+    LAP_TRY(resume(context, &position, error));
+    while (position < end) {
+        lap_step_request request = next_step(context, position, end - reader.rows + *row, end, reader.greedy);
+        void *result;
+        LAP_TRY(run_step(context, request, &result, error));
+        for (size_t i = 0; i < (size_t)request.step.rows; i++)
+            LAP_TRY(reader.read(reader.user, (*row)++, (char *)result + i * row_bytes, context->vocabulary, error));
+        position = (size_t)context->seen;
+    }
+    return LAP_OK;
+}
+
+// The context keeps its tokens, so after a fault it can start again elsewhere and compute them once more.
 lap_status lap_context_run(lap_context *context, const int32_t *tokens, size_t count, lap_reader reader,
                            lap_error *error) {
     LAP_TRY(lap_context_check(context, context->info.position, tokens, count, error));
@@ -155,19 +183,11 @@ lap_status lap_context_run(lap_context *context, const int32_t *tokens, size_t c
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "results are wanted for %zu tokens, and only %zu are given", reader.rows, count);
     if (count == 0) return LAP_OK;
-    size_t position, end = (size_t)context->info.position + count, row = 0;
-    size_t row_bytes = reader.greedy ? sizeof(int32_t) : context->vocabulary * sizeof(float);
+    size_t end = (size_t)context->info.position + count, row = 0;
     memcpy(context->tokens + context->info.position, tokens, count * sizeof *tokens);
-    LAP_TRY(resume(context, &position, error));
-    while (position < end) {
-        lap_step_request request = next_step(context, position, end - reader.rows, end, reader.greedy);
-        void *result;
-        LAP_TRY(run_step(context, request, &result, error));
-        for (size_t i = 0; i < (size_t)request.step.rows; i++)
-            LAP_TRY(
-                reader.read(reader.user, row++, (char *)result + i * row_bytes, context->vocabulary, error));
-        position = (size_t)context->seen;
-    }
+    for (lap_error failure; run_to(context, end, reader, &row, &failure) != LAP_OK; stop(context))
+        if (!lap_choice_recover(&context->choice, &context->setup.engine.runtime, &failure))
+            return LAP_FAIL(error, failure.status, "%s", failure.message);
     context->info.position = (int32_t)end;
     return LAP_OK;
 }

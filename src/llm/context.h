@@ -6,13 +6,16 @@
 
 struct lap_context {
     lap_context_info info;
-    lap_setup setup;
+    const lap_model *model;
+    lap_choice choice;
+    lap_setup setup; // this and the next two are made again in a recovery
     lap_programs programs;
     float *rope_table;
     int32_t *tokens; // the info.position tokens that it holds, and room for info.length
     size_t vocabulary;
     bool rewinds; // see llm/state.h
     int64_t seen; // tokens that the state has seen, or -1 after a failed step
+    int32_t cached; // tokens whose rows of a KV cache are right
 };
 
 // Whom to give the results of the last `rows` tokens, one row at a time and in order. A row stays in the

@@ -94,7 +94,7 @@ static bool contains(const int32_t *tokens, size_t count, int32_t token) {
 }
 
 static bool is_stop_token(const lap_generator *generator, int32_t token) {
-    const lap_model_info *model = &generator->context->setup.llama.model->info;
+    const lap_model_info *model = &generator->context->model->info;
     if (contains(model->stop_tokens, model->stop_token_count, token)) return true;
     if (!generator->tokenizer) return false;
     const lap_tokenizer_info *tokenizer = lap_tokenizer_describe(generator->tokenizer);

@@ -2,14 +2,9 @@
 
 #include <string.h>
 
-#include "base/arith.h"
-#include "base/options.h"
+#include "tensor/cache.h"
 
-enum {
-    DEFAULT_LENGTH = 4096,
-    DEFAULT_BATCH = 512,
-    MAX_LENGTH = 1 << 24, // past this, f32 cannot tell neighbouring positions apart
-};
+enum { MAX_LENGTH = 1 << 24 }; // past this, f32 cannot tell neighbouring positions apart
 
 static lap_status check_options(const lap_context_options *options, const lap_model_info *model,
                                 lap_error *error) {
@@ -25,44 +20,49 @@ static lap_status check_options(const lap_context_options *options, const lap_mo
     if (options->batch < 0)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the batch must be at least 1 token, not %d",
                         options->batch);
-    if (options->threads < 0)
-        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the number of threads must be at least 1, not %d",
-                        options->threads);
     return LAP_OK;
 }
 
-// Caches become f16 if only attention reads them, which an import of the program tells.
-static lap_status settle_caches(lap_setup *setup, const lap_context_options *options, lap_error *error) {
-    lap_step_graph trial = {0};
-    lap_step_request decode = {.step = {.tokens = 1, .visible = setup->llama.length}};
-    lap_status status = lap_setup_build(setup, decode, &trial, error);
-    lap_graph_free(&trial.graph);
-    if (status == LAP_OK) return LAP_OK;
-    setup->llama.cache_type = LAP_F32;
-    lap_engine_close(&setup->engine);
-    return lap_engine_open(setup->llama.model->exported->module, options, &setup->engine, error);
+static lap_status find_cache_type(const char *name, const lap_model *model, const lap_backend *device, lap_type *type, lap_error *error) {
+    *type = strcmp(device->kernels, LAP_REFERENCE_KERNELS) == 0 ? LAP_F32 : LAP_F16;
+    if (!name) return LAP_OK;
+    *type = strcmp(name, "f32") == 0 ? LAP_F32 : strcmp(name, "f16") == 0 ? LAP_F16 : LAP_Q8_CACHE;
+    if (strcmp(name, lap_types[*type].name) != 0)
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "a KV cache is f32, f16 or q8, not '%.40s'", name);
+    if (*type != LAP_Q8_CACHE || model->exported || model->config.head_size % LAP_CACHE_BLOCK == 0) return LAP_OK;
+    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "a q8 cache needs heads that are a multiple of %d wide, and this model's are %d; use f16",
+                    LAP_CACHE_BLOCK, model->config.head_size);
 }
 
-lap_status lap_setup_open(const lap_model *model, const lap_context_options *options, lap_setup *setup,
-                          lap_error *error) {
-    if (!model) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the model is NULL");
-    lap_context_options own;
-    LAP_TRY(lap_options_read(options, &own, sizeof own, error));
-    LAP_TRY(check_options(&own, &model->info, error));
-    const lap_exported *exported = model->exported;
-    lap_runtime_options runtime = {
-        .device = own.device, .kernels = own.kernels, .threads = own.threads, .strict = own.strict};
-    LAP_TRY(exported ? lap_engine_open(exported->module, options, &setup->engine, error)
-                     : lap_runtime_open(&runtime, &setup->engine.runtime, error));
+// A program's caches can have another type if only attention reads them, which an import of it tells.
+static lap_status settle_caches(lap_setup *setup, lap_choice *choice, lap_error *error) {
+    lap_step_graph trial = {0};
+    lap_step_request decode = {.step = {.tokens = 1, .visible = setup->llama.model->info.trained_context}};
+    lap_status status = lap_setup_build(setup, decode, &trial, NULL);
+    lap_graph_free(&trial.graph);
+    if (status == LAP_OK) return LAP_OK;
+    if (choice->options.kv_cache)
+        lap_choice_note(choice, "the program's cache cannot be %s, and stays as it was exported", choice->options.kv_cache);
+    setup->llama.cache_type = LAP_F32;
+    lap_engine_close(&setup->engine);
+    return lap_engine_open(setup->llama.model->exported->module, choice, &setup->engine, error);
+}
 
-    bool reference = strcmp(setup->engine.runtime.device->kernels, LAP_REFERENCE_KERNELS) == 0;
-    int32_t length = own.length ? own.length : LAP_MIN(model->info.trained_context, DEFAULT_LENGTH);
-    setup->llama = (lap_llama){.model = model, .length = length, .cache_type = reference ? LAP_F32 : LAP_F16};
+lap_status lap_setup_open(const lap_model *model, lap_choice *choice, lap_setup *setup, lap_error *error) {
+    if (!model) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the model is NULL");
+    LAP_TRY(check_options(&choice->options, &model->info, error));
+    const lap_exported *exported = model->exported;
+    setup->llama.model = model;
     setup->cached = !exported || exported->positions != LAP_POSITIONS_NONE;
-    setup->batch = setup->cached ? LAP_MIN(own.batch ? own.batch : DEFAULT_BATCH, length) : length;
-    if (!exported) return LAP_OK;
-    setup->batch = LAP_MIN(setup->batch, exported->most_tokens);
-    return reference ? LAP_OK : settle_caches(setup, options, error);
+    choice->contest = lap_model_contest(model);
+    LAP_TRY(lap_engine_open(exported ? exported->module : NULL, choice, &setup->engine, error));
+    LAP_TRY(find_cache_type(choice->options.kv_cache, model, setup->engine.runtime.targets.device, &setup->llama.cache_type, error));
+    if (exported && setup->llama.cache_type != LAP_F32) LAP_TRY(settle_caches(setup, choice, error));
+    return lap_setup_fit(setup, choice, error);
+}
+
+lap_step_request lap_setup_last_step(const lap_setup *setup, int32_t tokens) {
+    return (lap_step_request){.step = {.tokens = tokens, .visible = setup->llama.length, .rows = 1, .greedy = true}};
 }
 
 lap_status lap_setup_build(lap_setup *setup, lap_step_request request, lap_step_graph *built,
@@ -72,8 +72,7 @@ lap_status lap_setup_build(lap_setup *setup, lap_step_request request, lap_step_
         built->ports = lap_llama_build(&built->graph, &setup->llama, request.step);
         return LAP_OK;
     }
-    bool half_caches = setup->llama.cache_type == LAP_F16;
-    lap_status status = lap_exported_build(exported, &setup->engine, half_caches, request, built, error);
+    lap_status status = lap_exported_build(exported, &setup->engine, setup->llama.cache_type, request, built, error);
     if (status != LAP_OK) lap_graph_free(&built->graph);
     return status;
 }

@@ -39,13 +39,13 @@ static lap_status reset_on(lap_backend *backend, const lap_program *program, lap
         add_reset(&graph, &node->output);
     }
     lap_program *reset;
-    LAP_TRY(lap_program_create(&(lap_runtime){.device = backend}, &graph, &reset, error));
+    LAP_TRY(lap_program_create(&(lap_runtime){.targets.device = backend}, &graph, &reset, error));
     lap_status status = lap_program_run(reset, error);
     lap_program_free(reset);
     return status;
 }
 
 lap_status lap_state_reset(const lap_runtime *runtime, const lap_program *program, lap_error *error) {
-    LAP_TRY(reset_on(runtime->device, program, error));
-    return runtime->fallback ? reset_on(runtime->fallback, program, error) : LAP_OK;
+    LAP_TRY(reset_on(runtime->targets.device, program, error));
+    return runtime->targets.fallback ? reset_on(runtime->targets.fallback, program, error) : LAP_OK;
 }

@@ -1,32 +1,22 @@
 #include <string.h>
 
-#include "base/options.h"
 #include "module/module.h"
 
-lap_status lap_engine_open(const lap_module *module, const lap_context_options *options, lap_engine *engine,
-                           lap_error *error) {
-    *engine = (lap_engine){.module = module};
-    if (!module) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the module is NULL");
-    lap_context_options own;
-    LAP_TRY(lap_options_read(options, &own, sizeof own, error));
-    if (own.threads < 0)
-        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the number of threads must be at least 1, not %d",
-                        own.threads);
-    engine->threads = own.threads;
-    lap_runtime_options runtime = {
-        .device = own.device, .kernels = own.kernels, .threads = own.threads, .strict = own.strict};
-    return lap_runtime_open(&runtime, &engine->runtime, error);
+lap_status lap_engine_open(const lap_module *module, lap_choice *choice, lap_engine *engine, lap_error *error) {
+    *engine = (lap_engine){.module = module, .threads = choice->options.threads};
+    return lap_choice_start(choice, &engine->runtime, error);
 }
 
 void lap_engine_close(lap_engine *engine) {
     lap_runtime_close(&engine->runtime);
     lap_store_free(&engine->store);
+    *engine = (lap_engine){0};
 }
 
 static lap_status run_trial(void *user, lap_trial_run *run, lap_error *error) {
     lap_engine *engine = user;
-    if (run->known && !engine->folder.device)
-        LAP_TRY(lap_runtime_open(&(lap_runtime_options){.device = "cpu", .threads = engine->threads},
+    if (run->known && !engine->folder.targets.device)
+        LAP_TRY(lap_runtime_open(&(lap_context_options){.device = "cpu", .threads = engine->threads},
                                  &engine->folder, error));
     lap_program *program;
     LAP_TRY(

@@ -12,26 +12,37 @@ typedef struct compiled {
 } compiled;
 
 struct lap_executor {
+    const lap_module *module;
+    lap_choice choice;
     lap_engine engine;
     lap_context_info info;
     compiled kept[KEPT_PROGRAMS]; // the latest first
     size_t count;
+    bool fitted;  // to the device's memory, by its first graph
+    bool has_run; // so that its state cannot be made again
 };
+
+static lap_status start(lap_executor *executor, lap_error *error) {
+    executor->fitted = false;
+    LAP_TRY(lap_engine_open(executor->module, &executor->choice, &executor->engine, error));
+    return lap_choice_describe(&executor->choice, &executor->engine.runtime, &executor->info, error);
+}
 
 lap_status lap_executor_create(const lap_module *module, const lap_context_options *options,
                                lap_executor **executor, lap_error *error) {
     *executor = NULL;
+    if (!module) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the module is NULL");
     lap_executor *created = calloc(1, sizeof *created);
     if (!created) return LAP_NO_MEMORY(error);
-    lap_status status = lap_engine_open(module, options, &created->engine, error);
-    if (status != LAP_OK) {
+    created->module = module;
+    lap_status status = lap_choice_open(options, &created->choice, error);
+    created->choice.contest = lap_module_contest(module);
+    if (status == LAP_OK) status = start(created, error);
+    if (status == LAP_OK)
+        *executor = created;
+    else
         lap_executor_free(created);
-        return status;
-    }
-    const lap_backend *device = created->engine.runtime.device;
-    created->info = (lap_context_info){.device = &device->device, .kernels = device->kernels};
-    *executor = created;
-    return LAP_OK;
+    return status;
 }
 
 static void drop(lap_executor *executor, size_t index) {
@@ -41,15 +52,28 @@ static void drop(lap_executor *executor, size_t index) {
     memmove(item, item + 1, (executor->count - index) * sizeof *item);
 }
 
-void lap_executor_free(lap_executor *executor) {
-    if (!executor) return;
+static void stop(lap_executor *executor) {
     while (executor->count) drop(executor, executor->count - 1);
     lap_engine_close(&executor->engine);
+}
+
+void lap_executor_free(lap_executor *executor) {
+    if (!executor) return;
+    stop(executor);
+    lap_choice_close(&executor->choice);
     free(executor);
 }
 
 const lap_context_info *lap_executor_describe(const lap_executor *executor) {
     return &executor->info;
+}
+
+static lap_status fit(lap_executor *executor, lap_graph *graph, lap_error *error) {
+    lap_fit found;
+    LAP_TRY(lap_fit_graph(&executor->engine.runtime, graph, &found, error));
+    LAP_TRY(lap_fit_accept(&executor->choice, &executor->engine.runtime, &found, (lap_slack){0}, error));
+    executor->fitted = true;
+    return LAP_OK;
 }
 
 static lap_status append(lap_executor *executor, const lap_pte_method *method, const lap_array *inputs,
@@ -58,6 +82,7 @@ static lap_status append(lap_executor *executor, const lap_pte_method *method, c
     compiled *item = &executor->kept[executor->count];
     lap_status status =
         lap_ports_import(&executor->engine, method, inputs, count, true, &graph, &item->ports, error);
+    if (status == LAP_OK && !executor->fitted) status = fit(executor, &graph, error);
     if (status == LAP_OK)
         status = lap_program_create(&executor->engine.runtime, &graph, &item->program, error);
     lap_graph_free(&graph);
@@ -80,26 +105,62 @@ static lap_status find(lap_executor *executor, const lap_pte_method *method, con
     return LAP_OK;
 }
 
-lap_status lap_executor_run(lap_executor *executor, const char *method, const lap_array *inputs,
-                            size_t input_count, const lap_array **outputs, size_t *output_count,
-                            lap_error *error) {
-    *outputs = NULL;
-    *output_count = 0;
-    const lap_module *module = executor->engine.module;
-    const lap_pte_method *found;
-    LAP_TRY(lap_module_find(module, method, &found, error));
-    LAP_TRY(lap_check_arrays(&module->infos[found - module->pte.methods], inputs, input_count, error));
-    LAP_TRY(find(executor, found, inputs, input_count, error));
-
+static lap_status run(lap_executor *executor, const lap_pte_method *method, const lap_array *inputs, size_t count, lap_error *error) {
+    if (!executor->engine.runtime.targets.device) LAP_TRY(start(executor, error));
+    LAP_TRY(find(executor, method, inputs, count, error));
     lap_program *program = executor->kept[0].program;
     const lap_ports *ports = &executor->kept[0].ports;
     LAP_TRY(lap_ports_fill(ports, program, inputs, error));
     LAP_TRY(lap_run_checked(program, ports->imported.checks, error));
     lap_ports_collect(ports, program);
+    executor->has_run = true;
     executor->info.nodes = program->graph.nodes.count;
     executor->info.fallback_nodes = program->schedule.fallback_nodes;
     executor->info.dispatches = program->dispatches;
-    *outputs = ports->outputs;
-    *output_count = ports->imported.output_count;
+    return LAP_OK;
+}
+
+// The inputs may be the last run's outputs, which starting again frees.
+static const lap_array *copy_arrays(const lap_array *arrays, size_t count, lap_arena *arena) {
+    lap_array *copies = LAP_NEW(arena, lap_array, count);
+    for (size_t i = 0; copies && i < count; i++) {
+        size_t shape_bytes = (size_t)arrays[i].rank * sizeof(int64_t), bytes = lap_array_bytes(&arrays[i]);
+        char *shape = lap_arena_text(arena, shape_bytes ? (const char *)arrays[i].shape : "", shape_bytes);
+        char *data = lap_arena_text(arena, bytes ? arrays[i].data : "", bytes);
+        if (!shape || !data) return NULL;
+        copies[i] = (lap_array){arrays[i].dtype, arrays[i].rank, (const int64_t *)(void *)shape, data};
+    }
+    return copies;
+}
+
+// State that earlier runs have left on a device cannot be brought to another.
+static lap_status run_and_recover(lap_executor *executor, const lap_pte_method *method, const lap_array *inputs, size_t count, lap_arena *arena, lap_error *error) {
+    lap_error failure;
+    while (run(executor, method, inputs, count, &failure) != LAP_OK) {
+        bool has_state = executor->has_run && executor->engine.store.states.count;
+        if (has_state || !lap_choice_recover(&executor->choice, &executor->engine.runtime, &failure))
+            return LAP_FAIL(error, failure.status, "%s", failure.message);
+        inputs = copy_arrays(inputs, count, arena);
+        if (!inputs) return LAP_NO_MEMORY(error);
+        stop(executor);
+    }
+    return LAP_OK;
+}
+
+lap_status lap_executor_run(lap_executor *executor, const char *method, const lap_array *inputs,
+                            size_t input_count, const lap_array **outputs, size_t *output_count,
+                            lap_error *error) {
+    *outputs = NULL;
+    *output_count = 0;
+    const lap_module *module = executor->module;
+    const lap_pte_method *found;
+    LAP_TRY(lap_module_find(module, method, &found, error));
+    LAP_TRY(lap_check_arrays(&module->infos[found - module->pte.methods], inputs, input_count, error));
+    lap_arena arena = {0};
+    lap_status status = run_and_recover(executor, found, inputs, input_count, &arena, error);
+    lap_arena_free(&arena);
+    if (status != LAP_OK) return status;
+    *outputs = executor->kept[0].ports.outputs;
+    *output_count = executor->kept[0].ports.imported.output_count;
     return LAP_OK;
 }

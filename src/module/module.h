@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "import/import.h"
-#include "runtime/runtime.h"
+#include "runtime/fit.h"
 
 struct lap_module {
     LAP_LIST(lap_file) files;
@@ -20,6 +20,9 @@ lap_status lap_module_parse(lap_module *module, lap_region program, lap_error *e
 lap_status lap_module_find(const lap_module *module, const char *name, const lap_pte_method **method,
                            lap_error *error);
 
+// For lap_contest.
+uint64_t lap_module_shape(const lap_module *module);
+
 // A module's back ends, and the constants and state that they know.
 typedef struct lap_engine {
     const lap_module *module;
@@ -29,10 +32,13 @@ typedef struct lap_engine {
     lap_store store;
 } lap_engine;
 
-// Uses the options' device, kernels, threads and strict. Closing takes a zeroed engine too.
-lap_status lap_engine_open(const lap_module *module, const lap_context_options *options, lap_engine *engine,
+// Closing takes a zeroed engine too, and one that failed to open.
+lap_status lap_engine_open(const lap_module *module, lap_choice *choice, lap_engine *engine,
                            lap_error *error);
 void lap_engine_close(lap_engine *engine); // free its programs first
+
+// What "auto" measures of a program that is no language model.
+lap_contest lap_module_contest(const lap_module *module);
 
 // lap_import, for these back ends.
 lap_status lap_engine_import(lap_engine *engine, const lap_import_request *request, lap_graph *graph,

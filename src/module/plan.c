@@ -8,26 +8,28 @@ typedef struct subject {
     const char *method;
 } subject;
 
-static lap_status cover(lap_plan *plan, lap_engine *engine, const char *name, lap_error *error) {
+static lap_status import_and_fit(const subject *s, lap_choice *choice, lap_engine *engine, lap_graph *graph, lap_fit *fit, lap_error *error) {
     const lap_pte_method *method;
-    LAP_TRY(lap_module_find(engine->module, name, &method, error));
-    const lap_method_info *info = &engine->module->infos[method - engine->module->pte.methods];
-    lap_graph graph = {0};
+    LAP_TRY(lap_module_find(s->module, s->method, &method, error));
+    const lap_method_info *info = &s->module->infos[method - s->module->pte.methods];
     lap_ports ports;
-    lap_status status =
-        lap_ports_import(engine, method, info->inputs, info->input_count, false, &graph, &ports, error);
-    if (status == LAP_OK) status = lap_plan_cover(plan, &engine->runtime, &graph, error);
-    lap_graph_free(&graph);
-    return status;
+    LAP_TRY(lap_engine_open(s->module, choice, engine, error));
+    LAP_TRY(lap_ports_import(engine, method, info->inputs, info->input_count, false, graph, &ports, error));
+    LAP_TRY(lap_fit_graph(&engine->runtime, graph, fit, error));
+    return lap_fit_accept(choice, &engine->runtime, fit, (lap_slack){0}, error);
 }
 
-static lap_status fill(lap_plan *plan, const void *argument, const lap_context_options *options,
-                       lap_error *error) {
+static lap_status fill(lap_plan *plan, const void *argument, lap_choice *choice, lap_error *error) {
     const subject *s = argument;
-    lap_engine engine;
-    LAP_TRY(lap_engine_open(s->module, options, &engine, error));
-    lap_status status = cover(plan, &engine, s->method, error);
-    lap_plan_adopt(plan, &engine.runtime, 0);
+    if (!s->module) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the module is NULL");
+    choice->contest = lap_module_contest(s->module);
+    lap_engine engine = {0};
+    lap_graph graph = {0};
+    lap_fit fit = {0};
+    lap_status status = import_and_fit(s, choice, &engine, &graph, &fit, error);
+    if (status == LAP_OK) status = lap_plan_cover(plan, &engine.runtime, &graph, false, error);
+    lap_plan_end(plan, &engine.runtime, &fit, 0);
+    lap_graph_free(&graph);
     lap_engine_close(&engine);
     return status;
 }

@@ -2,6 +2,7 @@
 
 #include "backend/cpu/cpu.h"
 #include "backend/gpu/gpu.h"
+#include "backend/gpu/profile.h"
 #include "backend/gpu/vulkan/vulkan.h"
 
 struct lap_devices {
@@ -12,8 +13,10 @@ struct lap_devices {
     lap_error note;
 };
 
-lap_status lap_devices_open(lap_devices **opened, lap_error *error) {
+lap_status lap_devices_open_within(const char *limits, lap_devices **opened, lap_error *error) {
     *opened = NULL;
+    lap_profile profile;
+    if (limits) LAP_TRY(lap_profile_load(limits, &profile, error));
     lap_devices *devices = calloc(1, sizeof *devices);
     if (!devices) return LAP_NO_MEMORY(error);
     lap_status status = lap_cpu_open(NULL, 0, &devices->cpu, error);
@@ -22,10 +25,16 @@ lap_status lap_devices_open(lap_devices **opened, lap_error *error) {
         return status;
     }
     (void)lap_vulkan_list(devices->descriptions, &devices->gpu_count, &devices->note);
-    for (size_t i = 0; i < devices->gpu_count; i++)
+    for (size_t i = 0; i < devices->gpu_count; i++) {
+        if (limits) lap_gpu_limits_narrow(&devices->descriptions[i].limits, &profile.limits);
         devices->gpus[i] = lap_gpu_describe(&devices->descriptions[i]);
+    }
     *opened = devices;
     return LAP_OK;
+}
+
+lap_status lap_devices_open(lap_devices **opened, lap_error *error) {
+    return lap_devices_open_within(NULL, opened, error);
 }
 
 void lap_devices_close(lap_devices *devices) {

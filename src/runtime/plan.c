@@ -1,94 +1,114 @@
 #include "runtime/plan.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/arith.h"
-#include "base/memory.h"
-
-// The driver, the tokenizer and the caller need one part in this many of the memory.
-enum { MARGIN = 10 };
+#include "backend/gpu/gpu.h"
 
 struct lap_plan {
     lap_plan_info info;
+    lap_choice choice; // its arena holds all that the plan points at
     lap_runtime runtime;
-    lap_graph listed; // its arena holds the nodes and their text
     lap_plan_node *nodes;
+    lap_kernel_reports kernels;
 };
 
-static lap_status list_nodes(lap_plan *plan, lap_graph *graph, const lap_schedule *schedule,
-                             lap_error *error) {
-    plan->nodes = LAP_NEW(&graph->arena, lap_plan_node, graph->nodes.count);
+static const char *keep(lap_plan *plan, const char *text) {
+    return lap_arena_format(&plan->choice.arena, "%s", text ? text : "");
+}
+
+static lap_status list_nodes(lap_plan *plan, const lap_graph *graph, const lap_schedule *schedule, lap_error *error) {
+    plan->nodes = LAP_NEW(&plan->choice.arena, lap_plan_node, graph->nodes.count);
     if (!plan->nodes) return LAP_NO_MEMORY(error);
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const lap_placement *placement = &schedule->placements[i];
-        plan->nodes[i] = (lap_plan_node){
+        lap_plan_node *node = &plan->nodes[i];
+        *node = (lap_plan_node){
             .op = lap_node_op_name(&graph->nodes.items[i]),
-            .name = graph->nodes.items[i].name,
-            .device = placement->backend->device.id,
+            .name = keep(plan, graph->nodes.items[i].name),
+            .device = placement->refusal ? "cpu" : plan->info.device->id,
             .reason = placement->refusal ? placement->refusal : "the device supports it",
             .kernel = placement->kernel,
         };
+        if (!node->name) return LAP_NO_MEMORY(error);
     }
     plan->info.nodes = graph->nodes.count;
     plan->info.partitions = schedule->partition_count;
-    plan->listed = *graph;
-    *graph = (lap_graph){0};
     return LAP_OK;
 }
 
-static uint64_t available_bytes(const lap_device_info *device) {
-    uint64_t bytes = device->discrete ? UINT64_MAX : lap_available_memory();
-    if (device->memory_bytes) bytes = LAP_MIN(bytes, device->memory_bytes);
-    return bytes - bytes / MARGIN;
+static void raise_sizes(lap_plan_info *info, const lap_fit *fit) {
+    info->weight_bytes = LAP_MAX(info->weight_bytes, fit->device.constants);
+    info->state_bytes = LAP_MAX(info->state_bytes, fit->device.state);
+    info->activation_bytes = LAP_MAX(info->activation_bytes, fit->device.arena);
+    info->largest_binding_bytes = LAP_MAX(info->largest_binding_bytes, fit->device.largest_binding);
+    info->device_bytes = info->weight_bytes + info->state_bytes + info->activation_bytes;
+    info->resident_bytes = LAP_MAX(info->resident_bytes, fit->device_bytes);
+    info->cpu_bytes = LAP_MAX(info->cpu_bytes, fit->cpu_bytes);
+    info->available_bytes = LAP_MIN(fit->room.device, info->device->discrete ? UINT64_MAX : fit->room.machine_free);
 }
 
-static lap_status cover(lap_plan *plan, const lap_runtime *runtime, lap_graph *graph, lap_error *error) {
+static lap_status cover(lap_plan *plan, lap_runtime *runtime, lap_graph *graph, bool sample, lap_error *error) {
     lap_schedule schedule;
-    LAP_TRY(lap_compile(graph, runtime->device, runtime->fallback, &schedule, error));
-    lap_footprint footprint;
-    LAP_TRY(lap_measure(graph, &schedule, runtime->device, &footprint, error));
-    lap_plan_info *info = &plan->info;
-    info->device = &runtime->device->device;
-    info->weight_bytes = LAP_MAX(info->weight_bytes, footprint.constants);
-    info->state_bytes = LAP_MAX(info->state_bytes, footprint.state);
-    info->activation_bytes = LAP_MAX(info->activation_bytes, footprint.arena);
-    info->largest_binding_bytes = LAP_MAX(info->largest_binding_bytes, footprint.largest_binding);
-    info->device_bytes = info->weight_bytes + info->state_bytes + info->activation_bytes;
-    bool on_cpu = strcmp(info->device->kind, "cpu") == 0;
-    info->resident_bytes = info->device_bytes - (on_cpu ? footprint.tables : 0);
-    info->available_bytes = available_bytes(info->device);
+    lap_fit fit = {0};
+    lap_context_info described;
+    if (!plan->info.device) {
+        LAP_TRY(lap_choice_describe(&plan->choice, runtime, &described, error));
+        plan->info.device = described.device;
+    }
+    LAP_TRY(lap_fit_measure(runtime, graph, &schedule, &fit, error));
+    for (size_t p = 0; plan->choice.options.inspect && p < schedule.partition_count; p++)
+        if (lap_gpu_of(schedule.partitions[p].backend))
+            LAP_TRY(lap_gpu_inspect(&schedule.partitions[p], sample, &plan->choice.arena, &plan->kernels, error));
+    if (sample) return LAP_OK;
+    raise_sizes(&plan->info, &fit);
     return plan->nodes ? LAP_OK : list_nodes(plan, graph, &schedule, error);
 }
 
-lap_status lap_plan_cover(lap_plan *plan, const lap_runtime *runtime, lap_graph *graph, lap_error *error) {
-    lap_status status = cover(plan, runtime, graph, error);
+lap_status lap_plan_cover(lap_plan *plan, lap_runtime *runtime, lap_graph *graph, bool sample, lap_error *error) {
+    lap_status status = cover(plan, runtime, graph, sample, error);
     lap_graph_free(graph);
     return status;
 }
 
-void lap_plan_adopt(lap_plan *plan, lap_runtime *runtime, int32_t context_length) {
+void lap_plan_end(lap_plan *plan, lap_runtime *runtime, const lap_fit *fit, int32_t context_length) {
     plan->runtime = *runtime;
-    plan->info.context_length = context_length;
     *runtime = (lap_runtime){0};
+    plan->info.context_length = context_length;
+    plan->info.layers = fit->layers;
+    plan->info.device_layers = fit->device_layers;
+}
+
+// Where no layer fits a GPU, "auto" goes on to the CPU, as it does in a run.
+static lap_status fill_and_recover(lap_plan *plan, lap_plan_filler *fill, const void *subject, lap_error *error) {
+    lap_error failure;
+    lap_status status;
+    for (bool again = true; again; lap_runtime_close(&plan->runtime)) {
+        status = fill(plan, subject, &plan->choice, &failure);
+        again = status != LAP_OK && !plan->info.device && lap_choice_recover(&plan->choice, &plan->runtime, &failure);
+    }
+    return status == LAP_OK ? LAP_OK : LAP_FAIL(error, status, "%s", failure.message);
 }
 
 lap_status lap_plan_build(lap_plan_filler *fill, const void *subject, const lap_context_options *options,
                           lap_plan **plan, lap_error *error) {
-    *plan = calloc(1, sizeof **plan);
-    if (!*plan) return LAP_NO_MEMORY(error);
-    lap_status status = fill(*plan, subject, options, error);
-    if (status != LAP_OK) {
-        lap_plan_free(*plan);
-        *plan = NULL;
-    }
+    *plan = NULL;
+    lap_plan *made = calloc(1, sizeof *made);
+    if (!made) return LAP_NO_MEMORY(error);
+    lap_status status = lap_choice_open(options, &made->choice, error);
+    made->choice.for_plan = true;
+    made->info.notes = made->choice.notes;
+    if (status == LAP_OK) status = fill_and_recover(made, fill, subject, error);
+    if (status == LAP_OK)
+        *plan = made;
+    else
+        lap_plan_free(made);
     return status;
 }
 
 void lap_plan_free(lap_plan *plan) {
     if (!plan) return;
-    lap_graph_free(&plan->listed);
-    lap_runtime_close(&plan->runtime);
+    lap_choice_close(&plan->choice);
+    free(plan->kernels.items);
     free(plan);
 }
 
@@ -98,4 +118,8 @@ const lap_plan_info *lap_plan_describe(const lap_plan *plan) {
 
 const lap_plan_node *lap_plan_get(const lap_plan *plan, size_t index) {
     return index < plan->info.nodes ? &plan->nodes[index] : NULL;
+}
+
+const lap_kernel_report *lap_plan_kernel(const lap_plan *plan, size_t index) {
+    return index < plan->kernels.count ? &plan->kernels.items[index] : NULL;
 }

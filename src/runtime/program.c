@@ -23,8 +23,8 @@ static bool allocate(lap_program *program) {
     return ok;
 }
 
-static lap_status prepare(const lap_runtime *runtime, lap_program *program, lap_error *error) {
-    LAP_TRY(lap_compile(&program->graph, runtime->device, runtime->fallback, &program->schedule, error));
+static lap_status prepare(lap_runtime *runtime, lap_program *program, lap_error *error) {
+    LAP_TRY(lap_compile(&program->graph, &runtime->targets, &program->schedule, error));
     if (!allocate(program)) return LAP_NO_MEMORY(error);
     for (size_t p = 0; p < program->schedule.partition_count; p++) {
         const lap_partition *partition = &program->schedule.partitions[p];
@@ -36,7 +36,7 @@ static lap_status prepare(const lap_runtime *runtime, lap_program *program, lap_
     return LAP_OK;
 }
 
-lap_status lap_program_create(const lap_runtime *runtime, lap_graph *graph, lap_program **program,
+lap_status lap_program_create(lap_runtime *runtime, lap_graph *graph, lap_program **program,
                               lap_error *error) {
     *program = calloc(1, sizeof **program);
     if (!*program) {

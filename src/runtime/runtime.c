@@ -5,6 +5,7 @@
 
 #include "backend/cpu/cpu.h"
 #include "backend/gpu/gpu.h"
+#include "backend/gpu/profile.h"
 #include "backend/gpu/vulkan/vulkan.h"
 
 enum { MAX_INDEX_DIGITS = 6 };
@@ -22,35 +23,60 @@ static bool is_vulkan(const char *name, int *index) {
 }
 
 // Leaves `*gpu` NULL if the name means the CPU.
-static lap_status find_gpu(const char *name, lap_gpu **gpu, lap_error *error) {
+static lap_status find_gpu(const lap_context_options *options, const lap_profile *profile, lap_runtime *runtime, lap_gpu **gpu, lap_error *error) {
+    const char *name = options->device ? options->device : "auto";
     int index;
+    bool automatic = strcmp(name, "auto") == 0;
     *gpu = NULL;
     if (strcmp(name, "cpu") == 0) return LAP_OK;
-    if (is_vulkan(name, &index)) return lap_vulkan_open(index, gpu, error);
-    if (strcmp(name, "auto") != 0)
-        return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
-                        "there is no device '%s'; choose auto, cpu, vulkan or vulkan:N", name);
-    (void)lap_vulkan_open(LAP_VULKAN_BEST_HARDWARE, gpu, NULL);
+    if (!is_vulkan(name, &index) && !automatic)
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "there is no device '%s'; choose auto, cpu, vulkan or vulkan:N", name);
+    if (runtime->on_paper) return lap_profile_open(profile, gpu, error);
+    lap_gpu_request request = {options->limits ? &profile->limits : NULL, options->cache_folder, options->inspect};
+    if (!automatic) return lap_vulkan_open(index, &request, gpu, error);
+    (void)lap_vulkan_open(LAP_VULKAN_BEST_HARDWARE, &request, gpu, &runtime->no_gpu);
     return LAP_OK;
 }
 
-lap_status lap_runtime_open(const lap_runtime_options *options, lap_runtime *runtime, lap_error *error) {
-    *runtime = (lap_runtime){0};
+static lap_status open_backends(const lap_context_options *options, lap_runtime *runtime, lap_error *error) {
+    lap_targets *targets = &runtime->targets;
+    lap_profile profile = {0};
     lap_gpu *gpu;
-    LAP_TRY(find_gpu(options->device ? options->device : "auto", &gpu, error));
-    if (!gpu) return lap_cpu_open(options->kernels, options->threads, &runtime->device, error);
-    LAP_TRY(lap_gpu_open(gpu, options->kernels, options->threads, &runtime->device, error));
-    if (options->strict) return LAP_OK;
+    if (options->limits) LAP_TRY(lap_profile_load(options->limits, &profile, error));
+    runtime->machine_bytes = profile.machine_bytes;
+    LAP_TRY(find_gpu(options, &profile, runtime, &gpu, error));
+    if (!gpu) return lap_cpu_open(options->kernels, options->threads, &targets->device, error);
 
-    bool reference = strcmp(runtime->device->kernels, LAP_REFERENCE_KERNELS) == 0;
-    lap_status status =
-        lap_cpu_open(reference ? LAP_REFERENCE_KERNELS : NULL, options->threads, &runtime->fallback, error);
+    uint64_t *heap = &gpu->description.limits.memory_bytes;
+    if (options->gpu_memory && (options->gpu_memory < *heap || !*heap)) *heap = options->gpu_memory;
+    LAP_TRY(lap_gpu_open(gpu, options, &targets->device, error));
+    if (options->strict) return LAP_OK;
+    bool reference = strcmp(targets->device->kernels, LAP_REFERENCE_KERNELS) == 0;
+    return lap_cpu_open(reference ? LAP_REFERENCE_KERNELS : NULL, options->threads, &targets->fallback, error);
+}
+
+static lap_status open_runtime(const lap_context_options *options, bool on_paper, lap_runtime *runtime, lap_error *error) {
+    *runtime = (lap_runtime){.on_paper = on_paper};
+    lap_status status = open_backends(options, runtime, error);
+    lap_cancel cancel = {options->cancelled, options->user};
+    if (runtime->targets.device) runtime->targets.device->cancel = cancel;
+    if (runtime->targets.fallback) runtime->targets.fallback->cancel = cancel;
     if (status != LAP_OK) lap_runtime_close(runtime);
     return status;
 }
 
+lap_status lap_runtime_open(const lap_context_options *options, lap_runtime *runtime, lap_error *error) {
+    return open_runtime(options, false, runtime, error);
+}
+
+lap_status lap_runtime_open_for_plan(const lap_context_options *options, lap_runtime *runtime, lap_error *error) {
+    return open_runtime(options, options->limits && !options->inspect, runtime, error);
+}
+
 void lap_runtime_close(lap_runtime *runtime) {
-    if (runtime->device) runtime->device->methods->close(runtime->device);
-    if (runtime->fallback) runtime->fallback->methods->close(runtime->fallback);
+    lap_targets *targets = &runtime->targets;
+    if (targets->device) targets->device->methods->close(targets->device);
+    if (targets->fallback) targets->fallback->methods->close(targets->fallback);
+    free(targets->homes.items);
     *runtime = (lap_runtime){0};
 }

@@ -3,22 +3,21 @@
 #define LAP_RUNTIME_RUNTIME_H
 
 #include "compile/compile.h"
+#include "lapilli/context.h"
 
 // The back ends behind a device name. They hold the constants and the state of every program made with them.
 typedef struct lap_runtime {
-    lap_backend *device;
-    lap_backend
-        *fallback; // the CPU, for nodes that the device refuses; NULL if strict, or if it is the device
+    lap_targets targets;
+    bool on_paper;          // the device is a profile, and the machine is not this one
+    uint64_t machine_bytes; // the RAM that a profile states, or 0
+    uint64_t planned_bytes; // on the device, once a graph has been fitted to it
+    lap_error no_gpu;       // why "auto" found none
 } lap_runtime;
 
-// The fields mean what they do in lap_context_options.
-typedef struct lap_runtime_options {
-    const char *device, *kernels;
-    int threads;
-    bool strict;
-} lap_runtime_options;
-
-lap_status lap_runtime_open(const lap_runtime_options *options, lap_runtime *runtime, lap_error *error);
+// The options are of this release's size.
+lap_status lap_runtime_open(const lap_context_options *options, lap_runtime *runtime, lap_error *error);
+// The same, but with limits the device is the profile alone.
+lap_status lap_runtime_open_for_plan(const lap_context_options *options, lap_runtime *runtime, lap_error *error);
 // Free its programs first.
 void lap_runtime_close(lap_runtime *runtime);
 
@@ -31,7 +30,7 @@ typedef struct lap_program {
 } lap_program;
 
 // Takes over the graph and leaves it empty, also on failure. Values from building it stay valid.
-lap_status lap_program_create(const lap_runtime *runtime, lap_graph *graph, lap_program **program,
+lap_status lap_program_create(lap_runtime *runtime, lap_graph *graph, lap_program **program,
                               lap_error *error);
 void lap_program_free(lap_program *program);
 

@@ -51,10 +51,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (lap_module_open(fuzz_write("model.pte", data, size), NULL, &module, &error) != LAP_OK) return 0;
     lap_engine engine;
     lap_context_options options = {.size = sizeof options, .device = "cpu", .threads = 1};
-    if (lap_engine_open(module, &options, &engine, &error) != LAP_OK) abort();
+    lap_choice choice;
+    if (lap_choice_open(&options, &choice, &error) != LAP_OK || lap_engine_open(module, &choice, &engine, &error) != LAP_OK) abort();
     for (size_t i = 0; i < LAP_MIN(module->pte.method_count, MAX_METHODS); i++)
         run(&engine, &module->pte.methods[i], &module->infos[i]);
     lap_engine_close(&engine);
+    lap_choice_close(&choice);
     lap_module_close(module);
     return 0;
 }

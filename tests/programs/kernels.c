@@ -10,6 +10,7 @@ enum { EXIT_USAGE = 2, MAX_GPU_KERNELS = 256 };
 
 typedef struct session {
     const char *device, *kernels, *filter; // NULL for all
+    const char *limits;
     int threads;
     size_t part, parts; // of the cases, for running several processes at once
     bool quiet;
@@ -45,7 +46,8 @@ static void run_case(session *s, lap_checker *checker, size_t index) {
 
 static void run_set(session *s, const lap_device_info *device, const char *kernels) {
     printf("== %s (%s), kernels %s\n", device->id, device->name, kernels);
-    lap_runtime_options options = {.device = device->id, .kernels = kernels, .threads = s->threads};
+    lap_context_options options = {
+        .device = device->id, .kernels = kernels, .threads = s->threads, .limits = s->limits};
     lap_checker checker;
     lap_error error;
     if (lap_checker_open(&options, &checker, &error) != LAP_OK) {
@@ -63,9 +65,11 @@ static void run_devices(session *s, const lap_devices *devices) {
     for (size_t i = 0; (device = lap_devices_get(devices, i)); i++) {
         if (s->device && strncmp(device->id, s->device, strlen(s->device)) != 0) continue;
         for (const char *const *set = device->kernel_sets; *set; set++)
-            if (!s->kernels || strcmp(*set, s->kernels) == 0) run_set(s, device, *set);
+            if (!s->kernels || strcmp(*set, s->kernels) == 0 ||
+                (!set[1] && strcmp(s->kernels, "default") == 0))
+                run_set(s, device, *set);
     }
-    if (lap_devices_note(devices) && !s->device)
+    if (lap_devices_note(devices) && (!s->device || strcmp(s->device, "cpu") != 0))
         printf("no GPU was checked: %s\n", lap_devices_note(devices));
     bool all = !s->filter && s->parts == 1;
     for (size_t i = 0; s->used_gpu && all && i < MAX_GPU_KERNELS && lap_gpu_kernel_name(i); i++)
@@ -82,13 +86,10 @@ static bool read_part(const char *text, session *s) {
 
 static bool parse(int argc, char **argv, session *s) {
     static const struct option options[] = {
-        {"device", required_argument, NULL, 'd'},
-        {"kernels", required_argument, NULL, 'k'},
-        {"filter", required_argument, NULL, 'f'},
-        {"threads", required_argument, NULL, 't'},
-        {"quiet", no_argument, NULL, 'q'},
-        {"part", required_argument, NULL, 'p'},
-        {0},
+        {"device", required_argument, NULL, 'd'}, {"kernels", required_argument, NULL, 'k'},
+        {"filter", required_argument, NULL, 'f'}, {"threads", required_argument, NULL, 't'},
+        {"limits", required_argument, NULL, 'l'}, {"quiet", no_argument, NULL, 'q'},
+        {"part", required_argument, NULL, 'p'},   {0},
     };
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         switch (option) {
@@ -96,6 +97,7 @@ static bool parse(int argc, char **argv, session *s) {
         case 'k': s->kernels = optarg; break;
         case 'f': s->filter = optarg; break;
         case 't': s->threads = (int)strtol(optarg, NULL, 10); break;
+        case 'l': s->limits = optarg; break;
         case 'q': s->quiet = true; break;
         case 'p':
             if (!read_part(optarg, s)) return false;
@@ -110,13 +112,13 @@ int main(int argc, char **argv) {
     session s = {.parts = 1};
     if (!parse(argc, argv, &s)) {
         fprintf(stderr, "usage: kernels [--device ID] [--kernels SET] [--filter TEXT] [--part I/N] "
-                        "[--threads N] [--quiet]\n");
+                        "[--limits NAME] [--threads N] [--quiet]\n");
         return EXIT_USAGE;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
     lap_devices *devices;
     lap_error error;
-    if (lap_devices_open(&devices, &error) != LAP_OK) {
+    if (lap_devices_open_within(s.limits, &devices, &error) != LAP_OK) {
         fprintf(stderr, "%s\n", error.message);
         return EXIT_FAILURE;
     }

@@ -10,7 +10,8 @@
 //     greedy:N:M   feeds N ids, and prints the M greedy tokens that follow, on one line
 //     rewind:N     goes back to position N
 //
-// The run is strict: every node is on the device.
+// The run is strict: every node is on the device. The environment may set further options: LIMITS, KV_CACHE,
+// GPU_MEMORY, SUBMIT_MS and LENIENT, which turns that off. The context's notes go to standard error.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -76,6 +77,11 @@ static void act(char *action) {
         require(false, "unknown action");
 }
 
+static long long number_in(const char *variable) {
+    const char *text = getenv(variable);
+    return text ? strtoll(text, NULL, 10) : 0;
+}
+
 int main(int argc, char **argv) {
     require(argc > ACTIONS, "usage: logits MODEL DEVICE KERNELS LENGTH BATCH IDS OUTPUT ACTION...");
     FILE *input = fopen(argv[IDS], "rb");
@@ -94,10 +100,16 @@ int main(int argc, char **argv) {
         .kernels = strcmp(argv[KERNELS], "default") == 0 ? NULL : argv[KERNELS],
         .length = (int32_t)strtol(argv[LENGTH], NULL, 10),
         .batch = (int32_t)strtol(argv[BATCH], NULL, 10),
-        .strict = true,
+        .strict = !getenv("LENIENT"),
+        .limits = getenv("LIMITS"),
+        .kv_cache = getenv("KV_CACHE"),
+        .gpu_memory = (uint64_t)number_in("GPU_MEMORY"),
+        .submit_ms = (int32_t)number_in("SUBMIT_MS"),
     };
     check(lap_context_create(model, &options, &context, &error));
     for (int i = ACTIONS; i < argc; i++) act(argv[i]);
+    const lap_context_info *info = lap_context_describe(context);
+    for (const char *const *note = info->notes; *note; note++) fprintf(stderr, "%s\n", *note);
     lap_context_free(context);
     lap_model_close(model);
     require(fclose(output) == 0, "cannot write the output");

@@ -1,8 +1,10 @@
 """Fixtures that every test file shares. LAPILLI_BUILD names the build folder under test."""
 
+import ctypes
 import json
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from engine import TOLERANCE, Engine
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("LAPILLI_BUILD", ROOT / "build")).resolve()
+os.environ["LAPILLI_CACHE"] = str(BUILD / "cache")
 
 # Wherever the Khronos validation layer is installed, every program runs under it and it must stay silent.
 HAS_VALIDATION = any(
@@ -24,7 +27,12 @@ VALIDATION = {
 VALIDATION_MESSAGE = re.compile(r"Validation (Error|Warning|Performance)|VUID-|SYNC-HAZARD|UNASSIGNED-")
 
 
+# Workers take whole files, so the longest should start first.
+LONGEST = ["test_mobile.py", "test_llama_programs.py", "test_limits.py", "test_logits.py", "test_smollm2.py"]
+
+
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: [*LONGEST, item.path.name].index(item.path.name))
     if os.environ.get("LAPILLI_FULL") != "1":
         for item in items:
             if item.get_closest_marker("full"):
@@ -47,6 +55,10 @@ def runner(program):
     return run
 
 
+def tool(name):
+    return runner(shutil.which(name) or pytest.skip(f"{name} is not installed"))
+
+
 @pytest.fixture(scope="session")
 def lapilli():
     return runner(BUILD / "bin" / "lapilli")
@@ -65,6 +77,17 @@ def vulkan(lapilli):
     if not any(device["id"].startswith("vulkan") for device in json.loads(done.stdout)):
         pytest.skip(f"`lapilli devices` lists no Vulkan device {done.stderr.strip()}")
     return "vulkan"
+
+
+@pytest.fixture(scope="session")
+def fault(vulkan):
+    """`fault("lost=3")` is the environment of a driver that has it; tests/faulty/loader.c lists them."""
+    ctypes.CDLL("libvulkan.so.1")
+    real = re.search(r"/.*/libvulkan\.so\.1[.\d]*$", Path("/proc/self/maps").read_text(), re.MULTILINE)[0]
+    loader = {"LD_LIBRARY_PATH": str(BUILD / "tests" / "faulty"), "REAL_LOADER": real}
+    return lambda faults="", **more: (
+        loader | {"FAULT": faults} | {name: str(value) for name, value in more.items()}
+    )
 
 
 @pytest.fixture(scope="session", params=["cpu", "vulkan"])

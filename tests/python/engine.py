@@ -1,6 +1,6 @@
 """Drives tests/programs/logits.c on one device with one kernel set, and judges what comes back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -21,12 +21,17 @@ class Engine:
     device: str
     kernels: str
     folder: Path
+    env: dict = field(default_factory=dict)
+    notes: str = ""  # of the last run
 
     def run(self, model, ids, *actions, length=0, batch=0):
         """Gives the logits, flat, and a list of tokens for each greedy action."""
         ids_file, logits_file = self.folder / "ids.i32", self.folder / "logits.f32"
         np.array(ids, np.int32).tofile(ids_file)
-        done = self.program(model, self.device, self.kernels, length, batch, ids_file, logits_file, *actions)
+        done = self.program(
+            model, self.device, self.kernels, length, batch, ids_file, logits_file, *actions, env=self.env
+        )
+        self.notes = done.stderr
         tokens = [[int(token) for token in line.split()] for line in done.stdout.splitlines()]
         return np.fromfile(logits_file, np.float32), tokens
 

@@ -3,51 +3,19 @@
 import json
 import platform
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, ROOT, runner
+from conftest import ROOT, tool
 
 pytestmark = pytest.mark.slow
-
-
-def tool(name):
-    return runner(shutil.which(name) or pytest.skip(f"{name} is not installed"))
 
 
 def kernel_sets(done):
     """The sets that a run of the kernel table went through."""
     assert re.search(r"^[1-9]\d* passed, 0 failed$", done.stdout, re.MULTILINE)
     return re.findall(r"^== .*, kernels (\w+)$", done.stdout, re.MULTILINE)
-
-
-@pytest.fixture(scope="module")
-def arm_kernels():
-    """Runs the kernel table, built for Arm, on an emulated processor."""
-    if platform.machine() == "aarch64":
-        pytest.skip("this is an Arm machine, so CTest runs the table natively")
-    qemu, cmake, compiler = tool("qemu-aarch64"), tool("cmake"), tool("aarch64-linux-gnu-gcc")
-    folder, toolchain = BUILD / "aarch64", ROOT / "cmake" / "aarch64.cmake"
-    options = ["-DLAPILLI_KERNELS_ONLY=ON", "-DLAPILLI_WERROR=ON"]
-    cmake("-S", ROOT, "-B", folder, "-G", "Ninja", "--toolchain", toolchain, *options)
-    cmake("--build", folder)
-    system = compiler("-print-file-name=../lib/libc.so.6").stdout.strip().removesuffix("/lib/libc.so.6")
-    table = [folder / "bin" / "kernels", "--device", "cpu", "--quiet"]
-    return lambda processor, *arguments: qemu("-L", system, "-cpu", processor, *table, *arguments)
-
-
-@pytest.mark.parametrize(
-    ("processor", "sets"),
-    [
-        ("cortex-a53", ["reference", "portable", "neon"]),
-        ("cortex-a76", ["reference", "portable", "neon", "dotprod"]),
-    ],
-)
-def test_arm_runs_the_table(arm_kernels, processor, sets):
-    assert kernel_sets(arm_kernels(processor, "--filter", "tied")) == sets
-    assert kernel_sets(arm_kernels(processor, "--kernels", sets[-1])) == sets[-1:]
 
 
 @pytest.mark.parametrize("processor", ["qemu64", "max,-avx2", "max,-fma", "max,-f16c"])

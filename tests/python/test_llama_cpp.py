@@ -77,7 +77,23 @@ def test_llama_bench_runs_an_export_without_a_tokenizer(llama_cpp, f16):
 
 
 @pytest.mark.parametrize(
-    "quant", ["F32", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL"]
+    "quant",
+    [
+        "F32",
+        "BF16",
+        "Q4_0",
+        "Q4_1",
+        "Q5_0",
+        "Q5_1",
+        "Q8_0",
+        "Q4_K",
+        "Q5_K",
+        "Q6_K",
+        "IQ4_NL",
+        "Q2_K",
+        "Q3_K",
+        "IQ4_XS",
+    ],
 )
 def test_we_run_what_llama_quantize_writes(program, llama_cpp, model, f16, tmp_path, quant):
     path = tmp_path / "theirs.gguf"

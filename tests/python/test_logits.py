@@ -57,6 +57,7 @@ def test_variation(engine, variation):
 def quantized(request, tmp_path_factory):
     model = tiny_model(**QUANTIZABLE, tie_word_embeddings=request.param)
     types = ["Q6_K", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "IQ4_NL", "F16", "BF16"]
+    types += ["Q2_K", "Q3_K", "IQ4_XS"]
     path = model.write_gguf(tmp_path_factory.mktemp("model") / "mixed.gguf", types)
     model, ids = model.with_weights_of(path), model.ids(40)
     return path, ids, model.logits(ids)

@@ -255,7 +255,7 @@ def test_gguf_metadata(refused, gguf_file, keys, words):
 @pytest.mark.parametrize(
     ("tensors", "words"),
     [
-        ({"blk.0.attn_q.weight": (np.zeros((256, 110), np.uint8), "Q3_K")}, "type Q3_K"),
+        ({"blk.0.attn_q.weight": (np.zeros((256, 110), np.uint8), "IQ3_S")}, "type IQ3_S"),
         ({"rope_freqs.weight": (np.ones(5, np.float32), "F32")}, "[5], but the metadata implies [32]"),
         ({"rope_freqs.weight": (np.zeros(32, np.float32), "F32")}, "impossible frequency"),
     ],

@@ -7,7 +7,7 @@ import pytest
 from programs import KINDS, check
 
 # ExecuTorch's Vulkan delegate fails on these: its issues 17293, 14053, and 22322 with 22333.
-SAMPLE = [("mobilenet", "vulkan"), ("convnext", "vulkan"), ("small_bert", "vulkan"), ("resnet18", "portable")]
+SAMPLE = [("mobilenet", "vulkan"), ("convnext", "vulkan"), ("small_bert", "vulkan")]
 
 
 def marks(name, kind):

@@ -5,7 +5,20 @@ import numpy as np
 import pytest
 
 FLOATS = ["f32", "f16", "bf16"]
-QUANTIZED = ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q4_k", "q5_k", "q6_k", "iq4_nl"]
+QUANTIZED = [
+    "q4_0",
+    "q4_1",
+    "q5_0",
+    "q5_1",
+    "q8_0",
+    "q4_k",
+    "q5_k",
+    "q6_k",
+    "iq4_nl",
+    "q2_k",
+    "q3_k",
+    "iq4_xs",
+]
 # The types that we write, and how many steps lie between zero and the largest weight of either sign.
 STEPS = {"q4_0": 7, "q5_0": 15, "q8_0": 127, "q4_k": 7, "q6_k": 31}
 COUNT = 1 << 17

@@ -34,11 +34,11 @@ static lap_verdict verdict_with(fault *chosen) {
     size_t index = 0;
     while (strcmp(lap_case_print(index).text, CASE_NAME) != 0) assert_true(++index < lap_case_count());
     lap_checker checker;
-    assert_int_equal(lap_checker_open(&(lap_runtime_options){.device = "cpu"}, &checker, NULL), LAP_OK);
-    sound = checker.subject.device->methods;
+    assert_int_equal(lap_checker_open(&(lap_context_options){.device = "cpu"}, &checker, NULL), LAP_OK);
+    sound = checker.subject.targets.device->methods;
     lap_backend_methods faulty = *sound;
     faulty.run = run_with_fault;
-    checker.subject.device->methods = &faulty;
+    checker.subject.targets.device->methods = &faulty;
     injected = chosen;
     lap_verdict verdict;
     assert_int_equal(lap_check_case(&checker, index, &verdict, NULL), LAP_OK);

@@ -79,7 +79,7 @@ static lap_backend fusing = {.methods = &willing, .device = {.id = "mock"}, .max
 
 static lap_partition compile_whole(lap_graph *g) {
     lap_schedule schedule;
-    assert_int_equal(lap_compile(g, &fusing, NULL, &schedule, NULL), LAP_OK);
+    assert_int_equal(lap_compile(g, &(lap_targets){.device = &fusing}, &schedule, NULL), LAP_OK);
     assert_int_equal(schedule.partition_count, 1);
     return schedule.partitions[0];
 }
@@ -92,7 +92,7 @@ static void the_first_broken_rule_is_reported(void **state) {
     lap_output(&g, lap_gated(&g, y, lap_slice(&g, y, 5, 0, 1)));
     lap_schedule schedule;
     lap_error error;
-    assert_int_equal(lap_compile(&g, &fusing, NULL, &schedule, &error), LAP_ERROR_ARGUMENT);
+    assert_int_equal(lap_compile(&g, &(lap_targets){.device = &fusing}, &schedule, &error), LAP_ERROR_ARGUMENT);
     assert_string_equal(error.message,
                         "linear in layer.3 needs f32 [tokens, k] and a constant matrix [n, k]");
     lap_graph_free(&g);
@@ -201,8 +201,8 @@ static void a_tied_matrix_is_split_once(void **state) {
     small.max_binding_bytes = sizeof numbers[0] - 1;
     lap_schedule schedule;
     lap_footprint footprint;
-    assert_int_equal(lap_compile(&g, &small, NULL, &schedule, NULL), LAP_OK);
-    assert_int_equal(lap_measure(&g, &schedule, &small, &footprint, NULL), LAP_OK);
+    assert_int_equal(lap_compile(&g, &(lap_targets){.device = &small}, &schedule, NULL), LAP_OK);
+    assert_int_equal(lap_measure(&g, &schedule, &small, 0, &footprint, NULL), LAP_OK);
     assert_int_equal(g.nodes.count, 4);
     assert_int_equal(footprint.constants, sizeof numbers[0]);
     assert_int_equal(footprint.largest_binding, sizeof numbers[0] / 2);
@@ -210,7 +210,7 @@ static void a_tied_matrix_is_split_once(void **state) {
 }
 
 // Decodes every position, and gives the count of nodes that fell back.
-static size_t decode(const lap_runtime *runtime, float results[POSITIONS][WIDTH]) {
+static size_t decode(lap_runtime *runtime, float results[POSITIONS][WIDTH]) {
     lap_graph g = {0};
     ports p = layer(&g);
     lap_program *program;
@@ -235,14 +235,14 @@ static const char *refuses_one_op(const lap_backend *backend, const lap_node *no
 
 static void check_fallback(const char *device, lap_op op, size_t fallback_nodes, const float *expected) {
     lap_runtime runtime;
-    if (lap_runtime_open(&(lap_runtime_options){.device = device, .strict = true}, &runtime, NULL) !=
+    if (lap_runtime_open(&(lap_context_options){.device = device, .strict = true}, &runtime, NULL) !=
         LAP_OK) {
         print_message("skipped: there is no %s device\n", device);
         skip();
     }
-    lap_backend_methods picky = *runtime.device->methods;
+    lap_backend_methods picky = *runtime.targets.device->methods;
     picky.refuses = refuses_one_op;
-    runtime.device->methods = &picky;
+    runtime.targets.device->methods = &picky;
     refused = op;
 
     lap_graph g = {0};
@@ -253,7 +253,7 @@ static void check_fallback(const char *device, lap_op op, size_t fallback_nodes,
     assert_non_null(strstr(error.message, "it is on strike"));
 
     float results[POSITIONS][WIDTH];
-    assert_int_equal(lap_cpu_open(NULL, 1, &runtime.fallback, NULL), LAP_OK);
+    assert_int_equal(lap_cpu_open(NULL, 1, &runtime.targets.fallback, NULL), LAP_OK);
     assert_int_equal(decode(&runtime, results), fallback_nodes);
     for (int i = 0; i < POSITIONS * WIDTH; i++)
         assert_true(fabsf(results[i / WIDTH][i % WIDTH] - expected[i]) < 1e-4F);
@@ -263,7 +263,7 @@ static void check_fallback(const char *device, lap_op op, size_t fallback_nodes,
 static void refused_nodes_fall_back_with_their_state(void **device) {
     float expected[POSITIONS][WIDTH];
     lap_runtime reference = {0};
-    assert_int_equal(lap_cpu_open(LAP_REFERENCE_KERNELS, 1, &reference.device, NULL), LAP_OK);
+    assert_int_equal(lap_cpu_open(LAP_REFERENCE_KERNELS, 1, &reference.targets.device, NULL), LAP_OK);
     decode(&reference, expected);
     lap_runtime_close(&reference);
     check_fallback(*device, LAP_OP_GATED, 1, (const float *)expected);

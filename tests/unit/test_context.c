@@ -155,12 +155,37 @@ static void impossible_options_are_refused(void **state) {
 
 static void a_cache_larger_than_memory_is_refused(void **state) {
     (void)state;
-    lap_model deep = model;
-    deep.config.layers = 100000;
     lap_context_options options = on_cpu;
     options.length = 1 << 24;
+    options.limits = "floor";
     lap_context *other;
-    assert_refused(lap_context_create(&deep, &options, &other, &error), LAP_ERROR_MEMORY, "shorter context");
+    assert_refused(lap_context_create(&model, &options, &other, &error), LAP_ERROR_MEMORY,
+                   "tokens would fit");
+}
+
+static bool after_some_steps(void *steps) {
+    return --*(int *)steps == 0;
+}
+
+static void a_cancelled_call_changes_nothing(void **state) {
+    (void)state;
+    float expected[VOCABULARY], actual[VOCABULARY];
+    int steps = -1;
+    lap_context_options options = on_cpu;
+    options.cancelled = after_some_steps;
+    options.user = &steps;
+    lap_context *other;
+    assert_ok(lap_context_create(&model, &options, &other, NULL));
+    assert_ok(lap_context_feed(other, prompt, 2, NULL, 0, NULL));
+    steps = 12;
+    assert_refused(lap_context_feed(other, prompt, PROMPT, actual, 1, &error), LAP_ERROR_CANCELLED,
+                   "cancelled");
+    assert_int_equal(lap_context_describe(other)->position, 2);
+    assert_ok(lap_context_feed(other, prompt + 2, PROMPT - 2, actual, 1, NULL));
+    assert_ok(lap_context_rewind(other, 2, NULL));
+    assert_ok(lap_context_feed(other, prompt + 2, PROMPT - 2, expected, 1, NULL));
+    assert_memory_equal(actual, expected, sizeof actual);
+    lap_context_free(other);
 }
 
 static void failures_leave_the_context_as_it_was(void **state) {
@@ -315,17 +340,12 @@ static void a_plan_tells_what_a_context_does(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(null_means_defaults_or_nothing),
-        TEST(options_may_be_older_or_newer),
-        TEST(impossible_options_are_refused),
-        TEST(a_cache_larger_than_memory_is_refused),
-        TEST(failures_leave_the_context_as_it_was),
-        TEST(generation_says_why_it_stopped),
-        TEST(a_generator_checks_its_prompt_and_stays_stopped),
-        TEST(the_seed_decides_what_is_sampled),
-        TEST(token_zero_is_told_from_nan),
-        TEST(two_threads_share_a_model),
-        TEST(a_score_adds_the_loss_of_the_later_tokens),
+        TEST(null_means_defaults_or_nothing),   TEST(options_may_be_older_or_newer),
+        TEST(impossible_options_are_refused),   TEST(a_cache_larger_than_memory_is_refused),
+        TEST(a_cancelled_call_changes_nothing), TEST(failures_leave_the_context_as_it_was),
+        TEST(generation_says_why_it_stopped),   TEST(a_generator_checks_its_prompt_and_stays_stopped),
+        TEST(the_seed_decides_what_is_sampled), TEST(token_zero_is_told_from_nan),
+        TEST(two_threads_share_a_model),        TEST(a_score_adds_the_loss_of_the_later_tokens),
         TEST(a_plan_tells_what_a_context_does),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -21,7 +21,7 @@ static size_t peak_bytes(void) {
 }
 
 // The ids are spread over `rows`.
-static void run_once(const lap_runtime *runtime, lap_graph *graph, lap_value ids, int64_t rows) {
+static void run_once(lap_runtime *runtime, lap_graph *graph, lap_value ids, int64_t rows) {
     lap_program *program;
     assert_int_equal(lap_program_create(runtime, graph, &program, NULL), LAP_OK);
     int32_t *memory = lap_program_memory(program, &ids);
@@ -66,7 +66,7 @@ static void a_tied_matrix_is_resident_once(void **state) {
 
 int main(void) {
     lap_runtime runtime;
-    if (lap_runtime_open(&(lap_runtime_options){.device = "cpu", .threads = 2}, &runtime, NULL) != LAP_OK)
+    if (lap_runtime_open(&(lap_context_options){.device = "cpu", .threads = 2}, &runtime, NULL) != LAP_OK)
         return 1;
     // The smaller comes first, since the peak never falls.
     const struct CMUnitTest tests[] = {

@@ -57,11 +57,11 @@ static void large_workgroups_give_the_same_results(void **state) {
     (void)state;
     lap_checker checker;
     lap_error error;
-    if (lap_checker_open(&(lap_runtime_options){.device = "vulkan"}, &checker, &error) != LAP_OK) {
+    if (lap_checker_open(&(lap_context_options){.device = "vulkan"}, &checker, &error) != LAP_OK) {
         print_message("skipped: %s\n", error.message);
         skip();
     }
-    ((lap_gpu_backend *)checker.subject.device)->gpu->description.limits.discrete = true;
+    ((lap_gpu_backend *)checker.subject.targets.device)->gpu->description.limits.discrete = true;
     for (size_t i = 0; i < lap_case_count(); i++) {
         lap_case c = lap_case_get(i);
         if (c.tokens != 1 || (c.build != lap_build_attention && c.k < 1024)) continue;

@@ -81,6 +81,12 @@ void lap_print_count(lap_printer *json, const char *key, uint64_t count) {
     printf("%" PRIu64, count);
 }
 
+void lap_print_texts(lap_printer *json, const char *key, const char *const *texts) {
+    lap_print_open(json, key, '[');
+    for (; *texts; texts++) lap_print_text(json, NULL, *texts);
+    lap_print_close(json, ']');
+}
+
 void lap_print_ids(lap_printer *json, const char *key, const int32_t *ids, size_t count) {
     lap_print_open(json, key, '[');
     for (size_t i = 0; i < count; i++) lap_print_count(json, NULL, (uint64_t)ids[i]);
@@ -103,7 +109,12 @@ void lap_note(const char *format, ...) {
     if (!lap_bytes_append(&notes, line, length)) fwrite(line, 1, length, stderr);
 }
 
+void lap_note_all(const char *const *sentences) {
+    for (; *sentences; sentences++) lap_note("%s", *sentences);
+}
+
 void lap_note_device(const lap_context_info *info) {
+    lap_note_all(info->notes);
     const lap_device_info *device = info->device;
     lap_note("device: %s, %s, %s kernels", device->id, device->name, info->kernels);
     if (strcmp(device->kind, "software") == 0)
@@ -145,13 +156,6 @@ lap_size_text lap_size(uint64_t bytes) {
     return result;
 }
 
-double lap_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
-// getrusage's figure includes the program that started this one, up to its exec, so it comes second.
 uint64_t lap_peak_rss(void) {
     static const char key[] = "VmHWM:";
     uint64_t kib = 0;

@@ -2,7 +2,7 @@
 #ifndef LAP_TOOLS_OUTPUT_H
 #define LAP_TOOLS_OUTPUT_H
 
-#include "base/error.h"
+#include "base/clock.h"
 #include "lapilli/context.h"
 
 // Writes one JSON value and a newline to standard output. A zeroed printer is ready. `key` is NULL for the
@@ -20,6 +20,7 @@ void lap_print_bytes(lap_printer *json, const char *key, const char *text, size_
 void lap_print_text(lap_printer *json, const char *key, const char *text);
 void lap_print_number(lap_printer *json, const char *key, double number);
 void lap_print_count(lap_printer *json, const char *key, uint64_t count);
+void lap_print_texts(lap_printer *json, const char *key, const char *const *texts); // ends with NULL
 void lap_print_ids(lap_printer *json, const char *key, const int32_t *ids, size_t count);
 
 // Fails if anything written to standard output so far was lost.
@@ -27,6 +28,7 @@ lap_status lap_output_flush(lap_error *error);
 
 // Keeps a line for standard error until the command has ended.
 void lap_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void lap_note_all(const char *const *sentences); // ends with NULL
 // Says where a context or an executor ran.
 void lap_note_device(const lap_context_info *info);
 void lap_notes_end(bool print);
@@ -42,8 +44,6 @@ typedef struct lap_size_text {
 // "1.5 GiB". Use the text within the expression that made it.
 lap_size_text lap_size(uint64_t bytes);
 
-// A monotonic clock.
-double lap_seconds(void);
 // The most memory that this process has had resident, in bytes.
 uint64_t lap_peak_rss(void);
 

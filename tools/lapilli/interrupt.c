@@ -11,7 +11,7 @@ static void remember(int number) {
 }
 
 void lap_interrupt_catch(void) {
-    struct sigaction action = {.sa_handler = remember, .sa_flags = SA_RESTART}, hangup;
+    struct sigaction action = {.sa_handler = remember, .sa_flags = SA_RESTART | SA_RESETHAND}, hangup;
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
     sigaction(SIGHUP, NULL, &hangup);
@@ -20,6 +20,11 @@ void lap_interrupt_catch(void) {
 
 bool lap_interrupted(void) {
     return caught != 0;
+}
+
+bool lap_interrupt_cancels(void *unused) {
+    (void)unused;
+    return lap_interrupted();
 }
 
 void lap_interrupt_pass_on(void) {

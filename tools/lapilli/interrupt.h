@@ -4,9 +4,10 @@
 
 #include <stdbool.h>
 
-// From here on SIGINT, SIGTERM and SIGHUP only make lap_interrupted true.
+// From here on SIGINT, SIGTERM and SIGHUP only make lap_interrupted true. The same signal again ends the process.
 void lap_interrupt_catch(void);
 bool lap_interrupted(void);
+bool lap_interrupt_cancels(void *unused); // the same, for lap_context_options.cancelled
 
 // Ends the process by the signal that was caught, if any, so that a calling script stops too.
 void lap_interrupt_pass_on(void);

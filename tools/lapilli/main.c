@@ -6,13 +6,14 @@
 #include "base/arith.h"
 #include "interrupt.h"
 #include "output.h"
+#include "remote/remote.h"
 #include "session.h"
 
 enum { SUCCESS, FAILURE, WRONG_USAGE };
 
 static const lap_command *const commands[] = {
     &lap_command_run,  &lap_command_tokenize, &lap_command_perplexity, &lap_command_export,
-    &lap_command_exec, &lap_command_plan,     &lap_command_bench,      &lap_command_devices,
+    &lap_command_exec, &lap_command_plan,     &lap_command_bench,      &lap_command_devices, &lap_command_kernels,
 };
 
 static void print_help(FILE *out) {
@@ -62,9 +63,15 @@ static int run_command(const char *name, char **words, lap_session *session) {
     const lap_command *command = find_command(name, &error);
     if (!command || lap_arguments_parse(command, words, &session->arguments, &error) != LAP_OK)
         return wrong_usage(command, &error);
-    if (!session->arguments.help) return finish(command->run(session, &error), &error);
-    lap_command_print_help(command);
-    return finish(LAP_OK, &error);
+    if (session->arguments.help) {
+        lap_command_print_help(command);
+        return finish(LAP_OK, &error);
+    }
+    if (!session->arguments.on) return finish(command->run(session, &error), &error);
+    lap_link link;
+    if (lap_link_parse(session->arguments.on, &link, &error) != LAP_OK) return wrong_usage(command, &error);
+    int theirs = SUCCESS, ours = finish(lap_remote_run(session, &link, command, words, &theirs, &error), &error);
+    return ours ? ours : theirs;
 }
 
 static int dispatch(const char *name, char **words) {

@@ -9,11 +9,31 @@
 // The values of an option that may be repeated. A NULL follows the last, if there are any.
 typedef LAP_LIST(const char *) lap_texts;
 
+// What --on does with the word that holds an option's value.
+typedef enum lap_travel {
+    LAP_TRAVEL_AS_IS,
+    LAP_TRAVEL_DROPPED,   // with the option's name
+    LAP_TRAVEL_FILE,      // is copied to the far side
+    LAP_TRAVEL_IF_FILE,   // likewise, unless it is the name of a profile
+    LAP_TRAVEL_MODEL,     // likewise, with the files that belong to it
+    LAP_TRAVEL_TOKENIZER, //
+    LAP_TRAVEL_RESULT,    // is copied back
+} lap_travel;
+
+typedef struct lap_mention {
+    char **word;
+    const char *value; // within the word; NULL if that is only the name
+    lap_travel travel;
+} lap_mention;
+
 // Everything that a command line can say. What is neither given nor has a default stays zero.
 typedef struct lap_arguments {
     const char *model, *tokenizer, *prompt, *file, *output, *method, *weights;
     lap_texts inputs, data;
-    bool help, json, no_bos;
+    const char *on, *on_binary;
+    LAP_LIST(lap_mention) mentions;
+    bool help, json, no_bos, assembly;
+    int32_t gpu_mib, submit_ms; // the latter -1 unless given
     int64_t seed; // -1 unless given
     lap_context_options context;
     lap_generate_options generate;
@@ -44,6 +64,7 @@ typedef struct lap_option {
     const char *preset;         // the default, spelled as a user would
     double low, high;           // a number's range; without `high`, up to the largest of its type
     const char *const *choices; // if set, the only values of a text, in any case; ends with NULL
+    lap_travel travel;
 } lap_option;
 
 // The field of lap_arguments that an option fills.
@@ -59,17 +80,17 @@ typedef struct lap_command {
     const char *name;
     const char *usage; // what follows the name
     const char *summary;
-    bool takes_model;
-    const lap_option *options[LAP_MAX_OPTION_TABLES]; // besides --json and --help, which all commands have
+    bool takes_model, model_is_optional;
+    const lap_option *options[LAP_MAX_OPTION_TABLES]; // besides --json, --on and --help, which all commands have
     lap_status (*run)(lap_session *session, lap_error *error);
 } lap_command;
 
-extern const lap_command lap_command_bench, lap_command_devices, lap_command_exec, lap_command_export,
+extern const lap_command lap_command_bench, lap_command_devices, lap_command_exec, lap_command_export, lap_command_kernels,
     lap_command_perplexity, lap_command_plan, lap_command_run, lap_command_tokenize;
 
 // Tables that several commands share.
 extern const lap_option lap_text_options[], lap_tokenizer_options[], lap_program_options[],
-    lap_device_options[], lap_context_size_options[];
+    lap_device_options[], lap_limits_options[], lap_context_size_options[];
 
 // Reads the words after the command's name, which end with NULL. Any failure is wrong usage.
 lap_status lap_arguments_parse(const lap_command *command, char **words, lap_arguments *arguments,

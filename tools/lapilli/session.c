@@ -104,7 +104,16 @@ lap_status lap_session_open_either(lap_session *session, lap_error *error) {
     return lap_session_open_model(session, error);
 }
 
+lap_status lap_session_plan(lap_session *session, lap_error *error) {
+    const lap_context_options *options = &session->arguments.context;
+    if (!session->arguments.model) return lap_plan_create_for_kernels(options, &session->plan, error);
+    LAP_TRY(lap_session_open_either(session, error));
+    return session->module ? lap_plan_create_for_module(session->module, session->method->name, options, &session->plan, error)
+                           : lap_plan_create(session->model, options, &session->plan, error);
+}
+
 void lap_session_close(lap_session *session) {
+    lap_plan_free(session->plan);
     lap_executor_free(session->executor);
     lap_module_close(session->module);
     lap_context_free(session->context);
@@ -132,5 +141,6 @@ void lap_session_print_device(const lap_session *session, lap_printer *json) {
     lap_print_text(json, "device_kind", info->device->kind);
     lap_print_text(json, "kernels", info->kernels);
     lap_print_count(json, "fallback_nodes", info->fallback_nodes);
+    lap_print_texts(json, "notes", info->notes);
     if (session->context) lap_print_count(json, "context_length", (uint64_t)info->length);
 }

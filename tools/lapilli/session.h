@@ -19,6 +19,7 @@ struct lap_session {
     lap_module *module;
     const lap_method_info *method;
     lap_executor *executor;
+    lap_plan *plan;
 };
 
 // Takes the text of -p or -f, byte for byte.
@@ -41,6 +42,8 @@ lap_status lap_session_read_inputs(lap_session *session, lap_array **inputs, lap
 lap_status lap_session_create_executor(lap_session *session, lap_error *error);
 // Opens a module for a .pte that is no language model, or if --method is given; and otherwise a model.
 lap_status lap_session_open_either(lap_session *session, lap_error *error);
+// Plans either kind, or without a model the kernels.
+lap_status lap_session_plan(lap_session *session, lap_error *error);
 void lap_session_close(lap_session *session);
 
 // Say where the context or the executor ran: as a note, and as members of a JSON object.

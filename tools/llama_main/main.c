@@ -154,7 +154,7 @@ static lap_status read_flags(char **words, lap_request *r, bool *helped, lap_err
 int main(int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN); // a closed pipe becomes a write error, which is reported like any other
     lap_runner runner = {0};
-    lap_error error;
+    lap_error error = {0};
     bool helped = false;
     lap_status status = read_flags(argv + (argc > 0), &runner.request, &helped, &error);
     if (status == LAP_OK && !helped) status = run(&runner, &error);

@@ -91,35 +91,35 @@ static lap_status choose_length(lap_runner *runner, int32_t *length, lap_error *
     return LAP_OK;
 }
 
-// Sets the runner's needed_bytes, and gives how many the device can spare.
-static lap_status measure(lap_runner *runner, const lap_context_options *options, uint64_t *room,
-                          lap_error *error) {
+// Sets the runner's needed_bytes. Fails with LAP_ERROR_MEMORY unless all of them fit the device's free memory.
+static lap_status measure(lap_runner *runner, const lap_context_options *options, lap_error *error) {
     lap_plan *plan;
+    runner->needed_bytes = UINT64_MAX;
     LAP_TRY(lap_plan_create(runner->model, options, &plan, error));
-    runner->needed_bytes = lap_plan_describe(plan)->resident_bytes;
-    *room = lap_plan_describe(plan)->available_bytes;
+    lap_plan_info info = *lap_plan_describe(plan);
     lap_plan_free(plan);
-    return LAP_OK;
+    runner->needed_bytes = info.resident_bytes + info.cpu_bytes;
+    if (!info.layers && info.resident_bytes <= info.available_bytes) return LAP_OK;
+    return LAP_FAIL(error, LAP_ERROR_MEMORY, "the model needs %s as it is, and the device can spare %s",
+                    lap_size(runner->needed_bytes).text, lap_size(info.available_bytes).text);
 }
 
-// Opens the model again with ever smaller weights, until it fits.
+// Opens the model again with ever smaller weights, until it fits. What still does not is the context's to say.
 static lap_status make_fit(lap_runner *runner, const lap_context_options *options, lap_error *error) {
     static const char *const smaller[] = {"f16", "q8_0", "q4_0"};
-    uint64_t room;
-    LAP_TRY(measure(runner, options, &room, error));
-    if (*runner->request.weights || !lap_is_module(runner->request.model_path)) return LAP_OK;
+    lap_status status = measure(runner, options, error);
+    const lap_error first = *error;
     const uint64_t needed = runner->needed_bytes;
     const char *weights = NULL;
-    for (size_t i = 0; i < LAP_COUNT(smaller) && runner->needed_bytes > room; i++) {
+    bool may_shrink = !*runner->request.weights && lap_is_module(runner->request.model_path);
+    for (size_t i = 0; may_shrink && i < LAP_COUNT(smaller) && status == LAP_ERROR_MEMORY; i++) {
         weights = smaller[i];
         LAP_TRY(open_model(runner, weights, error));
-        LAP_TRY(measure(runner, options, &room, error));
+        status = measure(runner, options, error);
     }
     if (runner->needed_bytes < needed)
-        fprintf(stderr,
-                "storing the float weights as %s: the model needs %s as it is, and the device can spare %s\n",
-                weights, lap_size(needed).text, lap_size(room).text);
-    return LAP_OK;
+        fprintf(stderr, "storing the float weights as %s: %.*s\n", weights, (int)strcspn(first.message, ";"), first.message);
+    return status == LAP_ERROR_MEMORY ? LAP_OK : status;
 }
 
 lap_status lap_runner_open(lap_runner *runner, lap_error *error) {

@@ -175,12 +175,12 @@ static void place_temporaries(const cpu_backend *cpu, cpu_executable *executable
 }
 
 static lap_status run(lap_backend *backend, lap_executable *base, void *const *host, lap_error *error) {
-    (void)error;
     cpu_backend *cpu = (cpu_backend *)backend;
     cpu_executable *executable = (cpu_executable *)base;
     place_temporaries(cpu, executable, host);
     for (size_t i = 0; i < base->partition->step_count; i++) {
         lap_cpu_call *call = &executable->calls[i];
+        LAP_TRY(lap_go_on(&backend->cancel, error));
         call->memory = executable->memory.items;
         call->scratch = cpu->scratch.data;
         call->kernel->run(call);
@@ -200,7 +200,7 @@ static void close_backend(lap_backend *backend) {
 }
 
 lap_status lap_cpu_open(const char *kernels, int threads, lap_backend **backend, lap_error *error) {
-    static const lap_backend_methods methods = {refuses, kernel_name, matrix_bytes, prepare,
+    static const lap_backend_methods methods = {refuses, kernel_name, matrix_bytes, NULL, prepare,
                                                 run,     release,     close_backend};
     cpu_backend *cpu = calloc(1, sizeof *cpu);
     if (!cpu) return LAP_NO_MEMORY(error);
@@ -218,7 +218,7 @@ lap_status lap_cpu_open(const char *kernels, int threads, lap_backend **backend,
         free(cpu);
         return status;
     }
-    cpu->base = (lap_backend){&methods, device, processor->sets[set], SIZE_MAX};
+    cpu->base = (lap_backend){.methods = &methods, .device = device, .kernels = processor->sets[set], .max_binding_bytes = SIZE_MAX};
     cpu->isa = processor->isas[set];
     cpu->threads = threads;
     *backend = &cpu->base;

@@ -5,11 +5,15 @@
 #include <string.h>
 
 #include "backend/gpu/kernels/interface.h"
+#include "base/arena.h"
+#include "base/arith.h"
 #include "base/error.h"
+#include "lapilli/plan.h"
 
 enum {
     LAP_GPU_ALIGNMENT = 256, // of every range that is bound
     LAP_GPU_PUSH_BYTES = 128,
+    LAP_GPU_MAX_GROUPS = 65535, // along one axis
 };
 
 typedef struct lap_gpu_limits {
@@ -18,13 +22,36 @@ typedef struct lap_gpu_limits {
     bool subgroups; // with arithmetic and shuffles
     bool matrices;  // cooperative, 16 by 16 by 16, f16 into f32
     bool discrete;  // a card of its own, which only very many threads fill
+    bool few_registers; // about 64 for a thread, which the larger tiles spill
 } lap_gpu_limits;
+
+// No limit tells, so this goes by the PCI vendor: Broadcom's V3D and Arm's Mali.
+static inline bool lap_gpu_has_few_registers(uint64_t vendor) {
+    return vendor == 0x14e4 || vendor == 0x13b5;
+}
+
+// Shaders index with 32 bits, and some drivers treat those as signed.
+static inline uint64_t lap_gpu_binding_bytes(uint64_t range, uint64_t allocation) {
+    uint64_t bytes = LAP_MIN(LAP_MIN(range, allocation), 2047 * LAP_MIB);
+    return bytes / LAP_GPU_ALIGNMENT * LAP_GPU_ALIGNMENT;
+}
 
 typedef struct lap_gpu_description {
     char id[24], name[256], driver[520];
     bool software;
     lap_gpu_limits limits;
+    uint64_t free_bytes; // of its memory, now; UINT64_MAX if the driver does not say
 } lap_gpu_description;
+
+// How to open a GPU.
+typedef struct lap_gpu_request {
+    const lap_gpu_limits *within; // another device's, or NULL
+    const char *cache_folder;     // as in lap_context_options
+    lap_inspection inspect;
+} lap_gpu_request;
+
+// Lowers the limits to what the others allow. The width of subgroups stays.
+void lap_gpu_limits_narrow(lap_gpu_limits *limits, const lap_gpu_limits *within);
 
 typedef struct lap_shader {
     const char *name;
@@ -35,6 +62,7 @@ typedef struct lap_shader {
 // A shader made specific.
 typedef struct lap_specialization {
     const lap_shader *shader;
+    bool plain; // it is a user's, and takes no constants
     uint32_t bindings;
     uint32_t constants[LAP_CONSTANT_COUNT];
 } lap_specialization;
@@ -66,7 +94,7 @@ typedef struct lap_gpu_command {
     // buffer.
     lap_gpu_range ranges[LAP_MAX_BINDINGS + 1];
     const lap_gpu_program *program;
-    uint32_t groups[2];
+    uint32_t groups[3];
     uint8_t push[LAP_GPU_PUSH_BYTES];
 } lap_gpu_command;
 
@@ -80,13 +108,22 @@ typedef struct lap_gpu_methods {
     lap_status (*create_program)(lap_gpu *gpu, const lap_specialization *specialization,
                                  lap_gpu_program **program, lap_error *error);
     void (*free_program)(lap_gpu *gpu, lap_gpu_program *program);
+    // Stores the programs so far, so that the next process gets them sooner.
+    void (*keep_programs)(lap_gpu *gpu);
+    // Fills in the statistics and the code, as far as the request asked for them and the driver tells.
+    lap_status (*inspect)(lap_gpu *gpu, const lap_gpu_program *program, lap_arena *arena,
+                          lap_kernel_report *report, lap_error *error);
     lap_status (*record)(lap_gpu *gpu, const lap_gpu_command *commands, size_t count,
                          lap_gpu_recording **recording, lap_error *error);
     void (*free_recording)(lap_gpu *gpu, lap_gpu_recording *recording);
-    // Replays a recording after all earlier ones, and waits until the host can read what it wrote.
-    lap_status (*run)(lap_gpu *gpu, const lap_gpu_recording *recording, lap_error *error);
+    // Replays a recording after all earlier ones, and waits until the host can read what it wrote. A device
+    // that has not finished after `timeout` seconds counts as lost.
+    lap_status (*run)(lap_gpu *gpu, const lap_gpu_recording *recording, int timeout, lap_error *error);
     void (*close)(lap_gpu *gpu);
 } lap_gpu_methods;
+
+// In seconds, for work of a bounded length and for any other. Kernels reset a hung GPU well before either.
+enum { LAP_GPU_SHORT_WAIT = 15, LAP_GPU_LONG_WAIT = 120 };
 
 // Each API extends it.
 struct lap_gpu {

@@ -6,9 +6,11 @@
 #include "backend/gpu/layout.h"
 #include "backend/gpu/record.h"
 
+enum { MOBILE_SUBMIT_MS = 100 };
+
 typedef struct gpu_executable {
     lap_executable base;
-    lap_gpu_recording *recording;
+    lap_script script;
     size_t generation; // of the back end's buffers, when it was recorded
 } gpu_executable;
 
@@ -30,29 +32,42 @@ static size_t matrix_bytes(const lap_backend *base, const lap_tensor *matrix) {
     return lap_layout_bytes(matrix);
 }
 
+static size_t scratch_bytes(const lap_backend *base, const lap_step *step) {
+    const lap_gpu_backend *backend = (const lap_gpu_backend *)base;
+    lap_launches launches;
+    lap_choose_kernel(step, &backend->gpu->description.limits, backend->set, &launches);
+    return launches.scratch_bytes;
+}
+
+static lap_status note_fault(lap_backend *base, lap_status status) {
+    if (status == LAP_ERROR_MEMORY) base->fault = LAP_FAULT_MEMORY;
+    if (status == LAP_ERROR_DEVICE && !base->fault) base->fault = LAP_FAULT_DEVICE;
+    return status;
+}
+
 static lap_status record(lap_gpu_backend *backend, gpu_executable *executable, lap_error *error) {
-    backend->gpu->methods->free_recording(backend->gpu, executable->recording);
-    executable->recording = NULL;
-    LAP_TRY(lap_gpu_record(backend, executable->base.partition, &executable->recording,
-                           &executable->base.dispatches, error));
+    const lap_partition *partition = executable->base.partition;
+    lap_script_free(&backend->pacer, &executable->script);
+    LAP_TRY(lap_gpu_record(backend, partition, &executable->script, error));
+    executable->base.dispatches = executable->script.tasks.count - partition->import_count - partition->export_count;
     executable->generation = backend->generation;
     return LAP_OK;
 }
 
 static void release(lap_backend *base, lap_executable *executable) {
-    lap_gpu *gpu = ((lap_gpu_backend *)base)->gpu;
-    gpu->methods->free_recording(gpu, ((gpu_executable *)executable)->recording);
+    lap_script_free(&((lap_gpu_backend *)base)->pacer, &((gpu_executable *)executable)->script);
     free(executable);
 }
 
 static lap_status prepare(lap_backend *base, const lap_partition *partition, lap_executable **result,
                           lap_error *error) {
     lap_gpu_backend *backend = (lap_gpu_backend *)base;
-    LAP_TRY(lap_residents_admit(&backend->residents, backend->gpu, partition, backend->threads, error));
+    lap_uplink uplink = {backend->gpu, backend->threads, &base->cancel};
+    LAP_TRY(note_fault(base, lap_residents_admit(&backend->residents, &uplink, partition, error)));
     gpu_executable *executable = calloc(1, sizeof *executable);
     if (!executable) return LAP_NO_MEMORY(error);
     executable->base.partition = partition;
-    lap_status status = record(backend, executable, error);
+    lap_status status = note_fault(base, record(backend, executable, error));
     if (status == LAP_OK)
         *result = &executable->base;
     else
@@ -64,14 +79,14 @@ static lap_status run(lap_backend *base, lap_executable *prepared, void *const *
     lap_gpu_backend *backend = (lap_gpu_backend *)base;
     gpu_executable *executable = (gpu_executable *)prepared;
     const lap_partition *partition = prepared->partition;
-    if (executable->generation != backend->generation) LAP_TRY(record(backend, executable, error));
+    if (executable->generation != backend->generation) LAP_TRY(note_fault(base, record(backend, executable, error)));
 
     uint8_t *mail = backend->mailbox->host;
     for (size_t i = 0; i < partition->import_count; i++) {
         memcpy(mail, host[partition->imports[i]->id], partition->imports[i]->bytes);
         mail += lap_mailbox_bytes(partition->imports[i]);
     }
-    LAP_TRY(backend->gpu->methods->run(backend->gpu, executable->recording, error));
+    LAP_TRY(note_fault(base, lap_script_run(&backend->pacer, &executable->script, error)));
     for (size_t i = 0; i < partition->export_count; i++) {
         memcpy(host[partition->exports[i]->id], mail, partition->exports[i]->bytes);
         mail += lap_mailbox_bytes(partition->exports[i]);
@@ -82,17 +97,17 @@ static lap_status run(lap_backend *base, lap_executable *prepared, void *const *
 static void close_backend(lap_backend *base) {
     lap_gpu_backend *backend = (lap_gpu_backend *)base;
     lap_gpu *gpu = backend->gpu;
-    for (size_t i = 0; i < backend->programs.count; i++)
-        gpu->methods->free_program(gpu, backend->programs.items[i].program);
-    free(backend->programs.items);
+    for (size_t i = 0; i < backend->pacer.programs.count; i++)
+        gpu->methods->free_program(gpu, backend->pacer.programs.items[i].program);
+    free(backend->pacer.programs.items);
     lap_residents_free(&backend->residents, gpu);
-    gpu->methods->free_buffer(gpu, backend->arena);
-    gpu->methods->free_buffer(gpu, backend->mailbox);
+    if (backend->arena) gpu->methods->free_buffer(gpu, backend->arena);
+    if (backend->mailbox) gpu->methods->free_buffer(gpu, backend->mailbox);
     gpu->methods->close(gpu);
     free(backend);
 }
 
-static const lap_backend_methods methods = {refuses, kernel,  matrix_bytes, prepare,
+static const lap_backend_methods methods = {refuses, kernel,  matrix_bytes, scratch_bytes, prepare,
                                             run,     release, close_backend};
 
 // The names of the lap_kernel_set values that a device can run.
@@ -123,18 +138,24 @@ lap_device_info lap_gpu_describe(const lap_gpu_description *description) {
     };
 }
 
-lap_status lap_gpu_open(lap_gpu *gpu, const char *kernels, int threads, lap_backend **result,
+lap_status lap_gpu_open(lap_gpu *gpu, const lap_context_options *options, lap_backend **result,
                         lap_error *error) {
     lap_device_info device = lap_gpu_describe(&gpu->description);
     size_t set;
-    lap_status status = lap_find_kernel_set(&device, kernels, &set, error);
+    lap_status status = lap_find_kernel_set(&device, options->kernels, &set, error);
     lap_gpu_backend *backend = status == LAP_OK ? malloc(sizeof *backend) : NULL;
     if (!backend) {
         gpu->methods->close(gpu);
         return status == LAP_OK ? LAP_NO_MEMORY(error) : status;
     }
-    lap_backend base = {&methods, device, device.kernel_sets[set], (size_t)device.max_binding_bytes};
-    *backend = (lap_gpu_backend){.base = base, .gpu = gpu, .set = (lap_kernel_set)set, .threads = threads};
+    lap_backend base = {.methods = &methods, .device = device, .kernels = device.kernel_sets[set], .max_binding_bytes = (size_t)device.max_binding_bytes};
+    *backend = (lap_gpu_backend){.base = base, .gpu = gpu, .set = (lap_kernel_set)set, .threads = options->threads};
+    int32_t bound = options->submit_ms ? options->submit_ms : device.discrete ? 0 : MOBILE_SUBMIT_MS;
+    backend->pacer = (lap_pacer){.gpu = gpu, .cancel = &backend->base.cancel, .bound = LAP_MAX(bound, 0) / 1000.0};
     *result = &backend->base;
     return LAP_OK;
+}
+
+lap_gpu *lap_gpu_of(const lap_backend *backend) {
+    return backend->methods == &methods ? ((const lap_gpu_backend *)backend)->gpu : NULL;
 }

@@ -15,6 +15,7 @@ typedef struct kernel {
 static const kernel kernels[] = {
     {"matmul_matrix", LAP_OP_LINEAR, LAP_SET_MATRIX, lap_launch_matmul_matrix},
     {"matmul", LAP_OP_LINEAR, LAP_SET_PORTABLE, lap_launch_matmul},
+    {"matmul_light", LAP_OP_LINEAR, LAP_SET_PORTABLE, lap_launch_matmul_light},
     {"matvec_subgroup", LAP_OP_LINEAR, LAP_SET_SUBGROUP, lap_launch_matvec_subgroup},
     {"matvec_fused", LAP_OP_LINEAR, LAP_SET_PORTABLE, lap_launch_matvec_fused},
     {"matvec", LAP_OP_LINEAR, LAP_SET_REFERENCE, lap_launch_matvec},

@@ -23,6 +23,7 @@ typedef struct lap_launch {
     lap_operand operands[LAP_MAX_BINDINGS]; // the first is written
     const lap_value *position;              // or NULL
     size_t groups;
+    size_t depth; // a workgroup's time grows with this, for one specialization
     size_t shared_bytes;
     union {
         struct lap_map_params map;
@@ -33,7 +34,7 @@ typedef struct lap_launch {
         struct lap_argmax_params argmax;
         struct lap_matrix_params matrix;
         struct lap_attention_params attention;
-        uint8_t bytes[LAP_GPU_PUSH_BYTES - sizeof(uint32_t)]; // the count of groups goes before them
+        uint8_t bytes[LAP_GPU_PUSH_BYTES - sizeof(uint32_t)]; // the first group's index goes before them
     } params;
 } lap_launch;
 

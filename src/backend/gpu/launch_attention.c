@@ -48,6 +48,7 @@ static lap_launch *plan(const lap_step *step, const lap_shader *shader, uint32_t
     lap_launch *launch = lap_add_launch(launches, shader, threads, groups);
     launch->program.constants[LAP_HEAD_SIZE] = lap_size_of(query, 2);
     launch->program.constants[LAP_CACHE] = lap_element_of(keys->type);
+    launch->depth = LAP_MIN(params.span, lap_size_of(keys, 0));
     params.y = lap_bind(launch, params.splits == 1 ? &node->output : NULL);
     params.query = lap_bind(launch, query);
     params.keys = lap_bind(launch, keys);
@@ -82,9 +83,8 @@ bool lap_launch_attention_subgroup(const lap_step *step, const lap_gpu_limits *l
 }
 
 bool lap_launch_attention_tiled(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
-    (void)limits;
     size_t size = lap_size_of(query_of(step), 2);
     lap_launch *launch = plan(step, &lap_shader_attention_tiled, LAP_FLOOR_THREADS, TILE, launches);
     launch->shared_bytes = TILE * (size * (sizeof(float) + sizeof(uint16_t)) + TILE * sizeof(float));
-    return has_wide_loads(step) && lap_size_of(query_of(step), 0) > LAP_FEW_TOKENS;
+    return has_wide_loads(step) && lap_size_of(query_of(step), 0) > LAP_FEW_TOKENS && !limits->few_registers;
 }

@@ -135,8 +135,9 @@ static size_t fused_groups(const lap_step *step) {
 }
 
 static lap_launch *plan_fused(const lap_step *step, const lap_shader *shader, uint32_t threads,
-                              lap_launches *launches) {
+                              const lap_gpu_limits *limits, lap_launches *launches) {
     lap_launch *launch = lap_add_launch(launches, shader, threads, fused_groups(step));
+    launch->program.constants[LAP_FEW_REGISTERS] = limits->few_registers;
     bind_product(launch, step, input_of(step));
     if (tokens_of(step) > LAP_FEW_TOKENS || !bind_ending(launch, step, input_of(step))) return NULL;
     launch->params.matrix.norm_offset = bind_norm(launch, step, &launch->params.matrix.epsilon);
@@ -144,8 +145,7 @@ static lap_launch *plan_fused(const lap_step *step, const lap_shader *shader, ui
 }
 
 bool lap_launch_matvec_fused(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
-    (void)limits;
-    return plan_fused(step, &lap_shader_matvec_fused, MATVEC_THREADS, launches) != NULL;
+    return plan_fused(step, &lap_shader_matvec_fused, MATVEC_THREADS, limits, launches) != NULL;
 }
 
 // A small matrix fills a large GPU only if many threads share each row.
@@ -157,18 +157,27 @@ static uint32_t matvec_threads(const lap_step *step, const lap_gpu_limits *limit
 
 bool lap_launch_matvec_subgroup(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
     uint32_t threads = matvec_threads(step, limits);
-    lap_launch *launch = plan_fused(step, &lap_shader_matvec_subgroup, threads, launches);
+    lap_launch *launch = plan_fused(step, &lap_shader_matvec_subgroup, threads, limits, launches);
     if (launch) launch->shared_bytes = (size_t)threads / 4 * MATVEC_SUMS_BYTES;
     return launch != NULL;
 }
 
-bool lap_launch_matmul(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
-    (void)limits;
-    size_t groups = lap_div_up(rows_of(step), MATMUL_ROWS) * lap_div_up(tokens_of(step), MATMUL_TOKENS);
-    lap_launch *launch = lap_add_launch(launches, &lap_shader_matmul, LAP_FLOOR_THREADS, groups);
+static bool plan_tiles(const lap_step *step, const lap_shader *shader, size_t tokens,
+                       lap_launches *launches) {
+    size_t groups = lap_div_up(rows_of(step), MATMUL_ROWS) * lap_div_up(tokens_of(step), tokens);
+    lap_launch *launch = lap_add_launch(launches, shader, LAP_FLOOR_THREADS, groups);
     bind_product(launch, step, input_of(step));
-    launch->shared_bytes = (size_t)(MATMUL_ROWS + MATMUL_TOKENS) * MATMUL_COLUMNS * sizeof(float);
+    launch->shared_bytes = (MATMUL_ROWS + tokens) * MATMUL_COLUMNS * sizeof(float);
     return tokens_of(step) > LAP_FEW_TOKENS && has_only(step, 0);
+}
+
+bool lap_launch_matmul(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    return !limits->few_registers && plan_tiles(step, &lap_shader_matmul, MATMUL_TOKENS, launches);
+}
+
+bool lap_launch_matmul_light(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    (void)limits;
+    return plan_tiles(step, &lap_shader_matmul_light, MATMUL_TOKENS / 2, launches);
 }
 
 static void add_rounding(const lap_step *step, lap_launches *launches) {

@@ -77,6 +77,7 @@ static bool plan_lines(const lap_node *node, const lap_shader *shader, uint32_t 
     launch->program.constants[LAP_MODE] = mode;
     params->input_size = line_size(&node->inputs[0]);
     params->output_size = line_size(&node->output);
+    launch->depth = LAP_MAX(LAP_MAX(params->input_size, params->output_size), 1);
     params->step[0] = (uint32_t)node->output.stride[last];
     for (int i = 0; i < node->input_count; i++) params->step[1 + i] = (uint32_t)node->inputs[i].stride[last];
     return bind_walk(launch, node, &walk, &params->walk) && walk.count * threads_per_line <= INT32_MAX;
@@ -144,5 +145,6 @@ bool lap_launch_matmul_batched(const lap_step *step, const lap_gpu_limits *limit
     lap_launch *launch = lap_add_launch(launches, &lap_shader_matmul_batched, LAP_FLOOR_THREADS, groups);
     bool fits = bind_walk(launch, node, &walk, &params.walk);
     launch->params.batched = params;
+    launch->depth = LAP_MAX(params.k, 1);
     return fits && lap_value_is_contiguous(&node->output);
 }

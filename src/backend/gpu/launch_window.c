@@ -49,6 +49,7 @@ static void bind_convolution(lap_launch *launch, const lap_step *step) {
     bind_window(launch, step, &settings->window);
     launch->program.constants[LAP_MODE] = settings->transposed;
     params->group_inputs = lap_size_of(&node->inputs[1], 1);
+    launch->depth = LAP_MAX(params->group_inputs, 1);
     params->group_outputs = params->channels / (uint32_t)settings->groups;
     params->weight = bind_image(launch, &node->inputs[1]);
     struct lap_view bias = lap_bind(launch, &node->inputs[2]);

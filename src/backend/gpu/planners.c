@@ -8,6 +8,7 @@ lap_launch *lap_add_launch(lap_launches *launches, const lap_shader *shader, uin
     launch->program.shader = shader;
     launch->program.constants[LAP_THREADS] = threads;
     launch->groups = groups;
+    launch->depth = 1;
     return launch;
 }
 

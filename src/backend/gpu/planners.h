@@ -11,7 +11,7 @@ lap_planner lap_launch_map, lap_launch_reduce, lap_launch_scan, lap_launch_softm
 lap_planner lap_launch_convolution, lap_launch_convolution_vector, lap_launch_pool;
 lap_planner lap_launch_argmax, lap_launch_rms_norm, lap_launch_gated, lap_launch_rope, lap_launch_cache_write;
 lap_planner lap_launch_embedding, lap_launch_matvec, lap_launch_matvec_fused, lap_launch_matvec_subgroup,
-    lap_launch_matmul, lap_launch_matmul_matrix;
+    lap_launch_matmul, lap_launch_matmul_light, lap_launch_matmul_matrix;
 lap_planner lap_launch_attention, lap_launch_attention_subgroup, lap_launch_attention_tiled;
 
 // What planners share.

@@ -6,8 +6,6 @@
 
 #include "base/arith.h"
 
-enum { MAX_GROUPS = 65535 }; // along one axis
-
 static_assert(sizeof(uint32_t) + sizeof((lap_launch *)0)->params <= LAP_GPU_PUSH_BYTES,
               "push constants must fit");
 static_assert(LAP_ARENA_ALIGNMENT % LAP_GPU_ALIGNMENT == 0, "temporaries must be bindable");
@@ -15,7 +13,7 @@ static_assert(LAP_ARENA_ALIGNMENT % LAP_GPU_ALIGNMENT == 0, "temporaries must be
 typedef struct recorder {
     lap_gpu_backend *backend;
     const lap_partition *partition;
-    LAP_LIST(lap_gpu_command) commands;
+    lap_script *script;
     size_t last_barrier;
 } recorder;
 
@@ -34,12 +32,14 @@ static bool writes_into(const lap_gpu_command *writer, const lap_gpu_command *ot
 }
 
 // Commands run side by side until one touches memory that another writes.
-static lap_status append(recorder *r, lap_gpu_command command, lap_error *error) {
-    for (size_t i = r->last_barrier; i < r->commands.count && !command.barrier; i++)
-        command.barrier =
-            writes_into(&command, &r->commands.items[i]) || writes_into(&r->commands.items[i], &command);
-    if (command.barrier) r->last_barrier = r->commands.count;
-    return LAP_PUSH(&r->commands, command) ? LAP_OK : LAP_NO_MEMORY(error);
+static lap_status append(recorder *r, lap_task task, lap_error *error) {
+    lap_gpu_command *command = &task.command;
+    for (size_t i = r->last_barrier; i < r->script->tasks.count && !command->barrier; i++) {
+        const lap_gpu_command *other = &r->script->tasks.items[i].command;
+        command->barrier = writes_into(command, other) || writes_into(other, command);
+    }
+    if (command->barrier) r->last_barrier = r->script->tasks.count;
+    return LAP_PUSH(&r->script->tasks, task) ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
 static lap_gpu_range locate(const recorder *r, lap_operand operand) {
@@ -56,37 +56,31 @@ static lap_gpu_range locate_position(const recorder *r, const lap_value *positio
     return range;
 }
 
-static lap_status find_program(lap_gpu_backend *backend, const lap_specialization *wanted,
-                               const lap_gpu_program **program, lap_error *error) {
-    for (size_t i = 0; i < backend->programs.count; i++) {
-        const lap_compiled *known = &backend->programs.items[i];
-        if (!lap_specialization_equal(&known->specialization, wanted)) continue;
-        *program = known->program;
-        return LAP_OK;
-    }
-    lap_compiled compiled = {*wanted, NULL};
-    if (!LAP_RESERVE(&backend->programs, 1)) return LAP_NO_MEMORY(error);
-    LAP_TRY(backend->gpu->methods->create_program(backend->gpu, wanted, &compiled.program, error));
-    backend->programs.items[backend->programs.count++] = compiled;
-    *program = compiled.program;
-    return LAP_OK;
+lap_status lap_gpu_find_program(lap_gpu_backend *backend, const lap_specialization *wanted, size_t *index,
+                                lap_error *error) {
+    lap_pacer *pacer = &backend->pacer;
+    for (*index = 0; *index < pacer->programs.count; ++*index)
+        if (lap_specialization_equal(&pacer->programs.items[*index].specialization, wanted)) return LAP_OK;
+    lap_compiled compiled = {.specialization = *wanted};
+    LAP_TRY(lap_go_on(&backend->base.cancel, error));
+    if (!LAP_RESERVE(&pacer->programs, 1)) return LAP_NO_MEMORY(error);
+    lap_status status = backend->gpu->methods->create_program(backend->gpu, wanted, &compiled.program, error);
+    if (status == LAP_OK) pacer->programs.items[pacer->programs.count++] = compiled;
+    if (status == LAP_ERROR_DEVICE) backend->base.fault = LAP_FAULT_KERNEL;
+    return status;
 }
 
 static lap_status add_dispatch(recorder *r, const lap_launch *launch, size_t scratch_bytes,
                                lap_error *error) {
-    lap_gpu_command command = {.action = LAP_GPU_DISPATCH};
-    LAP_TRY(find_program(r->backend, &launch->program, &command.program, error));
+    size_t program;
+    LAP_TRY(lap_gpu_find_program(r->backend, &launch->program, &program, error));
+    lap_gpu_command command = {.action = LAP_GPU_DISPATCH, .program = r->backend->pacer.programs.items[program].program};
     lap_gpu_range scratch = {r->backend->arena, r->partition->arena_bytes, scratch_bytes};
     for (uint32_t i = 0; i < launch->program.bindings; i++)
         command.ranges[i] = launch->operands[i].storage ? locate(r, launch->operands[i]) : scratch;
     if (launch->position) command.ranges[LAP_MAX_BINDINGS] = locate_position(r, launch->position);
-
-    uint32_t groups = (uint32_t)launch->groups;
-    command.groups[1] = (uint32_t)lap_div_up(groups, MAX_GROUPS);
-    command.groups[0] = (uint32_t)lap_div_up(groups, command.groups[1]);
-    memcpy(command.push, &groups, sizeof groups);
-    memcpy(command.push + sizeof groups, &launch->params, sizeof launch->params);
-    return append(r, command, error);
+    memcpy(command.push + sizeof(uint32_t), &launch->params, sizeof launch->params);
+    return append(r, (lap_task){command, program, launch->groups, (double)launch->depth}, error);
 }
 
 static lap_status add_copies(recorder *r, const lap_storage *const *storages, size_t count, bool to_host,
@@ -96,7 +90,7 @@ static lap_status add_copies(recorder *r, const lap_storage *const *storages, si
         copy.ranges[to_host] = locate(r, (lap_operand){storages[i], false});
         copy.ranges[!to_host] = (lap_gpu_range){r->backend->mailbox, *offset, lap_mailbox_bytes(storages[i])};
         *offset += lap_mailbox_bytes(storages[i]);
-        LAP_TRY(append(r, copy, error));
+        LAP_TRY(append(r, (lap_task){.command = copy, .groups = 1}, error));
     }
     return LAP_OK;
 }
@@ -115,7 +109,7 @@ static lap_status grow(lap_gpu_backend *backend, lap_gpu_buffer **buffer, size_t
                        lap_error *error) {
     if (*buffer && (*buffer)->bytes >= bytes) return LAP_OK;
     backend->generation++;
-    backend->gpu->methods->free_buffer(backend->gpu, *buffer);
+    if (*buffer) backend->gpu->methods->free_buffer(backend->gpu, *buffer);
     *buffer = NULL;
     return backend->gpu->methods->create_buffer(backend->gpu, LAP_MAX(bytes, LAP_GPU_ALIGNMENT), for_host,
                                                 buffer, error);
@@ -131,7 +125,7 @@ static lap_status make_room(lap_gpu_backend *backend, const lap_partition *parti
 }
 
 lap_status lap_gpu_record(lap_gpu_backend *backend, const lap_partition *partition,
-                          lap_gpu_recording **recording, size_t *dispatches, lap_error *error) {
+                          lap_script *script, lap_error *error) {
     lap_launches *plans = calloc(partition->step_count, sizeof *plans);
     if (!plans) return LAP_NO_MEMORY(error);
     size_t scratch_bytes = 0;
@@ -140,14 +134,11 @@ lap_status lap_gpu_record(lap_gpu_backend *backend, const lap_partition *partiti
         scratch_bytes = LAP_MAX(scratch_bytes, plans[i].scratch_bytes);
     }
 
-    recorder r = {.backend = backend, .partition = partition};
+    recorder r = {.backend = backend, .partition = partition, .script = script};
+    size_t programs = backend->pacer.programs.count;
     lap_status status = make_room(backend, partition, scratch_bytes, error);
     if (status == LAP_OK) status = add_commands(&r, plans, error);
-    if (status == LAP_OK)
-        status =
-            backend->gpu->methods->record(backend->gpu, r.commands.items, r.commands.count, recording, error);
-    *dispatches = r.commands.count - partition->import_count - partition->export_count;
-    free(r.commands.items);
+    if (backend->pacer.programs.count > programs) backend->gpu->methods->keep_programs(backend->gpu);
     free(plans);
     return status;
 }

@@ -58,23 +58,23 @@ static lap_status check_room(const lap_residents *residents, const lap_gpu_descr
                              lap_error *error) {
     uint64_t bytes = 0;
     for (size_t i = 0; i < residents->all.count; i++) bytes += residents->all.items[i].range.bytes;
-    if (bytes <= gpu->limits.memory_bytes) return LAP_OK;
+    if (bytes <= gpu->limits.memory_bytes || !gpu->limits.memory_bytes) return LAP_OK;
     return LAP_FAIL(
         error, LAP_ERROR_MEMORY,
-        "the weights and the cache need %.0f MiB, but %s has %.0f MiB; use a shorter context, a smaller "
+        "the weights and the cache need %llu MiB, but %s has %llu MiB; use a shorter context, a smaller "
         "quantization or the CPU",
-        (double)bytes / LAP_MIB, gpu->id, (double)gpu->limits.memory_bytes / LAP_MIB);
+        lap_mib_up(bytes), gpu->id, lap_mib_down(gpu->limits.memory_bytes));
 }
 
-static lap_status admit(lap_residents *residents, lap_gpu *gpu, const lap_partition *partition, int threads,
-                        lap_error *error) {
+static lap_status admit(lap_residents *residents, const lap_uplink *uplink, const lap_partition *partition, lap_error *error) {
+    lap_gpu *gpu = uplink->gpu;
     size_t first = residents->all.count;
     for (size_t i = 0; i < partition->step_count; i++)
         if (!enlist_step(residents, &partition->steps[i])) return LAP_NO_MEMORY(error);
     if (first == residents->all.count) return LAP_OK;
     LAP_TRY(check_room(residents, &gpu->description, error));
     for (size_t next = first; next < residents->all.count;) LAP_TRY(house(residents, gpu, &next, error));
-    return lap_upload(gpu, &residents->all.items[first], residents->all.count - first, threads, error);
+    return lap_upload(uplink, &residents->all.items[first], residents->all.count - first, error);
 }
 
 static void keep_buffers(lap_residents *residents, lap_gpu *gpu, size_t count) {
@@ -82,13 +82,12 @@ static void keep_buffers(lap_residents *residents, lap_gpu *gpu, size_t count) {
         gpu->methods->free_buffer(gpu, residents->buffers.items[--residents->buffers.count]);
 }
 
-lap_status lap_residents_admit(lap_residents *residents, lap_gpu *gpu, const lap_partition *partition,
-                               int threads, lap_error *error) {
+lap_status lap_residents_admit(lap_residents *residents, const lap_uplink *uplink, const lap_partition *partition, lap_error *error) {
     size_t count = residents->all.count, buffer_count = residents->buffers.count;
-    lap_status status = admit(residents, gpu, partition, threads, error);
+    lap_status status = admit(residents, uplink, partition, error);
     if (status != LAP_OK) {
         residents->all.count = count;
-        keep_buffers(residents, gpu, buffer_count);
+        keep_buffers(residents, uplink->gpu, buffer_count);
     }
     return status;
 }

@@ -16,15 +16,21 @@ typedef struct lap_residents {
     LAP_LIST(lap_gpu_buffer *) buffers;
 } lap_residents;
 
+// How constants reach a GPU.
+typedef struct lap_uplink {
+    lap_gpu *gpu;
+    int threads; // repack the weights
+    const lap_cancel *cancel;
+} lap_uplink;
+
 // Brings in what the partition needs and the GPU lacks. On failure nothing has changed.
-lap_status lap_residents_admit(lap_residents *residents, lap_gpu *gpu, const lap_partition *partition,
-                               int threads, lap_error *error);
+lap_status lap_residents_admit(lap_residents *residents, const lap_uplink *uplink, const lap_partition *partition, lap_error *error);
 void lap_residents_free(lap_residents *residents, lap_gpu *gpu);
 
 // NULL if the operand has not been admitted.
 const lap_resident *lap_residents_find(const lap_residents *residents, lap_operand operand);
 
 // Fills the ranges of new residents: with their data, or else with zeros.
-lap_status lap_upload(lap_gpu *gpu, const lap_resident *items, size_t count, int threads, lap_error *error);
+lap_status lap_upload(const lap_uplink *uplink, const lap_resident *items, size_t count, lap_error *error);
 
 #endif

@@ -9,12 +9,16 @@
 #include "base/pool.h"
 
 #define STAGING_BYTES (16 * LAP_MIB)
+#define ZEROED_BYTES (64 * LAP_MIB) // in one submission, which a watchdog must not mind
+
+enum { STAGING_SHARE = 32 }; // of a small heap
 
 typedef struct uploader {
     lap_gpu *gpu;
+    const lap_cancel *cancel;
     lap_pool *pool;
     lap_gpu_buffer *staging;
-    size_t staged;
+    size_t staged, zeroed;
     LAP_LIST(lap_gpu_command) pending;
 } uploader;
 
@@ -25,10 +29,11 @@ typedef struct packing {
 
 static lap_status flush(uploader *up, lap_error *error) {
     lap_gpu_recording *recording;
+    LAP_TRY(lap_go_on(up->cancel, error));
     LAP_TRY(up->gpu->methods->record(up->gpu, up->pending.items, up->pending.count, &recording, error));
-    lap_status status = up->gpu->methods->run(up->gpu, recording, error);
+    lap_status status = up->gpu->methods->run(up->gpu, recording, LAP_GPU_SHORT_WAIT, error);
     up->gpu->methods->free_recording(up->gpu, recording);
-    up->pending.count = up->staged = 0;
+    up->pending.count = up->staged = up->zeroed = 0;
     return status;
 }
 
@@ -74,6 +79,19 @@ static lap_status send_constant(uploader *up, const lap_resident *resident, lap_
     return LAP_OK;
 }
 
+static lap_status send_zeros(uploader *up, lap_gpu_range range, lap_error *error) {
+    while (range.bytes) {
+        if (up->zeroed == ZEROED_BYTES) LAP_TRY(flush(up, error));
+        size_t bytes = LAP_MIN(range.bytes, ZEROED_BYTES - up->zeroed);
+        lap_gpu_command zero = {.action = LAP_GPU_ZERO, .ranges = {{range.buffer, range.offset, bytes}}};
+        if (!LAP_PUSH(&up->pending, zero)) return LAP_NO_MEMORY(error);
+        up->zeroed += bytes;
+        range.offset += bytes;
+        range.bytes -= bytes;
+    }
+    return LAP_OK;
+}
+
 static lap_status send_all(uploader *up, const lap_resident *items, size_t count, int threads,
                            lap_error *error) {
     size_t bytes = 0, largest_unit = 0;
@@ -81,24 +99,25 @@ static lap_status send_all(uploader *up, const lap_resident *items, size_t count
         bytes = LAP_MIN(bytes + items[i].range.bytes, STAGING_BYTES);
         largest_unit = LAP_MAX(largest_unit, unit_of(&items[i]));
     }
-    LAP_TRY(
-        up->gpu->methods->create_buffer(up->gpu, LAP_MAX(bytes, largest_unit), true, &up->staging, error));
+    const lap_gpu_limits *limits = &up->gpu->description.limits;
+    bytes = LAP_MIN(bytes, LAP_MIN(limits->memory_bytes / STAGING_SHARE, limits->allocation_bytes));
+    bytes = lap_round_up(LAP_MAX(bytes, largest_unit), LAP_GPU_ALIGNMENT);
+    LAP_TRY(up->gpu->methods->create_buffer(up->gpu, bytes, true, &up->staging, error));
     LAP_TRY(lap_pool_create(threads, &up->pool, error));
     for (size_t i = 0; i < count; i++) {
-        lap_gpu_command zero = {.action = LAP_GPU_ZERO, .ranges = {items[i].range}};
         if (items[i].is_matrix || items[i].storage.constant.data)
             LAP_TRY(send_constant(up, &items[i], error));
-        else if (!LAP_PUSH(&up->pending, zero))
-            return LAP_NO_MEMORY(error);
+        else
+            LAP_TRY(send_zeros(up, items[i].range, error));
     }
     return flush(up, error);
 }
 
-lap_status lap_upload(lap_gpu *gpu, const lap_resident *items, size_t count, int threads, lap_error *error) {
-    uploader up = {.gpu = gpu};
-    lap_status status = send_all(&up, items, count, threads, error);
+lap_status lap_upload(const lap_uplink *uplink, const lap_resident *items, size_t count, lap_error *error) {
+    uploader up = {.gpu = uplink->gpu, .cancel = uplink->cancel};
+    lap_status status = send_all(&up, items, count, uplink->threads, error);
     free(up.pending.items);
     lap_pool_free(up.pool);
-    gpu->methods->free_buffer(gpu, up.staging);
+    up.gpu->methods->free_buffer(up.gpu, up.staging);
     return status;
 }

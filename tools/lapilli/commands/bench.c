@@ -19,7 +19,7 @@ static const lap_option options[] = {
     {"--repeats", "-r", "N", "timed repeats, after one warm-up", LAP_INTO(bench.repeats), .preset = "5",
      .low = 1},
     {"--input", "-i", "FILE", "a .npy input of a program that is no language model (default: all ones)",
-     LAP_INTO(inputs)},
+     LAP_INTO(inputs), .travel = LAP_TRAVEL_FILE},
     {0},
 };
 

@@ -9,9 +9,7 @@ static void print_json(const lap_device_info *device, lap_printer *json) {
     lap_print_text(json, "name", device->name);
     lap_print_text(json, "kind", device->kind);
     lap_print_text(json, "driver", device->driver);
-    lap_print_open(json, "kernel_sets", '[');
-    for (const char *const *set = device->kernel_sets; *set; set++) lap_print_text(json, NULL, *set);
-    lap_print_close(json, ']');
+    lap_print_texts(json, "kernel_sets", device->kernel_sets);
     lap_print_count(json, "memory_bytes", device->memory_bytes);
     lap_print_count(json, "max_binding_bytes", device->max_binding_bytes);
     lap_print_count(json, "max_allocation_bytes", device->max_allocation_bytes);
@@ -36,7 +34,7 @@ static void print_text(const lap_device_info *device) {
 
 static lap_status list_devices(lap_session *session, lap_error *error) {
     lap_devices *devices;
-    LAP_TRY(lap_devices_open(&devices, error));
+    LAP_TRY(lap_devices_open_within(session->arguments.context.limits, &devices, error));
     const lap_device_info *device;
     if (session->arguments.json) {
         lap_printer json = {0};
@@ -55,5 +53,6 @@ const lap_command lap_command_devices = {
     .name = "devices",
     .usage = "[OPTIONS]",
     .summary = "List the devices and their limits",
+    .options = {lap_limits_options},
     .run = list_devices,
 };

@@ -7,7 +7,7 @@
 static const char *const quants[] = {"f16", "q8_0", "q4_0", "q4_k_m", NULL};
 
 static const lap_option options[] = {
-    {"--output", "-o", "FILE", "the GGUF file to write", LAP_INTO(output)},
+    {"--output", "-o", "FILE", "the GGUF file to write", LAP_INTO(output), .travel = LAP_TRAVEL_RESULT},
     {"--quant", NULL, "TYPE", "the weights' type", LAP_INTO(export.quant), .preset = "f16",
      .choices = quants},
     {"--threads", NULL, "N", "CPU threads (default: one for each core)", LAP_INTO(export.threads), .low = 1,

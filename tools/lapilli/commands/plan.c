@@ -15,6 +15,12 @@ static void print_json(const lap_plan *plan) {
     lap_print_count(&json, "state_bytes", info->state_bytes);
     lap_print_count(&json, "activation_bytes", info->activation_bytes);
     lap_print_count(&json, "largest_binding_bytes", info->largest_binding_bytes);
+    lap_print_text(&json, "device_name", info->device->name);
+    if (info->available_bytes < UINT64_MAX) lap_print_count(&json, "available_bytes", info->available_bytes);
+    lap_print_count(&json, "cpu_bytes", info->cpu_bytes);
+    if (info->layers) lap_print_count(&json, "layers", info->layers);
+    if (info->layers) lap_print_count(&json, "device_layers", info->device_layers);
+    lap_print_texts(&json, "notes", info->notes);
     lap_print_open(&json, "nodes", '[');
     const lap_plan_node *node;
     for (size_t i = 0; (node = lap_plan_get(plan, i)); i++) {
@@ -54,19 +60,15 @@ static void print_text(const lap_plan *plan) {
     printf("  weights        %s\n", lap_size(info->weight_bytes).text);
     printf("  %-14s %s\n", info->context_length ? "KV cache" : "state", lap_size(info->state_bytes).text);
     printf("  activations    %s\n", lap_size(info->activation_bytes).text);
+    if (info->available_bytes < UINT64_MAX) printf("available        %s\n", lap_size(info->available_bytes).text);
+    if (info->cpu_bytes) printf("on the CPU       %s\n", lap_size(info->cpu_bytes).text);
     printf("largest binding  %s\n", lap_size(info->largest_binding_bytes).text);
 }
 
 static lap_status show_plan(lap_session *session, lap_error *error) {
-    lap_plan *plan;
-    const lap_context_options *options = &session->arguments.context;
-    LAP_TRY(lap_session_open_either(session, error));
-    if (session->module)
-        LAP_TRY(lap_plan_create_for_module(session->module, session->method->name, options, &plan, error));
-    else
-        LAP_TRY(lap_plan_create(session->model, options, &plan, error));
-    (session->arguments.json ? print_json : print_text)(plan);
-    lap_plan_free(plan);
+    LAP_TRY(lap_session_plan(session, error));
+    (session->arguments.json ? print_json : print_text)(session->plan);
+    lap_note_all(lap_plan_describe(session->plan)->notes);
     return LAP_OK;
 }
 

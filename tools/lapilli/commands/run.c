@@ -61,6 +61,7 @@ static lap_status prepare(lap_session *session, lap_error *error) {
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "the prompt is empty, and this model has no BOS token to start from; give some text");
     if (arguments->context.length) LAP_TRY(check_fit(session, arguments->context.length, error));
+    arguments->context.cancelled = lap_interrupt_cancels;
     LAP_TRY(lap_session_create_context(session, error));
 
     struct timespec now;
@@ -92,15 +93,16 @@ static lap_status complete(lap_session *session, completion *result, lap_error *
     LAP_TRY(lap_generator_create(session->context, session->tokenizer, session->tokens.ids,
                                  session->tokens.count, &arguments->generate, &generator, error));
     bool stream = !arguments->json;
+    lap_interrupt_catch();
     lap_status status = step(generator, stream, result, &result->prefill_seconds, error);
-    lap_interrupt_catch(); // not sooner: a long prompt is best stopped at once
     int32_t start = lap_context_describe(session->context)->position;
     while (status == LAP_OK && result->stop == LAP_STOP_NONE && !lap_interrupted())
         status = step(generator, stream, result, &result->decode_seconds, error);
     result->decode_steps = (size_t)(lap_context_describe(session->context)->position - start);
     lap_generator_free(generator);
     if (stream && result->text.count) putchar('\n');
-    return status;
+    if (status == LAP_ERROR_CANCELLED) result->stop = LAP_STOP_NONE;
+    return status == LAP_ERROR_CANCELLED ? LAP_OK : status;
 }
 
 static void report(const lap_session *session, const completion *result) {

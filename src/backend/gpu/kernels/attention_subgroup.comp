@@ -18,32 +18,45 @@ float team_total(float own) {
     return own;
 }
 
+// A lane's columns of one key and value.
+struct Row {
+    uvec4 key, value;
+};
+
+Row fetch(Place place, uint index, uint lane) {
+    return Row(keys_halves(key_at(place, index) + lane * 8), values_halves(value_at(place, index) + lane * 8));
+}
+
+float highest = NO_SCORE, sum = 0;
+mat2x4 weighted = mat2x4(0);
+
+void take(Row row, bool seen, vec4 left, vec4 right) {
+    float score = team_total(dot(left, from_halves(row.key.xy)) + dot(right, from_halves(row.key.zw)));
+    float raised = seen ? max(highest, score) : highest;
+    float fade = exp(highest - raised), weight = seen ? exp(score - raised) : 0.0;
+    highest = raised;
+    sum = sum * fade + weight;
+    weighted = weighted * fade + mat2x4(from_halves(row.value.xy), from_halves(row.value.zw)) * weight;
+}
+
 void main() {
     Place place = find_place();
-    uint thread = gl_SubgroupID * gl_SubgroupSize + gl_SubgroupInvocationID;
+    // Some drivers run narrower subgroups than gl_SubgroupSize says.
+    uint thread = gl_SubgroupID * (THREADS / gl_NumSubgroups) + gl_SubgroupInvocationID;
     uint team = thread / LANES, lane = min(thread % LANES, HEAD_SIZE / 8 - 1);
     uint end = end_of_keys(place, place.block), start = at(p.query, place.block, place.head) / 4 + lane * 2;
     float scale = thread % LANES == lane ? p.scale : 0.0; // spare lanes add nothing to a score
     vec4 left = query[start] * scale, right = query[start + 1] * scale;
 
-    float highest = NO_SCORE, sum = 0;
-    mat2x4 weighted = mat2x4(0);
     for (uint first = place.split * p.span; first < end; first += TEAMS * KEYS) {
-        uvec4 key[KEYS], value[KEYS];
-        [[unroll]] for (uint i = 0; i < KEYS; i++) {
-            uint index = min(first + i * TEAMS + team, end - 1);
-            key[i] = keys_halves(key_at(place, index) + lane * 8);
-            value[i] = values_halves(value_at(place, index) + lane * 8);
-        }
-        [[unroll]] for (uint i = 0; i < KEYS; i++) {
-            float score = team_total(dot(left, from_halves(key[i].xy)) + dot(right, from_halves(key[i].zw)));
-            bool seen = first + i * TEAMS + team < end;
-            float raised = seen ? max(highest, score) : highest;
-            float fade = exp(highest - raised), weight = seen ? exp(score - raised) : 0.0;
-            highest = raised;
-            sum = sum * fade + weight;
-            weighted = weighted * fade + mat2x4(from_halves(value[i].xy), from_halves(value[i].zw)) * weight;
-        }
+        // Spelled out, since V3D keeps an array in memory if a loop with shuffles indexes it.
+        uvec4 rows = first + team + TEAMS * uvec4(0, 1, 2, 3), read = min(rows, end - 1);
+        Row a = fetch(place, read.x, lane), b = fetch(place, read.y, lane);
+        Row c = fetch(place, read.z, lane), d = fetch(place, read.w, lane);
+        take(a, rows.x < end, left, right);
+        take(b, rows.y < end, left, right);
+        take(c, rows.z < end, left, right);
+        take(d, rows.w < end, left, right);
     }
 
     if (thread % LANES == 0) team_highest[team] = highest;

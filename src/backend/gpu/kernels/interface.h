@@ -33,6 +33,7 @@ typedef uint32_t u32;
 #define LAP_TEAM 13     // threads that share a line
 #define LAP_BY_TOKEN 14 // RoPE's table has a row for each token, not for each position
 #define LAP_DEPTHWISE 15
+#define LAP_FEW_REGISTERS 15 // in a matrix-vector product
 #define LAP_RESIDUAL 16
 #define LAP_ACTIVATION 17
 #define LAP_WINDOW 18     // and the next eleven: a lap_window

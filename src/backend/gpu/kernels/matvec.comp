@@ -72,6 +72,7 @@ void main() {
 #include "position.glsl"
 
 layout(constant_id = LAP_NORM) const bool NORM = false;
+layout(constant_id = LAP_FEW_REGISTERS) const bool FEW_REGISTERS = false;
 const bool GATE = MODE == LAP_THEN_GATE;
 
 INPUT(4, float, other); // the residual, or RoPE's table
@@ -122,7 +123,8 @@ void store_result(uint token, uint quad, vec4 values) {
 void main() {
     uint token = GROUP % p.tokens, start = at(p.x, token);
     uvec2 quads = pick_quads(GROUP / p.tokens);
-    mat2x4 others = fetch_others(token, quads); // early, so that the wait overlaps the product
+    mat2x4 others; // early if there is room, so that the wait overlaps the product
+    if (!FEW_REGISTERS) others = fetch_others(token, quads);
 
     Sums sums = Sums(vec4(0), vec4(0), 0);
     for (uint t = THREAD; t < TILES; t += THREADS) {
@@ -138,6 +140,7 @@ void main() {
     }
     sums = total(sums);
     if (THREAD != 0) return;
+    if (FEW_REGISTERS) others = fetch_others(token, quads);
 
     // The product is linear, so the norm's factor can wait until now.
     float factor = NORM ? inversesqrt(sums.squares / COLUMNS + p.epsilon) : 1.0;

@@ -6,9 +6,6 @@
 #include "backend/gpu/vulkan/internal.h"
 #include "base/arith.h"
 
-// Shaders index with 32 bits, and some drivers treat those as signed.
-#define MAX_BINDING_BYTES (2047 * LAP_MIB)
-
 static bool has_extension(const lap_vk_instance *vk, VkPhysicalDevice device, const char *name) {
     uint32_t count = 0;
     if (vk->EnumerateDeviceExtensionProperties(device, NULL, &count, NULL) != VK_SUCCESS || !count)
@@ -67,14 +64,20 @@ static bool has_subgroups(const VkPhysicalDeviceSubgroupProperties *subgroup) {
            (subgroup->supportedOperations & needed) == needed;
 }
 
-static uint64_t largest_device_heap(const lap_vk_instance *vk, VkPhysicalDevice device) {
+static void describe_memory(const lap_vk_instance *vk, VkPhysicalDevice device, lap_gpu_description *out) {
     VkPhysicalDeviceMemoryProperties memory;
     vk->GetPhysicalDeviceMemoryProperties(device, &memory);
-    uint64_t bytes = 0;
-    for (uint32_t i = 0; i < memory.memoryHeapCount; i++)
-        if (memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
-            bytes = LAP_MAX(bytes, memory.memoryHeaps[i].size);
-    return bytes;
+    uint32_t heap = 0;
+    for (uint32_t i = 0; i < memory.memoryHeapCount; i++) {
+        if (!(memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) || memory.memoryHeaps[i].size <= out->limits.memory_bytes) continue;
+        out->limits.memory_bytes = memory.memoryHeaps[i].size;
+        heap = i;
+    }
+    VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+    VkPhysicalDeviceMemoryProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, .pNext = &budget};
+    if (has_extension(vk, device, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME)) vk->GetPhysicalDeviceMemoryProperties2(device, &all);
+    VkDeviceSize granted = budget.heapBudget[heap];
+    out->free_bytes = granted ? granted - LAP_MIN(budget.heapUsage[heap], granted) : UINT64_MAX;
 }
 
 static void describe(const lap_vk_instance *vk, VkPhysicalDevice device, uint32_t version,
@@ -98,11 +101,8 @@ static void describe(const lap_vk_instance *vk, VkPhysicalDevice device, uint32_
     out->software = all.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
 
     const VkPhysicalDeviceLimits *limits = &all.properties.limits;
-    uint64_t binding =
-        LAP_MIN(LAP_MIN(limits->maxStorageBufferRange, sizes.maxMemoryAllocationSize), MAX_BINDING_BYTES);
     out->limits = (lap_gpu_limits){
-        .memory_bytes = largest_device_heap(vk, device),
-        .binding_bytes = binding / LAP_GPU_ALIGNMENT * LAP_GPU_ALIGNMENT,
+        .binding_bytes = lap_gpu_binding_bytes(limits->maxStorageBufferRange, sizes.maxMemoryAllocationSize),
         .allocation_bytes = sizes.maxMemoryAllocationSize,
         .shared_bytes = limits->maxComputeSharedMemorySize,
         .invocations = LAP_MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]),
@@ -111,7 +111,9 @@ static void describe(const lap_vk_instance *vk, VkPhysicalDevice device, uint32_
         .subgroups = has_subgroups(&subgroup),
         .matrices = modern && has_matrices(vk, device),
         .discrete = all.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU,
+        .few_registers = lap_gpu_has_few_registers(all.properties.vendorID),
     };
+    describe_memory(vk, device, out);
 }
 
 static bool find_compute_queue(const lap_vk_instance *vk, VkPhysicalDevice device, uint32_t *family) {
@@ -137,6 +139,7 @@ lap_status lap_vk_find_adapters(const lap_vk_instance *vk, lap_vk_adapter adapte
             !find_compute_queue(vk, devices[i], &adapter->queue_family))
             continue;
         adapter->handle = devices[i];
+        adapter->inspectable = has_extension(vk, devices[i], VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
         describe(vk, devices[i], properties.apiVersion, &adapter->description);
         snprintf(adapter->description.id, sizeof adapter->description.id, "vulkan:%u", (unsigned)(*count)++);
     }

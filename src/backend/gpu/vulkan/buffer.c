@@ -24,14 +24,16 @@ static VkResult allocate_with(const lap_vk_device *device, const VkMemoryRequire
     return result;
 }
 
-// The host reads cached memory much faster, but some devices, the Raspberry Pi among them, have none.
+// Wishes give way to needs. The host reads cached memory much faster, but the Raspberry Pi has none.
 static VkResult allocate(const lap_vk_device *device, lap_vk_buffer *buffer, bool for_host) {
     VkMemoryRequirements needs;
     device->vk.GetBufferMemoryRequirements(device->handle, buffer->handle, &needs);
-    if (!for_host) return allocate_with(device, &needs, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, &buffer->memory);
-    VkResult result =
-        allocate_with(device, &needs, HOST_MEMORY | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, &buffer->memory);
-    return result == VK_SUCCESS ? result : allocate_with(device, &needs, HOST_MEMORY, &buffer->memory);
+    VkMemoryPropertyFlags needed = for_host ? HOST_MEMORY : 0;
+    VkMemoryPropertyFlags wished = for_host ? VK_MEMORY_PROPERTY_HOST_CACHED_BIT : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
+    VkResult result = allocate_with(device, &needs, needed | wished, &buffer->memory);
+    // A card would read the host's memory across the bus, which is slower than leaving layers to the CPU.
+    if (result == VK_SUCCESS || (!for_host && device->base.description.limits.discrete)) return result;
+    return allocate_with(device, &needs, needed, &buffer->memory);
 }
 
 static VkResult create(const lap_vk_device *device, lap_vk_buffer *buffer, bool for_host) {

@@ -3,7 +3,7 @@
 
 #include "backend/gpu/vulkan/internal.h"
 
-static lap_status run(lap_gpu *gpu, const lap_gpu_recording *recording, lap_error *error) {
+static lap_status run(lap_gpu *gpu, const lap_gpu_recording *recording, int timeout, lap_error *error) {
     lap_vk_device *device = (lap_vk_device *)gpu;
     const lap_vk_instance *vk = &device->vk;
     VkSubmitInfo submit = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
@@ -12,7 +12,7 @@ static lap_status run(lap_gpu *gpu, const lap_gpu_recording *recording, lap_erro
     VkResult result = device->failure;
     if (result == VK_SUCCESS) result = vk->QueueSubmit(device->queue, 1, &submit, device->fence);
     if (result == VK_SUCCESS)
-        result = vk->WaitForFences(device->handle, 1, &device->fence, VK_TRUE, UINT64_MAX);
+        result = vk->WaitForFences(device->handle, 1, &device->fence, VK_TRUE, (uint64_t)timeout * 1000000000);
     if (result == VK_SUCCESS) result = vk->ResetFences(device->handle, 1, &device->fence);
     device->failure = result;
     return lap_vk_check(result, "run the model", error);
@@ -21,11 +21,13 @@ static lap_status run(lap_gpu *gpu, const lap_gpu_recording *recording, lap_erro
 static void close_device(lap_gpu *gpu) {
     lap_vk_device *device = (lap_vk_device *)gpu;
     if (device->handle) {
+        device->vk.DestroyPipelineCache(device->handle, device->cache, NULL);
         device->vk.DestroyFence(device->handle, device->fence, NULL);
         device->vk.DestroyCommandPool(device->handle, device->commands, NULL);
         device->vk.DestroyDevice(device->handle, NULL);
     }
     lap_vk_instance_close(&device->vk);
+    lap_arena_free(&device->arena);
     free(device);
 }
 
@@ -34,6 +36,8 @@ static const lap_gpu_methods methods = {
     lap_vk_free_buffer,
     lap_vk_create_program,
     lap_vk_free_program,
+    lap_vk_keep_programs,
+    lap_vk_inspect,
     lap_vk_record,
     lap_vk_free_recording,
     run,
@@ -66,15 +70,21 @@ static lap_status create_device(lap_vk_device *device, const lap_vk_adapter *ada
     VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                                .queueCreateInfoCount = 1,
                                .pQueueCreateInfos = &queue};
-    const char *extension = VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME;
+    const char *extensions[2];
+    info.ppEnabledExtensionNames = extensions;
     lap_vk_matrix_features features;
-    if (adapter->description.limits.matrices) {
+    if (device->base.description.limits.matrices) {
         lap_vk_link_matrix_features(&features);
         features.matrix.cooperativeMatrix = features.half.shaderFloat16 = VK_TRUE;
         features.memory_model.vulkanMemoryModel = VK_TRUE;
         info.pNext = &features.matrix;
-        info.enabledExtensionCount = 1;
-        info.ppEnabledExtensionNames = &extension;
+        extensions[info.enabledExtensionCount++] = VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME;
+    }
+    VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR inspection = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR, (void *)info.pNext, VK_TRUE};
+    if (device->inspect) {
+        info.pNext = &inspection;
+        extensions[info.enabledExtensionCount++] = VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME;
     }
     VkDevice handle;
     LAP_TRY(lap_vk_check(device->vk.CreateDevice(adapter->handle, &info, NULL, &handle), "open the device",
@@ -83,7 +93,7 @@ static lap_status create_device(lap_vk_device *device, const lap_vk_adapter *ada
     return LAP_OK;
 }
 
-static lap_status start(lap_vk_device *device, int index, lap_error *error) {
+static lap_status start(lap_vk_device *device, int index, const lap_gpu_request *request, lap_error *error) {
     const lap_vk_instance *vk = &device->vk;
     lap_vk_adapter adapters[LAP_VULKAN_MAX_DEVICES];
     const lap_vk_adapter *adapter;
@@ -91,8 +101,11 @@ static lap_status start(lap_vk_device *device, int index, lap_error *error) {
     LAP_TRY(lap_vk_instance_open(&device->vk, error));
     LAP_TRY(lap_vk_find_adapters(vk, adapters, &count, error));
     LAP_TRY(pick(adapters, count, index, &adapter, error));
-    LAP_TRY(create_device(device, adapter, error));
     device->base = (lap_gpu){&methods, adapter->description};
+    if (request->within) lap_gpu_limits_narrow(&device->base.description.limits, request->within);
+    device->inspect = adapter->inspectable ? request->inspect : LAP_INSPECT_NOTHING;
+    LAP_TRY(create_device(device, adapter, error));
+    if (!request->inspect) lap_vk_cache_open(device, adapter, request->cache_folder);
     vk->GetPhysicalDeviceMemoryProperties(adapter->handle, &device->memory);
     vk->GetDeviceQueue(device->handle, adapter->queue_family, 0, &device->queue);
 
@@ -104,10 +117,10 @@ static lap_status start(lap_vk_device *device, int index, lap_error *error) {
     return lap_vk_check(result, "set up its queue", error);
 }
 
-lap_status lap_vulkan_open(int index, lap_gpu **gpu, lap_error *error) {
+lap_status lap_vulkan_open(int index, const lap_gpu_request *request, lap_gpu **gpu, lap_error *error) {
     lap_vk_device *device = calloc(1, sizeof *device);
     if (!device) return LAP_NO_MEMORY(error);
-    lap_status status = start(device, index, error);
+    lap_status status = start(device, index, request, error);
     if (status == LAP_OK)
         *gpu = &device->base;
     else

@@ -11,12 +11,14 @@
 #define LAP_VULKAN_FUNCTIONS(X) \
     X(DestroyInstance) X(EnumeratePhysicalDevices) X(EnumerateDeviceExtensionProperties) \
     X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2) X(GetPhysicalDeviceFeatures2) \
-    X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceQueueFamilyProperties) \
+    X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceMemoryProperties2) \
+    X(GetPhysicalDeviceQueueFamilyProperties) \
     X(CreateDevice) X(DestroyDevice) X(GetDeviceQueue) X(QueueSubmit) \
     X(CreateFence) X(DestroyFence) X(ResetFences) X(WaitForFences) \
     X(CreateBuffer) X(DestroyBuffer) X(GetBufferMemoryRequirements) X(BindBufferMemory) \
     X(AllocateMemory) X(FreeMemory) X(MapMemory) \
     X(CreateShaderModule) X(DestroyShaderModule) X(CreateComputePipelines) X(DestroyPipeline) \
+    X(CreatePipelineCache) X(DestroyPipelineCache) X(GetPipelineCacheData) X(MergePipelineCaches) \
     X(CreatePipelineLayout) X(DestroyPipelineLayout) X(CreateDescriptorSetLayout) X(DestroyDescriptorSetLayout) \
     X(CreateDescriptorPool) X(DestroyDescriptorPool) X(AllocateDescriptorSets) X(UpdateDescriptorSets) \
     X(CreateCommandPool) X(DestroyCommandPool) X(AllocateCommandBuffers) X(FreeCommandBuffers) \
@@ -37,6 +39,7 @@ typedef struct lap_vk_instance {
 typedef struct lap_vk_adapter {
     VkPhysicalDevice handle;
     uint32_t queue_family;
+    bool inspectable; // it tells what it compiles shaders to
     lap_gpu_description description;
 } lap_vk_adapter;
 
@@ -56,6 +59,11 @@ typedef struct lap_vk_device {
     VkCommandPool commands;
     VkFence fence;
     VkResult failure; // of a run; nothing runs after it
+    lap_inspection inspect;
+    VkPipelineCache cache;
+    const char *cache_path;
+    size_t cache_bytes; // when it was last read or written
+    lap_arena arena;
 } lap_vk_device;
 
 typedef struct lap_vk_buffer {
@@ -84,6 +92,9 @@ lap_status lap_vk_find_adapters(const lap_vk_instance *vk, lap_vk_adapter adapte
                                 size_t *count, lap_error *error);
 void lap_vk_link_matrix_features(lap_vk_matrix_features *features);
 
+// Gives the device its pipeline cache, with what earlier processes left in the folder. It can do without one.
+void lap_vk_cache_open(lap_vk_device *device, const lap_vk_adapter *adapter, const char *folder);
+
 // Makes a failed result an error that reads "Vulkan cannot DO_WHAT: ...".
 lap_status lap_vk_check(VkResult result, const char *do_what, lap_error *error);
 
@@ -94,6 +105,8 @@ void lap_vk_free_buffer(lap_gpu *gpu, lap_gpu_buffer *base);
 lap_status lap_vk_create_program(lap_gpu *gpu, const lap_specialization *specialization,
                                  lap_gpu_program **created, lap_error *error);
 void lap_vk_free_program(lap_gpu *gpu, lap_gpu_program *program);
+void lap_vk_keep_programs(lap_gpu *gpu);
+lap_status lap_vk_inspect(lap_gpu *gpu, const lap_gpu_program *program, lap_arena *arena, lap_kernel_report *report, lap_error *error);
 lap_status lap_vk_record(lap_gpu *gpu, const lap_gpu_command *commands, size_t count,
                          lap_gpu_recording **recorded, lap_error *error);
 void lap_vk_free_recording(lap_gpu *gpu, lap_gpu_recording *recording);

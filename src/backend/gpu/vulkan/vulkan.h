@@ -14,6 +14,6 @@ enum {
 // Both fail with LAP_ERROR_DEVICE, and the reason, if there is no such device.
 lap_status lap_vulkan_list(lap_gpu_description descriptions[LAP_VULKAN_MAX_DEVICES], size_t *count,
                            lap_error *error);
-lap_status lap_vulkan_open(int index, lap_gpu **gpu, lap_error *error);
+lap_status lap_vulkan_open(int index, const lap_gpu_request *request, lap_gpu **gpu, lap_error *error);
 
 #endif

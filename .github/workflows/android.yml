@@ -1,0 +1,19 @@
+# Builds for Android with the real NDK, which the other tests have only a stand-in for.
+name: Android
+on: [push, pull_request]
+permissions:
+  contents: read
+jobs:
+  build:
+    runs-on: ubuntu-24.04 # its image has an NDK, in ANDROID_NDK
+    steps:
+      - uses: actions/checkout@v4
+      - run: sudo apt-get update && sudo apt-get install -y glslc ninja-build
+      - run: cmake --preset android-arm64-v8a && cmake --build --preset android-arm64-v8a
+      - run: scripts/standalone.sh build/android-arm64-v8a/bin/lapilli build/android-arm64-v8a/bin/llama_main
+      - uses: actions/upload-artifact@v4
+        with:
+          name: lapilli-android-arm64-v8a
+          path: |
+            build/android-arm64-v8a/bin
+            build/android-arm64-v8a/lib/*.a

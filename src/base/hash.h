@@ -1,0 +1,15 @@
+// FNV-1a, for names and against accidents. It does not resist an attacker.
+#ifndef LAP_BASE_HASH_H
+#define LAP_BASE_HASH_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define LAP_HASH_START UINT64_C(0xcbf29ce484222325)
+
+static inline uint64_t lap_hash(uint64_t hash, const void *data, size_t size) {
+    for (size_t i = 0; i < size; i++) hash = (hash ^ ((const uint8_t *)data)[i]) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
+#endif

@@ -1,0 +1,106 @@
+#include "runtime/choice.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "base/options.h"
+
+static bool keep_text(lap_arena *arena, const char **text) {
+    if (!*text) return true;
+    *text = lap_arena_text(arena, *text, strlen(*text));
+    return *text != NULL;
+}
+
+lap_status lap_choice_open(const lap_context_options *options, lap_choice *choice, lap_error *error) {
+    lap_context_options *own = &choice->options;
+    *choice = (lap_choice){0};
+    LAP_TRY(lap_options_read(options, own, sizeof *own, error));
+    own->size = sizeof *own;
+    if (own->threads < 0)
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the number of threads must be at least 1, not %d", own->threads);
+    if (own->submit_ms < -1)
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "a submission's time must be at least 1 ms, or -1 for no bound, not %d", own->submit_ms);
+    choice->automatic = !own->device || strcmp(own->device, "auto") == 0;
+    choice->own_kernels = !own->kernels;
+    const char **texts[] = {&own->device, &own->kernels, &own->limits, &own->kv_cache, &own->cache_folder};
+    for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
+        if (!keep_text(&choice->arena, texts[i])) return LAP_NO_MEMORY(error);
+    return LAP_OK;
+}
+
+void lap_choice_close(lap_choice *choice) {
+    lap_arena_free(&choice->arena);
+}
+
+void lap_choice_note(lap_choice *choice, const char *format, ...) {
+    char text[2 * sizeof(lap_error)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    size_t count = 0;
+    for (; choice->notes[count]; count++)
+        if (strcmp(choice->notes[count], text) == 0) return;
+    // The latest says how things stand, so it always has a place.
+    choice->notes[count - (count == LAP_MAX_NOTES)] = lap_arena_text(&choice->arena, text, strlen(text));
+}
+
+lap_status lap_choice_describe(lap_choice *choice, const lap_runtime *runtime, lap_context_info *info, lap_error *error) {
+    const lap_backend *backend = runtime->targets.device;
+    size_t count = 0;
+    while (backend->device.kernel_sets[count]) count++;
+    lap_device_info *device = LAP_NEW(&choice->arena, lap_device_info, 1);
+    const char **sets = LAP_NEW(&choice->arena, const char *, count + 1);
+    if (!device || !sets) return LAP_NO_MEMORY(error);
+    *device = backend->device;
+    device->kernel_sets = memcpy(sets, device->kernel_sets, count * sizeof *sets);
+    if (!keep_text(&choice->arena, &device->id) || !keep_text(&choice->arena, &device->name) || !keep_text(&choice->arena, &device->driver))
+        return LAP_NO_MEMORY(error);
+    info->device = device;
+    info->kernels = backend->kernels;
+    info->notes = choice->notes;
+    return LAP_OK;
+}
+
+// A failure's sentence, without the advice that ends it.
+static int cause_length(const lap_error *failure) {
+    const char *advice = strstr(failure->message, ", so ");
+    return (int)(advice ? (size_t)(advice - failure->message) : strcspn(failure->message, ";"));
+}
+
+static bool use_plainer_kernels(lap_choice *choice, const lap_backend *device, const lap_error *failure) {
+    size_t set;
+    if (!choice->own_kernels || lap_find_kernel_set(&device->device, device->kernels, &set, NULL) != LAP_OK || set == 0) return false;
+    choice->options.kernels = device->device.kernel_sets[set - 1];
+    lap_choice_note(choice, "warning: %.*s; going on with the %s kernels", cause_length(failure), failure->message, choice->options.kernels);
+    return true;
+}
+
+static bool use_less_memory(lap_choice *choice, const lap_runtime *runtime, const lap_error *failure) {
+    uint64_t heap = runtime->targets.device->device.memory_bytes, less = LAP_MIN(runtime->planned_bytes, heap) / 8 * 7;
+    if (choice->options.strict || !less) return false;
+    choice->options.gpu_memory = less;
+    lap_choice_note(choice, "warning: %.*s; planning again with less of it", cause_length(failure), failure->message);
+    return true;
+}
+
+static bool use_cpu(lap_choice *choice, const lap_error *failure) {
+    lap_context_options *options = &choice->options;
+    if (!choice->automatic || options->strict) return false;
+    options->device = "cpu";
+    if (choice->own_kernels || strcmp(options->kernels, LAP_REFERENCE_KERNELS) != 0) options->kernels = NULL;
+    lap_choice_note(choice, "warning: %.*s; going on with the CPU", cause_length(failure), failure->message);
+    return true;
+}
+
+bool lap_choice_recover(lap_choice *choice, const lap_runtime *runtime, const lap_error *failure) {
+    lap_backend *device = runtime->targets.device;
+    lap_fault fault = device ? device->fault : LAP_FAULT_NONE;
+    if (!fault) return false;
+    device->fault = LAP_FAULT_NONE;
+    if (fault == LAP_FAULT_KERNEL && use_plainer_kernels(choice, device, failure)) return true;
+    if (fault == LAP_FAULT_MEMORY && use_less_memory(choice, runtime, failure)) return true;
+    return use_cpu(choice, failure);
+}

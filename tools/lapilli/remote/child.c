@@ -1,0 +1,87 @@
+#include "remote/child.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/arith.h"
+#include "interrupt.h"
+
+enum { NOT_FOUND = 127, BY_SIGNAL = 128, POLL_MS = 5, READ_BYTES = 4096, MAX_CAPTURED = 16 << 20 };
+enum { READ_END, WRITE_END };
+
+static void redirect(int from, int to) {
+    if (from < 0) from = open("/dev/null", O_RDWR);
+    if (from != to) dup2(from, to);
+}
+
+static void shut(int *descriptor) {
+    if (*descriptor >= 0) close(*descriptor);
+    *descriptor = -1;
+}
+
+// The child writes to `report` only if it cannot start.
+static pid_t start(const char *const *words, int input, int output, int report) {
+    pid_t id = fork();
+    if (id != 0) return id;
+    redirect(input, STDIN_FILENO);
+    redirect(output, STDOUT_FILENO);
+    signal(SIGPIPE, SIG_DFL);
+    execvp(words[0], (char *const *)words);
+    int code = errno;
+    _exit(write(report, &code, sizeof code) < 0 ? 1 : NOT_FOUND);
+}
+
+// Moves what it can through the pipes, waiting a moment at most. False if the output is too much to keep.
+static bool exchange(const lap_child *child, size_t *sent, int *to, int *from) {
+    struct pollfd pipes[] = {{*to, POLLOUT, 0}, {*from, POLLIN, 0}};
+    if (poll(pipes, 2, POLL_MS) <= 0) return true;
+    if (pipes[0].revents) {
+        ssize_t count = write(*to, child->text->items + *sent, LAP_MIN(child->text->count - *sent, READ_BYTES));
+        *sent += count > 0 ? (size_t)count : 0;
+        if (count <= 0 || *sent == child->text->count) shut(to);
+    }
+    if (!pipes[1].revents) return true;
+    char buffer[READ_BYTES];
+    ssize_t count = read(*from, buffer, sizeof buffer);
+    if (count <= 0) shut(from);
+    return count <= 0 || (child->captured->count < MAX_CAPTURED && lap_bytes_append(child->captured, buffer, (size_t)count));
+}
+
+static lap_status attend(pid_t id, const lap_child *child, int *to, int *from, int *exit_status, lap_error *error) {
+    size_t sent = 0;
+    int result = 0;
+    bool kept = true, stopped = false;
+    while (*from >= 0 || waitpid(id, &result, WNOHANG) == 0) {
+        kept = exchange(child, &sent, to, from);
+        stopped = lap_interrupted() && !child->ignores_interrupt;
+        if (kept && !stopped) continue;
+        kill(id, SIGKILL);
+        waitpid(id, &result, 0);
+        break;
+    }
+    *exit_status = WIFEXITED(result) ? WEXITSTATUS(result) : BY_SIGNAL + WTERMSIG(result);
+    if (lap_interrupted() && !child->ignores_interrupt) return LAP_FAIL(error, LAP_ERROR_CANCELLED, "interrupted");
+    return kept ? LAP_OK : LAP_NO_MEMORY(error);
+}
+
+lap_status lap_child_run(const char *const *words, lap_child child, int *exit_status, lap_error *error) {
+    int to[2] = {-1, -1}, from[2] = {-1, -1}, report[2] = {-1, -1}, code = 0;
+    bool ready = pipe2(report, O_CLOEXEC) == 0 && (!child.text || pipe2(to, O_CLOEXEC) == 0) && (!child.captured || pipe2(from, O_CLOEXEC) == 0);
+    pid_t id = ready ? start(words, child.text ? to[READ_END] : child.input, child.captured ? from[WRITE_END] : child.output, report[WRITE_END]) : -1;
+    if (id < 0) code = errno;
+    shut(&to[READ_END]);
+    shut(&from[WRITE_END]);
+    shut(&report[WRITE_END]);
+    if (id > 0 && read(report[READ_END], &code, sizeof code) != sizeof code) code = 0;
+    lap_status status = id > 0 ? attend(id, &child, &to[WRITE_END], &from[READ_END], exit_status, error) : LAP_ERROR_IO;
+    shut(&to[WRITE_END]);
+    shut(&from[READ_END]);
+    shut(&report[READ_END]);
+    if (id > 0 && !code) return status;
+    return LAP_FAIL(error, LAP_ERROR_IO, "cannot run %s: %s", words[0], code == ENOENT ? "it is not installed" : strerror(code));
+}

@@ -1,0 +1,45 @@
+// A shell on another device, through the adb or ssh program. Nothing listens on either side.
+#ifndef LAP_CLI_REMOTE_LINK_H
+#define LAP_CLI_REMOTE_LINK_H
+
+#include "base/error.h"
+#include "base/list.h"
+
+typedef enum lap_link_kind { LAP_LINK_LOCAL, LAP_LINK_ADB, LAP_LINK_SSH } lap_link_kind;
+
+// A zeroed one is this machine.
+typedef struct lap_link {
+    lap_link_kind kind;
+    const char *name;   // as the user gave it
+    char target[256];   // a serial, which may be empty, or a host
+    const char *port;   // or NULL
+    const char *folder; // for our files there
+    bool finishing;     // Ctrl-C has come, and no longer stops commands
+} lap_link;
+
+// "adb", "adb:SERIAL", "ssh:HOST" or "ssh:HOST:PORT".
+lap_status lap_link_parse(const char *name, lap_link *link, lap_error *error);
+
+// A shell script in the making. After a failure to grow, it fails to run.
+typedef struct lap_script_text {
+    lap_bytes text;
+    bool failed;
+} lap_script_text;
+
+// Appends the pattern, with each @ replaced by the next argument, quoted.
+void lap_script_add(lap_script_text *script, const char *pattern, ...);
+
+// Runs the script and empties it. `output` gets what it printed, with a NUL after it, for the caller to free.
+// It travels as input, so that neither the user's login shell nor a limit on commands can change it.
+lap_status lap_link_ask(const lap_link *link, lap_script_text *script, lap_bytes *output, lap_error *error);
+
+// These take a far path that needs no quoting.
+lap_status lap_link_push(const lap_link *link, const char *near, const char *far, lap_error *error);
+lap_status lap_link_pull(const lap_link *link, const char *far, const char *near, lap_error *error);
+// Runs a script that is there. It has our standard input if `with_input`, and our output unless that is NULL.
+lap_status lap_link_execute(const lap_link *link, const char *far, bool with_input, lap_bytes *output, int *exit_status, lap_error *error);
+
+// Letters, digits and a few signs that mean nothing to a shell.
+bool lap_is_plain_path(const char *path);
+
+#endif

@@ -1,0 +1,194 @@
+#include "remote/remote.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "hub/hub.h"
+#include "interrupt.h"
+#include "remote/cargo.h"
+
+enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
+
+typedef struct job {
+    lap_session *session;
+    const lap_command *command;
+    lap_cargo cargo;
+    lap_script_text line; // the command's words, as the far side gets them
+    const char *result;   // where it writes, there
+    bool reads_input, reached;
+} job;
+
+static bool is_profile(const char *name) {
+    for (size_t i = 0; lap_profile_name(i); i++)
+        if (strcmp(name, lap_profile_name(i)) == 0) return true;
+    return false;
+}
+
+// Models are downloaded here, since a phone has no libcurl.
+static lap_status far_value(job *j, const lap_mention *mention, const char **far, lap_error *error) {
+    const char *path = *far = mention->value;
+    if (mention->travel == LAP_TRAVEL_RESULT) *far = j->result;
+    if (mention->travel == LAP_TRAVEL_RESULT) return LAP_OK;
+    if (mention->travel == LAP_TRAVEL_IF_FILE && (is_profile(path) || !lap_path_is_file(path))) return LAP_OK;
+    bool is_input = path == j->session->arguments.file && strcmp(path, "-") == 0;
+    j->reads_input |= is_input;
+    if (is_input) return LAP_OK;
+    if (mention->travel < LAP_TRAVEL_MODEL) return lap_cargo_add_file(&j->cargo, path, far, error);
+    bool tokenizer = mention->travel == LAP_TRAVEL_TOKENIZER || j->command == &lap_command_tokenize;
+    LAP_TRY(lap_hub_resolve(j->cargo.arena, path, tokenizer ? LAP_HUB_TOKENIZER : LAP_HUB_MODEL, &path, error));
+    return lap_cargo_add_model(&j->cargo, path, far, error);
+}
+
+static lap_status translate(job *j, char **words, lap_error *error) {
+    const lap_arguments *arguments = &j->session->arguments;
+    const lap_mention *mention = arguments->mentions.items;
+    for (size_t done = 0; *words; words++) {
+        if (done == arguments->mentions.count || mention[done].word != words) {
+            lap_script_add(&j->line, " @", *words);
+        } else if (mention[done++].travel != LAP_TRAVEL_DROPPED) {
+            const lap_mention *m = &mention[done - 1];
+            const char *far, *name = lap_arena_text(j->cargo.arena, *words, (size_t)(m->value - *words));
+            if (!name) return LAP_NO_MEMORY(error);
+            LAP_TRY(far_value(j, m, &far, error));
+            lap_script_add(&j->line, " @@", name, far);
+        }
+    }
+    return LAP_PUSH(&j->line.text, '\0') && !j->line.failed ? LAP_OK : LAP_NO_MEMORY(error);
+}
+
+// The presets for other devices build in folders beside this program's own.
+static lap_status find_binary(const job *j, const char *system, const char *machine, const char **binary, lap_error *error) {
+    lap_arena *arena = j->cargo.arena;
+    const char *folder = lap_program_folder(arena), *preset = NULL;
+    bool android = strcmp(system, "android") == 0;
+    if (strcmp(machine, "aarch64") == 0) preset = android ? "android-arm64-v8a" : "linux-arm64";
+    *binary = preset && folder ? lap_arena_format(arena, "%s/../%s/bin/lapilli", folder, preset) : NULL;
+    if (*binary && lap_path_is_file(*binary)) return LAP_OK;
+    struct utsname here;
+    *binary = !android && uname(&here) == 0 && strcmp(here.machine, machine) == 0 ? lap_program_path(arena) : NULL;
+    if (*binary) return LAP_OK;
+    if (!preset)
+        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "%s is %.20s on %.20s; build lapilli for it, and give that with --on-binary", j->cargo.link->name, system, machine);
+    return LAP_FAIL(error, LAP_ERROR_IO, "there is no lapilli for %s; build one with `cmake --preset %s && cmake --build --preset %s`, or give --on-binary", j->cargo.link->name, preset, preset);
+}
+
+// Makes the job's folder, and adds the program that suits the device to the cargo.
+static lap_status greet(job *j, const char **far, lap_error *error) {
+    lap_script_text script = {0};
+    lap_bytes output;
+    lap_script_add(&script, "mkdir -p @ || exit\necho lapilli:$(uname -m)\n"
+                   "if [ -e /system/bin/linker64 ] || [ \"$(uname -o)\" = Android ]; then echo lapilli:android; else echo lapilli:linux; fi\n", j->cargo.job);
+    lap_status status = lap_link_ask(j->cargo.link, &script, &output, error);
+    j->reached = status == LAP_OK;
+    char *rest = status == LAP_OK ? output.items : NULL;
+    const char *machine = lap_next_answer(&rest), *system = lap_next_answer(&rest), *binary = j->session->arguments.on_binary;
+    if (status == LAP_OK && (!machine || !system))
+        status = LAP_FAIL(error, LAP_ERROR_DEVICE, "%s did not answer as a Linux or Android shell does", j->cargo.link->name);
+    if (status == LAP_OK && !binary) status = find_binary(j, system, machine, &binary, error);
+    free(output.items);
+    return status == LAP_OK ? lap_cargo_add_file(&j->cargo, binary, far, error) : status;
+}
+
+// The command goes into a file, which leaves standard input free for the user's text.
+static lap_status write_script(job *j, const char *binary, const char *path, lap_error *error) {
+    lap_script_text inner = {0}, outer = {0};
+    lap_bytes output = {0};
+    lap_script_add(&inner, "echo $$ >@/pid\nexec @ @", j->cargo.job, binary, j->command->name);
+    bool whole = !inner.failed && lap_bytes_append(&inner.text, j->line.text.items, j->line.text.count);
+    // A shell's own echo and printf differ in what they do to backslashes, and a here-document does nothing.
+    uint64_t hash = whole ? lap_hash(LAP_HASH_START, inner.text.items, inner.text.count) : 0;
+    const char *body = whole ? lap_arena_format(j->cargo.arena, "END%016" PRIx64 "\n%s\nEND%016" PRIx64 "\n", hash, inner.text.items, hash) : NULL;
+    free(inner.text.items);
+    if (!body) return LAP_NO_MEMORY(error);
+    lap_script_add(&outer, "TMPDIR=@; export TMPDIR\ncat >@ <<\\", j->cargo.job, path);
+    outer.failed |= !lap_bytes_append(&outer.text, body, strlen(body));
+    lap_status status = lap_link_ask(j->cargo.link, &outer, &output, error);
+    free(output.items);
+    return status;
+}
+
+// Prints what the command said, with the user's path for the result in place of the far one.
+static void print_here(const job *j, const char *text) {
+    const lap_arguments *arguments = &j->session->arguments;
+    for (const char *at; (at = strstr(text, j->result)); text = at + strlen(j->result)) {
+        fwrite(text, 1, (size_t)(at - text), stdout);
+        for (const char *c = arguments->output; *c; c++)
+            printf(arguments->json && (*c == '"' || *c == '\\' || (unsigned char)*c < ' ') ? "\\u%04x" : "%c", *c);
+    }
+    fputs(text, stdout);
+}
+
+static lap_status fetch_folder(job *j, char *names, lap_error *error) {
+    const char *folder = j->session->arguments.output;
+    LAP_TRY(lap_folder_create(folder, error));
+    for (const char *name; (name = lap_next_answer(&names));) {
+        if (!lap_is_plain_path(name) || strchr(name, '/') || name[0] == '.')
+            return LAP_FAIL(error, LAP_ERROR_IO, "%s offered a result with an odd name", j->cargo.link->name);
+        const char *far = lap_path_join(j->cargo.arena, j->result, name), *near = lap_path_join(j->cargo.arena, folder, name);
+        LAP_TRY(far && near ? lap_cargo_fetch(&j->cargo, far, near, error) : LAP_NO_MEMORY(error));
+    }
+    return LAP_OK;
+}
+
+static lap_status fetch_results(job *j, lap_error *error) {
+    if (j->command != &lap_command_exec) return lap_cargo_fetch(&j->cargo, j->result, j->session->arguments.output, error);
+    lap_script_text script = {0};
+    lap_bytes names;
+    lap_script_add(&script, "for name in $(ls @); do echo lapilli:$name; done\n", j->result);
+    lap_status status = lap_link_ask(j->cargo.link, &script, &names, error);
+    if (status == LAP_OK) status = fetch_folder(j, names.items, error);
+    free(names.items);
+    return status;
+}
+
+static lap_status work(job *j, lap_bytes *said, int *exit_status, lap_error *error) {
+    const char *binary, *script = lap_path_join(j->cargo.arena, j->cargo.job, "run.sh");
+    bool has_result = j->session->arguments.output != NULL;
+    if (!script) return LAP_NO_MEMORY(error);
+    LAP_TRY(greet(j, &binary, error));
+    LAP_TRY(lap_cargo_send(&j->cargo, error));
+    LAP_TRY(write_script(j, binary, script, error));
+    LAP_TRY(lap_link_execute(j->cargo.link, script, j->reads_input, has_result ? said : NULL, exit_status, error));
+    if (*exit_status == CANNOT_EXECUTE || *exit_status == NOT_FOUND)
+        return LAP_FAIL(error, LAP_ERROR_DEVICE, "%s cannot start this build of lapilli; give one for its system with --on-binary", j->cargo.link->name);
+    if (!has_result || *exit_status != 0) return LAP_OK;
+    LAP_TRY(fetch_results(j, error));
+    if (!LAP_PUSH(said, '\0')) return LAP_NO_MEMORY(error);
+    print_here(j, said->items);
+    return LAP_OK;
+}
+
+// A closed connection does not stop a command that is not writing.
+static void clean_up(const job *j, lap_link *link, bool ended) {
+    lap_script_text script = {0};
+    lap_bytes output;
+    link->finishing = true;
+    if (!ended) lap_script_add(&script, "kill $(cat @/pid 2>/dev/null) 2>/dev/null\n", j->cargo.job);
+    lap_script_add(&script, "rm -rf @\n", j->cargo.job);
+    (void)lap_link_ask(link, &script, &output, NULL);
+    free(output.items);
+}
+
+lap_status lap_remote_run(lap_session *session, lap_link *link, const lap_command *command, char **words, int *exit_status, lap_error *error) {
+    double now = lap_seconds();
+    job j = {.session = session, .command = command, .cargo = {.link = link, .arena = &session->arena}};
+    j.cargo.job = lap_arena_format(&session->arena, "%s/job-%016" PRIx64, link->folder, lap_hash((uint64_t)getpid(), &now, sizeof now));
+    j.result = j.cargo.job ? lap_path_join(&session->arena, j.cargo.job, "result") : NULL;
+    lap_status status = j.result ? translate(&j, words, error) : LAP_NO_MEMORY(error);
+    if (status == LAP_OK) {
+        lap_bytes said = {0};
+        lap_interrupt_catch();
+        status = work(&j, &said, exit_status, error);
+        if (j.reached) clean_up(&j, link, status != LAP_ERROR_CANCELLED && status != LAP_ERROR_DEVICE);
+        free(said.items);
+    }
+    free(j.cargo.parcels.items);
+    free(j.line.text.items);
+    return status;
+}
