@@ -1,4 +1,4 @@
-"""Reads what tests/faulty/loader.c saw a program ask of the device, without a word from the program itself."""
+"""Reads what tests/faulty/loader.c saw a program ask of the device."""
 
 import operator
 from collections import defaultdict
@@ -37,7 +37,7 @@ def capabilities(shader):
 
 
 def shared_bytes(shader, constants):
-    """With each vector and structure padded as a storage buffer's would be, which Vulkan gives as the bound."""
+    """With padding as in a storage buffer, which Vulkan gives as the bound."""
     values, given, types, total = {}, {}, {}, 0  # types have a size and an alignment
     for op, operands in instructions(shader):
         first, *rest = operands or [None]

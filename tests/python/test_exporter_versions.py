@@ -3,7 +3,8 @@
 import numpy as np
 import programs
 import pytest
-from exporters import LLAMAS, RELEASES, SMALL, exported_by
+from engine import distance
+from exporters import LLAMAS, RELEASES, SMALL, exported_by, write_checkpoint
 
 pytestmark = pytest.mark.full
 
@@ -29,4 +30,9 @@ def test_small_programs_match_pytorch(lapilli, small, name, device):
 def test_a_llama_gives_the_true_logits(engine, release, kind):
     (folder,) = exported_by(release, f"llama-{kind}").values()
     ids, expected = np.load(folder / "ids.npy"), np.load(folder / "logits.npy")
-    engine.assert_matches(folder / "model.pte", ids, expected[-4:])
+    if "8da4w" not in kind:
+        return engine.assert_matches(folder / "model.pte", ids, expected[-4:])
+    # As in test_llama_programs.py: ExecuTorch also rounds its activations to 8 bits.
+    exact = np.load(programs.cached("checkpoint", write_checkpoint) / "logits.npy")
+    logits, _ = engine.run(folder / "model.pte", ids, f"feed:{len(ids) - 3}:{len(ids) - 3}", "decode:3")
+    assert distance(logits.reshape(expected.shape), expected) < distance(expected, exact) / 4

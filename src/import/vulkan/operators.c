@@ -11,17 +11,39 @@ static lap_value convolution(lap_call *call) {
     return lap_lower(call, "aten::convolution", LAP_DTYPE_F32, call->args, count).value;
 }
 
+static lap_value clamped(lap_call *call, lap_value x, size_t first) {
+    return lap_clamp(call->graph, x, (float)lap_real_arg(call, first, -INFINITY),
+                     (float)lap_real_arg(call, first + 1, INFINITY));
+}
+
 // (the arguments of aten::convolution, low, high)
 static void conv_with_clamp(lap_call *call) {
-    float low = (float)lap_real_arg(call, CONVOLUTION_ARGS, -INFINITY);
-    float high = (float)lap_real_arg(call, CONVOLUTION_ARGS + 1, INFINITY);
-    lap_give(call, LAP_DTYPE_F32, lap_clamp(call->graph, convolution(call), low, high));
+    lap_give(call, LAP_DTYPE_F32, clamped(call, convolution(call), CONVOLUTION_ARGS));
 }
 
 // (the arguments of aten::convolution, the second operand of the variant's function)
 static void conv_with_binary(lap_call *call) {
     lap_value y = convolution(call), other = lap_term_arg(call, CONVOLUTION_ARGS).value;
     lap_give(call, LAP_DTYPE_F32, lap_binary(call->graph, (lap_function)call->op->variant, y, other));
+}
+
+static lap_term binary(lap_call *call, lap_arg x, size_t other) {
+    static const char *const names[] = {[LAP_FN_ADD] = "aten::add",
+                                        [LAP_FN_SUB] = "aten::sub",
+                                        [LAP_FN_MUL] = "aten::mul",
+                                        [LAP_FN_DIV] = "aten::div"};
+    return LAP_LOWER(call, names[call->op->variant], LAP_DTYPE_F32, x, *lap_arg_at(call, other));
+}
+
+// (x, y, low, high)
+static void binary_with_clamp(lap_call *call) {
+    lap_give(call, LAP_DTYPE_F32, clamped(call, binary(call, *lap_arg_at(call, 0), 1).value, 2));
+}
+
+// (x, low, high, y)
+static void clamp_with_binary(lap_call *call) {
+    lap_term x = {LAP_DTYPE_F32, clamped(call, lap_term_arg(call, 0).value, 1)};
+    lap_give(call, LAP_DTYPE_F32, binary(call, lap_arg_of(x), 3).value);
 }
 
 // (x, axis, index) -> the element, as a number
@@ -83,6 +105,14 @@ static void weight_gradient(lap_call *call) {
 }
 
 const lap_operator lap_vulkan_operators[] = {
+    {"et_vk::binary_add_with_clamp", binary_with_clamp, LAP_FN_ADD},
+    {"et_vk::binary_div_with_clamp", binary_with_clamp, LAP_FN_DIV},
+    {"et_vk::binary_mul_with_clamp", binary_with_clamp, LAP_FN_MUL},
+    {"et_vk::binary_sub_with_clamp", binary_with_clamp, LAP_FN_SUB},
+    {"et_vk::clamp_with_binary_add", clamp_with_binary, LAP_FN_ADD},
+    {"et_vk::clamp_with_binary_div", clamp_with_binary, LAP_FN_DIV},
+    {"et_vk::clamp_with_binary_mul", clamp_with_binary, LAP_FN_MUL},
+    {"et_vk::clamp_with_binary_sub", clamp_with_binary, LAP_FN_SUB},
     {"et_vk::conv_with_binary_add", conv_with_binary, LAP_FN_ADD},
     {"et_vk::conv_with_binary_div", conv_with_binary, LAP_FN_DIV},
     {"et_vk::conv_with_binary_mul", conv_with_binary, LAP_FN_MUL},
