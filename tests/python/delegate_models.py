@@ -178,7 +178,13 @@ def vulkan_extras():
 
     def forward(logits, labels, x):
         extras = torch.ops.et_vk
-        return extras.grid_priors(x, 8, 0.5), extras.fused_ce(logits, labels, 3.0), extras.linear_dW(x, x + 1)
+        attended = extras.sdpa(x, x + 1, x * x, x[..., :3], 0.3)
+        return (
+            attended,
+            extras.grid_priors(x, 8, 0.5),
+            extras.fused_ce(logits, labels, 3.0),
+            extras.linear_dW(x, x + 1),
+        )
 
     return module(forward), (torch.randn(4, 6), torch.tensor([5, -100, 0, 2]), torch.randn(1, 2, 3, 5))
 

@@ -83,6 +83,12 @@ def dynamic():
     return Method(network, (torch.randn(16, 8),), [{0: rows}], [(torch.randn(3, 8),)])
 
 
+def tanh_gelu():
+    import torch
+
+    return torch.nn.GELU("tanh"), (torch.linspace(-4, 4, 50),)
+
+
 SMALL = {build.__name__: build for build in [convolutional, encoder, arithmetic, dynamic]}
 
 
@@ -109,7 +115,7 @@ def export(name, source):
     program, kind = name.split("-", 1)
     if program == "llama":
         return programs.cached(name, write_llama, source, llama_programs.FLAGS[kind])
-    return programs.export(program, SMALL[program], kind=kind)
+    return programs.export(program, {**SMALL, "tanh_gelu": tanh_gelu}[program], kind=kind)
 
 
 def python_of(release):

@@ -10,6 +10,11 @@ pytestmark = pytest.mark.full
 
 NAMES = [f"{program}-{kind}" for program in SMALL for kind in programs.KINDS]
 
+NOT_EXPORTED = {
+    ("0.7.0", "vulkan-8da4w"): "a SpecViolationError",
+    ("1.0.1", "vulkan"): "a KeyError for aten::index",
+}
+
 
 @pytest.fixture(scope="session", params=RELEASES)
 def release(request):
@@ -26,8 +31,14 @@ def test_small_programs_match_pytorch(lapilli, small, name, device):
     programs.check(lapilli, small[name], "--device", device, "--strict")
 
 
+def test_xnnpacks_tanh_gelu_which_came_with_1_6(lapilli, device):
+    programs.check(lapilli, *exported_by("1.6.0", "tanh_gelu-xnnpack").values(), "--device", device)
+
+
 @pytest.mark.parametrize("kind", LLAMAS)
 def test_a_llama_gives_the_true_logits(engine, release, kind):
+    if (release, kind) in NOT_EXPORTED:
+        pytest.skip(f"ExecuTorch {release} itself fails with {NOT_EXPORTED[release, kind]}")
     (folder,) = exported_by(release, f"llama-{kind}").values()
     ids, expected = np.load(folder / "ids.npy"), np.load(folder / "logits.npy")
     if "8da4w" not in kind:

@@ -102,9 +102,8 @@ def test_four_bits_match_the_quantized_model(program, four_bits, floats, tmp_pat
 
 
 @pytest.mark.parametrize("name", ["floats", "four_bits"])
-def test_one_vulkan_partition_within_the_binding_limit(lapilli, vulkan, request, name):
-    limit = next(d for d in json.loads(lapilli("devices", "--json").stdout) if d["id"] == "vulkan:0")
-    done = lapilli("plan", request.getfixturevalue(name), "--device", "vulkan:0", "--strict", "--json")
+def test_one_vulkan_partition_within_the_binding_limit(lapilli, request, name):
+    done = lapilli("plan", request.getfixturevalue(name), "--limits", "adreno-740", "--strict", "--json")
     plan = json.loads(done.stdout)
     assert plan["partitions"] == 1
-    assert plan["largest_binding_bytes"] <= limit["max_binding_bytes"]
+    assert plan["largest_binding_bytes"] <= 128 << 20

@@ -4,7 +4,8 @@ import json
 
 import networks
 import pytest
-from programs import KINDS, check
+from engine import distance
+from programs import KINDS, TOLERANCE, arrays, check, execute
 
 # ExecuTorch's Vulkan delegate fails on these: its issues 17293, 14053, and 22322 with 22333.
 SAMPLE = [("mobilenet", "vulkan"), ("convnext", "vulkan"), ("small_bert", "vulkan")]
@@ -20,5 +21,11 @@ def marks(name, kind):
 )
 def test_matches_pytorch(lapilli, device, name, kind):
     folder, options = networks.published(name, kind), ["--device", device, "--strict"]
-    check(lapilli, folder, *options)
+    if name == "whisper":
+        # PyTorch's own f32 is up to 5e-4 from its f64 in a few elements, so the bound is on the output's scale.
+        [actual], [expected] = execute(lapilli, folder, *options), arrays(folder / "forward", "output")
+        assert abs(actual - expected).max() < TOLERANCE * abs(expected).max()
+        assert distance(actual[0], expected[0]) < TOLERANCE
+    else:
+        check(lapilli, folder, *options)
     assert json.loads(lapilli("plan", folder / "model.pte", "--json", *options).stdout)["partitions"] == 1

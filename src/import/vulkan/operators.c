@@ -46,6 +46,26 @@ static void clamp_with_binary(lap_call *call) {
     lap_give(call, LAP_DTYPE_F32, binary(call, lap_arg_of(x), 3).value);
 }
 
+// (gate, up)
+static void swiglu(lap_call *call) {
+    lap_value gate = lap_unary(call->graph, LAP_FN_SILU, lap_term_arg(call, 0).value);
+    lap_give(call, LAP_DTYPE_F32, lap_binary(call->graph, LAP_FN_MUL, gate, lap_term_arg(call, 1).value));
+}
+
+// (query, keys, values, mask, scale)
+static void sdpa(lap_call *call) {
+    const lap_arg none = {0}, args[] = {*lap_arg_at(call, 0),
+                                        *lap_arg_at(call, 1),
+                                        *lap_arg_at(call, 2),
+                                        *lap_arg_at(call, 3),
+                                        none,
+                                        none,
+                                        *lap_arg_at(call, 4)};
+    lap_give(
+        call, LAP_DTYPE_F32,
+        lap_lower(call, "aten::scaled_dot_product_attention", LAP_DTYPE_F32, args, LAP_COUNT(args)).value);
+}
+
 // (x, axis, index) -> the element, as a number
 static void select_as_symint(lap_call *call) {
     lap_value element = lap_lower(call, "aten::select_copy", LAP_DTYPE_I64, call->args, call->count).value;
@@ -121,6 +141,8 @@ const lap_operator lap_vulkan_operators[] = {
     {"et_vk::fused_ce", cross_entropy, 0},
     {"et_vk::grid_priors", grid_priors, 0},
     {"et_vk::linear_dW", weight_gradient, 0},
+    {"et_vk::sdpa", sdpa, 0},
     {"et_vk::select_as_symint", select_as_symint, 0},
+    {"et_vk::swiglu", swiglu, 0},
     {0},
 };

@@ -64,6 +64,11 @@ static void square(lap_xnn_node *node) {
     give(node, ATEN(node, "aten::mul", input(node, 0), input(node, 0)));
 }
 
+static void approximate_gelu(lap_xnn_node *node) {
+    const lap_arg form = {.kind = LAP_ARG_TEXT, .text = "tanh"};
+    give(node, ATEN(node, "aten::gelu", input(node, 0), form));
+}
+
 static void softmax(lap_xnn_node *node) {
     give(node, ATEN(node, "aten::_softmax", input(node, 0), lap_arg_integer(-1), no));
 }
@@ -278,6 +283,7 @@ static const lap_xnn_kind kinds[] = {
     {"XNNSin", direct, "aten::sin", ONE_AT(0), false},
     {"XNNCopy", identity, NULL, ONE_AT(0), true},
     {"XNNCos", direct, "aten::cos", ONE_AT(0), false},
+    {"XNNApproxGelu", approximate_gelu, NULL, ONE_AT(0), false},
 };
 // clang-format on
 
