@@ -16,7 +16,9 @@ cmake --preset test -DLAPILLI_WERROR=ON
 cmake --build --preset test
 
 step "clang-tidy"
-find "${c_folders[@]}" -name '*.c' -print0 | xargs -0 -n 4 -P "$(nproc)" clang-tidy --quiet -p build 2>&1 |
+# At its default depth the analyzer alone takes five minutes of a core.
+depth=(--extra-arg-before={-Xclang,-analyzer-config,-Xclang,max-nodes=30000})
+find "${c_folders[@]}" -name '*.c' -print0 | xargs -0 -n 4 -P "$(nproc)" clang-tidy --quiet -p build "${depth[@]}" 2>&1 |
     sed '/warnings\? generated/d'
 
 step "shellcheck, ruff and mypy"

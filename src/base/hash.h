@@ -4,11 +4,16 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define LAP_HASH_START UINT64_C(0xcbf29ce484222325)
 
 static inline uint64_t lap_hash(uint64_t hash, const void *data, size_t size) {
-    for (size_t i = 0; i < size; i++) hash = (hash ^ ((const uint8_t *)data)[i]) * UINT64_C(0x100000001b3);
+    for (size_t i = 0; i < size; i++) {
+        uint8_t byte;
+        memcpy(&byte, (const char *)data + i, 1);
+        hash = (hash ^ byte) * UINT64_C(0x100000001b3);
+    }
     return hash;
 }
 

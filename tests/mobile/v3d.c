@@ -4,8 +4,9 @@
 //   - A job signals its sync objects, and a wait waits for them.
 //   - The render node is the primary one too.
 //
-// V3D_JOBS names a file that gets each compute job as a line of JSON: its configuration, code and uniforms, and
-// the addresses of its buffers.
+// V3D_JOBS names a file that gets each compute job as a line of JSON: its configuration, code and uniforms,
+// and the addresses of its buffers.
+#if __has_include(<drm/v3d_drm.h>) // only arm64's headers have it
 #include <dlfcn.h>
 #include <drm/v3d_drm.h>
 #include <errno.h>
@@ -49,7 +50,8 @@ static int fail(int code) {
 }
 
 static int signal_job(uint64_t extensions) {
-    for (struct drm_v3d_extension *e = AT(struct drm_v3d_extension, extensions); e; e = AT(struct drm_v3d_extension, e->next)) {
+    for (struct drm_v3d_extension *e = AT(struct drm_v3d_extension, extensions); e;
+         e = AT(struct drm_v3d_extension, e->next)) {
         const struct drm_v3d_multi_sync *list = (void *)e;
         for (uint32_t i = 0; e->id == DRM_V3D_EXT_ID_MULTI_SYNC && i < list->out_sync_count; i++)
             syncs[AT(struct drm_v3d_sem, list->out_syncs)[i].handle] = SIGNALLED;
@@ -95,13 +97,15 @@ static int answer_parameter(struct drm_v3d_get_param *request) {
 }
 
 // The words at a GPU address, which must lie in one of the job's buffers.
-static void dump_words(FILE *file, int device, const struct drm_v3d_submit_csd *job, const char *name, uint32_t address) {
+static void dump_words(FILE *file, int device, const struct drm_v3d_submit_csd *job, const char *name,
+                       uint32_t address) {
     fprintf(file, ", \"%s\": [", name);
     for (uint32_t i = 0; i < job->bo_handle_count; i++) {
         struct drm_v3d_mmap_bo map = {.handle = AT(uint32_t, job->bo_handles)[i]};
         buffer b = buffers[map.handle];
         if (address - b.address >= b.size || NEXT(ioctl)(device, DRM_IOCTL_V3D_MMAP_BO, &map)) continue;
-        uint32_t *words = mmap(NULL, b.size, PROT_READ, MAP_SHARED, device, (off_t)map.offset), first = (address - b.address) / 4;
+        uint32_t *words = mmap(NULL, b.size, PROT_READ, MAP_SHARED, device, (off_t)map.offset),
+                 first = (address - b.address) / 4;
         for (uint32_t at = first; words != MAP_FAILED && at < b.size / 4 && at < first + DUMPED_WORDS; at++)
             fprintf(file, "%s%u", at > first ? ", " : "", words[at]);
         break;
@@ -115,7 +119,8 @@ static void dump_job(int device, const struct drm_v3d_submit_csd *job) {
     if (!file) return;
     for (int i = 0; i < 7; i++) fprintf(file, "%s%u", i ? ", " : "{\"config\": [", job->cfg[i]);
     fputs("], \"buffers\": [", file);
-    for (uint32_t i = 0; i < job->bo_handle_count; i++) fprintf(file, "%s%u", i ? ", " : "", buffers[AT(uint32_t, job->bo_handles)[i]].address);
+    for (uint32_t i = 0; i < job->bo_handle_count; i++)
+        fprintf(file, "%s%u", i ? ", " : "", buffers[AT(uint32_t, job->bo_handles)[i]].address);
     fputs("]", file);
     dump_words(file, device, job, "code", job->cfg[5] & ~7U);
     dump_words(file, device, job, "uniforms", job->cfg[6]);
@@ -128,18 +133,24 @@ static int answer(int device, unsigned number, void *request) {
     const struct drm_syncobj_timeline_wait *timeline = request;
     switch (number) {
     case DRM_COMMAND_BASE + DRM_V3D_GET_PARAM: return answer_parameter(request);
-    case DRM_COMMAND_BASE + DRM_V3D_SUBMIT_CL: return signal_job(((struct drm_v3d_submit_cl *)request)->extensions);
-    case DRM_COMMAND_BASE + DRM_V3D_SUBMIT_TFU: return signal_job(((struct drm_v3d_submit_tfu *)request)->extensions);
+    case DRM_COMMAND_BASE + DRM_V3D_SUBMIT_CL:
+        return signal_job(((struct drm_v3d_submit_cl *)request)->extensions);
+    case DRM_COMMAND_BASE + DRM_V3D_SUBMIT_TFU:
+        return signal_job(((struct drm_v3d_submit_tfu *)request)->extensions);
     case DRM_COMMAND_BASE + SUBMIT_CPU: return signal_job(((uint64_t *)request)[2]);
     case DRM_COMMAND_BASE + DRM_V3D_SUBMIT_CSD:
         dump_job(device, request);
         return signal_job(((struct drm_v3d_submit_csd *)request)->extensions);
     case _IOC_NR(DRM_IOCTL_SYNCOBJ_CREATE): return create_sync(request);
-    case _IOC_NR(DRM_IOCTL_SYNCOBJ_DESTROY): return syncs[((struct drm_syncobj_destroy *)request)->handle] = UNUSED;
+    case _IOC_NR(DRM_IOCTL_SYNCOBJ_DESTROY):
+        return syncs[((struct drm_syncobj_destroy *)request)->handle] = UNUSED;
     case _IOC_NR(DRM_IOCTL_SYNCOBJ_RESET): return set_syncs(request, WAITING);
     case _IOC_NR(DRM_IOCTL_SYNCOBJ_SIGNAL): return set_syncs(request, SIGNALLED);
-    case _IOC_NR(DRM_IOCTL_SYNCOBJ_WAIT): return wait_for_syncs(wait->handles, wait->count_handles, wait->flags, wait->timeout_nsec);
-    case _IOC_NR(DRM_IOCTL_SYNCOBJ_TIMELINE_WAIT): return wait_for_syncs(timeline->handles, timeline->count_handles, timeline->flags, timeline->timeout_nsec);
+    case _IOC_NR(DRM_IOCTL_SYNCOBJ_WAIT):
+        return wait_for_syncs(wait->handles, wait->count_handles, wait->flags, wait->timeout_nsec);
+    case _IOC_NR(DRM_IOCTL_SYNCOBJ_TIMELINE_WAIT):
+        return wait_for_syncs(timeline->handles, timeline->count_handles, timeline->flags,
+                              timeline->timeout_nsec);
     default: return UNANSWERED;
     }
 }
@@ -159,9 +170,11 @@ int ioctl(int fd, unsigned long request, ...) {
 
 int drmGetDevices2(uint32_t flags, drm_device **devices, int most) {
     enum { PRIMARY = 0, RENDER = 2 };
-    int count = ((__typeof__(&drmGetDevices2))dlsym(dlopen("libdrm.so.2", RTLD_NOW), "drmGetDevices2"))(flags, devices, most);
+    int count = ((__typeof__(&drmGetDevices2))dlsym(dlopen("libdrm.so.2", RTLD_NOW), "drmGetDevices2"))(
+        flags, devices, most);
     for (int i = 0; devices && i < count; i++)
-        if (devices[i]->available_nodes == 1 << RENDER) devices[i]->nodes[PRIMARY] = devices[i]->nodes[RENDER];
+        if (devices[i]->available_nodes == 1 << RENDER)
+            devices[i]->nodes[PRIMARY] = devices[i]->nodes[RENDER];
     return count;
 }
 
@@ -171,3 +184,4 @@ int sysinfo(struct sysinfo *info) {
     if (result == 0 && mib) info->totalram = (strtoul(mib, NULL, 10) << 20) / info->mem_unit;
     return result;
 }
+#endif

@@ -22,7 +22,7 @@ def marks(name, kind):
 def test_matches_pytorch(lapilli, device, name, kind):
     folder, options = networks.published(name, kind), ["--device", device, "--strict"]
     if name == "whisper":
-        # PyTorch's own f32 is up to 5e-4 from its f64 in a few elements, so the bound is on the output's scale.
+        # In a few elements PyTorch's own f32 is 5e-4 from its f64, so the bound is on the output's scale.
         [actual], [expected] = execute(lapilli, folder, *options), arrays(folder / "forward", "output")
         assert abs(actual - expected).max() < TOLERANCE * abs(expected).max()
         assert distance(actual[0], expected[0]) < TOLERANCE

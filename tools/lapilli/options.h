@@ -34,7 +34,7 @@ typedef struct lap_arguments {
     LAP_LIST(lap_mention) mentions;
     bool help, json, no_bos, assembly;
     int32_t gpu_mib, submit_ms; // the latter -1 unless given
-    int64_t seed; // -1 unless given
+    int64_t seed;               // -1 unless given
     lap_context_options context;
     lap_generate_options generate;
     lap_export_options export;
@@ -61,10 +61,10 @@ typedef struct lap_option {
     const char *help;
     size_t offset; // this and `kind` come from LAP_INTO
     lap_option_kind kind;
+    lap_travel travel;
     const char *preset;         // the default, spelled as a user would
     double low, high;           // a number's range; without `high`, up to the largest of its type
     const char *const *choices; // if set, the only values of a text, in any case; ends with NULL
-    lap_travel travel;
 } lap_option;
 
 // The field of lap_arguments that an option fills.
@@ -81,12 +81,13 @@ typedef struct lap_command {
     const char *usage; // what follows the name
     const char *summary;
     bool takes_model, model_is_optional;
-    const lap_option *options[LAP_MAX_OPTION_TABLES]; // besides --json, --on and --help, which all commands have
+    const lap_option
+        *options[LAP_MAX_OPTION_TABLES]; // besides --json, --on and --help, which all commands have
     lap_status (*run)(lap_session *session, lap_error *error);
 } lap_command;
 
-extern const lap_command lap_command_bench, lap_command_devices, lap_command_exec, lap_command_export, lap_command_kernels,
-    lap_command_perplexity, lap_command_plan, lap_command_run, lap_command_tokenize;
+extern const lap_command lap_command_bench, lap_command_devices, lap_command_exec, lap_command_export,
+    lap_command_kernels, lap_command_perplexity, lap_command_plan, lap_command_run, lap_command_tokenize;
 
 // Tables that several commands share.
 extern const lap_option lap_text_options[], lap_tokenizer_options[], lap_program_options[],

@@ -40,19 +40,22 @@ static pid_t start(const char *const *words, int input, int output, int report) 
 static bool exchange(const lap_child *child, size_t *sent, int *to, int *from) {
     struct pollfd pipes[] = {{*to, POLLOUT, 0}, {*from, POLLIN, 0}};
     if (poll(pipes, 2, POLL_MS) <= 0) return true;
-    if (pipes[0].revents) {
-        ssize_t count = write(*to, child->text->items + *sent, LAP_MIN(child->text->count - *sent, READ_BYTES));
+    if (child->text && pipes[0].revents) {
+        ssize_t count =
+            write(*to, child->text->items + *sent, LAP_MIN(child->text->count - *sent, READ_BYTES));
         *sent += count > 0 ? (size_t)count : 0;
         if (count <= 0 || *sent == child->text->count) shut(to);
     }
-    if (!pipes[1].revents) return true;
+    if (!child->captured || !pipes[1].revents) return true;
     char buffer[READ_BYTES];
     ssize_t count = read(*from, buffer, sizeof buffer);
     if (count <= 0) shut(from);
-    return count <= 0 || (child->captured->count < MAX_CAPTURED && lap_bytes_append(child->captured, buffer, (size_t)count));
+    return count <= 0 || (child->captured->count < MAX_CAPTURED &&
+                          lap_bytes_append(child->captured, buffer, (size_t)count));
 }
 
-static lap_status attend(pid_t id, const lap_child *child, int *to, int *from, int *exit_status, lap_error *error) {
+static lap_status attend(pid_t id, const lap_child *child, int *to, int *from, int *exit_status,
+                         lap_error *error) {
     size_t sent = 0;
     int result = 0;
     bool kept = true, stopped = false;
@@ -65,23 +68,29 @@ static lap_status attend(pid_t id, const lap_child *child, int *to, int *from, i
         break;
     }
     *exit_status = WIFEXITED(result) ? WEXITSTATUS(result) : BY_SIGNAL + WTERMSIG(result);
-    if (lap_interrupted() && !child->ignores_interrupt) return LAP_FAIL(error, LAP_ERROR_CANCELLED, "interrupted");
+    if (lap_interrupted() && !child->ignores_interrupt)
+        return LAP_FAIL(error, LAP_ERROR_CANCELLED, "interrupted");
     return kept ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
 lap_status lap_child_run(const char *const *words, lap_child child, int *exit_status, lap_error *error) {
     int to[2] = {-1, -1}, from[2] = {-1, -1}, report[2] = {-1, -1}, code = 0;
-    bool ready = pipe2(report, O_CLOEXEC) == 0 && (!child.text || pipe2(to, O_CLOEXEC) == 0) && (!child.captured || pipe2(from, O_CLOEXEC) == 0);
-    pid_t id = ready ? start(words, child.text ? to[READ_END] : child.input, child.captured ? from[WRITE_END] : child.output, report[WRITE_END]) : -1;
+    bool ready = pipe2(report, O_CLOEXEC) == 0 && (!child.text || pipe2(to, O_CLOEXEC) == 0) &&
+                 (!child.captured || pipe2(from, O_CLOEXEC) == 0);
+    pid_t id = ready ? start(words, child.text ? to[READ_END] : child.input,
+                             child.captured ? from[WRITE_END] : child.output, report[WRITE_END])
+                     : -1;
     if (id < 0) code = errno;
     shut(&to[READ_END]);
     shut(&from[WRITE_END]);
     shut(&report[WRITE_END]);
     if (id > 0 && read(report[READ_END], &code, sizeof code) != sizeof code) code = 0;
-    lap_status status = id > 0 ? attend(id, &child, &to[WRITE_END], &from[READ_END], exit_status, error) : LAP_ERROR_IO;
+    lap_status status =
+        id > 0 ? attend(id, &child, &to[WRITE_END], &from[READ_END], exit_status, error) : LAP_ERROR_IO;
     shut(&to[WRITE_END]);
     shut(&from[READ_END]);
     shut(&report[READ_END]);
     if (id > 0 && !code) return status;
-    return LAP_FAIL(error, LAP_ERROR_IO, "cannot run %s: %s", words[0], code == ENOENT ? "it is not installed" : strerror(code));
+    return LAP_FAIL(error, LAP_ERROR_IO, "cannot run %s: %s", words[0],
+                    code == ENOENT ? "it is not installed" : strerror(code));
 }
