@@ -22,7 +22,8 @@ static void print(const char *name, const uint32_t *words) {
 static lap_status copy(const lap_kernel *kernel, lap_buffer *const buffers[2], bool *same, lap_error *error) {
     uint32_t *a = lap_buffer_data(buffers[0]), *b = lap_buffer_data(buffers[1]);
     for (uint32_t i = 0; i < COUNT; i++) a[i] = (i + 1) * (i + 1);
-    lap_dispatch_options job = {.size = sizeof job, .buffers = buffers, .buffer_count = 2, .groups = {COUNT / THREADS}};
+    lap_dispatch_options job = {
+        .size = sizeof job, .buffers = buffers, .buffer_count = 2, .groups = {COUNT / THREADS}};
     lap_status status = lap_kernel_dispatch(kernel, &job, error);
     if (status != LAP_OK) return status;
     print("a", a);
@@ -40,8 +41,10 @@ int main(int argc, char **argv) {
     bool same = false;
 
     lap_status status = lap_compute_open(&options, &gpu, &error);
-    if (status == LAP_OK) fprintf(stderr, "on %s (%s)\n", lap_compute_describe(gpu)->name, lap_compute_describe(gpu)->kind);
-    for (int i = 0; i < 2 && status == LAP_OK; i++) status = lap_buffer_create(gpu, COUNT * sizeof(uint32_t), &buffers[i], &error);
+    if (status == LAP_OK)
+        fprintf(stderr, "on %s (%s)\n", lap_compute_describe(gpu)->name, lap_compute_describe(gpu)->kind);
+    for (int i = 0; i < 2 && status == LAP_OK; i++)
+        status = lap_buffer_create(gpu, COUNT * sizeof(uint32_t), &buffers[i], &error);
     if (status == LAP_OK) status = lap_kernel_create(gpu, spirv, sizeof spirv, &kernel, &error);
     if (status == LAP_OK) status = copy(kernel, buffers, &same, &error);
     if (!same) fprintf(stderr, "copy: %s\n", status == LAP_OK ? "b differs from a" : error.message);

@@ -16,8 +16,9 @@
 enum { COUNT = 32, THREADS = 16, BUFFER_BYTES = 4096, INSTRUCTIONS = 15 };
 enum { FOUR_THREADS = 1, PROPAGATE_NANS = 4 }; // flags in the low bits of the code's address
 
-// A QPU runs 16 threads at once. Each `ldunif` takes the next uniform, `tmua` starts a load or, after `tmud`, a
-// store, and `thrsw` lets other threads run meanwhile. The last one ends the program, two instructions later.
+// A QPU runs 16 threads at once. Each `ldunif` takes the next uniform, `tmua` starts a load or, after `tmud`,
+// a store, and `thrsw` lets other threads run meanwhile. The last one ends the program, two instructions
+// later.
 static const uint64_t pi4_code[INSTRUCTIONS] = {
     0x3c403186bb800000, // ldunif
     0x3c403180b582e000, // and r0, rf0, r5; ldunif         the workgroup's index
@@ -71,10 +72,12 @@ static int open_v3d(void) {
         snprintf(path, sizeof path, "/dev/dri/renderD%d", minor);
         int device = open(path, O_RDWR);
         struct drm_version version = {.name = name, .name_len = sizeof name - 1};
-        if (device >= 0 && ioctl(device, DRM_IOCTL_VERSION, &version) == 0 && strcmp(name, "v3d") == 0) return device;
+        if (device >= 0 && ioctl(device, DRM_IOCTL_VERSION, &version) == 0 && strcmp(name, "v3d") == 0)
+            return device;
         if (device >= 0) close(device);
     }
-    fputs("copy_v3d: found no V3D in /dev/dri; it needs a Raspberry Pi 4 or 5, and the group render\n", stderr);
+    fputs("copy_v3d: found no V3D in /dev/dri; it needs a Raspberry Pi 4 or 5, and the group render\n",
+          stderr);
     exit(1);
 }
 
@@ -113,8 +116,7 @@ static void copy(int device, buffer a, buffer b) {
         .cfg = {groups << 16, 1 << 16, 1 << 16,          // workgroups along each axis
                 1 << 8 | THREADS,                        // one at a time, and its size
                 groups - (version < 71 || revision < 6), // batches of 16 threads; before V3D 7.1.6, less one
-                code.address | FOUR_THREADS | (version < 71 ? PROPAGATE_NANS : 0),
-                uniforms.address},
+                code.address | FOUR_THREADS | (version < 71 ? PROPAGATE_NANS : 0), uniforms.address},
         .bo_handles = (uintptr_t)handles,
         .bo_handle_count = sizeof handles / sizeof *handles,
     };

@@ -12,8 +12,8 @@ typedef enum lap_inspection { LAP_INSPECT_NOTHING, LAP_INSPECT_STATISTICS, LAP_I
 typedef struct lap_context_options {
     size_t size;
     // "auto" (the default), "cpu", "vulkan" or "vulkan:N". A named device is used, or the call fails.
-    // "auto" takes the faster of the CPU and the GPU, which it measures once for each shape of model, and never
-    // a software device. "vulkan" takes one if there is no other.
+    // "auto" takes the faster of the CPU and the GPU, which it measures once for each shape of model, and
+    // never a software device. "vulkan" takes one if there is no other.
     const char *device;
     // One of the device's kernel_sets; by default its fastest. "reference" also keeps the KV cache in f32.
     const char *kernels;
@@ -30,8 +30,8 @@ typedef struct lap_context_options {
     // LAP_ERROR_CANCELLED. It runs on the calling thread.
     bool (*cancelled)(void *user);
     void *user;
-    // The time that one submission to a GPU should stay under. By default 100, and no bound on a discrete GPU.
-    // -1 is no bound.
+    // The time that one submission to a GPU should stay under. By default 100, and no bound on a discrete
+    // GPU. -1 is no bound.
     int32_t submit_ms;
     lap_inspection inspect; // has a plan compile its kernels, for lap_plan_kernel
 } lap_context_options;

@@ -48,12 +48,13 @@ typedef struct lap_kernel_report {
     const char *code; // with LAP_INSPECT_CODE
 } lap_kernel_report;
 
-// Fails with LAP_ERROR_MEMORY where a context would not fit. With `limits`, and unless it inspects, it plans for
-// that device alone, and needs no GPU.
+// Fails with LAP_ERROR_MEMORY where a context would not fit. With `limits`, and unless it inspects, it plans
+// for that device alone, and needs no GPU.
 LAP_API lap_status lap_plan_create(const lap_model *model, const lap_context_options *options,
                                    lap_plan **plan, lap_error *error);
 // A plan of no model, for inspecting one variant of each shader that the device would use.
-LAP_API lap_status lap_plan_create_for_kernels(const lap_context_options *options, lap_plan **plan, lap_error *error);
+LAP_API lap_status lap_plan_create_for_kernels(const lap_context_options *options, lap_plan **plan,
+                                               lap_error *error);
 LAP_API void lap_plan_free(lap_plan *plan);
 
 LAP_API const lap_plan_info *lap_plan_describe(const lap_plan *plan);

@@ -29,7 +29,6 @@ const char *lap_path_name(const char *path);
 char *lap_path_folder(lap_arena *arena, const char *path);
 char *lap_path_join(lap_arena *arena, const char *folder, const char *name);
 
-
 // The running program's file and its folder, or NULL if the system does not say.
 char *lap_program_path(lap_arena *arena);
 char *lap_program_folder(lap_arena *arena);

@@ -38,7 +38,8 @@ static const char *default_folder(lap_arena *arena) {
     return folder ? lap_path_join(arena, folder, "lapilli-cache") : NULL;
 }
 
-const char *lap_stash_path(lap_arena *arena, const char *folder, const char *kind, const void *key, size_t key_size) {
+const char *lap_stash_path(lap_arena *arena, const char *folder, const char *kind, const void *key,
+                           size_t key_size) {
     if (!folder) folder = default_folder(arena);
     if (!folder || !folder[0]) return NULL;
     uint64_t hash = lap_hash(lap_hash(LAP_HASH_START, lap_version(), strlen(lap_version())), key, key_size);

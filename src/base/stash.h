@@ -1,5 +1,5 @@
-// Files that only save time, such as compiled shaders. A damaged one counts as missing, and a failure to write
-// one is no error. Several processes may use one at once.
+// Files that only save time, such as compiled shaders. A damaged one counts as missing, and a failure to
+// write one is no error. Several processes may use one at once.
 #ifndef LAP_BASE_STASH_H
 #define LAP_BASE_STASH_H
 
@@ -8,9 +8,10 @@
 
 enum { LAP_MAX_STASH_BYTES = 64 << 20 };
 
-// The file for a kind of thing and a key. `folder` means what lap_context_options.cache_folder does. NULL, which
-// the other two accept, if there is no place for it.
-const char *lap_stash_path(lap_arena *arena, const char *folder, const char *kind, const void *key, size_t key_size);
+// The file for a kind of thing and a key. `folder` means what lap_context_options.cache_folder does. NULL,
+// which the other two accept, if there is no place for it.
+const char *lap_stash_path(lap_arena *arena, const char *folder, const char *kind, const void *key,
+                           size_t key_size);
 
 // Leaves `contents` empty if there are none. The caller frees its items.
 void lap_stash_read(const char *path, lap_bytes *contents);

@@ -30,7 +30,8 @@ typedef struct attempt {
 } attempt;
 
 lap_status lap_checker_open(const lap_context_options *options, lap_checker *checker, lap_error *error) {
-    lap_context_options subject = *options, reference = {.device = "cpu", .kernels = LAP_REFERENCE_KERNELS, .threads = 1};
+    lap_context_options subject = *options,
+                        reference = {.device = "cpu", .kernels = LAP_REFERENCE_KERNELS, .threads = 1};
     subject.strict = true;
     *checker = (lap_checker){0};
     lap_status status = lap_runtime_open(&reference, &checker->reference, error);
@@ -66,8 +67,7 @@ static void add_guards(lap_trial *trial) {
     for (size_t i = 0; i < trial->fills.count; i++) skip_guard(&trial->fills.items[i].view);
 }
 
-static lap_status compile(lap_runtime *runtime, lap_trial *trial, bool split, attempt *a,
-                          lap_error *error) {
+static lap_status compile(lap_runtime *runtime, lap_trial *trial, bool split, attempt *a, lap_error *error) {
     lap_backend *device = runtime->targets.device;
     size_t limit = device->max_binding_bytes, nodes = trial->graph.nodes.count;
     if (split) {

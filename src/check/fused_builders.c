@@ -254,8 +254,8 @@ static float second_position(lap_trial *trial, size_t index) {
     return 1;
 }
 
-// Attention reads what was just written, and before it the zeros that state starts as. An 8-bit cache is in no
-// other case, so its rows between those are written too.
+// Attention reads what was just written, and before it the zeros that state starts as. An 8-bit cache is in
+// no other case, so its rows between those are written too.
 void lap_build_state(lap_trial *trial, const lap_case *c) {
     lap_graph *g = &trial->graph;
     lap_value at = position(trial), caches[2];
@@ -263,7 +263,8 @@ void lap_build_state(lap_trial *trial, const lap_case *c) {
         caches[i] =
             lap_state(g, 2 * trial->index + i, cache_type(c), LAP_SHAPE(positions(c), c->heads, c->size));
         if (c->flags & LAP_CASE_Q8_CACHE)
-            lap_cache_write(g, caches[i], activations(trial, LAP_SHAPE(c->position - 1, c->heads, c->size)), integers(trial, 1, second_position));
+            lap_cache_write(g, caches[i], activations(trial, LAP_SHAPE(c->position - 1, c->heads, c->size)),
+                            integers(trial, 1, second_position));
         lap_cache_write(g, caches[i], activations(trial, LAP_SHAPE(c->tokens, c->heads, c->size)), at);
     }
     lap_value query = activations(trial, LAP_SHAPE(c->tokens, c->heads * c->group, c->size));

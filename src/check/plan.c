@@ -20,11 +20,13 @@ static lap_status fill(lap_plan *plan, const void *subject, lap_choice *choice, 
     (void)subject;
     lap_runtime runtime = {0};
     lap_status status = lap_choice_start(choice, &runtime, error);
-    for (size_t i = 0; status == LAP_OK && i < lap_case_count(); i++) status = cover_case(plan, &runtime, i, error);
+    for (size_t i = 0; status == LAP_OK && i < lap_case_count(); i++)
+        status = cover_case(plan, &runtime, i, error);
     lap_plan_end(plan, &runtime, &(lap_fit){0}, 0);
     return status;
 }
 
-lap_status lap_plan_create_for_kernels(const lap_context_options *options, lap_plan **plan, lap_error *error) {
+lap_status lap_plan_create_for_kernels(const lap_context_options *options, lap_plan **plan,
+                                       lap_error *error) {
     return lap_plan_build(fill, NULL, options, plan, error);
 }

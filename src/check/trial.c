@@ -61,8 +61,9 @@ lap_value lap_trial_input(lap_trial *trial, lap_shape shape, lap_source *source)
 
 // Any bits make a valid block, once its f16 scale and offset are finite.
 static void random_block(lap_trial *trial, lap_type type, uint8_t *block, float magnitude) {
-    static const float sub_scales[] = {
-        [LAP_SCALE] = 1, [LAP_SCALE_OFFSET] = 1, [LAP_SUB_SCALE] = 64, [LAP_SUB_SCALE_OFFSET] = 32, [LAP_STRIP_SCALE] = 16, [LAP_NIBBLE_SCALE_OFFSET] = 8};
+    static const float sub_scales[] = {[LAP_SCALE] = 1,        [LAP_SCALE_OFFSET] = 1,
+                                       [LAP_SUB_SCALE] = 64,   [LAP_SUB_SCALE_OFFSET] = 32,
+                                       [LAP_STRIP_SCALE] = 16, [LAP_NIBBLE_SCALE_OFFSET] = 8};
     const lap_block_format *format = &lap_block_formats[type];
     size_t bytes = lap_types[type].block_bytes;
     for (size_t i = 0; i < bytes; i++) block[i] = (uint8_t)lap_random(&trial->seed);
@@ -71,7 +72,8 @@ static void random_block(lap_trial *trial, lap_type type, uint8_t *block, float 
     float scale = ldexpf(offset, 2 - (format->levels ? 8 : format->bits));
     size_t at = format->scaling == LAP_SUB_SCALE ? bytes / 2 - 1 : type == LAP_Q2_K ? bytes / 2 - 2 : 0;
     store(LAP_F16, block, at, scale * lap_uniform(trial, 0));
-    if (lap_scaling_has_offset(format->scaling)) store(LAP_F16, block, at + 1, offset * lap_uniform(trial, 0));
+    if (lap_scaling_has_offset(format->scaling))
+        store(LAP_F16, block, at + 1, offset * lap_uniform(trial, 0));
 }
 
 lap_value lap_trial_constant(lap_trial *trial, lap_type type, lap_shape shape, float magnitude) {

@@ -27,7 +27,7 @@ typedef enum lap_case_flag {
     LAP_CASE_TIES = 1 << 14,      // few different values
     LAP_CASE_SPECIAL = 1 << 15,   // infinities and NaN go in, and may come out
     LAP_CASE_BY_TOKEN = 1 << 16,  // RoPE has no position
-    LAP_CASE_Q8_CACHE = 1 << 17, // of a state
+    LAP_CASE_Q8_CACHE = 1 << 17,  // of a state
 } lap_case_flag;
 
 // A builder uses the fields that it needs.

@@ -1,7 +1,6 @@
 #include "compile/passes.h"
 
-lap_status lap_compile(lap_graph *graph, lap_targets *targets, lap_schedule *schedule,
-                       lap_error *error) {
+lap_status lap_compile(lap_graph *graph, lap_targets *targets, lap_schedule *schedule, lap_error *error) {
     *schedule = (lap_schedule){0};
     if (graph->error.status != LAP_OK)
         return LAP_FAIL(error, graph->error.status, "%s", graph->error.message);

@@ -24,7 +24,8 @@ typedef enum lap_home { LAP_HOME_UNKNOWN, LAP_HOME_DEVICE, LAP_HOME_FALLBACK } l
 typedef struct lap_targets {
     lap_backend *device;
     lap_backend *fallback; // the CPU, for what the device refuses; NULL if strict, or if it is the device
-    // If `cut`, the nodes before the first that reads the border are left to the CPU, to spare the device's memory.
+    // If `cut`, the nodes before the first that reads the border are left to the CPU, to spare the device's
+    // memory.
     bool cut;
     lap_storage border;
     LAP_LIST(lap_home) homes; // of state, by slot

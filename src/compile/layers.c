@@ -42,7 +42,9 @@ static bool touches_state(const lap_node *node) {
 // The weights of a norm or a product, if no earlier node has read them; otherwise NULL.
 static const lap_storage *own_weights(const lap_graph *graph, size_t n) {
     const lap_node *node = &graph->nodes.items[n];
-    if (node->op != LAP_OP_RMS_NORM && node->op != LAP_OP_LINEAR && node->op != LAP_OP_CONVOLUTION && node->op != LAP_OP_MATMUL) return NULL;
+    if (node->op != LAP_OP_RMS_NORM && node->op != LAP_OP_LINEAR && node->op != LAP_OP_CONVOLUTION &&
+        node->op != LAP_OP_MATMUL)
+        return NULL;
     const lap_storage *weights = node->inputs[1].storage;
     if (weights->kind != LAP_CONSTANT) return NULL;
     for (size_t earlier = 0; earlier < n; earlier++)
@@ -65,7 +67,9 @@ lap_status lap_find_layers(lap_graph *graph, lap_layer_start **starts, size_t *c
         const lap_storage *border = crossings[n].states ? NULL : own_weights(graph, n);
         if (border && (!best.border || crossings[n].temporaries <= crossings[best.node].temporaries))
             best = (lap_layer_start){n, border};
-        if (!best.border || !(stateless || touches_state(&graph->nodes.items[n]) || n + 1 == graph->nodes.count)) continue;
+        if (!best.border ||
+            !(stateless || touches_state(&graph->nodes.items[n]) || n + 1 == graph->nodes.count))
+            continue;
         (*starts)[(*count)++] = best;
         best.border = NULL;
     }

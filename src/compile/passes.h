@@ -14,8 +14,7 @@ lap_status lap_recognise(lap_graph *graph, lap_error *error);
 lap_status lap_split(lap_graph *graph, lap_backend *device, lap_error *error);
 
 // Gives each node a back end.
-lap_status lap_place(lap_graph *graph, lap_targets *targets, lap_schedule *schedule,
-                     lap_error *error);
+lap_status lap_place(lap_graph *graph, lap_targets *targets, lap_schedule *schedule, lap_error *error);
 
 // Groups the nodes into steps, in running order, and names each node's kernel. `steps` has room for every
 // node.

@@ -39,11 +39,13 @@ static lap_status refuse(const lap_backend *device, const lap_node *node, const 
 }
 
 // Later graphs must find the state where this one leaves it.
-static lap_status settle_state(lap_targets *targets, const lap_node *node, const char *why, lap_error *error) {
+static lap_status settle_state(lap_targets *targets, const lap_node *node, const char *why,
+                               lap_error *error) {
     for (int i = 0; i <= node->input_count; i++) {
         const lap_storage *storage = lap_operand_at(node, i);
         if (storage->kind != LAP_STATE) continue;
-        if (why && home_of(targets, storage) == LAP_HOME_DEVICE) return refuse(targets->device, node, why, error);
+        if (why && home_of(targets, storage) == LAP_HOME_DEVICE)
+            return refuse(targets->device, node, why, error);
         while (targets->homes.count <= storage->slot)
             if (!LAP_PUSH(&targets->homes, LAP_HOME_UNKNOWN)) return LAP_NO_MEMORY(error);
         targets->homes.items[storage->slot] = why ? LAP_HOME_FALLBACK : LAP_HOME_DEVICE;
@@ -58,8 +60,10 @@ lap_status lap_place(lap_graph *graph, lap_targets *targets, lap_schedule *sched
     for (size_t n = 0; n < graph->nodes.count; n++) {
         const lap_node *node = &graph->nodes.items[n];
         before_border = before_border && !lap_reads_border(node, &targets->border);
-        placements[n].refusal = before_border ? "the device's memory has no room for its layer" : refusal(targets->device, node);
-        if (placements[n].refusal && !targets->fallback) return refuse(targets->device, node, placements[n].refusal, error);
+        placements[n].refusal =
+            before_border ? "the device's memory has no room for its layer" : refusal(targets->device, node);
+        if (placements[n].refusal && !targets->fallback)
+            return refuse(targets->device, node, placements[n].refusal, error);
     }
     for (size_t i = 0; i < graph->storages.count; i++)
         left[i] = home_of(targets, graph->storages.items[i]) == LAP_HOME_FALLBACK;

@@ -12,17 +12,16 @@
 enum { MAX_VALUES = 1 << 16, MAX_STRINGS = 1 << 23, MAX_DIMENSIONS = 4, DEFAULT_ALIGNMENT = 32 };
 
 static const uint32_t type_ids[LAP_TYPE_COUNT] = {
-    [LAP_F32] = 0,   [LAP_F16] = 1,   [LAP_BF16] = 30,   [LAP_I32] = 26, [LAP_Q4_0] = 2,
-    [LAP_Q4_1] = 3,  [LAP_Q5_0] = 6,  [LAP_Q5_1] = 7,    [LAP_Q8_0] = 8, [LAP_Q4_K] = 12,
-    [LAP_Q5_K] = 13, [LAP_Q6_K] = 14, [LAP_IQ4_NL] = 20, [LAP_Q2_K] = 10, [LAP_Q3_K] = 11, [LAP_IQ4_XS] = 23,
+    [LAP_F32] = 0,     [LAP_F16] = 1,   [LAP_BF16] = 30, [LAP_I32] = 26,    [LAP_Q4_0] = 2,  [LAP_Q4_1] = 3,
+    [LAP_Q5_0] = 6,    [LAP_Q5_1] = 7,  [LAP_Q8_0] = 8,  [LAP_Q4_K] = 12,   [LAP_Q5_K] = 13, [LAP_Q6_K] = 14,
+    [LAP_IQ4_NL] = 20, [LAP_Q2_K] = 10, [LAP_Q3_K] = 11, [LAP_IQ4_XS] = 23,
 };
 
 // Only so that they can be refused by name.
 static const char *const other_types[] = {
-    [9] = "Q8_1",     [15] = "Q8_K",  [16] = "IQ2_XXS", [17] = "IQ2_XS",
-    [18] = "IQ3_XXS", [19] = "IQ1_S", [21] = "IQ3_S", [22] = "IQ2_S", [24] = "I8",
-    [25] = "I16",     [27] = "I64",   [28] = "F64",   [29] = "IQ1_M", [34] = "TQ1_0",   [35] = "TQ2_0",
-    [39] = "MXFP4",   [40] = "NVFP4", [41] = "Q1_0",
+    [9] = "Q8_1",   [15] = "Q8_K",  [16] = "IQ2_XXS", [17] = "IQ2_XS", [18] = "IQ3_XXS", [19] = "IQ1_S",
+    [21] = "IQ3_S", [22] = "IQ2_S", [24] = "I8",      [25] = "I16",    [27] = "I64",     [28] = "F64",
+    [29] = "IQ1_M", [34] = "TQ1_0", [35] = "TQ2_0",   [39] = "MXFP4",  [40] = "NVFP4",   [41] = "Q1_0",
 };
 
 // For a string, the bytes of its length.

@@ -16,7 +16,8 @@ static bool is_activation(const lap_value *x, int rank) {
 }
 
 static bool is_cache(const lap_value *x) {
-    if (!has_dense_rows(x, LAP_Q8_CACHE, 3)) return has_dense_rows(x, LAP_F32, 3) || has_dense_rows(x, LAP_F16, 3);
+    if (!has_dense_rows(x, LAP_Q8_CACHE, 3))
+        return has_dense_rows(x, LAP_F32, 3) || has_dense_rows(x, LAP_F16, 3);
     return (x->offset | x->stride[0] | x->stride[1] | x->shape.size[2]) % LAP_CACHE_BLOCK == 0;
 }
 

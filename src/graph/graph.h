@@ -92,8 +92,8 @@ typedef enum lap_op {
     // (x [tokens, heads, size], table [positions, size / 2, 2][, position]) -> x, each pair of its elements
     // turned by the table's (cos, sin). The table is contiguous. No position counts as 0.
     LAP_OP_ROPE,
-    // (x [tokens, heads, size], position) -> cache [positions, heads, size], f32, f16 or 8-bit, of which only the
-    // tokens' rows are written. Values beyond the range of f16 saturate.
+    // (x [tokens, heads, size], position) -> cache [positions, heads, size], f32, f16 or 8-bit, of which only
+    // the tokens' rows are written. Values beyond the range of f16 saturate.
     LAP_OP_CACHE_WRITE,
     // (query [tokens, heads, size], keys, values, position) -> [tokens, heads, size], causal. Keys and values
     // are caches of one type, shape and strides; query head h uses their head h / (heads / their heads).

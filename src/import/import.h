@@ -59,8 +59,9 @@ typedef struct lap_import_request {
     const lap_feed *feeds;
     size_t feed_count;
 
-    // For language models. The state that lap_state_term is told is a KV cache gets this type. Any but f32 fails the
-    // import, before anything has run, if another operator reads it. Give every import of a store the same.
+    // For language models. The state that lap_state_term is told is a KV cache gets this type. Any but f32
+    // fails the import, before anything has run, if another operator reads it. Give every import of a store
+    // the same.
     lap_type cache_type;
     int32_t visible; // attention need not see more positions than this; 0 for all
 } lap_import_request;

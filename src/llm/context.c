@@ -150,7 +150,8 @@ static lap_status run_step(lap_context *context, lap_step_request request, void 
 
 // The first token that the state needs to see.
 static lap_status resume(lap_context *context, size_t *position, lap_error *error) {
-    *position = (size_t)(context->setup.cached ? LAP_MIN(context->info.position, context->cached) : context->info.position);
+    *position = (size_t)(context->setup.cached ? LAP_MIN(context->info.position, context->cached)
+                                               : context->info.position);
     if (context->rewinds || context->seen == context->info.position) return LAP_OK;
     *position = 0;
     context->seen = -1;
@@ -169,7 +170,8 @@ static lap_status run_to(lap_context *context, size_t end, lap_reader reader, si
         void *result;
         LAP_TRY(run_step(context, request, &result, error));
         for (size_t i = 0; i < (size_t)request.step.rows; i++)
-            LAP_TRY(reader.read(reader.user, (*row)++, (char *)result + i * row_bytes, context->vocabulary, error));
+            LAP_TRY(reader.read(reader.user, (*row)++, (char *)result + i * row_bytes, context->vocabulary,
+                                error));
         position = (size_t)context->seen;
     }
     return LAP_OK;

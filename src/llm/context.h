@@ -13,8 +13,8 @@ struct lap_context {
     float *rope_table;
     int32_t *tokens; // the info.position tokens that it holds, and room for info.length
     size_t vocabulary;
-    bool rewinds; // see llm/state.h
-    int64_t seen; // tokens that the state has seen, or -1 after a failed step
+    bool rewinds;   // see llm/state.h
+    int64_t seen;   // tokens that the state has seen, or -1 after a failed step
     int32_t cached; // tokens whose rows of a KV cache are right
 };
 

@@ -33,8 +33,8 @@ static bool is_easy(const lap_fit *fit) {
     return fit->on_device && fit->machine_bytes <= fit->room.machine_free;
 }
 
-// Where the whole model does not fit with a useful context: the longest that takes only free memory, or else the
-// longest of the short ones that the machine can hold at all.
+// Where the whole model does not fit with a useful context: the longest that takes only free memory, or else
+// the longest of the short ones that the machine can hold at all.
 static int second_best(const lap_fit fits[STEPS]) {
     for (int step = 0; step < STEPS; step++)
         if (is_easy(&fits[step])) return step;
@@ -57,9 +57,11 @@ lap_status lap_setup_fit(lap_setup *setup, lap_choice *choice, lap_error *error)
     take_step(setup, &choice->options, 0);
     int32_t usual = setup->llama.length;
     LAP_TRY(search(setup, &choice->options, error));
-    lap_slack slack = {setup->llama.length, setup->llama.model->exported ? 0 : lap_llama_bytes_per_position(&setup->llama)};
+    lap_slack slack = {setup->llama.length,
+                       setup->llama.model->exported ? 0 : lap_llama_bytes_per_position(&setup->llama)};
     LAP_TRY(lap_fit_accept(choice, &setup->engine.runtime, &setup->fit, slack, error));
     if (setup->llama.length < usual)
-        lap_choice_note(choice, "the context holds %d tokens, not %d, so that it fits the memory", setup->llama.length, usual);
+        lap_choice_note(choice, "the context holds %d tokens, not %d, so that it fits the memory",
+                        setup->llama.length, usual);
     return LAP_OK;
 }

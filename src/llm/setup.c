@@ -23,14 +23,17 @@ static lap_status check_options(const lap_context_options *options, const lap_mo
     return LAP_OK;
 }
 
-static lap_status find_cache_type(const char *name, const lap_model *model, const lap_backend *device, lap_type *type, lap_error *error) {
+static lap_status find_cache_type(const char *name, const lap_model *model, const lap_backend *device,
+                                  lap_type *type, lap_error *error) {
     *type = strcmp(device->kernels, LAP_REFERENCE_KERNELS) == 0 ? LAP_F32 : LAP_F16;
     if (!name) return LAP_OK;
     *type = strcmp(name, "f32") == 0 ? LAP_F32 : strcmp(name, "f16") == 0 ? LAP_F16 : LAP_Q8_CACHE;
     if (strcmp(name, lap_types[*type].name) != 0)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "a KV cache is f32, f16 or q8, not '%.40s'", name);
-    if (*type != LAP_Q8_CACHE || model->exported || model->config.head_size % LAP_CACHE_BLOCK == 0) return LAP_OK;
-    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "a q8 cache needs heads that are a multiple of %d wide, and this model's are %d; use f16",
+    if (*type != LAP_Q8_CACHE || model->exported || model->config.head_size % LAP_CACHE_BLOCK == 0)
+        return LAP_OK;
+    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
+                    "a q8 cache needs heads that are a multiple of %d wide, and this model's are %d; use f16",
                     LAP_CACHE_BLOCK, model->config.head_size);
 }
 
@@ -42,7 +45,8 @@ static lap_status settle_caches(lap_setup *setup, lap_choice *choice, lap_error 
     lap_graph_free(&trial.graph);
     if (status == LAP_OK) return LAP_OK;
     if (choice->options.kv_cache)
-        lap_choice_note(choice, "the program's cache cannot be %s, and stays as it was exported", choice->options.kv_cache);
+        lap_choice_note(choice, "the program's cache cannot be %s, and stays as it was exported",
+                        choice->options.kv_cache);
     setup->llama.cache_type = LAP_F32;
     lap_engine_close(&setup->engine);
     return lap_engine_open(setup->llama.model->exported->module, choice, &setup->engine, error);
@@ -56,13 +60,15 @@ lap_status lap_setup_open(const lap_model *model, lap_choice *choice, lap_setup 
     setup->cached = !exported || exported->positions != LAP_POSITIONS_NONE;
     choice->contest = lap_model_contest(model);
     LAP_TRY(lap_engine_open(exported ? exported->module : NULL, choice, &setup->engine, error));
-    LAP_TRY(find_cache_type(choice->options.kv_cache, model, setup->engine.runtime.targets.device, &setup->llama.cache_type, error));
+    LAP_TRY(find_cache_type(choice->options.kv_cache, model, setup->engine.runtime.targets.device,
+                            &setup->llama.cache_type, error));
     if (exported && setup->llama.cache_type != LAP_F32) LAP_TRY(settle_caches(setup, choice, error));
     return lap_setup_fit(setup, choice, error);
 }
 
 lap_step_request lap_setup_last_step(const lap_setup *setup, int32_t tokens) {
-    return (lap_step_request){.step = {.tokens = tokens, .visible = setup->llama.length, .rows = 1, .greedy = true}};
+    return (lap_step_request){
+        .step = {.tokens = tokens, .visible = setup->llama.length, .rows = 1, .greedy = true}};
 }
 
 lap_status lap_setup_build(lap_setup *setup, lap_step_request request, lap_step_graph *built,
@@ -72,7 +78,8 @@ lap_status lap_setup_build(lap_setup *setup, lap_step_request request, lap_step_
         built->ports = lap_llama_build(&built->graph, &setup->llama, request.step);
         return LAP_OK;
     }
-    lap_status status = lap_exported_build(exported, &setup->engine, setup->llama.cache_type, request, built, error);
+    lap_status status =
+        lap_exported_build(exported, &setup->engine, setup->llama.cache_type, request, built, error);
     if (status != LAP_OK) lap_graph_free(&built->graph);
     return status;
 }

@@ -13,8 +13,8 @@ typedef struct lap_setup {
     lap_fit fit;
 } lap_setup;
 
-// Checks the options, opens the engine, and fills in the defaults with what fits. The setup starts zeroed, and the
-// caller closes its engine, also after a failure.
+// Checks the options, opens the engine, and fills in the defaults with what fits. The setup starts zeroed,
+// and the caller closes its engine, also after a failure.
 lap_status lap_setup_open(const lap_model *model, lap_choice *choice, lap_setup *setup, lap_error *error);
 
 // Chooses the length and the batch, where the options leave them open, and the layers that a GPU holds.

@@ -10,7 +10,8 @@ typedef struct trial {
 
 uint64_t lap_module_shape(const lap_module *module) {
     uint64_t hash = lap_hash(LAP_HASH_START, &module->weights, sizeof module->weights);
-    for (size_t i = 0; i < module->files.count; i++) hash = lap_hash(hash, &module->files.items[i].size, sizeof(size_t));
+    for (size_t i = 0; i < module->files.count; i++)
+        hash = lap_hash(hash, &module->files.items[i].size, sizeof(size_t));
     for (const lap_method_info *info = module->infos; info < module->infos + module->pte.method_count; info++)
         for (size_t i = 0; i < info->input_count; i++)
             hash = lap_hash(hash, info->inputs[i].shape, (size_t)info->inputs[i].rank * sizeof(int64_t));
@@ -31,10 +32,12 @@ static lap_status run(void *user, lap_error *error) {
     const trial *t = user;
     const lap_array *outputs;
     size_t count;
-    return lap_executor_run(t->executor, t->info->name, t->inputs, t->info->input_count, &outputs, &count, error);
+    return lap_executor_run(t->executor, t->info->name, t->inputs, t->info->input_count, &outputs, &count,
+                            error);
 }
 
-static lap_status time_module(const void *subject, const lap_context_options *options, double *seconds, lap_error *error) {
+static lap_status time_module(const void *subject, const lap_context_options *options, double *seconds,
+                              lap_error *error) {
     const lap_module *module = subject;
     const lap_pte_method *method;
     lap_executor *executor;
@@ -43,7 +46,8 @@ static lap_status time_module(const void *subject, const lap_context_options *op
     const lap_method_info *info = &module->infos[method - module->pte.methods];
     lap_arena arena = {0};
     const lap_array *inputs = zeros(info, &arena);
-    lap_status status = inputs ? lap_time_runs(run, &(trial){executor, info, inputs}, seconds, error) : LAP_NO_MEMORY(error);
+    lap_status status =
+        inputs ? lap_time_runs(run, &(trial){executor, info, inputs}, seconds, error) : LAP_NO_MEMORY(error);
     lap_executor_free(executor);
     lap_arena_free(&arena);
     return status;

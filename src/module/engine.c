@@ -2,7 +2,8 @@
 
 #include "module/module.h"
 
-lap_status lap_engine_open(const lap_module *module, lap_choice *choice, lap_engine *engine, lap_error *error) {
+lap_status lap_engine_open(const lap_module *module, lap_choice *choice, lap_engine *engine,
+                           lap_error *error) {
     *engine = (lap_engine){.module = module, .threads = choice->options.threads};
     return lap_choice_start(choice, &engine->runtime, error);
 }

@@ -105,7 +105,8 @@ static lap_status find(lap_executor *executor, const lap_pte_method *method, con
     return LAP_OK;
 }
 
-static lap_status run(lap_executor *executor, const lap_pte_method *method, const lap_array *inputs, size_t count, lap_error *error) {
+static lap_status run(lap_executor *executor, const lap_pte_method *method, const lap_array *inputs,
+                      size_t count, lap_error *error) {
     if (!executor->engine.runtime.targets.device) LAP_TRY(start(executor, error));
     LAP_TRY(find(executor, method, inputs, count, error));
     lap_program *program = executor->kept[0].program;
@@ -134,7 +135,8 @@ static const lap_array *copy_arrays(const lap_array *arrays, size_t count, lap_a
 }
 
 // State that earlier runs have left on a device cannot be brought to another.
-static lap_status run_and_recover(lap_executor *executor, const lap_pte_method *method, const lap_array *inputs, size_t count, lap_arena *arena, lap_error *error) {
+static lap_status run_and_recover(lap_executor *executor, const lap_pte_method *method,
+                                  const lap_array *inputs, size_t count, lap_arena *arena, lap_error *error) {
     lap_error failure;
     while (run(executor, method, inputs, count, &failure) != LAP_OK) {
         bool has_state = executor->has_run && executor->engine.store.states.count;

@@ -8,7 +8,8 @@ typedef struct subject {
     const char *method;
 } subject;
 
-static lap_status import_and_fit(const subject *s, lap_choice *choice, lap_engine *engine, lap_graph *graph, lap_fit *fit, lap_error *error) {
+static lap_status import_and_fit(const subject *s, lap_choice *choice, lap_engine *engine, lap_graph *graph,
+                                 lap_fit *fit, lap_error *error) {
     const lap_pte_method *method;
     LAP_TRY(lap_module_find(s->module, s->method, &method, error));
     const lap_method_info *info = &s->module->infos[method - s->module->pte.methods];

@@ -31,7 +31,6 @@ lap_status lap_ports_fill(const lap_ports *ports, const lap_program *program, co
 // Points `outputs` at the results of a run.
 void lap_ports_collect(const lap_ports *ports, const lap_program *program);
 
-
 static inline size_t lap_array_bytes(const lap_array *array) {
     size_t bytes = lap_dtype_bytes(array->dtype);
     for (int32_t axis = 0; axis < array->rank; axis++) bytes *= (size_t)array->shape[axis];

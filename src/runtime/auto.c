@@ -1,4 +1,5 @@
-// Settles the device "auto". A GPU is not always the faster: a Raspberry Pi's is several times slower than its CPU.
+// Settles the device "auto". A GPU is not always the faster: a Raspberry Pi's is several times slower than
+// its CPU.
 #include <math.h>
 #include <stdlib.h>
 
@@ -16,7 +17,8 @@ enum { FEWEST_RUNS = 3, MOST_RUNS = 24 };
 #define ENOUGH_SECONDS 0.5
 
 // The first run compiles, and the first two are cut finer than the rest.
-lap_status lap_time_runs(lap_status (*run)(void *user, lap_error *error), void *user, double *seconds, lap_error *error) {
+lap_status lap_time_runs(lap_status (*run)(void *user, lap_error *error), void *user, double *seconds,
+                         lap_error *error) {
     double spent = 0;
     *seconds = INFINITY;
     for (int i = 0; i < MOST_RUNS && (i < FEWEST_RUNS || spent < ENOUGH_SECONDS); i++) {
@@ -37,7 +39,8 @@ static const char *stash_of(lap_choice *choice, const lap_device_info *gpu) {
     const lap_context_options *options = &choice->options;
     lap_backend *cpu;
     if (lap_cpu_open(NULL, options->threads, &cpu, NULL) != LAP_OK) return NULL;
-    uint64_t devices = hash_text(hash_text(hash_text(LAP_HASH_START, gpu->name), gpu->driver), cpu->device.name);
+    uint64_t devices =
+        hash_text(hash_text(hash_text(LAP_HASH_START, gpu->name), gpu->driver), cpu->device.name);
     uint64_t key[] = {devices, gpu->memory_bytes, (uint64_t)options->threads, choice->contest.shape};
     cpu->methods->close(cpu);
     return lap_stash_path(&choice->arena, options->cache_folder, "auto", key, sizeof key);
@@ -52,7 +55,8 @@ static bool recall(const char *path, times *found) {
 }
 
 // A device that fails loses, and is tried again next time. Where both do, the real run says why.
-static lap_status measure(lap_choice *choice, const char *gpu, const char *path, times *found, lap_error *error) {
+static lap_status measure(lap_choice *choice, const char *gpu, const char *path, times *found,
+                          lap_error *error) {
     const lap_contest *contest = &choice->contest;
     lap_context_options options = choice->options;
     lap_error failures[2];
@@ -72,13 +76,15 @@ static lap_status measure(lap_choice *choice, const char *gpu, const char *path,
 
 static lap_status reopen(lap_choice *choice, lap_runtime *runtime, lap_error *error) {
     lap_runtime_close(runtime);
-    return (choice->for_plan ? lap_runtime_open_for_plan : lap_runtime_open)(&choice->options, runtime, error);
+    return (choice->for_plan ? lap_runtime_open_for_plan : lap_runtime_open)(&choice->options, runtime,
+                                                                             error);
 }
 
 // A plan runs nothing, so it goes by an earlier measurement or else stays with the GPU.
 static lap_status hold_contest(lap_choice *choice, lap_runtime *runtime, lap_error *error) {
     const lap_device_info *device = &runtime->targets.device->device;
-    const char *gpu = lap_arena_text(&choice->arena, device->id, strlen(device->id)), *path = stash_of(choice, device);
+    const char *gpu = lap_arena_text(&choice->arena, device->id, strlen(device->id)),
+               *path = stash_of(choice, device);
     if (!gpu) return LAP_NO_MEMORY(error);
     times found;
     bool known = recall(path, &found);
@@ -91,8 +97,9 @@ static lap_status hold_contest(lap_choice *choice, lap_runtime *runtime, lap_err
     bool cpu_wins = found.cpu < found.gpu;
     if (cpu_wins) choice->options.device = "cpu";
     if (isfinite(found.gpu) && isfinite(found.cpu))
-        lap_choice_note(choice, "auto chose %s: a step took %.3g ms on %s and %.3g ms on the CPU (measured %s)", cpu_wins ? "the CPU" : gpu,
-                        found.gpu * 1000, gpu, found.cpu * 1000, known ? "earlier" : "now");
+        lap_choice_note(
+            choice, "auto chose %s: a step took %.3g ms on %s and %.3g ms on the CPU (measured %s)",
+            cpu_wins ? "the CPU" : gpu, found.gpu * 1000, gpu, found.cpu * 1000, known ? "earlier" : "now");
     return known && !cpu_wins ? LAP_OK : reopen(choice, runtime, error);
 }
 

@@ -19,9 +19,12 @@ lap_status lap_choice_open(const lap_context_options *options, lap_choice *choic
     LAP_TRY(lap_options_read(options, own, sizeof *own, error));
     own->size = sizeof *own;
     if (own->threads < 0)
-        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the number of threads must be at least 1, not %d", own->threads);
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the number of threads must be at least 1, not %d",
+                        own->threads);
     if (own->submit_ms < -1)
-        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "a submission's time must be at least 1 ms, or -1 for no bound, not %d", own->submit_ms);
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
+                        "a submission's time must be at least 1 ms, or -1 for no bound, not %d",
+                        own->submit_ms);
     choice->automatic = !own->device || strcmp(own->device, "auto") == 0;
     choice->own_kernels = !own->kernels;
     const char **texts[] = {&own->device, &own->kernels, &own->limits, &own->kv_cache, &own->cache_folder};
@@ -47,7 +50,8 @@ void lap_choice_note(lap_choice *choice, const char *format, ...) {
     choice->notes[count - (count == LAP_MAX_NOTES)] = lap_arena_text(&choice->arena, text, strlen(text));
 }
 
-lap_status lap_choice_describe(lap_choice *choice, const lap_runtime *runtime, lap_context_info *info, lap_error *error) {
+lap_status lap_choice_describe(lap_choice *choice, const lap_runtime *runtime, lap_context_info *info,
+                               lap_error *error) {
     const lap_backend *backend = runtime->targets.device;
     size_t count = 0;
     while (backend->device.kernel_sets[count]) count++;
@@ -56,7 +60,8 @@ lap_status lap_choice_describe(lap_choice *choice, const lap_runtime *runtime, l
     if (!device || !sets) return LAP_NO_MEMORY(error);
     *device = backend->device;
     device->kernel_sets = memcpy(sets, device->kernel_sets, count * sizeof *sets);
-    if (!keep_text(&choice->arena, &device->id) || !keep_text(&choice->arena, &device->name) || !keep_text(&choice->arena, &device->driver))
+    if (!keep_text(&choice->arena, &device->id) || !keep_text(&choice->arena, &device->name) ||
+        !keep_text(&choice->arena, &device->driver))
         return LAP_NO_MEMORY(error);
     info->device = device;
     info->kernels = backend->kernels;
@@ -72,17 +77,22 @@ static int cause_length(const lap_error *failure) {
 
 static bool use_plainer_kernels(lap_choice *choice, const lap_backend *device, const lap_error *failure) {
     size_t set;
-    if (!choice->own_kernels || lap_find_kernel_set(&device->device, device->kernels, &set, NULL) != LAP_OK || set == 0) return false;
+    if (!choice->own_kernels || lap_find_kernel_set(&device->device, device->kernels, &set, NULL) != LAP_OK ||
+        set == 0)
+        return false;
     choice->options.kernels = device->device.kernel_sets[set - 1];
-    lap_choice_note(choice, "warning: %.*s; going on with the %s kernels", cause_length(failure), failure->message, choice->options.kernels);
+    lap_choice_note(choice, "warning: %.*s; going on with the %s kernels", cause_length(failure),
+                    failure->message, choice->options.kernels);
     return true;
 }
 
 static bool use_less_memory(lap_choice *choice, const lap_runtime *runtime, const lap_error *failure) {
-    uint64_t heap = runtime->targets.device->device.memory_bytes, less = LAP_MIN(runtime->planned_bytes, heap) / 8 * 7;
+    uint64_t heap = runtime->targets.device->device.memory_bytes,
+             less = LAP_MIN(runtime->planned_bytes, heap) / 8 * 7;
     if (choice->options.strict || !less) return false;
     choice->options.gpu_memory = less;
-    lap_choice_note(choice, "warning: %.*s; planning again with less of it", cause_length(failure), failure->message);
+    lap_choice_note(choice, "warning: %.*s; planning again with less of it", cause_length(failure),
+                    failure->message);
     return true;
 }
 

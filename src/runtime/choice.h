@@ -1,5 +1,5 @@
-// The options that a context, an executor or a plan works with, as measurements and failures amend them, and what
-// the user should be told of that.
+// The options that a context, an executor or a plan works with, as measurements and failures amend them, and
+// what the user should be told of that.
 #ifndef LAP_RUNTIME_CHOICE_H
 #define LAP_RUNTIME_CHOICE_H
 
@@ -8,10 +8,12 @@
 enum { LAP_MAX_NOTES = 16 };
 
 // Gives the time of one run of a model with these options.
-typedef lap_status lap_timer(const void *model, const lap_context_options *options, double *seconds, lap_error *error);
+typedef lap_status lap_timer(const void *model, const lap_context_options *options, double *seconds,
+                             lap_error *error);
 
 // For a timer: the shortest of a few runs.
-lap_status lap_time_runs(lap_status (*run)(void *user, lap_error *error), void *user, double *seconds, lap_error *error);
+lap_status lap_time_runs(lap_status (*run)(void *user, lap_error *error), void *user, double *seconds,
+                         lap_error *error);
 
 // What "auto" measures.
 typedef struct lap_contest {
@@ -40,10 +42,11 @@ void lap_choice_note(lap_choice *choice, const char *format, ...) __attribute__(
 lap_status lap_choice_start(lap_choice *choice, lap_runtime *runtime, lap_error *error);
 
 // Points `info` at the notes, and at a copy of the device's description that outlives a recovery.
-lap_status lap_choice_describe(lap_choice *choice, const lap_runtime *runtime, lap_context_info *info, lap_error *error);
+lap_status lap_choice_describe(lap_choice *choice, const lap_runtime *runtime, lap_context_info *info,
+                               lap_error *error);
 
-// After a failure on the runtime's device, amends the options to something that may work. False if nothing would,
-// or if the options allow nothing else. Each call gives up something, so a loop over it ends.
+// After a failure on the runtime's device, amends the options to something that may work. False if nothing
+// would, or if the options allow nothing else. Each call gives up something, so a loop over it ends.
 bool lap_choice_recover(lap_choice *choice, const lap_runtime *runtime, const lap_error *failure);
 
 #endif

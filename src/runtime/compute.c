@@ -33,7 +33,8 @@ static lap_status start(lap_compute *compute, const lap_context_options *options
     own.strict = true;
     LAP_TRY(lap_runtime_open(&own, &compute->runtime, error));
     compute->gpu = lap_gpu_of(compute->runtime.targets.device);
-    return compute->gpu ? LAP_OK : LAP_FAIL(error, LAP_ERROR_DEVICE, "shaders need a GPU; choose vulkan or vulkan:N");
+    return compute->gpu ? LAP_OK
+                        : LAP_FAIL(error, LAP_ERROR_DEVICE, "shaders need a GPU; choose vulkan or vulkan:N");
 }
 
 lap_status lap_compute_open(const lap_context_options *options, lap_compute **compute, lap_error *error) {
@@ -61,7 +62,8 @@ lap_status lap_buffer_create(lap_compute *compute, size_t bytes, lap_buffer **bu
     lap_gpu *gpu = compute->gpu;
     *buffer = NULL;
     if (bytes == 0 || bytes > gpu->description.limits.binding_bytes)
-        return WRONG(error, "a buffer on %s has from 1 to %zu bytes, not %zu", gpu->description.id, (size_t)gpu->description.limits.binding_bytes, bytes);
+        return WRONG(error, "a buffer on %s has from 1 to %zu bytes, not %zu", gpu->description.id,
+                     (size_t)gpu->description.limits.binding_bytes, bytes);
     lap_gpu_buffer *memory;
     LAP_TRY(gpu->methods->create_buffer(gpu, bytes, true, &memory, error));
     memset(memory->host, 0, bytes);
@@ -80,7 +82,8 @@ void *lap_buffer_data(const lap_buffer *buffer) {
     return buffer->memory->host;
 }
 
-lap_status lap_kernel_create(lap_compute *compute, const uint32_t *spirv, size_t bytes, lap_kernel **kernel, lap_error *error) {
+lap_status lap_kernel_create(lap_compute *compute, const uint32_t *spirv, size_t bytes, lap_kernel **kernel,
+                             lap_error *error) {
     lap_gpu *gpu = compute->gpu;
     const lap_gpu_limits *limits = &gpu->description.limits;
     uint32_t bindings = LAP_MIN(limits->bindings, LAP_MAX_BINDINGS);
@@ -88,9 +91,12 @@ lap_status lap_kernel_create(lap_compute *compute, const uint32_t *spirv, size_t
     *kernel = NULL;
     LAP_TRY(lap_spirv_read(spirv, bytes, &needs, error));
     if (needs.bindings > bindings || needs.invocations > limits->invocations)
-        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "the shader has %u bindings and workgroups of %llu, and %s allows %u and %u", needs.bindings,
-                        (unsigned long long)needs.invocations, gpu->description.id, bindings, limits->invocations);
-    lap_specialization plain = {.shader = &(lap_shader){"given", spirv, bytes}, .plain = true, .bindings = needs.bindings};
+        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
+                        "the shader has %u bindings and workgroups of %llu, and %s allows %u and %u",
+                        needs.bindings, (unsigned long long)needs.invocations, gpu->description.id, bindings,
+                        limits->invocations);
+    lap_specialization plain = {
+        .shader = &(lap_shader){"given", spirv, bytes}, .plain = true, .bindings = needs.bindings};
     lap_gpu_program *program;
     LAP_TRY(gpu->methods->create_program(gpu, &plain, &program, error));
     gpu->methods->keep_programs(gpu);
@@ -105,18 +111,21 @@ void lap_kernel_free(lap_kernel *kernel) {
     free(kernel);
 }
 
-static lap_status describe(const lap_kernel *kernel, const lap_dispatch_options *options, lap_gpu_command *command, lap_error *error) {
+static lap_status describe(const lap_kernel *kernel, const lap_dispatch_options *options,
+                           lap_gpu_command *command, lap_error *error) {
     if (options->buffer_count != kernel->bindings)
         return WRONG(error, "the kernel takes %u buffers, not %zu", kernel->bindings, options->buffer_count);
     for (size_t i = 0; i < options->buffer_count; i++) {
         const lap_buffer *buffer = options->buffers ? options->buffers[i] : NULL;
-        if (!buffer || buffer->gpu != kernel->gpu) return WRONG(error, "buffer %zu is not from the kernel's lap_compute", i);
+        if (!buffer || buffer->gpu != kernel->gpu)
+            return WRONG(error, "buffer %zu is not from the kernel's lap_compute", i);
         command->ranges[i] = (lap_gpu_range){buffer->memory, 0, buffer->memory->bytes};
     }
     for (size_t axis = 0; axis < LAP_COUNT(command->groups); axis++) {
         command->groups[axis] = LAP_MAX(options->groups[axis], 1);
         if (command->groups[axis] > LAP_GPU_MAX_GROUPS)
-            return WRONG(error, "an axis has at most %d workgroups, not %u", LAP_GPU_MAX_GROUPS, command->groups[axis]);
+            return WRONG(error, "an axis has at most %d workgroups, not %u", LAP_GPU_MAX_GROUPS,
+                         command->groups[axis]);
     }
     if (options->push_bytes > sizeof command->push || (options->push_bytes && !options->push))
         return WRONG(error, "the push constants are NULL, or more than %zu bytes", sizeof command->push);
@@ -124,7 +133,8 @@ static lap_status describe(const lap_kernel *kernel, const lap_dispatch_options 
     return LAP_OK;
 }
 
-lap_status lap_kernel_dispatch(const lap_kernel *kernel, const lap_dispatch_options *options, lap_error *error) {
+lap_status lap_kernel_dispatch(const lap_kernel *kernel, const lap_dispatch_options *options,
+                               lap_error *error) {
     lap_gpu *gpu = kernel->gpu;
     lap_dispatch_options own;
     lap_gpu_command command = {.action = LAP_GPU_DISPATCH, .program = kernel->program};

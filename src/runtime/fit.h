@@ -15,15 +15,16 @@ lap_room lap_runtime_room(const lap_runtime *runtime);
 
 typedef struct lap_fit {
     lap_room room;
-    lap_footprint whole;           // on the device, before any layer has left it
-    lap_footprint device, cpu;     // as it is placed; `cpu` is for the nodes that a GPU leaves
+    lap_footprint whole;       // on the device, before any layer has left it
+    lap_footprint device, cpu; // as it is placed; `cpu` is for the nodes that a GPU leaves
     uint64_t device_bytes, cpu_bytes, machine_bytes; // resident
-    bool on_device;                // the device has room for its part
-    size_t layers, device_layers;  // both 0 unless the graph is cut
+    bool on_device;                                  // the device has room for its part
+    size_t layers, device_layers;                    // both 0 unless the graph is cut
 } lap_fit;
 
 // Compiles the graph, and measures it as the runtime places it now.
-lap_status lap_fit_measure(lap_runtime *runtime, lap_graph *graph, lap_schedule *schedule, lap_fit *fit, lap_error *error);
+lap_status lap_fit_measure(lap_runtime *runtime, lap_graph *graph, lap_schedule *schedule, lap_fit *fit,
+                           lap_error *error);
 
 // Compiles the largest graph of a model, and has the runtime leave as few layers to the CPU as it must.
 lap_status lap_fit_graph(lap_runtime *runtime, lap_graph *graph, lap_fit *fit, lap_error *error);
@@ -35,6 +36,7 @@ typedef struct lap_slack {
 } lap_slack;
 
 // Notes a cut, or fails with the bytes needed, the bytes available and what would fit.
-lap_status lap_fit_accept(lap_choice *choice, lap_runtime *runtime, const lap_fit *fit, lap_slack slack, lap_error *error);
+lap_status lap_fit_accept(lap_choice *choice, lap_runtime *runtime, const lap_fit *fit, lap_slack slack,
+                          lap_error *error);
 
 #endif

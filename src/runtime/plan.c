@@ -16,7 +16,8 @@ static const char *keep(lap_plan *plan, const char *text) {
     return lap_arena_format(&plan->choice.arena, "%s", text ? text : "");
 }
 
-static lap_status list_nodes(lap_plan *plan, const lap_graph *graph, const lap_schedule *schedule, lap_error *error) {
+static lap_status list_nodes(lap_plan *plan, const lap_graph *graph, const lap_schedule *schedule,
+                             lap_error *error) {
     plan->nodes = LAP_NEW(&plan->choice.arena, lap_plan_node, graph->nodes.count);
     if (!plan->nodes) return LAP_NO_MEMORY(error);
     for (size_t i = 0; i < graph->nodes.count; i++) {
@@ -44,10 +45,12 @@ static void raise_sizes(lap_plan_info *info, const lap_fit *fit) {
     info->device_bytes = info->weight_bytes + info->state_bytes + info->activation_bytes;
     info->resident_bytes = LAP_MAX(info->resident_bytes, fit->device_bytes);
     info->cpu_bytes = LAP_MAX(info->cpu_bytes, fit->cpu_bytes);
-    info->available_bytes = LAP_MIN(fit->room.device, info->device->discrete ? UINT64_MAX : fit->room.machine_free);
+    info->available_bytes =
+        LAP_MIN(fit->room.device, info->device->discrete ? UINT64_MAX : fit->room.machine_free);
 }
 
-static lap_status cover(lap_plan *plan, lap_runtime *runtime, lap_graph *graph, bool sample, lap_error *error) {
+static lap_status cover(lap_plan *plan, lap_runtime *runtime, lap_graph *graph, bool sample,
+                        lap_error *error) {
     lap_schedule schedule;
     lap_fit fit = {0};
     lap_context_info described;
@@ -58,13 +61,15 @@ static lap_status cover(lap_plan *plan, lap_runtime *runtime, lap_graph *graph, 
     LAP_TRY(lap_fit_measure(runtime, graph, &schedule, &fit, error));
     for (size_t p = 0; plan->choice.options.inspect && p < schedule.partition_count; p++)
         if (lap_gpu_of(schedule.partitions[p].backend))
-            LAP_TRY(lap_gpu_inspect(&schedule.partitions[p], sample, &plan->choice.arena, &plan->kernels, error));
+            LAP_TRY(
+                lap_gpu_inspect(&schedule.partitions[p], sample, &plan->choice.arena, &plan->kernels, error));
     if (sample) return LAP_OK;
     raise_sizes(&plan->info, &fit);
     return plan->nodes ? LAP_OK : list_nodes(plan, graph, &schedule, error);
 }
 
-lap_status lap_plan_cover(lap_plan *plan, lap_runtime *runtime, lap_graph *graph, bool sample, lap_error *error) {
+lap_status lap_plan_cover(lap_plan *plan, lap_runtime *runtime, lap_graph *graph, bool sample,
+                          lap_error *error) {
     lap_status status = cover(plan, runtime, graph, sample, error);
     lap_graph_free(graph);
     return status;
@@ -79,12 +84,14 @@ void lap_plan_end(lap_plan *plan, lap_runtime *runtime, const lap_fit *fit, int3
 }
 
 // Where no layer fits a GPU, "auto" goes on to the CPU, as it does in a run.
-static lap_status fill_and_recover(lap_plan *plan, lap_plan_filler *fill, const void *subject, lap_error *error) {
+static lap_status fill_and_recover(lap_plan *plan, lap_plan_filler *fill, const void *subject,
+                                   lap_error *error) {
     lap_error failure;
     lap_status status;
     for (bool again = true; again; lap_runtime_close(&plan->runtime)) {
         status = fill(plan, subject, &plan->choice, &failure);
-        again = status != LAP_OK && !plan->info.device && lap_choice_recover(&plan->choice, &plan->runtime, &failure);
+        again = status != LAP_OK && !plan->info.device &&
+                lap_choice_recover(&plan->choice, &plan->runtime, &failure);
     }
     return status == LAP_OK ? LAP_OK : LAP_FAIL(error, status, "%s", failure.message);
 }

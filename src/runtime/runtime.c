@@ -23,16 +23,19 @@ static bool is_vulkan(const char *name, int *index) {
 }
 
 // Leaves `*gpu` NULL if the name means the CPU.
-static lap_status find_gpu(const lap_context_options *options, const lap_profile *profile, lap_runtime *runtime, lap_gpu **gpu, lap_error *error) {
+static lap_status find_gpu(const lap_context_options *options, const lap_profile *profile,
+                           lap_runtime *runtime, lap_gpu **gpu, lap_error *error) {
     const char *name = options->device ? options->device : "auto";
     int index;
     bool automatic = strcmp(name, "auto") == 0;
     *gpu = NULL;
     if (strcmp(name, "cpu") == 0) return LAP_OK;
     if (!is_vulkan(name, &index) && !automatic)
-        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "there is no device '%s'; choose auto, cpu, vulkan or vulkan:N", name);
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
+                        "there is no device '%s'; choose auto, cpu, vulkan or vulkan:N", name);
     if (runtime->on_paper) return lap_profile_open(profile, gpu, error);
-    lap_gpu_request request = {options->limits ? &profile->limits : NULL, options->cache_folder, options->inspect};
+    lap_gpu_request request = {options->limits ? &profile->limits : NULL, options->cache_folder,
+                               options->inspect};
     if (!automatic) return lap_vulkan_open(index, &request, gpu, error);
     (void)lap_vulkan_open(LAP_VULKAN_BEST_HARDWARE, &request, gpu, &runtime->no_gpu);
     return LAP_OK;
@@ -52,10 +55,12 @@ static lap_status open_backends(const lap_context_options *options, lap_runtime 
     LAP_TRY(lap_gpu_open(gpu, options, &targets->device, error));
     if (options->strict) return LAP_OK;
     bool reference = strcmp(targets->device->kernels, LAP_REFERENCE_KERNELS) == 0;
-    return lap_cpu_open(reference ? LAP_REFERENCE_KERNELS : NULL, options->threads, &targets->fallback, error);
+    return lap_cpu_open(reference ? LAP_REFERENCE_KERNELS : NULL, options->threads, &targets->fallback,
+                        error);
 }
 
-static lap_status open_runtime(const lap_context_options *options, bool on_paper, lap_runtime *runtime, lap_error *error) {
+static lap_status open_runtime(const lap_context_options *options, bool on_paper, lap_runtime *runtime,
+                               lap_error *error) {
     *runtime = (lap_runtime){.on_paper = on_paper};
     lap_status status = open_backends(options, runtime, error);
     lap_cancel cancel = {options->cancelled, options->user};
@@ -69,7 +74,8 @@ lap_status lap_runtime_open(const lap_context_options *options, lap_runtime *run
     return open_runtime(options, false, runtime, error);
 }
 
-lap_status lap_runtime_open_for_plan(const lap_context_options *options, lap_runtime *runtime, lap_error *error) {
+lap_status lap_runtime_open_for_plan(const lap_context_options *options, lap_runtime *runtime,
+                                     lap_error *error) {
     return open_runtime(options, options->limits && !options->inspect, runtime, error);
 }
 

@@ -17,7 +17,8 @@ typedef struct lap_runtime {
 // The options are of this release's size.
 lap_status lap_runtime_open(const lap_context_options *options, lap_runtime *runtime, lap_error *error);
 // The same, but with limits the device is the profile alone.
-lap_status lap_runtime_open_for_plan(const lap_context_options *options, lap_runtime *runtime, lap_error *error);
+lap_status lap_runtime_open_for_plan(const lap_context_options *options, lap_runtime *runtime,
+                                     lap_error *error);
 // Free its programs first.
 void lap_runtime_close(lap_runtime *runtime);
 

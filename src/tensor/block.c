@@ -171,7 +171,8 @@ void lap_block_unpack(lap_type type, const void *source, lap_block *block) {
     static void (*const unpackers[LAP_TYPE_COUNT])(const uint8_t *, lap_block *) = {
         [LAP_Q4_0] = unpack_q4_0, [LAP_Q4_1] = unpack_q4_1, [LAP_Q5_0] = unpack_q5_0,
         [LAP_Q5_1] = unpack_q5_1, [LAP_Q8_0] = unpack_q8_0, [LAP_Q4_K] = unpack_q4_k,
-        [LAP_Q5_K] = unpack_q5_k, [LAP_Q6_K] = unpack_q6_k, [LAP_IQ4_NL] = unpack_q4_0, [LAP_Q2_K] = unpack_q2_k, [LAP_Q3_K] = unpack_q3_k, [LAP_IQ4_XS] = unpack_iq4_xs,
+        [LAP_Q5_K] = unpack_q5_k, [LAP_Q6_K] = unpack_q6_k, [LAP_IQ4_NL] = unpack_q4_0,
+        [LAP_Q2_K] = unpack_q2_k, [LAP_Q3_K] = unpack_q3_k, [LAP_IQ4_XS] = unpack_iq4_xs,
     };
     unpackers[type](source, block);
 }

@@ -13,16 +13,17 @@
 enum { LAP_BLOCK_MAX = 256 };
 
 typedef enum lap_scaling {
-    LAP_SCALE,            // sub_scale is 1 and offset is 0
-    LAP_SCALE_OFFSET,     // sub_scale and sub_offset are 1
-    LAP_SUB_SCALE,        // a signed 8-bit sub_scale for each 16 elements; offset is 0
-    LAP_SUB_SCALE_OFFSET, // an unsigned 6-bit sub_scale and sub_offset for each 32 elements
-    LAP_STRIP_SCALE, // a signed 8-bit sub_scale for each 32 elements; offset is 0
+    LAP_SCALE,               // sub_scale is 1 and offset is 0
+    LAP_SCALE_OFFSET,        // sub_scale and sub_offset are 1
+    LAP_SUB_SCALE,           // a signed 8-bit sub_scale for each 16 elements; offset is 0
+    LAP_SUB_SCALE_OFFSET,    // an unsigned 6-bit sub_scale and sub_offset for each 32 elements
+    LAP_STRIP_SCALE,         // a signed 8-bit sub_scale for each 32 elements; offset is 0
     LAP_NIBBLE_SCALE_OFFSET, // an unsigned 4-bit sub_scale and sub_offset for each 16 elements
 } lap_scaling;
 
 static inline bool lap_scaling_has_offset(lap_scaling scaling) {
-    return scaling == LAP_SCALE_OFFSET || scaling == LAP_SUB_SCALE_OFFSET || scaling == LAP_NIBBLE_SCALE_OFFSET;
+    return scaling == LAP_SCALE_OFFSET || scaling == LAP_SUB_SCALE_OFFSET ||
+           scaling == LAP_NIBBLE_SCALE_OFFSET;
 }
 
 // The bytes that a back end keeps of a block's sub-scales and sub-offsets.
@@ -54,7 +55,8 @@ typedef struct lap_block {
 
 // Byte `index` of those, under any scaling but LAP_SUB_SCALE_OFFSET. A sub-offset lies above its sub-scale.
 static inline uint8_t lap_factor_byte(const lap_block *block, lap_scaling scaling, size_t index) {
-    if (scaling == LAP_NIBBLE_SCALE_OFFSET) return (uint8_t)(block->sub_scale[index] | block->sub_offset[index] << 4);
+    if (scaling == LAP_NIBBLE_SCALE_OFFSET)
+        return (uint8_t)(block->sub_scale[index] | block->sub_offset[index] << 4);
     return (uint8_t)block->sub_scale[scaling == LAP_STRIP_SCALE ? 2 * index : index];
 }
 

@@ -33,7 +33,8 @@ void lap_cache_encode(const float *source, lap_cache_block *target, size_t eleme
 
 void lap_cache_decode(const lap_cache_block *source, float *target, size_t elements) {
     for (float *y = target; y < target + elements; y += LAP_CACHE_BLOCK) {
-        const lap_cache_block block = *source++; // a copy cannot overlap the target, so the loop is vectorised
+        const lap_cache_block block =
+            *source++; // a copy cannot overlap the target, so the loop is vectorised
         for (size_t i = 0; i < LAP_CACHE_BLOCK; i++) y[i] = (float)block.code[i] * block.scale;
     }
 }

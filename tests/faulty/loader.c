@@ -1,5 +1,5 @@
-// Stands in for libvulkan.so.1, and passes calls on to the one that REAL_LOADER names, but for the faults that
-// FAULT lists. An N counts calls, from 1.
+// Stands in for libvulkan.so.1, and passes calls on to the one that REAL_LOADER names, but for the faults
+// that FAULT lists. An N counts calls, from 1.
 //
 //     pipeline      no pipeline can be created
 //     subgroups     none can whose shader has subgroup operations
@@ -27,9 +27,15 @@
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
-__attribute__((visibility("default"))) PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name);
+__attribute__((visibility("default"))) PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance,
+                                                                                const char *name);
 
-enum { OP_CAPABILITY = 17, FIRST_SUBGROUP_CAPABILITY = 61, LAST_SUBGROUP_CAPABILITY = 68, MOST_HANDLES = 4096 };
+enum {
+    OP_CAPABILITY = 17,
+    FIRST_SUBGROUP_CAPABILITY = 61,
+    LAST_SUBGROUP_CAPABILITY = 68,
+    MOST_HANDLES = 4096
+};
 
 // What is known of a handle: an allocation's bytes, or a command buffer's workgroups.
 typedef struct entry {
@@ -90,20 +96,25 @@ static void GetPhysicalDeviceProperties2(VkPhysicalDevice device, VkPhysicalDevi
     limits->maxComputeWorkGroupInvocations = 128;
 }
 
-static void GetPhysicalDeviceMemoryProperties(VkPhysicalDevice device, VkPhysicalDeviceMemoryProperties *memory) {
+static void GetPhysicalDeviceMemoryProperties(VkPhysicalDevice device,
+                                              VkPhysicalDeviceMemoryProperties *memory) {
     REAL(GetPhysicalDeviceMemoryProperties)(device, memory);
-    for (uint32_t i = 0; has("heap=") && i < memory->memoryHeapCount; i++) memory->memoryHeaps[i].size = amount("heap=");
+    for (uint32_t i = 0; has("heap=") && i < memory->memoryHeapCount; i++)
+        memory->memoryHeaps[i].size = amount("heap=");
     for (uint32_t i = 0; has("uncached") && i < memory->memoryTypeCount; i++)
         memory->memoryTypes[i].propertyFlags &= ~(VkMemoryPropertyFlags)VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
 }
 
-static VkResult EnumerateDeviceExtensionProperties(VkPhysicalDevice device, const char *layer, uint32_t *count, VkExtensionProperties *extensions) {
+static VkResult EnumerateDeviceExtensionProperties(VkPhysicalDevice device, const char *layer,
+                                                   uint32_t *count, VkExtensionProperties *extensions) {
     VkResult result = REAL(EnumerateDeviceExtensionProperties)(device, layer, count, extensions);
-    if (has("budget=") && extensions) *extensions = (VkExtensionProperties){VK_EXT_MEMORY_BUDGET_EXTENSION_NAME, 1};
+    if (has("budget=") && extensions)
+        *extensions = (VkExtensionProperties){VK_EXT_MEMORY_BUDGET_EXTENSION_NAME, 1};
     return result;
 }
 
-static void GetPhysicalDeviceMemoryProperties2(VkPhysicalDevice device, VkPhysicalDeviceMemoryProperties2 *memory) {
+static void GetPhysicalDeviceMemoryProperties2(VkPhysicalDevice device,
+                                               VkPhysicalDeviceMemoryProperties2 *memory) {
     VkPhysicalDeviceMemoryBudgetPropertiesEXT *budget = memory->pNext;
     if (!has("budget=")) REAL(GetPhysicalDeviceMemoryProperties2)(device, memory);
     for (uint32_t i = 0; has("budget=") && i < VK_MAX_MEMORY_HEAPS; i++) {
@@ -112,16 +123,20 @@ static void GetPhysicalDeviceMemoryProperties2(VkPhysicalDevice device, VkPhysic
     }
 }
 
-static VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info, ALLOCATOR, VkDevice *device) {
-    for (uint32_t i = 0; i < info->enabledExtensionCount; i++) trace("extension %s\n", info->ppEnabledExtensionNames[i]);
+static VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info, ALLOCATOR,
+                             VkDevice *device) {
+    for (uint32_t i = 0; i < info->enabledExtensionCount; i++)
+        trace("extension %s\n", info->ppEnabledExtensionNames[i]);
     hung = false;
     return REAL(CreateDevice)(physical, info, allocator, device);
 }
 
-static VkResult AllocateMemory(VkDevice device, const VkMemoryAllocateInfo *info, ALLOCATOR, VkDeviceMemory *memory) {
+static VkResult AllocateMemory(VkDevice device, const VkMemoryAllocateInfo *info, ALLOCATOR,
+                               VkDeviceMemory *memory) {
     unsigned long long bytes = info->allocationSize;
     trace("allocation %llu %llu\n", bytes, allocated + bytes);
-    if (++allocations == amount("allocation=") || (has("most=") && allocated + bytes > amount("most="))) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    if (++allocations == amount("allocation=") || (has("most=") && allocated + bytes > amount("most=")))
+        return VK_ERROR_OUT_OF_DEVICE_MEMORY;
     VkResult result = REAL(AllocateMemory)(device, info, allocator, memory);
     if (result == VK_SUCCESS) allocated += entry_of(*memory)->amount = bytes;
     return result;
@@ -138,8 +153,8 @@ static bool object_fails(void) {
     return ++objects == amount("object=");
 }
 
-#define CREATION(name, Info, Handle)                                                             \
-    static VkResult name(VkDevice device, const Info *info, ALLOCATOR, __typeof__(Handle) *handle) { \
+#define CREATION(name, Info, Handle)                                                                       \
+    static VkResult name(VkDevice device, const Info *info, ALLOCATOR, __typeof__(Handle) *handle) {       \
         return object_fails() ? VK_ERROR_OUT_OF_HOST_MEMORY : REAL(name)(device, info, allocator, handle); \
     }
 CREATION(CreateBuffer, VkBufferCreateInfo, VkBuffer)
@@ -148,16 +163,21 @@ CREATION(CreateDescriptorPool, VkDescriptorPoolCreateInfo, VkDescriptorPool)
 CREATION(CreateFence, VkFenceCreateInfo, VkFence)
 CREATION(CreatePipelineLayout, VkPipelineLayoutCreateInfo, VkPipelineLayout)
 
-static VkResult CreatePipelineCache(VkDevice device, const VkPipelineCacheCreateInfo *info, ALLOCATOR, VkPipelineCache *cache) {
+static VkResult CreatePipelineCache(VkDevice device, const VkPipelineCacheCreateInfo *info, ALLOCATOR,
+                                    VkPipelineCache *cache) {
     trace("cache %zu\n", info->initialDataSize);
-    return object_fails() ? VK_ERROR_OUT_OF_HOST_MEMORY : REAL(CreatePipelineCache)(device, info, allocator, cache);
+    return object_fails() ? VK_ERROR_OUT_OF_HOST_MEMORY
+                          : REAL(CreatePipelineCache)(device, info, allocator, cache);
 }
 
-static VkResult CreateDescriptorSetLayout(VkDevice device, const VkDescriptorSetLayoutCreateInfo *info, ALLOCATOR, VkDescriptorSetLayout *layout) {
+static VkResult CreateDescriptorSetLayout(VkDevice device, const VkDescriptorSetLayoutCreateInfo *info,
+                                          ALLOCATOR, VkDescriptorSetLayout *layout) {
     unsigned count = 0;
-    for (uint32_t i = 0; i < info->bindingCount; i++) count += info->pBindings[i].descriptorType == VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
+    for (uint32_t i = 0; i < info->bindingCount; i++)
+        count += info->pBindings[i].descriptorType == VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
     trace("bindings %u\n", count);
-    return object_fails() ? VK_ERROR_OUT_OF_HOST_MEMORY : REAL(CreateDescriptorSetLayout)(device, info, allocator, layout);
+    return object_fails() ? VK_ERROR_OUT_OF_HOST_MEMORY
+                          : REAL(CreateDescriptorSetLayout)(device, info, allocator, layout);
 }
 
 static void trace_words(const char *name, const uint32_t *words, size_t bytes) {
@@ -168,15 +188,19 @@ static void trace_words(const char *name, const uint32_t *words, size_t bytes) {
     free(text);
 }
 
-static VkResult CreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo *info, ALLOCATOR, VkShaderModule *module) {
+static VkResult CreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo *info, ALLOCATOR,
+                                   VkShaderModule *module) {
     shader_has_subgroups = false;
     for (const uint32_t *at = info->pCode + 5; (*at & 0xffff) == OP_CAPABILITY; at += 2)
         shader_has_subgroups |= at[1] >= FIRST_SUBGROUP_CAPABILITY && at[1] <= LAST_SUBGROUP_CAPABILITY;
     trace_words("shader", info->pCode, info->codeSize);
-    return object_fails() ? VK_ERROR_OUT_OF_HOST_MEMORY : REAL(CreateShaderModule)(device, info, allocator, module);
+    return object_fails() ? VK_ERROR_OUT_OF_HOST_MEMORY
+                          : REAL(CreateShaderModule)(device, info, allocator, module);
 }
 
-static VkResult CreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32_t count, const VkComputePipelineCreateInfo *infos, ALLOCATOR, VkPipeline *pipelines) {
+static VkResult CreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32_t count,
+                                       const VkComputePipelineCreateInfo *infos, ALLOCATOR,
+                                       VkPipeline *pipelines) {
     const VkSpecializationInfo *constants = infos->stage.pSpecializationInfo;
     if (constants) trace_words("constants", constants->pData, constants->dataSize);
     *pipelines = VK_NULL_HANDLE;
@@ -184,9 +208,11 @@ static VkResult CreateComputePipelines(VkDevice device, VkPipelineCache cache, u
     return REAL(CreateComputePipelines)(device, cache, count, infos, allocator, pipelines);
 }
 
-static void UpdateDescriptorSets(VkDevice device, uint32_t count, const VkWriteDescriptorSet *writes, uint32_t copy_count, const VkCopyDescriptorSet *copies) {
+static void UpdateDescriptorSets(VkDevice device, uint32_t count, const VkWriteDescriptorSet *writes,
+                                 uint32_t copy_count, const VkCopyDescriptorSet *copies) {
     for (const VkWriteDescriptorSet *write = writes; write < writes + count; write++)
-        trace("range %llu %llu\n", (unsigned long long)write->pBufferInfo->range, (unsigned long long)write->pBufferInfo->offset);
+        trace("range %llu %llu\n", (unsigned long long)write->pBufferInfo->range,
+              (unsigned long long)write->pBufferInfo->offset);
     REAL(UpdateDescriptorSets)(device, count, writes, copy_count, copies);
 }
 
@@ -196,7 +222,8 @@ static void CmdDispatch(VkCommandBuffer buffer, uint32_t x, uint32_t y, uint32_t
     REAL(CmdDispatch)(buffer, x, y, z);
 }
 
-static void FreeCommandBuffers(VkDevice device, VkCommandPool pool, uint32_t count, const VkCommandBuffer *buffers) {
+static void FreeCommandBuffers(VkDevice device, VkCommandPool pool, uint32_t count,
+                               const VkCommandBuffer *buffers) {
     *entry_of(*buffers) = (entry){0};
     REAL(FreeCommandBuffers)(device, pool, count, buffers);
 }
@@ -211,7 +238,8 @@ static VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *i
 }
 
 // The time passes at once.
-static VkResult WaitForFences(VkDevice device, uint32_t count, const VkFence *fences, VkBool32 all, uint64_t timeout) {
+static VkResult WaitForFences(VkDevice device, uint32_t count, const VkFence *fences, VkBool32 all,
+                              uint64_t timeout) {
     if (!hung) return REAL(WaitForFences)(device, count, fences, all, timeout);
     trace("waited %llu\n", (unsigned long long)timeout / 1000000000);
     return VK_TIMEOUT;

@@ -52,7 +52,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     lap_engine engine;
     lap_context_options options = {.size = sizeof options, .device = "cpu", .threads = 1};
     lap_choice choice;
-    if (lap_choice_open(&options, &choice, &error) != LAP_OK || lap_engine_open(module, &choice, &engine, &error) != LAP_OK) abort();
+    if (lap_choice_open(&options, &choice, &error) != LAP_OK ||
+        lap_engine_open(module, &choice, &engine, &error) != LAP_OK)
+        abort();
     for (size_t i = 0; i < LAP_MIN(module->pte.method_count, MAX_METHODS); i++)
         run(&engine, &module->pte.methods[i], &module->infos[i]);
     lap_engine_close(&engine);

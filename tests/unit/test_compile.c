@@ -92,7 +92,8 @@ static void the_first_broken_rule_is_reported(void **state) {
     lap_output(&g, lap_gated(&g, y, lap_slice(&g, y, 5, 0, 1)));
     lap_schedule schedule;
     lap_error error;
-    assert_int_equal(lap_compile(&g, &(lap_targets){.device = &fusing}, &schedule, &error), LAP_ERROR_ARGUMENT);
+    assert_int_equal(lap_compile(&g, &(lap_targets){.device = &fusing}, &schedule, &error),
+                     LAP_ERROR_ARGUMENT);
     assert_string_equal(error.message,
                         "linear in layer.3 needs f32 [tokens, k] and a constant matrix [n, k]");
     lap_graph_free(&g);

@@ -34,7 +34,8 @@ static void a_dispatch_covers_its_groups_and_no_more(void **state) {
     open_or_skip();
     lap_buffer *buffers[2];
     lap_kernel *kernel;
-    for (int i = 0; i < 2; i++) assert_int_equal(lap_buffer_create(gpu, COUNT * sizeof(uint32_t), &buffers[i], NULL), LAP_OK);
+    for (int i = 0; i < 2; i++)
+        assert_int_equal(lap_buffer_create(gpu, COUNT * sizeof(uint32_t), &buffers[i], NULL), LAP_OK);
     assert_int_equal(lap_kernel_create(gpu, spirv, sizeof spirv, &kernel, NULL), LAP_OK);
     uint32_t *a = lap_buffer_data(buffers[0]), *b = lap_buffer_data(buffers[1]);
     for (uint32_t i = 0; i < COUNT; i++) a[i] = 7 * i + 1;
@@ -68,9 +69,12 @@ static void what_the_device_cannot_take_is_refused(void **state) {
     assert_refused(create_changed(EXECUTION_MODE, LOCAL_SIZE, 9), LAP_ERROR_UNSUPPORTED, "workgroups of 144");
     assert_refused(create_changed(DECORATE, BINDING, 4), LAP_ERROR_UNSUPPORTED, "5 bindings");
     assert_refused(create_changed(DECORATE, SET, 1), LAP_ERROR_FORMAT, "other than 0");
-    assert_refused(lap_kernel_create(gpu, spirv + 1, sizeof spirv - 4, &kernel, &error), LAP_ERROR_FORMAT, "not SPIR-V");
-    for (size_t bytes = 0; bytes < sizeof spirv; bytes++) assert_int_equal(lap_kernel_create(gpu, spirv, bytes, &kernel, NULL), LAP_ERROR_FORMAT);
-    assert_refused(lap_buffer_create(gpu, (128 << 20) + 1, &buffer, &error), LAP_ERROR_ARGUMENT, "to 134217728 bytes");
+    assert_refused(lap_kernel_create(gpu, spirv + 1, sizeof spirv - 4, &kernel, &error), LAP_ERROR_FORMAT,
+                   "not SPIR-V");
+    for (size_t bytes = 0; bytes < sizeof spirv; bytes++)
+        assert_int_equal(lap_kernel_create(gpu, spirv, bytes, &kernel, NULL), LAP_ERROR_FORMAT);
+    assert_refused(lap_buffer_create(gpu, (128 << 20) + 1, &buffer, &error), LAP_ERROR_ARGUMENT,
+                   "to 134217728 bytes");
 }
 
 static void the_cpu_runs_no_shaders(void **state) {

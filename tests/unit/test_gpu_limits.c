@@ -46,7 +46,9 @@ static void every_case_has_kernels_on_the_smallest_device(void **state) {
 static void layouts_keep_the_bits_per_weight(void **state) {
     (void)state;
     for (lap_type type = 0; type < LAP_Q8_CACHE; type++) {
-        size_t widened = type == LAP_Q3_K ? 4 : type == LAP_IQ4_XS ? 2 : 0; // 6-bit sub-scales, in bytes a block
+        size_t widened = type == LAP_Q3_K     ? 4
+                         : type == LAP_IQ4_XS ? 2
+                                              : 0; // 6-bit sub-scales, in bytes a block
         lap_tensor matrix = {.type = type, .shape = LAP_SHAPE(64, 2048)};
         assert_int_equal(lap_layout_bytes(&matrix), lap_tensor_bytes(&matrix) + widened * 64 * 2048 / 256);
     }

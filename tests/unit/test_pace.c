@@ -43,7 +43,8 @@ int clock_gettime(clockid_t clock_id, struct timespec *tp) {
     return 0;
 }
 
-static lap_status record(lap_gpu *gpu, const lap_gpu_command *commands, size_t count, lap_gpu_recording **made, lap_error *error) {
+static lap_status record(lap_gpu *gpu, const lap_gpu_command *commands, size_t count,
+                         lap_gpu_recording **made, lap_error *error) {
     (void)gpu, (void)error;
     *made = malloc(sizeof **made + count * sizeof *commands);
     if (!*made) return LAP_ERROR_MEMORY;
@@ -64,7 +65,8 @@ static void free_recording(lap_gpu *gpu, lap_gpu_recording *recording) {
 static lap_status run(lap_gpu *gpu, const lap_gpu_recording *recording, int timeout, lap_error *error) {
     (void)gpu, (void)timeout, (void)error;
     double seconds = LATENCY;
-    for (const lap_gpu_command *command = recording->commands; command < recording->commands + recording->count; command++) {
+    for (const lap_gpu_command *command = recording->commands;
+         command < recording->commands + recording->count; command++) {
         lap_gpu_program *program = &w.programs[w.task % PROGRAMS];
         uint32_t first;
         memcpy(&first, command->push, sizeof first);
@@ -92,7 +94,9 @@ static int set_up(void **state) {
     (void)state;
     static const lap_gpu_methods methods = {.record = record, .free_recording = free_recording, .run = run};
     static lap_gpu gpu = {.methods = &methods};
-    w = (struct world){.slowness = 1, .cancel = {cancelled, NULL}, .pacer = {.gpu = &gpu, .cancel = &w.cancel, .bound = BOUND}};
+    w = (struct world){.slowness = 1,
+                       .cancel = {cancelled, NULL},
+                       .pacer = {.gpu = &gpu, .cancel = &w.cancel, .bound = BOUND}};
     bool ok = true;
     for (size_t i = 0; i < TASKS; i++) {
         size_t p = i % PROGRAMS;

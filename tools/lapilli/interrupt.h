@@ -4,7 +4,8 @@
 
 #include <stdbool.h>
 
-// From here on SIGINT, SIGTERM and SIGHUP only make lap_interrupted true. The same signal again ends the process.
+// From here on SIGINT, SIGTERM and SIGHUP only make lap_interrupted true. The same signal again ends the
+// process.
 void lap_interrupt_catch(void);
 bool lap_interrupted(void);
 bool lap_interrupt_cancels(void *unused); // the same, for lap_context_options.cancelled

@@ -12,8 +12,9 @@
 enum { SUCCESS, FAILURE, WRONG_USAGE };
 
 static const lap_command *const commands[] = {
-    &lap_command_run,  &lap_command_tokenize, &lap_command_perplexity, &lap_command_export,
-    &lap_command_exec, &lap_command_plan,     &lap_command_bench,      &lap_command_devices, &lap_command_kernels,
+    &lap_command_run,    &lap_command_tokenize, &lap_command_perplexity,
+    &lap_command_export, &lap_command_exec,     &lap_command_plan,
+    &lap_command_bench,  &lap_command_devices,  &lap_command_kernels,
 };
 
 static void print_help(FILE *out) {
@@ -70,7 +71,8 @@ static int run_command(const char *name, char **words, lap_session *session) {
     if (!session->arguments.on) return finish(command->run(session, &error), &error);
     lap_link link;
     if (lap_link_parse(session->arguments.on, &link, &error) != LAP_OK) return wrong_usage(command, &error);
-    int theirs = SUCCESS, ours = finish(lap_remote_run(session, &link, command, words, &theirs, &error), &error);
+    int theirs = SUCCESS,
+        ours = finish(lap_remote_run(session, &link, command, words, &theirs, &error), &error);
     return ours ? ours : theirs;
 }
 

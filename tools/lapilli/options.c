@@ -15,12 +15,14 @@ enum { MAX_NAME = 64, HELP_COLUMN = 26 };
 
 const lap_option lap_text_options[] = {
     {"--prompt", "-p", "TEXT", "the text", LAP_INTO(prompt)},
-    {"--file", "-f", "FILE", "read the text from FILE, or from standard input for -", LAP_INTO(file), .travel = LAP_TRAVEL_FILE},
+    {"--file", "-f", "FILE", "read the text from FILE, or from standard input for -", LAP_INTO(file),
+     .travel = LAP_TRAVEL_FILE},
     {0},
 };
 
 const lap_option lap_tokenizer_options[] = {
-    {"--tokenizer", NULL, "FILE", "use this tokenizer in place of the model's own", LAP_INTO(tokenizer), .travel = LAP_TRAVEL_TOKENIZER},
+    {"--tokenizer", NULL, "FILE", "use this tokenizer in place of the model's own", LAP_INTO(tokenizer),
+     .travel = LAP_TRAVEL_TOKENIZER},
     {0},
 };
 
@@ -29,13 +31,20 @@ static const char *const weight_types[] = {"f16", "q8_0", "q4_0", NULL};
 const lap_option lap_program_options[] = {
     {"--method", NULL, "NAME", "the method of a .pte (default: forward, or else the first)",
      LAP_INTO(method)},
-    {"--data", NULL, "FILE", "a .ptd file with weights that a .pte lacks; may be repeated", LAP_INTO(data), .travel = LAP_TRAVEL_FILE},
+    {"--data", NULL, "FILE", "a .ptd file with weights that a .pte lacks; may be repeated", LAP_INTO(data),
+     .travel = LAP_TRAVEL_FILE},
     {"--weights", NULL, "TYPE", "store the float matrices of a .pte as", LAP_INTO(weights),
      .choices = weight_types},
     {0},
 };
 
-#define LIMITS_OPTION {"--limits", NULL, "NAME", "keep within the limits of floor, pi4, pi5, mali-g72, mali-g715, adreno-610, adreno-740 or a vulkaninfo --json file", LAP_INTO(context.limits), .travel = LAP_TRAVEL_IF_FILE}
+#define LIMITS_OPTION                                                                                      \
+    {                                                                                                      \
+        "--limits", NULL, "NAME",                                                                          \
+            "keep within the limits of floor, pi4, pi5, mali-g72, mali-g715, adreno-610, adreno-740 or a " \
+            "vulkaninfo --json file",                                                                      \
+            LAP_INTO(context.limits), .travel = LAP_TRAVEL_IF_FILE                                         \
+    }
 
 const lap_option lap_limits_options[] = {LIMITS_OPTION, {0}};
 
@@ -48,7 +57,8 @@ const lap_option lap_device_options[] = {
      .high = LAP_MAX_THREADS},
     LIMITS_OPTION,
     {"--gpu-memory", NULL, "MIB", "treat the GPU's heap as this small", LAP_INTO(gpu_mib), .low = 1},
-    {"--submit-ms", NULL, "MS", "bound on one GPU submission; 0 for none (default: 100, or none if discrete)", LAP_INTO(submit_ms), .high = 60000},
+    {"--submit-ms", NULL, "MS", "bound on one GPU submission; 0 for none (default: 100, or none if discrete)",
+     LAP_INTO(submit_ms), .high = 60000},
     {0},
 };
 
@@ -59,14 +69,17 @@ const lap_option lap_context_size_options[] = {
      LAP_INTO(context.length), .low = 1},
     {"--batch", NULL, "N", "most prompt tokens computed in one step (default: 512)", LAP_INTO(context.batch),
      .low = 1},
-    {"--kv-cache", NULL, "TYPE", "the KV cache's type, by default f16", LAP_INTO(context.kv_cache), .choices = cache_types},
+    {"--kv-cache", NULL, "TYPE", "the KV cache's type, by default f16", LAP_INTO(context.kv_cache),
+     .choices = cache_types},
     {0},
 };
 
 static const lap_option common_options[] = {
     {"--json", NULL, NULL, "print the result as JSON", LAP_INTO(json)},
-    {"--on", NULL, "WHERE", "run on adb, adb:SERIAL or ssh:HOST, copying the files that it needs", LAP_INTO(on), .travel = LAP_TRAVEL_DROPPED},
-    {"--on-binary", NULL, "FILE", "the lapilli to run there (default: the one built for that device)", LAP_INTO(on_binary), .travel = LAP_TRAVEL_DROPPED},
+    {"--on", NULL, "WHERE", "run on adb, adb:SERIAL or ssh:HOST, copying the files that it needs",
+     LAP_INTO(on), .travel = LAP_TRAVEL_DROPPED},
+    {"--on-binary", NULL, "FILE", "the lapilli to run there (default: the one built for that device)",
+     LAP_INTO(on_binary), .travel = LAP_TRAVEL_DROPPED},
     {"--help", "-h", NULL, "show this help", LAP_INTO(help)},
     {0},
 };
@@ -190,8 +203,11 @@ static lap_status find_option(const lap_command *command, const char *name, cons
     return WRONG(error, "%s has no option %s", command->name, name);
 }
 
-static lap_status mention(lap_arguments *arguments, char **word, const char *value, lap_travel travel, lap_error *error) {
-    return !travel || LAP_PUSH(&arguments->mentions, (lap_mention){word, value, travel}) ? LAP_OK : LAP_NO_MEMORY(error);
+static lap_status mention(lap_arguments *arguments, char **word, const char *value, lap_travel travel,
+                          lap_error *error) {
+    return !travel || LAP_PUSH(&arguments->mentions, (lap_mention){word, value, travel})
+               ? LAP_OK
+               : LAP_NO_MEMORY(error);
 }
 
 // Reads the option at `*words`, and moves to its value if that is the next word.
@@ -202,7 +218,8 @@ static lap_status read_option(const lap_command *command, char ***words, lap_arg
     snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
     const lap_option *option;
     LAP_TRY(find_option(command, name, &option, error));
-    if (!equals && option->travel == LAP_TRAVEL_DROPPED) LAP_TRY(mention(arguments, *words, NULL, option->travel, error));
+    if (!equals && option->travel == LAP_TRAVEL_DROPPED)
+        LAP_TRY(mention(arguments, *words, NULL, option->travel, error));
     const char *value = equals ? equals + 1 : option->kind == LAP_OPTION_FLAG ? NULL : *++*words;
     LAP_TRY(set_option(option, value, arguments, error));
     return mention(arguments, *words, value, option->travel, error);
@@ -224,7 +241,8 @@ static lap_status check_complete(const lap_command *command, const lap_arguments
 
 lap_status lap_arguments_parse(const lap_command *command, char **words, lap_arguments *arguments,
                                lap_error *error) {
-    *arguments = (lap_arguments){.seed = -1, .submit_ms = -1,
+    *arguments = (lap_arguments){.seed = -1,
+                                 .submit_ms = -1,
                                  .bench = {.prefill = -1, .decode = -1},
                                  .context.size = sizeof arguments->context,
                                  .generate.size = sizeof arguments->generate,

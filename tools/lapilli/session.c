@@ -108,7 +108,8 @@ lap_status lap_session_plan(lap_session *session, lap_error *error) {
     const lap_context_options *options = &session->arguments.context;
     if (!session->arguments.model) return lap_plan_create_for_kernels(options, &session->plan, error);
     LAP_TRY(lap_session_open_either(session, error));
-    return session->module ? lap_plan_create_for_module(session->module, session->method->name, options, &session->plan, error)
+    return session->module ? lap_plan_create_for_module(session->module, session->method->name, options,
+                                                        &session->plan, error)
                            : lap_plan_create(session->model, options, &session->plan, error);
 }
 

@@ -91,7 +91,8 @@ static lap_status choose_length(lap_runner *runner, int32_t *length, lap_error *
     return LAP_OK;
 }
 
-// Sets the runner's needed_bytes. Fails with LAP_ERROR_MEMORY unless all of them fit the device's free memory.
+// Sets the runner's needed_bytes. Fails with LAP_ERROR_MEMORY unless all of them fit the device's free
+// memory.
 static lap_status measure(lap_runner *runner, const lap_context_options *options, lap_error *error) {
     lap_plan *plan;
     runner->needed_bytes = UINT64_MAX;
@@ -104,7 +105,8 @@ static lap_status measure(lap_runner *runner, const lap_context_options *options
                     lap_size(runner->needed_bytes).text, lap_size(info.available_bytes).text);
 }
 
-// Opens the model again with ever smaller weights, until it fits. What still does not is the context's to say.
+// Opens the model again with ever smaller weights, until it fits. What still does not is the context's to
+// say.
 static lap_status make_fit(lap_runner *runner, const lap_context_options *options, lap_error *error) {
     static const char *const smaller[] = {"f16", "q8_0", "q4_0"};
     lap_status status = measure(runner, options, error);
@@ -118,7 +120,8 @@ static lap_status make_fit(lap_runner *runner, const lap_context_options *option
         status = measure(runner, options, error);
     }
     if (runner->needed_bytes < needed)
-        fprintf(stderr, "storing the float weights as %s: %.*s\n", weights, (int)strcspn(first.message, ";"), first.message);
+        fprintf(stderr, "storing the float weights as %s: %.*s\n", weights, (int)strcspn(first.message, ";"),
+                first.message);
     return status == LAP_ERROR_MEMORY ? LAP_OK : status;
 }
 

@@ -33,7 +33,8 @@ static size_t scores_stride(const lap_node *node) {
 }
 
 static size_t workspace_floats(const lap_node *node) {
-    return MAX_QUERIES * (2 * padded_size(node, 2) + scores_stride(node)) + CHUNK_POSITIONS * padded_size(node, 2);
+    return MAX_QUERIES * (2 * padded_size(node, 2) + scores_stride(node)) +
+           CHUNK_POSITIONS * padded_size(node, 2);
 }
 
 static size_t scratch_bytes(const lap_step *step, int threads) {
@@ -63,8 +64,10 @@ static lap_rows chunk_of(const attention_job *job, const lap_value *cache, size_
                          size_t end, float *decoded) {
     size_t count = LAP_MIN(end - first, CHUNK_POSITIONS), size = job->size;
     if (cache->type != LAP_Q8_CACHE)
-        return (lap_rows){cache->type, lap_cpu_at(job->call, cache, first, head), count, size, (size_t)cache->stride[0]};
-    for (size_t i = 0; i < count; i++) lap_cache_decode(lap_cpu_at(job->call, cache, first + i, head), decoded + i * size, size);
+        return (lap_rows){cache->type, lap_cpu_at(job->call, cache, first, head), count, size,
+                          (size_t)cache->stride[0]};
+    for (size_t i = 0; i < count; i++)
+        lap_cache_decode(lap_cpu_at(job->call, cache, first + i, head), decoded + i * size, size);
     return (lap_rows){LAP_F32, decoded, count, size, size};
 }
 

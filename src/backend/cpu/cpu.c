@@ -200,8 +200,8 @@ static void close_backend(lap_backend *backend) {
 }
 
 lap_status lap_cpu_open(const char *kernels, int threads, lap_backend **backend, lap_error *error) {
-    static const lap_backend_methods methods = {refuses, kernel_name, matrix_bytes, NULL, prepare,
-                                                run,     release,     close_backend};
+    static const lap_backend_methods methods = {refuses, kernel_name, matrix_bytes, NULL,
+                                                prepare, run,         release,      close_backend};
     cpu_backend *cpu = calloc(1, sizeof *cpu);
     if (!cpu) return LAP_NO_MEMORY(error);
     lap_processor *processor = &cpu->processor;
@@ -218,7 +218,10 @@ lap_status lap_cpu_open(const char *kernels, int threads, lap_backend **backend,
         free(cpu);
         return status;
     }
-    cpu->base = (lap_backend){.methods = &methods, .device = device, .kernels = processor->sets[set], .max_binding_bytes = SIZE_MAX};
+    cpu->base = (lap_backend){.methods = &methods,
+                              .device = device,
+                              .kernels = processor->sets[set],
+                              .max_binding_bytes = SIZE_MAX};
     cpu->isa = processor->isas[set];
     cpu->threads = threads;
     *backend = &cpu->base;

@@ -39,9 +39,11 @@ static inline void put_strip(writer *w, size_t bits, const uint8_t *codes) {
     uint32_t quads[LAP_STRIP_QUADS], words[LAP_STRIP_QUADS] = {0};
     memcpy(quads, codes, sizeof quads);
     size_t low = lap_low_bits(bits);
-    for (size_t q = 0; q < LAP_STRIP_QUADS; q++) words[q & (low - 1)] |= (quads[q] & lap_byte_mask(low)) << (q & ~(low - 1));
+    for (size_t q = 0; q < LAP_STRIP_QUADS; q++)
+        words[q & (low - 1)] |= (quads[q] & lap_byte_mask(low)) << (q & ~(low - 1));
     for (size_t q = 0; bits > low && bits < 8 && q < LAP_STRIP_QUADS; q++)
-        words[lap_high_word(bits, q)] |= (quads[q] >> low & lap_byte_mask(bits - low)) << lap_high_shift(bits, q);
+        words[lap_high_word(bits, q)] |= (quads[q] >> low & lap_byte_mask(bits - low))
+                                         << lap_high_shift(bits, q);
     put_words(w, bits == 8 ? quads : words, bits);
 }
 

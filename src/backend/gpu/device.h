@@ -19,9 +19,9 @@ enum {
 typedef struct lap_gpu_limits {
     uint64_t memory_bytes, binding_bytes, allocation_bytes;
     uint32_t shared_bytes, invocations, bindings, subgroup_size;
-    bool subgroups; // with arithmetic and shuffles
-    bool matrices;  // cooperative, 16 by 16 by 16, f16 into f32
-    bool discrete;  // a card of its own, which only very many threads fill
+    bool subgroups;     // with arithmetic and shuffles
+    bool matrices;      // cooperative, 16 by 16 by 16, f16 into f32
+    bool discrete;      // a card of its own, which only very many threads fill
     bool few_registers; // about 64 for a thread, which the larger tiles spill
 } lap_gpu_limits;
 

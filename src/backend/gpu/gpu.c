@@ -49,7 +49,8 @@ static lap_status record(lap_gpu_backend *backend, gpu_executable *executable, l
     const lap_partition *partition = executable->base.partition;
     lap_script_free(&backend->pacer, &executable->script);
     LAP_TRY(lap_gpu_record(backend, partition, &executable->script, error));
-    executable->base.dispatches = executable->script.tasks.count - partition->import_count - partition->export_count;
+    executable->base.dispatches =
+        executable->script.tasks.count - partition->import_count - partition->export_count;
     executable->generation = backend->generation;
     return LAP_OK;
 }
@@ -79,7 +80,8 @@ static lap_status run(lap_backend *base, lap_executable *prepared, void *const *
     lap_gpu_backend *backend = (lap_gpu_backend *)base;
     gpu_executable *executable = (gpu_executable *)prepared;
     const lap_partition *partition = prepared->partition;
-    if (executable->generation != backend->generation) LAP_TRY(note_fault(base, record(backend, executable, error)));
+    if (executable->generation != backend->generation)
+        LAP_TRY(note_fault(base, record(backend, executable, error)));
 
     uint8_t *mail = backend->mailbox->host;
     for (size_t i = 0; i < partition->import_count; i++) {
@@ -107,8 +109,8 @@ static void close_backend(lap_backend *base) {
     free(backend);
 }
 
-static const lap_backend_methods methods = {refuses, kernel,  matrix_bytes, scratch_bytes, prepare,
-                                            run,     release, close_backend};
+static const lap_backend_methods methods = {refuses, kernel, matrix_bytes, scratch_bytes,
+                                            prepare, run,    release,      close_backend};
 
 // The names of the lap_kernel_set values that a device can run.
 static const char *const *kernel_sets(const lap_gpu_limits *limits) {
@@ -148,10 +150,15 @@ lap_status lap_gpu_open(lap_gpu *gpu, const lap_context_options *options, lap_ba
         gpu->methods->close(gpu);
         return status == LAP_OK ? LAP_NO_MEMORY(error) : status;
     }
-    lap_backend base = {.methods = &methods, .device = device, .kernels = device.kernel_sets[set], .max_binding_bytes = (size_t)device.max_binding_bytes};
-    *backend = (lap_gpu_backend){.base = base, .gpu = gpu, .set = (lap_kernel_set)set, .threads = options->threads};
+    lap_backend base = {.methods = &methods,
+                        .device = device,
+                        .kernels = device.kernel_sets[set],
+                        .max_binding_bytes = (size_t)device.max_binding_bytes};
+    *backend =
+        (lap_gpu_backend){.base = base, .gpu = gpu, .set = (lap_kernel_set)set, .threads = options->threads};
     int32_t bound = options->submit_ms ? options->submit_ms : device.discrete ? 0 : MOBILE_SUBMIT_MS;
-    backend->pacer = (lap_pacer){.gpu = gpu, .cancel = &backend->base.cancel, .bound = LAP_MAX(bound, 0) / 1000.0};
+    backend->pacer =
+        (lap_pacer){.gpu = gpu, .cancel = &backend->base.cancel, .bound = LAP_MAX(bound, 0) / 1000.0};
     *result = &backend->base;
     return LAP_OK;
 }

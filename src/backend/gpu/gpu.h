@@ -6,7 +6,8 @@
 #include "backend/gpu/device.h"
 
 // Takes over the GPU, also on failure. Uses the options' kernels, threads and submit_ms.
-lap_status lap_gpu_open(lap_gpu *gpu, const lap_context_options *options, lap_backend **result, lap_error *error);
+lap_status lap_gpu_open(lap_gpu *gpu, const lap_context_options *options, lap_backend **result,
+                        lap_error *error);
 
 // NULL if the back end is no GPU.
 lap_gpu *lap_gpu_of(const lap_backend *backend);
@@ -14,8 +15,8 @@ lap_gpu *lap_gpu_of(const lap_backend *backend);
 typedef LAP_LIST(lap_kernel_report) lap_kernel_reports;
 
 // Compiles the partition's programs that are new, and reports on them; with `once`, only one for each shader.
-lap_status lap_gpu_inspect(const lap_partition *partition, bool once, lap_arena *arena, lap_kernel_reports *reports,
-                           lap_error *error);
+lap_status lap_gpu_inspect(const lap_partition *partition, bool once, lap_arena *arena,
+                           lap_kernel_reports *reports, lap_error *error);
 
 // The result points into the description.
 lap_device_info lap_gpu_describe(const lap_gpu_description *description);

@@ -85,7 +85,8 @@ bool lap_launch_rope(const lap_step *step, const lap_gpu_limits *limits, lap_lau
 bool lap_launch_cache_write(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
     (void)limits;
     const lap_node *node = step->node[LAP_ROLE_MAIN];
-    lap_launch *launch = add_elementwise(launches, &lap_shader_cache_write, node, LAP_MAX(lap_types[node->output.type].block_elements, 2));
+    lap_launch *launch = add_elementwise(launches, &lap_shader_cache_write, node,
+                                         LAP_MAX(lap_types[node->output.type].block_elements, 2));
     launch->program.constants[LAP_CACHE] = lap_element_of(node->output.type);
     return lap_cache_is_writable(&node->output);
 }

@@ -62,8 +62,10 @@ static void put(uint8_t **plane, const void *data, size_t bytes) {
 }
 
 // Adds one or two bits of a row's codes, from bit `first` on, to the words of a tile.
-static void add_bits(uint32_t *words, uint32_t left, uint32_t right, uint32_t first, uint32_t count, int row) {
-    if (count == 1) words[0] |= ((left >> first & 0x01010101U) | (right >> first & 0x01010101U) << 1) << 2 * row;
+static void add_bits(uint32_t *words, uint32_t left, uint32_t right, uint32_t first, uint32_t count,
+                     int row) {
+    if (count == 1)
+        words[0] |= ((left >> first & 0x01010101U) | (right >> first & 0x01010101U) << 1) << 2 * row;
     if (count != 2) return;
     words[0] |= (left >> first & 0x03030303U) << 2 * row;
     words[1] |= (right >> first & 0x03030303U) << 2 * row;
@@ -91,7 +93,8 @@ static void put_scales(writer *out, const lap_block *blocks, lap_scaling scaling
             put(&out->scale, &blocks[row].offset, sizeof blocks->offset);
     uint8_t bias = lap_scaling_has_offset(scaling) ? 0 : 128;
     for (size_t i = 0; scaling != LAP_SUB_SCALE_OFFSET && i < lap_factor_bytes(scaling); i++)
-        for (int row = 0; row < LAP_QUAD_ROWS; row++) *out->sub++ = lap_factor_byte(&blocks[row], scaling, i) ^ bias;
+        for (int row = 0; row < LAP_QUAD_ROWS; row++)
+            *out->sub++ = lap_factor_byte(&blocks[row], scaling, i) ^ bias;
 
     for (int s = 0; scaling == LAP_SUB_SCALE_OFFSET && s < LAP_BLOCK_MAX / 16; s += 2)
         for (int row = 0; row < LAP_QUAD_ROWS; row++) {

@@ -58,16 +58,18 @@ static bool fill(const lap_pacer *pacer, const lap_script *script, lap_submissio
         s->end.group += count;
         if (s->end.group < task->groups) break;
         s->end = (lap_place){s->end.task + 1, 0};
-    } while (!s->probe && s->end.task < script->tasks.count && !needs_probe(pacer, &script->tasks.items[s->end.task]));
+    } while (!s->probe && s->end.task < script->tasks.count &&
+             !needs_probe(pacer, &script->tasks.items[s->end.task]));
     return true;
 }
 
 static lap_status add_submission(lap_pacer *pacer, lap_script *script, lap_place start, lap_error *error) {
     lap_submission s = {.start = start, .end = start};
     commands list = {0};
-    lap_status status = LAP_RESERVE(&script->submissions, 1) && fill(pacer, script, &s, &list)
-                            ? pacer->gpu->methods->record(pacer->gpu, list.items, list.count, &s.recording, error)
-                            : LAP_NO_MEMORY(error);
+    lap_status status =
+        LAP_RESERVE(&script->submissions, 1) && fill(pacer, script, &s, &list)
+            ? pacer->gpu->methods->record(pacer->gpu, list.items, list.count, &s.recording, error)
+            : LAP_NO_MEMORY(error);
     if (status == LAP_OK) script->submissions.items[script->submissions.count++] = s;
     free(list.items);
     return status;
@@ -75,14 +77,17 @@ static lap_status add_submission(lap_pacer *pacer, lap_script *script, lap_place
 
 static void keep_submissions(lap_pacer *pacer, lap_script *script, size_t count) {
     while (script->submissions.count > count)
-        pacer->gpu->methods->free_recording(pacer->gpu, script->submissions.items[--script->submissions.count].recording);
+        pacer->gpu->methods->free_recording(pacer->gpu,
+                                            script->submissions.items[--script->submissions.count].recording);
 }
 
 // A first run is not trusted, since some drivers compile only then.
-static void learn_rate(const lap_pacer *pacer, const lap_task *task, const lap_submission *s, double seconds) {
+static void learn_rate(const lap_pacer *pacer, const lap_task *task, const lap_submission *s,
+                       double seconds) {
     lap_compiled *program = program_of(pacer, task);
     size_t groups = (s->end.task > s->start.task ? task->groups : s->end.group) - s->start.group;
-    bool telling = groups * REACH >= task->groups || (groups > 1 && seconds * REACH >= pacer->bound) || seconds > pacer->bound;
+    bool telling = groups * REACH >= task->groups || (groups > 1 && seconds * REACH >= pacer->bound) ||
+                   seconds > pacer->bound;
     if (program->rate && telling) program->trusted = (double)task->groups * task->depth * REACH;
     program->rate = fmax(seconds - pacer->latency, seconds / REACH) / ((double)groups * task->depth) + 1e-18;
 }

@@ -1,9 +1,9 @@
-// Runs scripts in submissions of a bounded time, because a phone's or a Pi's kernel resets a GPU that stays busy
-// for half a second, and its screen freezes well before that.
+// Runs scripts in submissions of a bounded time, because a phone's or a Pi's kernel resets a GPU that stays
+// busy for half a second, and its screen freezes well before that.
 //
-// Times are measured on the host. A program whose speed is unknown runs alone at first, in growing slices of its
-// workgroups. After that the script is cut by the measured speeds, recorded, and replayed until a submission
-// takes too long.
+// Times are measured on the host. A program whose speed is unknown runs alone at first, in growing slices of
+// its workgroups. After that the script is cut by the measured speeds, recorded, and replayed until a
+// submission takes too long.
 #ifndef LAP_BACKEND_GPU_PACE_H
 #define LAP_BACKEND_GPU_PACE_H
 

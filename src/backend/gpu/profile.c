@@ -7,7 +7,8 @@
 
 typedef struct known {
     const char *name, *device;
-    uint32_t machine_mib, heap_mib, binding_mib, allocation_mib, shared_kib, invocations, bindings, subgroup_size;
+    uint32_t machine_mib, heap_mib, binding_mib, allocation_mib, shared_kib, invocations, bindings,
+        subgroup_size;
     bool subgroups, few_registers;
 } known;
 
@@ -54,7 +55,8 @@ lap_status lap_profile_load(const char *name, lap_profile *profile, lap_error *e
     }
     if (lap_path_is_file(name)) return lap_profile_read(name, profile, error);
     return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
-                    "there are no limits '%.300s'; choose %sor a file that `vulkaninfo --json` wrote", name, names);
+                    "there are no limits '%.300s'; choose %sor a file that `vulkaninfo --json` wrote", name,
+                    names);
 }
 
 void lap_gpu_limits_narrow(lap_gpu_limits *limits, const lap_gpu_limits *within) {
@@ -71,10 +73,12 @@ void lap_gpu_limits_narrow(lap_gpu_limits *limits, const lap_gpu_limits *within)
 }
 
 // All work starts with a buffer, so no later method is reached.
-static lap_status no_buffer(lap_gpu *gpu, size_t bytes, bool for_host, lap_gpu_buffer **buffer, lap_error *error) {
+static lap_status no_buffer(lap_gpu *gpu, size_t bytes, bool for_host, lap_gpu_buffer **buffer,
+                            lap_error *error) {
     (void)gpu, (void)bytes, (void)for_host, (void)buffer;
-    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
-                    "the program's shapes depend on its data, so it cannot be planned for another device's limits");
+    return LAP_FAIL(
+        error, LAP_ERROR_UNSUPPORTED,
+        "the program's shapes depend on its data, so it cannot be planned for another device's limits");
 }
 
 static void close_paper(lap_gpu *gpu) {
@@ -85,7 +89,9 @@ lap_status lap_profile_open(const lap_profile *profile, lap_gpu **gpu, lap_error
     static const lap_gpu_methods methods = {.create_buffer = no_buffer, .close = close_paper};
     *gpu = malloc(sizeof **gpu);
     if (!*gpu) return LAP_NO_MEMORY(error);
-    **gpu = (lap_gpu){&methods, {.id = "vulkan:0", .driver = "none: a profile", .limits = profile->limits, .free_bytes = UINT64_MAX}};
+    **gpu = (lap_gpu){
+        &methods,
+        {.id = "vulkan:0", .driver = "none: a profile", .limits = profile->limits, .free_bytes = UINT64_MAX}};
     memcpy((*gpu)->description.name, profile->name, sizeof profile->name);
     return LAP_OK;
 }

@@ -38,15 +38,18 @@ static bool has_flag(const lap_json *flags, uint64_t bit, const char *name) {
     return false;
 }
 
-static lap_status read_limit(const lap_json *value, const char *key, uint64_t least, uint64_t *limit, lap_error *error) {
+static lap_status read_limit(const lap_json *value, const char *key, uint64_t least, uint64_t *limit,
+                             lap_error *error) {
     if (!as_number(value, limit))
-        return LAP_FAIL(error, LAP_ERROR_FORMAT, "it has no number for %s; give a file that `vulkaninfo --json` wrote", key);
+        return LAP_FAIL(error, LAP_ERROR_FORMAT,
+                        "it has no number for %s; give a file that `vulkaninfo --json` wrote", key);
     if (*limit >= least) return LAP_OK;
     return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "its %s is %llu, and Lapilli needs %llu", key,
                     (unsigned long long)*limit, (unsigned long long)least);
 }
 
-static lap_status read_count(const lap_json *root, const char *key, uint64_t least, uint32_t *count, lap_error *error) {
+static lap_status read_count(const lap_json *root, const char *key, uint64_t least, uint32_t *count,
+                             lap_error *error) {
     uint64_t limit;
     const lap_json *value = find(root, key);
     LAP_TRY(read_limit(lap_json_at(value, 0) ? lap_json_at(value, 0) : value, key, least, &limit, error));
@@ -64,7 +67,8 @@ static lap_status read_sizes(const lap_json *root, lap_gpu_limits *limits, lap_e
     LAP_TRY(read_count(root, "maxPerStageDescriptorStorageBuffers", 4, &limits->bindings, error));
     limits->allocation_bytes = 1024 * LAP_MIB; // Vulkan's floor, for the releases that leave it out
     if (find(root, allocation))
-        LAP_TRY(read_limit(find(root, allocation), allocation, 64 * LAP_KIB, &limits->allocation_bytes, error));
+        LAP_TRY(
+            read_limit(find(root, allocation), allocation, 64 * LAP_KIB, &limits->allocation_bytes, error));
     limits->binding_bytes = lap_gpu_binding_bytes(range, limits->allocation_bytes);
     limits->invocations = LAP_MIN(limits->invocations, width);
     return LAP_OK;
@@ -85,19 +89,22 @@ static lap_status read_heaps(const lap_json *heaps, uint64_t *largest, lap_error
 static lap_status read_features(const lap_json *root, lap_gpu_limits *limits, lap_error *error) {
     const lap_json *operations = find(root, "supportedOperations"), *type = find(root, "deviceType");
     if (!operations) operations = find(root, "subgroupSupportedOperations");
-    if (find(root, "subgroupSize")) LAP_TRY(read_count(root, "subgroupSize", 1, &limits->subgroup_size, error));
+    if (find(root, "subgroupSize"))
+        LAP_TRY(read_count(root, "subgroupSize", 1, &limits->subgroup_size, error));
     limits->subgroups = limits->subgroup_size >= 4 && has_flag(operations, BASIC, "_BASIC_BIT") &&
                         has_flag(operations, ARITHMETIC, "_ARITHMETIC_BIT") &&
                         has_flag(operations, SHUFFLE, "_SHUFFLE_BIT");
     limits->matrices = find(root, "VK_NV_cooperative_matrix") != NULL;
     uint64_t number;
-    limits->discrete = as_number(type, &number) ? number == DISCRETE_GPU
-                                                : lap_json_string(type) && strstr(type->string, "DISCRETE_GPU");
+    limits->discrete = as_number(type, &number)
+                           ? number == DISCRETE_GPU
+                           : lap_json_string(type) && strstr(type->string, "DISCRETE_GPU");
     limits->few_registers = as_number(find(root, "vendorID"), &number) && lap_gpu_has_few_registers(number);
     return LAP_OK;
 }
 
-static lap_status read_profile(const lap_json *root, const char *path, lap_profile *profile, lap_error *error) {
+static lap_status read_profile(const lap_json *root, const char *path, lap_profile *profile,
+                               lap_error *error) {
     const char *name = lap_json_string(find(root, "deviceName"));
     snprintf(profile->name, sizeof profile->name, "%s", name ? name : lap_path_name(path));
     for (char *c = profile->name; *c; c++)

@@ -74,7 +74,8 @@ static lap_status add_dispatch(recorder *r, const lap_launch *launch, size_t scr
                                lap_error *error) {
     size_t program;
     LAP_TRY(lap_gpu_find_program(r->backend, &launch->program, &program, error));
-    lap_gpu_command command = {.action = LAP_GPU_DISPATCH, .program = r->backend->pacer.programs.items[program].program};
+    lap_gpu_command command = {.action = LAP_GPU_DISPATCH,
+                               .program = r->backend->pacer.programs.items[program].program};
     lap_gpu_range scratch = {r->backend->arena, r->partition->arena_bytes, scratch_bytes};
     for (uint32_t i = 0; i < launch->program.bindings; i++)
         command.ranges[i] = launch->operands[i].storage ? locate(r, launch->operands[i]) : scratch;
@@ -124,8 +125,8 @@ static lap_status make_room(lap_gpu_backend *backend, const lap_partition *parti
     return grow(backend, &backend->mailbox, mail, true, error);
 }
 
-lap_status lap_gpu_record(lap_gpu_backend *backend, const lap_partition *partition,
-                          lap_script *script, lap_error *error) {
+lap_status lap_gpu_record(lap_gpu_backend *backend, const lap_partition *partition, lap_script *script,
+                          lap_error *error) {
     lap_launches *plans = calloc(partition->step_count, sizeof *plans);
     if (!plans) return LAP_NO_MEMORY(error);
     size_t scratch_bytes = 0;

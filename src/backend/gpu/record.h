@@ -25,7 +25,8 @@ size_t lap_mailbox_bytes(const lap_storage *storage);
 lap_status lap_gpu_find_program(lap_gpu_backend *backend, const lap_specialization *wanted, size_t *index,
                                 lap_error *error);
 
-// Fills an empty script. The partition's residents have been admitted. Grows the arena and the mailbox to fit.
+// Fills an empty script. The partition's residents have been admitted. Grows the arena and the mailbox to
+// fit.
 lap_status lap_gpu_record(lap_gpu_backend *backend, const lap_partition *partition, lap_script *script,
                           lap_error *error);
 

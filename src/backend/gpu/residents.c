@@ -66,7 +66,8 @@ static lap_status check_room(const lap_residents *residents, const lap_gpu_descr
         lap_mib_up(bytes), gpu->id, lap_mib_down(gpu->limits.memory_bytes));
 }
 
-static lap_status admit(lap_residents *residents, const lap_uplink *uplink, const lap_partition *partition, lap_error *error) {
+static lap_status admit(lap_residents *residents, const lap_uplink *uplink, const lap_partition *partition,
+                        lap_error *error) {
     lap_gpu *gpu = uplink->gpu;
     size_t first = residents->all.count;
     for (size_t i = 0; i < partition->step_count; i++)
@@ -82,7 +83,8 @@ static void keep_buffers(lap_residents *residents, lap_gpu *gpu, size_t count) {
         gpu->methods->free_buffer(gpu, residents->buffers.items[--residents->buffers.count]);
 }
 
-lap_status lap_residents_admit(lap_residents *residents, const lap_uplink *uplink, const lap_partition *partition, lap_error *error) {
+lap_status lap_residents_admit(lap_residents *residents, const lap_uplink *uplink,
+                               const lap_partition *partition, lap_error *error) {
     size_t count = residents->all.count, buffer_count = residents->buffers.count;
     lap_status status = admit(residents, uplink, partition, error);
     if (status != LAP_OK) {

@@ -24,7 +24,8 @@ typedef struct lap_uplink {
 } lap_uplink;
 
 // Brings in what the partition needs and the GPU lacks. On failure nothing has changed.
-lap_status lap_residents_admit(lap_residents *residents, const lap_uplink *uplink, const lap_partition *partition, lap_error *error);
+lap_status lap_residents_admit(lap_residents *residents, const lap_uplink *uplink,
+                               const lap_partition *partition, lap_error *error);
 void lap_residents_free(lap_residents *residents, lap_gpu *gpu);
 
 // NULL if the operand has not been admitted.

@@ -18,16 +18,20 @@ lap_status lap_spirv_read(const uint32_t *words, size_t bytes, lap_spirv_needs *
     size_t count = bytes / sizeof *words;
     if (!words || bytes % sizeof *words || count < HEADER_WORDS || words[0] != MAGIC)
         return WRONG(error, "is not SPIR-V; compile it with glslc");
-    if (words[1] > VULKAN_1_1_VERSION) return WRONG(error, "is too new; compile it with --target-env=vulkan1.1");
+    if (words[1] > VULKAN_1_1_VERSION)
+        return WRONG(error, "is too new; compile it with --target-env=vulkan1.1");
     bool has_main = false;
     uint32_t op = 0;
     *needs = (lap_spirv_needs){0};
     for (const uint32_t *at = words + HEADER_WORDS; at < words + count; at += *at >> 16) {
         size_t length = *at >> 16;
         op = *at & UINT16_MAX;
-        if (length == 0 || length > (size_t)(words + count - at)) return WRONG(error, "is damaged or cut short");
-        if (op == OP_ENTRY_POINT && length >= 5) has_main |= at[1] == GL_COMPUTE && memcmp(at + 3, "main", 5) == 0;
-        if (op == OP_EXECUTION_MODE && length == 6 && at[2] == LOCAL_SIZE) needs->invocations = bounded(at[3]) * bounded(at[4]) * bounded(at[5]);
+        if (length == 0 || length > (size_t)(words + count - at))
+            return WRONG(error, "is damaged or cut short");
+        if (op == OP_ENTRY_POINT && length >= 5)
+            has_main |= at[1] == GL_COMPUTE && memcmp(at + 3, "main", 5) == 0;
+        if (op == OP_EXECUTION_MODE && length == 6 && at[2] == LOCAL_SIZE)
+            needs->invocations = bounded(at[3]) * bounded(at[4]) * bounded(at[5]);
         if (op != OP_DECORATE || length != 4) continue;
         if (at[2] == BINDING) needs->bindings = LAP_MAX(needs->bindings, (uint32_t)bounded(at[3]) + 1);
         if (at[2] == DESCRIPTOR_SET && at[3] != 0) return WRONG(error, "uses a descriptor set other than 0");

@@ -24,7 +24,8 @@ static void print_json(const lap_plan *plan) {
         lap_print_text(&json, "variant", kernel->variant);
         lap_print_number(&json, "compile_s", kernel->compile_seconds);
         lap_print_open(&json, "statistics", '{');
-        for (size_t k = 0; k < kernel->statistic_count; k++) lap_print_number(&json, kernel->statistics[k].name, kernel->statistics[k].value);
+        for (size_t k = 0; k < kernel->statistic_count; k++)
+            lap_print_number(&json, kernel->statistics[k].name, kernel->statistics[k].value);
         lap_print_close(&json, '}');
         if (kernel->code) lap_print_text(&json, "code", kernel->code);
         lap_print_close(&json, '}');
@@ -36,8 +37,10 @@ static void print_json(const lap_plan *plan) {
 static void print_text(const lap_plan *plan) {
     const lap_kernel_report *kernel;
     for (size_t i = 0; (kernel = lap_plan_kernel(plan, i)); i++) {
-        printf("%s%s: %s, compiled in %.3f s\n", i ? "\n" : "", kernel->name, kernel->variant, kernel->compile_seconds);
-        for (size_t k = 0; k < kernel->statistic_count; k++) printf("  %-44s %g\n", kernel->statistics[k].name, kernel->statistics[k].value);
+        printf("%s%s: %s, compiled in %.3f s\n", i ? "\n" : "", kernel->name, kernel->variant,
+               kernel->compile_seconds);
+        for (size_t k = 0; k < kernel->statistic_count; k++)
+            printf("  %-44s %g\n", kernel->statistics[k].name, kernel->statistics[k].value);
         if (kernel->code) printf("\n%s\n", kernel->code);
     }
 }
@@ -45,7 +48,8 @@ static void print_text(const lap_plan *plan) {
 static lap_status show_kernels(lap_session *session, lap_error *error) {
     lap_arguments *arguments = &session->arguments;
     if (strcmp(arguments->context.device, "cpu") == 0)
-        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "only a GPU has a driver to ask; `lapilli plan` names the CPU's kernels");
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
+                        "only a GPU has a driver to ask; `lapilli plan` names the CPU's kernels");
     if (strcmp(arguments->context.device, "auto") == 0) arguments->context.device = "vulkan";
     arguments->context.inspect = arguments->assembly ? LAP_INSPECT_CODE : LAP_INSPECT_STATISTICS;
     LAP_TRY(lap_session_plan(session, error));

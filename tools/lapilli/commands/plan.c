@@ -60,7 +60,8 @@ static void print_text(const lap_plan *plan) {
     printf("  weights        %s\n", lap_size(info->weight_bytes).text);
     printf("  %-14s %s\n", info->context_length ? "KV cache" : "state", lap_size(info->state_bytes).text);
     printf("  activations    %s\n", lap_size(info->activation_bytes).text);
-    if (info->available_bytes < UINT64_MAX) printf("available        %s\n", lap_size(info->available_bytes).text);
+    if (info->available_bytes < UINT64_MAX)
+        printf("available        %s\n", lap_size(info->available_bytes).text);
     if (info->cpu_bytes) printf("on the CPU       %s\n", lap_size(info->cpu_bytes).text);
     printf("largest binding  %s\n", lap_size(info->largest_binding_bytes).text);
 }

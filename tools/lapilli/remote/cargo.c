@@ -22,37 +22,51 @@ char *lap_next_answer(char **text) {
 }
 
 // Gives each parcel's hash on one side, or "" if it is missing. Every system that we reach has sha256sum.
-static lap_status hash_all(const lap_cargo *cargo, const lap_parcel *parcels, size_t count, bool far, const char **hashes, lap_error *error) {
+static lap_status hash_all(const lap_cargo *cargo, const lap_parcel *parcels, size_t count, bool far,
+                           const char **hashes, lap_error *error) {
     lap_script_text script = {0};
     lap_bytes output;
     for (size_t i = 0; i < count; i++)
-        lap_script_add(&script, "printf 'lapilli:'; (sha256sum <@) 2>/dev/null || echo\n", far ? parcels[i].far : parcels[i].near);
+        lap_script_add(&script, "printf 'lapilli:'; (sha256sum <@) 2>/dev/null || echo\n",
+                       far ? parcels[i].far : parcels[i].near);
     lap_status status = lap_link_ask(far ? cargo->link : &(lap_link){0}, &script, &output, error);
     char *rest = output.items;
     for (size_t i = 0; status == LAP_OK && i < count; i++) {
         const char *answer = lap_next_answer(&rest);
-        hashes[i] = answer && strlen(answer) >= HASH_DIGITS ? lap_arena_text(cargo->arena, answer, HASH_DIGITS) : "";
-        if (!hashes[i]) status = LAP_NO_MEMORY(error);
-        else if (!far && !hashes[i][0]) status = LAP_FAIL(error, LAP_ERROR_IO, "cannot read %s with sha256sum", parcels[i].near);
+        hashes[i] =
+            answer && strlen(answer) >= HASH_DIGITS ? lap_arena_text(cargo->arena, answer, HASH_DIGITS) : "";
+        if (!hashes[i])
+            status = LAP_NO_MEMORY(error);
+        else if (!far && !hashes[i][0])
+            status = LAP_FAIL(error, LAP_ERROR_IO, "cannot read %s with sha256sum", parcels[i].near);
     }
     free(output.items);
     return status;
 }
 
 static lap_status damaged(const lap_cargo *cargo, const char *path, lap_error *error) {
-    return LAP_FAIL(error, LAP_ERROR_IO, "the copy of %s came out different; check that %s has room and sha256sum, and that its login prints nothing", path, cargo->link->name);
+    return LAP_FAIL(error, LAP_ERROR_IO,
+                    "the copy of %s came out different; check that %s has room and sha256sum, and that its "
+                    "login prints nothing",
+                    path, cargo->link->name);
 }
 
-static lap_status send_one(const lap_cargo *cargo, const lap_parcel *parcel, const char *hash, lap_error *error) {
-    const char *partial = lap_path_join(cargo->arena, cargo->job, "partial"), *folder = lap_path_folder(cargo->arena, parcel->far);
+static lap_status send_one(const lap_cargo *cargo, const lap_parcel *parcel, const char *hash,
+                           lap_error *error) {
+    const char *partial = lap_path_join(cargo->arena, cargo->job, "partial"),
+               *folder = lap_path_folder(cargo->arena, parcel->far);
     if (!partial || !folder) return LAP_NO_MEMORY(error);
     fprintf(stderr, "copying %s to %s\n", lap_path_name(parcel->far), cargo->link->name);
     LAP_TRY(lap_link_push(cargo->link, parcel->near, partial, error));
     lap_script_text script = {0};
     lap_bytes output;
-    lap_script_add(&script, "case $(sha256sum <@) in @*) mkdir -p @ && chmod 755 @ && mv -f @ @ && echo lapilli:whole;; esac\n", partial, hash, folder, partial, partial, parcel->far);
+    lap_script_add(
+        &script,
+        "case $(sha256sum <@) in @*) mkdir -p @ && chmod 755 @ && mv -f @ @ && echo lapilli:whole;; esac\n",
+        partial, hash, folder, partial, partial, parcel->far);
     lap_status status = lap_link_ask(cargo->link, &script, &output, error);
-    if (status == LAP_OK && !lap_next_answer(&(char *){output.items})) status = damaged(cargo, parcel->near, error);
+    if (status == LAP_OK && !lap_next_answer(&(char *){output.items}))
+        status = damaged(cargo, parcel->near, error);
     free(output.items);
     return status;
 }
@@ -60,7 +74,8 @@ static lap_status send_one(const lap_cargo *cargo, const lap_parcel *parcel, con
 lap_status lap_cargo_send(lap_cargo *cargo, lap_error *error) {
     const lap_parcel *parcels = cargo->parcels.items;
     size_t count = cargo->parcels.count;
-    const char **ours = LAP_NEW(cargo->arena, const char *, count), **theirs = LAP_NEW(cargo->arena, const char *, count);
+    const char **ours = LAP_NEW(cargo->arena, const char *, count),
+               **theirs = LAP_NEW(cargo->arena, const char *, count);
     if (!ours || !theirs) return LAP_NO_MEMORY(error);
     LAP_TRY(hash_all(cargo, parcels, count, false, ours, error));
     LAP_TRY(hash_all(cargo, parcels, count, true, theirs, error));
@@ -69,19 +84,24 @@ lap_status lap_cargo_send(lap_cargo *cargo, lap_error *error) {
     return LAP_OK;
 }
 
-static lap_status fetch(const lap_cargo *cargo, const lap_parcel *partial, const char *near, lap_error *error) {
+static lap_status fetch(const lap_cargo *cargo, const lap_parcel *partial, const char *near,
+                        lap_error *error) {
     const char *ours, *theirs;
     LAP_TRY(lap_link_pull(cargo->link, partial->far, partial->near, error));
     LAP_TRY(hash_all(cargo, partial, 1, false, &ours, error));
     LAP_TRY(hash_all(cargo, partial, 1, true, &theirs, error));
     if (strcmp(ours, theirs) != 0) return damaged(cargo, near, error);
-    return rename(partial->near, near) == 0 ? LAP_OK : LAP_FAIL(error, LAP_ERROR_IO, "cannot write %s: %s", near, strerror(errno));
+    return rename(partial->near, near) == 0
+               ? LAP_OK
+               : LAP_FAIL(error, LAP_ERROR_IO, "cannot write %s: %s", near, strerror(errno));
 }
 
 lap_status lap_cargo_fetch(lap_cargo *cargo, const char *far, const char *near, lap_error *error) {
-    if (access(near, F_OK) == 0 && !lap_path_is_file(near)) return LAP_FAIL(error, LAP_ERROR_IO, "cannot write %s: it is no plain file", near);
+    if (access(near, F_OK) == 0 && !lap_path_is_file(near))
+        return LAP_FAIL(error, LAP_ERROR_IO, "cannot write %s: it is no plain file", near);
     const char *folder = lap_path_folder(cargo->arena, near);
-    lap_parcel partial = {folder ? lap_arena_format(cargo->arena, "%s/.%s", folder, lap_path_name(cargo->job)) : NULL, far};
+    lap_parcel partial = {
+        folder ? lap_arena_format(cargo->arena, "%s/.%s", folder, lap_path_name(cargo->job)) : NULL, far};
     if (!partial.near) return LAP_NO_MEMORY(error);
     lap_status status = fetch(cargo, &partial, near, error);
     if (status != LAP_OK) unlink(partial.near);

@@ -26,7 +26,8 @@ lap_status lap_cargo_send(lap_cargo *cargo, lap_error *error);
 // Likewise copies one file back, from a path that needs no quoting.
 lap_status lap_cargo_fetch(lap_cargo *cargo, const char *far, const char *near, lap_error *error);
 
-// The rest of the first line that starts with "lapilli:", moving `*text` past it; or NULL. A login may print more.
+// The rest of the first line that starts with "lapilli:", moving `*text` past it; or NULL. A login may print
+// more.
 char *lap_next_answer(char **text);
 
 #endif

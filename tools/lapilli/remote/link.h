@@ -37,7 +37,8 @@ lap_status lap_link_ask(const lap_link *link, lap_script_text *script, lap_bytes
 lap_status lap_link_push(const lap_link *link, const char *near, const char *far, lap_error *error);
 lap_status lap_link_pull(const lap_link *link, const char *far, const char *near, lap_error *error);
 // Runs a script that is there. It has our standard input if `with_input`, and our output unless that is NULL.
-lap_status lap_link_execute(const lap_link *link, const char *far, bool with_input, lap_bytes *output, int *exit_status, lap_error *error);
+lap_status lap_link_execute(const lap_link *link, const char *far, bool with_input, lap_bytes *output,
+                            int *exit_status, lap_error *error);
 
 // Letters, digits and a few signs that mean nothing to a shell.
 bool lap_is_plain_path(const char *path);

@@ -13,8 +13,9 @@
 
 #define PART_PATTERN "-[0-9][0-9][0-9][0-9][0-9]-of-[0-9][0-9][0-9][0-9][0-9].*"
 
-static const char *const beside[] = {"config.json", "params.json", "generation_config.json", "special_tokens_map.json",
-                                     "tokenizer.json", "tokenizer.model", "tokenizer.bin", "tokenizer_config.json"};
+static const char *const beside[] = {
+    "config.json",    "params.json",     "generation_config.json", "special_tokens_map.json",
+    "tokenizer.json", "tokenizer.model", "tokenizer.bin",          "tokenizer_config.json"};
 // A folder's weights are those of the first kind that it has.
 static const char *const kinds[] = {"*.safetensors*", "*.pth", "*.gguf", "*.pte"};
 
@@ -28,16 +29,20 @@ static char *real_path(lap_arena *arena, const char *path) {
     return copy;
 }
 
-// `group` tells apart the sets of files that one folder has given, so that none of another set is found there.
-static lap_status far_folder(const lap_cargo *cargo, const char *folder, uint64_t group, const char **far, lap_error *error) {
+// `group` tells apart the sets of files that one folder has given, so that none of another set is found
+// there.
+static lap_status far_folder(const lap_cargo *cargo, const char *folder, uint64_t group, const char **far,
+                             lap_error *error) {
     const char *real = real_path(cargo->arena, folder);
     if (!real) return LAP_FAIL(error, LAP_ERROR_IO, "cannot open %s: %s", folder, strerror(errno));
-    *far = lap_arena_format(cargo->arena, "%s/files/%016" PRIx64, cargo->link->folder, lap_hash(group, real, strlen(real)));
+    *far = lap_arena_format(cargo->arena, "%s/files/%016" PRIx64, cargo->link->folder,
+                            lap_hash(group, real, strlen(real)));
     return *far ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
 // Links are followed here, since adb would copy them as links.
-static lap_status add(lap_cargo *cargo, const char *folder, const char *name, const char *far, lap_error *error) {
+static lap_status add(lap_cargo *cargo, const char *folder, const char *name, const char *far,
+                      lap_error *error) {
     const char *path = lap_path_join(cargo->arena, folder, name);
     lap_parcel parcel = {path ? real_path(cargo->arena, path) : NULL, lap_path_join(cargo->arena, far, name)};
     return parcel.near && parcel.far && LAP_PUSH(&cargo->parcels, parcel) ? LAP_OK : LAP_NO_MEMORY(error);
@@ -69,7 +74,8 @@ static bool belongs(const char *other, const char *name, const char *kind) {
     for (size_t i = 0; i < LAP_COUNT(beside); i++)
         if (strcmp(other, beside[i]) == 0) return true;
     size_t stem = stem_of(name);
-    return strcmp(other, name) == 0 || (kind && matches(kind, other)) || (stem && stem == stem_of(other) && memcmp(name, other, stem) == 0);
+    return strcmp(other, name) == 0 || (kind && matches(kind, other)) ||
+           (stem && stem == stem_of(other) && memcmp(name, other, stem) == 0);
 }
 
 static const char *kind_in(struct dirent *const *entries, int count) {
@@ -79,16 +85,20 @@ static const char *kind_in(struct dirent *const *entries, int count) {
     return NULL;
 }
 
-static lap_status add_entries(lap_cargo *cargo, const char *folder, const char *name, struct dirent **entries, int count, const char **there, lap_error *error) {
-    bool whole = !name[0] || matches("*.index.json", name) || (stem_of(name) && matches(kinds[0], name)) || strcmp(name, beside[0]) == 0 || strcmp(name, beside[1]) == 0;
+static lap_status add_entries(lap_cargo *cargo, const char *folder, const char *name, struct dirent **entries,
+                              int count, const char **there, lap_error *error) {
+    bool whole = !name[0] || matches("*.index.json", name) || (stem_of(name) && matches(kinds[0], name)) ||
+                 strcmp(name, beside[0]) == 0 || strcmp(name, beside[1]) == 0;
     const char *kind = whole ? kind_in(entries, count) : NULL;
     uint64_t group = LAP_HASH_START;
     for (int i = 0; i < count; i++) {
         char *other = entries[i]->d_name;
         const char *path = lap_path_join(cargo->arena, folder, other);
         if (!path) return LAP_NO_MEMORY(error);
-        if (belongs(other, name, kind) && lap_path_is_file(path)) group = lap_hash(group, other, strlen(other) + 1);
-        else other[0] = '\0';
+        if (belongs(other, name, kind) && lap_path_is_file(path))
+            group = lap_hash(group, other, strlen(other) + 1);
+        else
+            other[0] = '\0';
     }
     if (group == LAP_HASH_START) return LAP_FAIL(error, LAP_ERROR_IO, "%s holds no model", folder);
     LAP_TRY(far_folder(cargo, folder, group, there, error));
@@ -100,10 +110,12 @@ static lap_status add_entries(lap_cargo *cargo, const char *folder, const char *
 lap_status lap_cargo_add_model(lap_cargo *cargo, const char *path, const char **far, lap_error *error) {
     bool is_folder = lap_path_is_folder(path);
     if (!is_folder && !lap_path_is_file(path)) return missing(path, error);
-    const char *folder = is_folder ? path : lap_path_folder(cargo->arena, path), *name = is_folder ? "" : lap_path_name(path);
+    const char *folder = is_folder ? path : lap_path_folder(cargo->arena, path),
+               *name = is_folder ? "" : lap_path_name(path);
     struct dirent **entries;
     int count = folder ? scandir(folder, &entries, NULL, alphasort) : -1;
-    if (count < 0) return LAP_FAIL(error, LAP_ERROR_IO, "cannot list the files beside %s: %s", path, strerror(errno));
+    if (count < 0)
+        return LAP_FAIL(error, LAP_ERROR_IO, "cannot list the files beside %s: %s", path, strerror(errno));
     lap_status status = add_entries(cargo, folder, name, entries, count, far, error);
     while (count) free(entries[--count]);
     free(entries);

@@ -41,7 +41,8 @@ static lap_status far_value(job *j, const lap_mention *mention, const char **far
     if (is_input) return LAP_OK;
     if (mention->travel < LAP_TRAVEL_MODEL) return lap_cargo_add_file(&j->cargo, path, far, error);
     bool tokenizer = mention->travel == LAP_TRAVEL_TOKENIZER || j->command == &lap_command_tokenize;
-    LAP_TRY(lap_hub_resolve(j->cargo.arena, path, tokenizer ? LAP_HUB_TOKENIZER : LAP_HUB_MODEL, &path, error));
+    LAP_TRY(
+        lap_hub_resolve(j->cargo.arena, path, tokenizer ? LAP_HUB_TOKENIZER : LAP_HUB_MODEL, &path, error));
     return lap_cargo_add_model(&j->cargo, path, far, error);
 }
 
@@ -63,7 +64,8 @@ static lap_status translate(job *j, char **words, lap_error *error) {
 }
 
 // The presets for other devices build in folders beside this program's own.
-static lap_status find_binary(const job *j, const char *system, const char *machine, const char **binary, lap_error *error) {
+static lap_status find_binary(const job *j, const char *system, const char *machine, const char **binary,
+                              lap_error *error) {
     lap_arena *arena = j->cargo.arena;
     const char *folder = lap_program_folder(arena), *preset = NULL;
     bool android = strcmp(system, "android") == 0;
@@ -71,25 +73,36 @@ static lap_status find_binary(const job *j, const char *system, const char *mach
     *binary = preset && folder ? lap_arena_format(arena, "%s/../%s/bin/lapilli", folder, preset) : NULL;
     if (*binary && lap_path_is_file(*binary)) return LAP_OK;
     struct utsname here;
-    *binary = !android && uname(&here) == 0 && strcmp(here.machine, machine) == 0 ? lap_program_path(arena) : NULL;
+    *binary =
+        !android && uname(&here) == 0 && strcmp(here.machine, machine) == 0 ? lap_program_path(arena) : NULL;
     if (*binary) return LAP_OK;
     if (!preset)
-        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "%s is %.20s on %.20s; build lapilli for it, and give that with --on-binary", j->cargo.link->name, system, machine);
-    return LAP_FAIL(error, LAP_ERROR_IO, "there is no lapilli for %s; build one with `cmake --preset %s && cmake --build --preset %s`, or give --on-binary", j->cargo.link->name, preset, preset);
+        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
+                        "%s is %.20s on %.20s; build lapilli for it, and give that with --on-binary",
+                        j->cargo.link->name, system, machine);
+    return LAP_FAIL(error, LAP_ERROR_IO,
+                    "there is no lapilli for %s; build one with `cmake --preset %s && cmake --build --preset "
+                    "%s`, or give --on-binary",
+                    j->cargo.link->name, preset, preset);
 }
 
 // Makes the job's folder, and adds the program that suits the device to the cargo.
 static lap_status greet(job *j, const char **far, lap_error *error) {
     lap_script_text script = {0};
     lap_bytes output;
-    lap_script_add(&script, "mkdir -p @ || exit\necho lapilli:$(uname -m)\n"
-                   "if [ -e /system/bin/linker64 ] || [ \"$(uname -o)\" = Android ]; then echo lapilli:android; else echo lapilli:linux; fi\n", j->cargo.job);
+    lap_script_add(&script,
+                   "mkdir -p @ || exit\necho lapilli:$(uname -m)\n"
+                   "if [ -e /system/bin/linker64 ] || [ \"$(uname -o)\" = Android ]; then echo "
+                   "lapilli:android; else echo lapilli:linux; fi\n",
+                   j->cargo.job);
     lap_status status = lap_link_ask(j->cargo.link, &script, &output, error);
     j->reached = status == LAP_OK;
     char *rest = status == LAP_OK ? output.items : NULL;
-    const char *machine = lap_next_answer(&rest), *system = lap_next_answer(&rest), *binary = j->session->arguments.on_binary;
+    const char *machine = lap_next_answer(&rest), *system = lap_next_answer(&rest),
+               *binary = j->session->arguments.on_binary;
     if (status == LAP_OK && (!machine || !system))
-        status = LAP_FAIL(error, LAP_ERROR_DEVICE, "%s did not answer as a Linux or Android shell does", j->cargo.link->name);
+        status = LAP_FAIL(error, LAP_ERROR_DEVICE, "%s did not answer as a Linux or Android shell does",
+                          j->cargo.link->name);
     if (status == LAP_OK && !binary) status = find_binary(j, system, machine, &binary, error);
     free(output.items);
     return status == LAP_OK ? lap_cargo_add_file(&j->cargo, binary, far, error) : status;
@@ -103,7 +116,9 @@ static lap_status write_script(job *j, const char *binary, const char *path, lap
     bool whole = !inner.failed && lap_bytes_append(&inner.text, j->line.text.items, j->line.text.count);
     // A shell's own echo and printf differ in what they do to backslashes, and a here-document does nothing.
     uint64_t hash = whole ? lap_hash(LAP_HASH_START, inner.text.items, inner.text.count) : 0;
-    const char *body = whole ? lap_arena_format(j->cargo.arena, "END%016" PRIx64 "\n%s\nEND%016" PRIx64 "\n", hash, inner.text.items, hash) : NULL;
+    const char *body = whole ? lap_arena_format(j->cargo.arena, "END%016" PRIx64 "\n%s\nEND%016" PRIx64 "\n",
+                                                hash, inner.text.items, hash)
+                             : NULL;
     free(inner.text.items);
     if (!body) return LAP_NO_MEMORY(error);
     lap_script_add(&outer, "TMPDIR=@; export TMPDIR\ncat >@ <<\\", j->cargo.job, path);
@@ -119,7 +134,8 @@ static void print_here(const job *j, const char *text) {
     for (const char *at; (at = strstr(text, j->result)); text = at + strlen(j->result)) {
         fwrite(text, 1, (size_t)(at - text), stdout);
         for (const char *c = arguments->output; *c; c++)
-            printf(arguments->json && (*c == '"' || *c == '\\' || (unsigned char)*c < ' ') ? "\\u%04x" : "%c", *c);
+            printf(arguments->json && (*c == '"' || *c == '\\' || (unsigned char)*c < ' ') ? "\\u%04x" : "%c",
+                   *c);
     }
     fputs(text, stdout);
 }
@@ -130,14 +146,16 @@ static lap_status fetch_folder(job *j, char *names, lap_error *error) {
     for (const char *name; (name = lap_next_answer(&names));) {
         if (!lap_is_plain_path(name) || strchr(name, '/') || name[0] == '.')
             return LAP_FAIL(error, LAP_ERROR_IO, "%s offered a result with an odd name", j->cargo.link->name);
-        const char *far = lap_path_join(j->cargo.arena, j->result, name), *near = lap_path_join(j->cargo.arena, folder, name);
+        const char *far = lap_path_join(j->cargo.arena, j->result, name),
+                   *near = lap_path_join(j->cargo.arena, folder, name);
         LAP_TRY(far && near ? lap_cargo_fetch(&j->cargo, far, near, error) : LAP_NO_MEMORY(error));
     }
     return LAP_OK;
 }
 
 static lap_status fetch_results(job *j, lap_error *error) {
-    if (j->command != &lap_command_exec) return lap_cargo_fetch(&j->cargo, j->result, j->session->arguments.output, error);
+    if (j->command != &lap_command_exec)
+        return lap_cargo_fetch(&j->cargo, j->result, j->session->arguments.output, error);
     lap_script_text script = {0};
     lap_bytes names;
     lap_script_add(&script, "for name in $(ls @); do echo lapilli:$name; done\n", j->result);
@@ -154,9 +172,12 @@ static lap_status work(job *j, lap_bytes *said, int *exit_status, lap_error *err
     LAP_TRY(greet(j, &binary, error));
     LAP_TRY(lap_cargo_send(&j->cargo, error));
     LAP_TRY(write_script(j, binary, script, error));
-    LAP_TRY(lap_link_execute(j->cargo.link, script, j->reads_input, has_result ? said : NULL, exit_status, error));
+    LAP_TRY(lap_link_execute(j->cargo.link, script, j->reads_input, has_result ? said : NULL, exit_status,
+                             error));
     if (*exit_status == CANNOT_EXECUTE || *exit_status == NOT_FOUND)
-        return LAP_FAIL(error, LAP_ERROR_DEVICE, "%s cannot start this build of lapilli; give one for its system with --on-binary", j->cargo.link->name);
+        return LAP_FAIL(error, LAP_ERROR_DEVICE,
+                        "%s cannot start this build of lapilli; give one for its system with --on-binary",
+                        j->cargo.link->name);
     if (!has_result || *exit_status != 0) return LAP_OK;
     LAP_TRY(fetch_results(j, error));
     if (!LAP_PUSH(said, '\0')) return LAP_NO_MEMORY(error);
@@ -175,10 +196,12 @@ static void clean_up(const job *j, lap_link *link, bool ended) {
     free(output.items);
 }
 
-lap_status lap_remote_run(lap_session *session, lap_link *link, const lap_command *command, char **words, int *exit_status, lap_error *error) {
+lap_status lap_remote_run(lap_session *session, lap_link *link, const lap_command *command, char **words,
+                          int *exit_status, lap_error *error) {
     double now = lap_seconds();
     job j = {.session = session, .command = command, .cargo = {.link = link, .arena = &session->arena}};
-    j.cargo.job = lap_arena_format(&session->arena, "%s/job-%016" PRIx64, link->folder, lap_hash((uint64_t)getpid(), &now, sizeof now));
+    j.cargo.job = lap_arena_format(&session->arena, "%s/job-%016" PRIx64, link->folder,
+                                   lap_hash((uint64_t)getpid(), &now, sizeof now));
     j.result = j.cargo.job ? lap_path_join(&session->arena, j.cargo.job, "result") : NULL;
     lap_status status = j.result ? translate(&j, words, error) : LAP_NO_MEMORY(error);
     if (status == LAP_OK) {

@@ -103,7 +103,8 @@ INLINE void unpack_strip(lap_block_format format, const block_head *head, size_t
     if (scales_halves(format)) {
         words pair = word_at(head->factors, strip / 2) >> (uint32_t)(strip % 2 * 16);
         UNROLLED for (uint32_t half = 0; half < 2; half++) {
-            w->step[half] *= format.scaling == LAP_SUB_SCALE ? signed_byte(pair, half) : nibble(pair, 2 * half);
+            w->step[half] *=
+                format.scaling == LAP_SUB_SCALE ? signed_byte(pair, half) : nibble(pair, 2 * half);
             offset[half] *= nibble(pair, 2 * half + 1);
         }
     } else if (format.scaling == LAP_STRIP_SCALE) {
@@ -113,7 +114,8 @@ INLINE void unpack_strip(lap_block_format format, const block_head *head, size_t
         words high = word_at(head->factors, 2) >> shift;
         w->step[0] = w->step[1] *=
             to_floats((ints)((word_at(head->factors, 0) >> shift & 15) | (high & 3) << 4));
-        offset[0] = offset[1] *= to_floats((ints)((word_at(head->factors, 1) >> shift & 15) | (high & 12) << 2));
+        offset[0] = offset[1] *=
+            to_floats((ints)((word_at(head->factors, 1) >> shift & 15) | (high & 12) << 2));
     }
     float zero = is_signed(format) ? 0 : fills_byte(format) ? 128 : format.zero;
     UNROLLED for (size_t half = 0; half < 2; half++) w->base[half] =

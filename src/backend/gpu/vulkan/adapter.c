@@ -69,13 +69,18 @@ static void describe_memory(const lap_vk_instance *vk, VkPhysicalDevice device, 
     vk->GetPhysicalDeviceMemoryProperties(device, &memory);
     uint32_t heap = 0;
     for (uint32_t i = 0; i < memory.memoryHeapCount; i++) {
-        if (!(memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) || memory.memoryHeaps[i].size <= out->limits.memory_bytes) continue;
+        if (!(memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) ||
+            memory.memoryHeaps[i].size <= out->limits.memory_bytes)
+            continue;
         out->limits.memory_bytes = memory.memoryHeaps[i].size;
         heap = i;
     }
-    VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
-    VkPhysicalDeviceMemoryProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, .pNext = &budget};
-    if (has_extension(vk, device, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME)) vk->GetPhysicalDeviceMemoryProperties2(device, &all);
+    VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+    VkPhysicalDeviceMemoryProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2,
+                                             .pNext = &budget};
+    if (has_extension(vk, device, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME))
+        vk->GetPhysicalDeviceMemoryProperties2(device, &all);
     VkDeviceSize granted = budget.heapBudget[heap];
     out->free_bytes = granted ? granted - LAP_MIN(budget.heapUsage[heap], granted) : UINT64_MAX;
 }
@@ -139,7 +144,8 @@ lap_status lap_vk_find_adapters(const lap_vk_instance *vk, lap_vk_adapter adapte
             !find_compute_queue(vk, devices[i], &adapter->queue_family))
             continue;
         adapter->handle = devices[i];
-        adapter->inspectable = has_extension(vk, devices[i], VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
+        adapter->inspectable =
+            has_extension(vk, devices[i], VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
         describe(vk, devices[i], properties.apiVersion, &adapter->description);
         snprintf(adapter->description.id, sizeof adapter->description.id, "vulkan:%u", (unsigned)(*count)++);
     }

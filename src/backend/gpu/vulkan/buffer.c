@@ -29,7 +29,8 @@ static VkResult allocate(const lap_vk_device *device, lap_vk_buffer *buffer, boo
     VkMemoryRequirements needs;
     device->vk.GetBufferMemoryRequirements(device->handle, buffer->handle, &needs);
     VkMemoryPropertyFlags needed = for_host ? HOST_MEMORY : 0;
-    VkMemoryPropertyFlags wished = for_host ? VK_MEMORY_PROPERTY_HOST_CACHED_BIT : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
+    VkMemoryPropertyFlags wished =
+        for_host ? VK_MEMORY_PROPERTY_HOST_CACHED_BIT : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
     VkResult result = allocate_with(device, &needs, needed | wished, &buffer->memory);
     // A card would read the host's memory across the bus, which is slower than leaving layers to the CPU.
     if (result == VK_SUCCESS || (!for_host && device->base.description.limits.discrete)) return result;

@@ -20,7 +20,8 @@ static VkPipelineCache load(const lap_vk_device *device, size_t *bytes) {
 
 static size_t size_of(const lap_vk_device *device) {
     size_t bytes = 0;
-    return device->vk.GetPipelineCacheData(device->handle, device->cache, &bytes, NULL) == VK_SUCCESS ? bytes : 0;
+    return device->vk.GetPipelineCacheData(device->handle, device->cache, &bytes, NULL) == VK_SUCCESS ? bytes
+                                                                                                      : 0;
 }
 
 void lap_vk_cache_open(lap_vk_device *device, const lap_vk_adapter *adapter, const char *folder) {

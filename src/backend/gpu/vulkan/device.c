@@ -12,7 +12,8 @@ static lap_status run(lap_gpu *gpu, const lap_gpu_recording *recording, int time
     VkResult result = device->failure;
     if (result == VK_SUCCESS) result = vk->QueueSubmit(device->queue, 1, &submit, device->fence);
     if (result == VK_SUCCESS)
-        result = vk->WaitForFences(device->handle, 1, &device->fence, VK_TRUE, (uint64_t)timeout * 1000000000);
+        result =
+            vk->WaitForFences(device->handle, 1, &device->fence, VK_TRUE, (uint64_t)timeout * 1000000000);
     if (result == VK_SUCCESS) result = vk->ResetFences(device->handle, 1, &device->fence);
     device->failure = result;
     return lap_vk_check(result, "run the model", error);
@@ -32,15 +33,9 @@ static void close_device(lap_gpu *gpu) {
 }
 
 static const lap_gpu_methods methods = {
-    lap_vk_create_buffer,
-    lap_vk_free_buffer,
-    lap_vk_create_program,
-    lap_vk_free_program,
-    lap_vk_keep_programs,
-    lap_vk_inspect,
-    lap_vk_record,
-    lap_vk_free_recording,
-    run,
+    lap_vk_create_buffer, lap_vk_free_buffer,    lap_vk_create_program,
+    lap_vk_free_program,  lap_vk_keep_programs,  lap_vk_inspect,
+    lap_vk_record,        lap_vk_free_recording, run,
     close_device,
 };
 
@@ -81,7 +76,8 @@ static lap_status create_device(lap_vk_device *device, const lap_vk_adapter *ada
         extensions[info.enabledExtensionCount++] = VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME;
     }
     VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR inspection = {
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR, (void *)info.pNext, VK_TRUE};
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR, (void *)info.pNext,
+        VK_TRUE};
     if (device->inspect) {
         info.pNext = &inspection;
         extensions[info.enabledExtensionCount++] = VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME;

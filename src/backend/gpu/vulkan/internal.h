@@ -106,7 +106,8 @@ lap_status lap_vk_create_program(lap_gpu *gpu, const lap_specialization *special
                                  lap_gpu_program **created, lap_error *error);
 void lap_vk_free_program(lap_gpu *gpu, lap_gpu_program *program);
 void lap_vk_keep_programs(lap_gpu *gpu);
-lap_status lap_vk_inspect(lap_gpu *gpu, const lap_gpu_program *program, lap_arena *arena, lap_kernel_report *report, lap_error *error);
+lap_status lap_vk_inspect(lap_gpu *gpu, const lap_gpu_program *program, lap_arena *arena,
+                          lap_kernel_report *report, lap_error *error);
 lap_status lap_vk_record(lap_gpu *gpu, const lap_gpu_command *commands, size_t count,
                          lap_gpu_recording **recorded, lap_error *error);
 void lap_vk_free_recording(lap_gpu *gpu, lap_gpu_recording *recording);

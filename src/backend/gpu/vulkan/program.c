@@ -51,8 +51,10 @@ static VkResult create_pipeline(const lap_vk_device *device, const lap_specializ
         .layout = program->layout,
     };
     if (device->inspect) info.flags |= VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR;
-    if (device->inspect == LAP_INSPECT_CODE) info.flags |= VK_PIPELINE_CREATE_CAPTURE_INTERNAL_REPRESENTATIONS_BIT_KHR;
-    result = device->vk.CreateComputePipelines(device->handle, device->cache, 1, &info, NULL, &program->pipeline);
+    if (device->inspect == LAP_INSPECT_CODE)
+        info.flags |= VK_PIPELINE_CREATE_CAPTURE_INTERNAL_REPRESENTATIONS_BIT_KHR;
+    result =
+        device->vk.CreateComputePipelines(device->handle, device->cache, 1, &info, NULL, &program->pipeline);
     device->vk.DestroyShaderModule(device->handle, module, NULL);
     return result;
 }
