@@ -34,7 +34,8 @@ lap_status lap_check_arrays(const lap_method_info *method, const lap_array *inpu
 static lap_arg number_of(const lap_array *array, lap_arg_kind kind) {
     lap_shape shape = shape_of(array);
     bool is_float = lap_dtype_is_float(array->dtype);
-    if (lap_shape_elements(&shape) != 1 || (is_float && kind != LAP_ARG_REAL)) return (lap_arg){0};
+    if (!array->data || lap_shape_elements(&shape) != 1 || (is_float && kind != LAP_ARG_REAL))
+        return (lap_arg){0};
     union {
         int64_t i64;
         double f64;
