@@ -13,6 +13,7 @@ from engine import TOLERANCE, Engine
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("LAPILLI_BUILD", ROOT / "build")).resolve()
+FULL = os.environ.get("LAPILLI_FULL") == "1"
 os.environ["LAPILLI_CACHE"] = str(BUILD / "cache")
 
 # Wherever the Khronos validation layer is installed, every program runs under it and it must stay silent.
@@ -31,11 +32,20 @@ VALIDATION_MESSAGE = re.compile(r"Validation (Error|Warning|Performance)|VUID-|S
 LONGEST = ["test_mobile.py", "test_llama_programs.py", "test_limits.py", "test_logits.py", "test_smollm2.py"]
 
 
+def is_full(item):
+    """A software GPU is slow with the reference kernels, which the kernel table checks there anyway."""
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    return item.get_closest_marker("full") or (params.get("device"), params.get("engine")) == (
+        "vulkan",
+        "reference",
+    )
+
+
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: [*LONGEST, item.path.name].index(item.path.name))
-    if os.environ.get("LAPILLI_FULL") != "1":
+    if not FULL:
         for item in items:
-            if item.get_closest_marker("full"):
+            if is_full(item):
                 item.add_marker(pytest.mark.skip(reason="too costly for CI; LAPILLI_FULL=1 runs it"))
 
 

@@ -37,6 +37,7 @@ def test_the_pool_has_no_data_race(tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.full
 def test_rounded_activations_keep_the_perplexity(lapilli, smollm2, tmp_path):
     """The same weights widened to f16 meet f32 activations. A few hundred tokens would be too noisy."""
     prose = Path("/usr/share/common-licenses/GPL-3")

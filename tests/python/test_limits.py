@@ -52,8 +52,8 @@ def assert_table_passes(program, *options, env):
 @pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.full)])
 @pytest.mark.parametrize("name", PROFILES)
 def test_the_kernel_table(program, fault, tmp_path, name, whole):
-    """Between them, the profiles run the whole table once."""
-    part = "1/1" if whole else f"{list(PROFILES).index(name) + 1}/{len(PROFILES)}"
+    """In the short form, each profile runs a different sample."""
+    part = "1/1" if whole else f"{list(PROFILES).index(name) + 1}/{4 * len(PROFILES)}"
     assert_table_passes(program, "--limits", name, "--part", part, env=fault(TRACE=tmp_path / "trace"))
     assert_within(tmp_path / "trace", PROFILES[name])
 

@@ -10,7 +10,7 @@ import shutil
 
 import mobile
 import pytest
-from conftest import BUILD, ROOT, runner, tool
+from conftest import BUILD, FULL, ROOT, runner, tool
 from hollow_models import LLAMA_1B, write_hollow
 from layered_model import layered
 
@@ -31,7 +31,10 @@ def build(preset, targets, *options, env=None):
 
 @pytest.fixture(scope="module")
 def board():
-    return build("linux-arm64", ["lapilli_cli", "kernels", "copy", "copy_v3d"], "-DCMAKE_C_FLAGS_RELEASE=-O1")
+    level = "-O2" if FULL else "-O0"  # which builds in half the time
+    return build(
+        "linux-arm64", ["lapilli_cli", "kernels", "copy", "copy_v3d"], f"-DCMAKE_C_FLAGS_RELEASE={level}"
+    )
 
 
 def on(device, program, *arguments, status=0, **env):
@@ -54,7 +57,7 @@ def test_arm_runs_the_kernel_table(board, processor, sets):
         return re.findall(r"^== .*, kernels (\w+)$", done.stdout, re.MULTILINE)
 
     assert sets_of("--filter", "tied") == sets
-    assert sets_of("--kernels", "default") == sets[-1:]
+    assert sets_of("--kernels", "default", "--part", "1/1" if FULL else "1/13") == sets[-1:]
 
 
 @pytest.mark.parametrize("device", mobile.DEVICES)
@@ -141,6 +144,7 @@ def phone():
     )
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", ["lapilli", "llama_main"])
 def test_the_android_build_asks_only_for_what_bionic_has(phone, name):
     runner(ROOT / "scripts" / "standalone.sh")(phone / "bin" / name)
@@ -150,6 +154,7 @@ def test_the_android_build_asks_only_for_what_bionic_has(phone, name):
     assert "malloc" in needed and needed <= known
 
 
+@pytest.mark.full
 def test_the_android_build_runs_alone(lapilli, phone, tmp_path):
     """In a system that has nothing but the C library."""
     (tmp_path / "lib").mkdir()

@@ -127,6 +127,7 @@ def test_portable_static_int8(lapilli, options):
     check_steps(lapilli, folder, options, 1)
 
 
+@pytest.mark.full
 def test_static_int8_against_xnnpack(lapilli, options):
     folder = export("static", modules.static_layers, kind="xnnpack", quantize="int8", truth="executorch")
     for run in runs(folder):

@@ -19,6 +19,7 @@ enum {
 typedef struct lap_gpu_limits {
     uint64_t memory_bytes, binding_bytes, allocation_bytes;
     uint32_t shared_bytes, invocations, bindings, subgroup_size;
+    uint32_t lanes;     // that a subgroup really has, where that is not `subgroup_size`; else 0
     bool subgroups;     // with arithmetic and shuffles
     bool matrices;      // cooperative, 16 by 16 by 16, f16 into f32
     bool discrete;      // a card of its own, which only very many threads fill

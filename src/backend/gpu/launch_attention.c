@@ -79,7 +79,7 @@ bool lap_launch_attention_subgroup(const lap_step *step, const lap_gpu_limits *l
     lap_launch *launch = plan(step, &lap_shader_attention_subgroup, threads, 1, launches);
     launch->program.constants[LAP_MODE] = (uint32_t)lanes;
     launch->shared_bytes = ((size_t)threads * 8 + threads / lanes * 2) * sizeof(float);
-    return has_wide_loads(step) && lanes <= limits->subgroup_size;
+    return has_wide_loads(step) && lanes <= (limits->lanes ? limits->lanes : limits->subgroup_size);
 }
 
 bool lap_launch_attention_tiled(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {

@@ -113,6 +113,8 @@ static void describe(const lap_vk_instance *vk, VkPhysicalDevice device, uint32_
         .invocations = LAP_MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]),
         .bindings = limits->maxPerStageDescriptorStorageBuffers,
         .subgroup_size = subgroup.subgroupSize,
+        // lavapipe reports the width that it is asked for, and runs at most 16.
+        .lanes = out->software ? LAP_MIN(subgroup.subgroupSize, 16) : 0,
         .subgroups = has_subgroups(&subgroup),
         .matrices = modern && has_matrices(vk, device),
         .discrete = all.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU,
