@@ -4,8 +4,11 @@ set(simd ${PROJECT_SOURCE_DIR}/src/backend/cpu/simd)
 # The loops are written as a * b + c, and count on fused multiply-adds.
 file(GLOB simd_sources ${simd}/*.c)
 set_property(SOURCE ${simd_sources} PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
-if(LAPILLI_SANITIZE) # instrumented, they take three times as long to compile at -O2
-  set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS -O1 -g1)
+# With UBSan's checks of pointers, each takes minutes to compile. ASan still checks every access.
+if(LAPILLI_SANITIZE)
+  set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS -O1 -g1
+               -fno-sanitize=null,alignment,pointer-overflow,object-size,bounds
+               $<$<C_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
 endif()
 
 # Ask the compiler: CMAKE_SYSTEM_PROCESSOR is wrong for a 32-bit system on a 64-bit kernel.
