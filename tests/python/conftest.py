@@ -32,21 +32,22 @@ VALIDATION_MESSAGE = re.compile(r"Validation (Error|Warning|Performance)|VUID-|S
 LONGEST = ["test_mobile.py", "test_llama_programs.py", "test_limits.py", "test_logits.py", "test_smollm2.py"]
 
 
-def is_full(item):
-    """A software GPU is slow with the reference kernels, which the kernel table checks there anyway."""
+def mark_by_cost(item):
+    """A software GPU is slow, most of all with the reference kernels, which the kernel table checks there."""
     params = item.callspec.params if hasattr(item, "callspec") else {}
-    return item.get_closest_marker("full") or (params.get("device"), params.get("engine")) == (
-        "vulkan",
-        "reference",
-    )
+    if params.get("device") == "vulkan":
+        item.add_marker(pytest.mark.slow)
+        if params.get("engine") == "reference":
+            item.add_marker(pytest.mark.full)
+    if item.get_closest_marker("full") and not FULL:
+        item.add_marker(pytest.mark.skip(reason="too costly for CI; LAPILLI_FULL=1 runs it"))
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: [*LONGEST, item.path.name].index(item.path.name))
-    if not FULL:
-        for item in items:
-            if is_full(item):
-                item.add_marker(pytest.mark.skip(reason="too costly for CI; LAPILLI_FULL=1 runs it"))
+    for item in items:
+        mark_by_cost(item)
 
 
 def runner(program):

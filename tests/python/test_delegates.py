@@ -105,7 +105,8 @@ def test_models_of_halves(lapilli, device, kind):
     check_on(lapilli, device, folder, kind, tolerance=np.finfo(np.float16).eps)
 
 
-@pytest.mark.parametrize("quantize", ["int8", full("int8-per-tensor")])
+@pytest.mark.full
+@pytest.mark.parametrize("quantize", ["int8", "int8-per-tensor"])
 def test_a_chain_of_int8_layers(lapilli, device, quantize):
     """The truth is the eager model, from which XNNPACK's own fixed-point rounding drifts along a chain."""
     folder = export(quantize, models.residual, kind="xnnpack", quantize=quantize)

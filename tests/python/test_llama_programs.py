@@ -24,7 +24,7 @@ def truth(name="vulkan"):
     return [np.load(tiny_llama(name) / f"{array}.npy") for array in ["ids", "logits", "greedy"]]
 
 
-CACHED = ["vulkan", "portable", *costly("xnnpack", "plain-cache", "full-logits", *OPTIONS)]
+CACHED = ["vulkan", *costly("portable", "xnnpack", "plain-cache", "full-logits", *OPTIONS)]
 UNCACHED = costly("no-cache", "no-cache-static")
 TABLE_LOOKUP = {"remainder", "gather", "copy"}  # of the position's angles, once for all layers
 ROUNDED = [
@@ -62,7 +62,7 @@ def test_quantized_logits(engine, name):
     assert error < noise / 4
 
 
-@pytest.mark.parametrize("name", ["vulkan", "portable", "vulkan-8da4w", *costly("xnnpack-8da4w")])
+@pytest.mark.parametrize("name", ["vulkan", "vulkan-8da4w", *costly("portable", "xnnpack-8da4w")])
 def test_decoding_is_fused_as_a_checkpoints_is(lapilli, device, name):
     plan = json.loads(lapilli("plan", tiny_llama(name), "--device", device, "--strict", "--json").stdout)
     layer = ["rms_norm"] * 2 + ["linear"] * 7 + ["rope", "cache_write", "add"] * 2 + ["attention", "gated"]
@@ -78,7 +78,7 @@ def text_of(ids):
     return "".join(chr(ord("!") + id) for id in ids)
 
 
-@pytest.mark.parametrize("name", ["vulkan", "portable"])
+@pytest.mark.parametrize("name", ["vulkan", *costly("portable")])
 def test_perplexity_is_the_checkpoints(lapilli, tmp_path, name):
     from llama_programs import SHAPE
     from tiny_models import tiny_model
@@ -91,13 +91,14 @@ def test_perplexity_is_the_checkpoints(lapilli, tmp_path, name):
     assert json.loads(done.stdout)["perplexity"] == pytest.approx(math.exp(np.mean(losses)), rel=1e-4)
 
 
-@pytest.mark.parametrize("name", ["vulkan", "portable"])
+@pytest.mark.parametrize("name", ["vulkan", *costly("portable")])
 def test_bench_fits_the_exported_context(lapilli, name):
     result = json.loads(lapilli("bench", tiny_llama(name), "-r", 1, "--json").stdout)
     assert result["context_length"] == CONTEXT
     assert result["prefill_tps"] > 0 and result["decode_tps"] > 0
 
 
+@pytest.mark.full
 def test_the_exported_context_is_never_overrun(lapilli, program, device, tmp_path):
     """ExecuTorch issue 6165: a second prompt that passes the exported length crashes the application."""
     folder = tiny_llama("portable")
@@ -152,7 +153,9 @@ def small_program(name):
     return export(f"averaging-{name}", small_model, name, constants={"get_max_seq_len": 12})
 
 
-@pytest.mark.parametrize("name", ["static", "static-last", "dynamic-last", "recurrent", "recurrent-each"])
+@pytest.mark.parametrize(
+    "name", ["static", "recurrent", *costly("static-last", "dynamic-last", "recurrent-each")]
+)
 def test_other_signatures(engine, name):
     """Without a cache, padded to a static shape, and with state that a rewind must compute again."""
     true = small_program("static") / "forward"

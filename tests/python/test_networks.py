@@ -7,8 +7,8 @@ import pytest
 from engine import distance
 from programs import KINDS, TOLERANCE, arrays, check, execute
 
-# ExecuTorch's Vulkan delegate fails on these: its issues 17293, 14053, and 22322 with 22333.
-SAMPLE = [("mobilenet", "vulkan"), ("convnext", "vulkan"), ("small_bert", "vulkan")]
+# ExecuTorch's Vulkan delegate fails on these and on ConvNeXt: its issues 17293, 22322 with 22333, and 14053.
+SAMPLE = [("mobilenet", "vulkan"), ("small_bert", "vulkan")]
 
 
 def marks(name, kind):

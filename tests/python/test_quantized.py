@@ -122,6 +122,7 @@ def test_static_int8(lapilli, options, kind, quantize):
     check_steps(lapilli, export("static", modules.static_layers, kind=kind, quantize=quantize), options, 1)
 
 
+@pytest.mark.full
 def test_portable_static_int8(lapilli, options):
     folder = export("static", modules.static_layers, quantize="int8", backend=modules.fused)
     check_steps(lapilli, folder, options, 1)
