@@ -28,6 +28,7 @@ def given_to_driver(tmp_path):
     return device_trace.read(tmp_path / "trace")["cache"][0][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["empty", "cut", "flipped", "text"])
 def test_a_damaged_pipeline_cache_never_reaches_the_driver(bench, tmp_path, damage):
     """llama.cpp's issue 14337 is the want of one."""

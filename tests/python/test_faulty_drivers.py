@@ -79,7 +79,9 @@ def test_each_allocation_fails_in_turn(gpu):
         assert_right(gpu(f"uncached,allocation={number}", LENIENT=1))
 
 
-@pytest.mark.parametrize("step", [pytest.param(1, marks=pytest.mark.full), 11])
+@pytest.mark.parametrize(
+    "step", [pytest.param(1, marks=pytest.mark.full), pytest.param(11, marks=pytest.mark.slow)]
+)
 def test_each_other_object_fails_in_turn(gpu, step):
     assert_right(engine := gpu("", SUBMIT_MS=-1))
     results = [
@@ -96,7 +98,7 @@ def test_a_heap_that_holds_less_than_it_says_costs_layers(gpu):
 
 
 @pytest.mark.parametrize(("fault_name", "cause"), [("lost", "was lost"), ("hang", "did not finish in time")])
-@pytest.mark.parametrize("when", ["loading", "prefill", "decode"])
+@pytest.mark.parametrize("when", ["loading", pytest.param("prefill", marks=pytest.mark.slow), "decode"])
 def test_a_device_that_stops(gpu, fault_name, cause, when):
     """llama.cpp's issues 8743 and 23359. Under auto the CPU computes the text so far again, and goes on."""
     assert_right(engine := gpu("", SUBMIT_MS=-1))

@@ -14,6 +14,8 @@ from engine import Engine
 from model_files import LLAMA3
 from tiny_models import QUANTIZABLE, tiny_model
 
+pytestmark = pytest.mark.slow
+
 # Scaling that shows within a few tokens.
 SCALING = LLAMA3 | {"rope_type": "llama3", "original_max_position_embeddings": 16}
 TEXT = (ROOT / "LICENSE").read_text()

@@ -10,6 +10,8 @@ from llama_programs import CHUNK, CONTEXT, GREEDY, PROMPT, QUANTIZED, tiny_llama
 from optimum_programs import OPTIONS, optimum_llama
 from programs import Method, export, module
 
+pytestmark = pytest.mark.slow
+
 
 def costly(*names):
     return [pytest.param(name, marks=pytest.mark.full) for name in names]

@@ -9,6 +9,8 @@ from conftest import HAS_VALIDATION
 from engine import TOLERANCE, distance
 from tiny_models import QUANTIZABLE, tiny_model
 
+pytestmark = pytest.mark.slow
+
 WRITERS = {
     "folder": lambda model, folder: model.write_hugging_face(folder, tokenizer=False),
     "shards": lambda model, folder: model.write_hugging_face(folder, shards=3, tokenizer=False),
