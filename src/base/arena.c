@@ -44,6 +44,10 @@ char *lap_arena_text(lap_arena *arena, const char *text, size_t length) {
     return copy;
 }
 
+char *lap_arena_string(lap_arena *arena, const char *text) {
+    return lap_arena_text(arena, text, strlen(text));
+}
+
 char *lap_arena_format(lap_arena *arena, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

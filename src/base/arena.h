@@ -14,6 +14,7 @@ void *lap_arena_alloc(lap_arena *arena, size_t count, size_t size);
 
 // A copy with a NUL after it.
 char *lap_arena_text(lap_arena *arena, const char *text, size_t length);
+char *lap_arena_string(lap_arena *arena, const char *text);
 char *lap_arena_format(lap_arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 void lap_arena_free(lap_arena *arena);

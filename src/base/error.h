@@ -14,6 +14,8 @@ void lap_error_prefix(lap_error *error, const char *format, ...) __attribute__((
 // `return LAP_FAIL(error, LAP_ERROR_IO, "cannot read %s", path);`
 // A macro, so that compilers and analysers see the status that it gives.
 #define LAP_FAIL(error, status, ...) (lap_error_set(error, status, __VA_ARGS__), (status))
+// Reports a failure that was kept in a lap_error of its own.
+#define LAP_FAIL_AS(error, kept) LAP_FAIL(error, (kept).status, "%s", (kept).message)
 #define LAP_NO_MEMORY(error) LAP_FAIL(error, LAP_ERROR_MEMORY, "out of memory")
 
 // Passes a failure on to the caller.

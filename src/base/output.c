@@ -50,7 +50,7 @@ static lap_status find_target(lap_output *output, struct stat *old, lap_error *e
                             S_ISDIR(old->st_mode) ? "folder" : "device or a pipe");
         char *real = access(output->path, W_OK) == 0 ? realpath(output->path, NULL) : NULL;
         if (!real) return fail(output, errno, error);
-        output->target = lap_arena_text(&output->arena, real, strlen(real));
+        output->target = lap_arena_string(&output->arena, real);
         free(real);
     }
     output->folder = output->target ? lap_path_folder(&output->arena, output->target) : NULL;

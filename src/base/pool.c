@@ -6,14 +6,14 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/arith.h"
+#include "base/clock.h"
 
 enum {
     MAX_THREADS = 1024,
-    SPIN_NANOSECONDS = 200 * 1000, // outlasts the gaps between the jobs of one token
+    SPIN_MICROSECONDS = 200, // outlasts the gaps between the jobs of one token
     SPINS_A_CLOCK_READ = 32,
 };
 
@@ -52,12 +52,6 @@ static bool has_finished(lap_pool *pool) {
     return pool->unfinished == 0;
 }
 
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static void relax(void) {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
@@ -67,7 +61,7 @@ static void relax(void) {
 }
 
 static bool spin_for(lap_pool *pool, const event *awaited) {
-    for (int64_t end = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < end;)
+    for (double end = lap_seconds() + SPIN_MICROSECONDS * 1e-6; lap_seconds() < end;)
         for (int i = 0; i < SPINS_A_CLOCK_READ; i++) {
             if (awaited->has_come(pool)) return true;
             relax();

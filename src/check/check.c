@@ -189,7 +189,7 @@ static bool note_kernel(lap_checker *checker, const char *kernel, lap_verdict *v
     for (size_t i = 0; i < verdict->kernel_count; i++)
         if (strcmp(verdict->kernels[i], kernel) == 0) return true;
     if (verdict->kernel_count == LAP_MAX_CASE_KERNELS) return true;
-    const char *copy = lap_arena_text(&checker->constants, kernel, strlen(kernel));
+    const char *copy = lap_arena_string(&checker->constants, kernel);
     if (copy) verdict->kernels[verdict->kernel_count++] = copy;
     return copy != NULL;
 }

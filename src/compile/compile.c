@@ -2,8 +2,7 @@
 
 lap_status lap_compile(lap_graph *graph, lap_targets *targets, lap_schedule *schedule, lap_error *error) {
     *schedule = (lap_schedule){0};
-    if (graph->error.status != LAP_OK)
-        return LAP_FAIL(error, graph->error.status, "%s", graph->error.message);
+    if (graph->error.status != LAP_OK) return LAP_FAIL_AS(error, graph->error);
     LAP_TRY(lap_prune(graph, error));
     LAP_TRY(lap_recognise(graph, error));
     LAP_TRY(lap_split(graph, targets->device, error));

@@ -22,5 +22,5 @@ lap_status lap_rewrite(lap_graph *graph, lap_rule *rule, void *user, lap_error *
     free(old);
     free(usages);
     if (graph->error.status == LAP_OK) return LAP_OK;
-    return LAP_FAIL(error, graph->error.status, "%s", graph->error.message);
+    return LAP_FAIL_AS(error, graph->error);
 }

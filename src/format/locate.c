@@ -40,8 +40,7 @@ char *lap_part_path(lap_arena *arena, const char *path, int number) {
 static lap_status found(lap_arena *arena, lap_source_kind kind, const char *weights, lap_source *source,
                         lap_error *error) {
     if (!weights) return LAP_NO_MEMORY(error);
-    *source =
-        (lap_source){kind, lap_path_folder(arena, weights), lap_arena_text(arena, weights, strlen(weights))};
+    *source = (lap_source){kind, lap_path_folder(arena, weights), lap_arena_string(arena, weights)};
     if (!source->folder || !source->weights) return LAP_NO_MEMORY(error);
     return LAP_OK;
 }
@@ -134,7 +133,7 @@ static bool scan(lap_arena *arena, DIR *folder, const char **best, const char **
     for (const struct dirent *entry; (entry = readdir(folder));) {
         size_t rank = rank_of(entry->d_name);
         if (rank > best_rank) continue;
-        const char *name = lap_arena_text(arena, entry->d_name, strlen(entry->d_name));
+        const char *name = lap_arena_string(arena, entry->d_name);
         if (!name) return false;
         if (!*best || rank < best_rank) {
             best_rank = rank;

@@ -87,7 +87,7 @@ void lap_scope(lap_graph *graph, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(name, sizeof name, format, arguments);
     va_end(arguments);
-    graph->scope = lap_arena_text(&graph->arena, name, strlen(name));
+    graph->scope = lap_arena_string(&graph->arena, name);
     lap_graph_allocated(graph, graph->scope != NULL);
 }
 

@@ -57,7 +57,7 @@ static lap_status start_and_recover(lap_context *context, lap_error *error) {
     while (start(context, &failure) != LAP_OK) {
         bool again = lap_choice_recover(&context->choice, &context->setup.engine.runtime, &failure);
         stop(context);
-        if (!again) return LAP_FAIL(error, failure.status, "%s", failure.message);
+        if (!again) return LAP_FAIL_AS(error, failure);
     }
     return LAP_OK;
 }
@@ -189,7 +189,7 @@ lap_status lap_context_run(lap_context *context, const int32_t *tokens, size_t c
     memcpy(context->tokens + context->info.position, tokens, count * sizeof *tokens);
     for (lap_error failure; run_to(context, end, reader, &row, &failure) != LAP_OK; stop(context))
         if (!lap_choice_recover(&context->choice, &context->setup.engine.runtime, &failure))
-            return LAP_FAIL(error, failure.status, "%s", failure.message);
+            return LAP_FAIL_AS(error, failure);
     context->info.position = (int32_t)end;
     return LAP_OK;
 }

@@ -96,8 +96,7 @@ lap_status lap_pick_logits(lap_graph *graph, lap_value *logits, int64_t vocabula
         return LAP_FAIL(error, LAP_ERROR_FORMAT,
                         "the program's first output is not the logits of its tokens; " LAP_EXPORT_AGAIN);
     *logits = lap_reshape(graph, *logits, LAP_SHAPE(given / vocabulary, vocabulary));
-    if (graph->error.status != LAP_OK)
-        return LAP_FAIL(error, graph->error.status, "%s", graph->error.message);
+    if (graph->error.status != LAP_OK) return LAP_FAIL_AS(error, graph->error);
     if (given > vocabulary)
         *logits = narrow(graph, *logits, rows);
     else if (rows.first < rows.tokens - 1)

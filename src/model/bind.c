@@ -95,7 +95,7 @@ static lap_status bind_weight(lap_loader *loader, const lap_weight *weight, cons
     if (model->info.weight_bytes > file_bytes) return LAP_DAMAGED(loader->error, "its tensors overlap");
     lap_tensor *tensor = (lap_tensor *)weight->tensor;
     *tensor = *stored;
-    tensor->name = lap_arena_text(&model->arena, weight->name, strlen(weight->name));
+    tensor->name = lap_arena_string(&model->arena, weight->name);
     return tensor->name && make_usable(&model->arena, tensor) ? LAP_OK : LAP_NO_MEMORY(loader->error);
 }
 

@@ -24,7 +24,7 @@ static const char *choose_name(const lap_loader *loader) {
         for (const char *dashes; snapshots && (dashes = strstr(name, "--"));) name = dashes + 2;
     }
     if (!name) name = lap_path_name(loader->source.weights);
-    return lap_arena_text(&loader->model->arena, name, strlen(name));
+    return lap_arena_string(&loader->model->arena, name);
 }
 
 // Each token once, and none that the model cannot produce.

@@ -126,8 +126,8 @@ static const lap_array *copy_arrays(const lap_array *arrays, size_t count, lap_a
     lap_array *copies = LAP_NEW(arena, lap_array, count);
     for (size_t i = 0; copies && i < count; i++) {
         size_t shape_bytes = (size_t)arrays[i].rank * sizeof(int64_t), bytes = lap_array_bytes(&arrays[i]);
-        char *shape = lap_arena_text(arena, shape_bytes ? (const char *)arrays[i].shape : "", shape_bytes);
-        char *data = lap_arena_text(arena, bytes ? arrays[i].data : "", bytes);
+        char *shape = lap_arena_text(arena, (const char *)arrays[i].shape, shape_bytes);
+        char *data = lap_arena_text(arena, arrays[i].data, bytes);
         if (!shape || !data) return NULL;
         copies[i] = (lap_array){arrays[i].dtype, arrays[i].rank, (const int64_t *)(void *)shape, data};
     }
@@ -141,7 +141,7 @@ static lap_status run_and_recover(lap_executor *executor, const lap_pte_method *
     while (run(executor, method, inputs, count, &failure) != LAP_OK) {
         bool has_state = executor->has_run && executor->engine.store.states.count;
         if (has_state || !lap_choice_recover(&executor->choice, &executor->engine.runtime, &failure))
-            return LAP_FAIL(error, failure.status, "%s", failure.message);
+            return LAP_FAIL_AS(error, failure);
         inputs = copy_arrays(inputs, count, arena);
         if (!inputs) return LAP_NO_MEMORY(error);
         stop(executor);

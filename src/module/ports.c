@@ -77,8 +77,7 @@ static lap_status add_inputs(lap_ports *ports, const lap_array *arrays, lap_grap
             return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "input %zu must be one %s", i - 1,
                             value->kind == LAP_PTE_REAL ? "number" : "integer or bool");
     }
-    return graph->error.status == LAP_OK ? LAP_OK
-                                         : LAP_FAIL(error, graph->error.status, "%s", graph->error.message);
+    return graph->error.status == LAP_OK ? LAP_OK : LAP_FAIL_AS(error, graph->error);
 }
 
 static lap_status load(const lap_array *inputs, size_t index, void *memory, lap_error *error) {

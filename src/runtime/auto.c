@@ -83,8 +83,7 @@ static lap_status reopen(lap_choice *choice, lap_runtime *runtime, lap_error *er
 // A plan runs nothing, so it goes by an earlier measurement or else stays with the GPU.
 static lap_status hold_contest(lap_choice *choice, lap_runtime *runtime, lap_error *error) {
     const lap_device_info *device = &runtime->targets.device->device;
-    const char *gpu = lap_arena_text(&choice->arena, device->id, strlen(device->id)),
-               *path = stash_of(choice, device);
+    const char *gpu = lap_arena_string(&choice->arena, device->id), *path = stash_of(choice, device);
     if (!gpu) return LAP_NO_MEMORY(error);
     times found;
     bool known = recall(path, &found);

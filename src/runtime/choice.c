@@ -9,7 +9,7 @@
 
 static bool keep_text(lap_arena *arena, const char **text) {
     if (!*text) return true;
-    *text = lap_arena_text(arena, *text, strlen(*text));
+    *text = lap_arena_string(arena, *text);
     return *text != NULL;
 }
 
@@ -28,7 +28,7 @@ lap_status lap_choice_open(const lap_context_options *options, lap_choice *choic
     choice->automatic = !own->device || strcmp(own->device, "auto") == 0;
     choice->own_kernels = !own->kernels;
     const char **texts[] = {&own->device, &own->kernels, &own->limits, &own->kv_cache, &own->cache_folder};
-    for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
+    for (size_t i = 0; i < LAP_COUNT(texts); i++)
         if (!keep_text(&choice->arena, texts[i])) return LAP_NO_MEMORY(error);
     return LAP_OK;
 }
@@ -47,7 +47,7 @@ void lap_choice_note(lap_choice *choice, const char *format, ...) {
     for (; choice->notes[count]; count++)
         if (strcmp(choice->notes[count], text) == 0) return;
     // The latest says how things stand, so it always has a place.
-    choice->notes[count - (count == LAP_MAX_NOTES)] = lap_arena_text(&choice->arena, text, strlen(text));
+    choice->notes[count - (count == LAP_MAX_NOTES)] = lap_arena_string(&choice->arena, text);
 }
 
 lap_status lap_choice_describe(lap_choice *choice, const lap_runtime *runtime, lap_context_info *info,

@@ -85,7 +85,7 @@ lap_status lap_http_send(lap_http *http, lap_request request, const char *what, 
         if (!(is_secure(request.url) ? is_secure : is_web)(response->redirect))
             return LAP_FAIL(error, LAP_ERROR_IO, "%s was redirected to an unsafe address; check HF_ENDPOINT",
                             what);
-        request.url = lap_arena_text(http->arena, response->redirect, strlen(response->redirect));
+        request.url = lap_arena_string(http->arena, response->redirect);
         if (!request.url) return LAP_NO_MEMORY(error);
         // The plain headers described the redirect itself.
         if (!response->etag_is_linked) response->etag[0] = '\0';

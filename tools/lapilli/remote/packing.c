@@ -24,7 +24,7 @@ static bool matches(const char *pattern, const char *name) {
 }
 
 static char *real_path(lap_arena *arena, const char *path) {
-    char *real = realpath(path, NULL), *copy = real ? lap_arena_text(arena, real, strlen(real)) : NULL;
+    char *real = realpath(path, NULL), *copy = real ? lap_arena_string(arena, real) : NULL;
     free(real);
     return copy;
 }
