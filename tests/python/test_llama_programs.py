@@ -29,9 +29,15 @@ def truth(name="vulkan"):
 CACHED = ["vulkan", *costly("portable", "xnnpack", "plain-cache", "full-logits", *OPTIONS)]
 UNCACHED = costly("no-cache", "no-cache-static")
 TABLE_LOOKUP = {"remainder", "gather", "copy"}  # of the position's angles, once for all layers
+LOST_SCALES = pytest.mark.xfail(
+    reason="the exporter loses the scales, and its own runtime is wrong too",
+    raises=AssertionError,
+    strict=True,
+)
 ROUNDED = [
     "vulkan-8da4w",
-    *costly("xnnpack-8da4w", "vulkan-8da4w-fp16", "vulkan-4w", "xnnpack-4w", "int8-cache"),
+    *costly("xnnpack-8da4w", "vulkan-8da4w-fp16", "vulkan-4w", "int8-cache"),
+    pytest.param("xnnpack-4w", marks=[pytest.mark.full, LOST_SCALES]),
 ]
 
 
