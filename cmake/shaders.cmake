@@ -20,6 +20,7 @@ endforeach()
 
 set(shader_declarations "")
 set(shader_definitions "")
+set(shader_list "")
 
 # add_shader(NAME SOURCE [-DOPTION...])
 macro(add_shader name source)
@@ -38,6 +39,7 @@ macro(add_shader name source)
   string(APPEND shader_definitions
          "static const uint32_t ${name}[] = {\n#include \"${name}.inc\"\n};\n"
          "const lap_shader lap_shader_${name} = {\"${name}\", ${name}, sizeof ${name}};\n")
+  string(APPEND shader_list "&lap_shader_${name}, ")
 endmacro()
 
 file(GLOB shader_sources CONFIGURE_DEPENDS src/backend/gpu/kernels/*.comp)
@@ -48,6 +50,8 @@ endforeach()
 add_shader(matvec_fused matvec.comp -DFUSED)
 add_shader(matvec_subgroup matvec.comp -DFUSED -DSUBGROUP)
 
+string(APPEND shader_declarations "extern const lap_shader *const lap_shaders[]; // ends with NULL\n")
+string(APPEND shader_definitions "const lap_shader *const lap_shaders[] = {${shader_list}NULL};\n")
 file(CONFIGURE OUTPUT ${shader_folder}/shaders.h CONTENT "#include \"backend/gpu/device.h\"\n${shader_declarations}")
 file(CONFIGURE OUTPUT ${shader_folder}/shaders.c CONTENT "#include \"shaders.h\"\n${shader_definitions}")
 target_sources(lapilli PRIVATE ${shader_folder}/shaders.c)

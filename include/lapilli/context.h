@@ -9,6 +9,20 @@ typedef struct lap_context lap_context;
 
 typedef enum lap_inspection { LAP_INSPECT_NOTHING, LAP_INSPECT_STATISTICS, LAP_INSPECT_CODE } lap_inspection;
 
+// One kernel that has run, or one submission of several to a GPU.
+typedef struct lap_event {
+    const char *kernel;    // NULL for a submission, as the host timed it; its kernels follow it
+    const char *device;    // an id
+    const char *operators; // such as "rms_norm+linear"; "" for a copy to or from the host
+    const char *name;      // of the main node
+    double start, seconds; // on the clock CLOCK_MONOTONIC
+    double bytes;          // that it must read and write at the least
+    double operations;     // a multiply-add counts as two
+} lap_event;
+
+// The event's text is valid only during the call, which runs on the calling thread.
+typedef void lap_observer(void *user, const lap_event *event);
+
 typedef struct lap_context_options {
     size_t size;
     // "auto" (the default), "cpu", "vulkan" or "vulkan:N". A named device is used, or the call fails.
@@ -34,7 +48,19 @@ typedef struct lap_context_options {
     // GPU. -1 is no bound.
     int32_t submit_ms;
     lap_inspection inspect; // has a plan compile its kernels, for lap_plan_kernel
+    // By default a GPU kernel is compared with the CPU the first time that a driver runs it, and set aside if
+    // it is wrong. This skips that, and ignores earlier verdicts.
+    bool no_self_check;
+    lap_observer *observer; // has every kernel timed, which slows a GPU a little
+    void *observer_user;
 } lap_context_options;
+
+// All the work so far, counted as it ran. Sampling is a node too.
+typedef struct lap_tally {
+    uint64_t nodes, gpu_nodes;
+    double operations, gpu_operations;
+    uint64_t copied_bytes; // between the host and a GPU, apart from the weights
+} lap_tally;
 
 typedef struct lap_context_info {
     const lap_device_info *device;
@@ -47,6 +73,7 @@ typedef struct lap_context_info {
     // Sentences for the user, on what was chosen for them and what was recovered from. Ends with NULL. A
     // recovery adds one, and may change `device` and `kernels`.
     const char *const *notes;
+    const lap_tally *tally;
 } lap_context_info;
 
 // Brings the weights to the device and prepares decoding. The model must outlive the context.

@@ -14,6 +14,7 @@
 #include "lapilli/compute.h"
 #include "lapilli/context.h"
 #include "lapilli/device.h"
+#include "lapilli/doctor.h"
 #include "lapilli/export.h"
 #include "lapilli/generate.h"
 #include "lapilli/model.h"
@@ -21,5 +22,6 @@
 #include "lapilli/plan.h"
 #include "lapilli/status.h"
 #include "lapilli/tokenizer.h"
+#include "lapilli/verify.h"
 
 #endif

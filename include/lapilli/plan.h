@@ -12,6 +12,9 @@ typedef struct lap_plan_node {
     const char *device; // a device id
     const char *reason; // why it is there
     const char *kernel;
+    size_t partition;     // counted from 0
+    const size_t *inputs; // the nodes whose results it reads or adds to
+    size_t input_count;
 } lap_plan_node;
 
 // Nodes and partitions are those of decoding one token greedily. Sizes also cover the largest prefill step.

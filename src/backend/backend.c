@@ -1,7 +1,6 @@
 #include "backend/backend.h"
 
-#include <stdio.h>
-#include <string.h>
+#include "base/text.h"
 
 static bool is_passed_within(const lap_step *step, int reader, const lap_value *value) {
     for (int role = 0; role < reader; role++)
@@ -25,10 +24,25 @@ const lap_value *lap_step_output(const lap_step *step) {
     return &step->node[role]->output;
 }
 
+lap_operands lap_step_operands(const lap_step *step) {
+    lap_operands operands;
+    operands.count = lap_step_inputs(step, operands.values);
+    operands.values[operands.count++] = lap_step_output(step);
+    return operands;
+}
+
 const lap_value *lap_step_residual(const lap_step *step) {
     const lap_node *add = step->node[LAP_ROLE_ADD];
     if (!add) return NULL;
     return &add->inputs[add->inputs[0].storage == step->node[LAP_ROLE_MAIN]->output.storage];
+}
+
+lap_step_text lap_step_print(const lap_step *step) {
+    lap_step_text out = {""};
+    for (int role = 0; role < LAP_ROLE_COUNT; role++)
+        if (step->node[role])
+            LAP_APPEND(out.text, "%s%s", *out.text ? "+" : "", lap_node_op_name(step->node[role]));
+    return out;
 }
 
 size_t lap_backend_input_bytes(const lap_backend *backend, const lap_node *node, int index) {
@@ -43,8 +57,7 @@ lap_status lap_find_kernel_set(const lap_device_info *device, const char *name, 
     for (*index = 0; device->kernel_sets[*index]; ++*index) {
         const char *set = device->kernel_sets[*index];
         if (name ? strcmp(name, set) == 0 : !device->kernel_sets[*index + 1]) return LAP_OK;
-        size_t length = strlen(known);
-        snprintf(known + length, sizeof known - length, "%s%s", length ? ", " : "", set);
+        LAP_APPEND(known, "%s%s", *known ? ", " : "", set);
     }
     return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "%s has no kernel set '%s'; choose from %s", device->id,
                     name ? name : "", known);

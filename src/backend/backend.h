@@ -2,9 +2,10 @@
 #ifndef LAP_BACKEND_BACKEND_H
 #define LAP_BACKEND_BACKEND_H
 
+#include "backend/ledger.h"
 #include "base/clock.h"
 #include "graph/graph.h"
-#include "lapilli/device.h"
+#include "lapilli/doctor.h"
 
 // The nodes that one kernel computes: `main` alone, or a linear node or a convolution with the neighbours
 // fused into it. What follows a convolution fills its storage, and has every operand laid out like the
@@ -30,8 +31,22 @@ enum { LAP_MAX_STEP_INPUTS = LAP_ROLE_COUNT * LAP_MAX_INPUTS };
 // What a step reads and writes in memory. Values passed between its nodes have none.
 size_t lap_step_inputs(const lap_step *step, const lap_value *inputs[LAP_MAX_STEP_INPUTS]);
 const lap_value *lap_step_output(const lap_step *step);
+
+// Both: its inputs, then its output.
+typedef struct lap_operands {
+    const lap_value *values[LAP_MAX_STEP_INPUTS + 1];
+    size_t count;
+} lap_operands;
+lap_operands lap_step_operands(const lap_step *step);
+
 // What the step adds to its product, or NULL.
 const lap_value *lap_step_residual(const lap_step *step);
+
+// "rms_norm+linear"
+typedef struct lap_step_text {
+    char text[128];
+} lap_step_text;
+lap_step_text lap_step_print(const lap_step *step);
 
 enum { LAP_ARENA_ALIGNMENT = 256 };
 
@@ -45,13 +60,23 @@ typedef struct lap_partition {
     size_t arena_bytes;
     const lap_storage **imports, **exports; // copied whole from the host before a run, and to it after
     size_t import_count, export_count;
+    bool is_probe; // a check runs it once, and no observer is told
 } lap_partition;
 
 // A partition made ready to run. Each back end extends it.
 typedef struct lap_executable {
     const lap_partition *partition;
     size_t dispatches;
+    int32_t position; // of the coming run, on which attention's work depends; -1 if the host does not know
 } lap_executable;
+
+// Some bytes of a state that the back end has admitted, or else of its arena.
+typedef struct lap_extent {
+    const lap_storage *state;
+    size_t offset, bytes;
+} lap_extent;
+
+typedef enum lap_direction { LAP_TO_DEVICE, LAP_TO_HOST } lap_direction;
 
 typedef struct lap_backend lap_backend;
 
@@ -66,11 +91,19 @@ typedef struct lap_backend_methods {
     // What a step needs on the device beyond its operands. NULL for too little to plan for.
     size_t (*scratch_bytes)(const lap_backend *backend, const lap_step *step);
 
-    // Takes in the constants and state that the back end has not seen yet. The partition outlives the result.
+    // What the ledger knows the step's kernel by. NULL for a back end without a driver to distrust.
+    lap_variant (*variant)(const lap_backend *backend, const lap_step *step);
+
+    // Takes in the constants and state that the back end has not seen yet. NULL if only `prepare` does.
+    lap_status (*admit)(lap_backend *backend, const lap_partition *partition, lap_error *error);
+    // Admits the partition, which outlives the result. The arena may lose its contents.
     lap_status (*prepare)(lap_backend *backend, const lap_partition *partition, lap_executable **executable,
                           lap_error *error);
     // `host` has the memory of the imports and exports, by storage id.
     lap_status (*run)(lap_backend *backend, lap_executable *executable, void *const *host, lap_error *error);
+    lap_status (*transfer)(lap_backend *backend, lap_extent extent, void *host, lap_direction direction,
+                           lap_error *error);
+    lap_status (*measure)(lap_backend *backend, lap_ceilings *ceilings, lap_error *error);
     void (*release)(lap_backend *backend, lap_executable *executable);
     void (*close)(lap_backend *backend);
 } lap_backend_methods;
@@ -79,7 +112,7 @@ typedef struct lap_backend_methods {
 typedef enum lap_fault {
     LAP_FAULT_NONE,
     LAP_FAULT_MEMORY, // an allocation failed
-    LAP_FAULT_KERNEL, // a kernel did not compile
+    LAP_FAULT_KERNEL, // a kernel has just been set aside
     LAP_FAULT_DEVICE, // it is lost, or of no use for the model
 } lap_fault;
 
@@ -91,6 +124,10 @@ struct lap_backend {
     size_t max_binding_bytes; // the largest tensor that a kernel can address
     lap_cancel cancel;
     lap_fault fault;
+    uint64_t identity;  // of a GPU's driver and this build's shaders
+    lap_ledger *ledger; // may be NULL
+    lap_observer *observer;
+    void *observer_user;
 };
 
 // The size of the storage behind one of a node's inputs, as the back end would hold it.

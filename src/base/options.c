@@ -18,3 +18,13 @@ lap_status lap_options_read(const void *given, void *ours, size_t our_size, lap_
     memcpy(ours, given, LAP_MIN(size, our_size));
     return LAP_OK;
 }
+
+lap_status lap_result_write(const void *ours, size_t our_size, void *theirs, lap_error *error) {
+    size_t size = 0;
+    if (theirs) memcpy(&size, theirs, sizeof size);
+    if (size < sizeof size)
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "set the `size` field of the result to its sizeof");
+    memcpy(theirs, ours, LAP_MIN(size, our_size));
+    memcpy(theirs, &size, sizeof size);
+    return LAP_OK;
+}

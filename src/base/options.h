@@ -8,4 +8,7 @@
 // lacks.
 lap_status lap_options_read(const void *given, void *ours, size_t our_size, lap_error *error);
 
+// The reverse, for a result: fills as much of the caller's struct as both know, and leaves its size alone.
+lap_status lap_result_write(const void *ours, size_t our_size, void *theirs, lap_error *error);
+
 #endif

@@ -144,3 +144,12 @@ void lap_output_close(lap_output *output) {
     if (output->temporary) unlink(output->temporary);
     lap_arena_free(&output->arena);
 }
+
+lap_status lap_output_whole(const char *path, const void *data, size_t size, lap_error *error) {
+    lap_output output;
+    lap_status status = lap_output_open(&output, path, size, error);
+    if (status == LAP_OK) status = lap_output_write(&output, data, size, error);
+    if (status == LAP_OK) status = lap_output_commit(&output, error);
+    lap_output_close(&output);
+    return status;
+}

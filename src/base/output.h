@@ -24,4 +24,7 @@ lap_status lap_output_commit(lap_output *output, lap_error *error);
 // Discards the file, unless it was committed.
 void lap_output_close(lap_output *output);
 
+// All of that, for data in one piece.
+lap_status lap_output_whole(const char *path, const void *data, size_t size, lap_error *error);
+
 #endif

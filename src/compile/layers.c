@@ -23,7 +23,7 @@ bool lap_reads_border(const lap_node *node, const lap_storage *border) {
 static void count_crossings(const lap_graph *graph, span *spans, crossing *crossings) {
     for (size_t n = 0; n < graph->nodes.count; n++)
         for (int i = 0; i <= graph->nodes.items[n].input_count; i++) {
-            span *s = &spans[lap_operand_at(&graph->nodes.items[n], i)->id];
+            span *s = &spans[lap_node_operand(&graph->nodes.items[n], i)->storage->id];
             *s = (span){s->used ? s->first : n, n, true};
         }
     for (size_t id = 0; id < graph->storages.count; id++) {
@@ -35,7 +35,7 @@ static void count_crossings(const lap_graph *graph, span *spans, crossing *cross
 
 static bool touches_state(const lap_node *node) {
     for (int i = 0; i <= node->input_count; i++)
-        if (lap_operand_at(node, i)->kind == LAP_STATE) return true;
+        if (lap_node_operand(node, i)->storage->kind == LAP_STATE) return true;
     return false;
 }
 

@@ -28,25 +28,7 @@ lap_status lap_partition_steps(lap_graph *graph, const lap_step *steps, size_t s
 // Gives the partition's temporaries their offsets.
 lap_status lap_plan_memory(lap_graph *graph, lap_partition *partition, lap_error *error);
 
-// A node's inputs, and at `input_count` its output.
-static inline const lap_storage *lap_operand_at(const lap_node *node, int index) {
-    return index < node->input_count ? node->inputs[index].storage : node->output.storage;
-}
-
 // Whether the node reads the constant. An embedding does not count, since it may share the head's matrix.
 bool lap_reads_border(const lap_node *node, const lap_storage *border);
-
-// Everything in memory that a step touches: its inputs, then its output.
-typedef struct lap_operands {
-    const lap_value *values[LAP_MAX_STEP_INPUTS + 1];
-    size_t count;
-} lap_operands;
-
-static inline lap_operands lap_step_operands(const lap_step *step) {
-    lap_operands operands;
-    operands.count = lap_step_inputs(step, operands.values);
-    operands.values[operands.count++] = lap_step_output(step);
-    return operands;
-}
 
 #endif

@@ -2,7 +2,7 @@
 
 static const char *refusal(const lap_backend *device, const lap_node *node) {
     for (int i = 0; i <= node->input_count; i++) {
-        const lap_storage *storage = lap_operand_at(node, i);
+        const lap_storage *storage = lap_node_operand(node, i)->storage;
         size_t bytes = i < node->input_count ? lap_backend_input_bytes(device, node, i) : storage->bytes;
         if (bytes > device->max_binding_bytes)
             return storage->kind == LAP_STATE
@@ -19,7 +19,7 @@ static bool follow_state(const lap_graph *graph, lap_placement *placements, bool
     for (size_t n = 0; n < graph->nodes.count; n++) {
         const lap_node *node = &graph->nodes.items[n];
         for (int i = 0; i <= node->input_count; i++) {
-            const lap_storage *storage = lap_operand_at(node, i);
+            const lap_storage *storage = lap_node_operand(node, i)->storage;
             if (storage->kind != LAP_STATE || left[storage->id] == (placements[n].refusal != NULL)) continue;
             if (!placements[n].refusal) placements[n].refusal = "it shares state with a node on the CPU";
             left[storage->id] = changed = true;
@@ -42,7 +42,7 @@ static lap_status refuse(const lap_backend *device, const lap_node *node, const 
 static lap_status settle_state(lap_targets *targets, const lap_node *node, const char *why,
                                lap_error *error) {
     for (int i = 0; i <= node->input_count; i++) {
-        const lap_storage *storage = lap_operand_at(node, i);
+        const lap_storage *storage = lap_node_operand(node, i)->storage;
         if (storage->kind != LAP_STATE) continue;
         if (why && home_of(targets, storage) == LAP_HOME_DEVICE)
             return refuse(targets->device, node, why, error);

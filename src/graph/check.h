@@ -16,4 +16,8 @@ bool lap_node_require(lap_graph *graph, const lap_node *node, bool holds, const 
 // Counts the node's inputs and appends it, unless its output is empty. Gives the output.
 lap_value lap_add_node(lap_graph *graph, lap_node *node, lap_value output);
 
+// Appends a node from an untrusted file, if it is one that the builder could have made. Its offsets and
+// strides are from 0 to INT32_MAX, and its shapes are possible.
+void lap_restore_node(lap_graph *graph, lap_node *node);
+
 #endif

@@ -1,6 +1,10 @@
 #include "graph/graph.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "base/text.h"
 
 void lap_graph_free(lap_graph *graph) {
     free(graph->nodes.items);
@@ -24,6 +28,19 @@ const char *lap_node_op_name(const lap_node *node) {
     return node->op == LAP_OP_MAP ? lap_functions[node->function].name : names[node->op];
 }
 
+lap_operands_text lap_node_print_operands(const lap_node *node) {
+    lap_operands_text out = {""};
+    for (int i = 0; i <= node->input_count; i++) {
+        const lap_value *x = lap_node_operand(node, i);
+        LAP_APPEND(out.text, "%s%s%s",
+                   i == node->input_count ? " -> "
+                   : i                    ? ", "
+                                          : "",
+                   lap_types[x->type].name, lap_shape_print(&x->shape).text);
+    }
+    return out;
+}
+
 int lap_matrix_input(const lap_node *node) {
     switch (node->op) {
     case LAP_OP_EMBEDDING: return 0;
@@ -32,10 +49,21 @@ int lap_matrix_input(const lap_node *node) {
     }
 }
 
+const lap_value *lap_position_input(const lap_node *node) {
+    bool has = node->op == LAP_OP_CACHE_WRITE || node->op == LAP_OP_ATTENTION ||
+               (node->op == LAP_OP_ROPE && node->input_count == 3);
+    return has ? &node->inputs[node->input_count - 1] : NULL;
+}
+
 bool lap_storage_is_same(const lap_storage *a, const lap_storage *b) {
     if (a->kind != b->kind) return false;
     if (a->kind == LAP_STATE) return a->slot == b->slot;
     return lap_tensor_is_same(&a->constant, &b->constant);
+}
+
+void lap_state_first_contents(const lap_storage *state, void *memory) {
+    const lap_tensor *first = &state->constant;
+    if (first->data) memcpy(memory, first->data, LAP_MIN(lap_tensor_bytes(first), state->bytes));
 }
 
 bool lap_value_is_contiguous(const lap_value *value) {

@@ -179,11 +179,28 @@ void lap_graph_free(lap_graph *graph);
 // The operator, or for a map its function.
 const char *lap_node_op_name(const lap_node *node);
 
+// "f32[67, 576], q4_0[1536, 576] -> f32[67, 1536]"
+typedef struct lap_operands_text {
+    char text[512];
+} lap_operands_text;
+lap_operands_text lap_node_print_operands(const lap_node *node);
+
 // Which input of the node is a matrix, or -1.
 int lap_matrix_input(const lap_node *node);
 
+// The node's input that is a position, or NULL.
+const lap_value *lap_position_input(const lap_node *node);
+
+// A node's inputs, and at `input_count` its output.
+static inline const lap_value *lap_node_operand(const lap_node *node, int index) {
+    return index < node->input_count ? &node->inputs[index] : &node->output;
+}
+
 // Whether two constants or states, perhaps of different graphs, are the same memory to a back end.
 bool lap_storage_is_same(const lap_storage *a, const lap_storage *b);
+
+// Gives zeroed memory of a state's size what the state starts as.
+void lap_state_first_contents(const lap_storage *state, void *memory);
 
 bool lap_value_is_contiguous(const lap_value *value);
 bool lap_value_is_same(const lap_value *a, const lap_value *b);

@@ -157,7 +157,7 @@ static lap_status resume(lap_context *context, size_t *position, lap_error *erro
     context->seen = -1;
     const lap_program *decode;
     LAP_TRY(prepare_decode(context, &decode, error));
-    return lap_state_reset(&context->setup.engine.runtime, decode, error);
+    return lap_state_reset(decode, error);
 }
 
 // Runs the tokens up to `end`. The reader has had `*row` rows already.

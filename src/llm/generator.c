@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/work.h"
 #include "base/options.h"
 #include "llm/context.h"
 #include "llm/sampler.h"
@@ -63,9 +64,10 @@ void lap_generator_free(lap_generator *generator) {
 }
 
 static lap_status sample(void *user, size_t row, void *logits, size_t vocabulary, lap_error *error) {
-    (void)row, (void)vocabulary;
+    (void)row;
     lap_generator *generator = user;
-    const lap_context *context = generator->context;
+    lap_context *context = generator->context;
+    lap_tally_node(&context->choice.watch.tally, false, (double)vocabulary);
     size_t seen = (size_t)context->info.position + generator->pending_count;
     return lap_sampler_pick(&generator->sampler, logits, context->tokens, seen, &generator->piece.token,
                             error);

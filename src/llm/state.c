@@ -1,6 +1,7 @@
 #include "llm/state.h"
 
-#include "graph/build.h"
+#include <stdlib.h>
+#include <string.h>
 
 static bool writes_other_state(const lap_node *node) {
     return node->output.storage->kind == LAP_STATE && node->op != LAP_OP_CACHE_WRITE;
@@ -12,40 +13,50 @@ bool lap_state_rewinds(const lap_program *program) {
     return true;
 }
 
-static void add_reset(lap_graph *graph, const lap_value *written) {
-    static const int32_t zeros[2]; // of either type; a back end knows a constant by its address
-    const lap_storage *storage = written->storage;
-    lap_shape shape = LAP_SHAPE((int64_t)(storage->bytes / sizeof *zeros));
-    lap_tensor zero = {.name = "zero",
-                       .type = written->type,
-                       .shape = LAP_SHAPE(1),
-                       .data = &zeros[written->type == LAP_F32]};
-    lap_value first = storage->constant.data
-                          ? lap_reshape(graph, lap_constant(graph, &storage->constant), shape)
-                          : lap_constant(graph, &zero);
-    lap_copy_into(graph, lap_state(graph, storage->slot, written->type, shape), first);
-}
-
-static lap_status reset_on(lap_backend *backend, const lap_program *program, lap_error *error) {
-    lap_graph graph = {0};
-    bool *done = LAP_NEW(&graph.arena, bool, program->graph.storages.count);
-    if (!done) return LAP_NO_MEMORY(error);
-    for (size_t n = 0; n < program->graph.nodes.count; n++) {
-        const lap_node *node = &program->graph.nodes.items[n];
-        bool *seen = &done[node->output.storage->id];
-        if (*seen || !writes_other_state(node) || program->schedule.placements[n].backend != backend)
-            continue;
-        *seen = true;
-        add_reset(&graph, &node->output);
-    }
-    lap_program *reset;
-    LAP_TRY(lap_program_create(&(lap_runtime){.targets.device = backend}, &graph, &reset, error));
-    lap_status status = lap_program_run(reset, error);
-    lap_program_free(reset);
+static lap_status reset(lap_backend *backend, const lap_storage *state, lap_error *error) {
+    void *first = calloc(1, state->bytes);
+    if (!first) return LAP_NO_MEMORY(error);
+    lap_state_first_contents(state, first);
+    lap_status status = backend->methods->transfer(backend, (lap_extent){state, 0, state->bytes}, first,
+                                                   LAP_TO_DEVICE, error);
+    free(first);
     return status;
 }
 
-lap_status lap_state_reset(const lap_runtime *runtime, const lap_program *program, lap_error *error) {
-    LAP_TRY(reset_on(runtime->targets.device, program, error));
-    return runtime->targets.fallback ? reset_on(runtime->targets.fallback, program, error) : LAP_OK;
+lap_status lap_state_reset(const lap_program *program, lap_error *error) {
+    for (size_t n = 0; n < program->graph.nodes.count; n++) {
+        const lap_node *node = &program->graph.nodes.items[n];
+        if (writes_other_state(node))
+            LAP_TRY(reset(program->schedule.placements[n].backend, node->output.storage, error));
+    }
+    return LAP_OK;
+}
+
+static char *row_of(char *memory, const lap_value *cache, int64_t position, int64_t head) {
+    return memory + lap_type_bytes(cache->type, (size_t)(cache->offset + position * cache->stride[0] +
+                                                         head * cache->stride[1]));
+}
+
+static lap_status repeat(lap_backend *backend, const lap_value *cache, int32_t held, int32_t wanted,
+                         lap_error *error) {
+    lap_extent whole = {cache->storage, 0, cache->storage->bytes};
+    char *memory = malloc(whole.bytes);
+    if (!memory) return LAP_NO_MEMORY(error);
+    lap_status status = backend->methods->transfer(backend, whole, memory, LAP_TO_HOST, error);
+    for (int64_t position = held; position < wanted && position < cache->shape.size[0]; position++)
+        for (int64_t head = 0; head < cache->shape.size[1]; head++)
+            memmove(row_of(memory, cache, position, head), row_of(memory, cache, position - held, head),
+                    lap_type_bytes(cache->type, (size_t)cache->shape.size[2]));
+    if (status == LAP_OK) status = backend->methods->transfer(backend, whole, memory, LAP_TO_DEVICE, error);
+    free(memory);
+    return status;
+}
+
+lap_status lap_state_repeat(const lap_program *program, int32_t held, int32_t wanted, lap_error *error) {
+    for (size_t n = 0; n < program->graph.nodes.count; n++) {
+        const lap_node *node = &program->graph.nodes.items[n];
+        if (node->op == LAP_OP_CACHE_WRITE && node->output.storage->kind == LAP_STATE)
+            LAP_TRY(repeat(program->schedule.placements[n].backend, &node->output, held, wanted, error));
+    }
+    return LAP_OK;
 }

@@ -9,6 +9,9 @@
 bool lap_state_rewinds(const lap_program *program);
 
 // Gives the rest of its state its first contents.
-lap_status lap_state_reset(const lap_runtime *runtime, const lap_program *program, lap_error *error);
+lap_status lap_state_reset(const lap_program *program, lap_error *error);
+
+// Fills the rows of the program's KV caches from `held` up to `wanted` with copies of those before.
+lap_status lap_state_repeat(const lap_program *program, int32_t held, int32_t wanted, lap_error *error);
 
 #endif

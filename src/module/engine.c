@@ -1,11 +1,14 @@
 #include <string.h>
 
+#include "check/self.h"
 #include "module/module.h"
 
 lap_status lap_engine_open(const lap_module *module, lap_choice *choice, lap_engine *engine,
                            lap_error *error) {
     *engine = (lap_engine){.module = module, .threads = choice->options.threads};
-    return lap_choice_start(choice, &engine->runtime, error);
+    LAP_TRY(lap_choice_start(choice, &engine->runtime, error));
+    engine->runtime.guard = lap_self_check;
+    return LAP_OK;
 }
 
 void lap_engine_close(lap_engine *engine) {

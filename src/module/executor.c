@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "check/verification.h"
 #include "module/ports.h"
 
 enum { KEPT_PROGRAMS = 16 };
@@ -165,4 +166,28 @@ lap_status lap_executor_run(lap_executor *executor, const char *method, const la
     *outputs = executor->kept[0].ports.outputs;
     *output_count = executor->kept[0].ports.imported.output_count;
     return LAP_OK;
+}
+
+typedef struct call {
+    lap_executor *executor;
+    const char *method;
+    const lap_array *inputs;
+    size_t input_count;
+} call;
+
+static lap_status make_call(void *subject, lap_verification *verification, lap_error *error) {
+    const call *c = subject;
+    const lap_pte_method *method;
+    const lap_array *outputs;
+    size_t count;
+    LAP_TRY(lap_module_find(c->executor->module, c->method, &method, error));
+    LAP_TRY(lap_verification_begin(verification, method->name, error));
+    return lap_executor_run(c->executor, c->method, c->inputs, c->input_count, &outputs, &count, error);
+}
+
+lap_status lap_executor_verify(lap_executor *executor, const char *method, const lap_array *inputs,
+                               size_t input_count, const lap_verify_options *options,
+                               lap_verification **verification, lap_error *error) {
+    return lap_verify(&executor->choice, options, make_call, &(call){executor, method, inputs, input_count},
+                      verification, error);
 }

@@ -31,16 +31,12 @@ lap_status lap_time_runs(lap_status (*run)(void *user, lap_error *error), void *
     return LAP_OK;
 }
 
-static uint64_t hash_text(uint64_t hash, const char *text) {
-    return lap_hash(hash, text, strlen(text) + 1);
-}
-
 static const char *stash_of(lap_choice *choice, const lap_device_info *gpu) {
     const lap_context_options *options = &choice->options;
     lap_backend *cpu;
     if (lap_cpu_open(NULL, options->threads, &cpu, NULL) != LAP_OK) return NULL;
     uint64_t devices =
-        hash_text(hash_text(hash_text(LAP_HASH_START, gpu->name), gpu->driver), cpu->device.name);
+        lap_hash_text(lap_hash_text(lap_hash_text(LAP_HASH_START, gpu->name), gpu->driver), cpu->device.name);
     uint64_t key[] = {devices, gpu->memory_bytes, (uint64_t)options->threads, choice->contest.shape};
     cpu->methods->close(cpu);
     return lap_stash_path(&choice->arena, options->cache_folder, "auto", key, sizeof key);
@@ -59,6 +55,7 @@ static lap_status measure(lap_choice *choice, const char *gpu, const char *path,
                           lap_error *error) {
     const lap_contest *contest = &choice->contest;
     lap_context_options options = choice->options;
+    options.observer = NULL;
     lap_error failures[2];
     const char *devices[] = {gpu, "cpu"};
     double *results[] = {&found->gpu, &found->cpu};
@@ -102,7 +99,7 @@ static lap_status hold_contest(lap_choice *choice, lap_runtime *runtime, lap_err
     return known && !cpu_wins ? LAP_OK : reopen(choice, runtime, error);
 }
 
-lap_status lap_choice_start(lap_choice *choice, lap_runtime *runtime, lap_error *error) {
+static lap_status open_device(lap_choice *choice, lap_runtime *runtime, lap_error *error) {
     const lap_context_options *options = &choice->options;
     LAP_TRY(reopen(choice, runtime, error));
     if (options->device && strcmp(options->device, "auto") != 0) return LAP_OK;
@@ -114,4 +111,10 @@ lap_status lap_choice_start(lap_choice *choice, lap_runtime *runtime, lap_error 
     // Kernel sets, limits and inspection are about the GPU.
     bool open = choice->contest.time && choice->own_kernels && !options->limits && !options->inspect;
     return open ? hold_contest(choice, runtime, error) : LAP_OK;
+}
+
+lap_status lap_choice_start(lap_choice *choice, lap_runtime *runtime, lap_error *error) {
+    LAP_TRY(open_device(choice, runtime, error));
+    lap_choice_attach(choice, runtime);
+    return LAP_OK;
 }

@@ -34,6 +34,7 @@ lap_status lap_choice_open(const lap_context_options *options, lap_choice *choic
 }
 
 void lap_choice_close(lap_choice *choice) {
+    lap_ledger_close(&choice->ledger);
     lap_arena_free(&choice->arena);
 }
 
@@ -48,6 +49,28 @@ void lap_choice_note(lap_choice *choice, const char *format, ...) {
         if (strcmp(choice->notes[count], text) == 0) return;
     // The latest says how things stand, so it always has a place.
     choice->notes[count - (count == LAP_MAX_NOTES)] = lap_arena_string(&choice->arena, text);
+}
+
+// However many kernels fail, and whenever, there is one warning.
+static void warn_of_faults(lap_choice *choice, const lap_backend *device) {
+    const char **note = choice->notes;
+    while (*note && *note != choice->ledger_note) note++;
+    if (!*note && note == choice->notes + LAP_MAX_NOTES) note--;
+    const char *text = lap_arena_format(
+        &choice->arena, "warning: on %s these kernels are set aside for plainer ones or the CPU: %s",
+        device->device.id, lap_ledger_print(&choice->ledger).text);
+    if (text) *note = choice->ledger_note = text;
+}
+
+void lap_choice_attach(lap_choice *choice, lap_runtime *runtime) {
+    lap_backend *device = runtime->targets.device;
+    runtime->watch = &choice->watch;
+    if (!device->methods->variant) return;
+    if (!choice->options.no_self_check && !runtime->on_paper && !choice->ledger.checks)
+        lap_ledger_open(&choice->ledger, choice->options.cache_folder, device->identity);
+    device->ledger = &choice->ledger;
+    choice->known_faults = choice->ledger.faults;
+    if (choice->known_faults) warn_of_faults(choice, device);
 }
 
 lap_status lap_choice_describe(lap_choice *choice, const lap_runtime *runtime, lap_context_info *info,
@@ -66,6 +89,7 @@ lap_status lap_choice_describe(lap_choice *choice, const lap_runtime *runtime, l
     info->device = device;
     info->kernels = backend->kernels;
     info->notes = choice->notes;
+    info->tally = &choice->watch.tally;
     return LAP_OK;
 }
 
@@ -73,17 +97,6 @@ lap_status lap_choice_describe(lap_choice *choice, const lap_runtime *runtime, l
 static int cause_length(const lap_error *failure) {
     const char *advice = strstr(failure->message, ", so ");
     return (int)(advice ? (size_t)(advice - failure->message) : strcspn(failure->message, ";"));
-}
-
-static bool use_plainer_kernels(lap_choice *choice, const lap_backend *device, const lap_error *failure) {
-    size_t set;
-    if (!choice->own_kernels || lap_find_kernel_set(&device->device, device->kernels, &set, NULL) != LAP_OK ||
-        set == 0)
-        return false;
-    choice->options.kernels = device->device.kernel_sets[set - 1];
-    lap_choice_note(choice, "warning: %.*s; going on with the %s kernels", cause_length(failure),
-                    failure->message, choice->options.kernels);
-    return true;
 }
 
 static bool use_less_memory(lap_choice *choice, const lap_runtime *runtime, const lap_error *failure) {
@@ -110,7 +123,7 @@ bool lap_choice_recover(lap_choice *choice, const lap_runtime *runtime, const la
     lap_fault fault = device ? device->fault : LAP_FAULT_NONE;
     if (!fault) return false;
     device->fault = LAP_FAULT_NONE;
-    if (fault == LAP_FAULT_KERNEL && use_plainer_kernels(choice, device, failure)) return true;
+    if (fault == LAP_FAULT_KERNEL && choice->ledger.faults > choice->known_faults) return true;
     if (fault == LAP_FAULT_MEMORY && use_less_memory(choice, runtime, failure)) return true;
     return use_cpu(choice, failure);
 }

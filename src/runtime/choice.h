@@ -28,6 +28,10 @@ typedef struct lap_choice {
     bool for_plan;
     lap_contest contest;
     const char *notes[LAP_MAX_NOTES + 1];
+    const char *ledger_note; // the one of them that says which kernels are set aside
+    lap_ledger ledger;
+    size_t known_faults; // in the ledger, when the device was last opened
+    lap_watch watch;
     lap_arena arena;
 } lap_choice;
 
@@ -41,7 +45,10 @@ void lap_choice_note(lap_choice *choice, const char *format, ...) __attribute__(
 // Opens the device. The first time, that settles "auto".
 lap_status lap_choice_start(lap_choice *choice, lap_runtime *runtime, lap_error *error);
 
-// Points `info` at the notes, and at a copy of the device's description that outlives a recovery.
+// Gives the open device the ledger and the watch, and warns of the kernels that are set aside.
+void lap_choice_attach(lap_choice *choice, lap_runtime *runtime);
+
+// Points `info` at the notes, the tally, and at a copy of the device's description that outlives a recovery.
 lap_status lap_choice_describe(lap_choice *choice, const lap_runtime *runtime, lap_context_info *info,
                                lap_error *error);
 

@@ -16,6 +16,32 @@ static const char *keep(lap_plan *plan, const char *text) {
     return lap_arena_format(&plan->choice.arena, "%s", text ? text : "");
 }
 
+static bool link_nodes(lap_plan *plan, const lap_graph *graph) {
+    size_t *writers = LAP_NEW(&plan->choice.arena, size_t, graph->storages.count); // counted from 1
+    for (size_t n = 0; writers && n < graph->nodes.count; n++) {
+        const lap_node *node = &graph->nodes.items[n];
+        size_t *inputs = LAP_NEW(&plan->choice.arena, size_t, LAP_MAX_INPUTS + 1), count = 0;
+        if (!inputs) return false;
+        for (int i = 0; i <= node->input_count; i++) {
+            size_t writer = writers[lap_node_operand(node, i)->storage->id];
+            if (writer && (!count || inputs[count - 1] != writer - 1)) inputs[count++] = writer - 1;
+        }
+        writers[node->output.storage->id] = n + 1;
+        plan->nodes[n].inputs = inputs;
+        plan->nodes[n].input_count = count;
+    }
+    return writers != NULL;
+}
+
+static void number_partitions(lap_plan *plan, const lap_graph *graph, const lap_schedule *schedule) {
+    for (size_t p = schedule->partition_count; p-- > 0;)
+        for (size_t i = 0; i < schedule->partitions[p].step_count; i++)
+            for (int role = 0; role < LAP_ROLE_COUNT; role++) {
+                const lap_node *node = schedule->partitions[p].steps[i].node[role];
+                if (node) plan->nodes[node - graph->nodes.items].partition = p;
+            }
+}
+
 static lap_status list_nodes(lap_plan *plan, const lap_graph *graph, const lap_schedule *schedule,
                              lap_error *error) {
     plan->nodes = LAP_NEW(&plan->choice.arena, lap_plan_node, graph->nodes.count);
@@ -34,7 +60,8 @@ static lap_status list_nodes(lap_plan *plan, const lap_graph *graph, const lap_s
     }
     plan->info.nodes = graph->nodes.count;
     plan->info.partitions = schedule->partition_count;
-    return LAP_OK;
+    number_partitions(plan, graph, schedule);
+    return link_nodes(plan, graph) ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
 static void raise_sizes(lap_plan_info *info, const lap_fit *fit) {

@@ -1,5 +1,7 @@
 #include <stdlib.h>
 
+#include "backend/gpu/gpu.h"
+#include "backend/work.h"
 #include "runtime/runtime.h"
 
 static bool give_host_memory(lap_program *program, const lap_storage *storage) {
@@ -23,15 +25,40 @@ static bool allocate(lap_program *program) {
     return ok;
 }
 
+static void count_nodes(lap_program *program) {
+    const lap_node *nodes = program->graph.nodes.items, *end = nodes + program->graph.nodes.count;
+    for (const lap_node *node = nodes; node < end; node++) {
+        bool on_gpu = lap_gpu_of(program->schedule.placements[node - nodes].backend) != NULL;
+        bool follows = node->op == LAP_OP_ATTENTION && lap_position_input(node)->storage->is_input;
+        double first = lap_node_operations(node, follows ? 0 : -1);
+        lap_tally_node(&program->each_run, on_gpu, first);
+        if (!follows) continue;
+        program->position = lap_position_input(node);
+        lap_tally_node(&program->each_position, on_gpu, lap_node_operations(node, 1) - first);
+    }
+}
+
+static void count_copies(lap_program *program, const lap_partition *partition) {
+    if (!lap_gpu_of(partition->backend)) return;
+    for (size_t i = 0; i < partition->import_count; i++)
+        program->each_run.copied_bytes += partition->imports[i]->bytes;
+    for (size_t i = 0; i < partition->export_count; i++)
+        program->each_run.copied_bytes += partition->exports[i]->bytes;
+}
+
 static lap_status prepare(lap_runtime *runtime, lap_program *program, lap_error *error) {
     LAP_TRY(lap_compile(&program->graph, &runtime->targets, &program->schedule, error));
+    if (runtime->guard) LAP_TRY(runtime->guard(program, runtime, error));
     if (!allocate(program)) return LAP_NO_MEMORY(error);
+    program->watch = runtime->watch;
+    count_nodes(program);
     for (size_t p = 0; p < program->schedule.partition_count; p++) {
         const lap_partition *partition = &program->schedule.partitions[p];
         lap_executable *executable;
         LAP_TRY(partition->backend->methods->prepare(partition->backend, partition, &executable, error));
         program->executables[p] = executable;
         program->dispatches += executable->dispatches;
+        count_copies(program, partition);
     }
     return LAP_OK;
 }
@@ -68,10 +95,30 @@ void *lap_program_memory(const lap_program *program, const lap_value *value) {
     return program->host[value->storage->id];
 }
 
-lap_status lap_program_run(lap_program *program, lap_error *error) {
-    for (size_t p = 0; p < program->schedule.partition_count; p++) {
+static void count_run(const lap_program *program, int32_t position) {
+    const lap_tally *run = &program->each_run, *slope = &program->each_position;
+    lap_tally *tally = &program->watch->tally;
+    tally->nodes += run->nodes;
+    tally->gpu_nodes += run->gpu_nodes;
+    tally->operations += run->operations + slope->operations * position;
+    tally->gpu_operations += run->gpu_operations + slope->gpu_operations * position;
+    tally->copied_bytes += run->copied_bytes;
+}
+
+lap_status lap_program_run_partitions(lap_program *program, size_t count, lap_error *error) {
+    const lap_value *input = program->position;
+    int32_t position = input ? ((const int32_t *)lap_program_memory(program, input))[input->offset] : -1;
+    for (size_t p = 0; p < count; p++) {
         lap_backend *backend = program->schedule.partitions[p].backend;
+        program->executables[p]->position = position;
         LAP_TRY(backend->methods->run(backend, program->executables[p], program->host, error));
     }
+    if (program->watch && count == program->schedule.partition_count) count_run(program, position);
     return LAP_OK;
+}
+
+lap_status lap_program_run(lap_program *program, lap_error *error) {
+    const lap_watch *watch = program->watch;
+    if (watch && watch->examine) return watch->examine(watch->examiner, program, error);
+    return lap_program_run_partitions(program, program->schedule.partition_count, error);
 }

@@ -59,13 +59,19 @@ static lap_status open_backends(const lap_context_options *options, lap_runtime 
                         error);
 }
 
+static void connect(lap_backend *backend, const lap_context_options *options) {
+    if (!backend) return;
+    backend->cancel = (lap_cancel){options->cancelled, options->user};
+    backend->observer = options->observer;
+    backend->observer_user = options->observer_user;
+}
+
 static lap_status open_runtime(const lap_context_options *options, bool on_paper, lap_runtime *runtime,
                                lap_error *error) {
-    *runtime = (lap_runtime){.on_paper = on_paper};
+    *runtime = (lap_runtime){.on_paper = on_paper, .threads = options->threads};
     lap_status status = open_backends(options, runtime, error);
-    lap_cancel cancel = {options->cancelled, options->user};
-    if (runtime->targets.device) runtime->targets.device->cancel = cancel;
-    if (runtime->targets.fallback) runtime->targets.fallback->cancel = cancel;
+    connect(runtime->targets.device, options);
+    connect(runtime->targets.fallback, options);
     if (status != LAP_OK) lap_runtime_close(runtime);
     return status;
 }

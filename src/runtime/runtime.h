@@ -5,14 +5,31 @@
 #include "compile/compile.h"
 #include "lapilli/context.h"
 
+typedef struct lap_program lap_program;
+typedef struct lap_runtime lap_runtime;
+
+// Looks a compiled program over before any of it is prepared.
+typedef lap_status lap_program_guard(const lap_program *program, const lap_runtime *runtime,
+                                     lap_error *error);
+
+// Who follows the runs of a runtime's programs.
+typedef struct lap_watch {
+    lap_tally tally;
+    lap_status (*examine)(void *examiner, lap_program *program, lap_error *error); // if set, does each run
+    void *examiner;
+} lap_watch;
+
 // The back ends behind a device name. They hold the constants and the state of every program made with them.
-typedef struct lap_runtime {
+struct lap_runtime {
     lap_targets targets;
     bool on_paper;          // the device is a profile, and the machine is not this one
     uint64_t machine_bytes; // the RAM that a profile states, or 0
     uint64_t planned_bytes; // on the device, once a graph has been fitted to it
     lap_error no_gpu;       // why "auto" found none
-} lap_runtime;
+    int threads;
+    lap_program_guard *guard; // this and the next may be NULL
+    lap_watch *watch;
+};
 
 // The options are of this release's size.
 lap_status lap_runtime_open(const lap_context_options *options, lap_runtime *runtime, lap_error *error);
@@ -22,13 +39,16 @@ lap_status lap_runtime_open_for_plan(const lap_context_options *options, lap_run
 // Free its programs first.
 void lap_runtime_close(lap_runtime *runtime);
 
-typedef struct lap_program {
+struct lap_program {
     lap_graph graph;
     lap_schedule schedule;
     lap_executable **executables; // one for each partition
     void **host; // by storage id: the inputs, the outputs and what crosses between partitions
     size_t dispatches;
-} lap_program;
+    lap_watch *watch;
+    lap_tally each_run, each_position; // what a run adds to its tally, at position 0 and for each further one
+    const lap_value *position;         // the input that attention takes; NULL if there is none
+};
 
 // Takes over the graph and leaves it empty, also on failure. Values from building it stay valid.
 lap_status lap_program_create(lap_runtime *runtime, lap_graph *graph, lap_program **program,
@@ -39,5 +59,7 @@ void lap_program_free(lap_program *program);
 void *lap_program_memory(const lap_program *program, const lap_value *value);
 
 lap_status lap_program_run(lap_program *program, lap_error *error);
+// Runs the first `count` partitions, unexamined.
+lap_status lap_program_run_partitions(lap_program *program, size_t count, lap_error *error);
 
 #endif

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "check/check.h"
+#include "check/table/check.h"
 
 enum { EXIT_USAGE = 2, MAX_GPU_KERNELS = 256 };
 

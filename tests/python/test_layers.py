@@ -22,7 +22,7 @@ BELOW = {
     "check": ["runtime"],
     "text": ["format"],
     "export": ["model", "text"],
-    "module": ["runtime", "import"],
+    "module": ["check", "import"],
     "llm": ["module", "check", "model", "text"],
 }
 SINGLE_HEADERS = {"compile": ["backend/backend.h"]}

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "check/check.h"
+#include "check/table/check.h"
 
 #define CASE_NAME "gated tokens=33 n=64 view"
 enum { ELEMENTS = 33 * 64 };

@@ -10,16 +10,16 @@
 #include "backend/gpu/layout.h"
 #include "backend/gpu/record.h"
 #include "base/arith.h"
-#include "check/builders.h"
-#include "check/check.h"
+#include "check/table/builders.h"
+#include "check/table/check.h"
 
 static const lap_gpu_limits floor_limits = {
     .binding_bytes = 128 * LAP_MIB, .shared_bytes = 16 * LAP_KIB, .invocations = 128, .bindings = 4};
 
 static void check_floor(const lap_node *node, lap_kernel_set set) {
     lap_launches launches;
-    assert_non_null(
-        lap_choose_kernel(&(lap_step){.node = {[LAP_ROLE_MAIN] = node}}, &floor_limits, set, &launches));
+    assert_non_null(lap_choose_kernel(&(lap_step){.node = {[LAP_ROLE_MAIN] = node}}, &floor_limits, set, NULL,
+                                      &launches));
     for (const lap_launch *launch = launches.items; launch < launches.items + launches.count; launch++) {
         assert_in_range(launch->program.bindings, 2, 4);
         assert_in_range(launch->program.constants[LAP_THREADS], 1, 128);

@@ -102,7 +102,9 @@ static int set_up(void **state) {
         size_t p = i % PROGRAMS;
         w.programs[p].group_seconds = group_seconds[p];
         if (i == p) ok &= LAP_PUSH(&w.pacer.programs, (lap_compiled){.program = &w.programs[p]});
-        ok &= LAP_PUSH(&w.script.tasks, (lap_task){{.program = &w.programs[p]}, p, groups[p], 1});
+        ok &= LAP_PUSH(
+            &w.script.tasks,
+            (lap_task){.command.program = &w.programs[p], .program = p, .groups = groups[p], .depth = 1});
     }
     return !ok;
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "base/random.h"
 
 size_t lap_array_count(const lap_array *array) {
     size_t count = 1;
@@ -110,21 +111,40 @@ static uint64_t one(lap_dtype dtype) {
     }
 }
 
-lap_status lap_inputs_of_ones(lap_arena *arena, const lap_method_info *method, lap_array **inputs,
-                              lap_error *error) {
+// A float has either sign, and lies within four powers of two below 1.
+static uint64_t draw(lap_dtype dtype, uint64_t *seed) {
+    uint64_t unit = one(dtype), octave = unit & -unit, sign = lap_random(seed) & 1;
+    return unit == 1 ? sign
+                     : sign << (8 * lap_dtype_bytes(dtype) - 1) | (unit - lap_random(seed) % (4 * octave));
+}
+
+// Without a seed, ones.
+static lap_status make_inputs(lap_arena *arena, const lap_method_info *method, uint64_t *seed,
+                              lap_array **inputs, lap_error *error) {
     *inputs = LAP_NEW(arena, lap_array, method->input_count);
     if (!*inputs) return LAP_NO_MEMORY(error);
     for (size_t i = 0; i < method->input_count; i++) {
         lap_array input = method->inputs[i];
         size_t bytes = lap_array_bytes(&input), width = lap_dtype_bytes(input.dtype);
-        uint64_t bits = one(input.dtype);
         char *data = LAP_NEW(arena, char, bytes);
         if (!data) return LAP_NO_MEMORY(error);
-        for (size_t at = 0; at < bytes; at += width) memcpy(data + at, &bits, width);
+        for (size_t at = 0; at < bytes; at += width)
+            memcpy(data + at, &(uint64_t){seed && input.rank ? draw(input.dtype, seed) : one(input.dtype)},
+                   width);
         input.data = data;
         (*inputs)[i] = input;
     }
     return LAP_OK;
+}
+
+lap_status lap_inputs_of_ones(lap_arena *arena, const lap_method_info *method, lap_array **inputs,
+                              lap_error *error) {
+    return make_inputs(arena, method, NULL, inputs, error);
+}
+
+lap_status lap_inputs_at_random(lap_arena *arena, const lap_method_info *method, lap_array **inputs,
+                                lap_error *error) {
+    return make_inputs(arena, method, &(uint64_t){0}, inputs, error);
 }
 
 static const lap_method_info *method_named(const lap_module *module, const char *name) {

@@ -30,6 +30,11 @@ lap_status lap_array_narrow(lap_arena *arena, lap_array *array, lap_error *error
 lap_status lap_inputs_of_ones(lap_arena *arena, const lap_method_info *method, lap_array **inputs,
                               lap_error *error);
 
+// The same, with seeded elements: floats from -1 to 1, and otherwise 0 or 1, which most indices may be. Plain
+// numbers stay 1.
+lap_status lap_inputs_at_random(lap_arena *arena, const lap_method_info *method, lap_array **inputs,
+                                lap_error *error);
+
 // The method that lap_executor_run takes for this name. The failure lists the methods that there are.
 lap_status lap_method_find(const lap_module *module, const char *name, const lap_method_info **method,
                            lap_error *error);

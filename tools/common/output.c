@@ -19,46 +19,48 @@
 #define REDRAW_SECONDS 0.1
 
 static lap_bytes notes;
+static char placement[1024];  // the last note
 static double progress_drawn; // when; zero while there is no bar
 
 static void begin_value(lap_printer *json, const char *key) {
-    if (json->after_value) fputs(", ", stdout);
-    if (key) printf("\"%s\": ", key);
+    if (!json->file) json->file = stdout;
+    if (json->after_value) fputs(", ", json->file);
+    if (key) fprintf(json->file, "\"%s\": ", key);
     json->after_value = true;
 }
 
 void lap_print_open(lap_printer *json, const char *key, char bracket) {
     begin_value(json, key);
-    putchar(bracket);
+    fputc(bracket, json->file);
     json->depth++;
     json->after_value = false;
 }
 
 void lap_print_close(lap_printer *json, char bracket) {
-    putchar(bracket);
+    fputc(bracket, json->file);
     json->after_value = true;
-    if (--json->depth == 0) putchar('\n');
+    if (--json->depth == 0) fputc('\n', json->file);
 }
 
 void lap_print_bytes(lap_printer *json, const char *key, const char *text, size_t length) {
     begin_value(json, key);
-    putchar('"');
+    fputc('"', json->file);
     for (size_t at = 0; at < length;) {
         int32_t code;
         ptrdiff_t size = utf8proc_iterate((const uint8_t *)text + at, (ptrdiff_t)(length - at), &code);
         if (size < 1)
-            fputs("\\ufffd", stdout);
+            fputs("\\ufffd", json->file);
         else if (code == '"' || code == '\\')
-            printf("\\%c", code);
+            fprintf(json->file, "\\%c", code);
         else if (code == '\n')
-            fputs("\\n", stdout);
+            fputs("\\n", json->file);
         else if (code < ' ')
-            printf("\\u%04x", (unsigned)code);
+            fprintf(json->file, "\\u%04x", (unsigned)code);
         else
-            fwrite(text + at, 1, (size_t)size, stdout);
+            fwrite(text + at, 1, (size_t)size, json->file);
         at += size < 1 ? 1 : (size_t)size;
     }
-    putchar('"');
+    fputc('"', json->file);
 }
 
 void lap_print_text(lap_printer *json, const char *key, const char *text) {
@@ -71,14 +73,19 @@ void lap_print_text(lap_printer *json, const char *key, const char *text) {
 void lap_print_number(lap_printer *json, const char *key, double number) {
     begin_value(json, key);
     if (isfinite(number))
-        printf("%.9g", number);
+        fprintf(json->file, "%.12g", number);
     else
-        fputs("null", stdout);
+        fputs("null", json->file);
+}
+
+void lap_print_bool(lap_printer *json, const char *key, bool value) {
+    begin_value(json, key);
+    fputs(value ? "true" : "false", json->file);
 }
 
 void lap_print_count(lap_printer *json, const char *key, uint64_t count) {
     begin_value(json, key);
-    printf("%" PRIu64, count);
+    fprintf(json->file, "%" PRIu64, count);
 }
 
 void lap_print_texts(lap_printer *json, const char *key, const char *const *texts) {
@@ -113,10 +120,28 @@ void lap_note_all(const char *const *sentences) {
     for (; *sentences; sentences++) lap_note("%s", *sentences);
 }
 
+lap_shares lap_shares_of(const lap_context_info *info) {
+    const lap_tally *t = info->tally;
+    lap_shares gpu = {(double)t->gpu_nodes / (double)t->nodes, t->gpu_operations / t->operations};
+    return strcmp(info->device->kind, "cpu") == 0 ? (lap_shares){1 - gpu.nodes, 1 - gpu.arithmetic} : gpu;
+}
+
+// Rounded down, so that 100 means all.
+static double percent(double share) {
+    return floor(share * 1000) / 10;
+}
+
 void lap_note_device(const lap_context_info *info) {
     lap_note_all(info->notes);
     const lap_device_info *device = info->device;
-    lap_note("device: %s, %s, %s kernels", device->id, device->name, info->kernels);
+    lap_shares shares = lap_shares_of(info);
+    char work[96] = "no node ran";
+    if (info->tally->nodes)
+        snprintf(work, sizeof work, "%g%% of nodes and %g%% of arithmetic ran there", percent(shares.nodes),
+                 percent(shares.arithmetic));
+    snprintf(placement, sizeof placement, "device: %s, %s, %s kernels, driver %s; %s; %s copied across\n",
+             device->id, device->name, info->kernels, device->driver, work,
+             lap_size(info->tally->copied_bytes).text);
     if (strcmp(device->kind, "software") == 0)
         lap_note("%s is a software device: it computes on the CPU, and --device cpu is faster", device->id);
     if (info->fallback_nodes)
@@ -126,6 +151,7 @@ void lap_note_device(const lap_context_info *info) {
 
 void lap_notes_end(bool print) {
     if (print && notes.count) fwrite(notes.items, 1, notes.count, stderr);
+    if (print) fputs(placement, stderr);
     free(notes.items);
     notes = (lap_bytes){0};
 }
@@ -154,6 +180,22 @@ lap_size_text lap_size(uint64_t bytes) {
     lap_size_text result;
     snprintf(result.text, sizeof result.text, "%.*f %s", unit > 0, size, units[unit]);
     return result;
+}
+
+lap_printable_text lap_printable(const char *text) {
+    lap_printable_text out;
+    snprintf(out.text, sizeof out.text, "%s", text);
+    for (char *c = out.text; *c; c++)
+        if ((unsigned char)*c < ' ' || *c == '\x7f') *c = '?';
+    return out;
+}
+
+void lap_print_limits(const lap_device_info *device, const char *indent) {
+    printf("%smemory   %s\n", indent, lap_size(device->memory_bytes).text);
+    if (device->max_binding_bytes)
+        printf("%slimits   binding %s, allocation %s, shared memory %s, %u invocations, subgroups of %u\n",
+               indent, lap_size(device->max_binding_bytes).text, lap_size(device->max_allocation_bytes).text,
+               lap_size(device->shared_memory_bytes).text, device->max_invocations, device->subgroup_size);
 }
 
 uint64_t lap_peak_rss(void) {

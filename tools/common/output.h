@@ -2,12 +2,15 @@
 #ifndef LAP_TOOLS_OUTPUT_H
 #define LAP_TOOLS_OUTPUT_H
 
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "lapilli/context.h"
 
-// Writes one JSON value and a newline to standard output. A zeroed printer is ready. `key` is NULL for the
+// Writes one JSON value and a newline. A zeroed printer is ready. `key` is NULL for the
 // outermost value and for the items of a list.
 typedef struct lap_printer {
+    FILE *file; // by default standard output
     int depth;
     bool after_value;
 } lap_printer;
@@ -19,6 +22,7 @@ void lap_print_bytes(lap_printer *json, const char *key, const char *text, size_
 // NULL and numbers that are not finite become null.
 void lap_print_text(lap_printer *json, const char *key, const char *text);
 void lap_print_number(lap_printer *json, const char *key, double number);
+void lap_print_bool(lap_printer *json, const char *key, bool value);
 void lap_print_count(lap_printer *json, const char *key, uint64_t count);
 void lap_print_texts(lap_printer *json, const char *key, const char *const *texts); // ends with NULL
 void lap_print_ids(lap_printer *json, const char *key, const int32_t *ids, size_t count);
@@ -29,9 +33,15 @@ lap_status lap_output_flush(lap_error *error);
 // Keeps a line for standard error until the command has ended.
 void lap_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void lap_note_all(const char *const *sentences); // ends with NULL
-// Says where a context or an executor ran.
+// Says where a context or an executor ran, in a line that comes after all others.
 void lap_note_device(const lap_context_info *info);
 void lap_notes_end(bool print);
+
+// Of all the work so far, what the device in use has done, from 0 to 1.
+typedef struct lap_shares {
+    double nodes, arithmetic;
+} lap_shares;
+lap_shares lap_shares_of(const lap_context_info *info);
 
 // Draws a bar on standard error if that is a terminal. `detail` follows the percentage.
 void lap_progress(const char *label, uint64_t done, uint64_t total, const char *detail);
@@ -43,6 +53,15 @@ typedef struct lap_size_text {
 
 // "1.5 GiB". Use the text within the expression that made it.
 lap_size_text lap_size(uint64_t bytes);
+
+// A text from a file, with '?' for each control character. Use it within the expression that made it.
+typedef struct lap_printable_text {
+    char text[2 * sizeof(lap_error)];
+} lap_printable_text;
+lap_printable_text lap_printable(const char *text);
+
+// A line for the device's memory, and one for a GPU's limits.
+void lap_print_limits(const lap_device_info *device, const char *indent);
 
 // The most memory that this process has had resident, in bytes.
 uint64_t lap_peak_rss(void);

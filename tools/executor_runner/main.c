@@ -16,7 +16,7 @@ typedef struct request {
     const char *model_path, *data_path, *method_name, *inputs, *output_file, *print_output, *device, *weights;
     uint32_t num_executions;
     int32_t cpu_threads;
-    bool print_all_output, server_mode, strict;
+    bool print_all_output, server_mode, strict, no_self_check;
     // For flags that have no effect here.
     const char *etdump_path;
     double bundleio_rtol, bundleio_atol;
@@ -47,7 +47,8 @@ static lap_status open_program(runner *r, lap_error *error) {
     lap_context_options place = {.size = sizeof place,
                                  .device = asked->device,
                                  .threads = asked->cpu_threads > 0 ? asked->cpu_threads : 0,
-                                 .strict = asked->strict};
+                                 .strict = asked->strict,
+                                 .no_self_check = asked->no_self_check};
     return lap_executor_create(r->module, &place, &r->executor, error);
 }
 
@@ -136,6 +137,8 @@ static lap_status read_flags(char **words, request *r, bool *helped, lap_error *
         {"bundleio_atol", "ignored likewise", LAP_FLAG_INTO(r->bundleio_atol)},
         {"device", "auto, cpu, vulkan or vulkan:N", LAP_FLAG_INTO(r->device)},
         {"strict", "fail rather than run any node on another device", LAP_FLAG_INTO(r->strict)},
+        {"no_self_check", "check no GPU kernel, and ignore earlier verdicts",
+         LAP_FLAG_INTO(r->no_self_check)},
         {"weights", "store float matrices as f16, q8_0 or q4_0", LAP_FLAG_INTO(r->weights)},
         {0},
     };

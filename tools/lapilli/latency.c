@@ -5,12 +5,15 @@
 
 #include "array.h"
 #include "base/arith.h"
+#include "profile.h"
 
 typedef struct results {
     double load_seconds;
     double mean, deviation, fastest; // in milliseconds
     size_t dispatches;
     uint64_t peak_rss;
+    lap_timing profile;
+    lap_ceilings ceilings;
 } results;
 
 static lap_status run_once(lap_session *session, const lap_array *inputs, lap_error *error) {
@@ -33,6 +36,7 @@ static lap_status measure(lap_session *session, double start, results *result, l
 
     int32_t repeats = session->arguments.bench.repeats;
     double squares = 0;
+    size_t first_event = session->events.list.count;
     for (int32_t done = 0; done < repeats; done++) {
         lap_progress(session->method->name, (uint64_t)done, (uint64_t)repeats, "");
         start = lap_seconds();
@@ -46,7 +50,9 @@ static lap_status measure(lap_session *session, double start, results *result, l
     result->deviation = repeats > 1 ? sqrt(squares / (repeats - 1)) : 0;
     result->dispatches = lap_executor_describe(session->executor)->dispatches;
     result->peak_rss = lap_peak_rss();
-    return LAP_OK;
+    LAP_TRY(lap_timing_sum(session, first_event, session->method->name, (size_t)repeats, &result->profile,
+                           error));
+    return lap_timing_ceilings(session, lap_executor_describe(session->executor), &result->ceilings, error);
 }
 
 static void print_text(const results *result) {
@@ -54,6 +60,7 @@ static void print_text(const results *result) {
     printf("latency   %.3f ± %.3f ms (fastest %.3f, %zu dispatches a run)\n", result->mean, result->deviation,
            result->fastest, result->dispatches);
     printf("peak RSS  %.1f MiB\n", (double)result->peak_rss / LAP_MIB);
+    lap_timings_print(&result->profile, 1, &result->ceilings, NULL);
 }
 
 static void print_json(const lap_session *session, const results *result) {
@@ -66,6 +73,7 @@ static void print_json(const lap_session *session, const results *result) {
     lap_print_number(&json, "latency_ms_deviation", result->deviation);
     lap_print_number(&json, "latency_ms_fastest", result->fastest);
     lap_print_count(&json, "dispatches", result->dispatches);
+    lap_timings_print(&result->profile, 1, &result->ceilings, &json);
     lap_print_close(&json, '}');
 }
 

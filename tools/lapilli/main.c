@@ -8,13 +8,12 @@
 #include "output.h"
 #include "remote/remote.h"
 #include "session.h"
-
-enum { SUCCESS, FAILURE, WRONG_USAGE };
+#include "trace.h"
 
 static const lap_command *const commands[] = {
-    &lap_command_run,    &lap_command_tokenize, &lap_command_perplexity,
-    &lap_command_export, &lap_command_exec,     &lap_command_plan,
-    &lap_command_bench,  &lap_command_devices,  &lap_command_kernels,
+    &lap_command_run,     &lap_command_tokenize, &lap_command_perplexity, &lap_command_export,
+    &lap_command_exec,    &lap_command_plan,     &lap_command_verify,     &lap_command_bench,
+    &lap_command_devices, &lap_command_doctor,   &lap_command_kernels,
 };
 
 static void print_help(FILE *out) {
@@ -47,7 +46,7 @@ static const lap_command *find_command(const char *name, lap_error *error) {
 static int wrong_usage(const lap_command *command, const lap_error *error) {
     fprintf(stderr, "lapilli: %s (see `lapilli %s%s--help`)\n", error->message, command ? command->name : "",
             command ? " " : "");
-    return WRONG_USAGE;
+    return LAP_EXIT_WRONG_USAGE;
 }
 
 // Notes wait for success, so that a failure is one sentence and nothing else.
@@ -56,7 +55,14 @@ static int finish(lap_status status, lap_error *error) {
     if (status == LAP_OK) status = lap_output_flush(error);
     if (status != LAP_OK) fprintf(stderr, "lapilli: %s\n", error->message);
     lap_notes_end(status == LAP_OK);
-    return status == LAP_OK ? SUCCESS : FAILURE;
+    return status == LAP_OK ? LAP_EXIT_SUCCESS : LAP_EXIT_FAILURE;
+}
+
+static lap_status run_here(const lap_command *command, lap_session *session, lap_error *error) {
+    const char *trace = session->arguments.trace;
+    if (trace) LAP_TRY(lap_trace_check(trace, error));
+    LAP_TRY(command->run(session, error));
+    return trace ? lap_trace_write(trace, &session->events, error) : LAP_OK;
 }
 
 static int run_command(const char *name, char **words, lap_session *session) {
@@ -68,10 +74,13 @@ static int run_command(const char *name, char **words, lap_session *session) {
         lap_command_print_help(command);
         return finish(LAP_OK, &error);
     }
-    if (!session->arguments.on) return finish(command->run(session, &error), &error);
+    if (!session->arguments.on) {
+        int status = finish(run_here(command, session, &error), &error);
+        return status == LAP_EXIT_SUCCESS && session->found_mismatch ? LAP_EXIT_MISMATCH : status;
+    }
     lap_link link;
     if (lap_link_parse(session->arguments.on, &link, &error) != LAP_OK) return wrong_usage(command, &error);
-    int theirs = SUCCESS,
+    int theirs = LAP_EXIT_SUCCESS,
         ours = finish(lap_remote_run(session, &link, command, words, &theirs, &error), &error);
     return ours ? ours : theirs;
 }
@@ -95,7 +104,7 @@ static int dispatch(const char *name, char **words) {
 int main(int argc, char **argv) {
     if (argc < 2) {
         print_help(stderr);
-        return WRONG_USAGE;
+        return LAP_EXIT_WRONG_USAGE;
     }
     // A closed pipe and a file size limit become write errors, which are reported like any other.
     signal(SIGPIPE, SIG_IGN);

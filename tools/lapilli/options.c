@@ -59,6 +59,10 @@ const lap_option lap_device_options[] = {
     {"--gpu-memory", NULL, "MIB", "treat the GPU's heap as this small", LAP_INTO(gpu_mib), .low = 1},
     {"--submit-ms", NULL, "MS", "bound on one GPU submission; 0 for none (default: 100, or none if discrete)",
      LAP_INTO(submit_ms), .high = 60000},
+    {"--no-self-check", NULL, NULL, "check no GPU kernel, and neither read nor write verdicts",
+     LAP_INTO(context.no_self_check)},
+    {"--trace", NULL, "FILE", "write the time of every kernel, for Perfetto or chrome://tracing",
+     LAP_INTO(trace), .travel = LAP_TRAVEL_RESULT},
     {0},
 };
 
@@ -229,6 +233,7 @@ static lap_status check_complete(const lap_command *command, const lap_arguments
                                  lap_error *error) {
     if (command->takes_model && !command->model_is_optional && !arguments->model)
         return WRONG(error, "%s needs a model: a file, a folder or hf:ORG/REPO", command->name);
+    if (arguments->dot && arguments->json) return WRONG(error, "give either --dot or --json");
     const lap_option *option;
     for (size_t i = 0; (option = option_at(command, i)); i++) {
         if (option == lap_text_options && !arguments->prompt == !arguments->file)
@@ -246,7 +251,8 @@ lap_status lap_arguments_parse(const lap_command *command, char **words, lap_arg
                                  .bench = {.prefill = -1, .decode = -1},
                                  .context.size = sizeof arguments->context,
                                  .generate.size = sizeof arguments->generate,
-                                 .export.size = sizeof arguments->export};
+                                 .export.size = sizeof arguments->export,
+                                 .verify.size = sizeof arguments->verify};
     const lap_option *option;
     for (size_t i = 0; (option = option_at(command, i)); i++)
         if (option->preset) LAP_TRY(set_option(option, option->preset, arguments, error));

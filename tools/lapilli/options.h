@@ -18,6 +18,7 @@ typedef enum lap_travel {
     LAP_TRAVEL_MODEL,     // likewise, with the files that belong to it
     LAP_TRAVEL_TOKENIZER, //
     LAP_TRAVEL_RESULT,    // is copied back
+    LAP_TRAVEL_RESULTS,   // likewise, and is a folder
 } lap_travel;
 
 typedef struct lap_mention {
@@ -30,17 +31,19 @@ typedef struct lap_mention {
 typedef struct lap_arguments {
     const char *model, *tokenizer, *prompt, *file, *output, *method, *weights;
     lap_texts inputs, data;
-    const char *on, *on_binary;
+    const char *on, *on_binary, *trace;
     LAP_LIST(lap_mention) mentions;
-    bool help, json, no_bos, assembly;
+    bool help, json, no_bos, assembly, dot, as_run;
     int32_t gpu_mib, submit_ms; // the latter -1 unless given
     int64_t seed;               // -1 unless given
     lap_context_options context;
     lap_generate_options generate;
     lap_export_options export;
+    lap_verify_options verify;
     struct {
         int32_t prefill, decode; // -1 unless given
         int32_t depth, repeats;
+        bool profile;
     } bench;
 } lap_arguments;
 
@@ -86,8 +89,9 @@ typedef struct lap_command {
     lap_status (*run)(lap_session *session, lap_error *error);
 } lap_command;
 
-extern const lap_command lap_command_bench, lap_command_devices, lap_command_exec, lap_command_export,
-    lap_command_kernels, lap_command_perplexity, lap_command_plan, lap_command_run, lap_command_tokenize;
+extern const lap_command lap_command_bench, lap_command_devices, lap_command_doctor, lap_command_exec,
+    lap_command_export, lap_command_kernels, lap_command_perplexity, lap_command_plan, lap_command_run,
+    lap_command_tokenize, lap_command_verify;
 
 // Tables that several commands share.
 extern const lap_option lap_text_options[], lap_tokenizer_options[], lap_program_options[],

@@ -6,6 +6,7 @@
 #include "array.h"
 #include "hub/hub.h"
 #include "input.h"
+#include "interrupt.h"
 #include "npy.h"
 
 lap_status lap_session_read_text(lap_session *session, lap_error *error) {
@@ -52,8 +53,18 @@ lap_status lap_session_encode(lap_session *session, bool literal, lap_error *err
     return lap_encode(session->tokenizer, &span, 1, flags, &session->tokens, error);
 }
 
+// Ctrl-C is caught from here on, since dying in the middle of a self-check would count against the kernel.
+static const lap_context_options *options_for_running(lap_session *session) {
+    lap_arguments *arguments = &session->arguments;
+    lap_interrupt_catch();
+    arguments->context.cancelled = lap_interrupt_cancels;
+    if (arguments->trace || arguments->bench.profile) arguments->context.observer = lap_events_observe;
+    arguments->context.observer_user = &session->events;
+    return &arguments->context;
+}
+
 lap_status lap_session_create_context(lap_session *session, lap_error *error) {
-    return lap_context_create(session->model, &session->arguments.context, &session->context, error);
+    return lap_context_create(session->model, options_for_running(session), &session->context, error);
 }
 
 lap_status lap_session_open_module(lap_session *session, lap_error *error) {
@@ -90,7 +101,11 @@ lap_status lap_session_read_inputs(lap_session *session, lap_array **inputs, lap
 }
 
 lap_status lap_session_create_executor(lap_session *session, lap_error *error) {
-    return lap_executor_create(session->module, &session->arguments.context, &session->executor, error);
+    return lap_executor_create(session->module, options_for_running(session), &session->executor, error);
+}
+
+lap_status lap_session_open_cases(lap_session *session, lap_error *error) {
+    return lap_cases_open(session->arguments.model, options_for_running(session), &session->cases, error);
 }
 
 lap_status lap_session_open_either(lap_session *session, lap_error *error) {
@@ -114,6 +129,9 @@ lap_status lap_session_plan(lap_session *session, lap_error *error) {
 }
 
 void lap_session_close(lap_session *session) {
+    lap_events_free(&session->events);
+    lap_verification_free(session->verification);
+    lap_cases_close(session->cases);
     lap_plan_free(session->plan);
     lap_executor_free(session->executor);
     lap_module_close(session->module);
@@ -127,6 +145,7 @@ void lap_session_close(lap_session *session) {
 }
 
 static const lap_context_info *describe(const lap_session *session) {
+    if (session->cases) return lap_cases_describe(session->cases);
     return session->executor ? lap_executor_describe(session->executor)
                              : lap_context_describe(session->context);
 }
@@ -142,6 +161,10 @@ void lap_session_print_device(const lap_session *session, lap_printer *json) {
     lap_print_text(json, "device_kind", info->device->kind);
     lap_print_text(json, "kernels", info->kernels);
     lap_print_count(json, "fallback_nodes", info->fallback_nodes);
+    lap_print_text(json, "driver", info->device->driver);
+    lap_print_number(json, "node_share", lap_shares_of(info).nodes);
+    lap_print_number(json, "arithmetic_share", lap_shares_of(info).arithmetic);
+    lap_print_count(json, "copied_bytes", info->tally->copied_bytes);
     lap_print_texts(json, "notes", info->notes);
     if (session->context) lap_print_count(json, "context_length", (uint64_t)info->length);
 }

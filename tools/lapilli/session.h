@@ -4,8 +4,11 @@
 
 #include "base/arena.h"
 #include "base/list.h"
+#include "events.h"
 #include "options.h"
 #include "output.h"
+
+enum { LAP_EXIT_SUCCESS, LAP_EXIT_FAILURE, LAP_EXIT_WRONG_USAGE, LAP_EXIT_MISMATCH };
 
 struct lap_session {
     lap_arguments arguments;
@@ -20,6 +23,10 @@ struct lap_session {
     const lap_method_info *method;
     lap_executor *executor;
     lap_plan *plan;
+    lap_cases *cases;
+    lap_verification *verification;
+    lap_events events;
+    bool found_mismatch;
 };
 
 // Takes the text of -p or -f, byte for byte.
@@ -40,13 +47,14 @@ lap_status lap_session_open_module(lap_session *session, lap_error *error);
 // Reads the files of -i, one for each input of the method.
 lap_status lap_session_read_inputs(lap_session *session, lap_array **inputs, lap_error *error);
 lap_status lap_session_create_executor(lap_session *session, lap_error *error);
+lap_status lap_session_open_cases(lap_session *session, lap_error *error);
 // Opens a module for a .pte that is no language model, or if --method is given; and otherwise a model.
 lap_status lap_session_open_either(lap_session *session, lap_error *error);
 // Plans either kind, or without a model the kernels.
 lap_status lap_session_plan(lap_session *session, lap_error *error);
 void lap_session_close(lap_session *session);
 
-// Say where the context or the executor ran: as a note, and as members of a JSON object.
+// Say where the context, the executor or the cases ran: as a note, and as members of a JSON object.
 void lap_session_note_device(const lap_session *session);
 void lap_session_print_device(const lap_session *session, lap_printer *json);
 

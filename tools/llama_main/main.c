@@ -144,6 +144,8 @@ static lap_status read_flags(char **words, lap_request *r, bool *helped, lap_err
          LAP_FLAG_INTO(r->etdump_path)},
         {"device", "auto, cpu, vulkan or vulkan:N", LAP_FLAG_INTO(r->device)},
         {"strict", "fail rather than run any node on another device", LAP_FLAG_INTO(r->strict)},
+        {"no_self_check", "check no GPU kernel, and ignore earlier verdicts",
+         LAP_FLAG_INTO(r->no_self_check)},
         {"weights", "store float weights as f16, q8_0 or q4_0; by default only if they would not fit",
          LAP_FLAG_INTO(r->weights)},
         {0},

@@ -132,6 +132,7 @@ lap_status lap_runner_open(lap_runner *runner, lap_error *error) {
         .device = request->device,
         .threads = LAP_MAX(request->cpu_threads, 0),
         .strict = request->strict,
+        .no_self_check = request->no_self_check,
     };
     LAP_TRY(open_model(runner, *request->weights ? request->weights : NULL, error));
     LAP_TRY(open_tokenizer(runner, error));

@@ -17,7 +17,7 @@ typedef struct lap_request {
     const char *device, *weights;
     double temperature;
     int32_t seq_len, max_new_tokens, cpu_threads, num_bos, num_eos;
-    bool warmup, ignore_eos, strict;
+    bool warmup, ignore_eos, strict, no_self_check;
 } lap_request;
 
 typedef struct lap_runner {

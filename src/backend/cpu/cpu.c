@@ -6,6 +6,7 @@
 #include "backend/cpu/kernel.h"
 #include "backend/cpu/processor.h"
 #include "backend/cpu/weights.h"
+#include "backend/work.h"
 #include "base/arith.h"
 
 typedef struct cpu_state {
@@ -93,10 +94,8 @@ static lap_status find_state(cpu_backend *cpu, const lap_storage *storage, void 
     if (pages->data && pages->bytes != storage->bytes)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "state %zu has two different sizes", storage->slot);
     if (!pages->data) {
-        const lap_tensor *initial = &storage->constant;
         LAP_TRY(lap_pages_reserve(pages, storage->bytes, LAP_PAGES_SMALL, error));
-        if (initial->data)
-            memcpy(pages->data, initial->data, LAP_MIN(lap_tensor_bytes(initial), pages->bytes));
+        lap_state_first_contents(storage, pages->data);
     }
     *memory = pages->data;
     return LAP_OK;
@@ -153,7 +152,7 @@ static lap_status prepare(lap_backend *backend, const lap_partition *partition, 
     if (cpu->isa) LAP_TRY(lap_cpu_weights_add(&cpu->weights, partition, cpu->isa->lanes, cpu->pool, error));
     cpu_executable *executable = calloc(1, sizeof *executable + partition->step_count * sizeof(lap_cpu_call));
     if (!executable) return LAP_NO_MEMORY(error);
-    executable->base = (lap_executable){partition, partition->step_count};
+    executable->base = (lap_executable){.partition = partition, .dispatches = partition->step_count};
     lap_status status = LAP_OK;
     for (size_t i = 0; i < partition->step_count && status == LAP_OK; i++)
         status = prepare_step(cpu, executable, i, error);
@@ -177,15 +176,36 @@ static void place_temporaries(const cpu_backend *cpu, cpu_executable *executable
 static lap_status run(lap_backend *backend, lap_executable *base, void *const *host, lap_error *error) {
     cpu_backend *cpu = (cpu_backend *)backend;
     cpu_executable *executable = (cpu_executable *)base;
+    bool observed = lap_is_observed(base->partition);
     place_temporaries(cpu, executable, host);
     for (size_t i = 0; i < base->partition->step_count; i++) {
         lap_cpu_call *call = &executable->calls[i];
         LAP_TRY(lap_go_on(&backend->cancel, error));
         call->memory = executable->memory.items;
         call->scratch = cpu->scratch.data;
+        lap_event event = {.kernel = call->kernel->name, .start = observed ? lap_seconds() : 0};
         call->kernel->run(call);
+        if (!observed) continue;
+        event.seconds = lap_seconds() - event.start;
+        lap_report(base, call->step, 1, event);
     }
     return LAP_OK;
+}
+
+static lap_status transfer(lap_backend *backend, lap_extent extent, void *host, lap_direction direction,
+                           lap_error *error) {
+    cpu_backend *cpu = (cpu_backend *)backend;
+    void *whole = cpu->arena.data;
+    if (extent.state) LAP_TRY(find_state(cpu, extent.state, &whole, error));
+    char *own = (char *)whole + extent.offset;
+    memcpy(direction == LAP_TO_HOST ? host : own, direction == LAP_TO_HOST ? own : host, extent.bytes);
+    return LAP_OK;
+}
+
+static lap_status measure(lap_backend *backend, lap_ceilings *ceilings, lap_error *error) {
+    cpu_backend *cpu = (cpu_backend *)backend;
+    if (!cpu->pool) LAP_TRY(lap_pool_create(cpu->threads, &cpu->pool, error));
+    return lap_cpu_measure(cpu->isa ? cpu->isa : &lap_isa_portable, cpu->pool, ceilings, error);
 }
 
 static void close_backend(lap_backend *backend) {
@@ -200,8 +220,15 @@ static void close_backend(lap_backend *backend) {
 }
 
 lap_status lap_cpu_open(const char *kernels, int threads, lap_backend **backend, lap_error *error) {
-    static const lap_backend_methods methods = {refuses, kernel_name, matrix_bytes, NULL,
-                                                prepare, run,         release,      close_backend};
+    static const lap_backend_methods methods = {.refuses = refuses,
+                                                .kernel = kernel_name,
+                                                .matrix_bytes = matrix_bytes,
+                                                .prepare = prepare,
+                                                .run = run,
+                                                .transfer = transfer,
+                                                .measure = measure,
+                                                .release = release,
+                                                .close = close_backend};
     cpu_backend *cpu = calloc(1, sizeof *cpu);
     if (!cpu) return LAP_NO_MEMORY(error);
     lap_processor *processor = &cpu->processor;
@@ -225,5 +252,17 @@ lap_status lap_cpu_open(const char *kernels, int threads, lap_backend **backend,
     cpu->isa = processor->isas[set];
     cpu->threads = threads;
     *backend = &cpu->base;
+    return LAP_OK;
+}
+
+lap_status lap_cpu_evaluate(const lap_node *node, void *const *memory, lap_pool *pool, lap_error *error) {
+    const lap_cpu_kernel *kernel = &lap_cpu_reference[node->op];
+    lap_step step = {.node[LAP_ROLE_MAIN] = node};
+    lap_cpu_call call = {.kernel = kernel, .step = &step, .node = node, .pool = pool, .memory = memory};
+    call.scratch =
+        malloc(1 + (kernel->scratch_bytes ? kernel->scratch_bytes(&step, lap_pool_threads(pool)) : 0));
+    if (!call.scratch) return LAP_NO_MEMORY(error);
+    kernel->run(&call);
+    free(call.scratch);
     return LAP_OK;
 }

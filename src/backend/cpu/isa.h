@@ -8,9 +8,10 @@
 enum {
     LAP_MAX_LANES = 16,
     LAP_CACHE_LINE = 64,
-    LAP_TILE_ROWS = 64,   // of a matrix; a multiple of any panel
-    LAP_TILE_TOKENS = 32, // that share one unpacking of the weights
-    LAP_BAND_ROWS = 6,    // of a float product, whose sums stay in registers
+    LAP_TILE_ROWS = 64,    // of a matrix; a multiple of any panel
+    LAP_TILE_TOKENS = 32,  // that share one unpacking of the weights
+    LAP_SPIN_VECTORS = 12, // enough to hide a multiply-add's latency
+    LAP_BAND_ROWS = 6,     // of a float product, whose sums stay in registers
 };
 
 // Activations rounded to 15 bits, as two int8 digits: each is about scale * (high * 128 + low). One digit is
@@ -112,6 +113,11 @@ typedef struct lap_cpu_isa {
     void (*rms_norm)(float *y, const float *x, const float *weight, size_t n, float epsilon);
     // y = silu(gate) * up
     void (*gate)(float *y, const float *gate, const float *up, size_t n);
+
+    // For the ceilings. One reads `n` floats, a multiple of 64. The other does LAP_SPIN_VECTORS multiply-adds
+    // `n` times.
+    float (*stream)(const float *x, size_t n);
+    float (*spin)(float factor, size_t n);
 } lap_cpu_isa;
 
 // Each exists only on its own architecture, but for the first.

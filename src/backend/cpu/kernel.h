@@ -32,6 +32,9 @@ extern const lap_cpu_kernel lap_cpu_map, lap_cpu_reduce, lap_cpu_softmax, lap_cp
     lap_cpu_convolution, lap_cpu_pool, lap_cpu_embedding, lap_cpu_rms_norm, lap_cpu_linear_int16,
     lap_cpu_linear_blocked, lap_cpu_linear_f32, lap_cpu_gated, lap_cpu_attention;
 
+// The back end's method of that name, in ceilings.c.
+lap_status lap_cpu_measure(const lap_cpu_isa *isa, lap_pool *pool, lap_ceilings *ceilings, lap_error *error);
+
 // The address of element (i, j, 0, ...) of a value that is no quantized matrix.
 static inline void *lap_cpu_at(const lap_cpu_call *call, const lap_value *value, size_t i, size_t j) {
     int64_t element = value->offset + (int64_t)i * value->stride[0] + (int64_t)j * value->stride[1];

@@ -22,6 +22,7 @@ typedef struct lap_gpu_limits {
     uint32_t lanes;     // that a subgroup really has, where that is not `subgroup_size`; else 0
     bool subgroups;     // with arithmetic and shuffles
     bool matrices;      // cooperative, 16 by 16 by 16, f16 into f32
+    bool timestamps;    //
     bool discrete;      // a card of its own, which only very many threads fill
     bool few_registers; // about 64 for a thread, which the larger tiles spill
 } lap_gpu_limits;
@@ -41,6 +42,7 @@ typedef struct lap_gpu_description {
     char id[24], name[256], driver[520];
     bool software;
     lap_gpu_limits limits;
+    uint64_t identity;   // a hash, which changes with the driver
     uint64_t free_bytes; // of its memory, now; UINT64_MAX if the driver does not say
 } lap_gpu_description;
 
@@ -91,6 +93,7 @@ typedef enum lap_gpu_action { LAP_GPU_DISPATCH, LAP_GPU_COPY, LAP_GPU_ZERO } lap
 typedef struct lap_gpu_command {
     lap_gpu_action action;
     bool barrier; // waits for all the commands before it
+    bool stamp;   // notes when it and those before it have ended; needs `timestamps`
     // The first is written, and the rest are read. The last is the uniform buffer. Unused ones have no
     // buffer.
     lap_gpu_range ranges[LAP_MAX_BINDINGS + 1];
@@ -120,6 +123,9 @@ typedef struct lap_gpu_methods {
     // Replays a recording after all earlier ones, and waits until the host can read what it wrote. A device
     // that has not finished after `timeout` seconds counts as lost.
     lap_status (*run)(lap_gpu *gpu, const lap_gpu_recording *recording, int timeout, lap_error *error);
+    // After a run: for each command with a stamp, the seconds from the recording's start.
+    lap_status (*read_stamps)(lap_gpu *gpu, const lap_gpu_recording *recording, double *seconds,
+                              lap_error *error);
     void (*close)(lap_gpu *gpu);
 } lap_gpu_methods;
 
@@ -131,5 +137,15 @@ struct lap_gpu {
     const lap_gpu_methods *methods;
     lap_gpu_description description;
 };
+
+// For a little work that is not worth keeping.
+static inline lap_status lap_gpu_run_once(lap_gpu *gpu, const lap_gpu_command *commands, size_t count,
+                                          lap_error *error) {
+    lap_gpu_recording *recording;
+    LAP_TRY(gpu->methods->record(gpu, commands, count, &recording, error));
+    lap_status status = gpu->methods->run(gpu, recording, LAP_GPU_SHORT_WAIT, error);
+    gpu->methods->free_recording(gpu, recording);
+    return status;
+}
 
 #endif

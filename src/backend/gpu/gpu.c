@@ -5,8 +5,12 @@
 
 #include "backend/gpu/layout.h"
 #include "backend/gpu/record.h"
+#include "backend/work.h"
+#include "base/hash.h"
+#include "shaders.h"
 
 enum { MOBILE_SUBMIT_MS = 100 };
+#define TRANSFER_BYTES LAP_MIB // at a time
 
 typedef struct gpu_executable {
     lap_executable base;
@@ -15,13 +19,30 @@ typedef struct gpu_executable {
 } gpu_executable;
 
 static const char *kernel(const lap_backend *base, const lap_step *step) {
-    const lap_gpu_backend *backend = (const lap_gpu_backend *)base;
     lap_launches launches;
-    return lap_choose_kernel(step, &backend->gpu->description.limits, backend->set, &launches);
+    return lap_gpu_choose((const lap_gpu_backend *)base, step, &launches);
+}
+
+static lap_variant variant(const lap_backend *base, const lap_step *step) {
+    lap_launches launches;
+    return lap_gpu_choose((const lap_gpu_backend *)base, step, &launches) ? lap_launches_variant(&launches)
+                                                                          : (lap_variant){0};
+}
+
+// Faster kernels suit only some sizes. So a node whose floor kernel is set aside leaves in every graph of a
+// model, or its weights and its cache would be needed on both sides.
+static bool lacks_floor(const lap_gpu_backend *backend, const lap_step *step) {
+    lap_launches floor;
+    return lap_ledger_has_faults(backend->base.ledger) &&
+           lap_choose_kernel(step, &backend->gpu->description.limits, LAP_SET_REFERENCE, NULL, &floor) &&
+           lap_ledger_bars(backend->base.ledger, lap_launches_variant(&floor));
 }
 
 static const char *refuses(const lap_backend *base, const lap_node *node) {
-    if (kernel(base, &(lap_step){.node = {[LAP_ROLE_MAIN] = node}})) return NULL;
+    lap_step step = {.node = {[LAP_ROLE_MAIN] = node}};
+    if (lacks_floor((const lap_gpu_backend *)base, &step))
+        return "its plainest kernel has failed on this driver";
+    if (kernel(base, &step)) return NULL;
     if (node->op == LAP_OP_CACHE_WRITE) return "the cache's rows do not lie in whole pairs";
     if (node->op == LAP_OP_ATTENTION) return "its size is beyond the device's limits, so try a smaller batch";
     return "its lines are too long for the GPU's kernel";
@@ -33,9 +54,8 @@ static size_t matrix_bytes(const lap_backend *base, const lap_tensor *matrix) {
 }
 
 static size_t scratch_bytes(const lap_backend *base, const lap_step *step) {
-    const lap_gpu_backend *backend = (const lap_gpu_backend *)base;
     lap_launches launches;
-    lap_choose_kernel(step, &backend->gpu->description.limits, backend->set, &launches);
+    lap_gpu_choose((const lap_gpu_backend *)base, step, &launches);
     return launches.scratch_bytes;
 }
 
@@ -45,10 +65,22 @@ static lap_status note_fault(lap_backend *base, lap_status status) {
     return status;
 }
 
+static void tell(void *user, const lap_task *task, double share, double start, double seconds) {
+    const lap_executable *executable = user;
+    const lap_gpu_backend *backend = (const lap_gpu_backend *)executable->partition->backend;
+    lap_event event = {.start = start, .seconds = seconds};
+    if (task)
+        event.kernel = task->step ? backend->pacer.programs.items[task->program].specialization.shader->name
+                                  : "transfer";
+    if (task && !task->step) event.bytes = (double)task->command.ranges[0].bytes;
+    lap_report(executable, task ? task->step : NULL, task && !task->assists ? share : 0, event);
+}
+
 static lap_status record(lap_gpu_backend *backend, gpu_executable *executable, lap_error *error) {
     const lap_partition *partition = executable->base.partition;
     lap_script_free(&backend->pacer, &executable->script);
     LAP_TRY(lap_gpu_record(backend, partition, &executable->script, error));
+    if (lap_is_observed(partition)) executable->script.keeper = (lap_timekeeper){tell, executable};
     executable->base.dispatches =
         executable->script.tasks.count - partition->import_count - partition->export_count;
     executable->generation = backend->generation;
@@ -60,11 +92,16 @@ static void release(lap_backend *base, lap_executable *executable) {
     free(executable);
 }
 
+static lap_status admit(lap_backend *base, const lap_partition *partition, lap_error *error) {
+    lap_gpu_backend *backend = (lap_gpu_backend *)base;
+    lap_uplink uplink = {backend->gpu, backend->threads, &base->cancel};
+    return note_fault(base, lap_residents_admit(&backend->residents, &uplink, partition, error));
+}
+
 static lap_status prepare(lap_backend *base, const lap_partition *partition, lap_executable **result,
                           lap_error *error) {
     lap_gpu_backend *backend = (lap_gpu_backend *)base;
-    lap_uplink uplink = {backend->gpu, backend->threads, &base->cancel};
-    LAP_TRY(note_fault(base, lap_residents_admit(&backend->residents, &uplink, partition, error)));
+    LAP_TRY(admit(base, partition, error));
     gpu_executable *executable = calloc(1, sizeof *executable);
     if (!executable) return LAP_NO_MEMORY(error);
     executable->base.partition = partition;
@@ -96,6 +133,27 @@ static lap_status run(lap_backend *base, lap_executable *prepared, void *const *
     return LAP_OK;
 }
 
+static lap_status transfer(lap_backend *base, lap_extent extent, void *host, lap_direction direction,
+                           lap_error *error) {
+    lap_gpu_backend *backend = (lap_gpu_backend *)base;
+    LAP_TRY(note_fault(
+        base, lap_gpu_grow(backend, &backend->mailbox, LAP_MIN(extent.bytes, TRANSFER_BYTES), error)));
+    lap_gpu_range whole = {.buffer = backend->arena};
+    if (extent.state)
+        whole = lap_residents_find(&backend->residents, (lap_operand){extent.state, false})->range;
+    bool to_host = direction == LAP_TO_HOST;
+    for (size_t done = 0, bytes; done < extent.bytes; done += bytes) {
+        bytes = LAP_MIN(extent.bytes - done, backend->mailbox->bytes);
+        lap_gpu_command copy = {.action = LAP_GPU_COPY};
+        copy.ranges[to_host] = (lap_gpu_range){whole.buffer, whole.offset + extent.offset + done, bytes};
+        copy.ranges[!to_host] = (lap_gpu_range){backend->mailbox, 0, bytes};
+        if (!to_host) memcpy(backend->mailbox->host, (char *)host + done, bytes);
+        LAP_TRY(note_fault(base, lap_gpu_run_once(backend->gpu, &copy, 1, error)));
+        if (to_host) memcpy((char *)host + done, backend->mailbox->host, bytes);
+    }
+    return LAP_OK;
+}
+
 static void close_backend(lap_backend *base) {
     lap_gpu_backend *backend = (lap_gpu_backend *)base;
     lap_gpu *gpu = backend->gpu;
@@ -109,8 +167,17 @@ static void close_backend(lap_backend *base) {
     free(backend);
 }
 
-static const lap_backend_methods methods = {refuses, kernel, matrix_bytes, scratch_bytes,
-                                            prepare, run,    release,      close_backend};
+static const lap_backend_methods methods = {refuses,  kernel,          matrix_bytes, scratch_bytes,
+                                            variant,  admit,           prepare,      run,
+                                            transfer, lap_gpu_measure, release,      close_backend};
+
+// A verdict holds for one driver and one set of shaders.
+static uint64_t identify(const lap_gpu *gpu) {
+    uint64_t hash = gpu->description.identity;
+    for (const lap_shader *const *shader = lap_shaders; *shader; shader++)
+        hash = lap_hash_words(hash, (*shader)->words, (*shader)->bytes / sizeof(uint32_t));
+    return hash;
+}
 
 // The names of the lap_kernel_set values that a device can run.
 static const char *const *kernel_sets(const lap_gpu_limits *limits) {
@@ -153,7 +220,8 @@ lap_status lap_gpu_open(lap_gpu *gpu, const lap_context_options *options, lap_ba
     lap_backend base = {.methods = &methods,
                         .device = device,
                         .kernels = device.kernel_sets[set],
-                        .max_binding_bytes = (size_t)device.max_binding_bytes};
+                        .max_binding_bytes = (size_t)device.max_binding_bytes,
+                        .identity = identify(gpu)};
     *backend =
         (lap_gpu_backend){.base = base, .gpu = gpu, .set = (lap_kernel_set)set, .threads = options->threads};
     int32_t bound = options->submit_ms ? options->submit_ms : device.discrete ? 0 : MOBILE_SUBMIT_MS;

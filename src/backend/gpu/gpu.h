@@ -21,4 +21,10 @@ lap_status lap_gpu_inspect(const lap_partition *partition, bool once, lap_arena 
 // The result points into the description.
 lap_device_info lap_gpu_describe(const lap_gpu_description *description);
 
+// The shaders of a step and their specialization constants other than 0: "rope(0=128 9=3)".
+typedef struct lap_variant_text {
+    char text[512];
+} lap_variant_text;
+lap_variant_text lap_gpu_print_variant(const lap_backend *backend, const lap_step *step);
+
 #endif

@@ -1,8 +1,7 @@
 // Asks the driver what it makes of kernels.
-#include <stdio.h>
-
 #include "backend/gpu/gpu.h"
 #include "backend/gpu/record.h"
+#include "base/text.h"
 
 static bool is_reported(const lap_kernel_reports *reports, const lap_shader *shader) {
     for (size_t i = 0; i < reports->count; i++)
@@ -14,12 +13,7 @@ static const char *describe(const lap_step *step, lap_arena *arena) {
     const lap_node *node = step->node[LAP_ROLE_MAIN];
     int matrix = lap_matrix_input(node);
     const lap_value *shown = matrix < 0 ? &node->output : &node->inputs[matrix];
-    char names[128] = "";
-    for (int role = 0; role < LAP_ROLE_COUNT; role++)
-        if (step->node[role])
-            snprintf(names + strlen(names), sizeof names - strlen(names), "%s%s", names[0] ? "+" : "",
-                     lap_node_op_name(step->node[role]));
-    return lap_arena_format(arena, "%s %s%s", names, lap_types[shown->type].name,
+    return lap_arena_format(arena, "%s %s%s", lap_step_print(step).text, lap_types[shown->type].name,
                             lap_shape_print(&shown->shape).text);
 }
 
@@ -42,10 +36,25 @@ lap_status lap_gpu_inspect(const lap_partition *partition, bool once, lap_arena 
     lap_gpu_backend *backend = (lap_gpu_backend *)partition->backend;
     for (const lap_step *step = partition->steps; step < partition->steps + partition->step_count; step++) {
         lap_launches launches;
-        lap_choose_kernel(step, &backend->gpu->description.limits, backend->set, &launches);
+        lap_gpu_choose(backend, step, &launches);
         for (const lap_launch *launch = launches.items; launch < launches.items + launches.count; launch++)
             if (!once || !is_reported(reports, launch->program.shader))
                 LAP_TRY(report_on(backend, step, launch, arena, reports, error));
     }
     return LAP_OK;
+}
+
+lap_variant_text lap_gpu_print_variant(const lap_backend *backend, const lap_step *step) {
+    lap_variant_text out = {""};
+    lap_launches launches;
+    if (!lap_gpu_choose((const lap_gpu_backend *)backend, step, &launches)) return out;
+    for (size_t i = 0; i < launches.count; i++) {
+        const lap_specialization *program = &launches.items[i].program;
+        LAP_APPEND(out.text, "%s%s(", i ? " " : "", program->shader->name);
+        for (int id = 0; id < LAP_CONSTANT_COUNT; id++)
+            if (program->constants[id])
+                LAP_APPEND(out.text, "%s%d=%u", id ? " " : "", id, program->constants[id]);
+        LAP_APPEND(out.text, ")");
+    }
+    return out;
 }

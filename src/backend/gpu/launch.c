@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "base/hash.h"
 
 typedef struct kernel {
     const char *name;
@@ -55,12 +56,29 @@ static bool within_limits(const lap_launches *launches, const lap_gpu_limits *li
     return launches->scratch_bytes <= limits->binding_bytes;
 }
 
+// A faster kernel is set aside whole. A floor kernel has only the CPU behind it, and one such as "map" does
+// dozens of jobs, so it is set aside only for the job that it failed at.
+lap_variant lap_launches_variant(const lap_launches *launches) {
+    lap_variant variant = {.kernel = launches->kernel, .exact = lap_kernel_key(launches->kernel)};
+    variant.family = variant.exact;
+    for (size_t i = 0; i < launches->count; i++) {
+        const lap_specialization *program = &launches->items[i].program;
+        variant.exact = lap_hash(variant.exact, program->constants, sizeof program->constants);
+        if (i == 0 && launches->is_floor) variant.family = variant.exact;
+    }
+    return variant;
+}
+
 const char *lap_choose_kernel(const lap_step *step, const lap_gpu_limits *limits, lap_kernel_set set,
-                              lap_launches *launches) {
+                              const lap_ledger *ledger, lap_launches *launches) {
     for (const kernel *k = kernels; k < kernels + LAP_COUNT(kernels); k++) {
         if (k->op != step->node[LAP_ROLE_MAIN]->op || k->set > set) continue;
         memset(launches, 0, sizeof *launches);
-        if (k->plan(step, limits, launches) && within_limits(launches, limits)) return k->name;
+        launches->kernel = k->name;
+        launches->is_floor = k->set == LAP_SET_REFERENCE;
+        if (!k->plan(step, limits, launches) || !within_limits(launches, limits)) continue;
+        if (!lap_ledger_has_faults(ledger) || !lap_ledger_bars(ledger, lap_launches_variant(launches)))
+            return k->name;
     }
     return NULL;
 }

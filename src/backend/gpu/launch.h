@@ -39,14 +39,19 @@ typedef struct lap_launch {
 } lap_launch;
 
 typedef struct lap_launches {
+    const char *kernel;
+    bool is_floor;
     lap_launch items[2];
     size_t count;
     size_t scratch_bytes; // passed from the first to the second
 } lap_launches;
 
-// The name of the fastest kernel of the set that computes the step within the limits, or NULL.
+// The name of the fastest kernel of the set that computes the step within the limits and is not set aside, or
+// NULL. The ledger may be NULL.
 const char *lap_choose_kernel(const lap_step *step, const lap_gpu_limits *limits, lap_kernel_set set,
-                              lap_launches *launches);
+                              const lap_ledger *ledger, lap_launches *launches);
+
+lap_variant lap_launches_variant(const lap_launches *launches);
 
 // Whether the later step's first launch would only repeat the earlier one's, as when two products round one
 // input.

@@ -48,17 +48,21 @@ static bool add_slice(commands *list, const lap_task *task, size_t first, size_t
 
 // Moves the submission's end as far as it has time for.
 static bool fill(const lap_pacer *pacer, const lap_script *script, lap_submission *s, commands *list) {
+    bool stamped = script->keeper.tell && pacer->gpu->description.limits.timestamps;
+    bool alone = script->keeper.tell && !stamped;
     s->probe = needs_probe(pacer, &script->tasks.items[s->start.task]);
     do {
         const lap_task *task = &script->tasks.items[s->end.task];
         double each = group_seconds(pacer, script, task);
         size_t count = groups_that_fit(pacer, s, each, task->groups - s->end.group);
+        if (!count) break;
         if (!add_slice(list, task, s->end.group, count)) return false;
+        list->items[list->count - 1].stamp = stamped;
         s->expected += each * (double)count;
         s->end.group += count;
         if (s->end.group < task->groups) break;
         s->end = (lap_place){s->end.task + 1, 0};
-    } while (!s->probe && s->end.task < script->tasks.count &&
+    } while (!s->probe && !alone && s->end.task < script->tasks.count &&
              !needs_probe(pacer, &script->tasks.items[s->end.task]));
     return true;
 }
@@ -126,6 +130,32 @@ static bool learn(lap_pacer *pacer, lap_script *script, const lap_submission *s,
     return true;
 }
 
+// Kernels that overlap share the time by when each ends. The GPU's clock has an origin of its own, so its
+// work is shown as ending when the wait did.
+static lap_status tell_times(const lap_pacer *pacer, const lap_script *script, const lap_submission *s,
+                             double start, double seconds, lap_error *error) {
+    const lap_timekeeper *keeper = &script->keeper;
+    size_t count = s->end.task + (s->end.group > 0) - s->start.task;
+    double *ends = calloc(count, sizeof *ends), previous = 0;
+    if (!ends) return LAP_NO_MEMORY(error);
+    lap_status status = LAP_OK;
+    ends[0] = seconds;
+    if (pacer->gpu->description.limits.timestamps)
+        status = pacer->gpu->methods->read_stamps(pacer->gpu, s->recording, ends, error);
+    keeper->tell(keeper->user, NULL, 0, start, seconds);
+    start += fmax(seconds - ends[count - 1], 0);
+    for (size_t i = 0; status == LAP_OK && i < count; i++) {
+        const lap_task *task = &script->tasks.items[s->start.task + i];
+        size_t groups =
+            (s->start.task + i < s->end.task ? task->groups : s->end.group) - (i ? 0 : s->start.group);
+        keeper->tell(keeper->user, task, (double)groups / (double)task->groups, start + previous,
+                     fmax(ends[i] - previous, 0));
+        previous = fmax(previous, ends[i]);
+    }
+    free(ends);
+    return status;
+}
+
 static lap_status run(lap_pacer *pacer, lap_script *script, bool *outdated, lap_error *error) {
     int timeout = pacer->bound ? LAP_GPU_SHORT_WAIT + (int)(pacer->bound * REACH) : LAP_GPU_LONG_WAIT;
     lap_place place = {0};
@@ -135,8 +165,10 @@ static lap_status run(lap_pacer *pacer, lap_script *script, bool *outdated, lap_
         const lap_submission *s = &script->submissions.items[i++];
         double start = lap_seconds();
         LAP_TRY(pacer->gpu->methods->run(pacer->gpu, s->recording, timeout, error));
+        double seconds = lap_seconds() - start;
+        if (script->keeper.tell) LAP_TRY(tell_times(pacer, script, s, start, seconds, error));
         place = s->end;
-        if (!learn(pacer, script, s, lap_seconds() - start)) continue;
+        if (!learn(pacer, script, s, seconds)) continue;
         *outdated = true;
         keep_submissions(pacer, script, i = 0);
     }

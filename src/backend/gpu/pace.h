@@ -34,6 +34,8 @@ typedef struct lap_task {
     size_t program; // among the pacer's
     size_t groups;
     double depth;
+    const struct lap_step *step; // whose work it does; NULL for a copy
+    bool assists;                // it only prepares or finishes that work
 } lap_task;
 
 typedef struct lap_place {
@@ -47,8 +49,15 @@ typedef struct lap_submission {
     bool probe;      // it measures the program of its one task
 } lap_submission;
 
+// Told of each submission, with a NULL task, and then of the share of each task that ran in it.
+typedef struct lap_timekeeper {
+    void (*tell)(void *user, const lap_task *task, double share, double start, double seconds);
+    void *user;
+} lap_timekeeper;
+
 // A zeroed one is empty.
 typedef struct lap_script {
+    lap_timekeeper keeper; // optional. Without timestamps it costs a submission for each task
     LAP_LIST(lap_task) tasks;
     LAP_LIST(lap_submission) submissions; // the first of those that run it
     double slowdown;                      // how much slower it has run than its programs did alone, less 1

@@ -68,6 +68,7 @@ void lap_gpu_limits_narrow(lap_gpu_limits *limits, const lap_gpu_limits *within)
     limits->bindings = LAP_MIN(limits->bindings, within->bindings);
     limits->subgroups &= within->subgroups;
     limits->matrices &= within->matrices;
+    limits->timestamps &= within->timestamps;
     limits->few_registers |= within->few_registers;
     limits->discrete &= within->discrete;
 }

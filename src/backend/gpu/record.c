@@ -17,6 +17,11 @@ typedef struct recorder {
     size_t last_barrier;
 } recorder;
 
+const char *lap_gpu_choose(const lap_gpu_backend *backend, const lap_step *step, lap_launches *launches) {
+    return lap_choose_kernel(step, &backend->gpu->description.limits, backend->set, backend->base.ledger,
+                             launches);
+}
+
 size_t lap_mailbox_bytes(const lap_storage *storage) {
     return lap_round_up(storage->bytes, LAP_GPU_ALIGNMENT);
 }
@@ -66,22 +71,34 @@ lap_status lap_gpu_find_program(lap_gpu_backend *backend, const lap_specializati
     if (!LAP_RESERVE(&pacer->programs, 1)) return LAP_NO_MEMORY(error);
     lap_status status = backend->gpu->methods->create_program(backend->gpu, wanted, &compiled.program, error);
     if (status == LAP_OK) pacer->programs.items[pacer->programs.count++] = compiled;
-    if (status == LAP_ERROR_DEVICE) backend->base.fault = LAP_FAULT_KERNEL;
     return status;
 }
 
-static lap_status add_dispatch(recorder *r, const lap_launch *launch, size_t scratch_bytes,
+// A step's work is in the launch that has its matrix, or else in the first.
+static bool assists(const lap_launches *plan, size_t index) {
+    return index != (plan->count > 1 && plan->items[1].operands[2].is_matrix);
+}
+
+static lap_status add_dispatch(recorder *r, const lap_step *step, const lap_launches *plan, size_t index,
                                lap_error *error) {
+    const lap_launch *launch = &plan->items[index];
+    lap_backend *base = &r->backend->base;
     size_t program;
-    LAP_TRY(lap_gpu_find_program(r->backend, &launch->program, &program, error));
+    lap_status status = lap_gpu_find_program(r->backend, &launch->program, &program, error);
+    if (status == LAP_ERROR_DEVICE &&
+        lap_ledger_bar(base->ledger, lap_launches_variant(plan), LAP_UNCOMPILED))
+        base->fault = LAP_FAULT_KERNEL;
+    if (status != LAP_OK) return status;
     lap_gpu_command command = {.action = LAP_GPU_DISPATCH,
                                .program = r->backend->pacer.programs.items[program].program};
-    lap_gpu_range scratch = {r->backend->arena, r->partition->arena_bytes, scratch_bytes};
+    lap_gpu_range scratch = {r->backend->arena, r->partition->arena_bytes, plan->scratch_bytes};
     for (uint32_t i = 0; i < launch->program.bindings; i++)
         command.ranges[i] = launch->operands[i].storage ? locate(r, launch->operands[i]) : scratch;
     if (launch->position) command.ranges[LAP_MAX_BINDINGS] = locate_position(r, launch->position);
     memcpy(command.push + sizeof(uint32_t), &launch->params, sizeof launch->params);
-    return append(r, (lap_task){command, program, launch->groups, (double)launch->depth}, error);
+    return append(
+        r, (lap_task){command, program, launch->groups, (double)launch->depth, step, assists(plan, index)},
+        error);
 }
 
 static lap_status add_copies(recorder *r, const lap_storage *const *storages, size_t count, bool to_host,
@@ -102,12 +119,12 @@ static lap_status add_commands(recorder *r, const lap_launches *plans, lap_error
     LAP_TRY(add_copies(r, partition->imports, partition->import_count, false, &offset, error));
     for (const lap_launches *plan = plans; plan < plans + partition->step_count; plan++)
         for (size_t i = plan > plans && lap_launches_share_scratch(plan - 1, plan); i < plan->count; i++)
-            LAP_TRY(add_dispatch(r, &plan->items[i], plan->scratch_bytes, error));
+            LAP_TRY(add_dispatch(r, &partition->steps[plan - plans], plan, i, error));
     return add_copies(r, partition->exports, partition->export_count, true, &offset, error);
 }
 
-static lap_status grow(lap_gpu_backend *backend, lap_gpu_buffer **buffer, size_t bytes, bool for_host,
-                       lap_error *error) {
+lap_status lap_gpu_grow(lap_gpu_backend *backend, lap_gpu_buffer **buffer, size_t bytes, lap_error *error) {
+    bool for_host = buffer == &backend->mailbox;
     if (*buffer && (*buffer)->bytes >= bytes) return LAP_OK;
     backend->generation++;
     if (*buffer) backend->gpu->methods->free_buffer(backend->gpu, *buffer);
@@ -121,8 +138,8 @@ static lap_status make_room(lap_gpu_backend *backend, const lap_partition *parti
     size_t mail = 0;
     for (size_t i = 0; i < partition->import_count; i++) mail += lap_mailbox_bytes(partition->imports[i]);
     for (size_t i = 0; i < partition->export_count; i++) mail += lap_mailbox_bytes(partition->exports[i]);
-    LAP_TRY(grow(backend, &backend->arena, partition->arena_bytes + scratch_bytes, false, error));
-    return grow(backend, &backend->mailbox, mail, true, error);
+    LAP_TRY(lap_gpu_grow(backend, &backend->arena, partition->arena_bytes + scratch_bytes, error));
+    return lap_gpu_grow(backend, &backend->mailbox, mail, error);
 }
 
 lap_status lap_gpu_record(lap_gpu_backend *backend, const lap_partition *partition, lap_script *script,
@@ -131,15 +148,22 @@ lap_status lap_gpu_record(lap_gpu_backend *backend, const lap_partition *partiti
     if (!plans) return LAP_NO_MEMORY(error);
     size_t scratch_bytes = 0;
     for (size_t i = 0; i < partition->step_count; i++) {
-        lap_choose_kernel(&partition->steps[i], &backend->gpu->description.limits, backend->set, &plans[i]);
+        if (!lap_gpu_choose(backend, &partition->steps[i], &plans[i])) {
+            free(plans);
+            backend->base.fault = LAP_FAULT_KERNEL;
+            return LAP_FAIL(error, LAP_ERROR_DEVICE, "a kernel was set aside on %s while it was in use",
+                            backend->base.device.id);
+        }
         scratch_bytes = LAP_MAX(scratch_bytes, plans[i].scratch_bytes);
     }
 
     recorder r = {.backend = backend, .partition = partition, .script = script};
-    size_t programs = backend->pacer.programs.count;
     lap_status status = make_room(backend, partition, scratch_bytes, error);
     if (status == LAP_OK) status = add_commands(&r, plans, error);
-    if (backend->pacer.programs.count > programs) backend->gpu->methods->keep_programs(backend->gpu);
+    if (!partition->is_probe && backend->pacer.programs.count > backend->kept_programs) {
+        backend->gpu->methods->keep_programs(backend->gpu);
+        backend->kept_programs = backend->pacer.programs.count;
+    }
     free(plans);
     return status;
 }

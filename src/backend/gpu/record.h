@@ -13,10 +13,17 @@ typedef struct lap_gpu_backend {
     int threads;
     lap_residents residents;
     lap_pacer pacer;
+    size_t kept_programs;    // those of the pacer's that the driver's cache file has
     lap_gpu_buffer *arena;   // a partition's temporaries, and after them scratch memory
     lap_gpu_buffer *mailbox; // a partition's imports, and after them its exports, as the host sees them
     size_t generation;       // grows when either is replaced, which outdates the scripts
 } lap_gpu_backend;
+
+// lap_choose_kernel, for this GPU.
+const char *lap_gpu_choose(const lap_gpu_backend *backend, const lap_step *step, lap_launches *launches);
+
+// Makes sure of the arena's or the mailbox's size.
+lap_status lap_gpu_grow(lap_gpu_backend *backend, lap_gpu_buffer **buffer, size_t bytes, lap_error *error);
 
 // The room that a storage takes in the mailbox.
 size_t lap_mailbox_bytes(const lap_storage *storage);
@@ -29,5 +36,8 @@ lap_status lap_gpu_find_program(lap_gpu_backend *backend, const lap_specializati
 // fit.
 lap_status lap_gpu_record(lap_gpu_backend *backend, const lap_partition *partition, lap_script *script,
                           lap_error *error);
+
+// The back end's method of that name, in ceilings.c.
+lap_status lap_gpu_measure(lap_backend *base, lap_ceilings *ceilings, lap_error *error);
 
 #endif

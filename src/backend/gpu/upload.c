@@ -28,11 +28,8 @@ typedef struct packing {
 } packing;
 
 static lap_status flush(uploader *up, lap_error *error) {
-    lap_gpu_recording *recording;
     LAP_TRY(lap_go_on(up->cancel, error));
-    LAP_TRY(up->gpu->methods->record(up->gpu, up->pending.items, up->pending.count, &recording, error));
-    lap_status status = up->gpu->methods->run(up->gpu, recording, LAP_GPU_SHORT_WAIT, error);
-    up->gpu->methods->free_recording(up->gpu, recording);
+    lap_status status = lap_gpu_run_once(up->gpu, up->pending.items, up->pending.count, error);
     up->pending.count = up->staged = up->zeroed = 0;
     return status;
 }

@@ -6,7 +6,7 @@
 #include "base/arith.h"
 #include "base/random.h"
 #include "latency.h"
-#include "session.h"
+#include "profile.h"
 
 enum { DEFAULT_PREFILL = 512, DEFAULT_DECODE = 128 };
 
@@ -18,6 +18,8 @@ static const lap_option options[] = {
     {"--depth", "-d", "N", "tokens in the context before each", LAP_INTO(bench.depth), .preset = "0"},
     {"--repeats", "-r", "N", "timed repeats, after one warm-up", LAP_INTO(bench.repeats), .preset = "5",
      .low = 1},
+    {"--profile", NULL, NULL, "also time each kernel, against the device's measured ceilings",
+     LAP_INTO(bench.profile)},
     {"--input", "-i", "FILE", "a .npy input of a program that is no language model (default: all ones)",
      LAP_INTO(inputs), .travel = LAP_TRAVEL_FILE},
     {0},
@@ -29,12 +31,14 @@ typedef struct phase {
     int32_t steps, step_tokens;
     double mean, deviation; // tokens a second
     size_t dispatches;      // in a step
+    lap_timing profile;
 } phase;
 
 typedef struct results {
     double load_seconds;
     phase prefill, decode;
     uint64_t peak_rss;
+    lap_ceilings ceilings;
 } results;
 
 static int32_t tokens_of(const phase *work) {
@@ -62,6 +66,7 @@ static lap_status time_phase(lap_session *session, const int32_t *ids, phase *wo
     double speed, squares = 0;
     lap_progress(work->name, 0, (uint64_t)repeats, "warming up");
     LAP_TRY(time_once(session->context, ids, depth, work, &speed, error));
+    size_t first_event = session->events.list.count;
     for (int32_t done = 0; done < repeats; done++) {
         lap_progress(work->name, (uint64_t)done, (uint64_t)repeats, "");
         LAP_TRY(time_once(session->context, ids, depth, work, &speed, error));
@@ -72,7 +77,8 @@ static lap_status time_phase(lap_session *session, const int32_t *ids, phase *wo
     lap_progress_clear();
     work->deviation = repeats > 1 ? sqrt(squares / (repeats - 1)) : 0;
     work->dispatches = lap_context_describe(session->context)->dispatches;
-    return LAP_OK;
+    return lap_timing_sum(session, first_event, work->name, (size_t)repeats * (size_t)work->steps,
+                          &work->profile, error);
 }
 
 // A count that was not given shrinks to fit the context that a program was exported for.
@@ -102,7 +108,7 @@ static lap_status measure(lap_session *session, double start, results *result, l
     LAP_TRY(time_phase(session, ids, &result->prefill, error));
     LAP_TRY(time_phase(session, ids, &result->decode, error));
     result->peak_rss = lap_peak_rss();
-    return LAP_OK;
+    return lap_timing_ceilings(session, lap_context_describe(session->context), &result->ceilings, error);
 }
 
 static void print_phase(const phase *work, int32_t depth) {
@@ -116,6 +122,8 @@ static void print_text(const lap_session *session, const results *result) {
     print_phase(&result->prefill, session->arguments.bench.depth);
     print_phase(&result->decode, session->arguments.bench.depth);
     printf("peak RSS  %.1f MiB\n", (double)result->peak_rss / LAP_MIB);
+    lap_timings_print((lap_timing[]){result->prefill.profile, result->decode.profile}, 2, &result->ceilings,
+                      NULL);
 }
 
 static void print_json(const lap_session *session, const results *result) {
@@ -129,6 +137,8 @@ static void print_json(const lap_session *session, const results *result) {
     lap_print_number(&json, "decode_tps", result->decode.mean);
     lap_print_number(&json, "decode_tps_deviation", result->decode.deviation);
     lap_print_count(&json, "dispatches_per_token", result->decode.dispatches);
+    lap_timings_print((lap_timing[]){result->prefill.profile, result->decode.profile}, 2, &result->ceilings,
+                      &json);
     lap_print_close(&json, '}');
 }
 

@@ -22,11 +22,7 @@ static void print_json(const lap_device_info *device, lap_printer *json) {
 static void print_text(const lap_device_info *device) {
     printf("%-11s%s (%s)\n", device->id, device->name, device->kind);
     if (device->driver && *device->driver) printf("  driver   %s\n", device->driver);
-    printf("  memory   %s\n", lap_size(device->memory_bytes).text);
-    if (device->max_binding_bytes)
-        printf("  limits   binding %s, allocation %s, shared memory %s, %u invocations, subgroups of %u\n",
-               lap_size(device->max_binding_bytes).text, lap_size(device->max_allocation_bytes).text,
-               lap_size(device->shared_memory_bytes).text, device->max_invocations, device->subgroup_size);
+    lap_print_limits(device, "  ");
     printf("  kernels ");
     for (const char *const *set = device->kernel_sets; *set; set++) printf(" %s", *set);
     putchar('\n');

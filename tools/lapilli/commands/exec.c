@@ -10,7 +10,7 @@ static const lap_option options[] = {
     {"--input", "-i", "FILE", "a .npy file; give one for each input, in order", LAP_INTO(inputs),
      .travel = LAP_TRAVEL_FILE},
     {"--output", "-o", "FOLDER", "where to write output_0.npy and so on", LAP_INTO(output),
-     .travel = LAP_TRAVEL_RESULT},
+     .travel = LAP_TRAVEL_RESULTS},
     {0},
 };
 

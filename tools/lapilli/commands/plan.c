@@ -1,7 +1,13 @@
 // lapilli plan: shows where each node would run, and the memory that takes.
 #include <stdio.h>
+#include <string.h>
 
 #include "session.h"
+
+static const lap_option options[] = {
+    {"--dot", NULL, NULL, "draw the nodes and their partitions, for Graphviz", LAP_INTO(dot)},
+    {0},
+};
 
 static void print_json(const lap_plan *plan) {
     const lap_plan_info *info = lap_plan_describe(plan);
@@ -30,6 +36,7 @@ static void print_json(const lap_plan *plan) {
         lap_print_text(&json, "device", node->device);
         lap_print_text(&json, "kernel", node->kernel);
         lap_print_text(&json, "reason", node->reason);
+        lap_print_count(&json, "partition", node->partition);
         lap_print_close(&json, '}');
     }
     lap_print_close(&json, ']');
@@ -66,9 +73,43 @@ static void print_text(const lap_plan *plan) {
     printf("largest binding  %s\n", lap_size(info->largest_binding_bytes).text);
 }
 
+static void print_label_line(const char *text) {
+    for (; *text; text++) putchar(*text < ' ' || *text > '~' || strchr("\"\\&", *text) ? '?' : *text);
+    fputs("\\n", stdout);
+}
+
+static void draw_partition(const lap_plan *plan, size_t partition) {
+    const lap_plan_node *node;
+    const char *device = "";
+    printf("  subgraph cluster_%zu {\n", partition);
+    for (size_t i = 0; (node = lap_plan_get(plan, i)); i++) {
+        if (node->partition != partition) continue;
+        device = node->device;
+        printf("    n%zu [label=\"%s\\n", i, node->op);
+        print_label_line(node->name);
+        print_label_line(strcmp(device, lap_plan_describe(plan)->device->id) == 0 ? or_dash(node->kernel)
+                                                                                  : node->reason);
+        printf("\"];\n");
+    }
+    printf("    label=\"partition %zu: %s\"; style=filled; fillcolor=%s;\n  }\n", partition, device,
+           strcmp(device, "cpu") == 0 ? "wheat" : "lightblue");
+}
+
+// What is copied from one partition to another is red.
+static void draw(const lap_plan *plan) {
+    printf("digraph plan {\n  node [shape=box, style=filled, fillcolor=white];\n");
+    for (size_t p = 0; p < lap_plan_describe(plan)->partitions; p++) draw_partition(plan, p);
+    const lap_plan_node *node;
+    for (size_t i = 0; (node = lap_plan_get(plan, i)); i++)
+        for (const size_t *input = node->inputs; input < node->inputs + node->input_count; input++)
+            printf("  n%zu -> n%zu%s;\n", *input, i,
+                   lap_plan_get(plan, *input)->partition == node->partition ? "" : " [color=red]");
+    printf("}\n");
+}
+
 static lap_status show_plan(lap_session *session, lap_error *error) {
     LAP_TRY(lap_session_plan(session, error));
-    (session->arguments.json ? print_json : print_text)(session->plan);
+    (session->arguments.dot ? draw : session->arguments.json ? print_json : print_text)(session->plan);
     lap_note_all(lap_plan_describe(session->plan)->notes);
     return LAP_OK;
 }
@@ -78,6 +119,6 @@ const lap_command lap_command_plan = {
     .usage = "MODEL [OPTIONS]",
     .summary = "Show where each node would run, and the memory needed",
     .takes_model = true,
-    .options = {lap_program_options, lap_device_options, lap_context_size_options},
+    .options = {options, lap_program_options, lap_device_options, lap_context_size_options},
     .run = show_plan,
 };

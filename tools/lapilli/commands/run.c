@@ -61,7 +61,6 @@ static lap_status prepare(lap_session *session, lap_error *error) {
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "the prompt is empty, and this model has no BOS token to start from; give some text");
     if (arguments->context.length) LAP_TRY(check_fit(session, arguments->context.length, error));
-    arguments->context.cancelled = lap_interrupt_cancels;
     LAP_TRY(lap_session_create_context(session, error));
 
     struct timespec now;
@@ -93,7 +92,6 @@ static lap_status complete(lap_session *session, completion *result, lap_error *
     LAP_TRY(lap_generator_create(session->context, session->tokenizer, session->tokens.ids,
                                  session->tokens.count, &arguments->generate, &generator, error));
     bool stream = !arguments->json;
-    lap_interrupt_catch();
     lap_status status = step(generator, stream, result, &result->prefill_seconds, error);
     int32_t start = lap_context_describe(session->context)->position;
     while (status == LAP_OK && result->stop == LAP_STOP_NONE && !lap_interrupted())

@@ -12,10 +12,13 @@
 #include "remote/cargo.h"
 
 #define PART_PATTERN "-[0-9][0-9][0-9][0-9][0-9]-of-[0-9][0-9][0-9][0-9][0-9].*"
+#define CASES_INDEX "cases.json"
+#define CASE_TENSORS "????????????????.bin"
 
 static const char *const beside[] = {
     "config.json",    "params.json",     "generation_config.json", "special_tokens_map.json",
-    "tokenizer.json", "tokenizer.model", "tokenizer.bin",          "tokenizer_config.json"};
+    "tokenizer.json", "tokenizer.model", "tokenizer.bin",          "tokenizer_config.json",
+    CASES_INDEX};
 // A folder's weights are those of the first kind that it has.
 static const char *const kinds[] = {"*.safetensors*", "*.pth", "*.gguf", "*.pte"};
 
@@ -79,6 +82,8 @@ static bool belongs(const char *other, const char *name, const char *kind) {
 }
 
 static const char *kind_in(struct dirent *const *entries, int count) {
+    for (int i = 0; i < count; i++)
+        if (strcmp(entries[i]->d_name, CASES_INDEX) == 0) return CASE_TENSORS;
     for (size_t k = 0; k < LAP_COUNT(kinds); k++)
         for (int i = 0; i < count; i++)
             if (matches(kinds[k], entries[i]->d_name)) return kinds[k];

@@ -15,12 +15,18 @@
 
 enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
 
+// A file or a folder that the command writes.
+typedef struct result {
+    const char *near, *far;
+    bool is_folder;
+} result;
+
 typedef struct job {
     lap_session *session;
     const lap_command *command;
     lap_cargo cargo;
     lap_script_text line; // the command's words, as the far side gets them
-    const char *result;   // where it writes, there
+    LAP_LIST(result) results;
     bool reads_input, reached;
 } job;
 
@@ -30,11 +36,24 @@ static bool is_profile(const char *name) {
     return false;
 }
 
+static lap_status expect_result(job *j, const lap_mention *mention, const char **far, lap_error *error) {
+    const lap_arguments *arguments = &j->session->arguments;
+    const char *path = mention->value;
+    if (path == arguments->verify.save && lap_is_case_folder(path))
+        return LAP_FAIL(error, LAP_ERROR_IO, "%s holds cases already; save to another folder", path);
+    *far = lap_arena_format(j->cargo.arena, "%s/%zu-result", j->cargo.job, j->results.count);
+    bool counts = path == arguments->output || path == arguments->trace ||
+                  path == arguments->verify.save; // or it was given again
+    return *far && (!counts ||
+                    LAP_PUSH(&j->results, (result){path, *far, mention->travel == LAP_TRAVEL_RESULTS}))
+               ? LAP_OK
+               : LAP_NO_MEMORY(error);
+}
+
 // Models are downloaded here, since a phone has no libcurl.
 static lap_status far_value(job *j, const lap_mention *mention, const char **far, lap_error *error) {
     const char *path = *far = mention->value;
-    if (mention->travel == LAP_TRAVEL_RESULT) *far = j->result;
-    if (mention->travel == LAP_TRAVEL_RESULT) return LAP_OK;
+    if (mention->travel >= LAP_TRAVEL_RESULT) return expect_result(j, mention, far, error);
     if (mention->travel == LAP_TRAVEL_IF_FILE && (is_profile(path) || !lap_path_is_file(path))) return LAP_OK;
     bool is_input = path == j->session->arguments.file && strcmp(path, "-") == 0;
     j->reads_input |= is_input;
@@ -128,46 +147,50 @@ static lap_status write_script(job *j, const char *binary, const char *path, lap
     return status;
 }
 
-// Prints what the command said, with the user's path for the result in place of the far one.
+// Prints what the command said, with the user's paths for the results in place of the far ones.
 static void print_here(const job *j, const char *text) {
-    const lap_arguments *arguments = &j->session->arguments;
-    for (const char *at; (at = strstr(text, j->result)); text = at + strlen(j->result)) {
-        fwrite(text, 1, (size_t)(at - text), stdout);
-        for (const char *c = arguments->output; *c; c++)
-            printf(arguments->json && (*c == '"' || *c == '\\' || (unsigned char)*c < ' ') ? "\\u%04x" : "%c",
+    const result *end = j->results.items + j->results.count;
+    while (*text) {
+        const result *r = j->results.items;
+        while (r < end && strncmp(text, r->far, strlen(r->far)) != 0) r++;
+        if (r == end) putchar(*text);
+        text += r == end ? 1 : strlen(r->far);
+        for (const char *c = r == end ? "" : r->near; *c; c++)
+            printf(j->session->arguments.json && (*c == '"' || *c == '\\' || (unsigned char)*c < ' ')
+                       ? "\\u%04x"
+                       : "%c",
                    *c);
     }
-    fputs(text, stdout);
 }
 
-static lap_status fetch_folder(job *j, char *names, lap_error *error) {
-    const char *folder = j->session->arguments.output;
+static lap_status fetch_folder(job *j, const result *r, char *names, lap_error *error) {
+    const char *folder = r->near;
     LAP_TRY(lap_folder_create(folder, error));
     for (const char *name; (name = lap_next_answer(&names));) {
         if (!lap_is_plain_path(name) || strchr(name, '/') || name[0] == '.')
             return LAP_FAIL(error, LAP_ERROR_IO, "%s offered a result with an odd name", j->cargo.link->name);
-        const char *far = lap_path_join(j->cargo.arena, j->result, name),
+        const char *far = lap_path_join(j->cargo.arena, r->far, name),
                    *near = lap_path_join(j->cargo.arena, folder, name);
         LAP_TRY(far && near ? lap_cargo_fetch(&j->cargo, far, near, error) : LAP_NO_MEMORY(error));
     }
     return LAP_OK;
 }
 
-static lap_status fetch_results(job *j, lap_error *error) {
-    if (j->command != &lap_command_exec)
-        return lap_cargo_fetch(&j->cargo, j->result, j->session->arguments.output, error);
+// A folder's files come in the order that they were written in.
+static lap_status fetch_result(job *j, const result *r, lap_error *error) {
+    if (!r->is_folder) return lap_cargo_fetch(&j->cargo, r->far, r->near, error);
     lap_script_text script = {0};
     lap_bytes names;
-    lap_script_add(&script, "for name in $(ls @); do echo lapilli:$name; done\n", j->result);
+    lap_script_add(&script, "for name in $(ls -tr @); do echo lapilli:$name; done\n", r->far);
     lap_status status = lap_link_ask(j->cargo.link, &script, &names, error);
-    if (status == LAP_OK) status = fetch_folder(j, names.items, error);
+    if (status == LAP_OK) status = fetch_folder(j, r, names.items, error);
     free(names.items);
     return status;
 }
 
 static lap_status work(job *j, lap_bytes *said, int *exit_status, lap_error *error) {
     const char *binary, *script = lap_path_join(j->cargo.arena, j->cargo.job, "run.sh");
-    bool has_result = j->session->arguments.output != NULL;
+    bool has_result = j->results.count > 0;
     if (!script) return LAP_NO_MEMORY(error);
     LAP_TRY(greet(j, &binary, error));
     LAP_TRY(lap_cargo_send(&j->cargo, error));
@@ -178,8 +201,8 @@ static lap_status work(job *j, lap_bytes *said, int *exit_status, lap_error *err
         return LAP_FAIL(error, LAP_ERROR_DEVICE,
                         "%s cannot start this build of lapilli; give one for its system with --on-binary",
                         j->cargo.link->name);
-    if (!has_result || *exit_status != 0) return LAP_OK;
-    LAP_TRY(fetch_results(j, error));
+    if (!has_result || (*exit_status != LAP_EXIT_SUCCESS && *exit_status != LAP_EXIT_MISMATCH)) return LAP_OK;
+    for (size_t i = 0; i < j->results.count; i++) LAP_TRY(fetch_result(j, &j->results.items[i], error));
     if (!LAP_PUSH(said, '\0')) return LAP_NO_MEMORY(error);
     print_here(j, said->items);
     return LAP_OK;
@@ -202,8 +225,7 @@ lap_status lap_remote_run(lap_session *session, lap_link *link, const lap_comman
     job j = {.session = session, .command = command, .cargo = {.link = link, .arena = &session->arena}};
     j.cargo.job = lap_arena_format(&session->arena, "%s/job-%016" PRIx64, link->folder,
                                    lap_hash((uint64_t)getpid(), &now, sizeof now));
-    j.result = j.cargo.job ? lap_path_join(&session->arena, j.cargo.job, "result") : NULL;
-    lap_status status = j.result ? translate(&j, words, error) : LAP_NO_MEMORY(error);
+    lap_status status = j.cargo.job ? translate(&j, words, error) : LAP_NO_MEMORY(error);
     if (status == LAP_OK) {
         lap_bytes said = {0};
         lap_interrupt_catch();
@@ -213,5 +235,6 @@ lap_status lap_remote_run(lap_session *session, lap_link *link, const lap_comman
     }
     free(j.cargo.parcels.items);
     free(j.line.text.items);
+    free(j.results.items);
     return status;
 }

@@ -1,4 +1,5 @@
 // Builds an instruction set's table, once its file has defined what vector.h lists.
+#include "backend/cpu/simd/ceilings.h"
 #include "backend/cpu/simd/copy.h"
 #include "backend/cpu/simd/floats.h"
 #include "backend/cpu/simd/lines.h"
@@ -25,4 +26,6 @@ const lap_cpu_isa ISA = {
     .softmax = softmax,
     .rms_norm = rms_norm,
     .gate = gate,
+    .stream = stream,
+    .spin = spin,
 };

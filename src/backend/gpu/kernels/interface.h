@@ -56,6 +56,14 @@ typedef uint32_t u32;
 #define LAP_FROM_CANDIDATES 1 // argmax, as flags
 #define LAP_TO_CANDIDATES 2
 
+#define LAP_CEILING_READS 0
+#define LAP_CEILING_PRODUCTS 1
+
+// What a thread of ceiling.comp does: loads of 16 bytes, or rounds of multiply-adds.
+#define LAP_CEILING_LOADS 16
+#define LAP_CEILING_ROUNDS 256
+#define LAP_CEILING_ROUND_OPERATIONS 128
+
 // Flags of a convolution's LAP_ALIGNED.
 #define LAP_WIDE_INPUTS 1
 #define LAP_WIDE_OUTPUTS 2 // and weights
@@ -128,6 +136,11 @@ struct lap_row_params {
     u32 rows, heads, size, position;
     LAP_STRUCT(lap_view) x, other, y;
     float epsilon;
+};
+
+struct lap_ceiling_params {
+    u32 period; // workgroups that cover the input once
+    float factor;
 };
 
 struct lap_argmax_params {

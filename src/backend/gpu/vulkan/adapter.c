@@ -5,6 +5,7 @@
 
 #include "backend/gpu/vulkan/internal.h"
 #include "base/arith.h"
+#include "base/hash.h"
 
 static bool has_extension(const lap_vk_instance *vk, VkPhysicalDevice device, const char *name) {
     uint32_t count = 0;
@@ -123,13 +124,24 @@ static void describe(const lap_vk_instance *vk, VkPhysicalDevice device, uint32_
     describe_memory(vk, device, out);
 }
 
-static bool find_compute_queue(const lap_vk_instance *vk, VkPhysicalDevice device, uint32_t *family) {
+static bool find_compute_queue(const lap_vk_instance *vk, VkPhysicalDevice device, lap_vk_adapter *adapter) {
     VkQueueFamilyProperties families[16];
     uint32_t count = LAP_COUNT(families);
     vk->GetPhysicalDeviceQueueFamilyProperties(device, &count, families);
-    for (*family = 0; *family < count; ++*family)
-        if (families[*family].queueFlags & VK_QUEUE_COMPUTE_BIT) return true;
+    for (uint32_t i = 0; i < count; i++) {
+        adapter->queue_family = i;
+        adapter->clock.bits = families[i].timestampValidBits;
+        if (families[i].queueFlags & VK_QUEUE_COMPUTE_BIT) return true;
+    }
     return false;
+}
+
+// Some drivers' cache UUID stays the same from one release to the next, and others' version does.
+static uint64_t identify(const VkPhysicalDeviceProperties *properties, const lap_gpu_description *described) {
+    uint32_t numbers[] = {properties->vendorID, properties->deviceID, properties->driverVersion,
+                          described->limits.subgroup_size, sizeof(void *)};
+    uint64_t hash = lap_hash(LAP_HASH_START, numbers, sizeof numbers);
+    return lap_hash_text(lap_hash(hash, properties->pipelineCacheUUID, VK_UUID_SIZE), described->driver);
 }
 
 lap_status lap_vk_find_adapters(const lap_vk_instance *vk, lap_vk_adapter adapters[LAP_VULKAN_MAX_DEVICES],
@@ -142,13 +154,15 @@ lap_status lap_vk_find_adapters(const lap_vk_instance *vk, lap_vk_adapter adapte
         VkPhysicalDeviceProperties properties;
         vk->GetPhysicalDeviceProperties(devices[i], &properties);
         lap_vk_adapter *adapter = &adapters[*count];
-        if (properties.apiVersion < VK_API_VERSION_1_1 ||
-            !find_compute_queue(vk, devices[i], &adapter->queue_family))
+        if (properties.apiVersion < VK_API_VERSION_1_1 || !find_compute_queue(vk, devices[i], adapter))
             continue;
         adapter->handle = devices[i];
         adapter->inspectable =
             has_extension(vk, devices[i], VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
         describe(vk, devices[i], properties.apiVersion, &adapter->description);
+        adapter->description.identity = identify(&properties, &adapter->description);
+        adapter->clock.tick = properties.limits.timestampPeriod * 1e-9;
+        adapter->description.limits.timestamps = adapter->clock.bits && adapter->clock.tick > 0;
         snprintf(adapter->description.id, sizeof adapter->description.id, "vulkan:%u", (unsigned)(*count)++);
     }
     if (*count) return LAP_OK;

@@ -24,15 +24,9 @@ static size_t size_of(const lap_vk_device *device) {
                                                                                                       : 0;
 }
 
-void lap_vk_cache_open(lap_vk_device *device, const lap_vk_adapter *adapter, const char *folder) {
-    VkPhysicalDeviceProperties properties;
-    device->vk.GetPhysicalDeviceProperties(adapter->handle, &properties);
-    struct {
-        uint32_t vendor, device, driver, pointer_bytes;
-        uint8_t uuid[VK_UUID_SIZE];
-    } key = {properties.vendorID, properties.deviceID, properties.driverVersion, sizeof(void *), {0}};
-    memcpy(key.uuid, properties.pipelineCacheUUID, sizeof key.uuid);
-    device->cache_path = lap_stash_path(&device->arena, folder, "pipelines", &key, sizeof key);
+void lap_vk_cache_open(lap_vk_device *device, const char *folder) {
+    const uint64_t *key = &device->base.description.identity;
+    device->cache_path = lap_stash_path(&device->arena, folder, "pipelines", key, sizeof *key);
     size_t stored = 0;
     if (device->cache_path) device->cache = load(device, &stored);
     if (device->cache && stored) device->cache_bytes = size_of(device);

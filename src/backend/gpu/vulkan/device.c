@@ -36,7 +36,7 @@ static const lap_gpu_methods methods = {
     lap_vk_create_buffer, lap_vk_free_buffer,    lap_vk_create_program,
     lap_vk_free_program,  lap_vk_keep_programs,  lap_vk_inspect,
     lap_vk_record,        lap_vk_free_recording, run,
-    close_device,
+    lap_vk_read_stamps,   close_device,
 };
 
 static int rank(const lap_vk_adapter *adapter) {
@@ -99,9 +99,10 @@ static lap_status start(lap_vk_device *device, int index, const lap_gpu_request 
     LAP_TRY(pick(adapters, count, index, &adapter, error));
     device->base = (lap_gpu){&methods, adapter->description};
     if (request->within) lap_gpu_limits_narrow(&device->base.description.limits, request->within);
+    device->clock = adapter->clock;
     device->inspect = adapter->inspectable ? request->inspect : LAP_INSPECT_NOTHING;
     LAP_TRY(create_device(device, adapter, error));
-    if (!request->inspect) lap_vk_cache_open(device, adapter, request->cache_folder);
+    if (!request->inspect) lap_vk_cache_open(device, request->cache_folder);
     vk->GetPhysicalDeviceMemoryProperties(adapter->handle, &device->memory);
     vk->GetDeviceQueue(device->handle, adapter->queue_family, 0, &device->queue);
 

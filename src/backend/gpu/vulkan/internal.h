@@ -23,7 +23,8 @@
     X(CreateDescriptorPool) X(DestroyDescriptorPool) X(AllocateDescriptorSets) X(UpdateDescriptorSets) \
     X(CreateCommandPool) X(DestroyCommandPool) X(AllocateCommandBuffers) X(FreeCommandBuffers) \
     X(BeginCommandBuffer) X(EndCommandBuffer) X(CmdBindPipeline) X(CmdBindDescriptorSets) X(CmdPushConstants) \
-    X(CmdDispatch) X(CmdCopyBuffer) X(CmdFillBuffer) X(CmdPipelineBarrier)
+    X(CmdDispatch) X(CmdCopyBuffer) X(CmdFillBuffer) X(CmdPipelineBarrier) \
+    X(CreateQueryPool) X(DestroyQueryPool) X(CmdResetQueryPool) X(CmdWriteTimestamp) X(GetQueryPoolResults)
 // clang-format on
 
 typedef struct lap_vk_instance {
@@ -36,9 +37,15 @@ typedef struct lap_vk_instance {
 #undef X
 } lap_vk_instance;
 
+typedef struct lap_vk_clock {
+    uint32_t bits; // 0 without timestamps
+    double tick;   // in seconds
+} lap_vk_clock;
+
 typedef struct lap_vk_adapter {
     VkPhysicalDevice handle;
     uint32_t queue_family;
+    lap_vk_clock clock;
     bool inspectable; // it tells what it compiles shaders to
     lap_gpu_description description;
 } lap_vk_adapter;
@@ -56,6 +63,7 @@ typedef struct lap_vk_device {
     VkPhysicalDeviceMemoryProperties memory;
     VkDevice handle;
     VkQueue queue;
+    lap_vk_clock clock;
     VkCommandPool commands;
     VkFence fence;
     VkResult failure; // of a run; nothing runs after it
@@ -81,6 +89,8 @@ struct lap_gpu_program {
 struct lap_gpu_recording {
     VkCommandBuffer commands;
     VkDescriptorPool descriptors;
+    VkQueryPool queries; // the start, and then the stamps
+    uint32_t stamps;
 };
 
 // Close it after a failure too.
@@ -93,7 +103,7 @@ lap_status lap_vk_find_adapters(const lap_vk_instance *vk, lap_vk_adapter adapte
 void lap_vk_link_matrix_features(lap_vk_matrix_features *features);
 
 // Gives the device its pipeline cache, with what earlier processes left in the folder. It can do without one.
-void lap_vk_cache_open(lap_vk_device *device, const lap_vk_adapter *adapter, const char *folder);
+void lap_vk_cache_open(lap_vk_device *device, const char *folder);
 
 // Makes a failed result an error that reads "Vulkan cannot DO_WHAT: ...".
 lap_status lap_vk_check(VkResult result, const char *do_what, lap_error *error);
@@ -111,6 +121,8 @@ lap_status lap_vk_inspect(lap_gpu *gpu, const lap_gpu_program *program, lap_aren
 lap_status lap_vk_record(lap_gpu *gpu, const lap_gpu_command *commands, size_t count,
                          lap_gpu_recording **recorded, lap_error *error);
 void lap_vk_free_recording(lap_gpu *gpu, lap_gpu_recording *recording);
+lap_status lap_vk_read_stamps(lap_gpu *gpu, const lap_gpu_recording *recording, double *seconds,
+                              lap_error *error);
 
 static inline VkDescriptorType lap_vk_descriptor_type(uint32_t binding) {
     return binding == LAP_MAX_BINDINGS ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER

@@ -86,9 +86,26 @@ static VkResult add_command(const lap_vk_device *device, const lap_gpu_recording
     return VK_SUCCESS;
 }
 
+static void add_stamp(const lap_vk_device *device, const lap_gpu_recording *recording, uint32_t index) {
+    device->vk.CmdWriteTimestamp(recording->commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
+                                 recording->queries, index);
+}
+
+static VkResult start_clock(const lap_vk_device *device, lap_gpu_recording *recording) {
+    VkQueryPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
+                                  .queryType = VK_QUERY_TYPE_TIMESTAMP,
+                                  .queryCount = 1 + recording->stamps};
+    VkResult result = device->vk.CreateQueryPool(device->handle, &pool, NULL, &recording->queries);
+    if (result != VK_SUCCESS) return result;
+    device->vk.CmdResetQueryPool(recording->commands, recording->queries, 0, pool.queryCount);
+    add_stamp(device, recording, 0);
+    return VK_SUCCESS;
+}
+
 static VkResult add_commands(const lap_vk_device *device, const lap_gpu_recording *recording,
                              const lap_gpu_command *commands, size_t count) {
     VkPipelineStageFlags running = ALL_STAGES; // at first, those of earlier recordings
+    uint32_t stamps = 0;
     for (size_t i = 0; i < count; i++) {
         if (i == 0 || commands[i].barrier) {
             VkPipelineStageFlags next = stages_of(&commands[i], count - i);
@@ -97,6 +114,7 @@ static VkResult add_commands(const lap_vk_device *device, const lap_gpu_recordin
         }
         VkResult result = add_command(device, recording, &commands[i]);
         if (result != VK_SUCCESS) return result;
+        if (commands[i].stamp) add_stamp(device, recording, ++stamps);
     }
     add_barrier(device, recording->commands, ALL_STAGES, VK_PIPELINE_STAGE_HOST_BIT);
     return device->vk.EndCommandBuffer(recording->commands);
@@ -124,7 +142,9 @@ lap_status lap_vk_record(lap_gpu *gpu, const lap_gpu_command *commands, size_t c
     const lap_vk_device *device = (const lap_vk_device *)gpu;
     lap_gpu_recording *recording = calloc(1, sizeof *recording);
     if (!recording) return LAP_NO_MEMORY(error);
+    for (size_t i = 0; i < count; i++) recording->stamps += commands[i].stamp;
     VkResult result = begin(device, recording, (uint32_t)count);
+    if (result == VK_SUCCESS && recording->stamps) result = start_clock(device, recording);
     if (result == VK_SUCCESS) result = add_commands(device, recording, commands, count);
     if (result == VK_SUCCESS)
         *recorded = recording;
@@ -139,5 +159,22 @@ void lap_vk_free_recording(lap_gpu *gpu, lap_gpu_recording *recording) {
     if (recording->commands)
         device->vk.FreeCommandBuffers(device->handle, device->commands, 1, &recording->commands);
     device->vk.DestroyDescriptorPool(device->handle, recording->descriptors, NULL);
+    device->vk.DestroyQueryPool(device->handle, recording->queries, NULL);
     free(recording);
+}
+
+lap_status lap_vk_read_stamps(lap_gpu *gpu, const lap_gpu_recording *recording, double *seconds,
+                              lap_error *error) {
+    const lap_vk_device *device = (const lap_vk_device *)gpu;
+    uint32_t count = 1 + recording->stamps;
+    uint64_t *ticks = calloc(count, sizeof *ticks),
+             mask = UINT64_MAX >> (64 - LAP_MIN(device->clock.bits, 64));
+    if (!ticks) return LAP_NO_MEMORY(error);
+    VkResult result = device->vk.GetQueryPoolResults(device->handle, recording->queries, 0, count,
+                                                     count * sizeof *ticks, ticks, sizeof *ticks,
+                                                     VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
+    for (uint32_t i = 1; i < count; i++)
+        seconds[i - 1] = (double)((ticks[i] - ticks[0]) & mask) * device->clock.tick;
+    free(ticks);
+    return lap_vk_check(result, "read its timestamps", error);
 }

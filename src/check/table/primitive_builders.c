@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/arith.h"
-#include "check/builders.h"
+#include "check/table/builders.h"
 
 enum { FIRST_SPATIAL = 2, STRAY_INDICES = 3 };
 

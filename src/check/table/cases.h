@@ -1,9 +1,9 @@
 // The parts of the table of kernel cases, and the short names that they write flags with.
-#ifndef LAP_CHECK_TABLE_H
-#define LAP_CHECK_TABLE_H
+#ifndef LAP_CHECK_TABLE_CASES_H
+#define LAP_CHECK_TABLE_CASES_H
 
 #include "base/arith.h"
-#include "check/builders.h"
+#include "check/table/builders.h"
 
 enum {
     VIEW = LAP_CASE_VIEW,

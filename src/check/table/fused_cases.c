@@ -1,5 +1,5 @@
 // The cases of the fused operators, and of what is fused with them.
-#include "check/table.h"
+#include "check/table/cases.h"
 
 // clang-format off
 #define CASE(builder, ...) {.build = lap_build_##builder, .name = #builder, __VA_ARGS__}

@@ -1,6 +1,6 @@
 // A kernel case, and what it builds its graph with.
-#ifndef LAP_CHECK_TRIAL_H
-#define LAP_CHECK_TRIAL_H
+#ifndef LAP_CHECK_TABLE_TRIAL_H
+#define LAP_CHECK_TABLE_TRIAL_H
 
 #include "graph/build.h"
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "check/check.h"
-#include "check/table.h"
+#include "check/table/cases.h"
+#include "check/table/check.h"
 
 size_t lap_case_count(void) {
     return lap_fused_cases.count + lap_primitive_cases.count;

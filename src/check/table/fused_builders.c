@@ -1,5 +1,5 @@
 // The graphs of the fused operators' cases.
-#include "check/builders.h"
+#include "check/table/builders.h"
 
 #include <math.h>
 

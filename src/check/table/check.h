@@ -1,6 +1,6 @@
 // Runs the kernel cases on a back end, and compares its results with the CPU reference's.
-#ifndef LAP_CHECK_CHECK_H
-#define LAP_CHECK_CHECK_H
+#ifndef LAP_CHECK_TABLE_CHECK_H
+#define LAP_CHECK_TABLE_CHECK_H
 
 #include "runtime/runtime.h"
 

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/arith.h"
-#include "check/builders.h"
+#include "check/table/builders.h"
 
 enum { SWEEP = 301 };
 

@@ -1,7 +1,7 @@
 // The cases of the primitives.
 #include <math.h>
 
-#include "check/table.h"
+#include "check/table/cases.h"
 
 // clang-format off
 #define SHAPE(...) {sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), {__VA_ARGS__}}

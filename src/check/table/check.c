@@ -1,11 +1,11 @@
-#include "check/check.h"
+#include "check/table/check.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/arith.h"
-#include "check/trial.h"
+#include "check/table/trial.h"
 #include "tensor/half.h"
 
 // Views stay aligned to 16 bytes, and to no more.

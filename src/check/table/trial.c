@@ -1,4 +1,4 @@
-#include "check/trial.h"
+#include "check/table/trial.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 // The graphs of the kernel cases.
-#ifndef LAP_CHECK_BUILDERS_H
-#define LAP_CHECK_BUILDERS_H
+#ifndef LAP_CHECK_TABLE_BUILDERS_H
+#define LAP_CHECK_TABLE_BUILDERS_H
 
-#include "check/trial.h"
+#include "check/table/trial.h"
 
 // One operator each.
 lap_builder lap_build_binary, lap_build_broadcast, lap_build_argmax, lap_build_embedding, lap_build_rms_norm,

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-#include "check/check.h"
-#include "check/trial.h"
+#include "check/table/check.h"
+#include "check/table/trial.h"
 
 static lap_status cover_case(lap_plan *plan, lap_runtime *runtime, size_t index, lap_error *error) {
     lap_arena constants = {0};

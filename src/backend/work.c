@@ -1,0 +1,90 @@
+#include "backend/work.h"
+
+#include <math.h>
+
+static double elements(const lap_value *x) {
+    double count = 1;
+    for (int axis = 0; axis < x->shape.rank; axis++) count *= (double)x->shape.size[axis];
+    return count;
+}
+
+static double size(const lap_value *x, int axis) {
+    return (double)x->shape.size[axis < 0 ? x->shape.rank + axis : axis];
+}
+
+// The keys that attention's last token sees.
+static double keys_seen(const lap_node *node, int32_t position) {
+    return position < 0 ? size(&node->inputs[1], 0) : position + size(&node->output, 0);
+}
+
+double lap_node_operations(const lap_node *node, int32_t position) {
+    const lap_value *x = &node->inputs[0], *y = &node->output;
+    const int32_t *window = node->window.size;
+    switch (node->op) {
+    case LAP_OP_LINEAR:
+    case LAP_OP_MATMUL: return 2 * elements(y) * size(x, -1);
+    case LAP_OP_CONVOLUTION: return 2 * elements(y) * elements(&node->inputs[1]) / size(y, 1);
+    case LAP_OP_POOL:
+        return elements(y) *
+               fmin((double)window[0] * window[1] * window[2], elements(x) / size(x, 0) / size(x, 1));
+    case LAP_OP_ATTENTION: return 4 * elements(y) * (keys_seen(node, position) - (size(y, 0) - 1) / 2);
+    case LAP_OP_MAP:
+    case LAP_OP_GATHER:
+    case LAP_OP_EMBEDDING: return elements(y);
+    default: return elements(x);
+    }
+}
+
+static double bytes_of(const lap_value *x, double count) {
+    return count * lap_types[x->type].block_bytes / lap_types[x->type].block_elements;
+}
+
+// Of a table or a cache, a node touches only some rows.
+static double touched_bytes(const lap_node *node, int index, int32_t position) {
+    const lap_value *x = lap_node_operand(node, index);
+    bool is_output = index == node->input_count;
+    double tokens = size(is_output ? &node->inputs[0] : &node->output, 0), all = elements(x);
+    if ((node->op == LAP_OP_EMBEDDING && index == 0) || (node->op == LAP_OP_ROPE && index == 1) ||
+        (node->op == LAP_OP_CACHE_WRITE && is_output))
+        return bytes_of(x, all / size(x, 0) * tokens);
+    if (node->op == LAP_OP_ATTENTION && (index == 1 || index == 2))
+        return bytes_of(x, all / size(x, 0) * keys_seen(node, position));
+    if (node->op == LAP_OP_GATHER && index == 0) return bytes_of(x, elements(&node->output));
+    if (node->op == LAP_OP_SCATTER && is_output) return bytes_of(x, elements(&node->inputs[0]));
+    return fmin(bytes_of(x, all), (double)x->storage->bytes);
+}
+
+static bool is_listed(const lap_operands *operands, const lap_value *value) {
+    for (size_t i = 0; i < operands->count; i++)
+        if (operands->values[i] == value) return true;
+    return false;
+}
+
+void lap_tally_node(lap_tally *tally, bool on_gpu, double operations) {
+    tally->nodes++;
+    tally->operations += operations;
+    tally->gpu_nodes += on_gpu;
+    tally->gpu_operations += on_gpu ? operations : 0;
+}
+
+static void count_step(const lap_step *step, int32_t position, double share, lap_event *event) {
+    lap_operands in_memory = lap_step_operands(step);
+    for (int role = 0; role < LAP_ROLE_COUNT; role++) {
+        const lap_node *node = step->node[role];
+        if (!node) continue;
+        event->operations += share * lap_node_operations(node, position);
+        for (int i = 0; i <= node->input_count; i++)
+            if (is_listed(&in_memory, lap_node_operand(node, i)))
+                event->bytes += share * touched_bytes(node, i, position);
+    }
+}
+
+void lap_report(const lap_executable *executable, const lap_step *step, double share, lap_event event) {
+    const lap_backend *backend = executable->partition->backend;
+    lap_step_text operators = step ? lap_step_print(step) : (lap_step_text){""};
+    event.device = backend->device.id;
+    event.operators = operators.text;
+    event.name = step ? step->node[LAP_ROLE_MAIN]->name : "";
+    if (step) count_step(step, executable->position, share, &event);
+    backend->observer(backend->observer_user, &event);
+}

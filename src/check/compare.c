@@ -1,0 +1,114 @@
+#include "check/compare.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "base/random.h"
+#include "tensor/cache.h"
+
+#define F32_TOLERANCE 1e-4
+#define INT16_TOLERANCE 5e-4
+#define F16_TOLERANCE 2e-3
+#define WORST_ELEMENT_FACTOR 3
+#define SHAKE_FACTOR 3  // noise is the tolerance over this, and what it does counts this many times
+#define MASK_SIZE 1e30F // larger values are masks, and would drown all others in a norm
+#define TINY 1e-30      // a GPU may flush what is near this to zero
+
+enum { STRETCH = 64 };        // blocks that are skipped together
+enum { ROUNDED_SHARE = 100 }; // one quantized element in this many may be a step off
+
+typedef struct sums {
+    double errors, squares, worst, largest;
+    size_t results, steps_off, overwritten;
+    bool broken; // an integer differs, or a number is not finite
+} sums;
+
+void *lap_guards_new(size_t bytes) {
+    size_t count = lap_div_up(bytes, sizeof(uint32_t));
+    uint32_t *words = malloc(count * sizeof *words);
+    for (size_t i = 0; words && i < count; i++) words[i] = LAP_GUARD;
+    return words;
+}
+
+static bool holds(const char *memory, size_t at, size_t size, uint32_t pattern) {
+    return memcmp(memory + at, (const char *)&pattern + at % sizeof pattern, LAP_MIN(size, sizeof pattern)) ==
+           0;
+}
+
+static void add_number(sums *s, float got, float wanted, float step) {
+    if (isnan(wanted)) return;
+    if (fabsf(wanted) > MASK_SIZE) {
+        s->broken |= got != wanted && !(fabsf(got / wanted - 1) < F16_TOLERANCE);
+        return;
+    }
+    double off = fabs((double)got - wanted);
+    s->broken |= !isfinite(got);
+    if (step && fabs(off / step - 1) < F16_TOLERANCE) {
+        s->steps_off++;
+        off = 0;
+    }
+    s->results++;
+    s->errors += off * off;
+    s->squares += (double)wanted * wanted;
+    s->worst = off > s->worst ? off : s->worst;
+    s->largest = fabsf(wanted) > s->largest ? fabsf(wanted) : s->largest;
+}
+
+static void add_block(sums *s, const lap_expectation *e, const char *actual, size_t at, size_t size) {
+    bool same = memcmp(actual + at, e->expected + at, size) == 0;
+    if (holds(e->expected, at, size, LAP_GUARD)) {
+        s->overwritten += !same && !e->is_partial;
+    } else if (e->type == LAP_I32) {
+        s->broken |= !same && !holds(e->expected, at, size, LAP_UNKNOWN);
+    } else if (!same || !e->before || memcmp(actual + at, e->before + at, size) != 0) {
+        float got[LAP_CACHE_BLOCK], wanted[LAP_CACHE_BLOCK];
+        size_t count = lap_types[e->type].block_elements;
+        lap_type_decode(e->type, actual + at, got, count);
+        lap_type_decode(e->type, e->expected + at, wanted, count);
+        for (size_t i = 0; i < count; i++) add_number(s, got[i], wanted[i], e->step);
+    }
+}
+
+lap_distance lap_compare(const lap_expectation *e, const char *actual) {
+    sums s = {0};
+    size_t size = lap_types[e->type].block_bytes, bytes = e->bytes / size * size;
+    for (size_t start = 0, end; start < bytes; start = end) {
+        end = LAP_MIN(start + STRETCH * size, bytes);
+        bool unchanged = e->before && memcmp(e->expected + start, e->before + start, end - start) == 0;
+        if (unchanged && (memcmp(actual + start, e->before + start, end - start) == 0)) continue;
+        for (size_t at = start; at < end; at += size) add_block(&s, e, actual, at, size);
+    }
+    if (s.broken) return (lap_distance){INFINITY, INFINITY, s.overwritten};
+    lap_distance d = {sqrt(s.errors) / (sqrt(s.squares) + TINY), s.worst / (s.largest + TINY), s.overwritten};
+    if (s.steps_off > 2 + s.results / ROUNDED_SHARE) d.error += (double)s.steps_off / (double)s.results;
+    return d;
+}
+
+// A kernel that rounds its operands says so in its name. Vulkan lets a device round to f16 either way.
+double lap_tolerance(const char *kernel, const lap_step *step) {
+    if (strstr(kernel, "matrix") || lap_step_output(step)->type == LAP_F16) return F16_TOLERANCE;
+    return strstr(kernel, "int16") ? INT16_TOLERANCE : F32_TOLERANCE;
+}
+
+// Whole numbers stay, since they are often counts and indices.
+void lap_shake(float *x, size_t count, double tolerance, uint64_t seed) {
+    for (size_t i = 0; i < count; i++)
+        if (fabsf(x[i]) < MASK_SIZE && x[i] != truncf(x[i]))
+            x[i] *= (float)(1 + (2 * lap_random_unit(&seed) - 1) * tolerance / SHAKE_FACTOR);
+}
+
+lap_finding lap_judge(lap_distance distance, double tolerance, lap_distance shaken) {
+    if (isinf(shaken.error)) shaken = (lap_distance){0};
+    lap_finding found = {LAP_FLAW_NONE, distance, tolerance + SHAKE_FACTOR * shaken.error};
+    double worst = WORST_ELEMENT_FACTOR * tolerance + SHAKE_FACTOR * shaken.worst;
+    if (distance.overwritten) found.flaw = LAP_FLAW_OVERWRITES;
+    if (distance.error > found.tolerance || distance.worst > worst) found.flaw = LAP_FLAW_WRONG;
+    return found;
+}
+
+lap_finding lap_finding_worse(lap_finding a, lap_finding b) {
+    if (a.flaw || b.flaw) return a.flaw ? a : b;
+    return a.distance.error * b.tolerance > b.distance.error * a.tolerance || !b.tolerance ? a : b;
+}

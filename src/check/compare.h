@@ -1,0 +1,57 @@
+// How far a result is from the reference's, and how far it may be.
+#ifndef LAP_CHECK_COMPARE_H
+#define LAP_CHECK_COMPARE_H
+
+#include "backend/backend.h"
+
+// Fills what nothing has written. It is NaN as two f16 and as an f32, and signals, so arithmetic on it gives
+// other bits.
+#define LAP_GUARD 0x7f807d7dU
+// Stands for an element that may be anything. So does any NaN.
+#define LAP_UNKNOWN 0x7fc07e01U
+
+// NULL if memory runs out.
+void *lap_guards_new(size_t bytes);
+
+// What one storage should hold.
+typedef struct lap_expectation {
+    lap_type type;
+    size_t bytes;
+    const char *expected;
+    const char *before; // what the reference and the device both started from; may be NULL
+    bool is_partial;    // guards in `expected` are unknown, and otherwise the device must leave them alone
+    float step;         // of quantized values, a few of which may round the other way
+} lap_expectation;
+
+typedef struct lap_distance {
+    double error;       // the L2 norm of the differences over that of the reference
+    double worst;       // the largest difference over the reference's largest element
+    size_t overwritten; // guards
+} lap_distance;
+
+// Leaves out what neither side has changed.
+lap_distance lap_compare(const lap_expectation *expectation, const char *actual);
+
+// Of the error, by what the kernel rounds its operands and its result to.
+double lap_tolerance(const char *kernel, const lap_step *step);
+
+// Some results magnify rounding: sums that cancel, deep models, quantized activations. A result beyond its
+// tolerance therefore has a second chance. The reference runs again with its inputs shaken by less than the
+// tolerance, and the distance that this makes is added.
+void lap_shake(float *x, size_t count, double tolerance, uint64_t seed);
+
+typedef enum lap_flaw { LAP_FLAW_NONE, LAP_FLAW_WRONG, LAP_FLAW_UNSTABLE, LAP_FLAW_OVERWRITES } lap_flaw;
+
+typedef struct lap_finding {
+    lap_flaw flaw;
+    lap_distance distance;
+    double tolerance;
+} lap_finding;
+
+// `shaken` is zero for the first chance.
+lap_finding lap_judge(lap_distance distance, double tolerance, lap_distance shaken);
+
+// The one with a flaw, or else the one nearer to it.
+lap_finding lap_finding_worse(lap_finding a, lap_finding b);
+
+#endif

@@ -1,0 +1,21 @@
+// Computes a node with its reference kernel, a part of the output at a time. `memory` is by storage id.
+#ifndef LAP_CHECK_PARTS_H
+#define LAP_CHECK_PARTS_H
+
+#include "base/pool.h"
+#include "graph/graph.h"
+
+// No more than a part of a matrix's file stays in memory.
+lap_status lap_compute_whole(const lap_node *node, void *const *memory, lap_pool *pool, lap_error *error);
+
+// Of a costly node, only parts at the start, the middle and the end of the output. Each is as deep as the
+// whole.
+lap_status lap_compute_samples(const lap_node *node, void *const *memory, lap_pool *pool, lap_error *error);
+
+// Keeps `count` indices of an axis.
+static inline void lap_narrow(lap_value *x, int axis, int64_t first, int64_t count) {
+    x->offset += first * x->stride[axis];
+    x->shape.size[axis] = count;
+}
+
+#endif

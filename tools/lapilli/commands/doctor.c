@@ -1,0 +1,168 @@
+// lapilli doctor: a report on this machine and its devices, to paste into a bug.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "base/text.h"
+#include "profile.h"
+#include "system.h"
+
+static const lap_option options[] = {
+    {"--device", NULL, "ID", "cpu, vulkan or vulkan:N (default: all)", LAP_INTO(context.device)},
+    {"--kernels", NULL, "SET", "a kernel set that `lapilli devices` lists (default: the fastest)",
+     LAP_INTO(context.kernels)},
+    {"--filter", NULL, "TEXT", "run only the kernel cases with TEXT in their name", LAP_INTO(verify.filter)},
+    {"--threads", NULL, "N", "CPU threads (default: one for each core)", LAP_INTO(context.threads), .low = 1,
+     .high = LAP_MAX_THREADS},
+    {0},
+};
+
+// It is printed as it grows, so that a driver that crashes leaves the start of it.
+typedef struct report {
+    lap_session *session;
+    lap_printer *json;     // NULL for text
+    size_t passed, failed; // cases on the current device
+    size_t devices, problems;
+} report;
+
+static void say(report *r, const char *topic, const char *text) {
+    lap_progress_clear();
+    if (r->json)
+        lap_print_text(r->json, topic, text);
+    else if (*text)
+        printf("%-8s %s\n", topic, lap_printable(text).text);
+    fflush(stdout);
+}
+
+static void print_fact(report *r, lap_fact fact) {
+    r->problems += fact.is_problem;
+    if (!r->json) {
+        say(r, fact.is_problem ? "PROBLEM" : fact.topic, fact.text);
+        return;
+    }
+    lap_print_open(r->json, NULL, '{');
+    lap_print_text(r->json, "topic", fact.topic);
+    lap_print_text(r->json, "text", fact.text);
+    lap_print_bool(r->json, "problem", fact.is_problem);
+    lap_print_close(r->json, '}');
+}
+
+static void report_system(report *r, const lap_devices *devices) {
+    lap_facts facts = {.arena = &r->session->arena};
+    lap_survey_system(&facts);
+    if (r->json) lap_print_open(r->json, "system", '[');
+    for (size_t i = 0; i < facts.list.count; i++) print_fact(r, facts.list.items[i]);
+    if (lap_devices_note(devices)) print_fact(r, (lap_fact){"vulkan", lap_devices_note(devices), true});
+    if (r->json) lap_print_close(r->json, ']');
+    free(facts.list.items);
+}
+
+static void read_result(void *user, const lap_kernel_result *result) {
+    report *r = user;
+    lap_progress("kernel cases", result->index, result->count, "");
+    ++*(result->passed ? &r->passed : &r->failed);
+    if (result->passed) return;
+    char text[2 * sizeof(lap_error)] = "";
+    LAP_APPEND(text, "%s:", result->name);
+    for (const char *const *kernel = result->kernels; *kernel; kernel++) LAP_APPEND(text, " %s", *kernel);
+    if (result->failure)
+        LAP_APPEND(text, " %s", result->failure);
+    else
+        LAP_APPEND(text, ", error %.1e of %.1e allowed, %zu elements overwritten", result->error,
+                   result->tolerance, result->overwritten);
+    say(r, r->json ? NULL : "WRONG", text);
+}
+
+static lap_status report_kernels(report *r, const lap_context_options *place, lap_error *error) {
+    const char *filter = r->session->arguments.verify.filter;
+    r->passed = r->failed = 0;
+    if (r->json) lap_print_open(r->json, "failures", '[');
+    lap_status status = lap_kernels_check(place, filter, read_result, r, error);
+    lap_progress_clear();
+    r->session->found_mismatch |= r->failed > 0;
+    if (r->json) {
+        lap_print_close(r->json, ']');
+        lap_print_count(r->json, "cases_passed", r->passed);
+        lap_print_count(r->json, "cases_failed", r->failed);
+    } else if (status == LAP_OK) {
+        printf("cases    %zu passed, %zu failed\n", r->passed, r->failed);
+    }
+    return status;
+}
+
+static lap_status examine_device(report *r, const lap_context_options *place, lap_error *error) {
+    lap_verdicts verdicts = {.size = sizeof verdicts};
+    lap_ceilings ceilings = {.size = sizeof ceilings};
+    LAP_TRY(lap_verdicts_read(place, &verdicts, error));
+    say(r, "verdicts", verdicts.path);
+    say(r, r->json ? "set_aside" : "avoided", verdicts.set_aside);
+    if (*verdicts.set_aside && !r->json)
+        say(r, "", "to have those checked again, delete the file of verdicts");
+    LAP_TRY(report_kernels(r, place, error));
+    LAP_TRY(lap_ceilings_measure(place, &ceilings, error));
+    lap_ceilings_print(&ceilings, r->json);
+    return LAP_OK;
+}
+
+// One device's failure is a part of the report.
+static void report_device(report *r, const lap_device_info *device) {
+    lap_context_options place = r->session->arguments.context;
+    place.device = device->id;
+    for (const char *const *set = device->kernel_sets; !r->session->arguments.context.kernels && *set; set++)
+        place.kernels = *set;
+    if (r->json)
+        lap_print_open(r->json, NULL, '{');
+    else
+        putchar('\n');
+    const char *lines[][2] = {{"id", device->id},
+                              {"name", device->name},
+                              {"kind", device->kind},
+                              {"driver", device->driver},
+                              {"kernels", place.kernels}};
+    for (size_t i = 0; i < LAP_COUNT(lines); i++) say(r, lines[i][0], lines[i][1]);
+    if (!r->json) lap_print_limits(device, "");
+    lap_error failure;
+    if (examine_device(r, &place, &failure) != LAP_OK) {
+        say(r, r->json ? "error" : "PROBLEM", failure.message);
+        r->problems++;
+    }
+    if (r->json) lap_print_close(r->json, '}');
+    r->devices++;
+}
+
+static bool is_asked_for(const char *asked, const char *id) {
+    return !asked || strcmp(asked, "auto") == 0 || strcmp(asked, id) == 0 ||
+           (strcmp(asked, "vulkan") == 0 && strcmp(id, "cpu") != 0);
+}
+
+static lap_status doctor(lap_session *session, lap_error *error) {
+    const lap_arguments *arguments = &session->arguments;
+    lap_printer json = {0};
+    report r = {.session = session, .json = arguments->json ? &json : NULL};
+    lap_devices *devices;
+    const lap_device_info *device;
+    LAP_TRY(lap_devices_open_within(arguments->context.limits, &devices, error));
+    if (r.json) lap_print_open(&json, NULL, '{');
+    report_system(&r, devices);
+    if (r.json) lap_print_open(&json, "devices", '[');
+    for (size_t i = 0; (device = lap_devices_get(devices, i)); i++)
+        if (is_asked_for(arguments->context.device, device->id)) report_device(&r, device);
+    lap_devices_close(devices);
+    if (r.json) {
+        lap_print_close(&json, ']');
+        lap_print_bool(&json, "ok", r.devices && !r.problems && !session->found_mismatch);
+        lap_print_close(&json, '}');
+    }
+    return r.devices
+               ? LAP_OK
+               : LAP_FAIL(error, LAP_ERROR_DEVICE, "there is no device '%s'; `lapilli devices` lists them",
+                          arguments->context.device);
+}
+
+const lap_command lap_command_doctor = {
+    .name = "doctor",
+    .usage = "[OPTIONS]",
+    .summary = "Check the loader, the drivers and every kernel, for a bug report",
+    .options = {options, lap_limits_options},
+    .run = doctor,
+};

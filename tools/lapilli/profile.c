@@ -1,0 +1,112 @@
+#include "profile.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define GIGA 1e9
+
+enum { MAX_ROWS = 1024 };
+
+static bool is_alike(const lap_event *a, const lap_event *b) {
+    return strcmp(a->kernel, b->kernel) == 0 && strcmp(a->operators, b->operators) == 0 &&
+           strcmp(a->device, b->device) == 0;
+}
+
+static int by_falling_time(const void *left, const void *right) {
+    const lap_timing_row *a = left, *b = right;
+    return (a->sum.seconds < b->sum.seconds) - (a->sum.seconds > b->sum.seconds);
+}
+
+lap_status lap_timing_sum(lap_session *session, size_t first, const char *phase, size_t steps,
+                          lap_timing *profile, lap_error *error) {
+    const lap_events *events = &session->events;
+    if (!session->arguments.bench.profile) return LAP_OK;
+    if (events->dropped)
+        return LAP_FAIL(error, LAP_ERROR_MEMORY, "a profile holds up to %d kernel runs; lower -n or -r",
+                        LAP_MAX_EVENTS);
+    *profile = (lap_timing){phase, steps, LAP_NEW(&session->arena, lap_timing_row, MAX_ROWS), 0};
+    if (!profile->rows) return LAP_NO_MEMORY(error);
+    for (const lap_event *e = events->list.items + first; e < events->list.items + events->list.count; e++) {
+        size_t i = 0;
+        while (e->kernel && i < profile->count && !is_alike(&profile->rows[i].sum, e)) i++;
+        if (!e->kernel || i == MAX_ROWS) continue;
+        lap_timing_row *row = &profile->rows[i];
+        if (i == profile->count)
+            profile->rows[profile->count++].sum =
+                (lap_event){.kernel = e->kernel, .device = e->device, .operators = e->operators};
+        row->calls++;
+        row->sum.seconds += e->seconds;
+        row->sum.bytes += e->bytes;
+        row->sum.operations += e->operations;
+    }
+    qsort(profile->rows, profile->count, sizeof *profile->rows, by_falling_time);
+    return LAP_OK;
+}
+
+lap_status lap_timing_ceilings(lap_session *session, const lap_context_info *info, lap_ceilings *ceilings,
+                               lap_error *error) {
+    if (!session->arguments.bench.profile) return LAP_OK;
+    lap_context_options options = session->arguments.context;
+    options.device = info->device->id;
+    options.kernels = info->kernels;
+    ceilings->size = sizeof *ceilings;
+    return lap_ceilings_measure(&options, ceilings, error);
+}
+
+static double per_second(double amount, const lap_timing_row *row) {
+    return row->sum.seconds > 0 ? amount / row->sum.seconds : 0;
+}
+
+static void print_table(const lap_timing *profile, const lap_ceilings *ceilings) {
+    double total = 0, steps = (double)profile->steps;
+    for (size_t i = 0; i < profile->count; i++) total += profile->rows[i].sum.seconds;
+    printf("\n%s: %.3f ms of kernels a step\n%-20s %-36s %-9s %7s %9s %6s %9s %5s %9s %5s\n", profile->phase,
+           total * 1e3 / steps, "KERNEL", "OPERATORS", "DEVICE", "CALLS", "MS", "SHARE", "GB/S", "ROOF",
+           "GFLOP/S", "ROOF");
+    for (const lap_timing_row *row = profile->rows; row < profile->rows + profile->count; row++) {
+        const lap_event *sum = &row->sum;
+        double bytes = per_second(sum->bytes, row), operations = per_second(sum->operations, row);
+        printf("%-20s %-36s %-9s %7.4g %9.3f %5.1f%% %9.1f %4.0f%% %9.1f %4.0f%%\n", sum->kernel,
+               *sum->operators ? sum->operators : "-", sum->device, (double)row->calls / steps,
+               sum->seconds * 1e3 / steps, 100 * sum->seconds / total, bytes / GIGA,
+               100 * bytes / ceilings->bytes_per_second, operations / GIGA,
+               100 * operations / ceilings->operations_per_second);
+    }
+}
+
+static void print_row(const lap_timing *profile, const lap_timing_row *row, lap_printer *json) {
+    lap_print_open(json, NULL, '{');
+    lap_print_text(json, "phase", profile->phase);
+    lap_print_text(json, "kernel", row->sum.kernel);
+    lap_print_text(json, "operators", row->sum.operators);
+    lap_print_text(json, "device", row->sum.device);
+    lap_print_number(json, "calls", (double)row->calls / (double)profile->steps);
+    lap_print_number(json, "ms", row->sum.seconds * 1e3 / (double)profile->steps);
+    lap_print_number(json, "gb_per_s", per_second(row->sum.bytes, row) / GIGA);
+    lap_print_number(json, "gflop_per_s", per_second(row->sum.operations, row) / GIGA);
+    lap_print_close(json, '}');
+}
+
+void lap_ceilings_print(const lap_ceilings *ceilings, lap_printer *json) {
+    double bytes = ceilings->bytes_per_second / GIGA, operations = ceilings->operations_per_second / GIGA;
+    if (!json) {
+        printf("ceilings %.1f GB/s read, %.1f GFLOP/s in f32\n", bytes, operations);
+        return;
+    }
+    lap_print_open(json, "ceilings", '{');
+    lap_print_number(json, "gb_per_s", bytes);
+    lap_print_number(json, "gflop_per_s", operations);
+    lap_print_close(json, '}');
+}
+
+void lap_timings_print(const lap_timing *profiles, size_t count, const lap_ceilings *ceilings,
+                       lap_printer *json) {
+    if (!ceilings->size) return;
+    lap_ceilings_print(ceilings, json);
+    if (json) lap_print_open(json, "profile", '[');
+    for (const lap_timing *profile = profiles; profile < profiles + count; profile++) {
+        if (!json && profile->count) print_table(profile, ceilings);
+        for (size_t i = 0; json && i < profile->count; i++) print_row(profile, &profile->rows[i], json);
+    }
+    if (json) lap_print_close(json, ']');
+}
