@@ -35,6 +35,11 @@ target_link_options(faulty_loader PRIVATE -Wl,-z,nodelete) # or the real one wou
 set_target_properties(faulty_loader PROPERTIES OUTPUT_NAME vulkan SUFFIX .so.1
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/faulty)
 
+add_library(faulty_layer MODULE faulty/layer.c)
+target_include_directories(faulty_layer PRIVATE ${PROJECT_SOURCE_DIR}/src)
+set_target_properties(faulty_layer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/layer)
+configure_file(faulty/layer.json ${PROJECT_BINARY_DIR}/tests/layer/layer.json COPYONLY)
+
 # In parts, so that CTest can spread them over the cores. test_limits.py runs the GPU's other sets. Sanitizers see
 # nothing of shaders, so under them a GPU runs a sample.
 add_test(NAME kernels_cpu COMMAND kernels --device cpu)

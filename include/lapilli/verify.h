@@ -53,6 +53,7 @@ typedef struct lap_mismatch {
     const char *variant;   // the shaders and their specialization constants
     const char *name;      // of the main node
     const char *operators; // "rms_norm+linear"
+    size_t dispatch;       // its place in the plan, counted from 0
     int64_t layer;         // counted from 0; -1 before the first
     const lap_mismatch_node *nodes;
     size_t node_count;

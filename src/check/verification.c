@@ -83,6 +83,7 @@ static lap_status describe_step(lap_arena *arena, const lap_course *course, cons
     LAP_TRY(lap_find_layers(graph, &layers, &count, error));
     for (size_t i = 0; i < count; i++)
         m->layer += graph->nodes.items + layers[i].node <= step->node[LAP_ROLE_MAIN];
+    m->dispatch = (size_t)(step - course->steps);
     m->device = lap_arena_string(arena, lap_course_backend(course, step)->device.id);
     m->variant = lap_arena_string(arena, m->variant);
     m->operators = lap_arena_string(arena, lap_step_print(step).text);

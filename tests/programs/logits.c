@@ -11,7 +11,8 @@
 //     rewind:N     goes back to position N
 //
 // The run is strict: every node is on the device. The environment may set further options: LIMITS, KV_CACHE,
-// GPU_MEMORY, SUBMIT_MS and LENIENT, which turns that off. The context's notes go to standard error.
+// GPU_MEMORY, SUBMIT_MS, NO_SELF_CHECK and LENIENT, which turns that off. The context's notes go to standard
+// error.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -101,6 +102,7 @@ int main(int argc, char **argv) {
         .length = (int32_t)strtol(argv[LENGTH], NULL, 10),
         .batch = (int32_t)strtol(argv[BATCH], NULL, 10),
         .strict = !getenv("LENIENT"),
+        .no_self_check = getenv("NO_SELF_CHECK") != NULL,
         .limits = getenv("LIMITS"),
         .kv_cache = getenv("KV_CACHE"),
         .gpu_memory = (uint64_t)number_in("GPU_MEMORY"),

@@ -90,12 +90,13 @@ def vulkan(lapilli):
     return "vulkan"
 
 
-@pytest.fixture(scope="session")
-def fault(vulkan):
+@pytest.fixture
+def fault(vulkan, tmp_path):
     """`fault("lost=3")` is the environment of a driver that has it; tests/faulty/loader.c lists them."""
     ctypes.CDLL("libvulkan.so.1")
     real = re.search(r"/.*/libvulkan\.so\.1[.\d]*$", Path("/proc/self/maps").read_text(), re.MULTILINE)[0]
     loader = {"LD_LIBRARY_PATH": str(BUILD / "tests" / "faulty"), "REAL_LOADER": real}
+    loader["LAPILLI_CACHE"] = str(tmp_path / "cache")  # or its verdicts would mislead other tests
     return lambda faults="", **more: (
         loader | {"FAULT": faults} | {name: str(value) for name, value in more.items()}
     )

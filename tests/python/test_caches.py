@@ -33,7 +33,7 @@ def given_to_driver(tmp_path):
 def test_a_damaged_pipeline_cache_never_reaches_the_driver(bench, tmp_path, damage):
     """llama.cpp's issue 14337 is the want of one."""
     bench("--device", "vulkan")
-    (file,) = (tmp_path / "cache").iterdir()
+    (file,) = (tmp_path / "cache").glob("pipelines-*")
     whole = file.read_bytes()
     file.write_bytes(
         {"empty": b"", "cut": whole[:-1], "flipped": whole[:-1] + bytes([whole[-1] ^ 1]), "text": b"x" * 99}[
@@ -50,7 +50,7 @@ def test_writers_at_the_same_time_leave_one_whole_file(bench, tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: bench("--device", "vulkan", TRACE="/dev/null"), range(4)))
     bench("--device", "vulkan")
-    (file,) = (tmp_path / "cache").iterdir()
+    (file,) = (tmp_path / "cache").glob("pipelines-*")
     assert given_to_driver(tmp_path) == file.stat().st_size - 16
 
 

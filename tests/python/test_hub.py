@@ -96,7 +96,7 @@ def test_only_the_needed_files_are_downloaded_and_only_once(lapilli, hub):
     arguments = ["run", NAME, "-p", "Hi", "-n", 4, "--temp", 0, "--device", "cpu"]
     first = lapilli(*arguments)
     assert hub.downloaded() == {WEIGHTS, *SMALL}
-    assert first.stderr.startswith("device: ")
+    assert first.stderr.splitlines()[-1].startswith("device: ") and "download" not in first.stderr
     hub.requests.clear()
     assert lapilli(*arguments).stdout == first.stdout
     assert [request.file for request in hub.requests] == [None]

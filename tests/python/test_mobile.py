@@ -62,7 +62,7 @@ def test_arm_runs_the_kernel_table(board, processor, sets):
 
 @pytest.mark.parametrize("device", mobile.DEVICES)
 def test_a_model_is_submitted_and_the_validation_layer_is_silent(board, device):
-    options = ["--device", "vulkan", "--strict", "-p", 8, "-n", 2, "-r", 1, "--json"]
+    options = ["--device", "vulkan", "--strict", "-p", 8, "-n", 2, "-r", 1, "--json", "--no-self-check"]
     env = {"VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation", "VK_LOADER_DEBUG": "layer"}
     done = on(device, board / "bin" / "lapilli", "bench", layered(), *options, **env)
     result = json.loads(done.stdout)

@@ -16,7 +16,7 @@ static const lap_option options[] = {
      LAP_INTO(verify.save), .travel = LAP_TRAVEL_RESULTS},
     {"--as-run", NULL, NULL, "leave out the kernels that the self-check sets aside, as `run` does",
      LAP_INTO(as_run)},
-    {"--input", "-i", "FILE", "a .npy input of a program that is no language model (default: seeded)",
+    {"--input", "-i", "FILE", "a .npy file for each input of a .pte (default: seeded values)",
      LAP_INTO(inputs), .travel = LAP_TRAVEL_FILE},
     {0},
 };
@@ -55,12 +55,12 @@ static lap_status check(lap_session *session, lap_error *error) {
     arguments->verify.no_record = arguments->context.no_self_check;
     arguments->context.no_self_check |= !arguments->as_run;
     LAP_TRY(settle_device(&arguments->context, error));
-    bool has_cases = lap_is_case_folder(arguments->model);
-    LAP_TRY((has_cases ? lap_session_open_cases : lap_session_open_either)(session, error));
+    if (lap_is_case_folder(arguments->model) && !arguments->inputs.count) {
+        LAP_TRY(lap_session_open_cases(session, error));
+        return lap_cases_verify(session->cases, &arguments->verify, &session->verification, error);
+    }
+    LAP_TRY((arguments->inputs.count ? lap_session_open_module : lap_session_open_either)(session, error));
     if (session->module) return verify_module(session, error);
-    if (arguments->inputs.count)
-        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "-i is for a .pte that is no language model");
-    if (has_cases) return lap_cases_verify(session->cases, &arguments->verify, &session->verification, error);
     LAP_TRY(lap_session_create_context(session, error));
     return lap_context_verify(session->context, &arguments->verify, &session->verification, error);
 }
@@ -87,6 +87,7 @@ static void print_mismatch(const char *title, const lap_mismatch *m) {
     for (const lap_mismatch_node *node = m->nodes; node && node < m->nodes + m->node_count; node++)
         printf("  node %-5zu %s in %s: %s\n", node->index, node->op, lap_printable(node->name).text,
                node->shapes);
+    if (m->name) printf("  dispatch   %zu\n", m->dispatch);
     if (m->layer >= 0) printf("  layer      %lld\n", (long long)m->layer);
     if (m->name) printf("  kernel     %s on %s: %s\n", m->kernel, m->device, m->variant);
     printf("  error      %.1e of %.1e allowed; worst element %.1e", m->error, m->tolerance, m->worst);
@@ -134,6 +135,7 @@ static void print_mismatch_json(lap_printer *json, const char *key, const lap_mi
                               {"kernel", m->kernel}, {"variant", m->variant}};
     lap_print_open(json, key, '{');
     for (size_t i = 0; i < LAP_COUNT(texts); i++) lap_print_text(json, texts[i][0], texts[i][1]);
+    if (m->name) lap_print_count(json, "dispatch", m->dispatch);
     if (m->layer >= 0) lap_print_count(json, "layer", (uint64_t)m->layer);
     lap_print_number(json, "error", m->error);
     lap_print_number(json, "worst", m->worst);

@@ -1,0 +1,72 @@
+"""`lapilli verify` where nothing is wrong. test_plantings.py has the rest."""
+
+import json
+
+import pytest
+from zoo import ZOO
+
+SAMPLE = ["llama-mixed", "llama-odd-sizes", "llama-pte-8da4w", "mobilenet", "mobilenet-int8", "bert"]
+LANGUAGE_PASSES = ["prefill", "decode", "greedy decode", "long prefill", "long decode"]
+
+
+@pytest.fixture
+def verify(lapilli):
+    return lambda *words, **more: json.loads(lapilli("verify", *words, "--json", **more).stdout)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if name in SAMPLE else pytest.mark.full) for name in ZOO]
+)
+def test_no_operator_prefix_or_saved_case_raises_an_alarm(verify, device, name, tmp_path):
+    options = ["--device", device, "--strict", "-r", 1]
+    result = verify(*ZOO[name](), *options, "--prefixes", "--save", tmp_path / "cases")
+    assert (result["ok"], result["first_mismatch"], result["mismatches"]) == (True, None, [])
+    assert result["device"].startswith(device) and result["node_share"] == 1
+    assert result["nodes_checked"] >= result["prefixes_checked"] > 0
+    assert all(one["error"] <= one["tolerance"] <= 2e-3 for one in result["passes"])
+    replayed = verify(tmp_path / "cases", *options)
+    assert replayed["ok"] and len(replayed["passes"]) == result["cases_saved"]
+    assert replayed["nodes_checked"] == result["nodes_checked"]
+
+
+def test_a_language_model_is_scored_from_prefill_to_the_end_of_its_context(verify, device):
+    passes = verify(*ZOO["llama-odd-sizes"](), "--device", device)["passes"]
+    assert [one["name"] for one in passes] == LANGUAGE_PASSES
+    scored = [one for one in passes if "kl_divergence" in one]
+    assert len(scored) == 4
+    assert all(one["top1_agreement"] == 1 and 0 <= one["kl_divergence"] < 1e-5 for one in scored)
+
+
+def test_every_node_of_the_plan_is_checked(lapilli, verify):
+    model = ZOO["mobilenet"]()[0]
+    plan = json.loads(lapilli("plan", model, "--device", "cpu", "--json").stdout)
+    assert verify(model, "--device", "cpu")["nodes_checked"] == len(plan["nodes"])
+
+
+def test_a_filter_picks_nodes_and_saves_each_as_a_case(lapilli, verify, tmp_path):
+    model = [*ZOO["llama-odd-sizes"](), "--device", "cpu"]
+    result = verify(*model, "--filter", "embedding", "--save", tmp_path / "cases")
+    assert [one["nodes_checked"] for one in result["passes"]] == [1] * len(LANGUAGE_PASSES)
+    names = [one["name"] for one in verify(tmp_path / "cases", "--device", "cpu")["passes"]]
+    assert [name.split(": embedding in ")[0] for name in names] == LANGUAGE_PASSES
+    assert "no node has 'nothing'" in lapilli("verify", *model, "--filter", "nothing", status=2).stderr
+
+
+def test_saving_keeps_what_the_folder_holds(lapilli, tmp_path):
+    (tmp_path / "mine.txt").write_text("mine")
+    done = lapilli(
+        "verify", *ZOO["mobilenet"](), "--device", "cpu", "--save", tmp_path / "mine.txt", status=1
+    )
+    assert "mine.txt" in done.stderr and (tmp_path / "mine.txt").read_text() == "mine"
+    lapilli("verify", *ZOO["mobilenet"](), "--device", "cpu", "--save", tmp_path)
+    assert (tmp_path / "mine.txt").read_text() == "mine" and (tmp_path / "cases.json").exists()
+
+
+def test_a_device_that_fails_is_not_swapped_for_the_cpu(lapilli, fault):
+    done = lapilli("verify", *ZOO["mobilenet"](), env=fault("hardware,lost=9"), status=1)
+    assert "the device was lost" in done.stderr and "ok" not in done.stdout
+
+
+def test_nodes_that_fall_back_are_checked_where_they_run(verify, vulkan):
+    result = verify(*ZOO["llama-mixed"](), "--device", vulkan, "--gpu-memory", 4, "--ctx", 128, "-r", 1)
+    assert result["ok"] and 0 < result["node_share"] < 1
