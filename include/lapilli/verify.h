@@ -27,7 +27,7 @@ typedef struct lap_verify_pass {
     bool ok;
     size_t nodes_checked, nodes_wrong;
     // Of the whole model's outputs and state, for the one that is nearest to failing. An error is the L2 norm
-    // of the differences over that of the reference. Both are 0 with a filter.
+    // of the differences over that of the reference. Both are 0 with a filter, or if a kernel overwrites.
     double error, tolerance;
     size_t rows;          // of logits; the next two need some
     double top1;          // the share of them in which both pick the same token

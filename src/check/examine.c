@@ -1,4 +1,5 @@
 // Examines one run of a program: each step alone, then the whole, then where the whole first goes wrong.
+#include <math.h>
 #include <string.h>
 
 #include "check/logits.h"
@@ -11,6 +12,7 @@ typedef struct exam {
     lap_course course;
     lap_prefixes prefixes;
     lap_culprit culprit; // the earliest so far, if it has a flaw
+    bool overwrites;     // run in place, some step might damage the weights, and others would get the blame
 } exam;
 
 static bool is_picked(const char *filter, const lap_backend *backend, const lap_step *step) {
@@ -58,6 +60,7 @@ static lap_status check_step(exam *x, size_t index, lap_excerpt *excerpt, lap_er
     lap_finding finding;
     if (!is_picked(v->options.filter, probe.backend, &excerpt->step)) return LAP_OK;
     LAP_TRY(lap_probe_run(&probe, excerpt, &finding, error));
+    x->overwrites |= finding.distance.overwritten > 0;
     if (v->options.save && v->options.filter && !v->options.bisect)
         LAP_TRY(lap_save_excerpt(v, probe.backend, excerpt, finding, error));
     if (!finding.flaw && v->options.prefixes && !x->culprit.finding.flaw) {
@@ -99,16 +102,26 @@ static lap_status check_steps(exam *x, lap_error *error) {
     return status;
 }
 
-static void score_outputs(const exam *x) {
-    size_t count = x->verification->vocabulary;
-    for (const lap_track *track = x->course.tracks; count && track < x->course.tracks + x->course.track_count;
-         track++) {
-        if (!track->storage || !track->storage->is_output || track->type != LAP_F32) continue;
-        const float *expected = lap_reference_contents(&x->prefixes.plain, track),
-                    *actual = x->course.program->host[track->storage->id];
-        for (size_t at = 0; (at + count) * sizeof(float) <= track->storage->bytes; at += count)
-            lap_score_logits(lap_current_pass(x->verification), expected + at, actual + at, count);
+static bool has_nan(const float *x, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (isnan(x[i])) return true;
+    return false;
+}
+
+static void score_output(const exam *x, const lap_track *track) {
+    lap_verification *v = x->verification;
+    const float *expected = lap_reference_contents(&x->prefixes.plain, track),
+                *actual = x->course.program->host[track->storage->id];
+    size_t count = track->storage->bytes / sizeof(float);
+    if (has_nan(expected, count)) {
+        lap_choice_note(v->choice,
+                        "warning: in %s the CPU reference gives NaN, which cannot be compared; the cause is "
+                        "in the model or its inputs",
+                        lap_current_pass(v)->name);
+        return;
     }
+    for (size_t at = 0; v->vocabulary && at + v->vocabulary <= count; at += v->vocabulary)
+        lap_score_logits(lap_current_pass(v), expected + at, actual + at, v->vocabulary);
 }
 
 static lap_status check_whole(exam *x, lap_error *error) {
@@ -117,7 +130,8 @@ static lap_status check_whole(exam *x, lap_error *error) {
     lap_finding finding;
     if (v->options.filter) return lap_course_run(&x->course, x->course.step_count, error);
     LAP_TRY(lap_prefix_check(&x->prefixes, x->course.step_count, &finding, error));
-    score_outputs(x);
+    for (const lap_track *track = x->course.tracks; track < x->course.tracks + x->course.track_count; track++)
+        if (track->storage && track->storage->is_output && track->type == LAP_F32) score_output(x, track);
     if (finding.distance.error * pass->tolerance >= pass->error * finding.tolerance) {
         pass->error = finding.distance.error;
         pass->tolerance = finding.tolerance;
@@ -152,7 +166,7 @@ static lap_status examine(exam *x, lap_error *error) {
     const lap_verify_options *options = &v->options;
     if (!x->course.step_count) return LAP_OK;
     LAP_TRY(check_steps(x, error));
-    LAP_TRY(check_whole(x, error));
+    if (!x->overwrites) LAP_TRY(check_whole(x, error));
     if (options->save && !options->filter && !options->bisect)
         LAP_TRY(lap_save_course(v, &x->course, x->culprit.finding, error));
     if (options->bisect && x->culprit.finding.flaw && !v->info.bisect_steps) LAP_TRY(bisect(x, error));

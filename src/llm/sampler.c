@@ -69,7 +69,7 @@ lap_status lap_largest_logit(const float *logits, size_t count, int32_t *index, 
     if (isfinite(largest)) return LAP_OK;
     return LAP_FAIL(error, LAP_ERROR_FORMAT,
                     "the model's logits are NaN or infinite: its weights are damaged, or the device computes "
-                    "wrongly; try the reference kernels on the CPU");
+                    "wrongly; `lapilli verify` tells which");
 }
 
 // A token is weakened once, however often it occurs.

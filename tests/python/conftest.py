@@ -59,7 +59,8 @@ def runner(program):
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode(errors="replace")
         for line in (done.stdout + done.stderr).splitlines():
             assert not VALIDATION_MESSAGE.search(line), f"{command} broke a rule of Vulkan:\n{line}"
-        assert done.returncode == status, f"{command} ended with {done.returncode}:\n{done.stderr}"
+        allowed = status if isinstance(status, tuple) else [status]
+        assert done.returncode in allowed, f"{command} ended with {done.returncode}:\n{done.stderr}"
         return done
 
     run.path = program

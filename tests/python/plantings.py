@@ -1,6 +1,7 @@
 """Plants faults in shaders from outside the product, through the Vulkan layer of tests/faulty/layer.c."""
 
 import functools
+import itertools
 import json
 import os
 import random
@@ -63,7 +64,7 @@ class Dispatch:
 
 
 def dispatches(lapilli, build, folder, *model):
-    """What `verify` dispatches for the whole model when nothing is wrong: the layer's log beside the trace."""
+    """What `verify` dispatches for the whole model when nothing is wrong, by the layer's log and a trace."""
     trace, log = folder / "trace.json", folder / "log"
     lapilli(
         "verify",
@@ -102,7 +103,7 @@ def dispatches(lapilli, build, folder, *model):
                 )
             )
     assert len(found) == len(lines)
-    for a, b in zip(found, found[1:]):
+    for a, b in itertools.pairwise(found):
         if (a.run, a.step) == (b.run, b.step):
             a.alone = b.alone = False
     return found

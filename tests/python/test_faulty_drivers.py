@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 
@@ -27,10 +28,11 @@ def faulty(fault):
 
 @pytest.fixture
 def gpu(program, fault, tmp_path):
-    """`gpu(faults)` is an engine on such a driver, which leaves a trace."""
+    """`gpu(faults)` is an engine on such a driver, which leaves a trace. Each starts without verdicts."""
 
     def with_faults(faults, device="vulkan", **env):
         (tmp_path / "trace").unlink(missing_ok=True)
+        shutil.rmtree(tmp_path / "cache", ignore_errors=True)
         return Engine(
             program("logits"), device, "default", tmp_path, fault(faults, TRACE=tmp_path / "trace", **env)
         )
@@ -55,8 +57,7 @@ def right_or_refused(engine, cause):
 @pytest.mark.parametrize(
     ("faults", "network", "cause"),
     [
-        ("pipeline", "mobilenet", r"cannot compile the \w+ shader"),  # ExecuTorch's issue 11754
-        ("lost=1", "small_bert", "the device was lost"),  # and 22322
+        ("lost=1", "small_bert", "the device was lost"),  # ExecuTorch's issue 22322
         ("hang=4", "small_bert", "did not finish in time"),
     ],
 )
@@ -72,15 +73,26 @@ def test_a_failure_is_an_error_and_under_auto_a_warning(faulty, faults, network,
     )
 
 
-def test_each_allocation_fails_in_turn(gpu):
-    assert_right(engine := gpu("uncached"))
+def test_a_driver_that_compiles_nothing_leaves_the_work_to_the_cpu(faulty):
+    """ExecuTorch's issue 11754."""
+    lapilli, folder = faulty("pipeline"), networks.published("mobilenet", "vulkan")
+    check(lapilli, folder, "--device", "vulkan")
+    bench = ["bench", folder / "model.pte", "--device", "vulkan", "-r", 1, "--json"]
+    result = json.loads(lapilli(*bench).stdout)
+    assert result["node_share"] == 0 and "convolution (does not compile)" in result["notes"][-1]
+    assert "its plainest kernel has failed" in lapilli(*bench, "--strict", status=1).stderr
+
+
+@pytest.mark.parametrize("env", [{"NO_SELF_CHECK": 1}, pytest.param({}, marks=pytest.mark.full)])
+def test_each_allocation_fails_in_turn(gpu, env):
+    assert_right(engine := gpu("uncached", **env))
     for number in range(1, len(seen(engine)["allocation"]) + 1):
-        right_or_refused(gpu(f"uncached,allocation={number}"), "memory is full")
-        assert_right(gpu(f"uncached,allocation={number}", LENIENT=1))
+        right_or_refused(gpu(f"uncached,allocation={number}", **env), "memory is full")
+        assert_right(gpu(f"uncached,allocation={number}", LENIENT=1, **env))
 
 
 @pytest.mark.parametrize(
-    "step", [pytest.param(1, marks=pytest.mark.full), pytest.param(11, marks=pytest.mark.slow)]
+    "step", [pytest.param(1, marks=pytest.mark.full), pytest.param(23, marks=pytest.mark.slow)]
 )
 def test_each_other_object_fails_in_turn(gpu, step):
     assert_right(engine := gpu("", SUBMIT_MS=-1))
@@ -101,6 +113,7 @@ def test_a_heap_that_holds_less_than_it_says_costs_layers(gpu):
 @pytest.mark.parametrize("when", ["loading", pytest.param("prefill", marks=pytest.mark.slow), "decode"])
 def test_a_device_that_stops(gpu, fault_name, cause, when):
     """llama.cpp's issues 8743 and 23359. Under auto the CPU computes the text so far again, and goes on."""
+    gpu = functools.partial(gpu, NO_SELF_CHECK=1) if when != "loading" else gpu
     assert_right(engine := gpu("", SUBMIT_MS=-1))
     count = len(seen(engine)["submission"])
     faults = f"hardware,{fault_name}={ {'loading': 1, 'prefill': count - 3, 'decode': count - 1}[when] }"
@@ -113,7 +126,7 @@ def test_a_device_that_stops(gpu, fault_name, cause, when):
 def test_subgroup_shaders_that_do_not_compile_give_way_to_plainer_ones(gpu):
     """llama.cpp's issues 12421, 22006 and 28214."""
     assert_right(engine := gpu("subgroups"))
-    assert "going on with the portable kernels" in engine.notes
+    assert "matvec_subgroup (does not compile)" in engine.notes
 
 
 def test_only_the_shaders_of_the_models_types_are_compiled(gpu):
@@ -146,6 +159,7 @@ def test_ctrl_c_stops_a_prompt_between_submissions(fault, tmp_path):
         "x" * 2000,
         "--device",
         "vulkan",
+        "--no-self-check",
         "--json",
     ]
     with subprocess.Popen([BUILD / "bin" / "lapilli", *words], env=env, stdout=subprocess.PIPE) as process:

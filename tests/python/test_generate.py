@@ -81,3 +81,5 @@ def test_weights_that_give_nan_are_an_error(lapilli, device, model, tmp_path):
     folder = TinyModel(model.config, broken).write_hugging_face(tmp_path)
     done = lapilli("run", folder, "-p", PROMPT, "--temp", 0, "--device", device, status=1)
     assert "logits are NaN" in done.stderr
+    result = json.loads(lapilli("verify", folder, "--device", device, "--ctx", 8, "--json").stdout)
+    assert "the CPU reference gives NaN" in result["notes"][0] and "kl_divergence" not in result["passes"][0]

@@ -1,5 +1,6 @@
 """Where the work ran and how long it took: the last line, --trace, --profile and --dot."""
 
+import itertools
 import json
 import re
 
@@ -9,8 +10,8 @@ from conftest import tool
 from layered_model import SHAPE, layered
 
 LINE = re.compile(
-    r"device: (?P<id>[\w:]+), .*, driver .*; (?P<nodes>[\d.]+)% of nodes and (?P<arithmetic>[\d.]+)% of arithmetic "
-    r"ran there; .* copied across"
+    r"device: (?P<id>[\w:]+), .*, driver .*; (?P<nodes>[\d.]+)% of nodes and (?P<arithmetic>[\d.]+)% "
+    r"of arithmetic ran there; .* copied across"
 )
 CUT = ["--gpu-memory", 2]  # too little for all layers
 
@@ -61,7 +62,7 @@ def test_a_trace_has_each_dispatch_within_its_submission(lapilli, vulkan, tmp_pa
         == len(submissions) * result["dispatches_per_token"]
     )
     for track in [kernels, submissions]:
-        assert all(a["dur"] >= 0 and a["ts"] + a["dur"] <= b["ts"] for a, b in zip(track, track[1:]))
+        assert all(a["dur"] >= 0 and a["ts"] + a["dur"] <= b["ts"] for a, b in itertools.pairwise(track))
     assert 0 < sum(one["dur"] for one in kernels) <= sum(one["dur"] for one in submissions)
 
 

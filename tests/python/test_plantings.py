@@ -49,12 +49,12 @@ def test_a_planted_fault_is_found_named_and_saved(lapilli, subject, kind, seed, 
         victim.node,
         victim.operators,
     )
-    assert victim.shader in found["variant"]
+    assert all(victim.shader in other["variant"] for other in result["mismatches"] if other["name"])
     assert result["bisect_runs"] <= math.ceil(math.log2(result["bisect_dispatches"]))
 
     # A case has buffers of its own, and so other push constants.
     everywhere = {name: value for name, value in planting.env.items() if name != "PUSH"}
     replayed = json.loads(lapilli("verify", tmp_path / "case", *options, env=everywhere, status=3).stdout)
     assert replayed["first_mismatch"]["operators"] == victim.operators
-    assert len(replayed["passes"][0:]) == 1 and replayed["nodes_checked"] == len(found["nodes"])
+    assert len(replayed["passes"]) == 1 and replayed["nodes_checked"] == len(found["nodes"])
     lapilli("verify", tmp_path / "case", *options)

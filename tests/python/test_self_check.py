@@ -1,9 +1,11 @@
 """Shaders that are broken in a way that repeats, which a plain run must get around."""
 
 import json
+import os
 import random
 import re
 import signal
+import subprocess
 
 import device_trace
 import networks
@@ -11,8 +13,8 @@ import plantings
 import pytest
 import spirv_faults as faults
 from conftest import BUILD
-from layered_model import layered
 from programs import check
+from zoo import llama
 
 WARNING = "warning: on vulkan:0 these kernels are set aside for plainer ones or the CPU: "
 
@@ -20,12 +22,15 @@ WARNING = "warning: on vulkan:0 these kernels are set aside for plainer ones or 
 @pytest.fixture(scope="module")
 def words():
     text = ["-p", "Hello there", "-n", 6, "--temp", 0, "--ctx", 1100]
-    return ["run", layered(), "--tokenizer", layered() / "tokenizer.json", *text, "--json"]
+    [model] = llama("Q4_0")
+    return ["run", model, "--tokenizer", model.parent / "tokenizer.json", *text, "--json"]
 
 
 @pytest.fixture(scope="module")
 def truth(lapilli, words):
-    return json.loads(lapilli(*words, "--device", "cpu", "--kernels", "reference").stdout)["tokens"]
+    tokens = json.loads(lapilli(*words, "--device", "cpu", "--kernels", "reference").stdout)["tokens"]
+    assert len(set(tokens)) > 3  # a model that repeats one token would hide faults
+    return tokens
 
 
 @pytest.fixture
@@ -76,10 +81,9 @@ def test_a_sound_driver_is_checked_once_and_in_silence(run, fault, tmp_path):
     assert submissions() > unchecked == submissions()
 
 
-def test_a_wrong_kernel_gives_way_to_the_next_on_the_gpu(lapilli, words, truth, run, plant):
-    env = plant(faults.wrong_constant, *shaders_like("^matvec"))
-    unchecked = lapilli(*words, "--device", "vulkan", "--no-self-check", env=env)
-    assert json.loads(unchecked.stdout)["tokens"] != truth
+def test_a_wrong_kernel_gives_way_to_the_next_on_the_gpu(lapilli, words, run, plant):
+    env = plant(faults.nan, *shaders_like("^matvec_(subgroup|fused)"))
+    assert "NaN" in lapilli(*words, "--device", "vulkan", "--no-self-check", env=env, status=1).stderr
     first, second = run(env, "--strict"), run(env, "--strict")
     assert first["node_share"] == 1 and set(set_aside(first).values()) == {"wrong"}
     assert set_aside(second) == set_aside(first)
@@ -130,15 +134,16 @@ def test_a_kernel_that_took_the_process_down_is_avoided_next_time(lapilli, words
 
 def test_what_verify_finds_is_avoided_until_the_verdicts_are_deleted(lapilli, run, plant, tmp_path):
     """The fault comes after the self-check has passed, as a rare one would."""
-    assert not run(env := plant(None))["notes"]
+    env = plant(None)
+    assert not run(env)["notes"]
     plant(faults.wrong_constant, *shaders_like("^matvec"))
-    verify = ["verify", layered(), "--device", "vulkan", "--ctx", 32, "--filter", "linear", "-r", 1]
+    verify = ["verify", *llama("Q4_0"), "--device", "vulkan", "--ctx", 32, "--filter", "linear", "-r", 1]
     assert "later runs on vulkan:0 will avoid" in lapilli(*verify, env=env, status=3).stderr
     avoided = set_aside(run(env))
     lapilli(*verify, "--as-run", env=env)
 
     [report] = json.loads(
-        lapilli("doctor", "--device", "vulkan", "--filter", "rope", "--json", env=env).stdout
+        lapilli("doctor", "--device", "vulkan", "--filter", "argmax", "--json", env=env).stdout
     )["devices"]
     assert all(name in report["set_aside"] for name in avoided)
     for path in [report["verdicts"], *tmp_path.glob("*.spv")]:
@@ -152,3 +157,22 @@ def test_damaged_verdicts_are_made_again(run, plant, tmp_path, damage):
     [file] = (tmp_path / "cache").glob("verdicts-*")
     file.write_bytes(damage)
     assert set_aside(run(env)) == avoided
+
+
+@pytest.mark.parametrize("program", ["lapilli", "llama_main", "executor_runner"])
+def test_ctrl_c_during_a_check_is_no_crash(words, run, fault, tmp_path, program):
+    arguments = {
+        "lapilli": words,
+        "llama_main": ["--model_path", words[1], "--tokenizer_path", words[3]],
+        "executor_runner": ["--model_path", networks.published("mobilenet", "vulkan") / "model.pte"],
+    }
+    command = [BUILD / "bin" / program, *map(str, arguments[program]), "--device=vulkan"]
+    with subprocess.Popen(
+        command, env=os.environ | fault("slow=20000"), stdout=subprocess.DEVNULL
+    ) as process:
+        while not any(path.stat().st_size for path in tmp_path.glob("cache/trial-*")):
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(0.002)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == -signal.SIGINT
+    assert not run(fault())["notes"]

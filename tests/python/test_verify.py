@@ -23,7 +23,8 @@ def test_no_operator_prefix_or_saved_case_raises_an_alarm(verify, device, name, 
     assert (result["ok"], result["first_mismatch"], result["mismatches"]) == (True, None, [])
     assert result["device"].startswith(device) and result["node_share"] == 1
     assert result["nodes_checked"] >= result["prefixes_checked"] > 0
-    assert all(one["error"] <= one["tolerance"] <= 2e-3 for one in result["passes"])
+    loosest = 0.1 if "int8" in name else 2e-3  # quantized activations magnify rounding
+    assert all(one["error"] <= one["tolerance"] <= loosest for one in result["passes"])
     replayed = verify(tmp_path / "cases", *options)
     assert replayed["ok"] and len(replayed["passes"]) == result["cases_saved"]
     assert replayed["nodes_checked"] == result["nodes_checked"]
@@ -49,7 +50,7 @@ def test_a_filter_picks_nodes_and_saves_each_as_a_case(lapilli, verify, tmp_path
     assert [one["nodes_checked"] for one in result["passes"]] == [1] * len(LANGUAGE_PASSES)
     names = [one["name"] for one in verify(tmp_path / "cases", "--device", "cpu")["passes"]]
     assert [name.split(": embedding in ")[0] for name in names] == LANGUAGE_PASSES
-    assert "no node has 'nothing'" in lapilli("verify", *model, "--filter", "nothing", status=2).stderr
+    assert "no node has 'nothing'" in lapilli("verify", *model, "--filter", "nothing", status=1).stderr
 
 
 def test_saving_keeps_what_the_folder_holds(lapilli, tmp_path):
@@ -68,5 +69,5 @@ def test_a_device_that_fails_is_not_swapped_for_the_cpu(lapilli, fault):
 
 
 def test_nodes_that_fall_back_are_checked_where_they_run(verify, vulkan):
-    result = verify(*ZOO["llama-mixed"](), "--device", vulkan, "--gpu-memory", 4, "--ctx", 128, "-r", 1)
+    result = verify(*ZOO["llama-mixed"](), "--device", vulkan, "--gpu-memory", 1, "--ctx", 128, "-r", 1)
     assert result["ok"] and 0 < result["node_share"] < 1

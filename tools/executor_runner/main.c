@@ -6,6 +6,7 @@
 
 #include "array.h"
 #include "gflags.h"
+#include "interrupt.h"
 #include "output.h"
 #include "print.h"
 #include "raw.h"
@@ -48,7 +49,9 @@ static lap_status open_program(runner *r, lap_error *error) {
                                  .device = asked->device,
                                  .threads = asked->cpu_threads > 0 ? asked->cpu_threads : 0,
                                  .strict = asked->strict,
-                                 .no_self_check = asked->no_self_check};
+                                 .no_self_check = asked->no_self_check,
+                                 .cancelled = lap_interrupt_cancels};
+    lap_interrupt_catch();
     return lap_executor_create(r->module, &place, &r->executor, error);
 }
 
@@ -172,5 +175,6 @@ int main(int argc, char **argv) {
     lap_executor_free(r.executor);
     lap_module_close(r.module);
     lap_arena_free(&r.arena);
+    lap_interrupt_pass_on();
     return status != LAP_OK;
 }

@@ -53,7 +53,6 @@ lap_status lap_session_encode(lap_session *session, bool literal, lap_error *err
     return lap_encode(session->tokenizer, &span, 1, flags, &session->tokens, error);
 }
 
-// Ctrl-C is caught from here on, since dying in the middle of a self-check would count against the kernel.
 static const lap_context_options *options_for_running(lap_session *session) {
     lap_arguments *arguments = &session->arguments;
     lap_interrupt_catch();

@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "gflags.h"
+#include "interrupt.h"
 #include "output.h"
 #include "runner.h"
 
@@ -164,5 +165,6 @@ int main(int argc, char **argv) {
     if (status != LAP_OK) fprintf(stderr, "llama_main: %s\n", error.message);
     lap_notes_end(status == LAP_OK);
     lap_runner_close(&runner);
+    lap_interrupt_pass_on();
     return status != LAP_OK;
 }

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "gflags.h"
 #include "input.h"
+#include "interrupt.h"
 #include "output.h"
 
 enum { MAX_MARKS = 1 << 16 }; // for --num_bos and --num_eos
@@ -133,12 +134,14 @@ lap_status lap_runner_open(lap_runner *runner, lap_error *error) {
         .threads = LAP_MAX(request->cpu_threads, 0),
         .strict = request->strict,
         .no_self_check = request->no_self_check,
+        .cancelled = lap_interrupt_cancels,
     };
     LAP_TRY(open_model(runner, *request->weights ? request->weights : NULL, error));
     LAP_TRY(open_tokenizer(runner, error));
     LAP_TRY(read_prompt(runner, error));
     LAP_TRY(choose_length(runner, &options.length, error));
     LAP_TRY(make_fit(runner, &options, error));
+    lap_interrupt_catch();
     return lap_context_create(runner->model, &options, &runner->context, error);
 }
 

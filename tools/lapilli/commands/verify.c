@@ -65,10 +65,10 @@ static lap_status check(lap_session *session, lap_error *error) {
     return lap_context_verify(session->context, &arguments->verify, &session->verification, error);
 }
 
-static void print_pass(const lap_verify_pass *pass, bool has_whole) {
+static void print_pass(const lap_verify_pass *pass) {
     printf("%-5s %-14s %zu of %zu nodes right", pass->ok ? "ok" : "WRONG", lap_printable(pass->name).text,
            pass->nodes_checked - pass->nodes_wrong, pass->nodes_checked);
-    if (has_whole) printf("; whole model off by %.1e of %.1e allowed", pass->error, pass->tolerance);
+    if (pass->tolerance) printf("; whole model off by %.1e of %.1e allowed", pass->error, pass->tolerance);
     if (pass->rows)
         printf("; top-1 %.0f of %zu, KL %.1e", pass->top1 * (double)pass->rows, pass->rows,
                pass->kl_divergence);
@@ -101,7 +101,7 @@ static void print_text(const lap_session *session) {
     const lap_verify_options *asked = &session->arguments.verify;
     const lap_verify_pass *pass;
     const lap_mismatch *m;
-    for (size_t i = 0; (pass = lap_verification_pass(v, i)); i++) print_pass(pass, !asked->filter);
+    for (size_t i = 0; (pass = lap_verification_pass(v, i)); i++) print_pass(pass);
     for (size_t i = 0; (m = lap_verification_mismatch(v, i)); i++)
         if (i == 0 || m->name) print_mismatch(i ? "also" : "first mismatch", m);
     putchar('\n');

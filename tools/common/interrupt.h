@@ -6,6 +6,7 @@
 
 // From here on SIGINT, SIGTERM and SIGHUP only make lap_interrupted true. The same signal again ends the
 // process.
+// Call it before using a GPU, since dying in a self-check would count against the kernel.
 void lap_interrupt_catch(void);
 bool lap_interrupted(void);
 bool lap_interrupt_cancels(void *unused); // the same, for lap_context_options.cancelled
