@@ -11,6 +11,7 @@
 #define F32_TOLERANCE 1e-4
 #define INT16_TOLERANCE 5e-4
 #define F16_TOLERANCE 2e-3
+#define BYTE_TOLERANCE 8e-3 // one step of the largest 8-bit value
 #define WORST_ELEMENT_FACTOR 3
 #define SHAKE_FACTOR 3  // noise is the tolerance over this, and what it does counts this many times
 #define MASK_SIZE 1e30F // larger values are masks, and would drown all others in a norm
@@ -88,8 +89,26 @@ lap_distance lap_compare(const lap_expectation *e, const char *actual) {
 
 // A kernel that rounds its operands says so in its name. Vulkan lets a device round to f16 either way.
 double lap_tolerance(const char *kernel, const lap_step *step) {
+    if (lap_step_output(step)->type == LAP_Q8_CACHE) return BYTE_TOLERANCE;
     if (strstr(kernel, "matrix") || lap_step_output(step)->type == LAP_F16) return F16_TOLERANCE;
     return strstr(kernel, "int16") ? INT16_TOLERANCE : F32_TOLERANCE;
+}
+
+static double tolerance_of_rounding(const lap_node *node) {
+    switch (node && node->op == LAP_OP_MAP ? node->function : LAP_FN_COPY) {
+    case LAP_FN_ROUND_F16: return F16_TOLERANCE;
+    case LAP_FN_ROUND_BF16:
+    case LAP_FN_ROUND:
+    case LAP_FN_SNAP: return BYTE_TOLERANCE;
+    default: return 0;
+    }
+}
+
+double lap_tolerance_in_run(const char *kernel, const lap_step *step) {
+    double tolerance = lap_tolerance(kernel, step);
+    for (int role = 0; role < LAP_ROLE_COUNT; role++)
+        tolerance = fmax(tolerance, tolerance_of_rounding(step->node[role]));
+    return tolerance;
 }
 
 // Whole numbers stay, since they are often counts and indices.

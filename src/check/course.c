@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "backend/gpu/gpu.h"
+#include "base/arith.h"
+#include "base/memory.h"
 
 lap_backend *lap_course_backend(const lap_course *course, const lap_step *step) {
     const lap_program *program = course->program;
@@ -47,6 +49,23 @@ static lap_status follow_step(lap_course *course, size_t index, lap_error *error
     return LAP_OK;
 }
 
+// Inputs and state are kept as they started and as the reference leaves them, and a step's operands as they
+// were, should be and are.
+static lap_status check_room(const lap_course *course, lap_error *error) {
+    uint64_t kept = 0, largest = 0, available = lap_available_memory();
+    for (const lap_track *track = course->tracks; track < course->tracks + course->track_count; track++) {
+        if (!track->storage) continue;
+        kept += track->born ? 0 : track->storage->bytes;
+        largest = LAP_MAX(largest, track->storage->bytes);
+    }
+    uint64_t needed = 2 * kept + 3 * largest;
+    if (needed <= available) return LAP_OK;
+    return LAP_FAIL(error, LAP_ERROR_MEMORY,
+                    "verifying needs %.0f MiB more for its copies of tensors, and %.0f MiB are free; a "
+                    "shorter context needs less",
+                    (double)needed / LAP_MIB, (double)available / LAP_MIB);
+}
+
 static lap_status keep_start(const lap_course *course, lap_track *track, lap_error *error) {
     const lap_storage *storage = track->storage;
     if (!storage || track->born) return LAP_OK;
@@ -68,6 +87,7 @@ lap_status lap_course_open(lap_program *program, lap_course *course, lap_error *
         course->step_count += schedule->partitions[p].step_count;
     join_states(course);
     for (size_t i = 0; i < course->step_count; i++) LAP_TRY(follow_step(course, i, error));
+    LAP_TRY(check_room(course, error));
     for (size_t id = 0; id < count; id++) LAP_TRY(keep_start(course, &course->tracks[id], error));
     return LAP_OK;
 }

@@ -49,7 +49,7 @@ lap_status lap_reference_step(lap_reference *r, lap_excerpt *e, lap_error *error
     const lap_step *step = &r->course->steps[r->done];
     const lap_backend *backend = lap_course_backend(r->course, step);
     const char *kernel = backend->methods->kernel(backend, step);
-    double tolerance = lap_tolerance(kernel ? kernel : "", step);
+    double tolerance = lap_tolerance_in_run(kernel ? kernel : "", step);
     lap_excerpt_copy(step, e);
     LAP_TRY(lap_go_on(&backend->cancel, error));
     if (!r->written) r->written = calloc(r->course->track_count, sizeof *r->written);

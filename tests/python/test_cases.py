@@ -73,6 +73,7 @@ def first_file(index):
         (lambda index: first_file(index).update(shape=[1 << 20, 32]), "bytes, and has"),
         (lambda index: index["cases"][1]["nodes"][2].update(op="fft"), "node 2: it needs a name and a known"),
         (lambda index: index["cases"][1]["nodes"][0]["output"].update(offset=1 << 20), "case 1 of"),
+        (lambda index: index["cases"][1]["nodes"][6]["inputs"][0].update(storage=19), "nothing has written"),
         (lambda index: index["cases"][1].update(nodes=[0] * 70_000), "from 1 to 65536"),
     ],
 )
@@ -101,7 +102,7 @@ def mutated(generator):
         alike = [
             other[name] for other, name in every if name == key and not isinstance(other[name], list | dict)
         ]
-        edges = [0, 1, 2, 3, 5, 64, 4096, 2**31 - 1, -1, 0.5, None, True, "", []]
+        edges = [0, 1, 2, 3, 5, 64, 4096, 2**20, 2**31, -1, 0.5, None, True, "", []]
         holder[key] = generator.choice(generator.choice([alike or edges, edges]))
     return index
 

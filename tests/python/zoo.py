@@ -58,7 +58,7 @@ ZOO = {
     "lstm": lambda: network("lstm"),
     "shufflenet": lambda: network("shufflenet"),
     "swin": lambda: network("swin"),
-    "t5": lambda: network("t5"),
+    "t5": lambda: network("t5", "portable"),
     "unet": lambda: network("unet"),
     "wav2vec2": lambda: network("wav2vec2"),
 }

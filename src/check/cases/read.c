@@ -173,6 +173,22 @@ static lap_status read_node(lap_graph *graph, const lap_json *entry, lap_error *
     return graph->error.status == LAP_OK ? LAP_OK : BAD(error, "%s", graph->error.message);
 }
 
+// What nothing has written may hold anything, so a device and the reference would differ.
+static lap_status check_order(lap_graph *graph, lap_error *error) {
+    bool *written = LAP_NEW(&graph->arena, bool, graph->storages.count);
+    if (!written) return LAP_NO_MEMORY(error);
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const lap_node *node = &graph->nodes.items[n];
+        for (int i = 0; i < node->input_count; i++) {
+            const lap_storage *storage = node->inputs[i].storage;
+            if (storage->kind == LAP_TEMPORARY && !storage->is_input && !written[storage->id])
+                return BAD(error, "node %zu reads storage %zu, which nothing has written", n, storage->id);
+        }
+        written[node->output.storage->id] = true;
+    }
+    return LAP_OK;
+}
+
 lap_status lap_case_read(const char *folder, const lap_json *entry, lap_read_case *c, lap_error *error) {
     const lap_json *storages = lap_json_get(entry, "storages"), *nodes = lap_json_get(entry, "nodes");
     if (!lap_json_at(storages, 0) || !lap_json_at(nodes, 0) || storages->count > MAX_ITEMS ||
@@ -188,7 +204,7 @@ lap_status lap_case_read(const char *folder, const lap_json *entry, lap_read_cas
         if (status != LAP_OK) return status;
         if (is_node) operations += lap_node_operations(&c->graph.nodes.items[index], -1);
     }
-    return operations <= MAX_OPERATIONS ? LAP_OK
+    return operations <= MAX_OPERATIONS ? check_order(&c->graph, error)
                                         : BAD(error, "it takes more than %g operations", MAX_OPERATIONS);
 }
 
