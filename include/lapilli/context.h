@@ -60,6 +60,7 @@ typedef struct lap_tally {
     uint64_t nodes, gpu_nodes;
     double operations, gpu_operations;
     uint64_t copied_bytes; // between the host and a GPU, apart from the weights
+    double check_seconds;  // in the self-check, with the compiling of the shaders that it tries
 } lap_tally;
 
 typedef struct lap_context_info {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "base/clock.h"
 #include "base/options.h"
 
 static bool keep_text(lap_arena *arena, const char **text) {
@@ -66,8 +67,10 @@ void lap_choice_attach(lap_choice *choice, lap_runtime *runtime) {
     lap_backend *device = runtime->targets.device;
     runtime->watch = &choice->watch;
     if (!device->methods->variant) return;
+    double start = lap_seconds();
     if (!choice->options.no_self_check && !runtime->on_paper && !choice->ledger.checks)
         lap_ledger_open(&choice->ledger, choice->options.cache_folder, device->identity);
+    choice->watch.tally.check_seconds += lap_seconds() - start;
     device->ledger = &choice->ledger;
     choice->known_faults = choice->ledger.faults;
     if (choice->known_faults) warn_of_faults(choice, device);

@@ -2,6 +2,7 @@
 
 #include "backend/gpu/gpu.h"
 #include "backend/work.h"
+#include "base/clock.h"
 #include "runtime/runtime.h"
 
 static bool give_host_memory(lap_program *program, const lap_storage *storage) {
@@ -48,7 +49,10 @@ static void count_copies(lap_program *program, const lap_partition *partition) {
 
 static lap_status prepare(lap_runtime *runtime, lap_program *program, lap_error *error) {
     LAP_TRY(lap_compile(&program->graph, &runtime->targets, &program->schedule, error));
-    if (runtime->guard) LAP_TRY(runtime->guard(program, runtime, error));
+    double start = lap_seconds();
+    lap_status guarded = runtime->guard ? runtime->guard(program, runtime, error) : LAP_OK;
+    if (runtime->watch) runtime->watch->tally.check_seconds += lap_seconds() - start;
+    LAP_TRY(guarded);
     if (!allocate(program)) return LAP_NO_MEMORY(error);
     program->watch = runtime->watch;
     count_nodes(program);

@@ -60,3 +60,11 @@ def test_compare(lapilli, shaped):
         assert len(ours) == len(theirs) == 2
         assert result["ratio"] == pytest.approx(statistics.median(ours) / statistics.median(theirs))
     assert python(*arguments, "-p", 0).stdout.splitlines()[-1].startswith("| decode 4 | ")
+
+
+@pytest.mark.slow
+def test_checks(lapilli, vulkan, shaped):
+    arguments = [ROOT / "bench/checks.py", shaped, "--lapilli", lapilli.path, "-p", 4, "-n", 2, "--ctx", 16]
+    result = json.loads(runner(sys.executable)(*arguments, "--rounds", 1, "-r", 1, "--json").stdout)
+    assert result["first_run_checking_s"] > result["later_run_checking_s"] > 0
+    assert result["verify_memory_ratio"] > 0 and 0 < result["decode_trace_ratio"] <= 1

@@ -164,6 +164,7 @@ void lap_session_print_device(const lap_session *session, lap_printer *json) {
     lap_print_number(json, "node_share", lap_shares_of(info).nodes);
     lap_print_number(json, "arithmetic_share", lap_shares_of(info).arithmetic);
     lap_print_count(json, "copied_bytes", info->tally->copied_bytes);
+    lap_print_number(json, "self_check_s", info->tally->check_seconds);
     lap_print_texts(json, "notes", info->notes);
     if (session->context) lap_print_count(json, "context_length", (uint64_t)info->length);
 }
