@@ -10,7 +10,9 @@ import time
 from pathlib import Path
 
 import networks
+import plantings
 import pytest
+import spirv_faults
 from conftest import BUILD, runner
 from layered_model import layered
 from programs import check
@@ -153,6 +155,29 @@ def test_results_come_back(lapilli, far, model, tmp_path):
     lapilli("export", model, "-o", here, "--quant", "q4_0")
     done = far("export", model, "-o", there, "--quant", "q4_0", "--json")
     assert there.read_bytes() == here.read_bytes() and str(there) in json.loads(done.stdout).values()
+
+
+def test_cases_and_traces_travel(lapilli, adb, tmp_path):
+    model, cases = networks.published("mobilenet", "vulkan") / "model.pte", tmp_path / "the cases"
+    adb("verify", model, "--device", "cpu", "--save", cases, "--trace", tmp_path / "trace.json")
+    assert json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    here, there = (
+        json.loads(run("verify", cases, "--device", "cpu", "--json").stdout) for run in [lapilli, adb]
+    )
+    assert here["ok"] and there["passes"] == here["passes"]
+
+
+def test_a_mismatch_there_brings_its_case_back(adb, vulkan, tmp_path):
+    plantings.plant(BUILD, tmp_path, "convolution_vector", spirv_faults.nan)
+    words = [
+        "verify",
+        networks.published("mobilenet", "vulkan") / "model.pte",
+        "--device",
+        vulkan,
+        "--bisect",
+    ]
+    adb(*words, "--save", tmp_path / "case", env=plantings.environment(BUILD, tmp_path), status=3)
+    adb("verify", tmp_path / "case", "--device", vulkan)
 
 
 def test_a_failure_there_is_a_failure_here(far, model, tmp_path):

@@ -109,6 +109,14 @@ def test_any_set_of_broken_shaders_leaves_the_tokens_right(run, plant, seed):
     assert set_aside(run(env))
 
 
+@pytest.mark.parametrize("shader", [None, "matmul", "attention_tiled", "gated"])
+def test_the_kernels_of_a_long_prompt_are_checked_too(lapilli, plant, shader):
+    env = plant(faults.wrong_constant, *filter(None, [shader]))
+    options = ["--device", "vulkan", "--kernels", "portable", "-p", 200, "-n", 0, "-r", 1, "--json"]
+    result = json.loads(lapilli("bench", *llama("Q4_0"), *options, env=env).stdout)
+    assert list(set_aside(result)) == [shader] if shader else not result["notes"]
+
+
 def test_a_network_is_repaired_too(lapilli, plant):
     env, folder = (
         plant(faults.wrong_constant, *shaders_like("conv")),
