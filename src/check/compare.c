@@ -9,13 +9,10 @@
 #include "tensor/cache.h"
 
 #define F32_TOLERANCE 1e-4
-#define INT16_TOLERANCE 5e-4
-#define F16_TOLERANCE 2e-3
 #define BYTE_TOLERANCE 8e-3 // one step of the largest 8-bit value
-#define WORST_ELEMENT_FACTOR 3
-#define SHAKE_FACTOR 3  // noise is the tolerance over this, and what it does counts this many times
-#define MASK_SIZE 1e30F // larger values are masks, and would drown all others in a norm
-#define TINY 1e-30      // a GPU may flush what is near this to zero
+#define SHAKE_FACTOR 3      // noise is the tolerance over this, and what it does counts this many times
+#define MASK_SIZE 1e30F     // larger values are masks, and would drown all others in a norm
+#define TINY 1e-30          // a GPU may flush what is near this to zero
 
 enum { STRETCH = 64 };        // blocks that are skipped together
 enum { ROUNDED_SHARE = 100 }; // one quantized element in this many may be a step off
@@ -41,12 +38,12 @@ static bool holds(const char *memory, size_t at, size_t size, uint32_t pattern) 
 static void add_number(sums *s, float got, float wanted, float step) {
     if (isnan(wanted)) return;
     if (fabsf(wanted) > MASK_SIZE) {
-        s->broken |= got != wanted && !(fabsf(got / wanted - 1) < F16_TOLERANCE);
+        s->broken |= got != wanted && !(fabsf(got / wanted - 1) < LAP_F16_TOLERANCE);
         return;
     }
     double off = fabs((double)got - wanted);
     s->broken |= !isfinite(got);
-    if (step && fabs(off / step - 1) < F16_TOLERANCE) {
+    if (step && fabs(off / step - 1) < LAP_F16_TOLERANCE) {
         s->steps_off++;
         off = 0;
     }
@@ -90,13 +87,13 @@ lap_distance lap_compare(const lap_expectation *e, const char *actual) {
 // A kernel that rounds its operands says so in its name. Vulkan lets a device round to f16 either way.
 double lap_tolerance(const char *kernel, const lap_step *step) {
     if (lap_step_output(step)->type == LAP_Q8_CACHE) return BYTE_TOLERANCE;
-    if (strstr(kernel, "matrix") || lap_step_output(step)->type == LAP_F16) return F16_TOLERANCE;
-    return strstr(kernel, "int16") ? INT16_TOLERANCE : F32_TOLERANCE;
+    if (strstr(kernel, "matrix") || lap_step_output(step)->type == LAP_F16) return LAP_F16_TOLERANCE;
+    return strstr(kernel, "int16") ? LAP_INT16_TOLERANCE : F32_TOLERANCE;
 }
 
 static double tolerance_of_rounding(const lap_node *node) {
     switch (node && node->op == LAP_OP_MAP ? node->function : LAP_FN_COPY) {
-    case LAP_FN_ROUND_F16: return F16_TOLERANCE;
+    case LAP_FN_ROUND_F16: return LAP_F16_TOLERANCE;
     case LAP_FN_ROUND_BF16:
     case LAP_FN_ROUND:
     case LAP_FN_SNAP: return BYTE_TOLERANCE;
@@ -121,7 +118,7 @@ void lap_shake(float *x, size_t count, double tolerance, uint64_t seed) {
 lap_finding lap_judge(lap_distance distance, double tolerance, lap_distance shaken) {
     if (isinf(shaken.error)) shaken = (lap_distance){0};
     lap_finding found = {LAP_FLAW_NONE, distance, tolerance + SHAKE_FACTOR * shaken.error};
-    double worst = WORST_ELEMENT_FACTOR * tolerance + SHAKE_FACTOR * shaken.worst;
+    double worst = LAP_WORST_ELEMENT_FACTOR * tolerance + SHAKE_FACTOR * shaken.worst;
     if (distance.overwritten) found.flaw = LAP_FLAW_OVERWRITES;
     if (distance.error > found.tolerance || distance.worst > worst) found.flaw = LAP_FLAW_WRONG;
     return found;

@@ -10,6 +10,11 @@
 // Stands for an element that may be anything. So does any NaN.
 #define LAP_UNKNOWN 0x7fc07e01U
 
+// Of the relative L2 error, by what a kernel rounds its operands to. One element may be off by more.
+#define LAP_INT16_TOLERANCE 5e-4
+#define LAP_F16_TOLERANCE 2e-3
+#define LAP_WORST_ELEMENT_FACTOR 3
+
 // NULL if memory runs out.
 void *lap_guards_new(size_t bytes);
 

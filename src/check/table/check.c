@@ -5,20 +5,15 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "check/compare.h"
 #include "check/table/trial.h"
 #include "tensor/half.h"
 
 // Views stay aligned to 16 bytes, and to no more.
 enum { GUARD_BYTES = 65 * 16 };
 
-// NaN as two f16 and as an f32. It signals, so arithmetic on it gives other bits.
-#define GUARD_PATTERN 0x7f807d7dU
-
-// Of the relative L2 error, by what a kernel rounds its operands to.
+// Tighter than for models, since the cases' data is chosen not to magnify rounding.
 #define F32_TOLERANCE 1e-5
-#define F16_TOLERANCE 2e-3
-#define INT16_TOLERANCE 5e-4
-#define WORST_ELEMENT_FACTOR 3
 
 // A case on one back end.
 typedef struct attempt {
@@ -88,7 +83,7 @@ static bool fill(lap_trial *trial, attempt *a) {
     for (size_t id = 0; id < a->storages; id++)
         for (size_t i = 0; graph->storages.items[id]->is_input && i < graph->storages.items[id]->bytes / 4;
              i++)
-            ((uint32_t *)host[id])[i] = GUARD_PATTERN;
+            ((uint32_t *)host[id])[i] = LAP_GUARD;
     for (const lap_fill *f = trial->fills.items; f < trial->fills.items + trial->fills.count; f++)
         lap_fill_apply(trial, f, lap_program_memory(a->program, &f->view));
 
@@ -181,8 +176,8 @@ static void compare(const attempt *subject, const attempt *reference, const lap_
 
 // A kernel that rounds its operands says so in its name.
 static double tolerance_of(const char *kernel, const lap_case *c) {
-    if (strstr(kernel, "int16") && !(c->flags & LAP_CASE_EXACT)) return INT16_TOLERANCE;
-    return strstr(kernel, "matrix") ? F16_TOLERANCE : F32_TOLERANCE;
+    if (strstr(kernel, "int16") && !(c->flags & LAP_CASE_EXACT)) return LAP_INT16_TOLERANCE;
+    return strstr(kernel, "matrix") ? LAP_F16_TOLERANCE : F32_TOLERANCE;
 }
 
 static bool note_kernel(lap_checker *checker, const char *kernel, lap_verdict *verdict) {
@@ -206,7 +201,7 @@ static lap_status judge(lap_checker *checker, size_t index, const attempt *subje
         if (reference->before[id])
             compare(subject, reference, reference->program->graph.storages.items[id], verdict);
     verdict->passed = verdict->overwritten == 0 && verdict->error <= verdict->tolerance &&
-                      verdict->worst <= WORST_ELEMENT_FACTOR * verdict->tolerance;
+                      verdict->worst <= LAP_WORST_ELEMENT_FACTOR * verdict->tolerance;
     return LAP_OK;
 }
 
