@@ -82,7 +82,8 @@ lap_status lap_course_open(lap_program *program, lap_course *course, lap_error *
                            .track_ids = calloc(count + 1, sizeof(size_t))};
     if (!course->tracks || !course->track_ids) return LAP_NO_MEMORY(error);
     course->track_count = count;
-    course->steps = schedule->partition_count ? schedule->partitions[0].steps : NULL;
+    if (!schedule->partition_count) return LAP_OK;
+    course->steps = schedule->partitions[0].steps;
     for (size_t p = 0; p < schedule->partition_count; p++)
         course->step_count += schedule->partitions[p].step_count;
     join_states(course);

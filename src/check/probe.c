@@ -59,7 +59,7 @@ static lap_status repeat(trial *t, lap_finding *finding, lap_error *error) {
         LAP_TRY(judge(t, &found, error));
         *finding = lap_finding_worse(*finding, found);
         if (i == 0 && t->first_output) memcpy(t->first_output, output, y->bytes);
-        changes |= i > 0 && memcmp(t->first_output, output, y->bytes) != 0;
+        changes |= t->first_output && memcmp(t->first_output, output, y->bytes) != 0;
     }
     if (changes && !t->excerpt->is_contested) finding->flaw = LAP_FLAW_UNSTABLE;
     return LAP_OK;

@@ -16,7 +16,7 @@ typedef struct lap_events {
     lap_arena arena;
 } lap_events;
 
-void lap_events_observe(void *events, const lap_event *event);
+void lap_events_observe(void *user, const lap_event *event);
 void lap_events_free(lap_events *events);
 
 #endif

@@ -15,8 +15,6 @@
 #include "base/json.h"
 #include "lapilli/status.h"
 
-extern char **environ;
-
 typedef void visitor(lap_facts *facts, const char *path);
 
 static void add(lap_facts *facts, const char *topic, bool is_problem, const char *format, ...)

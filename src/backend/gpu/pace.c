@@ -33,7 +33,7 @@ static size_t groups_that_fit(const lap_pacer *pacer, const lap_submission *s, d
     return room >= (double)left ? left : (size_t)fmax(room, empty);
 }
 
-static bool add_slice(commands *list, const lap_task *task, size_t first, size_t count) {
+static bool add_slice(commands *list, const lap_task *task, size_t first, size_t count, bool stamped) {
     for (size_t end = first + count; first < end; first += LAP_GPU_MAX_GROUPS) {
         lap_gpu_command command = task->command;
         uint32_t index = (uint32_t)first;
@@ -41,6 +41,7 @@ static bool add_slice(commands *list, const lap_task *task, size_t first, size_t
         command.groups[0] = (uint32_t)LAP_MIN(end - first, LAP_GPU_MAX_GROUPS);
         command.groups[1] = command.groups[2] = 1;
         command.barrier &= first == 0;
+        command.stamp = stamped && end - first <= LAP_GPU_MAX_GROUPS;
         if (!LAP_PUSH(list, command)) return false;
     }
     return true;
@@ -56,8 +57,7 @@ static bool fill(const lap_pacer *pacer, const lap_script *script, lap_submissio
         double each = group_seconds(pacer, script, task);
         size_t count = groups_that_fit(pacer, s, each, task->groups - s->end.group);
         if (!count) break;
-        if (!add_slice(list, task, s->end.group, count)) return false;
-        list->items[list->count - 1].stamp = stamped;
+        if (!add_slice(list, task, s->end.group, count, stamped)) return false;
         s->expected += each * (double)count;
         s->end.group += count;
         if (s->end.group < task->groups) break;

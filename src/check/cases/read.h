@@ -17,7 +17,7 @@ lap_status lap_cases_read_index(lap_arena *arena, const char *folder, const lap_
                                 lap_error *error);
 
 // Inputs and state start as their files, and then zeros. Free the case after a failure too.
-lap_status lap_case_read(const char *folder, const lap_json *entry, lap_read_case *result, lap_error *error);
-void lap_read_case_free(lap_read_case *read);
+lap_status lap_case_read(const char *folder, const lap_json *entry, lap_read_case *c, lap_error *error);
+void lap_read_case_free(lap_read_case *c);
 
 #endif

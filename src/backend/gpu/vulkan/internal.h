@@ -44,8 +44,8 @@ typedef struct lap_vk_clock {
 
 typedef struct lap_vk_adapter {
     VkPhysicalDevice handle;
-    uint32_t queue_family;
     lap_vk_clock clock;
+    uint32_t queue_family;
     bool inspectable; // it tells what it compiles shaders to
     lap_gpu_description description;
 } lap_vk_adapter;
