@@ -5,5 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/lapilli-dev
 venv=$cache/venv
+# Importing PyTorch takes three times as long if each process must compile it again.
+unset PYTHONDONTWRITEBYTECODE
 
 step() { printf '\n== %s (%d s)\n' "$*" "$SECONDS"; }

@@ -16,7 +16,7 @@ import shutil
 import sys
 
 import numpy as np
-from programs import cached
+from programs import cached, hasten_exporter
 
 CONTEXT, CHUNK, PROMPT, GREEDY, QUANTIZED = 320, 32, 9, 16, 48
 SHAPE = {"hidden_size": 128, "intermediate_size": 192, "num_attention_heads": 4, "num_key_value_heads": 2}
@@ -43,6 +43,7 @@ def export_llama(checkpoint, program, flags):
     """Exports a Meta checkpoint folder, and gives the exporter's configuration."""
     from executorch.examples.models.llama import export_llama_lib as exporter
 
+    hasten_exporter()
     sys.setrecursionlimit(4096)  # as the exporter's own command does
     files = ["-c", checkpoint / "consolidated.00.pth", "-p", checkpoint / "params.json", "-n", program]
     arguments = exporter.build_args_parser().parse_args([*map(str, files), *flags.split()])

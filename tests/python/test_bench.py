@@ -62,7 +62,7 @@ def test_compare(lapilli, shaped):
     assert python(*arguments, "-p", 0).stdout.splitlines()[-1].startswith("| decode 4 | ")
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_checks(lapilli, vulkan, shaped):
     arguments = [ROOT / "bench/checks.py", shaped, "--lapilli", lapilli.path, "-p", 4, "-n", 2, "--ctx", 16]
     result = json.loads(runner(sys.executable)(*arguments, "--rounds", 1, "-r", 1, "--json").stdout)

@@ -7,6 +7,8 @@ import pytest
 import spirv_faults as faults
 from conftest import BUILD
 
+pytestmark = pytest.mark.slow  # a report measures the CPU, which takes half a minute under sanitizers
+
 
 @pytest.fixture
 def doctor(lapilli):

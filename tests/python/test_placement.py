@@ -76,6 +76,7 @@ def test_a_trace_that_cannot_be_written_fails_before_the_run(run, tmp_path):
     assert "none/trace" in done.stderr and not done.stdout
 
 
+@pytest.mark.slow
 def test_a_profile_counts_the_models_arithmetic(lapilli, device):
     options = ["--device", device, "-p", 4, "-n", 2, "-r", 1, "--profile", "--json"]
     result = tally(lapilli("bench", layered(), *options))
@@ -92,6 +93,7 @@ def test_a_profile_counts_the_models_arithmetic(lapilli, device):
     )
 
 
+@pytest.mark.slow
 def test_a_network_has_a_profile_too(lapilli):
     model = networks.published("mobilenet", "vulkan") / "model.pte"
     text = lapilli("bench", model, "--device", "cpu", "-r", 1, "--profile").stdout

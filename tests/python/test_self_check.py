@@ -16,6 +16,8 @@ from conftest import BUILD
 from programs import check
 from zoo import llama
 
+pytestmark = pytest.mark.slow
+
 WARNING = "warning: on vulkan:0 these kernels are set aside for plainer ones or the CPU: "
 
 

@@ -10,7 +10,7 @@ SAMPLE = [
     "llama-mixed",
     "llama-odd-sizes",
     "llama-q4_0-q8-cache",
-    "llama-pte-8da4w",
+    "llama-pte-vulkan",
     "mobilenet",
     "mobilenet-int8",
     "bert",
