@@ -46,6 +46,7 @@ def test_a_damaged_pipeline_cache_never_reaches_the_driver(bench, tmp_path, dama
     assert given_to_driver(tmp_path) == file.stat().st_size - 16
 
 
+@pytest.mark.slow
 def test_writers_at_the_same_time_leave_one_whole_file(bench, tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: bench("--device", "vulkan", TRACE="/dev/null"), range(4)))
@@ -73,6 +74,7 @@ def test_a_cache_that_cannot_be_written_is_no_error(bench, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["language", "vision"])
+@pytest.mark.slow
 def test_auto_measures_once_and_takes_the_cpu_over_a_slow_gpu(bench, lapilli, fault, tmp_path, kind):
     model = networks.published("mobilenet", "vulkan") / "model.pte" if kind == "vision" else None
     first = bench(faults="hardware,slow=100", model=model)

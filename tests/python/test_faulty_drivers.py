@@ -110,7 +110,9 @@ def test_a_heap_that_holds_less_than_it_says_costs_layers(gpu):
 
 
 @pytest.mark.parametrize(("fault_name", "cause"), [("lost", "was lost"), ("hang", "did not finish in time")])
-@pytest.mark.parametrize("when", ["loading", pytest.param("prefill", marks=pytest.mark.slow), "decode"])
+@pytest.mark.parametrize(
+    "when", [*(pytest.param(w, marks=pytest.mark.slow) for w in ["loading", "prefill"]), "decode"]
+)
 def test_a_device_that_stops(gpu, fault_name, cause, when):
     """llama.cpp's issues 8743 and 23359. Under auto the CPU computes the text so far again, and goes on."""
     gpu = functools.partial(gpu, NO_SELF_CHECK=1) if when != "loading" else gpu
@@ -140,6 +142,7 @@ def test_no_cached_memory_is_needed(gpu):
     assert_right(gpu("uncached"))
 
 
+@pytest.mark.slow
 def test_a_slow_gpu_gets_short_submissions(gpu):
     """The Raspberry Pi's issue 6660, and MLC's 3363. A busy machine only makes the cuts finer."""
     assert_right(engine := gpu("slow=100", SUBMIT_MS=-1))
@@ -186,6 +189,7 @@ def test_the_smallest_device_runs_everything(faulty):
 
 
 @pytest.mark.parametrize(("share", "weights"), [(1.2, None), (0.9, "f16"), (0.33, "q4_0")])
+@pytest.mark.slow
 def test_llama_main_shrinks_weights_that_would_not_fit(lapilli, faulty, share, weights):
     model = tiny_llama("vulkan") / "model.pte"
     needed = json.loads(lapilli("plan", model, "--device", "vulkan", "--json").stdout)["device_bytes"]

@@ -79,6 +79,7 @@ def test_the_default_context_shrinks_before_layers_leave(plan, tmp_path):
 
 @pytest.mark.parametrize("share", [0.9, 0.5])
 @pytest.mark.parametrize("kind", ["gguf", "pte"])
+@pytest.mark.slow
 def test_a_cut_model_is_right(plan, program, vulkan, tmp_path, kind, share):
     folder = layered() if kind == "gguf" else tiny_llama("vulkan")
     needed = plan(folder, "--device", vulkan, "--ctx", 32)["device_bytes"]

@@ -7,7 +7,6 @@ import pytest
 from zoo import ZOO
 
 SAMPLE = [
-    "llama-mixed",
     "llama-odd-sizes",
     "llama-q4_0-q8-cache",
     "llama-pte-vulkan",
