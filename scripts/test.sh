@@ -14,9 +14,10 @@ find_llama_cpp() {
     if [[ -x $prefix/bin/llama-perplexity ]]; then export LLAMA_CPP_BIN=$prefix/bin; fi
 }
 
-# The validation layer prints its findings and lets the program succeed, so the log is searched.
+# The validation layer prints its findings and lets the program succeed, so the log is searched. Most shaders
+# here run once, so lavapipe does not optimize them.
 run_ctest() {
-    VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation \
+    GALLIVM_PERF=nopt VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation \
         VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT \
         ctest --test-dir "$1" --output-on-failure --no-tests=error --parallel "$(nproc)"
     if grep -aE 'Validation (Error|Warning|Performance)|VUID-|SYNC-HAZARD|UNASSIGNED-' \
@@ -43,8 +44,6 @@ scripts/packages.sh test
 scripts/venv.sh
 scripts/arm64.sh || echo "The arm64 drivers could not be fetched, so their tests will skip." >&2
 find_llama_cpp
-
-export GALLIVM_PERF=nopt # most shaders run once here, so lavapipe need not optimize them
 run_tests test build
 
 # A sanitizer's usual exit status is 1, which a test would take for an expected failure.
