@@ -37,11 +37,6 @@ def board():
     )
 
 
-def devices(*in_ci):
-    marks = {name: [] if name in in_ci else pytest.mark.full for name in mobile.DEVICES}
-    return pytest.mark.parametrize("device", [pytest.param(name, marks=marks[name]) for name in marks])
-
-
 def on(device, program, *arguments, status=0, **env):
     (qemu, *words), drivers = mobile.emulator(device)
     return runner(qemu)(*words, program, *arguments, status=status, env=drivers | {"LAPILLI_CACHE": ""} | env)
@@ -65,7 +60,7 @@ def test_arm_runs_the_kernel_table(board, processor, sets):
     assert sets_of("--kernels", "default", "--part", "1/1" if FULL else "1/13") == sets[-1:]
 
 
-@devices("a740")
+@pytest.mark.parametrize("device", mobile.DEVICES)
 def test_a_model_is_submitted_and_the_validation_layer_is_silent(board, device):
     options = ["--device", "vulkan", "--strict", "-p", 8, "-n", 2, "-r", 1, "--json", "--no-self-check"]
     env = {"VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation", "VK_LOADER_DEBUG": "layer"}
@@ -87,7 +82,7 @@ OTHER_TYPES = ["Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "
 @pytest.mark.parametrize(
     "kind", ["Q4_0", *(pytest.param(kind, marks=pytest.mark.full) for kind in OTHER_TYPES)]
 )
-@devices("pi5", "a618", "g610")
+@pytest.mark.parametrize("device", mobile.DEVICES)
 def test_llamas_kernels_do_not_spill(board, tmp_path, device, kind):
     """MLC's issue 2650. A compiler that spills is also what takes long."""
     kernels = compiled(board, device, write_hollow(tmp_path / "1b.gguf", LLAMA_1B | {"layers": 2}, kind))
