@@ -32,6 +32,11 @@ VALIDATION_MESSAGE = re.compile(r"Validation (Error|Warning|Performance)|VUID-|S
 LONGEST = ["test_mobile.py", "test_llama_programs.py", "test_limits.py", "test_logits.py", "test_smollm2.py"]
 
 
+def costly(*values):
+    """Parameters that CI leaves out."""
+    return [pytest.param(value, marks=pytest.mark.full) for value in values]
+
+
 def mark_by_cost(item):
     """A software GPU is slow, most of all with the reference kernels, which the kernel table checks there."""
     params = item.callspec.params if hasattr(item, "callspec") else {}

@@ -11,7 +11,7 @@ import sys
 
 import numpy as np
 from llama_programs import FLAGS, export_llama, quantized_logits
-from programs import cached, hasten_exporter
+from programs import cached
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 EXPORTS = ["xnnpack-8da4w", "vulkan", "portable", "vulkan-8da4w"]
@@ -51,7 +51,6 @@ def write_smollm2(folder, flags):
         shutil.copy(source / name, folder)
     flags += ' --max_seq_length 2048 --max_context_length 2048 --metadata {"get_bos_id":1,"get_eos_ids":[2]}'
     checkpoint = write_checkpoint(source, folder / "checkpoint")
-    hasten_exporter()
     config = export_llama(checkpoint, folder / "model.pte", flags)
     if "-qmode" in flags:
         write_logits(source, config, folder)

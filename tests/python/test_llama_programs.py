@@ -5,16 +5,13 @@ import math
 
 import numpy as np
 import pytest
+from conftest import costly
 from engine import distance
 from llama_programs import CHUNK, CONTEXT, GREEDY, PROMPT, QUANTIZED, tiny_llama
 from optimum_programs import OPTIONS, optimum_llama
 from programs import Method, export, module
 
 pytestmark = pytest.mark.slow
-
-
-def costly(*names):
-    return [pytest.param(name, marks=pytest.mark.full) for name in names]
 
 
 def program_of(name):

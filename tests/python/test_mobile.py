@@ -10,7 +10,7 @@ import shutil
 
 import mobile
 import pytest
-from conftest import BUILD, FULL, ROOT, runner, tool
+from conftest import BUILD, FULL, ROOT, costly, runner, tool
 from hollow_models import LLAMA_1B, write_hollow
 from layered_model import layered
 
@@ -79,9 +79,7 @@ def compiled(board, device, *arguments):
 OTHER_TYPES = ["Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "IQ4_NL", "IQ4_XS", "F16"]
 
 
-@pytest.mark.parametrize(
-    "kind", ["Q4_0", *(pytest.param(kind, marks=pytest.mark.full) for kind in OTHER_TYPES)]
-)
+@pytest.mark.parametrize("kind", ["Q4_0", *costly(*OTHER_TYPES)])
 @pytest.mark.parametrize("device", mobile.DEVICES)
 def test_llamas_kernels_do_not_spill(board, tmp_path, device, kind):
     """MLC's issue 2650. A compiler that spills is also what takes long."""

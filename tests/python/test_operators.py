@@ -8,6 +8,7 @@ import expressions
 import numpy as np
 import programs
 import pytest
+from conftest import costly
 
 
 def each(pattern, words):
@@ -98,7 +99,7 @@ def test_portable(lapilli, device, group):
 
 
 @pytest.mark.parametrize("kind", ["vulkan", "xnnpack"])
-@pytest.mark.parametrize("group", [pytest.param(group, marks=pytest.mark.full) for group in GROUPS])
+@pytest.mark.parametrize("group", costly(*GROUPS))
 def test_delegated(lapilli, device, group, kind):
     expressions.check(lapilli, group, GROUPS[group], device, kind=kind)
 

@@ -6,6 +6,7 @@ import networks
 import numpy as np
 import pytest
 import quantized_programs as modules
+from conftest import costly
 from engine import distance
 from programs import arrays, check, execute, export, mismatches, runs
 
@@ -24,10 +25,6 @@ OTHER_BITS = [
     ("embedding asymmetric", 4, 32, 64, 9),
     ("embedding", 2, 32, 64, 9),
 ]
-
-
-def costly(*values):
-    return [pytest.param(value, marks=pytest.mark.full) for value in values]
 
 
 @pytest.fixture

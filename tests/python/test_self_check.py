@@ -12,7 +12,7 @@ import networks
 import plantings
 import pytest
 import spirv_faults as faults
-from conftest import BUILD
+from conftest import BUILD, costly
 from programs import check
 from zoo import llama
 
@@ -102,7 +102,7 @@ def test_with_every_shader_broken_the_cpu_does_the_work(lapilli, words, run, pla
     assert set_aside(result) and result["node_share"] == 0
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(1, 24))])
+@pytest.mark.parametrize("seed", [0, *costly(*range(1, 24))])
 def test_any_set_of_broken_shaders_leaves_the_tokens_right(run, plant, seed):
     generator = random.Random(seed)
     for name in shaders_like(""):

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from conftest import costly
 from tiny_models import reference_greedy, reference_logits
 
 pytestmark = pytest.mark.slow
@@ -18,9 +19,7 @@ def reference(smollm2):
     return model, AutoTokenizer.from_pretrained(smollm2)
 
 
-@pytest.fixture(
-    scope="module", params=[PROMPTS[0], *(pytest.param(each, marks=pytest.mark.full) for each in PROMPTS[1:])]
-)
+@pytest.fixture(scope="module", params=[PROMPTS[0], *costly(*PROMPTS[1:])])
 def completion(request, reference):
     model, tokenizer = reference
     ids = tokenizer.encode(request.param)
