@@ -12,6 +12,8 @@ SAMPLE = [("mobilenet", "vulkan"), ("small_bert", "vulkan")]
 
 
 def marks(name, kind):
+    if (name, kind) == ("t5", "vulkan"):
+        return [pytest.mark.skip(reason="ExecuTorch 1.5.1 cannot export it: its FuseBatchNormPass raises")]
     return [] if (name, kind) in SAMPLE else [pytest.mark.full]
 
 
