@@ -87,7 +87,9 @@ static void write_rows(lap_call *call, lap_term rows, lap_term cache, const lap_
     lap_graph *graph = call->graph;
     int64_t tokens = size_of(rows.value, POSITIONS);
     lap_value position = position_of(call, start, tokens, size_of(cache.value, POSITIONS));
-    if (size_of(rows.value, BATCH) == 1 && lap_dtype_is_float(cache.dtype) &&
+    // A GPU writes a cache in pairs, and an int8 cache's scales are rows of one.
+    bool is_unpaired = cache.value.type == LAP_F32 && size_of(cache.value, SIZE) % 2 != 0;
+    if (size_of(rows.value, BATCH) == 1 && lap_dtype_is_float(cache.dtype) && !is_unpaired &&
         lap_value_is_contiguous(&cache.value))
         lap_cache_write(graph, sole_sequence(graph, cache.value),
                         sole_sequence(graph, with_dense_rows(graph, rows.value)), position);
