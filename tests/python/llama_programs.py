@@ -35,7 +35,7 @@ FLAGS = {
     "no-cache": "-d fp32",
     "no-cache-static": "-d fp32 --disable_dynamic_shape",
     "full-logits": f"{CUSTOM} --generate_full_logits",
-    "int8-cache": f"{CUSTOM} -qmode 8da4w -G 32 --quantize_kv_cache",
+    "int8-cache": f"{CUSTOM} -X --xnnpack-extended-ops -qmode 8da4w -G 32 --quantize_kv_cache",
 }
 
 

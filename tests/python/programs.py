@@ -196,10 +196,20 @@ def trace(model, method):
     return torch.export.export(model, copy.deepcopy(method.inputs), dynamic_shapes=method.dynamic_shapes)
 
 
+def load_kernels():
+    """Gives ExecuTorch's runtime. Exporting a quantized operator needs its kernel too."""
+    from executorch.extension.pybindings import portable_lib
+
+    import executorch.kernels.quantized  # noqa: F401  # isort: skip  (needs portable_lib loaded)
+
+    return portable_lib
+
+
 def quantized(model, method, quantize):
     from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
     from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
+    load_kernels()
     if callable(quantize):
         quantizer = quantize()
     else:
@@ -245,11 +255,7 @@ def run_eagerly(model, inputs):
 
 
 def run_executorch(folder, method, inputs):
-    from executorch.extension.pybindings import portable_lib
-
-    import executorch.kernels.quantized  # noqa: F401  # isort: skip  (needs portable_lib loaded)
-
-    program = portable_lib._load_for_executorch(str(folder / "model.pte"))
+    program = load_kernels()._load_for_executorch(str(folder / "model.pte"))
     return copy.deepcopy(program.run_method(method, copy.deepcopy(inputs)))
 
 
