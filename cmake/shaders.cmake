@@ -47,8 +47,17 @@ foreach(source ${shader_sources})
   cmake_path(GET source STEM name)
   add_shader(${name} ${name}.comp)
 endforeach()
-add_shader(matvec_fused matvec.comp -DFUSED)
-add_shader(matvec_subgroup matvec.comp -DFUSED -DSUBGROUP)
+add_shader(matvec_subgroup matvec_fused.comp -DSUBGROUP)
+
+# Khronos's cooperative matrices need a newer glslc than Debian 12's.
+file(WRITE ${shader_folder}/probe.comp "#version 450\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")
+execute_process(COMMAND ${GLSLC} --target-env=vulkan1.1 -o ${shader_folder}/probe.spv ${shader_folder}/probe.comp
+                RESULT_VARIABLE lacks_khronos_matrices OUTPUT_QUIET ERROR_QUIET)
+if(NOT lacks_khronos_matrices)
+  add_shader(matmul_matrix_khr matmul_matrix.comp -DKHR)
+  add_shader(attention_matrix_khr attention_matrix.comp -DKHR)
+  target_compile_definitions(lapilli PRIVATE LAP_KHRONOS_MATRICES)
+endif()
 
 string(APPEND shader_declarations "extern const lap_shader *const lap_shaders[]; // ends with NULL\n")
 string(APPEND shader_definitions "const lap_shader *const lap_shaders[] = {${shader_list}NULL};\n")

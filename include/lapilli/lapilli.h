@@ -22,6 +22,7 @@
 #include "lapilli/plan.h"
 #include "lapilli/status.h"
 #include "lapilli/tokenizer.h"
+#include "lapilli/tune.h"
 #include "lapilli/verify.h"
 
 #endif

@@ -84,10 +84,14 @@ lap_distance lap_compare(const lap_expectation *e, const char *actual) {
     return d;
 }
 
-// A kernel that rounds its operands says so in its name. Vulkan lets a device round to f16 either way.
+bool lap_rounds_to_f16(const char *kernel) {
+    return strstr(kernel, "matrix") || strstr(kernel, "half");
+}
+
+// Vulkan lets a device round to f16 either way.
 double lap_tolerance(const char *kernel, const lap_step *step) {
     if (lap_step_output(step)->type == LAP_Q8_CACHE) return BYTE_TOLERANCE;
-    if (strstr(kernel, "matrix") || lap_step_output(step)->type == LAP_F16) return LAP_F16_TOLERANCE;
+    if (lap_rounds_to_f16(kernel) || lap_step_output(step)->type == LAP_F16) return LAP_F16_TOLERANCE;
     return strstr(kernel, "int16") ? LAP_INT16_TOLERANCE : F32_TOLERANCE;
 }
 

@@ -37,6 +37,9 @@ typedef struct lap_distance {
 // Leaves out what neither side has changed.
 lap_distance lap_compare(const lap_expectation *expectation, const char *actual);
 
+// A kernel that rounds its operands says so in its name.
+bool lap_rounds_to_f16(const char *kernel);
+
 // Of the error, by what the kernel rounds its operands and its result to.
 double lap_tolerance(const char *kernel, const lap_step *step);
 // The same where the inputs are a little off already, so that what the model rounds may go the other way.

@@ -70,3 +70,15 @@ lap_status lap_self_check(const lap_program *program, const lap_runtime *runtime
     return LAP_FAIL(error, LAP_ERROR_DEVICE, "%s has failed the self-check with %s; the next run avoids that",
                     device->device.id, lap_ledger_print(ledger).text);
 }
+
+lap_status lap_self_check_step(const lap_runtime *runtime, const lap_step *step, bool *right,
+                               lap_error *error) {
+    lap_backend *device = runtime->targets.device;
+    lap_probe probe = {.backend = device, .ledger = device->ledger, .repeats = 1};
+    lap_finding finding;
+    LAP_TRY(lap_pool_create(runtime->threads, &probe.pool, error));
+    lap_status status = try_step(&probe, step, &finding, error);
+    lap_pool_free(probe.pool);
+    *right = status == LAP_OK && !finding.flaw;
+    return status;
+}

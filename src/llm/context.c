@@ -122,7 +122,7 @@ lap_status lap_context_check(const lap_context *context, int32_t held, const int
 
 // The largest step that goes on from `position`, when results are wanted from `first_row` up to `end`.
 static lap_step_request next_step(const lap_context *context, size_t position, size_t first_row, size_t end,
-                                  bool greedy) {
+                                  const lap_reader *reader) {
     size_t most_rows = LAP_MAX(STEP_LOGITS_BYTES / sizeof(float) / context->vocabulary, 1);
     size_t start = context->setup.cached ? position : 0;
     first_row = LAP_MAX(first_row, position);
@@ -131,7 +131,8 @@ static lap_step_request next_step(const lap_context *context, size_t position, s
     lap_llama_step step = {.tokens = (int32_t)(end - start),
                            .visible = visible_length(context, end),
                            .rows = end > first_row ? (int32_t)(end - first_row) : 0,
-                           .greedy = greedy && end > first_row};
+                           .greedy = reader->greedy && end > first_row};
+    if (step.rows) step.shortlist = reader->shortlist;
     return (lap_step_request){step, context->tokens + start, (int32_t)start};
 }
 
@@ -166,9 +167,15 @@ static lap_status run_to(lap_context *context, size_t end, lap_reader reader, si
     if (!context->setup.llama.model) LAP_TRY(start_and_recover(context, error));
     LAP_TRY(resume(context, &position, error));
     while (position < end) {
-        lap_step_request request = next_step(context, position, end - reader.rows + *row, end, reader.greedy);
+        lap_step_request request = next_step(context, position, end - reader.rows + *row, end, &reader);
         void *result;
         LAP_TRY(run_step(context, request, &result, error));
+        lap_shortlist list = {request.step.shortlist, NULL, result};
+        if (list.shape.runs) {
+            const lap_step_program *ran = &context->programs.items[0];
+            list.runs = lap_program_memory(ran->program, &ran->ports.runs);
+            result = &list;
+        }
         for (size_t i = 0; i < (size_t)request.step.rows; i++)
             LAP_TRY(reader.read(reader.user, (*row)++, (char *)result + i * row_bytes, context->vocabulary,
                                 error));

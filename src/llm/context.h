@@ -3,6 +3,7 @@
 #define LAP_LLM_CONTEXT_H
 
 #include "llm/programs.h"
+#include "llm/shortlist.h"
 
 struct lap_context {
     lap_context_info info;
@@ -22,7 +23,8 @@ struct lap_context {
 // program's memory, and `read` may overwrite it.
 typedef struct lap_reader {
     size_t rows;
-    bool greedy; // a row is one token id, and otherwise the logits
+    bool greedy;                   // a row is one token id, and otherwise the logits
+    lap_shortlist_shape shortlist; // if not zero, the one row is a lap_shortlist
     lap_status (*read)(void *user, size_t row, void *result, size_t vocabulary, lap_error *error);
     void *user;
 } lap_reader;

@@ -173,7 +173,6 @@ lap_status lap_exported_build(const lap_exported *exported, lap_engine *engine, 
     lap_token_rows rows = {built->ports.ids.shape.size[1], step.tokens - step.rows, step.rows};
     lap_value logits = output->kind == LAP_ARG_TERM ? output->term.value : (lap_value){0};
     LAP_TRY(lap_pick_logits(&built->graph, &logits, vocabulary, rows, error));
-    built->ports.result = step.greedy ? lap_argmax(&built->graph, logits) : logits;
-    lap_output(&built->graph, built->ports.result);
+    lap_llama_add_results(&built->graph, logits, step, &built->ports);
     return LAP_OK;
 }

@@ -6,6 +6,8 @@
 #include "llm/context.h"
 #include "llm/sampler.h"
 
+enum { MOST_MISSES = 4 };
+
 struct lap_generator {
     lap_context *context;
     const lap_tokenizer *tokenizer;
@@ -14,6 +16,7 @@ struct lap_generator {
     int32_t *pending; // what the context has yet to see: the prompt, and later the newest token
     size_t pending_count;
     int32_t generated;
+    int misses; // shortlists that were too short; each costs its step again
     lap_bytes text;
     lap_piece piece;
 };
@@ -63,30 +66,61 @@ void lap_generator_free(lap_generator *generator) {
     free(generator);
 }
 
+static size_t history_length(const lap_generator *generator) {
+    return (size_t)generator->context->info.position + generator->pending_count;
+}
+
 static lap_status sample(void *user, size_t row, void *logits, size_t vocabulary, lap_error *error) {
     (void)row;
     lap_generator *generator = user;
     lap_context *context = generator->context;
     lap_tally_node(&context->choice.watch.tally, false, (double)vocabulary);
-    size_t seen = (size_t)context->info.position + generator->pending_count;
-    return lap_sampler_pick(&generator->sampler, logits, context->tokens, seen, &generator->piece.token,
-                            error);
+    return lap_sampler_pick(&generator->sampler, logits, context->tokens, history_length(generator),
+                            &generator->piece.token, error);
+}
+
+static lap_status sample_shortlist(void *user, size_t row, void *result, size_t vocabulary,
+                                   lap_error *error) {
+    (void)row, (void)vocabulary;
+    lap_generator *generator = user;
+    lap_context *context = generator->context;
+    const lap_shortlist *list = result;
+    lap_tally_node(&context->choice.watch.tally, false, (double)list->shape.runs * list->shape.width);
+    return lap_shortlist_pick(list, &generator->sampler, context->tokens, history_length(generator),
+                              &generator->piece.token, error);
+}
+
+// Feeds the pending tokens and has the device narrow the choice, if it can. The token stays -1 where that
+// does not settle it.
+static lap_status pick_quickly(lap_generator *generator, lap_error *error) {
+    lap_context *context = generator->context;
+    int32_t *token = &generator->piece.token;
+    lap_reader reader = {.rows = 1,
+                         .shortlist = lap_shortlist_for(&generator->sampler),
+                         .read = sample_shortlist,
+                         .user = generator};
+    if (lap_sampler_is_greedy(&generator->sampler)) {
+        LAP_TRY(lap_context_feed_greedy(context, generator->pending, generator->pending_count, token, error));
+        if (*token == 0) *token = -1; // a device also answers 0 when the logits are NaN
+    } else if (reader.shortlist.runs && context->rewinds && strcmp(context->info.device->kind, "cpu") != 0 &&
+               generator->misses < MOST_MISSES) {
+        LAP_TRY(lap_context_run(context, generator->pending, generator->pending_count, reader, error));
+        generator->misses += *token < 0;
+    } else {
+        return LAP_OK;
+    }
+    if (*token >= 0) return LAP_OK;
+    generator->pending[0] = generator->pending[generator->pending_count - 1];
+    generator->pending_count = 1;
+    return lap_context_rewind(context, context->info.position - 1, error);
 }
 
 // Feeds the pending tokens, and puts the one that follows them into the piece.
 static lap_status pick(lap_generator *generator, lap_error *error) {
-    lap_context *context = generator->context;
-    if (lap_sampler_is_greedy(&generator->sampler)) {
-        int32_t *token = &generator->piece.token;
-        LAP_TRY(lap_context_feed_greedy(context, generator->pending, generator->pending_count, token, error));
-        if (*token != 0) return LAP_OK;
-        // A device also answers 0 when the logits are NaN. Only a look at them tells the two apart.
-        generator->pending[0] = generator->pending[generator->pending_count - 1];
-        generator->pending_count = 1;
-        LAP_TRY(lap_context_rewind(context, context->info.position - 1, error));
-    }
+    LAP_TRY(pick_quickly(generator, error));
+    if (generator->piece.token >= 0) return LAP_OK;
     lap_reader reader = {.rows = 1, .read = sample, .user = generator};
-    return lap_context_run(context, generator->pending, generator->pending_count, reader, error);
+    return lap_context_run(generator->context, generator->pending, generator->pending_count, reader, error);
 }
 
 static bool contains(const int32_t *tokens, size_t count, int32_t token) {

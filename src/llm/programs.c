@@ -3,7 +3,8 @@
 #include <string.h>
 
 static bool same_step(lap_llama_step a, lap_llama_step b) {
-    return a.tokens == b.tokens && a.visible == b.visible && a.rows == b.rows && a.greedy == b.greedy;
+    return a.tokens == b.tokens && a.visible == b.visible && a.rows == b.rows && a.greedy == b.greedy &&
+           a.shortlist.runs == b.shortlist.runs && a.shortlist.width == b.shortlist.width;
 }
 
 static void drop(lap_programs *programs, size_t index) {

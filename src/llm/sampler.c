@@ -72,17 +72,28 @@ lap_status lap_largest_logit(const float *logits, size_t count, int32_t *index, 
                     "wrongly; `lapilli verify` tells which");
 }
 
+static size_t window_start(const lap_sampler *sampler, size_t count) {
+    size_t window = (size_t)sampler->options.repeat_window;
+    if (!has_penalty(&sampler->options)) return count;
+    return window && window < count ? count - window : 0;
+}
+
+void lap_sampler_mark(lap_sampler *sampler, const int32_t *history, size_t count, bool mark) {
+    for (size_t i = window_start(sampler, count); i < count; i++) sampler->penalized[history[i]] = mark;
+}
+
+float lap_sampler_penalized(const lap_sampler *sampler, int32_t token, float logit) {
+    float penalty = sampler->options.repeat_penalty;
+    return !sampler->penalized[token] ? logit : logit < 0 ? logit * penalty : logit / penalty;
+}
+
 // A token is weakened once, however often it occurs.
 static void penalize(lap_sampler *sampler, float *logits, const int32_t *history, size_t count) {
-    size_t window = (size_t)sampler->options.repeat_window;
-    size_t first = window && window < count ? count - window : 0;
-    float penalty = sampler->options.repeat_penalty;
-    for (size_t i = first; i < count; i++) {
-        float *logit = &logits[history[i]];
-        if (!sampler->penalized[history[i]]) *logit = *logit < 0 ? *logit * penalty : *logit / penalty;
-        sampler->penalized[history[i]] = true;
+    lap_sampler_mark(sampler, history, count, true);
+    for (size_t i = window_start(sampler, count); i < count; i++) {
+        logits[history[i]] = lap_sampler_penalized(sampler, history[i], logits[history[i]]);
+        sampler->penalized[history[i]] = false;
     }
-    for (size_t i = first; i < count; i++) sampler->penalized[history[i]] = false;
 }
 
 // The smallest gap within which the candidates weigh `mass` or more. Floats without a sign are ordered as
@@ -118,12 +129,12 @@ static double keep_within(lap_sampler *sampler, float gap) {
 
 // Makes candidates of the `top_k` largest logits and their equals, each of weight 1. Pruning along the way
 // soon lets one comparison pass over most tokens.
-static void gather(lap_sampler *sampler, const float *logits, float largest) {
+static void gather(lap_sampler *sampler, const float *logits, size_t count, float largest) {
     size_t top_k = (size_t)sampler->options.top_k;
     size_t prune_at = top_k ? 2 * top_k + TOP_K_SLACK : SIZE_MAX;
     float limit = FLT_MAX;
     sampler->count = 0;
-    for (size_t i = 0; i < sampler->vocabulary; i++) {
+    for (size_t i = 0; i < count; i++) {
         float gap = fabsf(largest - logits[i]);
         if (gap > limit) continue;
         sampler->candidates[sampler->count++] = (lap_candidate){(int32_t)i, gap, 1};
@@ -150,12 +161,11 @@ static double weigh(lap_sampler *sampler) {
     return limit < FLT_MAX ? keep_within(sampler, limit) : total;
 }
 
-lap_status lap_sampler_pick(lap_sampler *sampler, float *logits, const int32_t *history, size_t count,
-                            int32_t *token, lap_error *error) {
-    if (has_penalty(&sampler->options)) penalize(sampler, logits, history, count);
-    LAP_TRY(lap_largest_logit(logits, sampler->vocabulary, token, error));
+lap_status lap_sampler_draw(lap_sampler *sampler, const float *logits, size_t count, int32_t *token,
+                            lap_error *error) {
+    LAP_TRY(lap_largest_logit(logits, count, token, error));
     if (sampler->options.temperature == 0) return LAP_OK;
-    gather(sampler, logits, logits[*token]);
+    gather(sampler, logits, count, logits[*token]);
     double rest = weigh(sampler) * lap_random_unit(&sampler->random);
     for (size_t i = 0; i < sampler->count; i++) {
         rest -= sampler->candidates[i].weight;
@@ -164,4 +174,10 @@ lap_status lap_sampler_pick(lap_sampler *sampler, float *logits, const int32_t *
         break;
     }
     return LAP_OK; // if rounding left something over, the likeliest token gets it
+}
+
+lap_status lap_sampler_pick(lap_sampler *sampler, float *logits, const int32_t *history, size_t count,
+                            int32_t *token, lap_error *error) {
+    penalize(sampler, logits, history, count);
+    return lap_sampler_draw(sampler, logits, sampler->vocabulary, token, error);
 }

@@ -32,6 +32,13 @@ bool lap_sampler_is_greedy(const lap_sampler *sampler);
 lap_status lap_sampler_pick(lap_sampler *sampler, float *logits, const int32_t *history, size_t count,
                             int32_t *token, lap_error *error);
 
+// The parts of that, for a caller with only some of the logits. Tokens that are marked get the penalty, and
+// must be unmarked again. A draw gives an index into the logits that it is given.
+void lap_sampler_mark(lap_sampler *sampler, const int32_t *history, size_t count, bool mark);
+float lap_sampler_penalized(const lap_sampler *sampler, int32_t token, float logit);
+lap_status lap_sampler_draw(lap_sampler *sampler, const float *logits, size_t count, int32_t *token,
+                            lap_error *error);
+
 // The lowest index of the largest logit. NaN and infinity are errors; minus infinity only if all are that.
 lap_status lap_largest_logit(const float *logits, size_t count, int32_t *index, lap_error *error);
 

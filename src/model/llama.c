@@ -97,10 +97,21 @@ lap_llama_ports lap_llama_build(lap_graph *graph, const lap_llama *llama, lap_ll
     if (step.rows == 0) return ports;
 
     lap_scope(graph, "head");
-    lap_value logits = linear(&b, norm(&b, x, &model->norm), &model->head);
-    ports.result = step.greedy ? lap_argmax(graph, logits) : logits;
-    lap_output(graph, ports.result);
+    lap_llama_add_results(graph, linear(&b, norm(&b, x, &model->norm), &model->head), step, &ports);
     return ports;
+}
+
+void lap_llama_add_results(lap_graph *graph, lap_value logits, lap_llama_step step, lap_llama_ports *ports) {
+    lap_shortlist_shape list = step.shortlist;
+    ports->result = step.greedy ? lap_argmax(graph, logits) : logits;
+    if (list.runs) {
+        lap_value runs = lap_reshape(graph, logits, LAP_SHAPE(logits.shape.size[1] / list.width, list.width));
+        ports->runs = lap_argsort(graph, lap_reduce(graph, LAP_REDUCE_MAX, runs, 1), 0, true);
+        ports->result =
+            lap_contiguous(graph, lap_gather(graph, runs, 0, lap_slice(graph, ports->runs, 0, 0, list.runs)));
+        lap_output(graph, ports->runs);
+    }
+    lap_output(graph, ports->result);
 }
 
 float *lap_llama_rope_table(const lap_llama *llama) {

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "check/tuner.h"
 #include "check/verification.h"
 #include "module/ports.h"
 
@@ -190,4 +191,20 @@ lap_status lap_executor_verify(lap_executor *executor, const char *method, const
                                lap_verification **verification, lap_error *error) {
     return lap_verify(&executor->choice, options, make_call, &(call){executor, method, inputs, input_count},
                       verification, error);
+}
+
+static lap_status rehearse(void *subject, lap_tuner *tuner, lap_error *error) {
+    const call *c = subject;
+    const lap_pte_method *method;
+    const lap_array *outputs;
+    size_t count;
+    LAP_TRY(lap_module_find(c->executor->module, c->method, &method, error));
+    tuner->pass = method->name;
+    return lap_executor_run(c->executor, c->method, c->inputs, c->input_count, &outputs, &count, error);
+}
+
+lap_status lap_executor_tune(lap_executor *executor, const char *method, const lap_array *inputs,
+                             size_t input_count, const lap_tune_options *options, lap_error *error) {
+    return lap_tune(&executor->choice, &executor->engine.runtime, options, rehearse,
+                    &(call){executor, method, inputs, input_count}, error);
 }

@@ -20,6 +20,20 @@ const lap_option lap_text_options[] = {
     {0},
 };
 
+const lap_option lap_sampling_options[] = {
+    {"--temp", NULL, "T", "temperature; 0 always takes the likeliest token", LAP_INTO(generate.temperature),
+     .preset = "0.6", .high = 100},
+    {"--top-k", NULL, "K", "keep the K likeliest tokens; 0 keeps all", LAP_INTO(generate.top_k),
+     .preset = "40"},
+    {"--top-p", NULL, "P", "keep the likeliest tokens that add up to P; 1 keeps all",
+     LAP_INTO(generate.top_p), .preset = "0.9", .high = 1},
+    {"--min-p", NULL, "P", "keep tokens at least P times as likely as the best", LAP_INTO(generate.min_p),
+     .preset = "0.05", .high = 1},
+    {"--repeat-penalty", NULL, "R", "above 1, weakens tokens that are in the context already",
+     LAP_INTO(generate.repeat_penalty), .preset = "1", .high = 100},
+    {0},
+};
+
 const lap_option lap_tokenizer_options[] = {
     {"--tokenizer", NULL, "FILE", "use this tokenizer in place of the model's own", LAP_INTO(tokenizer),
      .travel = LAP_TRAVEL_TOKENIZER},

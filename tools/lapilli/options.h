@@ -33,7 +33,7 @@ typedef struct lap_arguments {
     lap_texts inputs, data;
     const char *on, *on_binary, *trace;
     LAP_LIST(lap_mention) mentions;
-    bool help, json, no_bos, assembly, dot, as_run;
+    bool help, json, no_bos, assembly, dot, as_run, all;
     int32_t gpu_mib, submit_ms; // the latter -1 unless given
     int64_t seed;               // -1 unless given
     lap_context_options context;
@@ -43,7 +43,7 @@ typedef struct lap_arguments {
     struct {
         int32_t prefill, decode; // -1 unless given
         int32_t depth, repeats;
-        bool profile;
+        bool profile, sample;
     } bench;
 } lap_arguments;
 
@@ -75,7 +75,7 @@ typedef struct lap_option {
     .offset = offsetof(lap_arguments, field),                                                             \
     .kind = _Generic(((lap_arguments *)0)->field, bool: LAP_OPTION_FLAG, const char *: LAP_OPTION_TEXT, lap_texts: LAP_OPTION_TEXTS, int32_t: LAP_OPTION_INT32, int64_t: LAP_OPTION_INT64, float: LAP_OPTION_FLOAT)
 
-enum { LAP_MAX_OPTION_TABLES = 6, LAP_MAX_THREADS = 256 };
+enum { LAP_MAX_OPTION_TABLES = 7, LAP_MAX_THREADS = 256 };
 
 typedef struct lap_session lap_session;
 
@@ -91,11 +91,11 @@ typedef struct lap_command {
 
 extern const lap_command lap_command_bench, lap_command_devices, lap_command_doctor, lap_command_exec,
     lap_command_export, lap_command_kernels, lap_command_perplexity, lap_command_plan, lap_command_run,
-    lap_command_tokenize, lap_command_verify;
+    lap_command_tokenize, lap_command_tune, lap_command_verify;
 
 // Tables that several commands share.
-extern const lap_option lap_text_options[], lap_tokenizer_options[], lap_program_options[],
-    lap_device_options[], lap_limits_options[], lap_context_size_options[];
+extern const lap_option lap_text_options[], lap_sampling_options[], lap_tokenizer_options[],
+    lap_program_options[], lap_device_options[], lap_limits_options[], lap_context_size_options[];
 
 // Reads the words after the command's name, which end with NULL. Any failure is wrong usage.
 lap_status lap_arguments_parse(const lap_command *command, char **words, lap_arguments *arguments,

@@ -19,12 +19,14 @@ enum {
 typedef struct lap_gpu_limits {
     uint64_t memory_bytes, binding_bytes, allocation_bytes;
     uint32_t shared_bytes, invocations, bindings, subgroup_size;
-    uint32_t lanes;     // that a subgroup really has, where that is not `subgroup_size`; else 0
-    bool subgroups;     // with arithmetic and shuffles
-    bool matrices;      // cooperative, 16 by 16 by 16, f16 into f32
-    bool timestamps;    //
-    bool discrete;      // a card of its own, which only very many threads fill
-    bool few_registers; // about 64 for a thread, which the larger tiles spill
+    uint32_t lanes;        // that a subgroup really has, where that is not `subgroup_size`; else 0
+    uint32_t matrix_side;  // of square cooperative matrices, f16 into f32; 0 without them
+    bool khronos_matrices; // they are Khronos's, and otherwise NVIDIA's
+    bool subgroups;        // with arithmetic and shuffles
+    bool halves;           // f16 arithmetic
+    bool timestamps;       //
+    bool discrete;         // a card of its own, which only very many threads fill
+    bool few_registers;    // about 64 for a thread, which the larger tiles spill
 } lap_gpu_limits;
 
 // No limit tells, so this goes by the PCI vendor: Broadcom's V3D and Arm's Mali.
@@ -109,6 +111,7 @@ typedef struct lap_gpu_methods {
     lap_status (*create_buffer)(lap_gpu *gpu, size_t bytes, bool for_host, lap_gpu_buffer **buffer,
                                 lap_error *error);
     void (*free_buffer)(lap_gpu *gpu, lap_gpu_buffer *buffer);
+    // Several threads may be in it at once.
     lap_status (*create_program)(lap_gpu *gpu, const lap_specialization *specialization,
                                  lap_gpu_program **program, lap_error *error);
     void (*free_program)(lap_gpu *gpu, lap_gpu_program *program);

@@ -34,7 +34,8 @@ static lap_variant variant(const lap_backend *base, const lap_step *step) {
 static bool lacks_floor(const lap_gpu_backend *backend, const lap_step *step) {
     lap_launches floor;
     return lap_ledger_has_faults(backend->base.ledger) &&
-           lap_choose_kernel(step, &backend->gpu->description.limits, LAP_SET_REFERENCE, NULL, &floor) &&
+           lap_choose_kernel(step, &backend->gpu->description.limits, LAP_SET_REFERENCE, NULL, NULL,
+                             &floor) &&
            lap_ledger_bars(backend->base.ledger, lap_launches_variant(&floor));
 }
 
@@ -160,6 +161,7 @@ static void close_backend(lap_backend *base) {
     for (size_t i = 0; i < backend->pacer.programs.count; i++)
         gpu->methods->free_program(gpu, backend->pacer.programs.items[i].program);
     free(backend->pacer.programs.items);
+    lap_tunings_close(&backend->tunings);
     lap_residents_free(&backend->residents, gpu);
     if (backend->arena) gpu->methods->free_buffer(gpu, backend->arena);
     if (backend->mailbox) gpu->methods->free_buffer(gpu, backend->mailbox);
@@ -186,7 +188,7 @@ static const char *const *kernel_sets(const lap_gpu_limits *limits) {
         {LAP_REFERENCE_KERNELS, "portable", "subgroup"},
         {LAP_REFERENCE_KERNELS, "portable", "subgroup", "matrix"},
     };
-    return sets[limits->subgroups ? 1 + limits->matrices : 0];
+    return sets[limits->subgroups ? 1 + (limits->matrix_side != 0) : 0];
 }
 
 lap_device_info lap_gpu_describe(const lap_gpu_description *description) {
@@ -227,6 +229,9 @@ lap_status lap_gpu_open(lap_gpu *gpu, const lap_context_options *options, lap_ba
     int32_t bound = options->submit_ms ? options->submit_ms : device.discrete ? 0 : MOBILE_SUBMIT_MS;
     backend->pacer =
         (lap_pacer){.gpu = gpu, .cancel = &backend->base.cancel, .bound = LAP_MAX(bound, 0) / 1000.0};
+    uint64_t bounds[] = {set, device.shared_memory_bytes, device.max_invocations, device.discrete};
+    lap_tunings_open(&backend->tunings, options->cache_folder,
+                     lap_hash_tilings(lap_hash(base.identity, bounds, sizeof bounds)));
     *result = &backend->base;
     return LAP_OK;
 }

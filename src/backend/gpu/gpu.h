@@ -5,7 +5,7 @@
 #include "backend/backend.h"
 #include "backend/gpu/device.h"
 
-// Takes over the GPU, also on failure. Uses the options' kernels, threads and submit_ms.
+// Takes over the GPU, also on failure. Uses the options' kernels, threads, submit_ms and cache_folder.
 lap_status lap_gpu_open(lap_gpu *gpu, const lap_context_options *options, lap_backend **result,
                         lap_error *error);
 

@@ -10,36 +10,40 @@ typedef struct kernel {
     lap_op op;
     lap_kernel_set set;
     lap_planner *plan;
+    const lap_tiling *tilings; // that are worth trying, up to a zeroed one; may be NULL
 } kernel;
 
 // For each operator, the fastest first and the floor last.
 static const kernel kernels[] = {
-    {"matmul_matrix", LAP_OP_LINEAR, LAP_SET_MATRIX, lap_launch_matmul_matrix},
-    {"matmul", LAP_OP_LINEAR, LAP_SET_PORTABLE, lap_launch_matmul},
-    {"matmul_light", LAP_OP_LINEAR, LAP_SET_PORTABLE, lap_launch_matmul_light},
-    {"matvec_subgroup", LAP_OP_LINEAR, LAP_SET_SUBGROUP, lap_launch_matvec_subgroup},
-    {"matvec_fused", LAP_OP_LINEAR, LAP_SET_PORTABLE, lap_launch_matvec_fused},
-    {"matvec", LAP_OP_LINEAR, LAP_SET_REFERENCE, lap_launch_matvec},
-    {"attention_tiled", LAP_OP_ATTENTION, LAP_SET_PORTABLE, lap_launch_attention_tiled},
-    {"attention_subgroup", LAP_OP_ATTENTION, LAP_SET_SUBGROUP, lap_launch_attention_subgroup},
-    {"attention", LAP_OP_ATTENTION, LAP_SET_REFERENCE, lap_launch_attention},
-    {"embedding", LAP_OP_EMBEDDING, LAP_SET_REFERENCE, lap_launch_embedding},
-    {"convolution_vector", LAP_OP_CONVOLUTION, LAP_SET_PORTABLE, lap_launch_convolution_vector},
-    {"convolution", LAP_OP_CONVOLUTION, LAP_SET_REFERENCE, lap_launch_convolution},
-    {"pool", LAP_OP_POOL, LAP_SET_REFERENCE, lap_launch_pool},
-    {"matmul_batched", LAP_OP_MATMUL, LAP_SET_REFERENCE, lap_launch_matmul_batched},
-    {"map", LAP_OP_MAP, LAP_SET_REFERENCE, lap_launch_map},
-    {"reduce", LAP_OP_REDUCE, LAP_SET_REFERENCE, lap_launch_reduce},
-    {"scan", LAP_OP_SCAN, LAP_SET_REFERENCE, lap_launch_scan},
-    {"softmax", LAP_OP_SOFTMAX, LAP_SET_REFERENCE, lap_launch_softmax},
-    {"argsort", LAP_OP_ARGSORT, LAP_SET_REFERENCE, lap_launch_argsort},
-    {"gather", LAP_OP_GATHER, LAP_SET_REFERENCE, lap_launch_gather},
-    {"scatter", LAP_OP_SCATTER, LAP_SET_REFERENCE, lap_launch_scatter},
-    {"argmax", LAP_OP_ARGMAX, LAP_SET_REFERENCE, lap_launch_argmax},
-    {"rms_norm", LAP_OP_RMS_NORM, LAP_SET_REFERENCE, lap_launch_rms_norm},
-    {"gated", LAP_OP_GATED, LAP_SET_REFERENCE, lap_launch_gated},
-    {"rope", LAP_OP_ROPE, LAP_SET_REFERENCE, lap_launch_rope},
-    {"cache_write", LAP_OP_CACHE_WRITE, LAP_SET_REFERENCE, lap_launch_cache_write},
+    {"matmul_matrix", LAP_OP_LINEAR, LAP_SET_MATRIX, lap_launch_matmul_matrix, lap_matrix_tilings},
+    {"matmul_half", LAP_OP_LINEAR, LAP_SET_SUBGROUP, lap_launch_matmul_half, lap_half_tilings},
+    {"matmul", LAP_OP_LINEAR, LAP_SET_PORTABLE, lap_launch_matmul, NULL},
+    {"matmul_light", LAP_OP_LINEAR, LAP_SET_PORTABLE, lap_launch_matmul_light, NULL},
+    {"matvec_subgroup", LAP_OP_LINEAR, LAP_SET_SUBGROUP, lap_launch_matvec_subgroup, lap_matvec_tilings},
+    {"matvec_fused", LAP_OP_LINEAR, LAP_SET_PORTABLE, lap_launch_matvec_fused, lap_matvec_tilings},
+    {"matvec", LAP_OP_LINEAR, LAP_SET_REFERENCE, lap_launch_matvec, NULL},
+    {"attention_matrix", LAP_OP_ATTENTION, LAP_SET_MATRIX, lap_launch_attention_matrix, lap_block_tilings},
+    {"attention_tiled", LAP_OP_ATTENTION, LAP_SET_PORTABLE, lap_launch_attention_tiled, NULL},
+    {"attention_subgroup", LAP_OP_ATTENTION, LAP_SET_SUBGROUP, lap_launch_attention_subgroup,
+     lap_team_tilings},
+    {"attention", LAP_OP_ATTENTION, LAP_SET_REFERENCE, lap_launch_attention, NULL},
+    {"embedding", LAP_OP_EMBEDDING, LAP_SET_REFERENCE, lap_launch_embedding, NULL},
+    {"convolution_vector", LAP_OP_CONVOLUTION, LAP_SET_PORTABLE, lap_launch_convolution_vector, NULL},
+    {"convolution", LAP_OP_CONVOLUTION, LAP_SET_REFERENCE, lap_launch_convolution, NULL},
+    {"pool", LAP_OP_POOL, LAP_SET_REFERENCE, lap_launch_pool, NULL},
+    {"matmul_batched", LAP_OP_MATMUL, LAP_SET_REFERENCE, lap_launch_matmul_batched, NULL},
+    {"map", LAP_OP_MAP, LAP_SET_REFERENCE, lap_launch_map, NULL},
+    {"reduce", LAP_OP_REDUCE, LAP_SET_REFERENCE, lap_launch_reduce, NULL},
+    {"scan", LAP_OP_SCAN, LAP_SET_REFERENCE, lap_launch_scan, NULL},
+    {"softmax", LAP_OP_SOFTMAX, LAP_SET_REFERENCE, lap_launch_softmax, NULL},
+    {"argsort", LAP_OP_ARGSORT, LAP_SET_REFERENCE, lap_launch_argsort, NULL},
+    {"gather", LAP_OP_GATHER, LAP_SET_REFERENCE, lap_launch_gather, NULL},
+    {"scatter", LAP_OP_SCATTER, LAP_SET_REFERENCE, lap_launch_scatter, NULL},
+    {"argmax", LAP_OP_ARGMAX, LAP_SET_REFERENCE, lap_launch_argmax, NULL},
+    {"rms_norm", LAP_OP_RMS_NORM, LAP_SET_REFERENCE, lap_launch_rms_norm, NULL},
+    {"gated", LAP_OP_GATED, LAP_SET_REFERENCE, lap_launch_gated, NULL},
+    {"rope", LAP_OP_ROPE, LAP_SET_REFERENCE, lap_launch_rope, NULL},
+    {"cache_write", LAP_OP_CACHE_WRITE, LAP_SET_REFERENCE, lap_launch_cache_write, NULL},
 };
 
 const char *lap_gpu_kernel_name(size_t index) {
@@ -69,18 +73,48 @@ lap_variant lap_launches_variant(const lap_launches *launches) {
     return variant;
 }
 
+static size_t count_tilings(const kernel *k) {
+    size_t count = 0;
+    while (k->tilings && k->tilings[count].threads) count++;
+    return count;
+}
+
+static bool suits(lap_tuning tuning, const lap_step *step, const lap_gpu_limits *limits, lap_kernel_set set,
+                  const lap_ledger *ledger, lap_launches *launches) {
+    if (tuning.kernel == 0 || tuning.kernel > LAP_COUNT(kernels)) return false;
+    const kernel *k = &kernels[tuning.kernel - 1];
+    if (k->op != step->node[LAP_ROLE_MAIN]->op || k->set > set || tuning.tiling > count_tilings(k))
+        return false;
+    memset(launches, 0, sizeof *launches);
+    launches->kernel = k->name;
+    launches->is_floor = k->set == LAP_SET_REFERENCE;
+    if (tuning.tiling) launches->tiling = k->tilings[tuning.tiling - 1];
+    return k->plan(step, limits, launches) && within_limits(launches, limits) &&
+           (!lap_ledger_has_faults(ledger) || !lap_ledger_bars(ledger, lap_launches_variant(launches)));
+}
+
 const char *lap_choose_kernel(const lap_step *step, const lap_gpu_limits *limits, lap_kernel_set set,
-                              const lap_ledger *ledger, lap_launches *launches) {
-    for (const kernel *k = kernels; k < kernels + LAP_COUNT(kernels); k++) {
-        if (k->op != step->node[LAP_ROLE_MAIN]->op || k->set > set) continue;
-        memset(launches, 0, sizeof *launches);
-        launches->kernel = k->name;
-        launches->is_floor = k->set == LAP_SET_REFERENCE;
-        if (!k->plan(step, limits, launches) || !within_limits(launches, limits)) continue;
-        if (!lap_ledger_has_faults(ledger) || !lap_ledger_bars(ledger, lap_launches_variant(launches)))
-            return k->name;
-    }
+                              const lap_ledger *ledger, const lap_tuning *tuning, lap_launches *launches) {
+    if (tuning && suits(*tuning, step, limits, set, ledger, launches)) return launches->kernel;
+    for (uint32_t row = 1; row <= LAP_COUNT(kernels); row++)
+        if (suits((lap_tuning){row, 0}, step, limits, set, ledger, launches)) return launches->kernel;
     return NULL;
+}
+
+// A floor kernel is no rival to the others, and on a large step it would take very long.
+bool lap_next_tuning(const lap_step *step, lap_tuning *tuning) {
+    if (tuning->kernel && tuning->tiling++ < count_tilings(&kernels[tuning->kernel - 1])) return true;
+    for (tuning->tiling = 0; tuning->kernel < LAP_COUNT(kernels);) {
+        const kernel *k = &kernels[tuning->kernel++];
+        if (k->op == step->node[LAP_ROLE_MAIN]->op && k->set != LAP_SET_REFERENCE) return true;
+    }
+    return false;
+}
+
+uint64_t lap_hash_tilings(uint64_t hash) {
+    for (const kernel *k = kernels; k < kernels + LAP_COUNT(kernels); k++)
+        hash = lap_hash(lap_hash_text(hash, k->name), k->tilings, count_tilings(k) * sizeof *k->tilings);
+    return hash;
 }
 
 bool lap_launches_share_scratch(const lap_launches *earlier, const lap_launches *later) {

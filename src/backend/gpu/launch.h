@@ -38,8 +38,20 @@ typedef struct lap_launch {
     } params;
 } lap_launch;
 
+// What a workgroup takes, for the kernels that leave that open. interface.h says more.
+typedef struct lap_tiling {
+    uint16_t threads, rows, tokens, step, ahead, buffers;
+} lap_tiling;
+
+// A way to run a step: a row of the table of kernels, and one of that kernel's tilings. Both count from 1,
+// and 0 is the usual one.
+typedef struct lap_tuning {
+    uint32_t kernel, tiling;
+} lap_tuning;
+
 typedef struct lap_launches {
     const char *kernel;
+    lap_tiling tiling;
     bool is_floor;
     lap_launch items[2];
     size_t count;
@@ -47,9 +59,15 @@ typedef struct lap_launches {
 } lap_launches;
 
 // The name of the fastest kernel of the set that computes the step within the limits and is not set aside, or
-// NULL. The ledger may be NULL.
+// NULL. A tuning is followed where it meets the same conditions. It and the ledger may be NULL.
 const char *lap_choose_kernel(const lap_step *step, const lap_gpu_limits *limits, lap_kernel_set set,
-                              const lap_ledger *ledger, lap_launches *launches);
+                              const lap_ledger *ledger, const lap_tuning *tuning, lap_launches *launches);
+
+// Goes through the tunings for a step's operator, from a zeroed one on. False after the last.
+bool lap_next_tuning(const lap_step *step, lap_tuning *tuning);
+
+// Of the tables that tunings count in.
+uint64_t lap_hash_tilings(uint64_t hash);
 
 lap_variant lap_launches_variant(const lap_launches *launches);
 

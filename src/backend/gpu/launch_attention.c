@@ -8,83 +8,154 @@ enum {
     // One token fills a GPU only if its keys are spread, but joining the splits costs a dispatch.
     SHORTEST_SPAN = 256,
     MOST_UNSPLIT_KEYS = 512,
-    FEW_TOKEN_SPLITS = 16,
+    MOST_SPLITS = 64,
+    DISCRETE_THREADS = 512,
+    MOST_HEADS = 4, // for one workgroup
+    MERGED_TOGETHER = 8,
     TILE = 32,
     MAX_HEAD_SIZE = 1024,
+    MOST_BANDS = 8, // of cooperative matrices across a head, all of which stay in registers
 };
 
-static const lap_value *query_of(const lap_step *step) {
-    return &step->node[LAP_ROLE_MAIN]->inputs[0];
+// Rows are heads, and the step is the most keys of a split.
+// clang-format off
+const lap_tiling lap_team_tilings[] = {
+#define T(t, r) {.threads = t, .rows = r, .step = 128}, {.threads = t, .rows = r, .step = 256}, {.threads = t, .rows = r, .step = 512},{.threads = t, .rows = r, .step = 1024},
+    T(128, 1) T(256, 1) T(512, 1) T(1024, 1) T(128, 4) T(256, 4) T(512, 4) T(1024, 4) T(256, 2)
+    {0},
+};
+const lap_tiling lap_block_tilings[] = {
+    {.threads = 64, .rows = 1, .step = 32}, {.threads = 128, .rows = 1, .step = 32}, {.threads = 128, .rows = 1, .step = 64},
+    {.threads = 256, .rows = 1, .step = 64}, {.threads = 64, .rows = 1, .step = 64},
+    {0},
+};
+// clang-format on
+
+typedef struct sizes {
+    uint32_t tokens, heads, heads_per_key, size, keys;
+} sizes;
+
+static sizes sizes_of(const lap_step *step) {
+    const lap_value *query = &step->node[LAP_ROLE_MAIN]->inputs[0], *keys = query + 1;
+    uint32_t heads = lap_size_of(query, 1);
+    return (sizes){lap_size_of(query, 0), heads, heads / lap_size_of(keys, 1), lap_size_of(query, 2),
+                   lap_size_of(keys, 0)};
 }
 
-static size_t span_of(size_t tokens, size_t keys) {
-    if (tokens > LAP_FEW_TOKENS || keys <= MOST_UNSPLIT_KEYS) return LONGEST_SPAN;
-    return LAP_MIN(lap_round_up(lap_div_up(keys, FEW_TOKEN_SPLITS), SHORTEST_SPAN), LONGEST_SPAN);
+static uint16_t usual_span(sizes s) {
+    return s.tokens > LAP_FEW_TOKENS || s.keys <= MOST_UNSPLIT_KEYS ? LONGEST_SPAN : SHORTEST_SPAN;
 }
 
-static void add_merge(const lap_node *node, struct lap_attention_params params, lap_launches *launches) {
+static uint32_t count_splits(sizes s, uint32_t span) {
+    return (uint32_t)LAP_MAX(LAP_MIN(lap_div_up(s.keys, span), MOST_SPLITS),
+                             lap_div_up(s.keys, LONGEST_SPAN));
+}
+
+static void add_merge(const lap_node *node, struct lap_attention_params params, const lap_gpu_limits *limits,
+                      lap_launches *launches) {
     uint32_t size = lap_size_of(&node->output, 2);
     size_t rows = (size_t)params.tokens * params.heads;
     lap_launch *launch = lap_add_flat_launch(launches, &lap_shader_attention_merge, rows * size);
     launch->program.constants[LAP_HEAD_SIZE] = size;
+    launch->program.constants[LAP_AHEAD] =
+        limits->few_registers || params.tokens > LAP_FEW_TOKENS ? 1 : MERGED_TOGETHER;
     params.y = lap_bind(launch, &node->output);
     lap_bind(launch, NULL);
     launch->params.attention = params;
-    launches->scratch_bytes = rows * params.splits * (size + 2) * sizeof(float);
+    launches->scratch_bytes = rows * params.splits * (size + LAP_RECORD_HEAD) * sizeof(float);
 }
 
-// A workgroup takes one head and split, and `block` tokens.
-static lap_launch *plan(const lap_step *step, const lap_shader *shader, uint32_t threads, size_t block,
-                        lap_launches *launches) {
-    const lap_node *node = step->node[LAP_ROLE_MAIN];
-    const lap_value *query = query_of(step), *keys = &node->inputs[1];
-    struct lap_attention_params params = {
-        .tokens = lap_size_of(query, 0), .heads = lap_size_of(query, 1), .scale = node->scale};
-    params.heads_per_key = params.heads / lap_size_of(keys, 1);
-    params.span = (uint32_t)span_of(params.tokens, lap_size_of(keys, 0));
-    params.splits = (uint32_t)lap_div_up(lap_size_of(keys, 0), params.span);
+// What one workgroup takes.
+typedef struct share {
+    uint32_t threads, heads, tokens, span;
+} share;
 
-    size_t groups = lap_div_up(params.tokens, block) * params.heads * params.splits;
-    lap_launch *launch = lap_add_launch(launches, shader, threads, groups);
-    launch->program.constants[LAP_HEAD_SIZE] = lap_size_of(query, 2);
-    launch->program.constants[LAP_CACHE] = lap_element_of(keys->type);
-    launch->depth = LAP_MIN(params.span, lap_size_of(keys, 0));
+static lap_launch *plan(const lap_step *step, const lap_shader *shader, share own,
+                        const lap_gpu_limits *limits, lap_launches *launches) {
+    const lap_node *node = step->node[LAP_ROLE_MAIN];
+    sizes s = sizes_of(step);
+    struct lap_attention_params params = {.tokens = s.tokens,
+                                          .heads = s.heads,
+                                          .heads_per_key = s.heads_per_key,
+                                          .splits = count_splits(s, own.span),
+                                          .scale = node->scale};
+    size_t groups = lap_div_up(s.tokens, own.tokens) * (s.heads / own.heads) * params.splits;
+    lap_launch *launch = lap_add_launch(launches, shader, own.threads, groups);
+    launch->program.constants[LAP_HEAD_SIZE] = s.size;
+    launch->program.constants[LAP_ROWS] = own.heads;
+    launch->program.constants[LAP_CACHE] = lap_element_of(node->inputs[1].type);
+    launch->depth = lap_div_up(s.keys, params.splits);
     params.y = lap_bind(launch, params.splits == 1 ? &node->output : NULL);
-    params.query = lap_bind(launch, query);
-    params.keys = lap_bind(launch, keys);
+    params.query = lap_bind(launch, &node->inputs[0]);
+    params.keys = lap_bind(launch, &node->inputs[1]);
     params.values_offset = lap_bind(launch, &node->inputs[2]).offset;
     params.position = lap_bind_position(launch, &node->inputs[3]);
     launch->params.attention = params;
-    if (params.splits > 1) add_merge(node, params, launches);
+    if (params.splits > 1) add_merge(node, params, limits, launches);
     return launch;
 }
 
 bool lap_launch_attention(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
-    (void)limits;
-    plan(step, &lap_shader_attention, LAP_FLOOR_THREADS, 1, launches);
-    return lap_size_of(query_of(step), 2) <= MAX_HEAD_SIZE;
+    sizes s = sizes_of(step);
+    plan(step, &lap_shader_attention, (share){LAP_FLOOR_THREADS, 1, 1, usual_span(s)}, limits, launches);
+    return s.size <= MAX_HEAD_SIZE;
 }
 
-// The fast kernels read an f16 or 8-bit cache eight columns at a time.
-static bool has_wide_loads(const lap_step *step) {
-    const lap_value *inputs = step->node[LAP_ROLE_MAIN]->inputs;
+// The fast kernels read an f16 or 8-bit cache eight columns at a time, and write four.
+static bool has_wide_rows(const lap_step *step) {
+    const lap_node *node = step->node[LAP_ROLE_MAIN];
+    const lap_value *inputs = node->inputs;
     return inputs[1].type != LAP_F32 && lap_rows_align(&inputs[0], 4) && lap_rows_align(&inputs[1], 8) &&
-           lap_rows_align(&inputs[2], 8);
+           lap_rows_align(&inputs[2], 8) && lap_rows_align(&node->output, 4);
+}
+
+// A card's cache keeps the keys for all the heads that share them. Elsewhere those heads go together, once
+// the keys are split and there are workgroups to spare.
+static lap_tiling usual_team_tiling(sizes s, size_t lanes, const lap_gpu_limits *limits) {
+    if (limits->discrete && limits->invocations >= DISCRETE_THREADS && s.tokens <= LAP_FEW_TOKENS)
+        return (lap_tiling){.threads = DISCRETE_THREADS, .rows = 1, .step = MOST_UNSPLIT_KEYS};
+    bool wide = !limits->few_registers && limits->invocations >= 2 * LAP_FLOOR_THREADS;
+    lap_tiling tiling = {
+        .threads = wide ? 2 * LAP_FLOOR_THREADS : LAP_FLOOR_THREADS, .rows = 1, .step = usual_span(s)};
+    for (uint16_t heads = 2; heads <= MOST_HEADS && s.keys > tiling.step; heads++)
+        if (s.heads_per_key % heads == 0 && MOST_HEADS * lanes <= tiling.threads) tiling.rows = heads;
+    return tiling;
 }
 
 bool lap_launch_attention_subgroup(const lap_step *step, const lap_gpu_limits *limits,
                                    lap_launches *launches) {
-    size_t lanes = lap_power_of_two(lap_size_of(query_of(step), 2) / 8);
-    uint32_t threads = limits->discrete ? 2 * LAP_FLOOR_THREADS : LAP_FLOOR_THREADS;
-    lap_launch *launch = plan(step, &lap_shader_attention_subgroup, threads, 1, launches);
-    launch->program.constants[LAP_MODE] = (uint32_t)lanes;
+    sizes s = sizes_of(step);
+    size_t lanes = lap_power_of_two(s.size / 8);
+    lap_tiling t = lap_settle_tiling(launches, usual_team_tiling(s, lanes, limits));
+    // Three heads take three quarters of the threads.
+    uint32_t threads = (uint32_t)(t.threads / lap_power_of_two(t.rows) * t.rows);
+    lap_launch *launch =
+        plan(step, &lap_shader_attention_subgroup, (share){threads, t.rows, 1, t.step}, limits, launches);
+    launch->program.constants[LAP_TEAM] = (uint32_t)lanes;
     launch->shared_bytes = ((size_t)threads * 8 + threads / lanes * 2) * sizeof(float);
-    return has_wide_loads(step) && lanes <= (limits->lanes ? limits->lanes : limits->subgroup_size);
+    return has_wide_rows(step) && lanes <= (limits->lanes ? limits->lanes : limits->subgroup_size) &&
+           s.heads_per_key % t.rows == 0 && threads % (t.rows * lanes) == 0;
 }
 
 bool lap_launch_attention_tiled(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
-    size_t size = lap_size_of(query_of(step), 2);
-    lap_launch *launch = plan(step, &lap_shader_attention_tiled, LAP_FLOOR_THREADS, TILE, launches);
-    launch->shared_bytes = TILE * (size * (sizeof(float) + sizeof(uint16_t)) + TILE * sizeof(float));
-    return has_wide_loads(step) && lap_size_of(query_of(step), 0) > LAP_FEW_TOKENS && !limits->few_registers;
+    sizes s = sizes_of(step);
+    lap_launch *launch = plan(step, &lap_shader_attention_tiled,
+                              (share){LAP_FLOOR_THREADS, 1, TILE, LONGEST_SPAN}, limits, launches);
+    launch->shared_bytes = TILE * (s.size * (sizeof(float) + sizeof(uint16_t)) + TILE * sizeof(float));
+    return has_wide_rows(step) && s.tokens > LAP_FEW_TOKENS && !limits->few_registers;
+}
+
+bool lap_launch_attention_matrix(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    sizes s = sizes_of(step);
+    lap_tiling t = lap_settle_matrix_tiling(
+        launches, (lap_tiling){.threads = 128, .step = s.size > 4 * limits->matrix_side ? 32 : 64}, limits);
+    uint32_t side = limits->matrix_side, tokens = t.threads / limits->subgroup_size * side;
+    lap_launch *launch = plan(step, LAP_MATRIX_SHADER(limits, attention_matrix),
+                              (share){t.threads, 1, tokens, LONGEST_SPAN}, limits, launches);
+    lap_describe_matrices(launch, limits);
+    launch->program.constants[LAP_STEP] = t.step;
+    launch->shared_bytes =
+        ((size_t)t.step * 2 * (s.size / 8 + 1) + (size_t)tokens * (t.step / 4 + 1U)) * 4 * sizeof(float);
+    return has_wide_rows(step) && s.tokens > LAP_FEW_TOKENS && s.size % side == 0 &&
+           s.size <= MOST_BANDS * side && tokens <= 2U * t.step;
 }

@@ -7,6 +7,14 @@
 
 enum { UNIT = 16 }; // bytes; planes are measured in these
 
+// Repacking is most of a model's loading, so its loop is specialised for each width of code.
+#define INLINE static inline __attribute__((always_inline))
+#ifdef __clang__
+#define SHUFFLE __builtin_shufflevector
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (words){__VA_ARGS__})
+#endif
+
 static size_t columns_of(const lap_tensor *matrix) {
     return (size_t)matrix->shape.size[1];
 }
@@ -56,37 +64,46 @@ typedef struct writer {
     uint8_t *low, *high, *scale, *sub, *sub_low;
 } writer;
 
-static void put(uint8_t **plane, const void *data, size_t bytes) {
+// Sixteen codes of a row, which are two tiles, in the extension that GCC and Clang share.
+typedef uint32_t words __attribute__((vector_size(16)));
+
+INLINE void put(uint8_t **plane, const void *data, size_t bytes) {
     memcpy(*plane, data, bytes);
     *plane += bytes;
 }
 
-// Adds one or two bits of a row's codes, from bit `first` on, to the words of a tile.
-static void add_bits(uint32_t *words, uint32_t left, uint32_t right, uint32_t first, uint32_t count,
-                     int row) {
+INLINE void put_words(uint8_t **plane, words four) {
+    put(plane, &four, sizeof four);
+}
+
+// Interleaves one or two bits of the rows' codes, from bit `first` on.
+INLINE void put_bits(uint8_t **plane, const words *rows, uint32_t first, uint32_t count) {
+    words bits = {0};
+    for (int row = 0; row < LAP_QUAD_ROWS; row++)
+        bits |= (rows[row] >> first & (2 * count - 1) * 0x01010101U) << 2 * row;
+    if (count == 2) put_words(plane, bits);
     if (count == 1)
-        words[0] |= ((left >> first & 0x01010101U) | (right >> first & 0x01010101U) << 1) << 2 * row;
-    if (count != 2) return;
-    words[0] |= (left >> first & 0x03030303U) << 2 * row;
-    words[1] |= (right >> first & 0x03030303U) << 2 * row;
+        put(plane, (uint32_t[]){bits[0] | bits[1] << 1, bits[2] | bits[3] << 1}, 2 * sizeof(uint32_t));
 }
 
-static void put_tile(writer *out, const lap_block *blocks, size_t column, uint32_t bits) {
-    uint32_t low[LAP_QUAD_ROWS] = {0}, high[LAP_QUAD_ROWS] = {0}, lows = low_bits(bits);
-    for (int row = 0; row < LAP_QUAD_ROWS; row++) {
-        uint32_t left, right;
-        memcpy(&left, &blocks[row].code[column], sizeof left);
-        memcpy(&right, &blocks[row].code[column + 4], sizeof right);
-        if (bits >= 4) low[row] = bits == 8 ? left : (left & 0x0f0f0f0fU) | (right & 0x0f0f0f0fU) << 4;
-        if (bits == 8) high[row] = right;
-        add_bits(low, left, right, 0, lows, row);
-        add_bits(high, left, right, lows, bits - lows, row);
+INLINE void put_tiles(writer *out, const lap_block *blocks, size_t column, uint32_t bits) {
+    words rows[LAP_QUAD_ROWS];
+    for (int row = 0; row < LAP_QUAD_ROWS; row++) memcpy(&rows[row], &blocks[row].code[column], sizeof *rows);
+    if (bits < 4) put_bits(&out->low, rows, 0, 2);
+    if (bits != 8 && bits != low_bits(bits))
+        put_bits(&out->high, rows, low_bits(bits), bits - low_bits(bits));
+    if (bits < 4) return;
+    words a = SHUFFLE(rows[0], rows[1], 0, 4, 1, 5), b = SHUFFLE(rows[2], rows[3], 0, 4, 1, 5);
+    words c = SHUFFLE(rows[0], rows[1], 2, 6, 3, 7), d = SHUFFLE(rows[2], rows[3], 2, 6, 3, 7);
+    words sides[] = {SHUFFLE(a, b, 0, 1, 4, 5), SHUFFLE(a, b, 2, 3, 6, 7), SHUFFLE(c, d, 0, 1, 4, 5),
+                     SHUFFLE(c, d, 2, 3, 6, 7)};
+    for (const words *side = sides; side < sides + LAP_COUNT(sides); side += 2) {
+        put_words(&out->low, bits == 8 ? side[0] : (side[0] & 0x0f0f0f0fU) | (side[1] & 0x0f0f0f0fU) << 4);
+        if (bits == 8) put_words(&out->high, side[1]);
     }
-    for (uint32_t word = 0; word < lows; word++) put(&out->low, &low[word], sizeof low[0]);
-    for (uint32_t word = 0; word < bits - lows; word++) put(&out->high, &high[word], sizeof high[0]);
 }
 
-static void put_scales(writer *out, const lap_block *blocks, lap_scaling scaling) {
+INLINE void put_scales(writer *out, const lap_block *blocks, lap_scaling scaling) {
     for (int row = 0; row < LAP_QUAD_ROWS; row++) put(&out->scale, &blocks[row].scale, sizeof blocks->scale);
     if (lap_scaling_has_offset(scaling))
         for (int row = 0; row < LAP_QUAD_ROWS; row++)
@@ -104,24 +121,24 @@ static void put_scales(writer *out, const lap_block *blocks, lap_scaling scaling
         }
 }
 
-static void pack_codes(const lap_tensor *rows, uint8_t *target) {
-    const lap_type_info *type = &lap_types[rows->type];
-    const lap_block_format *format = &lap_block_formats[rows->type];
+INLINE void pack_codes(const lap_tensor *rows, uint32_t bits, uint8_t *target) {
+    const lap_type_info type = lap_types[rows->type];
+    lap_scaling scaling = lap_block_formats[rows->type].scaling;
     struct lap_planes planes = lap_layout_planes(rows);
     writer out = {target, target + (size_t)planes.high * UNIT, target + (size_t)planes.scale * UNIT,
                   target + (size_t)planes.sub * UNIT, target + (size_t)planes.sub_low * UNIT};
     lap_block blocks[LAP_QUAD_ROWS] = {0};
     lap_row_span spans[LAP_QUAD_ROWS];
     size_t count = (size_t)rows->shape.size[0];
-    for (size_t first = 0; first < columns_of(rows); first += type->block_elements) {
-        size_t at = lap_type_bytes(rows->type, first % LAP_SPAN);
-        for (size_t row = 0; row < count; row++) {
-            if (first % LAP_SPAN == 0) lap_tensor_span(rows, row, first, &spans[row]);
-            lap_block_unpack(rows->type, spans[row].data + at, &blocks[row]);
+    for (size_t first = 0; lap_tensor_span(rows, 0, first, spans); first += LAP_SPAN) {
+        for (size_t row = 1; row < count; row++) lap_tensor_span(rows, row, first, &spans[row]);
+        for (size_t at = 0; at < spans->bytes; at += type.block_bytes) {
+            for (size_t row = 0; row < count; row++)
+                lap_block_unpack(rows->type, spans[row].data + at, &blocks[row]);
+            for (size_t column = 0; column < type.block_elements; column += sizeof(words))
+                put_tiles(&out, blocks, column, bits);
+            put_scales(&out, blocks, scaling);
         }
-        for (size_t column = 0; column < type->block_elements; column += LAP_TILE_COLUMNS)
-            put_tile(&out, blocks, column, format->bits);
-        put_scales(&out, blocks, format->scaling);
     }
 }
 
@@ -138,8 +155,13 @@ static void pack_floats(const lap_tensor *rows, uint8_t *target) {
 void lap_layout_pack_quad(const lap_tensor *matrix, size_t quad, uint8_t *target) {
     int64_t first = (int64_t)quad * LAP_QUAD_ROWS;
     lap_tensor rows = lap_tensor_rows(matrix, first, LAP_MIN(LAP_QUAD_ROWS, matrix->shape.size[0] - first));
-    if (lap_type_is_quantized(rows.type))
-        pack_codes(&rows, target);
-    else
-        pack_floats(&rows, target);
+    switch (lap_block_formats[rows.type].bits) {
+    case 2: pack_codes(&rows, 2, target); break;
+    case 3: pack_codes(&rows, 3, target); break;
+    case 4: pack_codes(&rows, 4, target); break;
+    case 5: pack_codes(&rows, 5, target); break;
+    case 6: pack_codes(&rows, 6, target); break;
+    case 8: pack_codes(&rows, 8, target); break;
+    default: pack_floats(&rows, target);
+    }
 }

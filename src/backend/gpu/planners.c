@@ -16,6 +16,37 @@ lap_launch *lap_add_flat_launch(lap_launches *launches, const lap_shader *shader
     return lap_add_launch(launches, shader, LAP_FLOOR_THREADS, lap_div_up(count, LAP_FLOOR_THREADS));
 }
 
+lap_tiling lap_settle_tiling(lap_launches *launches, lap_tiling usual) {
+    if (!launches->tiling.threads) launches->tiling = usual;
+    return launches->tiling;
+}
+
+lap_tiling lap_settle_matrix_tiling(lap_launches *launches, lap_tiling usual, const lap_gpu_limits *limits) {
+    lap_tiling t = lap_settle_tiling(launches, usual);
+    t.threads = (uint16_t)(t.threads / 32 * limits->subgroup_size);
+    t.rows = (uint16_t)(t.rows / 16 * limits->matrix_side);
+    t.tokens = (uint16_t)(t.tokens / 16 * limits->matrix_side);
+    t.step = (uint16_t)(t.step / 16 * limits->matrix_side);
+    return launches->tiling = t;
+}
+
+lap_launch *lap_add_tiled_launch(lap_launches *launches, const lap_shader *shader, size_t groups) {
+    const lap_tiling *tiling = &launches->tiling;
+    lap_launch *launch = lap_add_launch(launches, shader, tiling->threads, groups);
+    uint32_t *constants = launch->program.constants;
+    constants[LAP_ROWS] = tiling->rows;
+    constants[LAP_TOKENS] = tiling->tokens;
+    constants[LAP_STEP] = tiling->step;
+    constants[LAP_AHEAD] = tiling->ahead;
+    constants[LAP_BUFFERS] = tiling->buffers;
+    return launch;
+}
+
+void lap_describe_matrices(lap_launch *launch, const lap_gpu_limits *limits) {
+    launch->program.constants[LAP_SIDE] = limits->matrix_side;
+    launch->program.constants[LAP_TEAM] = limits->subgroup_size;
+}
+
 struct lap_view lap_bind(lap_launch *launch, const lap_value *value) {
     launch->operands[launch->program.bindings++] = (lap_operand){value ? value->storage : NULL, false};
     if (!value) return (struct lap_view){0};

@@ -11,8 +11,12 @@ lap_planner lap_launch_map, lap_launch_reduce, lap_launch_scan, lap_launch_softm
 lap_planner lap_launch_convolution, lap_launch_convolution_vector, lap_launch_pool;
 lap_planner lap_launch_argmax, lap_launch_rms_norm, lap_launch_gated, lap_launch_rope, lap_launch_cache_write;
 lap_planner lap_launch_embedding, lap_launch_matvec, lap_launch_matvec_fused, lap_launch_matvec_subgroup,
-    lap_launch_matmul, lap_launch_matmul_light, lap_launch_matmul_matrix;
-lap_planner lap_launch_attention, lap_launch_attention_subgroup, lap_launch_attention_tiled;
+    lap_launch_matmul, lap_launch_matmul_light, lap_launch_matmul_half, lap_launch_matmul_matrix;
+lap_planner lap_launch_attention, lap_launch_attention_subgroup, lap_launch_attention_tiled,
+    lap_launch_attention_matrix;
+
+extern const lap_tiling lap_matvec_tilings[], lap_half_tilings[], lap_matrix_tilings[], lap_team_tilings[],
+    lap_block_tilings[];
 
 // What planners share.
 
@@ -24,6 +28,23 @@ enum {
 lap_launch *lap_add_launch(lap_launches *launches, const lap_shader *shader, uint32_t threads, size_t groups);
 // With a thread for each of `count` items.
 lap_launch *lap_add_flat_launch(lap_launches *launches, const lap_shader *shader, size_t count);
+
+// Gives the launches the usual tiling, unless a tuning has given them one, and returns what they have.
+lap_tiling lap_settle_tiling(lap_launches *launches, lap_tiling usual);
+// The same for cooperative matrices. Tilings are stated for a side of 16 and 32 lanes, and scaled to the
+// device's.
+lap_tiling lap_settle_matrix_tiling(lap_launches *launches, lap_tiling usual, const lap_gpu_limits *limits);
+// With the settled tiling as its constants.
+lap_launch *lap_add_tiled_launch(lap_launches *launches, const lap_shader *shader, size_t groups);
+
+// The shader for the device's kind of cooperative matrices, and the constants of cooperative.glsl.
+#ifdef LAP_KHRONOS_MATRICES
+#define LAP_MATRIX_SHADER(limits, name) \
+    ((limits)->khronos_matrices ? &lap_shader_##name##_khr : &lap_shader_##name)
+#else
+#define LAP_MATRIX_SHADER(limits, name) (&lap_shader_##name)
+#endif
+void lap_describe_matrices(lap_launch *launch, const lap_gpu_limits *limits);
 
 // These take the launch's next binding. A NULL value is the step's scratch memory.
 struct lap_view lap_bind(lap_launch *launch, const lap_value *value);

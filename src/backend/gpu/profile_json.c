@@ -94,7 +94,9 @@ static lap_status read_features(const lap_json *root, lap_gpu_limits *limits, la
     limits->subgroups = limits->subgroup_size >= 4 && has_flag(operations, BASIC, "_BASIC_BIT") &&
                         has_flag(operations, ARITHMETIC, "_ARITHMETIC_BIT") &&
                         has_flag(operations, SHUFFLE, "_SHUFFLE_BIT");
-    limits->matrices = find(root, "VK_NV_cooperative_matrix") != NULL;
+    const lap_json *halves = find(root, "shaderFloat16");
+    limits->halves = halves && halves->kind == LAP_JSON_BOOL && halves->boolean;
+    limits->matrix_side = limits->subgroup_size == 32 && find(root, "VK_NV_cooperative_matrix") ? 16 : 0;
     uint64_t number;
     limits->discrete = as_number(type, &number)
                            ? number == DISCRETE_GPU

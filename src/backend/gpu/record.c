@@ -19,7 +19,7 @@ typedef struct recorder {
 
 const char *lap_gpu_choose(const lap_gpu_backend *backend, const lap_step *step, lap_launches *launches) {
     return lap_choose_kernel(step, &backend->gpu->description.limits, backend->set, backend->base.ledger,
-                             launches);
+                             lap_tunings_find(&backend->tunings, step), launches);
 }
 
 size_t lap_mailbox_bytes(const lap_storage *storage) {

@@ -4,19 +4,21 @@
 
 #include "backend/gpu/pace.h"
 #include "backend/gpu/residents.h"
+#include "backend/gpu/tunings.h"
 
 // What all the partitions on one GPU share.
 typedef struct lap_gpu_backend {
     lap_backend base;
     lap_gpu *gpu;
     lap_kernel_set set;
+    lap_tunings tunings;
     int threads;
     lap_residents residents;
     lap_pacer pacer;
     size_t kept_programs;    // those of the pacer's that the driver's cache file has
     lap_gpu_buffer *arena;   // a partition's temporaries, and after them scratch memory
     lap_gpu_buffer *mailbox; // a partition's imports, and after them its exports, as the host sees them
-    size_t generation;       // grows when either is replaced, which outdates the scripts
+    size_t generation;       // grows when either is replaced or a tuning changes, which outdates the scripts
 } lap_gpu_backend;
 
 // lap_choose_kernel, for this GPU.

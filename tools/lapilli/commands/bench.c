@@ -20,6 +20,8 @@ static const lap_option options[] = {
      .low = 1},
     {"--profile", NULL, NULL, "also time each kernel, against the device's measured ceilings",
      LAP_INTO(bench.profile)},
+    {"--sample", NULL, NULL, "pick tokens as `run` does, by the options from --temp on, and not greedily",
+     LAP_INTO(bench.sample)},
     {"--input", "-i", "FILE", "a .npy input of a program that is no language model (default: all ones)",
      LAP_INTO(inputs), .travel = LAP_TRAVEL_FILE},
     {0},
@@ -45,17 +47,38 @@ static int32_t tokens_of(const phase *work) {
     return work->steps * work->step_tokens;
 }
 
-// Each step ends with its next token on the host, which the step after it is fed.
-static lap_status time_once(lap_context *context, const int32_t *ids, int32_t depth, const phase *work,
-                            double *speed, lap_error *error) {
-    LAP_TRY(lap_context_rewind(context, depth, error));
-    double start = lap_seconds();
+static lap_status run_greedily(lap_context *context, const int32_t *ids, const phase *work,
+                               lap_error *error) {
     int32_t next;
-    LAP_TRY(lap_context_feed_greedy(context, ids + depth, (size_t)work->step_tokens, &next, error));
+    LAP_TRY(lap_context_feed_greedy(context, ids, (size_t)work->step_tokens, &next, error));
     for (int32_t i = 1; i < work->steps; i++) {
         int32_t token = next;
         LAP_TRY(lap_context_feed_greedy(context, &token, 1, &next, error));
     }
+    return LAP_OK;
+}
+
+static lap_status run_sampling(lap_session *session, const int32_t *ids, const phase *work,
+                               lap_error *error) {
+    lap_generate_options sampling = session->arguments.generate;
+    sampling.ignore_stop_tokens = true;
+    lap_generator *generator;
+    const lap_piece *piece;
+    lap_status status = lap_generator_create(session->context, NULL, ids, (size_t)work->step_tokens,
+                                             &sampling, &generator, error);
+    for (int32_t i = 0; status == LAP_OK && i < work->steps; i++)
+        status = lap_generator_next(generator, &piece, error);
+    lap_generator_free(generator);
+    return status;
+}
+
+// Each step ends with its next token on the host, which the step after it is fed.
+static lap_status time_once(lap_session *session, const int32_t *ids, int32_t depth, const phase *work,
+                            double *speed, lap_error *error) {
+    LAP_TRY(lap_context_rewind(session->context, depth, error));
+    double start = lap_seconds();
+    LAP_TRY(session->arguments.bench.sample ? run_sampling(session, ids + depth, work, error)
+                                            : run_greedily(session->context, ids + depth, work, error));
     *speed = tokens_of(work) / (lap_seconds() - start);
     return LAP_OK;
 }
@@ -65,11 +88,11 @@ static lap_status time_phase(lap_session *session, const int32_t *ids, phase *wo
     int32_t depth = session->arguments.bench.depth, repeats = session->arguments.bench.repeats;
     double speed, squares = 0;
     lap_progress(work->name, 0, (uint64_t)repeats, "warming up");
-    LAP_TRY(time_once(session->context, ids, depth, work, &speed, error));
+    LAP_TRY(time_once(session, ids, depth, work, &speed, error));
     size_t first_event = session->events.list.count;
     for (int32_t done = 0; done < repeats; done++) {
         lap_progress(work->name, (uint64_t)done, (uint64_t)repeats, "");
-        LAP_TRY(time_once(session->context, ids, depth, work, &speed, error));
+        LAP_TRY(time_once(session, ids, depth, work, &speed, error));
         double change = speed - work->mean; // Welford's method
         work->mean += change / (done + 1);
         squares += change * (speed - work->mean);
@@ -167,6 +190,7 @@ const lap_command lap_command_bench = {
     .usage = "MODEL [OPTIONS]",
     .summary = "Measure speed and memory",
     .takes_model = true,
-    .options = {options, lap_program_options, lap_device_options, lap_context_size_options},
+    .options = {options, lap_sampling_options, lap_program_options, lap_device_options,
+                lap_context_size_options},
     .run = bench,
 };

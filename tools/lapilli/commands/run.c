@@ -9,16 +9,6 @@
 
 static const lap_option options[] = {
     {"--max-tokens", "-n", "N", "most tokens to generate", LAP_INTO(generate.max_tokens), .preset = "256"},
-    {"--temp", NULL, "T", "temperature; 0 always takes the likeliest token", LAP_INTO(generate.temperature),
-     .preset = "0.6", .high = 100},
-    {"--top-k", NULL, "K", "keep the K likeliest tokens; 0 keeps all", LAP_INTO(generate.top_k),
-     .preset = "40"},
-    {"--top-p", NULL, "P", "keep the likeliest tokens that add up to P; 1 keeps all",
-     LAP_INTO(generate.top_p), .preset = "0.9", .high = 1},
-    {"--min-p", NULL, "P", "keep tokens at least P times as likely as the best", LAP_INTO(generate.min_p),
-     .preset = "0.05", .high = 1},
-    {"--repeat-penalty", NULL, "R", "above 1, weakens tokens that are in the context already",
-     LAP_INTO(generate.repeat_penalty), .preset = "1", .high = 100},
     {"--seed", NULL, "S", "seed for sampling (default: a new one each run)", LAP_INTO(seed)},
     {"--ignore-eos", NULL, NULL, "go on past stop tokens", LAP_INTO(generate.ignore_stop_tokens)},
     {0},
@@ -145,7 +135,7 @@ const lap_command lap_command_run = {
     .usage = "MODEL (-p TEXT | -f FILE) [OPTIONS]",
     .summary = "Continue a text, with no chat template",
     .takes_model = true,
-    .options = {lap_text_options, options, lap_tokenizer_options, lap_program_options, lap_device_options,
-                lap_context_size_options},
+    .options = {lap_text_options, options, lap_sampling_options, lap_tokenizer_options, lap_program_options,
+                lap_device_options, lap_context_size_options},
     .run = run,
 };

@@ -21,7 +21,7 @@ void main() {
     float highest = NO_SCORE, sum = 0, weighted[OWN_COLUMNS];
     [[unroll]] for (uint c = 0; c < OWN_COLUMNS; c++) weighted[c] = 0;
 
-    for (uint first = place.split * p.span; first < end; first += THREADS) {
+    for (uint first = place.first; first < end; first += THREADS) {
         if (first + THREAD < end) scores[THREAD] = score(place, first + THREAD);
         barrier();
         for (uint i = 0; THREAD < HEAD_SIZE && i < min(THREADS, end - first); i++) {
@@ -35,7 +35,7 @@ void main() {
         }
         barrier();
     }
+    Target target = find_target(place, place.block, THREAD == 0, highest, sum);
     [[unroll]] for (uint c = 0; c < OWN_COLUMNS; c++)
-        if (c * THREADS + THREAD < HEAD_SIZE)
-            store_result(place, place.block, c * THREADS + THREAD, weighted[c], highest, sum);
+        if (c * THREADS + THREAD < HEAD_SIZE) y[target.start + c * THREADS + THREAD] = weighted[c] * target.factor;
 }

@@ -2,29 +2,35 @@
 // exp(score - highest) and of the values weighted by it. So no kernel stores the scores of a whole row.
 //
 // When the keys are cut into several splits, binding 0 is scratch memory with a record for each token, head and
-// split: the weighted values, the highest score and the sum. attention_merge.comp joins those.
+// split: the highest score, the sum, two spare floats and the weighted values. attention_merge.comp joins those.
 #define PARAMS lap_attention_params
 #include "common.glsl"
 #include "cached.glsl"
 #include "position.glsl"
 
+layout(constant_id = LAP_ROWS) const uint HEADS = 1; // that a workgroup takes; they share their keys
+
 OUTPUT(0, float, y);
+OUTPUT(0, vec4, y4);
 
 const float NO_SCORE = -1e30; // finite, so that the difference of two is no NaN
 
-// Where a workgroup works: on one head and split, for one token or one block of them.
+// Where a workgroup works: on one split, for one token or one block of them.
 struct Place {
     uint head, key_head, split, block;
+    uint first, end; // of the split's keys
 };
 
+// The splits share the keys that are in use, so they are even at any position.
 Place find_place() {
-    uint head = GROUP % p.heads, rest = GROUP / p.heads;
-    return Place(head, head / p.heads_per_key, rest % p.splits, rest / p.splits);
+    uint groups = p.heads / HEADS, head = GROUP % groups * HEADS, rest = GROUP / groups, split = rest % p.splits;
+    uint span = (first_position() + p.tokens + p.splits - 1) / p.splits;
+    return Place(head, head / p.heads_per_key, split, rest / p.splits, split * span, split * span + span);
 }
 
 // One past the last key of the split that the token sees.
 uint end_of_keys(Place place, uint token) {
-    return min((place.split + 1) * p.span, first_position() + token + 1);
+    return min(place.end, first_position() + token + 1);
 }
 
 uint key_at(Place place, uint key) {
@@ -35,15 +41,23 @@ uint value_at(Place place, uint key) {
     return key_at(place, key) - p.keys.offset + p.values_offset;
 }
 
-void store_result(Place place, uint token, uint column, float weighted, float highest, float sum) {
-    if (p.splits == 1) {
-        y[at(p.y, token, place.head) + column] = weighted / sum;
-        return;
+// Where a token's results go, and what they are multiplied by.
+struct Target {
+    uint start;
+    float factor;
+};
+
+// One of the threads that share the token and head must be the `first`.
+Target find_target(Place place, uint token, bool first, float highest, float sum) {
+    if (p.splits == 1) return Target(at(p.y, token, place.head), 1 / sum);
+    uint record = ((token * p.heads + place.head) * p.splits + place.split) * (HEAD_SIZE + LAP_RECORD_HEAD);
+    if (first) {
+        y[record] = highest;
+        y[record + 1] = sum;
     }
-    uint record = ((token * p.heads + place.head) * p.splits + place.split) * (HEAD_SIZE + 2);
-    y[record + column] = weighted;
-    if (column == 0) {
-        y[record + HEAD_SIZE] = highest;
-        y[record + HEAD_SIZE + 1] = sum;
-    }
+    return Target(record + LAP_RECORD_HEAD, 1);
+}
+
+void store_four(Target target, uint column, vec4 weighted) {
+    y4[(target.start + column) / 4] = weighted * target.factor;
 }

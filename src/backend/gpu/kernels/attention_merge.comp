@@ -3,20 +3,25 @@
 #define PARAMS lap_attention_params
 #include "common.glsl"
 
+layout(constant_id = LAP_AHEAD) const uint AHEAD = 1; // records whose loads are in flight
+
 OUTPUT(0, float, y);
 INPUT(1, float, records);
 
-const uint RECORD = HEAD_SIZE + 2;
+const uint RECORD = HEAD_SIZE + LAP_RECORD_HEAD;
 
 void main() {
     uint index = GROUP * THREADS + THREAD, column = index % HEAD_SIZE, row = index / HEAD_SIZE;
     if (row >= p.tokens * p.heads) return;
-    uint first = row * p.splits * RECORD, end = first + p.splits * RECORD;
-    float highest = records[first + HEAD_SIZE];
-    for (uint record = first; record < end; record += RECORD) highest = max(highest, records[record + HEAD_SIZE]);
+    float highest = -1e30;
     vec2 totals = vec2(0);
-    for (uint record = first; record < end; record += RECORD)
-        totals += vec2(records[record + column], records[record + HEAD_SIZE + 1]) *
-                  exp(records[record + HEAD_SIZE] - highest);
+    for (uint first = 0; first < p.splits; first += AHEAD)
+        [[unroll]] for (uint i = 0; i < AHEAD; i++) {
+            uint record = (row * p.splits + min(first + i, p.splits - 1)) * RECORD;
+            float own = records[record], raised = max(highest, own);
+            vec2 more = vec2(records[record + LAP_RECORD_HEAD + column], records[record + 1]);
+            totals = totals * exp(highest - raised) + more * (first + i < p.splits ? exp(own - raised) : 0.0);
+            highest = raised;
+        }
     y[at(p.y, row / p.heads, row % p.heads) + column] = totals.x / totals.y;
 }

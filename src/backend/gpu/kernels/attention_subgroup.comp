@@ -1,77 +1,81 @@
 #version 450
-// Attention for few tokens over an f16 or 8-bit cache. A workgroup takes one token and head. It forms teams of neighbouring
-// lanes, each lane holding eight columns; a team runs through its own keys, and the teams meet only at the end.
+// Attention for few tokens over an f16 or 8-bit cache. A workgroup takes one token. It forms teams of neighbouring
+// lanes, each lane holding eight columns; a team runs through its own keys for one head, and the teams meet only at
+// the end. The teams of the workgroup's heads read the same keys at the same time, so memory gives each once.
 #extension GL_KHR_shader_subgroup_shuffle : require
 #include "attention.glsl"
 
 INPUT(1, vec4, query);
 
-const uint LANES = MODE; // in a team: a power of two that covers the head
-const uint TEAMS = THREADS / LANES;
-const uint KEYS = 4; // that a team has in flight
+layout(constant_id = LAP_TEAM) const uint LANES = 1; // in a team: a power of two that covers the head
+const uint TEAMS = THREADS / LANES, HEAD_TEAMS = TEAMS / HEADS;
 
 shared float team_highest[TEAMS], team_sum[TEAMS];
 shared vec4 team_weighted[THREADS * 2];
 
-float team_total(float own) {
-    [[unroll]] for (uint apart = 1; apart < LANES; apart *= 2) own += subgroupShuffleXor(own, apart);
-    return own;
-}
-
-// A lane's columns of one key and value.
-struct Row {
-    uvec4 key, value;
-};
-
-Row fetch(Place place, uint index, uint lane) {
-    return Row(keys_halves(key_at(place, index) + lane * 8), values_halves(value_at(place, index) + lane * 8));
-}
-
 float highest = NO_SCORE, sum = 0;
-mat2x4 weighted = mat2x4(0);
+mat2x4 own_query, weighted = mat2x4(0);
 
-void take(Row row, bool seen, vec4 left, vec4 right) {
-    float score = team_total(dot(left, from_halves(row.key.xy)) + dot(right, from_halves(row.key.zw)));
-    float raised = seen ? max(highest, score) : highest;
-    float fade = exp(highest - raised), weight = seen ? exp(score - raised) : 0.0;
+mat2x4 widened(uvec4 halves) {
+    return mat2x4(from_halves(halves.xy), from_halves(halves.zw));
+}
+
+float part_of_score(uvec4 key) {
+    return dot(own_query[0], widened(key)[0]) + dot(own_query[1], widened(key)[1]);
+}
+
+// Spelled out, since V3D keeps an array in memory if a loop with shuffles indexes it.
+void take_four(Place place, uvec4 rows, uint end, uint column) {
+    uvec4 read = min(rows, end - 1) * p.keys.stride + column;
+    uvec4 keys = read + key_at(place, 0), values = read + value_at(place, 0);
+    uvec4 a = values_halves(values.x), b = values_halves(values.y), c = values_halves(values.z), d = values_halves(values.w);
+    vec4 scores = vec4(part_of_score(keys_halves(keys.x)), part_of_score(keys_halves(keys.y)),
+                       part_of_score(keys_halves(keys.z)), part_of_score(keys_halves(keys.w)));
+    [[unroll]] for (uint apart = 1; apart < LANES; apart *= 2) scores += subgroupShuffleXor(scores, apart);
+
+    bvec4 seen = lessThan(rows, uvec4(end));
+    scores = mix(vec4(NO_SCORE), scores, seen);
+    float raised = max(max(highest, scores.x), max(max(scores.y, scores.z), scores.w)), fade = exp(highest - raised);
+    vec4 weights = mix(vec4(0), exp(scores - raised), seen);
     highest = raised;
-    sum = sum * fade + weight;
-    weighted = weighted * fade + mat2x4(from_halves(row.value.xy), from_halves(row.value.zw)) * weight;
+    sum = sum * fade + dot(weights, vec4(1));
+    weighted = weighted * fade + widened(a) * weights.x + widened(b) * weights.y + widened(c) * weights.z + widened(d) * weights.w;
+}
+
+float highest_of(uint head) {
+    float overall = NO_SCORE;
+    [[unroll]] for (uint i = 0; i < HEAD_TEAMS; i++) overall = max(overall, team_highest[i * HEADS + head]);
+    return overall;
 }
 
 void main() {
     Place place = find_place();
     // Some drivers run narrower subgroups than gl_SubgroupSize says.
     uint thread = gl_SubgroupID * (THREADS / gl_NumSubgroups) + gl_SubgroupInvocationID;
-    uint team = thread / LANES, lane = min(thread % LANES, HEAD_SIZE / 8 - 1);
-    uint end = end_of_keys(place, place.block), start = at(p.query, place.block, place.head) / 4 + lane * 2;
-    float scale = thread % LANES == lane ? p.scale : 0.0; // spare lanes add nothing to a score
-    vec4 left = query[start] * scale, right = query[start + 1] * scale;
-
-    for (uint first = place.split * p.span; first < end; first += TEAMS * KEYS) {
-        // Spelled out, since V3D keeps an array in memory if a loop with shuffles indexes it.
-        uvec4 rows = first + team + TEAMS * uvec4(0, 1, 2, 3), read = min(rows, end - 1);
-        Row a = fetch(place, read.x, lane), b = fetch(place, read.y, lane);
-        Row c = fetch(place, read.z, lane), d = fetch(place, read.w, lane);
-        take(a, rows.x < end, left, right);
-        take(b, rows.y < end, left, right);
-        take(c, rows.z < end, left, right);
-        take(d, rows.w < end, left, right);
-    }
+    uint team = thread / LANES, head = team % HEADS, lane = min(thread % LANES, HEAD_SIZE / 8 - 1);
+    uint end = end_of_keys(place, place.block), start = at(p.query, place.block, place.head + head) / 4 + lane * 2;
+    // Spare lanes add nothing to a score.
+    own_query = mat2x4(query[start], query[start + 1]) * (thread % LANES == lane ? p.scale : 0.0);
+    for (uint first = place.first; first < end; first += HEAD_TEAMS * 4)
+        take_four(place, first + team / HEADS + HEAD_TEAMS * uvec4(0, 1, 2, 3), end, lane * 8);
 
     if (thread % LANES == 0) team_highest[team] = highest;
     barrier();
-    float overall = NO_SCORE;
-    for (uint i = 0; i < TEAMS; i++) overall = max(overall, team_highest[i]);
-    float fade = exp(highest - overall);
+    float overall = highest_of(head), fade = exp(highest - overall);
     if (thread % LANES == 0) team_sum[team] = sum * fade;
     team_weighted[thread * 2] = weighted[0] * fade;
     team_weighted[thread * 2 + 1] = weighted[1] * fade;
     barrier();
-    for (uint column = thread; column < HEAD_SIZE; column += THREADS) {
-        vec2 totals = vec2(0);
-        for (uint i = 0; i < TEAMS; i++)
-            totals += vec2(team_weighted[i * LANES * 2 + column / 4][column % 4], team_sum[i]);
-        store_result(place, place.block, column, totals.x, overall, totals.y);
+    if (team >= HEADS || thread % LANES != lane) return;
+
+    sum = 0;
+    weighted = mat2x4(0);
+    for (uint other = thread; other < THREADS; other += HEADS * LANES) {
+        sum += team_sum[other / LANES];
+        weighted += mat2x4(team_weighted[other * 2], team_weighted[other * 2 + 1]);
     }
+    place.head += head;
+    Target target = find_target(place, place.block, lane == 0, overall, sum);
+    store_four(target, lane * 8, weighted[0]);
+    store_four(target, lane * 8 + 4, weighted[1]);
 }

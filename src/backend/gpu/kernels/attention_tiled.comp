@@ -58,7 +58,7 @@ void main() {
     mat2x4 weighted[OWN_SLICES][2];
     [[unroll]] for (uint s = 0; s < OWN_SLICES; s++) weighted[s][0] = weighted[s][1] = mat2x4(0);
 
-    for (uint first = place.split * p.span; first < end; first += 32) {
+    for (uint first = place.first; first < end; first += 32) {
         load_rows(place, first, end, true);
         barrier();
         mat4x2 scores = score(pair, lane);
@@ -95,7 +95,8 @@ void main() {
     [[unroll]] for (uint i = 0; i < OWN_SLICES * 2; i++) {
         uint slice = i / 2 * 8 + lane, t = i % 2;
         if (slice >= SLICES || token + t >= p.tokens) continue;
-        [[unroll]] for (uint c = 0; c < 8; c++)
-            store_result(place, token + t, slice * 8 + c, weighted[i / 2][t][c / 4][c % 4], highest[t], sum[t]);
+        Target target = find_target(place, token + t, slice == 0, highest[t], sum[t]);
+        store_four(target, slice * 8, weighted[i / 2][t][0]);
+        store_four(target, slice * 8 + 4, weighted[i / 2][t][1]);
     }
 }

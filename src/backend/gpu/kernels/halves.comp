@@ -1,29 +1,59 @@
 #version 450
-// Rounds activations to f16 for matmul_matrix.comp, after the norm if there is one, in rows of whole tiles.
-// Every tile of weights reads them again, so halving them halves most of the product's traffic.
-// A workgroup takes one token.
+// Rounds activations to f16 for the products of staging.glsl, which read them once for every block of rows. A workgroup
+// takes one token, does its norm if there is one, and scales it so that nothing overflows, nor a sum of 32 of them.
+// It writes whole tiles, each four columns in the order 0, 2, 1, 3. After all of those come the tokens' factors.
 #define PARAMS lap_row_params
 #include "common.glsl"
-#include "norm.glsl"
 #include "rows.glsl"
 
 layout(constant_id = LAP_NORM) const bool NORM = false;
 
-OUTPUT(0, uvec2, y);
+const float LARGEST = 1024;
+
+OUTPUT(0, uvec4, y);
+OUTPUT(0, float, factors);
 ROW_READER(x, 1)
 ROW_READER(weight, 2)
 
+shared vec2 partial[THREADS]; // the largest magnitude, and the sum of squares
+
+vec2 joined(vec2 a, vec2 b) {
+    return vec2(max(a.x, b.x), a.y + b.y);
+}
+
+vec2 total(vec2 own) {
+    for (uint apart = THREADS / 2; apart > 0; apart /= 2) {
+        if (THREAD >= apart && THREAD < 2 * apart) partial[THREAD] = own;
+        barrier();
+        if (THREAD < apart) own = joined(own, partial[THREAD + apart]);
+    }
+    if (THREAD == 0) partial[0] = own;
+    barrier();
+    return partial[0];
+}
+
+mat2x4 fetch(uint t) {
+    return mat2x4(x(at(p.x, GROUP), t * 8), x(at(p.x, GROUP), t * 8 + 4));
+}
+
+mat2x4 weighted(mat2x4 eight, uint t) {
+    return NORM ? matrixCompMult(eight, mat2x4(weight(p.other.offset, t * 8), weight(p.other.offset, t * 8 + 4))) : eight;
+}
+
 void main() {
-    uint start = at(p.x, GROUP);
-    float squares = 0;
-    for (uint i = THREAD; NORM && i < TILES * 2; i += THREADS) {
-        vec4 four = x(start, i * 4);
-        squares += dot(four, four);
+    vec2 found = vec2(1e-30, 0);
+    for (uint t = THREAD; t < TILES; t += THREADS) {
+        mat2x4 eight = fetch(t), values = weighted(eight, t);
+        vec4 top = max(abs(values[0]), abs(values[1]));
+        found = joined(found, vec2(max(max(top.x, top.y), max(top.z, top.w)), dot(eight[0], eight[0]) + dot(eight[1], eight[1])));
     }
-    float factor = NORM ? norm_factor(squares) : 1.0;
-    for (uint i = THREAD; i < TILES * 2; i += THREADS) {
-        vec4 four = x(start, i * 4);
-        if (NORM) four *= factor * weight(p.other.offset, i * 4);
-        y[GROUP * TILES * 2 + i] = uvec2(to_halves(four.xy), to_halves(four.zw));
+    found = total(found);
+    // A power of two changes no digits.
+    float step = uintBitsToFloat(floatBitsToUint(found.x) & 0x7f800000u) * (2 / LARGEST);
+    for (uint t = THREAD; t < TILES; t += THREADS) {
+        mat2x4 values = weighted(fetch(t), t) * (1 / step);
+        y[GROUP * TILES + t] = uvec4(packHalf2x16(values[0].xz), packHalf2x16(values[0].yw), packHalf2x16(values[1].xz),
+                                     packHalf2x16(values[1].yw));
     }
+    if (THREAD == 0) factors[p.rows * TILES * 4 + GROUP] = NORM ? step * inversesqrt(found.y / COLUMNS + p.epsilon) : step;
 }

@@ -33,12 +33,20 @@ typedef uint32_t u32;
 #define LAP_TEAM 13     // threads that share a line
 #define LAP_BY_TOKEN 14 // RoPE's table has a row for each token, not for each position
 #define LAP_DEPTHWISE 15
-#define LAP_FEW_REGISTERS 15 // in a matrix-vector product
 #define LAP_RESIDUAL 16
 #define LAP_ACTIVATION 17
 #define LAP_WINDOW 18     // and the next eleven: a lap_window
 #define LAP_SIXTH_AXIS 18 // and the next four: a map's innermost size and strides, if it has six axes
 #define LAP_CONSTANT_COUNT 30
+
+// Linear layers and attention use the numbers of a convolution's constants for these.
+#define LAP_FEW_REGISTERS 15
+#define LAP_ROWS 16    // of a matrix, or query heads, that a workgroup takes
+#define LAP_STEP 17    // columns or keys that it takes at a time
+#define LAP_AHEAD 18   // steps whose loads are in flight
+#define LAP_WIDE 19    // results and residuals can be moved four at a time
+#define LAP_SIDE 20    // of a cooperative matrix
+#define LAP_BUFFERS 21 // steps that shared memory holds
 
 #define LAP_NO_ELEMENT 0
 #define LAP_ELEMENT_F32 1
@@ -48,13 +56,15 @@ typedef uint32_t u32;
 #define LAP_ELEMENT_I32 5
 
 // Values of LAP_MODE.
-#define LAP_THEN_STORE 0 // what follows a matrix-vector product
+#define LAP_THEN_STORE 0 // what follows a product
 #define LAP_THEN_ADD 1
 #define LAP_THEN_GATE 2
 #define LAP_THEN_ROPE_ADJACENT 3
 #define LAP_THEN_ROPE_HALVES 4
 #define LAP_FROM_CANDIDATES 1 // argmax, as flags
 #define LAP_TO_CANDIDATES 2
+
+#define LAP_RECORD_HEAD 4 // floats before the values, in a record of attention.glsl
 
 #define LAP_CEILING_READS 0
 #define LAP_CEILING_PRODUCTS 1
@@ -158,7 +168,7 @@ struct lap_matrix_params {
 
 struct lap_attention_params {
     u32 tokens, heads, heads_per_key, position;
-    u32 splits, span; // the keys are cut into `splits` runs of `span`
+    u32 splits; // the keys are cut into so many equal runs
     u32 values_offset;
     LAP_STRUCT(lap_view) query, keys, y;
     float scale;

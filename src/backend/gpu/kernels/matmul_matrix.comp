@@ -1,95 +1,66 @@
 #version 450
-// A linear layer for many tokens on cooperative matrices: f16 operands, f32 sums. halves.comp has rounded the
-// activations. A workgroup takes 128 rows by TOKENS tokens, 64 columns at a time. Each of its eight subgroups of
-// 32 takes 32 rows by half of the tokens.
-#extension GL_NV_cooperative_matrix : require
-#extension GL_KHR_memory_scope_semantics : require
-#extension GL_KHR_shader_subgroup_basic : require
-#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
-#pragma use_vulkan_memory_model
+// A linear layer for many tokens on cooperative matrices: f16 operands, f32 sums. Two subgroups share each run of a
+// workgroup's rows, and each takes half of the tokens.
+#include "cooperative.glsl"
 #define PARAMS lap_matrix_params
 #include "common.glsl"
-#include "matrix.glsl"
+#include "staging.glsl"
 
-#define Operand fcoopmatNV<16, gl_ScopeSubgroup, 16, 16>
-#define Sum fcoopmatNV<32, gl_ScopeSubgroup, 16, 16>
+const uint SUBGROUPS = THREADS / LANES, OWN_ROWS = ROWS * 2 / SUBGROUPS;
+const uint ROW_BANDS = OWN_ROWS / SIDE, TOKEN_BANDS = TOKENS / 2 / SIDE;
 
-layout(constant_id = LAP_TOKENS) const uint TOKENS = 64;
-const uint BANDS = TOKENS / 32, MOST_BANDS = 4;
+// Rows of weights and then of activations; at the end, a band of sums for each subgroup. The odd pitches spread the
+// rows over the banks.
+const uint PITCH = STEP_TILES + 1, BUFFER = (ROWS + TOKENS) * PITCH;
+const uint SUM_PITCH = OWN_ROWS / 4 + 1, BAND = SIDE * SUM_PITCH;
+shared uvec4 staged[BUFFERS * BUFFER > SUBGROUPS * BAND ? BUFFERS * BUFFER : SUBGROUPS * BAND];
 
-OUTPUT(0, float, y);
-INPUT(1, uvec4, x);
-INPUT(3, float, residual);
+Sum sums[TOKEN_BANDS * ROW_BANDS];
 
-const uint PITCH = 9; // eight uvec4 of halves, and one more to spread the rows over the banks
-shared uvec4 shared_weights[128 * PITCH];
-shared uvec4 shared_x[TOKENS * PITCH];
-shared float shared_sums[8 * 256];
+#define OWN_ROW (gl_SubgroupID / 2 * OWN_ROWS)
+#define OWN_TOKEN (gl_SubgroupID % 2 * (TOKENS / 2))
 
-// One thread's share of a step, held in registers while the step before it is multiplied.
-struct Share {
-    Tile tile;
-    uvec4 x[MOST_BANDS];
-};
-
-Share fetch_share(uint first_quad, uint first_token, uint step) {
-    uint line = THREAD / 8, t = min(step * 8 + THREAD % 8, TILES - 1);
-    Share share;
-    share.tile = fetch_tile(false, min(first_quad + line, last_quad()), t);
-    [[unroll]] for (uint i = 0; i < BANDS; i++) share.x[i] = x[min(first_token + line + i * 32, p.tokens - 1) * TILES + t];
-    return share;
+void stage_tile(uint buffer_index, uint pair, uint side, uint t, Tile tile) {
+    vec4 scale = scales(tile), offset = offsets(tile);
+    [[unroll]] for (uint row = 0; row < QUAD_ROWS; row++)
+        staged[buffer_index * BUFFER + (pair * 8 + side * 4 + row) * PITCH + t] = row_halves(tile, row, scale[row], offset[row]);
 }
 
-void store_share(Share share, uint step) {
-    uint line = THREAD / 8, column = THREAD % 8;
-    mat4 left = weights(share.tile, 0), right = weights(share.tile, 1);
-    [[unroll]] for (uint row = 0; row < 4; row++)
-        shared_weights[(line * 4 + row) * PITCH + column] =
-            uvec4(packHalf2x16(left[row].xy), packHalf2x16(left[row].zw), packHalf2x16(right[row].xy),
-                  packHalf2x16(right[row].zw));
-    bool inside = TILES % 8 == 0 || step * 8 + column < TILES;
-    [[unroll]] for (uint i = 0; i < BANDS; i++) shared_x[(line + i * 32) * PITCH + column] = inside ? share.x[i] : uvec4(0);
+void stage_inputs(uint buffer_index, uint token, uint t, uvec4 halves) {
+    staged[buffer_index * BUFFER + (ROWS + token) * PITCH + t] = halves;
 }
 
-// Goes through shared memory, where the edges of the output can be left out.
-void store_sum(Sum sum, uint first_token, uint first_row) {
-    uint start = gl_SubgroupID * 256;
-    coopMatStoreNV(sum, shared_sums, start, 16, false);
+void multiply_step(uint buffer_index) {
+    [[unroll]] for (uint t = 0; t < STEP_TILES; t += SIDE / 8) {
+        uint start = buffer_index * BUFFER + t;
+        Right weights[ROW_BANDS];
+        [[unroll]] for (uint j = 0; j < ROW_BANDS; j++) LOAD_TRANSPOSED(weights[j], start + (OWN_ROW + j * SIDE) * PITCH, PITCH);
+        [[unroll]] for (uint i = 0; i < TOKEN_BANDS; i++) {
+            Left inputs;
+            LOAD(inputs, start + (ROWS + OWN_TOKEN + i * SIDE) * PITCH, PITCH);
+            [[unroll]] for (uint j = 0; j < ROW_BANDS; j++)
+                sums[i * ROW_BANDS + j] = MULTIPLY_ADD(inputs, weights[j], sums[i * ROW_BANDS + j]);
+        }
+    }
+}
+
+// Only shared memory tells which sums are whose.
+void finish_band(uint band) {
+    uint start = gl_SubgroupID * BAND;
+    [[unroll]] for (uint j = 0; j < ROW_BANDS; j++) STORE(sums[band * ROW_BANDS + j], start + j * SIDE / 4, SUM_PITCH);
     subgroupBarrier();
-    [[unroll]] for (uint i = 0; i < 8; i++) {
-        uint index = i * 32 + gl_SubgroupInvocationID;
-        uint token = first_token + index / 16, row = first_row + index % 16;
-        if (token >= p.tokens || row >= p.rows) continue;
-        float value = shared_sums[start + index];
-        if (MODE == LAP_THEN_ADD) value += residual[at(p.other, token) + row];
-        y[at(p.y, token) + row] = value;
+    [[unroll]] for (uint i = 0; i < SIDE * OWN_ROWS / 8 / LANES; i++) {
+        uint token = (i * LANES + LANE) / (OWN_ROWS / 8), pair = (i * LANES + LANE) % (OWN_ROWS / 8);
+        uint index = start + token * SUM_PITCH + pair * 2;
+        finish_pair(OWN_TOKEN + band * SIDE + token, OWN_ROW / 8 + pair, uintBitsToFloat(staged[index]),
+                    uintBitsToFloat(staged[index + 1]));
     }
     subgroupBarrier();
 }
 
 void main() {
-    uint token_groups = (p.tokens + TOKENS - 1) / TOKENS;
-    uint first_token = GROUP % token_groups * TOKENS, first_quad = GROUP / token_groups * 32;
-    uint tokens = gl_SubgroupID % 2 * (TOKENS / 2), rows = gl_SubgroupID / 2 * 32;
-
-    Sum sums[MOST_BANDS][2];
-    [[unroll]] for (uint i = 0; i < BANDS * 2; i++) sums[i / 2][i % 2] = Sum(0.0);
-    Share share = fetch_share(first_quad, first_token, 0);
-    for (uint step = 0; step * 8 < TILES; step++) {
-        store_share(share, step);
-        share = fetch_share(first_quad, first_token, step + 1);
-        barrier();
-        [[unroll]] for (uint column = 0; column < 8; column += 2) {
-            Operand a, b[2];
-            [[unroll]] for (uint j = 0; j < 2; j++)
-                coopMatLoadNV(b[j], shared_weights, (rows + j * 16) * PITCH + column, PITCH, true);
-            [[unroll]] for (uint i = 0; i < BANDS; i++) {
-                coopMatLoadNV(a, shared_x, (tokens + i * 16) * PITCH + column, PITCH, false);
-                [[unroll]] for (uint j = 0; j < 2; j++) sums[i][j] = coopMatMulAddNV(a, b[j], sums[i][j]);
-            }
-        }
-        barrier();
-    }
-    [[unroll]] for (uint i = 0; i < BANDS * 2; i++)
-        store_sum(sums[i / 2][i % 2], first_token + tokens + i / 2 * 16, first_quad * 4 + rows + i % 2 * 16);
+    [[unroll]] for (uint i = 0; i < TOKEN_BANDS * ROW_BANDS; i++) sums[i] = Sum(0.0);
+    multiply();
+    if (BUFFERS > 1) barrier();
+    [[unroll]] for (uint band = 0; band < TOKEN_BANDS; band++) finish_band(band);
 }

@@ -13,6 +13,10 @@ const bool QUANTIZED = ELEMENT == LAP_ELEMENT_CODES;
 const bool HAS_OFFSET = SCALING == SCALE_OFFSET || SCALING == SUB_SCALE_OFFSET || SCALING == NIBBLE_SCALE_OFFSET;
 const uint LOW_BITS = BITS < 4 ? 2 : 4;
 
+// Nothing specializes it. Loops over it are left for the driver to unroll, once that knows the type, which makes the
+// SPIR-V several times smaller.
+layout(constant_id = LAP_CONSTANT_COUNT) const uint QUAD_ROWS = 4;
+
 INPUT(2, uint, matrix1);
 INPUT(2, uvec2, matrix2);
 INPUT(2, uvec4, matrix4);
@@ -77,23 +81,43 @@ uint level_bytes(uint codes) {
     return result;
 }
 
-// The left (0) or right (1) four columns of a row, before scaling.
-vec4 unscaled(Tile tile, uint row, uint side) {
-    if (ELEMENT == LAP_ELEMENT_F32) return uintBitsToFloat(side == 0 ? tile.floats[row * 2] : tile.floats[row * 2 + 1]);
-    if (!QUANTIZED) {
-        uvec2 words = side == 0 ? tile.floats[row].xy : tile.floats[row].zw;
-        if (ELEMENT == LAP_ELEMENT_F16) return from_halves(words);
-        return uintBitsToFloat(uvec4(words.x << 16, words.x & 0xffff0000u, words.y << 16, words.y & 0xffff0000u));
-    }
-    if (BITS == 8) return bytes_less(side == 0 ? tile.low[row] : tile.high[row], ZERO);
-    uint codes = tile.low[row] >> side * 4 & 0x0f0f0f0fu;
-    if (LOW_BITS == 2) codes = (side == 0 ? tile.low.x : tile.low.y) >> row * 2 & 0x03030303u;
-    if (BITS == 3 || BITS == 5) codes |= (tile.high.x >> (row * 2 + side) & 0x01010101u) << LOW_BITS;
-    if (BITS == 6) codes |= ((side == 0 ? tile.high.x : tile.high.y) >> row * 2 & 0x03030303u) << 4;
-    return LEVELS ? bytes_less(level_bytes(codes), 128) : bytes_less(codes, ZERO);
+// A code becomes an f16 with no conversion, by being put into the mantissa of one whose bit LIFT counts in ones.
+// The higher it lies, the smaller is the bias that sums must cancel.
+const uint LIFT = BITS == 8 || LEVELS ? 0 : BITS < 4 ? 6 : 4;
+const uint BIAS = (1024 >> LIFT) + (LEVELS ? 128 : ZERO);
+
+uint shifted(uint word, int left) {
+    return left >= 0 ? word << left : word >> -left;
 }
 
-// For each row, weight = scale * unscaled + offset.
+// Moves `count` bits of each byte from bit `from` to bit `to` of a half, the bytes in the order 0, 2, 1, 3.
+uvec2 spread(uint word, uint from, uint count, uint to) {
+    int left = int(to - from);
+    return uvec2(shifted(word, left), shifted(word, left - 8)) & ((1u << count) - 1) * 0x00010001u << to;
+}
+
+// The left (0) or right (1) four codes of a row, plus BIAS, as f16 in that order.
+uvec2 biased_codes(Tile tile, uint row, uint side) {
+    uvec2 bits = uvec2((25 - LIFT) * 0x04000400u);
+    if (BITS == 8) return bits | spread(side == 0 ? tile.low[row] : tile.high[row], 0, 8, LIFT);
+    if (LEVELS) return bits | spread(level_bytes(tile.low[row] >> side * 4), 0, 8, LIFT);
+    if (LOW_BITS == 2) bits |= spread(side == 0 ? tile.low.x : tile.low.y, row * 2, 2, LIFT);
+    else bits |= spread(tile.low[row], side * 4, 4, LIFT);
+    if (BITS == 3 || BITS == 5) bits |= spread(tile.high.x, row * 2 + side, 1, LIFT + LOW_BITS);
+    if (BITS == 6) bits |= spread(side == 0 ? tile.high.x : tile.high.y, row * 2, 2, LIFT + 4);
+    return bits;
+}
+
+// The same four columns of any matrix before scaling, still with the bias if it is quantized.
+vec4 unscaled(Tile tile, uint row, uint side) {
+    if (QUANTIZED) return from_halves(biased_codes(tile, row, side)).xzyw;
+    if (ELEMENT == LAP_ELEMENT_F32) return uintBitsToFloat(side == 0 ? tile.floats[row * 2] : tile.floats[row * 2 + 1]);
+    uvec2 words = side == 0 ? tile.floats[row].xy : tile.floats[row].zw;
+    if (ELEMENT == LAP_ELEMENT_F16) return from_halves(words);
+    return uintBitsToFloat(uvec4(words.x << 16, words.x & 0xffff0000u, words.y << 16, words.y & 0xffff0000u));
+}
+
+// For each row, weight = scale * (unscaled - BIAS) + offset.
 vec4 scales(Tile tile) {
     vec4 scale = from_halves(tile.scales.xy);
     if (SCALING == SUB_SCALE || SCALING == STRIP_SCALE) return scale * bytes_less(tile.sub, 128);
@@ -112,21 +136,25 @@ vec4 offsets(Tile tile) {
 // Half a tile; element `row` of the result holds that row's four weights.
 mat4 weights(Tile tile, uint side) {
     mat4 result;
-    [[unroll]] for (uint row = 0; row < 4; row++) {
+    vec4 scale = scales(tile), offset = offsets(tile);
+    [[unroll]] for (uint row = 0; row < QUAD_ROWS; row++) {
         result[row] = unscaled(tile, row, side);
-        if (QUANTIZED) result[row] *= scales(tile)[row];
-        if (QUANTIZED && HAS_OFFSET) result[row] += offsets(tile)[row];
+        if (QUANTIZED) result[row] = (result[row] - float(BIAS)) * scale[row];
+        if (QUANTIZED && HAS_OFFSET) result[row] += offset[row];
     }
     return result;
 }
 
-// Each row's dot product with eight activations.
+// Each row's dot product with eight activations. The bias and the offsets meet only the activations' sum.
 vec4 tile_dot(Tile tile, vec4 left, vec4 right) {
-    vec4 sums;
-    [[unroll]] for (uint row = 0; row < 4; row++)
-        sums[row] = dot(unscaled(tile, row, 0), left) + dot(unscaled(tile, row, 1), right);
+    float total = dot(left + right, vec4(1));
+    vec4 sums = vec4(QUANTIZED ? total * -float(BIAS) : 0.0);
+    [[unroll]] for (uint i = 0; i < 2 * QUAD_ROWS; i++) {
+        vec4 four = unscaled(tile, i / 2, i % 2), x = i % 2 == 0 ? left : right;
+        sums[i / 2] = fma(four.w, x.w, fma(four.z, x.z, fma(four.y, x.y, fma(four.x, x.x, sums[i / 2]))));
+    }
     if (QUANTIZED) sums *= scales(tile);
-    if (QUANTIZED && HAS_OFFSET) sums += offsets(tile) * dot(left + right, vec4(1));
+    if (QUANTIZED && HAS_OFFSET) sums += offsets(tile) * total;
     return sums;
 }
 

@@ -7,57 +7,6 @@
 #include "base/arith.h"
 #include "base/hash.h"
 
-static bool has_extension(const lap_vk_instance *vk, VkPhysicalDevice device, const char *name) {
-    uint32_t count = 0;
-    if (vk->EnumerateDeviceExtensionProperties(device, NULL, &count, NULL) != VK_SUCCESS || !count)
-        return false;
-    VkExtensionProperties *extensions = calloc(count, sizeof *extensions);
-    bool found = false;
-    if (extensions && vk->EnumerateDeviceExtensionProperties(device, NULL, &count, extensions) == VK_SUCCESS)
-        for (uint32_t i = 0; i < count; i++) found |= strcmp(extensions[i].extensionName, name) == 0;
-    free(extensions);
-    return found;
-}
-
-void lap_vk_link_matrix_features(lap_vk_matrix_features *features) {
-    *features = (lap_vk_matrix_features){
-        .matrix = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_NV,
-                   .pNext = &features->half},
-        .half = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES,
-                 .pNext = &features->memory_model},
-        .memory_model = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES},
-    };
-}
-
-static bool has_matrix_shape(const lap_vk_instance *vk, VkPhysicalDevice device) {
-    PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesNV list =
-        (PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesNV)vk->GetInstanceProcAddr(
-            vk->handle, "vkGetPhysicalDeviceCooperativeMatrixPropertiesNV");
-    VkCooperativeMatrixPropertiesNV shapes[64];
-    uint32_t count = LAP_COUNT(shapes);
-    for (uint32_t i = 0; i < count; i++)
-        shapes[i] =
-            (VkCooperativeMatrixPropertiesNV){.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_NV};
-    if (!list || list(device, &count, shapes) < 0) return false;
-    for (const VkCooperativeMatrixPropertiesNV *s = shapes; s < shapes + count; s++)
-        if (s->MSize == 16 && s->NSize == 16 && s->KSize == 16 && s->scope == VK_SCOPE_SUBGROUP_NV &&
-            s->AType == VK_COMPONENT_TYPE_FLOAT16_NV && s->BType == VK_COMPONENT_TYPE_FLOAT16_NV &&
-            s->CType == VK_COMPONENT_TYPE_FLOAT32_NV && s->DType == VK_COMPONENT_TYPE_FLOAT32_NV)
-            return true;
-    return false;
-}
-
-static bool has_matrices(const lap_vk_instance *vk, VkPhysicalDevice device) {
-    if (!has_extension(vk, device, VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME)) return false;
-    lap_vk_matrix_features has;
-    lap_vk_link_matrix_features(&has);
-    VkPhysicalDeviceFeatures2 features = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
-                                          .pNext = &has.matrix};
-    vk->GetPhysicalDeviceFeatures2(device, &features);
-    return has.matrix.cooperativeMatrix && has.half.shaderFloat16 && has.memory_model.vulkanMemoryModel &&
-           has_matrix_shape(vk, device);
-}
-
 static bool has_subgroups(const VkPhysicalDeviceSubgroupProperties *subgroup) {
     const VkSubgroupFeatureFlags needed =
         VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_ARITHMETIC_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
@@ -80,7 +29,7 @@ static void describe_memory(const lap_vk_instance *vk, VkPhysicalDevice device, 
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
     VkPhysicalDeviceMemoryProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2,
                                              .pNext = &budget};
-    if (has_extension(vk, device, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME))
+    if (lap_vk_has_extension(vk, device, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME))
         vk->GetPhysicalDeviceMemoryProperties2(device, &all);
     VkDeviceSize granted = budget.heapBudget[heap];
     out->free_bytes = granted ? granted - LAP_MIN(budget.heapUsage[heap], granted) : UINT64_MAX;
@@ -117,10 +66,10 @@ static void describe(const lap_vk_instance *vk, VkPhysicalDevice device, uint32_
         // lavapipe reports the width that it is asked for, and runs at most 16.
         .lanes = out->software ? LAP_MIN(subgroup.subgroupSize, 16) : 0,
         .subgroups = has_subgroups(&subgroup),
-        .matrices = modern && has_matrices(vk, device),
         .discrete = all.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU,
         .few_registers = lap_gpu_has_few_registers(all.properties.vendorID),
     };
+    lap_vk_find_features(vk, device, modern, &out->limits);
     describe_memory(vk, device, out);
 }
 
@@ -158,7 +107,7 @@ lap_status lap_vk_find_adapters(const lap_vk_instance *vk, lap_vk_adapter adapte
             continue;
         adapter->handle = devices[i];
         adapter->inspectable =
-            has_extension(vk, devices[i], VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
+            lap_vk_has_extension(vk, devices[i], VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
         describe(vk, devices[i], properties.apiVersion, &adapter->description);
         adapter->description.identity = identify(&properties, &adapter->description);
         adapter->clock.tick = properties.limits.timestampPeriod * 1e-9;

@@ -2,6 +2,23 @@
 #include <stdlib.h>
 
 #include "backend/gpu/vulkan/internal.h"
+#include "base/clock.h"
+
+#define POLL_SECONDS 2e-3
+
+// Waking a thread takes tens of microseconds, so a short run is polled for. Long ones, as on a phone, leave
+// the core asleep; and a software device needs it.
+static VkResult await(lap_vk_device *device, int timeout) {
+    double deadline = lap_seconds() + POLL_SECONDS;
+    VkResult result = VK_NOT_READY;
+    while (result == VK_NOT_READY && device->is_brisk && lap_seconds() < deadline)
+        result = device->vk.GetFenceStatus(device->handle, device->fence);
+    if (result == VK_NOT_READY)
+        result = device->vk.WaitForFences(device->handle, 1, &device->fence, VK_TRUE,
+                                          (uint64_t)timeout * 1000000000);
+    device->is_brisk = !device->base.description.software && lap_seconds() < deadline;
+    return result;
+}
 
 static lap_status run(lap_gpu *gpu, const lap_gpu_recording *recording, int timeout, lap_error *error) {
     lap_vk_device *device = (lap_vk_device *)gpu;
@@ -11,9 +28,7 @@ static lap_status run(lap_gpu *gpu, const lap_gpu_recording *recording, int time
                            .pCommandBuffers = &recording->commands};
     VkResult result = device->failure;
     if (result == VK_SUCCESS) result = vk->QueueSubmit(device->queue, 1, &submit, device->fence);
-    if (result == VK_SUCCESS)
-        result =
-            vk->WaitForFences(device->handle, 1, &device->fence, VK_TRUE, (uint64_t)timeout * 1000000000);
+    if (result == VK_SUCCESS) result = await(device, timeout);
     if (result == VK_SUCCESS) result = vk->ResetFences(device->handle, 1, &device->fence);
     device->failure = result;
     return lap_vk_check(result, "run the model", error);
@@ -62,26 +77,15 @@ static lap_status create_device(lap_vk_device *device, const lap_vk_adapter *ada
                                      .queueFamilyIndex = adapter->queue_family,
                                      .queueCount = 1,
                                      .pQueuePriorities = &priority};
+    lap_vk_features features;
+    lap_vk_request_features(&device->vk, adapter->handle, &device->base.description.limits, device->inspect,
+                            &features);
     VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                               .pNext = features.chain,
                                .queueCreateInfoCount = 1,
-                               .pQueueCreateInfos = &queue};
-    const char *extensions[2];
-    info.ppEnabledExtensionNames = extensions;
-    lap_vk_matrix_features features;
-    if (device->base.description.limits.matrices) {
-        lap_vk_link_matrix_features(&features);
-        features.matrix.cooperativeMatrix = features.half.shaderFloat16 = VK_TRUE;
-        features.memory_model.vulkanMemoryModel = VK_TRUE;
-        info.pNext = &features.matrix;
-        extensions[info.enabledExtensionCount++] = VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME;
-    }
-    VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR inspection = {
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR, (void *)info.pNext,
-        VK_TRUE};
-    if (device->inspect) {
-        info.pNext = &inspection;
-        extensions[info.enabledExtensionCount++] = VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME;
-    }
+                               .pQueueCreateInfos = &queue,
+                               .enabledExtensionCount = features.extension_count,
+                               .ppEnabledExtensionNames = features.extensions};
     VkDevice handle;
     LAP_TRY(lap_vk_check(device->vk.CreateDevice(adapter->handle, &info, NULL, &handle), "open the device",
                          error));

@@ -14,7 +14,7 @@
     X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceMemoryProperties2) \
     X(GetPhysicalDeviceQueueFamilyProperties) \
     X(CreateDevice) X(DestroyDevice) X(GetDeviceQueue) X(QueueSubmit) \
-    X(CreateFence) X(DestroyFence) X(ResetFences) X(WaitForFences) \
+    X(CreateFence) X(DestroyFence) X(ResetFences) X(GetFenceStatus) X(WaitForFences) \
     X(CreateBuffer) X(DestroyBuffer) X(GetBufferMemoryRequirements) X(BindBufferMemory) \
     X(AllocateMemory) X(FreeMemory) X(MapMemory) \
     X(CreateShaderModule) X(DestroyShaderModule) X(CreateComputePipelines) X(DestroyPipeline) \
@@ -50,12 +50,16 @@ typedef struct lap_vk_adapter {
     lap_gpu_description description;
 } lap_vk_adapter;
 
-// What cooperative matrices need, linked into a chain that starts at `matrix`.
-typedef struct lap_vk_matrix_features {
-    VkPhysicalDeviceCooperativeMatrixFeaturesNV matrix;
+// What a device is asked for beyond Vulkan 1.1. It points into itself.
+typedef struct lap_vk_features {
     VkPhysicalDeviceShaderFloat16Int8Features half;
     VkPhysicalDeviceVulkanMemoryModelFeatures memory_model;
-} lap_vk_matrix_features;
+    VkPhysicalDeviceCooperativeMatrixFeaturesNV matrix; // Khronos's has the same members
+    VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR inspection;
+    void *chain;
+    const char *extensions[3];
+    uint32_t extension_count;
+} lap_vk_features;
 
 typedef struct lap_vk_device {
     lap_gpu base;
@@ -67,6 +71,7 @@ typedef struct lap_vk_device {
     VkCommandPool commands;
     VkFence fence;
     VkResult failure; // of a run; nothing runs after it
+    bool is_brisk;    // the last run was over within the time that polling is worth
     lap_inspection inspect;
     VkPipelineCache cache;
     const char *cache_path;
@@ -100,7 +105,14 @@ void lap_vk_instance_close(lap_vk_instance *vk);
 // Fails rather than find none.
 lap_status lap_vk_find_adapters(const lap_vk_instance *vk, lap_vk_adapter adapters[LAP_VULKAN_MAX_DEVICES],
                                 size_t *count, lap_error *error);
-void lap_vk_link_matrix_features(lap_vk_matrix_features *features);
+
+bool lap_vk_has_extension(const lap_vk_instance *vk, VkPhysicalDevice device, const char *name);
+// Fills in f16 arithmetic and cooperative matrices. `modern` is Vulkan 1.2 or later.
+void lap_vk_find_features(const lap_vk_instance *vk, VkPhysicalDevice device, bool modern,
+                          lap_gpu_limits *limits);
+// Those that the limits count on.
+void lap_vk_request_features(const lap_vk_instance *vk, VkPhysicalDevice device, const lap_gpu_limits *limits,
+                             bool inspect, lap_vk_features *features);
 
 // Gives the device its pipeline cache, with what earlier processes left in the folder. It can do without one.
 void lap_vk_cache_open(lap_vk_device *device, const char *folder);

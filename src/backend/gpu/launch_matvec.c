@@ -1,0 +1,72 @@
+// Embeddings, and linear layers for few tokens.
+#include "backend/gpu/products.h"
+#include "shaders.h"
+
+enum {
+    FEWEST_THREADS = 64,
+    MOST_THREADS = 256,
+    MOST_DISCRETE_THREADS = 512,
+    BUSY_THREADS = 1 << 17, // enough to hide a large GPU's memory latency
+};
+
+// clang-format off
+const lap_tiling lap_matvec_tilings[] = {
+#define T(t) {.threads = t, .rows = 8, .ahead = 1}, {.threads = t, .rows = 16, .ahead = 1}, {.threads = t, .rows = 32, .ahead = 1}, {.threads = t, .rows = 8, .ahead = 2}, {.threads = t, .rows = 16, .ahead = 2}, {.threads = t, .rows = 8, .ahead = 4},
+    T(32) T(64) T(128) T(256) T(512) T(1024)
+    {0},
+};
+// clang-format on
+
+bool lap_launch_embedding(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    (void)limits;
+    lap_product product = lap_product_of(step);
+    lap_launch *launch =
+        lap_add_flat_launch(launches, &lap_shader_embedding, product.tokens * product.tiles * 2);
+    lap_bind_product(launch, step, product.x);
+    launch->params.matrix.first_row = (uint32_t)step->node[LAP_ROLE_MAIN]->first_row;
+    return true;
+}
+
+bool lap_launch_matvec(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    (void)limits;
+    lap_product product = lap_product_of(step);
+    size_t groups = lap_div_up(product.rows, LAP_QUAD_ROWS) * product.tokens;
+    lap_bind_product(lap_add_launch(launches, &lap_shader_matvec, FEWEST_THREADS, groups), step, product.x);
+    return product.alone;
+}
+
+// A small matrix fills a GPU only if many threads share each row.
+static lap_tiling usual_tiling(const lap_product *product, const lap_gpu_limits *limits) {
+    lap_tiling tiling = {.threads = FEWEST_THREADS, .rows = 2 * LAP_QUAD_ROWS, .ahead = 1};
+    if (limits->few_registers) return tiling;
+    size_t groups = lap_div_up(product->rows, tiling.rows) * product->tokens;
+    size_t wanted = lap_power_of_two(LAP_MIN(product->tiles, BUSY_THREADS / groups));
+    size_t most = LAP_MIN(limits->invocations, limits->discrete ? MOST_DISCRETE_THREADS : MOST_THREADS);
+    tiling.threads = (uint16_t)LAP_MIN(LAP_MAX(wanted, FEWEST_THREADS), lap_power_of_two(most + 1) / 2);
+    if (tiling.threads > MOST_THREADS && product->tiles > tiling.threads) tiling.ahead = 2;
+    return tiling;
+}
+
+static bool plan_fused(const lap_step *step, const lap_shader *shader, const lap_gpu_limits *limits,
+                       lap_launches *launches) {
+    lap_product product = lap_product_of(step);
+    lap_tiling tiling = lap_settle_tiling(launches, usual_tiling(&product, limits));
+    lap_launch *launch =
+        lap_add_tiled_launch(launches, shader, lap_div_up(product.rows, tiling.rows) * product.tokens);
+    launch->program.constants[LAP_TOKENS] = product.tokens;
+    launch->program.constants[LAP_FEW_REGISTERS] = limits->few_registers;
+    size_t floats = (size_t)tiling.threads * (tiling.rows + 1);
+    launch->shared_bytes = floats * sizeof(float) / (shader == &lap_shader_matvec_subgroup ? 4 : 1);
+    lap_bind_product(launch, step, product.x);
+    if (product.tokens > LAP_FEW_TOKENS || !lap_bind_ending(launch, step)) return false;
+    launch->params.matrix.norm_offset = lap_bind_norm(launch, step, &launch->params.matrix.epsilon);
+    return true;
+}
+
+bool lap_launch_matvec_fused(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    return plan_fused(step, &lap_shader_matvec_fused, limits, launches);
+}
+
+bool lap_launch_matvec_subgroup(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    return plan_fused(step, &lap_shader_matvec_subgroup, limits, launches);
+}

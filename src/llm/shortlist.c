@@ -1,0 +1,98 @@
+#include "llm/shortlist.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/arith.h"
+
+enum {
+    FEWEST_RUNS = 16,
+    MOST_RUNS = 256,
+    SHORTEST_RUN = 8,
+    LONGEST_RUN = 256,
+    MOST_SORTED = 4096, // runs in the vocabulary; sorting them takes quadratic time
+    SHARE = 4,          // a list is at most this part of the vocabulary
+};
+
+typedef struct entry {
+    int32_t token;
+    float logit;
+} entry;
+
+typedef LAP_LIST(entry) entries;
+
+static size_t wanted_tokens(const lap_generate_options *options) {
+    return options->temperature == 0 ? 1 : (size_t)options->top_k;
+}
+
+// A penalty below 1 could lift any token, and one above 1 takes some off the list.
+lap_shortlist_shape lap_shortlist_for(const lap_sampler *sampler) {
+    size_t wanted = wanted_tokens(&sampler->options), vocabulary = sampler->vocabulary;
+    float penalty = sampler->options.repeat_penalty;
+    if (wanted == 0 || wanted > MOST_RUNS || (penalty > 0 && penalty < 1)) return (lap_shortlist_shape){0};
+    size_t runs = (lap_round_up(wanted, FEWEST_RUNS / 2) + FEWEST_RUNS / 2) * (penalty > 1 ? 2 : 1);
+    for (size_t width = LAP_MIN(vocabulary / runs / SHARE, LONGEST_RUN); width >= SHORTEST_RUN; width--)
+        if (vocabulary % width == 0 && vocabulary / width <= MOST_SORTED)
+            return (lap_shortlist_shape){(int32_t)runs, (int32_t)width};
+    return (lap_shortlist_shape){0};
+}
+
+// No token that the list lacks is above the last run's best.
+static float floor_of(const lap_shortlist *list) {
+    const float *run = list->logits + (size_t)(list->shape.runs - 1) * (size_t)list->shape.width;
+    float best = -INFINITY;
+    for (int32_t i = 0; i < list->shape.width; i++) best = run[i] > best ? run[i] : best;
+    return best;
+}
+
+static int by_token(const void *a, const void *b) {
+    return ((const entry *)a)->token - ((const entry *)b)->token;
+}
+
+// The tokens above the floor, and any NaN, in the order of their ids.
+static lap_status collect(const lap_shortlist *list, float floor, size_t vocabulary, entries *found,
+                          lap_error *error) {
+    const float *logit = list->logits;
+    int32_t width = list->shape.width;
+    for (const int32_t *run = list->runs; run < list->runs + list->shape.runs; run++) {
+        if (*run < 0 || (size_t)*run >= vocabulary / (size_t)width)
+            return LAP_FAIL(error, LAP_ERROR_DEVICE,
+                            "the device picked tokens outside the vocabulary; try another device");
+        for (int32_t i = 0; i < width; i++, logit++)
+            if (!(*logit <= floor) && !LAP_PUSH(found, ((entry){*run * width + i, *logit})))
+                return LAP_NO_MEMORY(error);
+    }
+    if (found->count) qsort(found->items, found->count, sizeof *found->items, by_token);
+    return LAP_OK;
+}
+
+static lap_status pick(const entries *found, float floor, lap_sampler *sampler, const int32_t *history,
+                       size_t count, int32_t *token, lap_error *error) {
+    float *logits = malloc((found->count + 1) * sizeof *logits);
+    if (!logits) return LAP_NO_MEMORY(error);
+    size_t above = 0;
+    lap_sampler_mark(sampler, history, count, true);
+    for (size_t i = 0; i < found->count; i++) {
+        logits[i] = lap_sampler_penalized(sampler, found->items[i].token, found->items[i].logit);
+        above += logits[i] > floor;
+    }
+    lap_sampler_mark(sampler, history, count, false);
+    int32_t index = -1;
+    lap_status status = LAP_OK;
+    if (above >= wanted_tokens(&sampler->options))
+        status = lap_sampler_draw(sampler, logits, found->count, &index, error);
+    if (status == LAP_OK && index >= 0) *token = found->items[index].token;
+    free(logits);
+    return status;
+}
+
+lap_status lap_shortlist_pick(const lap_shortlist *list, lap_sampler *sampler, const int32_t *history,
+                              size_t count, int32_t *token, lap_error *error) {
+    entries found = {0};
+    float floor = floor_of(list);
+    *token = -1;
+    lap_status status = collect(list, floor, sampler->vocabulary, &found, error);
+    if (status == LAP_OK) status = pick(&found, floor, sampler, history, count, token, error);
+    free(found.items);
+    return status;
+}

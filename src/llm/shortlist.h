@@ -1,0 +1,22 @@
+// Lets a device find the likeliest tokens, so that sampling need not fetch and search all the logits.
+#ifndef LAP_LLM_SHORTLIST_H
+#define LAP_LLM_SHORTLIST_H
+
+#include "llm/sampler.h"
+#include "model/llama.h"
+
+// What a step with a lap_shortlist_shape gives.
+typedef struct lap_shortlist {
+    lap_shortlist_shape shape;
+    const int32_t *runs;
+    const float *logits;
+} lap_shortlist;
+
+// One that nearly always decides the sampler's pick. It is zero if there is none, or none worth having.
+lap_shortlist_shape lap_shortlist_for(const lap_sampler *sampler);
+
+// Picks what lap_sampler_pick would from all the logits, or gives -1 if that could depend on the rest.
+lap_status lap_shortlist_pick(const lap_shortlist *list, lap_sampler *sampler, const int32_t *history,
+                              size_t count, int32_t *token, lap_error *error);
+
+#endif
