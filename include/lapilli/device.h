@@ -9,7 +9,7 @@ typedef struct lap_device_info {
     const char *name; // the processor's own name
     const char *kind; // "cpu", "gpu", or "software" for a GPU driver that computes on the CPU
     const char *driver;
-    const char *const *kernel_sets; // values for lap_context_options.kernels, slowest first; ends with NULL
+    const char *const *kernel_sets; // for lap_context_options.kernels, the default last; ends with NULL
     uint64_t memory_bytes;
     // A GPU's limits; zero for the CPU.
     uint64_t max_binding_bytes;

@@ -90,6 +90,7 @@ bool lap_rounds_to_f16(const char *kernel) {
 
 // Vulkan lets a device round to f16 either way.
 double lap_tolerance(const char *kernel, const lap_step *step) {
+    if (strstr(kernel, "int8")) return LAP_INT8_TOLERANCE;
     if (lap_step_output(step)->type == LAP_Q8_CACHE) return BYTE_TOLERANCE;
     if (lap_rounds_to_f16(kernel) || lap_step_output(step)->type == LAP_F16) return LAP_F16_TOLERANCE;
     return strstr(kernel, "int16") ? LAP_INT16_TOLERANCE : F32_TOLERANCE;

@@ -13,6 +13,7 @@
 // Of the relative L2 error, by what a kernel rounds its operands to. One element may be off by more.
 #define LAP_INT16_TOLERANCE 5e-4
 #define LAP_F16_TOLERANCE 2e-3
+#define LAP_INT8_TOLERANCE 2e-2
 #define LAP_WORST_ELEMENT_FACTOR 3
 
 // NULL if memory runs out.

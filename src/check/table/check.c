@@ -176,6 +176,7 @@ static void compare(const attempt *subject, const attempt *reference, const lap_
 
 // A kernel that rounds its operands says so in its name.
 static double tolerance_of(const char *kernel, const lap_case *c) {
+    if (strstr(kernel, "int8") && !(c->flags & LAP_CASE_EXACT)) return LAP_INT8_TOLERANCE;
     if (strstr(kernel, "int16") && !(c->flags & LAP_CASE_EXACT)) return LAP_INT16_TOLERANCE;
     return lap_rounds_to_f16(kernel) ? LAP_F16_TOLERANCE : F32_TOLERANCE;
 }
