@@ -4,6 +4,8 @@ set(simd ${PROJECT_SOURCE_DIR}/src/backend/cpu/simd)
 # The loops are written as a * b + c, and count on fused multiply-adds.
 file(GLOB simd_sources ${simd}/*.c)
 set_property(SOURCE ${simd_sources} PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
+# GCC's partial redundancy elimination keeps a copy of each sum for each type that it is cast to.
+set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-tree-pre>)
 # With UBSan's checks of pointers, each takes minutes to compile. ASan still checks every access.
 if(LAPILLI_SANITIZE)
   set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS -O1 -g1
@@ -16,9 +18,14 @@ include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" TARGET_IS_X86_64)
 check_symbol_exists(__aarch64__ "" TARGET_IS_AARCH64)
 if(TARGET_IS_X86_64)
-  set_property(SOURCE ${simd}/avx2.c APPEND PROPERTY COMPILE_OPTIONS -mavx2 -mfma -mf16c)
-  set_property(SOURCE ${simd}/avx512.c APPEND PROPERTY COMPILE_OPTIONS
-               -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma)
+  set_property(SOURCE ${simd}/avx2.c ${simd}/avxvnni.c APPEND PROPERTY COMPILE_OPTIONS -mavx2 -mfma -mf16c)
+  set_property(SOURCE ${simd}/avxvnni.c APPEND PROPERTY COMPILE_OPTIONS -mavxvnni)
+  set_property(SOURCE ${simd}/avx512bw.c ${simd}/avx512.c APPEND PROPERTY COMPILE_OPTIONS
+               -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
+  set_property(SOURCE ${simd}/avx512.c APPEND PROPERTY COMPILE_OPTIONS -mavx512vnni)
 elseif(TARGET_IS_AARCH64)
+  # GCC would move loads so far ahead that the sums no longer fit in the registers.
+  set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
   set_property(SOURCE ${simd}/dotprod.c APPEND PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod)
+  set_property(SOURCE ${simd}/i8mm.c APPEND PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod+i8mm)
 endif()

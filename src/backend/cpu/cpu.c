@@ -33,7 +33,7 @@ typedef struct cpu_executable {
 } cpu_executable;
 
 // The first that takes a step runs it.
-static const lap_cpu_kernel *const tuned_kernels[LAP_OP_COUNT][3] = {
+static const lap_cpu_kernel *const tuned_kernels[LAP_OP_COUNT][4] = {
     [LAP_OP_MAP] = {&lap_cpu_map},
     [LAP_OP_REDUCE] = {&lap_cpu_reduce},
     [LAP_OP_SOFTMAX] = {&lap_cpu_softmax},
@@ -42,7 +42,8 @@ static const lap_cpu_kernel *const tuned_kernels[LAP_OP_COUNT][3] = {
     [LAP_OP_POOL] = {&lap_cpu_pool},
     [LAP_OP_EMBEDDING] = {&lap_cpu_embedding},
     [LAP_OP_RMS_NORM] = {&lap_cpu_rms_norm},
-    [LAP_OP_LINEAR] = {&lap_cpu_linear_int16, &lap_cpu_linear_blocked, &lap_cpu_linear_f32},
+    [LAP_OP_LINEAR] = {&lap_cpu_linear_int8, &lap_cpu_linear_int16, &lap_cpu_linear_blocked,
+                       &lap_cpu_linear_f32},
     [LAP_OP_GATED] = {&lap_cpu_gated},
     [LAP_OP_ATTENTION] = {&lap_cpu_attention},
 };
@@ -249,7 +250,7 @@ lap_status lap_cpu_open(const char *kernels, int threads, lap_backend **backend,
                               .device = device,
                               .kernels = processor->sets[set],
                               .max_binding_bytes = SIZE_MAX};
-    cpu->isa = processor->isas[set];
+    cpu->isa = processor->isas[set].integers ? &processor->isas[set] : NULL;
     cpu->threads = threads;
     *backend = &cpu->base;
     return LAP_OK;

@@ -11,8 +11,8 @@ static void decode_token(void *job, size_t token, int thread) {
     size_t lane = row % call->isa->lanes, n = lap_cpu_size(matrix, 1);
     const char *panel =
         (const char *)call->panels[LAP_ROLE_MAIN] + (row - lane) * lap_panel_row_bytes(matrix->type, n);
-    call->isa->decode_panel_row(matrix->type, panel, n / LAP_STRIP, lane,
-                                lap_cpu_at(call, &call->node->output, token, 0));
+    call->isa->integers->decode_panel_row(matrix->type, panel, n / LAP_STRIP, lane,
+                                          lap_cpu_at(call, &call->node->output, token, 0));
 }
 
 static void embedding(lap_cpu_call *call) {

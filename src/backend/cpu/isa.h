@@ -2,26 +2,15 @@
 #ifndef LAP_BACKEND_CPU_ISA_H
 #define LAP_BACKEND_CPU_ISA_H
 
+#include "backend/cpu/integers.h"
 #include "backend/cpu/line.h"
-#include "backend/cpu/panels.h"
 
 enum {
     LAP_MAX_LANES = 16,
     LAP_CACHE_LINE = 64,
-    LAP_TILE_ROWS = 64,    // of a matrix; a multiple of any panel
-    LAP_TILE_TOKENS = 32,  // that share one unpacking of the weights
     LAP_SPIN_VECTORS = 12, // enough to hide a multiply-add's latency
     LAP_BAND_ROWS = 6,     // of a float product, whose sums stay in registers
 };
-
-// Activations rounded to 15 bits, as two int8 digits: each is about scale * (high * 128 + low). One digit is
-// faster, but moves a real model's logits by several percent.
-enum { LAP_DIGIT_BITS = 7, LAP_STRIP_MAX = INT8_MAX << LAP_DIGIT_BITS };
-typedef struct lap_strip {
-    int8_t high[LAP_STRIP], low[LAP_STRIP];
-    float scale;
-    float sum, half_sum[2]; // before scaling
-} lap_strip;
 
 // Rows of f32, f16 or bf16 that lie `stride` elements apart.
 typedef struct lap_rows {
@@ -82,13 +71,9 @@ typedef struct lap_sweep {
 typedef struct lap_cpu_isa {
     size_t lanes, slab_columns;
 
-    // Rounds `strips` strips of x to out[0], out[stride], and so on.
-    void (*quantize)(const float *x, size_t strips, lap_strip *out, size_t stride);
-    // out[token][row] = x[token] . panel[row], where x is stored [strip][token] and `out` has LAP_TILE_ROWS
-    // columns.
-    void (*multiply_panel)(lap_type type, const void *panel, size_t strips, const lap_strip *x, size_t tokens,
-                           float *out);
-    void (*decode_panel_row)(lap_type type, const void *panel, size_t strips, size_t lane, float *out);
+    // A kernel set adds these to its float loops.
+    const lap_integer_loops *integers;
+    bool allows_one_digit; // of a rounded activation
 
     // out[i][j] = x[i] . matrix[j], where x is f32.
     void (*dot_rows)(const lap_rows *matrix, const lap_rows *x, lap_results out);
@@ -121,6 +106,6 @@ typedef struct lap_cpu_isa {
 } lap_cpu_isa;
 
 // Each exists only on its own architecture, but for the first.
-extern const lap_cpu_isa lap_isa_portable, lap_isa_avx2, lap_isa_avx512, lap_isa_neon, lap_isa_dotprod;
+extern const lap_cpu_isa lap_isa_portable, lap_isa_avx2, lap_isa_avx512, lap_isa_neon;
 
 #endif

@@ -1,103 +1,157 @@
 // The tuned linear layer, alone or with a gate or a residual after it, in tiles of tokens and rows.
-#include <stdalign.h>
 #include <string.h>
 
-#include "backend/cpu/kernel.h"
+#include "backend/cpu/share.h"
 #include "base/arith.h"
 
-// Enough that threads finish together, and few enough that each reads long runs of memory.
-enum { ITEMS_A_THREAD = 16 };
+enum {
+    ITEMS_A_THREAD = 16, // enough that threads finish together, and few enough that each reads long runs
+    FEW_TOKENS = 32,     // in a tile of float weights, which are read where they lie
+    MANY_TOKENS = 128,   // in a tile of quantized ones, which share one unpacking
+    LEAST_FOR_BANDS = 3, // fewer tokens are faster one by one
+};
 
 typedef struct linear_job {
     const lap_cpu_call *call;
     const lap_value *x;
     size_t tokens, n, k;
-    size_t item_rows, row_items;
+    size_t tile_tokens, item_rows, row_items;
+    size_t digits;
+    void *rounded; // strips stored [token][strip], or bands stored [band][strip]
 } linear_job;
 
 typedef struct tile {
     size_t token, tokens, row, rows;
 } tile;
 
-typedef float tile_sums[LAP_TILE_TOKENS][LAP_TILE_ROWS];
+typedef float tile_row[LAP_TILE_ROWS];
 
-static size_t strips_bytes(const lap_step *step, int threads) {
-    (void)threads;
-    return lap_shape_elements(&step->node[LAP_ROLE_MAIN]->inputs[0].shape) / LAP_STRIP * sizeof(lap_strip);
+// Scratch memory holds each thread's sums for two layers, and then the rounded activations.
+static size_t sums_bytes(const lap_step *step, int threads) {
+    size_t tokens = lap_cpu_size(&step->node[LAP_ROLE_MAIN]->output, 0);
+    return (size_t)threads * 2 * lap_round_up(LAP_MIN(tokens, MANY_TOKENS), LAP_BAND_TOKENS) *
+           sizeof(tile_row);
 }
 
-// Each tile of tokens has its strips together, in the order that they are read: [strip][token].
-static lap_strip *tile_strips(const linear_job *job, size_t first_token) {
-    return (lap_strip *)job->call->scratch + first_token * (job->k / LAP_STRIP);
+static size_t quantized_bytes(const lap_step *step, int threads) {
+    const lap_value *x = &step->node[LAP_ROLE_MAIN]->inputs[0];
+    size_t bands = lap_div_up(lap_cpu_size(x, 0), LAP_BAND_TOKENS);
+    return sums_bytes(step, threads) + bands * (lap_cpu_size(x, 1) / LAP_STRIP) * sizeof(lap_band);
 }
 
-static void quantize_tile(void *argument, size_t index, int thread) {
+// The last token stands in for any that its band lacks.
+static void round_bands(const void *argument, size_t first, size_t end, int thread) {
     (void)thread;
     const linear_job *job = argument;
-    size_t first = index * LAP_TILE_TOKENS, tokens = LAP_MIN(job->tokens - first, LAP_TILE_TOKENS);
-    for (size_t t = 0; t < tokens; t++)
-        job->call->isa->quantize(lap_cpu_at(job->call, job->x, first + t, 0), job->k / LAP_STRIP,
-                                 tile_strips(job, first) + t, tokens);
+    const lap_cpu_isa *isa = job->call->isa;
+    size_t strips = job->k / LAP_STRIP;
+    for (size_t t = first * LAP_BAND_TOKENS; t < end * LAP_BAND_TOKENS; t++)
+        isa->integers->round_into_band(lap_cpu_at(job->call, job->x, LAP_MIN(t, job->tokens - 1), 0), strips,
+                                       job->digits, t % LAP_BAND_TOKENS,
+                                       (lap_band *)job->rounded + t / LAP_BAND_TOKENS * strips);
 }
 
-static void multiply(const linear_job *job, lap_role role, const tile *t, tile_sums sums) {
+static void round_activations(const linear_job *job) {
+    const lap_cpu_isa *isa = job->call->isa;
+    size_t strips = job->k / LAP_STRIP;
+    if (job->tokens >= LEAST_FOR_BANDS)
+        lap_cpu_share(job->call, round_bands, job, lap_div_up(job->tokens, LAP_BAND_TOKENS),
+                      LAP_BAND_TOKENS * job->k * 2);
+    else
+        for (size_t t = 0; t < job->tokens; t++)
+            isa->integers->round_token(lap_cpu_at(job->call, job->x, t, 0), strips, job->digits,
+                                       (lap_strip *)job->rounded + t * strips);
+}
+
+static void multiply_quantized(const linear_job *job, lap_role role, const tile *t, tile_row *sums) {
+    const lap_cpu_isa *isa = job->call->isa;
+    lap_type type = job->call->step->node[role]->inputs[1].type;
+    size_t row_bytes = lap_panel_row_bytes(type, job->k), strips = job->k / LAP_STRIP;
+    const uint8_t *panels = job->call->panels[role];
+    lap_panel_tile weights = {type, panels + t->row * row_bytes, t->rows, row_bytes, strips, job->digits};
+    if (job->tokens >= LEAST_FOR_BANDS)
+        isa->integers->multiply_bands(&weights,
+                                      (lap_band *)job->rounded + t->token / LAP_BAND_TOKENS * strips,
+                                      lap_div_up(t->tokens, LAP_BAND_TOKENS), sums);
+    else
+        for (size_t i = 0; i < t->tokens; i++)
+            isa->integers->multiply_token(&weights, (lap_strip *)job->rounded + i * strips, sums[i]);
+}
+
+static void multiply_floats(const linear_job *job, lap_role role, const tile *t, tile_row *sums) {
     const lap_cpu_call *call = job->call;
     const lap_value *matrix = &call->step->node[role]->inputs[1];
-    const char *panels = call->panels[role];
-    if (!panels) {
-        lap_rows weights = {matrix->type, lap_cpu_at(call, matrix, t->row, 0), t->rows, job->k, job->k};
-        lap_rows x = {LAP_F32, lap_cpu_at(call, job->x, t->token, 0), t->tokens, job->k,
-                      (size_t)job->x->stride[0]};
-        call->isa->dot_rows(&weights, &x, (lap_results){sums[0], LAP_TILE_ROWS});
-        return;
-    }
-    size_t row_bytes = lap_panel_row_bytes(matrix->type, job->k);
-    for (size_t row = 0; row < t->rows; row += call->isa->lanes)
-        call->isa->multiply_panel(matrix->type, panels + (t->row + row) * row_bytes, job->k / LAP_STRIP,
-                                  tile_strips(job, t->token), t->tokens, &sums[0][row]);
+    lap_rows weights = {matrix->type, lap_cpu_at(call, matrix, t->row, 0), t->rows, job->k, job->k};
+    lap_rows x = {LAP_F32, lap_cpu_at(call, job->x, t->token, 0), t->tokens, job->k,
+                  (size_t)job->x->stride[0]};
+    call->isa->dot_rows(&weights, &x, (lap_results){sums[0], LAP_TILE_ROWS});
 }
 
-static void compute_tile(const linear_job *job, const tile *t) {
+static void compute_tile(const linear_job *job, const tile *t, tile_row *sums) {
     const lap_cpu_call *call = job->call;
     const lap_value *residual = lap_step_residual(call->step), *y = lap_step_output(call->step);
-    alignas(LAP_MAX_LANES * sizeof(float)) tile_sums sums, up;
+    tile_row *up = sums + lap_round_up(t->tokens, LAP_BAND_TOKENS);
     bool gated = call->step->node[LAP_ROLE_GATED];
-    multiply(job, LAP_ROLE_MAIN, t, sums);
-    if (gated) multiply(job, LAP_ROLE_UP, t, up);
+    (job->rounded ? multiply_quantized : multiply_floats)(job, LAP_ROLE_MAIN, t, sums);
+    if (gated) (job->rounded ? multiply_quantized : multiply_floats)(job, LAP_ROLE_UP, t, up);
     for (size_t i = 0; i < t->tokens; i++) {
+        float *out = lap_cpu_at(call, y, t->token + i, t->row);
         if (gated) call->isa->gate(sums[i], sums[i], up[i], t->rows);
-        const float *addend = residual ? lap_cpu_at(call, residual, t->token + i, t->row) : NULL;
-        for (size_t j = 0; addend && j < t->rows; j++) sums[i][j] += addend[j];
-        memcpy(lap_cpu_at(call, y, t->token + i, t->row), sums[i], t->rows * sizeof(float));
+        if (residual) {
+            lap_plane planes[] = {
+                {out, 0, 1}, {sums[i], 0, 1}, {lap_cpu_at(call, residual, t->token + i, t->row), 0, 1}};
+            call->isa->map(call->step->node[LAP_ROLE_ADD], planes, 1, t->rows);
+        } else {
+            memcpy(out, sums[i], t->rows * sizeof(float));
+        }
     }
 }
 
 static void compute_item(void *argument, size_t index, int thread) {
-    (void)thread;
     const linear_job *job = argument;
-    tile t = {.token = index / job->row_items * LAP_TILE_TOKENS,
+    tile_row *sums = (tile_row *)((char *)job->call->scratch + sums_bytes(job->call->step, thread));
+    tile t = {.token = index / job->row_items * job->tile_tokens,
               .row = index % job->row_items * job->item_rows};
-    t.tokens = LAP_MIN(job->tokens - t.token, LAP_TILE_TOKENS);
+    t.tokens = LAP_MIN(job->tokens - t.token, job->tile_tokens);
     for (size_t end = LAP_MIN(t.row + job->item_rows, job->n); t.row < end; t.row += LAP_TILE_ROWS) {
         t.rows = LAP_MIN(end - t.row, LAP_TILE_ROWS);
-        compute_tile(job, &t);
+        compute_tile(job, &t, sums);
     }
+}
+
+// Tiles share the tokens evenly, and are smaller where a narrow layer would leave threads idle.
+static size_t tile_tokens(const linear_job *job, size_t threads) {
+    size_t wanted = lap_div_up(4 * threads, job->row_items);
+    size_t fewest = lap_div_up(job->tokens, job->rounded ? MANY_TOKENS : FEW_TOKENS);
+    size_t tiles = LAP_MAX(fewest, LAP_MIN(wanted, lap_div_up(job->tokens, FEW_TOKENS)));
+    return lap_round_up(lap_div_up(job->tokens, tiles), LAP_BAND_TOKENS);
 }
 
 static void linear(lap_cpu_call *call) {
     const lap_value *x = &call->node->inputs[0];
+    int threads = lap_pool_threads(call->pool);
     linear_job job = {.call = call,
                       .x = x,
                       .tokens = lap_cpu_size(x, 0),
                       .n = lap_cpu_size(&call->node->output, 1),
                       .k = lap_cpu_size(x, 1)};
-    size_t token_tiles = lap_div_up(job.tokens, LAP_TILE_TOKENS);
-    size_t items = (size_t)lap_pool_threads(call->pool) * ITEMS_A_THREAD;
-    job.item_rows = lap_round_up(lap_div_up(job.n, items), LAP_TILE_ROWS);
+    if (call->panels[LAP_ROLE_MAIN]) {
+        job.digits = call->kernel == &lap_cpu_linear_int8 ? 1 : 2;
+        job.rounded = (char *)call->scratch + sums_bytes(call->step, threads);
+        round_activations(&job);
+    }
+    job.item_rows = lap_round_up(lap_div_up(job.n, (size_t)threads * ITEMS_A_THREAD), LAP_TILE_ROWS);
     job.row_items = lap_div_up(job.n, job.item_rows);
-    if (call->panels[LAP_ROLE_MAIN]) lap_pool_run(call->pool, quantize_tile, &job, token_tiles);
-    lap_pool_run(call->pool, compute_item, &job, token_tiles * job.row_items);
+    job.tile_tokens = tile_tokens(&job, (size_t)threads);
+    lap_pool_run(call->pool, compute_item, &job, lap_div_up(job.tokens, job.tile_tokens) * job.row_items);
 }
 
-const lap_cpu_kernel lap_cpu_linear_f32 = {"simd_linear_f32", linear, NULL, NULL};
-const lap_cpu_kernel lap_cpu_linear_int16 = {"simd_linear_int16", linear, strips_bytes, lap_cpu_is_quantized};
+static bool takes_int8(const lap_cpu_isa *isa, const lap_step *step) {
+    return isa->allows_one_digit && lap_cpu_is_quantized(isa, step) &&
+           isa->integers->takes_one_digit(step->node[LAP_ROLE_MAIN]->inputs[1].type);
+}
+
+const lap_cpu_kernel lap_cpu_linear_f32 = {"simd_linear_f32", linear, sums_bytes, NULL};
+const lap_cpu_kernel lap_cpu_linear_int16 = {"simd_linear_int16", linear, quantized_bytes,
+                                             lap_cpu_is_quantized};
+const lap_cpu_kernel lap_cpu_linear_int8 = {"simd_linear_int8", linear, quantized_bytes, takes_int8};

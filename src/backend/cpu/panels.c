@@ -27,11 +27,11 @@ static void put_factors(writer *w, lap_scaling scaling, const lap_block *block) 
     for (size_t i = 0; scaling != LAP_SUB_SCALE_OFFSET && i < lap_factor_bytes(scaling); i++)
         words[i / 4] |= (uint32_t)lap_factor_byte(block, scaling, i) << i % 4 * 8;
     for (size_t strip = 0; scaling == LAP_SUB_SCALE_OFFSET && strip < LAP_BLOCK_MAX / LAP_STRIP; strip++) {
-        uint32_t scale = (uint8_t)block->sub_scale[2 * strip], offset = (uint8_t)block->sub_offset[2 * strip];
-        words[0] |= (scale & 15) << 4 * strip;
-        words[1] |= (offset & 15) << 4 * strip;
-        words[2] |= (scale >> 4 | offset >> 4 << 2) << 4 * strip;
+        words[strip / 4] |= (uint32_t)block->sub_scale[2 * strip] << strip % 4 * 8;
+        words[2 + strip / 4] |= (uint32_t)block->sub_offset[2 * strip] << strip % 4 * 8;
     }
+    for (size_t i = 0; scaling == LAP_SUB_SCALE_OFFSET && i < 3; i++)
+        words[i] |= (words[3] >> 2 * i & lap_byte_mask(2)) << 6;
     put_words(w, words, lap_factor_words(scaling));
 }
 

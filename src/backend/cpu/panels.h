@@ -6,8 +6,8 @@
 //   scale     f16
 //   offset    f16, if the type has one
 //   factors   words, if the type has sub-scales: the bytes of lap_factor_byte. Under LAP_SUB_SCALE_OFFSET,
-//             three words hold a nibble for each strip: the low bits of its sub-scale, those of its
-//             sub-offset, and the two high bits of each.
+//             two words of sub-scales and two of sub-offsets have a byte for each strip. The last word is
+//             left out: its bits fill the top two of the others' bytes, the lowest in the first word.
 //   strips    of 32 codes, in as many words as a code has bits
 //
 // A quad is four consecutive codes, in the four bytes of a word. 8-bit codes take a word a quad. Other codes

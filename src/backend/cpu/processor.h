@@ -4,13 +4,13 @@
 
 #include "backend/cpu/isa.h"
 
-enum { LAP_MAX_CPU_SETS = 4 };
+enum { LAP_MAX_CPU_SETS = 7 };
 
 typedef struct lap_processor {
     char name[128];
     uint64_t memory_bytes;
-    const char *sets[LAP_MAX_CPU_SETS + 1];    // slowest first; ends with NULL
-    const lap_cpu_isa *isas[LAP_MAX_CPU_SETS]; // of each set; NULL for the reference
+    const char *sets[LAP_MAX_CPU_SETS + 1]; // the reference first and the default last; ends with NULL
+    lap_cpu_isa isas[LAP_MAX_CPU_SETS];     // of each set but the reference
 } lap_processor;
 
 void lap_processor_detect(lap_processor *processor);

@@ -4,6 +4,10 @@
 
 #define LANES 4
 #define REGISTERS 32
+#define GROUP_PANELS 2
+#define SIGNED_CODES true
+#define FREE_SIGNS true
+#define WHOLE_PRODUCTS false
 
 #include <arm_neon.h>
 

@@ -2,87 +2,33 @@
 #ifdef __x86_64__
 
 #define ISA lap_isa_avx2
-#define LANES 8
-#define REGISTERS 16
+#define INTEGERS lap_integers_avx2
 #define NARROW_SUMS true
 #define SIGNED_CODES true
 
-#include <immintrin.h>
-
-#include "backend/cpu/simd/vector.h"
-
-typedef __m256i partial_sums;
-
-INLINE floats load_f16(const void *data) {
-    return _mm256_cvtph_ps(_mm_loadu_si128(data));
-}
-
-INLINE floats load_bf16(const void *data) {
-    return (floats)((words)_mm256_cvtepu16_epi32(_mm_loadu_si128(data)) << 16);
-}
-
-INLINE floats load_few(const void *data, size_t count) {
-    return _mm256_maskload_ps(data, (__m256i)first_lanes(count));
-}
-
-INLINE void store_few(void *data, floats v, size_t count) {
-    _mm256_maskstore_ps(data, (__m256i)first_lanes(count), v);
-}
-
-// These give their second operand where either is NaN.
-INLINE floats at_least(floats x, floats low) {
-    return _mm256_max_ps(low, x);
-}
-
-INLINE floats at_most(floats x, floats high) {
-    return _mm256_min_ps(high, x);
-}
-
-INLINE floats square_root(floats x) {
-    return _mm256_sqrt_ps(x);
-}
-
-INLINE void transpose(floats v[LANES]) {
-    floats t[LANES];
-    UNROLLED for (size_t i = 0; i < 4; i++) {
-        t[i] = _mm256_permute2f128_ps(v[i], v[i + 4], 0x20);
-        t[i + 4] = _mm256_permute2f128_ps(v[i], v[i + 4], 0x31);
-    }
-    UNROLLED for (size_t i = 0; i < LANES; i += 4) {
-        floats a = _mm256_unpacklo_ps(t[i], t[i + 2]), b = _mm256_unpacklo_ps(t[i + 1], t[i + 3]);
-        floats c = _mm256_unpackhi_ps(t[i], t[i + 2]), d = _mm256_unpackhi_ps(t[i + 1], t[i + 3]);
-        v[i] = _mm256_unpacklo_ps(a, b);
-        v[i + 1] = _mm256_unpackhi_ps(a, b);
-        v[i + 2] = _mm256_unpacklo_ps(c, d);
-        v[i + 3] = _mm256_unpackhi_ps(c, d);
-    }
-}
-
-INLINE quad_of_floats sum_lanes(const floats v[4]) {
-    __m256 sums = _mm256_hadd_ps(_mm256_hadd_ps(v[0], v[1]), _mm256_hadd_ps(v[2], v[3]));
-    return _mm256_castps256_ps128(sums) + _mm256_extractf128_ps(sums, 1);
-}
-
-INLINE words look_up(const int8_t table[16], words v) {
-    return (words)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table)),
-                                      (__m256i)v);
-}
+#include "backend/cpu/simd/avx2.h"
 
 // The instruction takes unsigned weights, so signed ones hand their signs to the activations.
 INLINE partial_sums multiply_quad(partial_sums sums, words codes, bool is_signed, const int8_t *x,
                                   size_t quad) {
-    __m256i weights = (__m256i)codes, inputs = _mm256_set1_epi32((int)load_quad(x, quad));
+    __m256i weights = (__m256i)codes, inputs = splat_quad(x, quad);
     if (is_signed) {
         inputs = _mm256_sign_epi8(inputs, weights);
         weights = _mm256_abs_epi8(weights);
     }
-    return _mm256_add_epi16(sums, _mm256_maddubs_epi16(weights, inputs));
+    return in_order(_mm256_add_epi16(sums, _mm256_maddubs_epi16(weights, inputs)));
 }
 
 INLINE ints widen(partial_sums sums) {
     return (ints)_mm256_madd_epi16(sums, _mm256_set1_epi16(1));
 }
 
+INLINE ints multiply_pair(ints sums, words codes, const int16_t x[2]) {
+    return (ints)in_order(
+        _mm256_add_epi32((__m256i)sums, _mm256_madd_epi16((__m256i)codes, splat_quad(x, 0))));
+}
+
+#include "backend/cpu/simd/integer_table.h"
 #include "backend/cpu/simd/table.h"
 
 #endif

@@ -1,81 +1,22 @@
-// x86-64 with AVX-512 F, BW, DQ, VL and VNNI.
+// x86-64 with VNNI as well as AVX-512.
 #ifdef __x86_64__
 
-#define ISA lap_isa_avx512
-#define LANES 16
-#define REGISTERS 32
+#define INTEGERS lap_integers_avx512
 #define NARROW_SUMS false
 #define SIGNED_CODES false
 
-#include <immintrin.h>
-
-#include "backend/cpu/simd/vector.h"
-
-typedef __m512i partial_sums;
-
-INLINE floats load_f16(const void *data) {
-    return _mm512_cvtph_ps(_mm256_loadu_si256(data));
-}
-
-INLINE floats load_bf16(const void *data) {
-    return (floats)((words)_mm512_cvtepu16_epi32(_mm256_loadu_si256(data)) << 16);
-}
-
-INLINE floats load_few(const void *data, size_t count) {
-    return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), data);
-}
-
-INLINE void store_few(void *data, floats v, size_t count) {
-    _mm512_mask_storeu_ps(data, (__mmask16)((1U << count) - 1), v);
-}
-
-// These give their second operand where either is NaN.
-INLINE floats at_least(floats x, floats low) {
-    return _mm512_max_ps(low, x);
-}
-
-INLINE floats at_most(floats x, floats high) {
-    return _mm512_min_ps(high, x);
-}
-
-INLINE floats square_root(floats x) {
-    return _mm512_sqrt_ps(x);
-}
-
-// Interleaves the first half of the vectors with the second, four times.
-INLINE void transpose(floats v[LANES]) {
-    const ints low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23}, high = low + LANES / 2;
-    UNROLLED for (size_t round = 0; round < 4; round++) {
-        floats was[LANES];
-        UNROLLED for (size_t i = 0; i < LANES; i++) was[i] = v[i];
-        UNROLLED for (size_t i = 0; i < LANES; i++) v[i] =
-            _mm512_permutex2var_ps(was[i / 2], (__m512i)(i % 2 ? high : low), was[i / 2 + LANES / 2]);
-    }
-}
-
-INLINE quad_of_floats sum_lanes(const floats v[4]) {
-    __m256 half[4];
-    UNROLLED for (size_t i = 0; i < 4; i++) half[i] =
-        _mm512_castps512_ps256(v[i]) + _mm512_extractf32x8_ps(v[i], 1);
-    __m256 sums = _mm256_hadd_ps(_mm256_hadd_ps(half[0], half[1]), _mm256_hadd_ps(half[2], half[3]));
-    return _mm256_castps256_ps128(sums) + _mm256_extractf128_ps(sums, 1);
-}
-
-INLINE words look_up(const int8_t table[16], words v) {
-    return (words)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table)),
-                                      (__m512i)v);
-}
+#include "backend/cpu/simd/avx512.h"
 
 INLINE partial_sums multiply_quad(partial_sums sums, words codes, bool is_signed, const int8_t *x,
                                   size_t quad) {
     (void)is_signed;
-    return _mm512_dpbusd_epi32(sums, (__m512i)codes, _mm512_set1_epi32((int)load_quad(x, quad)));
+    return _mm512_dpbusd_epi32(sums, (__m512i)codes, splat_quad(x, quad));
 }
 
-INLINE ints widen(partial_sums sums) {
-    return (ints)sums;
+INLINE ints multiply_pair(ints sums, words codes, const int16_t x[2]) {
+    return (ints)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)codes, splat_quad(x, 0));
 }
 
-#include "backend/cpu/simd/table.h"
+#include "backend/cpu/simd/integer_table.h"
 
 #endif

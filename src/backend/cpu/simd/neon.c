@@ -2,8 +2,8 @@
 #ifdef __aarch64__
 
 #define ISA lap_isa_neon
+#define INTEGERS lap_integers_neon
 #define NARROW_SUMS true
-#define SIGNED_CODES true
 
 #include "backend/cpu/simd/arm.h"
 
@@ -24,6 +24,7 @@ INLINE ints widen(partial_sums sums) {
     return (ints)vpaddq_s32(vpaddlq_s16(sums.low), vpaddlq_s16(sums.high));
 }
 
+#include "backend/cpu/simd/integer_table.h"
 #include "backend/cpu/simd/table.h"
 
 #endif

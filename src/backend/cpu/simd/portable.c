@@ -1,16 +1,19 @@
 // For any processor: the compiler uses the vectors that its target always has, or none.
 #define ISA lap_isa_portable
+#define INTEGERS lap_integers_portable
 #define LANES 4
 #define REGISTERS 16
+#define GROUP_PANELS 1
 #define NARROW_SUMS true
 #define SIGNED_CODES true
+#define FREE_SIGNS true
+#define WHOLE_PRODUCTS false
 
 #include <math.h>
 
 #include "backend/cpu/simd/vector.h"
 
 typedef int16_t partial_sums __attribute__((vector_size(sizeof(words))));
-typedef uint16_t byte_pairs __attribute__((vector_size(sizeof(words))));
 
 INLINE floats load_bf16(const void *data) {
     halves bits;
@@ -58,7 +61,7 @@ static words look_up(const int8_t table[16], words v) {
 }
 
 INLINE partial_sums even_bytes(words v) {
-    return (partial_sums)((byte_pairs)v << 8) >> 8;
+    return (partial_sums)((shorts)v << 8) >> 8;
 }
 
 INLINE partial_sums odd_bytes(words v) {
@@ -76,4 +79,5 @@ INLINE ints widen(partial_sums sums) {
     return ((ints)((words)sums << 16) >> 16) + ((ints)sums >> 16);
 }
 
+#include "backend/cpu/simd/integer_table.h"
 #include "backend/cpu/simd/table.h"

@@ -1,12 +1,9 @@
 // Vectors of LANES 32-bit lanes, in the extension that GCC and Clang share.
 //
-// An instruction set's file defines the macros below, includes this, defines the few things that the
-// extension cannot say, and then includes table.h, which builds every inner loop from them.
+// An instruction set's file defines LANES and REGISTERS, the number of vectors that the processor holds, and
+// includes this. It then defines the few things that the extension cannot say, and includes the tables.
 //
-//   ISA            names the table
-//   LANES          and REGISTERS, the number of vectors that the processor holds
-//   NARROW_SUMS    true if partial sums are two 16-bit numbers a lane, which must be widened in time
-//   SIGNED_CODES   true if codes that fill a byte are multiplied as signed; unsigned ones are then below 64
+// table.h builds the float loops, under the name ISA, from:
 //
 //   floats load_f16(const void *data), and load_bf16
 //   load_few and store_few, unless LANES is 4
@@ -14,11 +11,20 @@
 //   floats square_root(floats x)
 //   void transpose(floats v[LANES])
 //   quad_of_floats sum_lanes(const floats v[4])          the sum of the lanes of each
+//
+// integer_table.h builds the loops for quantized weights, under the name INTEGERS, from load_f16 and:
+//
+//   GROUP_PANELS    how many panels meet a band of tokens at once
+//   NARROW_SUMS     true if partial sums are 16-bit numbers, which `ints widen(partial_sums)` must add in
+//   time SIGNED_CODES    true if codes that fill a byte are multiplied as signed; unsigned ones are then
+//   below 64 FREE_SIGNS      true if all codes are multiplied as signed WHOLE_PRODUCTS  true if there is a
+//   multiply_pair, which takes the place of two digits
+//
 //   words look_up(const int8_t table[16], words v)       for each byte
 //   partial_sums                                         a type, which starts zeroed
 //   partial_sums multiply_quad(partial_sums sums, words codes, bool is_signed, const int8_t *x, size_t quad)
 //       adds to each lane the products of its four bytes with those of quad `quad` of x
-//   ints widen(partial_sums sums)
+//   ints multiply_pair(ints sums, words codes, const int16_t x[2])      likewise for two 16-bit numbers
 #ifndef LAP_BACKEND_CPU_SIMD_VECTOR_H
 #define LAP_BACKEND_CPU_SIMD_VECTOR_H
 
@@ -28,7 +34,11 @@
 
 // Loops are written once for any type and tile, and specialised by inlining them with constant arguments.
 #define INLINE static inline __attribute__((always_inline))
+#ifdef __clang__ // given a count, it unrolls a loop before inlining has shown how long that is
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 // Adding it to a small float rounds that to an integer, which appears in the low bits of the sum.
 #define ROUNDER 0x1.8p23F
@@ -36,6 +46,8 @@
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));
 typedef uint32_t words __attribute__((vector_size(4 * LANES)));
+typedef uint16_t shorts __attribute__((vector_size(4 * LANES)));
+typedef uint8_t octets __attribute__((vector_size(4 * LANES)));
 typedef uint16_t halves __attribute__((vector_size(2 * LANES)));
 typedef float quad_of_floats __attribute__((vector_size(16)));
 
@@ -98,9 +110,9 @@ INLINE ints first_lanes(size_t count) {
     return (ints)load_words(lanes) < (int32_t)count;
 }
 
-INLINE uint32_t load_quad(const int8_t *x, size_t quad) {
+INLINE uint32_t load_quad(const void *x, size_t quad) {
     uint32_t bytes;
-    memcpy(&bytes, x + 4 * quad, sizeof bytes);
+    memcpy(&bytes, (const char *)x + 4 * quad, sizeof bytes);
     return bytes;
 }
 

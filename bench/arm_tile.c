@@ -1,0 +1,28 @@
+// Multiplies one tile of quantized weights, for arm_estimates.py to trace. Takes a type, digits and tokens.
+#include <stdalign.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "backend/cpu/integers.h"
+
+enum { STRIPS = COLUMNS / LAP_STRIP, MOST_TOKENS = 2 * LAP_BAND_TOKENS };
+
+// The loops take the same path whatever the numbers are.
+static uint8_t panels[LAP_TILE_ROWS * COLUMNS * 2];
+static lap_strip token[STRIPS];
+static lap_band bands[MOST_TOKENS / LAP_BAND_TOKENS * STRIPS];
+static alignas(64) float sums[MOST_TOKENS][LAP_TILE_ROWS];
+
+int main(int argc, char **argv) {
+    if (argc != 4) return EXIT_FAILURE;
+    lap_type type = 0;
+    while (type < LAP_TYPE_COUNT && strcasecmp(lap_types[type].name, argv[1]) != 0) type++;
+    size_t digits = strtoul(argv[2], NULL, 10), tokens = strtoul(argv[3], NULL, 10);
+    if (type == LAP_TYPE_COUNT || tokens > MOST_TOKENS) return EXIT_FAILURE;
+    lap_panel_tile tile = {type, panels, LAP_TILE_ROWS, lap_panel_row_bytes(type, COLUMNS), STRIPS, digits};
+    if (tokens == 1)
+        LOOPS.multiply_token(&tile, token, sums[0]);
+    else
+        LOOPS.multiply_bands(&tile, bands, tokens / LAP_BAND_TOKENS, sums);
+    return EXIT_SUCCESS;
+}
