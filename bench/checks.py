@@ -9,21 +9,20 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
-from rounds import RunError, add_options, alternate, run, token_measures
+from rounds import Outcome, RunError, add_options, alternate, run, token_measures
 
 # The drivers' own caches would make a first run look like a later one.
 COLD = {"MESA_SHADER_CACHE_DISABLE": "true", "__GL_SHADER_DISK_CACHE": "0"}
 
 
-def lapilli(options: argparse.Namespace, cache: str, command: str, *more: object) -> tuple[Any, int]:
+def lapilli(options: argparse.Namespace, cache: str, command: str, *more: object) -> Outcome:
     words = [options.lapilli, command, options.model, "--device", options.device, "--strict", "--json"]
     words += ["--ctx", options.ctx, "--threads", options.threads, *more]
     return run([str(word) for word in words], os.environ | COLD | {"LAPILLI_CACHE": cache})
 
 
-def bench(options: argparse.Namespace, cache: str, *more: object) -> tuple[Any, int]:
+def bench(options: argparse.Namespace, cache: str, *more: object) -> Outcome:
     return lapilli(options, cache, "bench", "-p", options.prefill, "-n", options.decode, "-r", 1, *more)
 
 
@@ -36,7 +35,7 @@ def self_check(options: argparse.Namespace, cache: str) -> dict[str, float]:
 
     sides = {"checked": first_run, "unchecked": lambda: first_run("--no-self-check")}
     checked, unchecked = map(statistics.median, alternate("first run", options.rounds, sides))
-    first, later = (bench(options, cache)[0]["self_check_s"] for _ in range(2))
+    first, later = (bench(options, cache).result["self_check_s"] for _ in range(2))
     return {
         "first_run_added_s": checked - unchecked,
         "first_run_checking_s": first,
@@ -46,9 +45,9 @@ def self_check(options: argparse.Namespace, cache: str) -> dict[str, float]:
 
 def verify_memory(options: argparse.Namespace, cache: str) -> dict[str, float]:
     """What is in a discrete GPU's own memory is in neither figure."""
-    running = bench(options, cache)[1]
+    running = bench(options, cache).peak_rss
     start = time.perf_counter()
-    verifying = lapilli(options, cache, "verify", "-r", options.repeats)[1]
+    verifying = lapilli(options, cache, "verify", "-r", options.repeats).peak_rss
     figures = {"verify_s": time.perf_counter() - start, "run_rss_mib": running / 2**20}
     return figures | {"verify_rss_mib": verifying / 2**20, "verify_memory_ratio": verifying / running}
 

@@ -14,10 +14,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rounds import Measure, RunError, add_options, alternate, log, run, spread, token_measures
+from rounds import Measure, Outcome, RunError, add_options, alternate, log, run, spread, token_measures
 
 MIB = 1 << 20
 COOPMAT_SWITCHES = ("GGML_VK_DISABLE_COOPMAT", "GGML_VK_DISABLE_COOPMAT2")
+# From the start of the process until it reports one short prompt. Lapilli's time includes a warm-up run.
+LAUNCH = Measure("launch", 16, 0)
 
 
 @dataclass(frozen=True)
@@ -48,16 +50,22 @@ def shared_options(options: argparse.Namespace, measure: Measure) -> list[str]:
         "-p": measure.prefill,
         "-n": measure.decode,
         "-d": options.depth,
-        "-r": options.repeats,
+        "-r": 1 if measure == LAUNCH else options.repeats,
         "--threads": options.threads,
     }
     return [str(word) for pair in values.items() for word in pair]
 
 
+def sample(outcome: Outcome, measure: Measure, speed_key: str, device: str) -> Sample:
+    speed = 1 / outcome.seconds if measure == LAUNCH else outcome.result[speed_key]
+    return Sample(speed, outcome.peak_rss, device)
+
+
 def run_lapilli(options: argparse.Namespace, measure: Measure) -> Sample:
     command = [options.lapilli, "bench", options.model, "--json", "--strict", "--device", options.device]
-    result, peak_rss = run(command + shared_options(options, measure), dict(os.environ))
-    return Sample(result[f"{measure.name}_tps"], peak_rss, result["device_name"])
+    command += ["--limits", options.limits] if options.limits else []
+    outcome = run(command + shared_options(options, measure), dict(os.environ))
+    return sample(outcome, measure, f"{measure.name}_tps", outcome.result["device_name"])
 
 
 def run_llama(options: argparse.Namespace, measure: Measure, settings: Settings) -> Sample:
@@ -68,19 +76,27 @@ def run_llama(options: argparse.Namespace, measure: Measure, settings: Settings)
         environment["GGML_VK_VISIBLE_DEVICES"] = index
     # Naming the device makes llama.cpp fail where it would quietly use the CPU.
     placement = ["-dev", "none", "-ngl", "0"] if kind == "cpu" else ["-dev", "Vulkan0", "-ngl", "999"]
-    command = [options.llama_bench, "-m", options.model, "-o", "json", *placement]
+    command = [options.llama_bench, "-m", options.model, "-o", "jsonl", *placement]
     command += ["-fa", str(int(settings.flash_attention)), *shared_options(options, measure)]
-    (result,), peak_rss = run(command, environment)
-    device = result["cpu_info" if kind == "cpu" else "gpu_info"]
-    return Sample(result["avg_ts"], peak_rss, f"{device} (build {result['build_number']})")
+    outcome = run(command + (["--no-warmup"] if measure == LAUNCH else []), environment)
+    device = outcome.result["cpu_info" if kind == "cpu" else "gpu_info"]
+    return sample(outcome, measure, "avg_ts", f"{device} (build {outcome.result['build_number']})")
+
+
+def switch_sets(options: argparse.Namespace) -> list[tuple[str, ...]]:
+    if options.device == "cpu":
+        return [()]
+    if options.limits:
+        return [COOPMAT_SWITCHES]
+    return [subset for n in range(3) for subset in itertools.combinations(COOPMAT_SWITCHES, n)]
 
 
 def best_settings(options: argparse.Namespace, measure: Measure) -> Settings:
-    switches = () if options.device == "cpu" else COOPMAT_SWITCHES
-    subsets = [subset for n in range(len(switches) + 1) for subset in itertools.combinations(switches, n)]
     speeds = {}
-    for settings in itertools.starmap(Settings, itertools.product([False, True], subsets)):
+    for settings in itertools.starmap(Settings, itertools.product([False, True], switch_sets(options))):
         try:
+            if measure == LAUNCH:
+                run_llama(options, measure, settings)  # fills the driver's caches
             speeds[settings] = run_llama(options, measure, settings).speed
             log(f"{measure}: llama.cpp with {settings}: {speeds[settings]:.2f}")
         except RunError as error:
@@ -102,6 +118,8 @@ def summary(samples: list[Sample]) -> dict[str, Any]:
 
 def compare(options: argparse.Namespace, measure: Measure) -> dict[str, Any]:
     settings = best_settings(options, measure)
+    if measure == LAUNCH:
+        run_lapilli(options, measure)
     ours, theirs = alternate(
         str(measure),
         options.rounds,
@@ -124,7 +142,7 @@ def print_table(options: argparse.Namespace, results: list[dict[str, Any]]) -> N
     print(f"{Path(options.model).name}, depth {options.depth}, {options.threads} threads")
     for name in names:
         print(f"{name} on {results[0][name]['device']}")
-    print(f"Tokens a second: the median (and range) of {options.rounds} rounds\n")
+    print(f"Tokens, or launches, a second: the median (and range) of {options.rounds} rounds\n")
     print("| Measure | lapilli | llama.cpp | Ratio | Peak RSS, MiB | llama.cpp's best settings |")
     print("|---|---|---|---|---|---|")
     for result in results:
@@ -141,11 +159,13 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--llama-bench", required=True, help="the llama-bench program")
     parser.add_argument("--device", default="cpu", help="cpu (the default), vulkan or vulkan:N")
     parser.add_argument("-d", "--depth", type=int, default=0, help="tokens in the context before each")
+    parser.add_argument("--limits", help="lapilli's --limits; llama.cpp then has no cooperative matrices")
+    parser.add_argument("--launch", action="store_true", help="also time a process up to its first token")
     add_options(parser, prefill=512, decode=128)
     options = parser.parse_args()
     if options.device.partition(":")[0] not in ("cpu", "vulkan"):
         parser.error("--device takes cpu, vulkan or vulkan:N")
-    if options.rounds < 1 or max(options.prefill, options.decode) < 1:
+    if options.rounds < 1 or max(options.prefill, options.decode, options.launch) < 1:
         parser.error("there is nothing to measure")
     return options
 
@@ -153,7 +173,8 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     try:
-        results = [compare(options, measure) for measure in token_measures(options)]
+        measures = token_measures(options) + [LAUNCH] * options.launch
+        results = [compare(options, measure) for measure in measures]
     except (RunError, OSError) as error:
         sys.exit(f"compare.py: {error}")
     if options.json:

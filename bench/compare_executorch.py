@@ -70,7 +70,8 @@ def seconds(work: Callable[[], object], repeats: int) -> list[float]:
 
 def run_lapilli(options: argparse.Namespace, key: str, *arguments: object) -> float:
     command = [options.lapilli, "bench", options.model, "--json", "--device", "cpu"]
-    result, _ = run([*command, "--threads", str(options.threads), *map(str, arguments)], dict(os.environ))
+    command += ["--threads", str(options.threads), *map(str, arguments)]
+    result = run(command, dict(os.environ)).result
     return float(result[key])
 
 

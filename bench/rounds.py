@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,13 @@ class Measure:
         return f"{self.name} {self.prefill + self.decode}"
 
 
+@dataclass(frozen=True)
+class Outcome:
+    result: Any  # a program's JSON output
+    peak_rss: int  # in bytes, as the kernel counted them
+    seconds: float  # until that output began
+
+
 class RunError(Exception):
     pass
 
@@ -33,21 +41,25 @@ def log(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def run(command: list[str], environment: dict[str, str]) -> tuple[Any, int]:
-    """Gives a program's JSON output, and its peak resident bytes as the kernel counted them."""
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        process = subprocess.Popen(command, stdout=output, stderr=errors, env=environment)
+def run(command: list[str], environment: dict[str, str]) -> Outcome:
+    with tempfile.TemporaryFile() as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, env=environment)
+        assert process.stdout
+        with process.stdout as pipe:
+            output = pipe.read(1)
+            seconds = time.perf_counter() - start
+            output += pipe.read()
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
         errors.seek(0)
         if process.returncode != 0:
             reason = "\n".join(errors.read().decode(errors="replace").splitlines()[-3:])
             raise RunError(f"{' '.join(command)} ended with status {process.returncode}:\n{reason}")
-        try:
-            return json.load(output), usage.ru_maxrss * 1024
-        except ValueError as error:
-            raise RunError(f"{command[0]} printed something other than JSON") from error
+    try:
+        return Outcome(json.loads(output), usage.ru_maxrss * 1024, seconds)
+    except ValueError as error:
+        raise RunError(f"{command[0]} printed something other than JSON") from error
 
 
 def alternate(label: str, rounds: int, sides: dict[str, Callable[[], Figure]]) -> list[list[Figure]]:
@@ -62,7 +74,9 @@ def alternate(label: str, rounds: int, sides: dict[str, Callable[[], Figure]]) -
 
 
 def spread(figures: list[float]) -> str:
-    return f"{statistics.median(figures):.1f} ({min(figures):.1f} to {max(figures):.1f})"
+    digits = 1 if min(figures) >= 10 else 2
+    middle, low, high = (f"{pick(figures):.{digits}f}" for pick in (statistics.median, min, max))
+    return f"{middle} ({low} to {high})"
 
 
 def add_options(parser: argparse.ArgumentParser, prefill: int, decode: int) -> None:

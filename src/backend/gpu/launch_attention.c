@@ -20,13 +20,16 @@ enum {
 // Rows are heads, and the step is the most keys of a split.
 // clang-format off
 const lap_tiling lap_team_tilings[] = {
-#define T(t, r) {.threads = t, .rows = r, .step = 128}, {.threads = t, .rows = r, .step = 256}, {.threads = t, .rows = r, .step = 512},{.threads = t, .rows = r, .step = 1024},
-    T(128, 1) T(256, 1) T(512, 1) T(1024, 1) T(128, 4) T(256, 4) T(512, 4) T(1024, 4) T(256, 2)
+    {.threads = 128, .rows = 1, .step =  256}, {.threads = 128, .rows = 4, .step =  256},
+    {.threads = 256, .rows = 1, .step =  256}, {.threads = 256, .rows = 1, .step = 1024},
+    {.threads = 256, .rows = 2, .step =  256}, {.threads = 256, .rows = 4, .step =  128},
+    {.threads = 512, .rows = 1, .step =  512}, {.threads = 512, .rows = 1, .step = 1024},
+    {.threads = 512, .rows = 4, .step =  256},
     {0},
 };
 const lap_tiling lap_block_tilings[] = {
-    {.threads = 64, .rows = 1, .step = 32}, {.threads = 128, .rows = 1, .step = 32}, {.threads = 128, .rows = 1, .step = 64},
-    {.threads = 256, .rows = 1, .step = 64}, {.threads = 64, .rows = 1, .step = 64},
+    {.threads =  64, .step = 32}, {.threads =  64, .step = 64}, {.threads = 128, .step = 32},
+    {.threads = 128, .step = 64}, {.threads = 256, .step = 64},
     {0},
 };
 // clang-format on

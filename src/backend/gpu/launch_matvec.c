@@ -11,8 +11,12 @@ enum {
 
 // clang-format off
 const lap_tiling lap_matvec_tilings[] = {
-#define T(t) {.threads = t, .rows = 8, .ahead = 1}, {.threads = t, .rows = 16, .ahead = 1}, {.threads = t, .rows = 32, .ahead = 1}, {.threads = t, .rows = 8, .ahead = 2}, {.threads = t, .rows = 16, .ahead = 2}, {.threads = t, .rows = 8, .ahead = 4},
-    T(32) T(64) T(128) T(256) T(512) T(1024)
+    {.threads =  32, .rows =  8, .ahead = 1}, {.threads =  64, .rows =  8, .ahead = 1},
+    {.threads =  64, .rows = 16, .ahead = 1}, {.threads =  64, .rows =  8, .ahead = 2},
+    {.threads = 128, .rows =  8, .ahead = 1}, {.threads = 128, .rows = 16, .ahead = 1},
+    {.threads = 128, .rows =  8, .ahead = 2}, {.threads = 256, .rows =  8, .ahead = 1},
+    {.threads = 256, .rows = 16, .ahead = 1}, {.threads = 256, .rows =  8, .ahead = 2},
+    {.threads = 512, .rows =  8, .ahead = 1}, {.threads = 512, .rows =  8, .ahead = 2},
     {0},
 };
 // clang-format on

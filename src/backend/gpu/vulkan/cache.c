@@ -7,7 +7,7 @@
 // With the file's contents, or else empty. VK_NULL_HANDLE if even that fails.
 static VkPipelineCache load(const lap_vk_device *device, size_t *bytes) {
     lap_bytes stored;
-    lap_stash_read(device->cache_path, &stored);
+    lap_stash_read(device->cache.path, &stored);
     VkPipelineCacheCreateInfo empty = {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO}, filled = empty;
     *bytes = filled.initialDataSize = stored.count;
     filled.pInitialData = stored.items;
@@ -20,31 +20,42 @@ static VkPipelineCache load(const lap_vk_device *device, size_t *bytes) {
 
 static size_t size_of(const lap_vk_device *device) {
     size_t bytes = 0;
-    return device->vk.GetPipelineCacheData(device->handle, device->cache, &bytes, NULL) == VK_SUCCESS ? bytes
+    return device->vk.GetPipelineCacheData(device->handle, device->cache.handle, &bytes, NULL) == VK_SUCCESS ? bytes
                                                                                                       : 0;
 }
 
+static void open_now(void *user) {
+    lap_vk_device *device = user;
+    size_t stored = 0;
+    device->cache.handle = load(device, &stored);
+    if (device->cache.handle && stored) device->cache.bytes = size_of(device);
+}
+
+// A driver may start its compiler here, which takes about as long as sending the weights.
 void lap_vk_cache_open(lap_vk_device *device, const char *folder) {
     const uint64_t *key = &device->base.description.identity;
-    device->cache_path = lap_stash_path(&device->arena, folder, "pipelines", key, sizeof *key);
-    size_t stored = 0;
-    if (device->cache_path) device->cache = load(device, &stored);
-    if (device->cache && stored) device->cache_bytes = size_of(device);
+    device->cache.path = lap_stash_path(&device->arena, folder, "pipelines", key, sizeof *key);
+    if (device->cache.path) lap_errand_start(&device->cache.opening, open_now, device);
+}
+
+VkPipelineCache lap_vk_cache_get(lap_vk_device *device) {
+    lap_errand_wait(&device->cache.opening);
+    return device->cache.handle;
 }
 
 // Another process may have stored programs of its own since the file was read.
 void lap_vk_keep_programs(lap_gpu *gpu) {
     lap_vk_device *device = (lap_vk_device *)gpu;
     const lap_vk_instance *vk = &device->vk;
-    if (!device->cache || size_of(device) == device->cache_bytes) return;
+    if (!lap_vk_cache_get(device) || size_of(device) == device->cache.bytes) return;
     size_t bytes;
     VkPipelineCache theirs = load(device, &bytes);
-    if (theirs) (void)vk->MergePipelineCaches(device->handle, device->cache, 1, &theirs);
+    if (theirs) (void)vk->MergePipelineCaches(device->handle, device->cache.handle, 1, &theirs);
     vk->DestroyPipelineCache(device->handle, theirs, NULL);
 
-    bytes = device->cache_bytes = size_of(device);
+    bytes = device->cache.bytes = size_of(device);
     void *data = bytes ? malloc(bytes) : NULL;
-    if (data && vk->GetPipelineCacheData(device->handle, device->cache, &bytes, data) == VK_SUCCESS)
-        lap_stash_write(device->cache_path, data, bytes);
+    if (data && vk->GetPipelineCacheData(device->handle, device->cache.handle, &bytes, data) == VK_SUCCESS)
+        lap_stash_write(device->cache.path, data, bytes);
     free(data);
 }

@@ -37,11 +37,12 @@ static lap_status run(lap_gpu *gpu, const lap_gpu_recording *recording, int time
 static void close_device(lap_gpu *gpu) {
     lap_vk_device *device = (lap_vk_device *)gpu;
     if (device->handle) {
-        device->vk.DestroyPipelineCache(device->handle, device->cache, NULL);
+        device->vk.DestroyPipelineCache(device->handle, lap_vk_cache_get(device), NULL);
         device->vk.DestroyFence(device->handle, device->fence, NULL);
         device->vk.DestroyCommandPool(device->handle, device->commands, NULL);
         device->vk.DestroyDevice(device->handle, NULL);
     }
+    lap_errand_end(&device->cache.opening);
     lap_vk_instance_close(&device->vk);
     lap_arena_free(&device->arena);
     free(device);

@@ -6,6 +6,7 @@
 #include <vulkan/vulkan_core.h>
 
 #include "backend/gpu/vulkan/vulkan.h"
+#include "base/errand.h"
 
 // clang-format off
 #define LAP_VULKAN_FUNCTIONS(X) \
@@ -61,6 +62,13 @@ typedef struct lap_vk_features {
     uint32_t extension_count;
 } lap_vk_features;
 
+typedef struct lap_vk_cache {
+    VkPipelineCache handle;
+    const char *path;
+    size_t bytes; // when it was last read or written
+    lap_errand opening;
+} lap_vk_cache;
+
 typedef struct lap_vk_device {
     lap_gpu base;
     lap_vk_instance vk;
@@ -73,9 +81,7 @@ typedef struct lap_vk_device {
     VkResult failure; // of a run; nothing runs after it
     bool is_brisk;    // the last run was over within the time that polling is worth
     lap_inspection inspect;
-    VkPipelineCache cache;
-    const char *cache_path;
-    size_t cache_bytes; // when it was last read or written
+    lap_vk_cache cache;
     lap_arena arena;
 } lap_vk_device;
 
@@ -114,8 +120,10 @@ void lap_vk_find_features(const lap_vk_instance *vk, VkPhysicalDevice device, bo
 void lap_vk_request_features(const lap_vk_instance *vk, VkPhysicalDevice device, const lap_gpu_limits *limits,
                              bool inspect, lap_vk_features *features);
 
-// Gives the device its pipeline cache, with what earlier processes left in the folder. It can do without one.
+// Starts to give the device its pipeline cache, with what earlier processes left in the folder.
 void lap_vk_cache_open(lap_vk_device *device, const char *folder);
+// Waits for that. VK_NULL_HANDLE if the device must do without one.
+VkPipelineCache lap_vk_cache_get(lap_vk_device *device);
 
 // Makes a failed result an error that reads "Vulkan cannot DO_WHAT: ...".
 lap_status lap_vk_check(VkResult result, const char *do_what, lap_error *error);

@@ -27,7 +27,7 @@ static VkResult create_layouts(const lap_vk_device *device, uint32_t storage_cou
     return device->vk.CreatePipelineLayout(device->handle, &layout, NULL, &program->layout);
 }
 
-static VkResult create_pipeline(const lap_vk_device *device, const lap_specialization *specialization,
+static VkResult create_pipeline(lap_vk_device *device, const lap_specialization *specialization,
                                 lap_gpu_program *program) {
     VkShaderModuleCreateInfo code = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                      .codeSize = specialization->shader->bytes,
@@ -54,14 +54,14 @@ static VkResult create_pipeline(const lap_vk_device *device, const lap_specializ
     if (device->inspect == LAP_INSPECT_CODE)
         info.flags |= VK_PIPELINE_CREATE_CAPTURE_INTERNAL_REPRESENTATIONS_BIT_KHR;
     result =
-        device->vk.CreateComputePipelines(device->handle, device->cache, 1, &info, NULL, &program->pipeline);
+        device->vk.CreateComputePipelines(device->handle, lap_vk_cache_get(device), 1, &info, NULL, &program->pipeline);
     device->vk.DestroyShaderModule(device->handle, module, NULL);
     return result;
 }
 
 lap_status lap_vk_create_program(lap_gpu *gpu, const lap_specialization *specialization,
                                  lap_gpu_program **created, lap_error *error) {
-    const lap_vk_device *device = (const lap_vk_device *)gpu;
+    lap_vk_device *device = (lap_vk_device *)gpu;
     lap_gpu_program *program = calloc(1, sizeof *program);
     if (!program) return LAP_NO_MEMORY(error);
     VkResult result = create_layouts(device, specialization->bindings, program);
