@@ -40,4 +40,7 @@ LAP_API const char *lap_profile_name(size_t index);
 // The name of a GPU kernel that this build contains; NULL past the last.
 LAP_API const char *lap_gpu_kernel_name(size_t index);
 
+// The variants that it has only because its shader compiler was new enough, with spaces between them.
+LAP_API const char *lap_gpu_optional_kernels(void);
+
 #endif

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/gpu/gpu.h"
+#include "backend/gpu/tune.h"
 #include "check/table/check.h"
 
 enum { EXIT_USAGE = 2, MAX_GPU_KERNELS = 256 };
@@ -12,6 +14,7 @@ typedef struct session {
     const char *device, *kernels, *filter; // NULL for all
     const char *limits;
     int threads;
+    uint32_t tiling;    // of each GPU kernel, from 1; 0 for the usual one
     size_t part, parts; // of the cases, for running several processes at once
     bool quiet;
     size_t passed, failed;
@@ -55,6 +58,8 @@ static void run_set(session *s, const lap_device_info *device, const char *kerne
         s->failed++;
         return;
     }
+    lap_backend *backend = checker.subject.targets.device;
+    if (lap_gpu_of(backend)) lap_gpu_prefer_tiling(backend, s->tiling);
     s->used_gpu |= strcmp(device->kind, "cpu") != 0;
     for (size_t i = s->part; i < lap_case_count(); i += s->parts) run_case(s, &checker, i);
     lap_checker_close(&checker);
@@ -86,10 +91,15 @@ static bool read_part(const char *text, session *s) {
 
 static bool parse(int argc, char **argv, session *s) {
     static const struct option options[] = {
-        {"device", required_argument, NULL, 'd'}, {"kernels", required_argument, NULL, 'k'},
-        {"filter", required_argument, NULL, 'f'}, {"threads", required_argument, NULL, 't'},
-        {"limits", required_argument, NULL, 'l'}, {"quiet", no_argument, NULL, 'q'},
-        {"part", required_argument, NULL, 'p'},   {0},
+        {"device", required_argument, NULL, 'd'},
+        {"kernels", required_argument, NULL, 'k'},
+        {"filter", required_argument, NULL, 'f'},
+        {"threads", required_argument, NULL, 't'},
+        {"limits", required_argument, NULL, 'l'},
+        {"quiet", no_argument, NULL, 'q'},
+        {"part", required_argument, NULL, 'p'},
+        {"tiling", required_argument, NULL, 'i'},
+        {0},
     };
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         switch (option) {
@@ -97,6 +107,7 @@ static bool parse(int argc, char **argv, session *s) {
         case 'k': s->kernels = optarg; break;
         case 'f': s->filter = optarg; break;
         case 't': s->threads = (int)strtol(optarg, NULL, 10); break;
+        case 'i': s->tiling = (uint32_t)strtoul(optarg, NULL, 10); break;
         case 'l': s->limits = optarg; break;
         case 'q': s->quiet = true; break;
         case 'p':
@@ -112,7 +123,7 @@ int main(int argc, char **argv) {
     session s = {.parts = 1};
     if (!parse(argc, argv, &s)) {
         fprintf(stderr, "usage: kernels [--device ID] [--kernels SET] [--filter TEXT] [--part I/N] "
-                        "[--limits NAME] [--threads N] [--quiet]\n");
+                        "[--limits NAME] [--tiling N] [--threads N] [--quiet]\n");
         return EXIT_USAGE;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);

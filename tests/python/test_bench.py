@@ -42,7 +42,9 @@ def test_a_shaped_model_is_standard_gguf(lapilli, shaped):
     assert tensors["blk.1.ffn_down.weight"].shape == (128, 200)
     for weights in tensors.values():
         assert (weights == 1).all() if weights.ndim == 1 else 0.019 < weights.astype(float).std() < 0.021
-    lapilli("bench", shaped, "-p", 2, "-n", 2, "-r", 1, "--device", "cpu")
+    for picking in [[], ["--sample"]]:
+        words = ["bench", shaped, "-p", 2, "-n", 2, "-r", 1, "--device", "cpu", "--json", *picking]
+        assert json.loads(lapilli(*words).stdout)["decode_tps"] > 0
 
 
 @pytest.mark.slow
@@ -59,7 +61,8 @@ def test_compare(lapilli, shaped):
         ours, theirs = result["lapilli"]["rounds"], result["llama.cpp"]["rounds"]
         assert len(ours) == len(theirs) == 2
         assert result["ratio"] == pytest.approx(statistics.median(ours) / statistics.median(theirs))
-    assert python(*arguments, "-p", 0).stdout.splitlines()[-1].startswith("| decode 4 | ")
+    *_, decode, launch = python(*arguments, "-p", 0, "--launch").stdout.splitlines()
+    assert decode.startswith("| decode 4 | ") and launch.startswith("| launch 16 | ")
 
 
 @pytest.mark.full

@@ -3,7 +3,10 @@
 import json
 from collections import Counter
 
+import gguf
 import pytest
+from conftest import costly
+from hollow_models import LLAMA_1B, write_hollow
 from programs import KINDS, Method, check, export, module
 
 HEADS, KEY_HEADS, TOKENS, POSITIONS, SIZE = 4, 2, 3, 10, 8
@@ -158,3 +161,18 @@ def test_convolutions_take_in_what_follows_them(lapilli, device, kind):
     nodes = operators(lapilli, export("layers", layers, kind=kind), "convolutions", device)
     kernels = {node["kernel"] for node in nodes if node["op"] == "convolution"}
     assert {node["kernel"] for node in nodes if node["op"] != "copy"} == kernels
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["Q4_0", *costly("Q4_K", "Q8_0")])
+def test_a_token_reads_little_but_the_weights_and_the_live_cache(lapilli, vulkan, tmp_path, kind):
+    shape, trace = LLAMA_1B | {"layers": 1, "vocabulary": 512}, tmp_path / "trace.json"
+    model = write_hollow(tmp_path / "model.gguf", shape, kind)
+    weights = sum(tensor.n_bytes for tensor in gguf.GGUFReader(model).tensors)
+    options = [model, "--device", vulkan, "--strict", "--no-self-check", "--json", "--batch", 1]
+    lapilli("bench", *options, "--ctx", 4096, "-p", 0, "-n", 1, "-r", 1, "--trace", trace)
+    events = [event for event in json.loads(trace.read_text())["traceEvents"] if event.get("cat") == "kernel"]
+    tokens = 2  # with the warm-up
+    assert weights < sum(event["args"]["bytes"] for event in events) / tokens < 1.03 * weights
+    # Those are the file's bytes, so the GPU's layout must take no more.
+    assert json.loads(lapilli("plan", *options, "--ctx", 1).stdout)["device_bytes"] < 1.01 * weights

@@ -83,3 +83,24 @@ def test_weights_that_give_nan_are_an_error(lapilli, device, model, tmp_path):
     assert "logits are NaN" in done.stderr
     result = json.loads(lapilli("verify", folder, "--device", device, "--ctx", 8, "--json").stdout)
     assert "the CPU reference gives NaN" in result["notes"][0] and "kl_divergence" not in result["passes"][0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "sampling",
+    [
+        ["--temp", 0.8, "--top-k", 40, "--top-p", 0.95],
+        ["--temp", 5, "--top-k", 3, "--repeat-penalty", 1.5],
+        ["--temp", 0, "--repeat-penalty", 3],
+    ],
+)
+def test_a_gpus_shortlist_gives_the_hosts_tokens(lapilli, vulkan, tmp_path, sampling):
+    vocabulary = 4096
+    folder = tiny_model(vocab_size=vocabulary).write_hugging_face(tmp_path)
+    words = ["run", folder, "-p", PROMPT, "-n", COUNT, "--kernels", "reference", "--seed", 7, "--json"]
+    on_host, on_gpu = (
+        json.loads(lapilli(*words, *sampling, "--strict", "--device", device).stdout)
+        for device in ["cpu", vulkan]
+    )
+    assert on_gpu["tokens"] == on_host["tokens"] and len(set(on_gpu["tokens"])) > COUNT // 4
+    assert on_gpu["copied_bytes"] < len(on_gpu["tokens"]) * vocabulary * 4 / 2

@@ -1,8 +1,10 @@
 """A real model against transformers in f32."""
 
+import json
+
 import pytest
 import torch
-from conftest import costly
+from conftest import ROOT, costly
 from tiny_models import reference_greedy, reference_logits
 
 pytestmark = pytest.mark.slow
@@ -34,3 +36,21 @@ def test_logits_and_greedy_tokens(engine, smollm2, completion):
     logits, greedy = engine.run(smollm2, ids + tokens, *actions, length=64)
     engine.assert_close(logits, expected)
     assert greedy == [tokens]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("quant", ["q4_0", "q4_k_m"])
+def test_fast_kernels_keep_the_perplexity(lapilli, device, smollm2, tmp_path, quant):
+    text, model = tmp_path / "text.txt", tmp_path / "model.gguf"
+    text.write_text((ROOT / "LICENSE").read_text())
+    lapilli("export", smollm2, "-o", model, "--quant", quant)
+
+    def perplexity(*options):
+        return json.loads(lapilli("perplexity", model, "-f", text, "--json", *options).stdout)["perplexity"]
+
+    fast, plain = (
+        perplexity("--device", device, "--strict"),
+        perplexity("--device", "cpu", "--kernels", "reference"),
+    )
+    print(f"{quant} on {device}: {fast:.4f}, and {plain:.4f} with the reference kernels")
+    assert fast == pytest.approx(plain, rel=0.005)

@@ -19,7 +19,7 @@ static const lap_gpu_limits floor_limits = {
 static void check_floor(const lap_node *node, lap_kernel_set set) {
     lap_launches launches;
     assert_non_null(lap_choose_kernel(&(lap_step){.node = {[LAP_ROLE_MAIN] = node}}, &floor_limits, set, NULL,
-                                      NULL, &launches));
+                                      (lap_tuning){0}, &launches));
     for (const lap_launch *launch = launches.items; launch < launches.items + launches.count; launch++) {
         assert_in_range(launch->program.bindings, 2, 4);
         assert_in_range(launch->program.constants[LAP_THREADS], 1, 128);

@@ -29,7 +29,8 @@ static void print_help(FILE *out) {
 static void print_version(void) {
     printf("lapilli %s\nGPU kernels:", lap_version());
     for (size_t i = 0; lap_gpu_kernel_name(i); i++) printf(" %s", lap_gpu_kernel_name(i));
-    putchar('\n');
+    const char *optional = lap_gpu_optional_kernels();
+    printf("\nOptional GPU kernels: %s\n", *optional ? optional : "none");
 }
 
 static const lap_command *find_command(const char *name, lap_error *error) {

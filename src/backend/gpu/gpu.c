@@ -34,8 +34,8 @@ static lap_variant variant(const lap_backend *base, const lap_step *step) {
 static bool lacks_floor(const lap_gpu_backend *backend, const lap_step *step) {
     lap_launches floor;
     return lap_ledger_has_faults(backend->base.ledger) &&
-           lap_choose_kernel(step, &backend->gpu->description.limits, LAP_SET_REFERENCE, NULL, NULL,
-                             &floor) &&
+           lap_choose_kernel(step, &backend->gpu->description.limits, LAP_SET_REFERENCE, NULL,
+                             (lap_tuning){0}, &floor) &&
            lap_ledger_bars(backend->base.ledger, lap_launches_variant(&floor));
 }
 

@@ -1,6 +1,7 @@
 // Asks the driver what it makes of kernels.
 #include "backend/gpu/gpu.h"
 #include "backend/gpu/record.h"
+#include "backend/gpu/tune.h"
 #include "base/text.h"
 
 static bool is_reported(const lap_kernel_reports *reports, const lap_shader *shader) {
@@ -9,23 +10,25 @@ static bool is_reported(const lap_kernel_reports *reports, const lap_shader *sha
     return false;
 }
 
-static const char *describe(const lap_step *step, lap_arena *arena) {
+static const char *describe(const lap_step *step, lap_tiling tiling, lap_arena *arena) {
     const lap_node *node = step->node[LAP_ROLE_MAIN];
     int matrix = lap_matrix_input(node);
     const lap_value *shown = matrix < 0 ? &node->output : &node->inputs[matrix];
-    return lap_arena_format(arena, "%s %s%s", lap_step_print(step).text, lap_types[shown->type].name,
-                            lap_shape_print(&shown->shape).text);
+    return lap_arena_format(arena, "%s %s%s%s%s", lap_step_print(step).text, lap_types[shown->type].name,
+                            lap_shape_print(&shown->shape).text, tiling.threads ? " " : "",
+                            lap_tiling_print(tiling).text);
 }
 
 static lap_status report_on(lap_gpu_backend *backend, const lap_step *step, const lap_launch *launch,
-                            lap_arena *arena, lap_kernel_reports *reports, lap_error *error) {
+                            lap_tiling tiling, lap_arena *arena, lap_kernel_reports *reports,
+                            lap_error *error) {
     size_t known = backend->pacer.programs.count, index;
     double start = lap_seconds();
     LAP_TRY(lap_gpu_find_program(backend, &launch->program, &index, error));
     if (index < known) return LAP_OK;
     lap_kernel_report report = {.name = launch->program.shader->name,
                                 .compile_seconds = lap_seconds() - start,
-                                .variant = describe(step, arena)};
+                                .variant = describe(step, tiling, arena)};
     LAP_TRY(backend->gpu->methods->inspect(backend->gpu, backend->pacer.programs.items[index].program, arena,
                                            &report, error));
     return report.variant && LAP_PUSH(reports, report) ? LAP_OK : LAP_NO_MEMORY(error);
@@ -39,7 +42,7 @@ lap_status lap_gpu_inspect(const lap_partition *partition, bool once, lap_arena 
         lap_gpu_choose(backend, step, &launches);
         for (const lap_launch *launch = launches.items; launch < launches.items + launches.count; launch++)
             if (!once || !is_reported(reports, launch->program.shader))
-                LAP_TRY(report_on(backend, step, launch, arena, reports, error));
+                LAP_TRY(report_on(backend, step, launch, launches.tiling, arena, reports, error));
     }
     return LAP_OK;
 }

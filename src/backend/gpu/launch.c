@@ -50,6 +50,14 @@ const char *lap_gpu_kernel_name(size_t index) {
     return index < LAP_COUNT(kernels) ? kernels[index].name : NULL;
 }
 
+const char *lap_gpu_optional_kernels(void) {
+#ifdef LAP_KHRONOS_MATRICES
+    return "matmul_matrix_khr attention_matrix_khr";
+#else
+    return "";
+#endif
+}
+
 static bool within_limits(const lap_launches *launches, const lap_gpu_limits *limits) {
     for (size_t i = 0; i < launches->count; i++) {
         const lap_launch *launch = &launches->items[i];
@@ -94,10 +102,13 @@ static bool suits(lap_tuning tuning, const lap_step *step, const lap_gpu_limits 
 }
 
 const char *lap_choose_kernel(const lap_step *step, const lap_gpu_limits *limits, lap_kernel_set set,
-                              const lap_ledger *ledger, const lap_tuning *tuning, lap_launches *launches) {
-    if (tuning && suits(*tuning, step, limits, set, ledger, launches)) return launches->kernel;
+                              const lap_ledger *ledger, lap_tuning tuning, lap_launches *launches) {
+    if (suits(tuning, step, limits, set, ledger, launches)) return launches->kernel;
+    uint32_t tiling = tuning.kernel ? 0 : tuning.tiling;
     for (uint32_t row = 1; row <= LAP_COUNT(kernels); row++)
-        if (suits((lap_tuning){row, 0}, step, limits, set, ledger, launches)) return launches->kernel;
+        if ((tiling && suits((lap_tuning){row, tiling}, step, limits, set, ledger, launches)) ||
+            suits((lap_tuning){row, 0}, step, limits, set, ledger, launches))
+            return launches->kernel;
     return NULL;
 }
 

@@ -59,9 +59,9 @@ typedef struct lap_launches {
 } lap_launches;
 
 // The name of the fastest kernel of the set that computes the step within the limits and is not set aside, or
-// NULL. A tuning is followed where it meets the same conditions. It and the ledger may be NULL.
+// NULL. A tuning is followed where it meets the same conditions. The ledger may be NULL.
 const char *lap_choose_kernel(const lap_step *step, const lap_gpu_limits *limits, lap_kernel_set set,
-                              const lap_ledger *ledger, const lap_tuning *tuning, lap_launches *launches);
+                              const lap_ledger *ledger, lap_tuning tuning, lap_launches *launches);
 
 // Goes through the tunings for a step's operator, from a zeroed one on. False after the last.
 bool lap_next_tuning(const lap_step *step, lap_tuning *tuning);

@@ -16,6 +16,7 @@ const lap_tiling lap_matvec_tilings[] = {
     {.threads = 128, .rows =  8, .ahead = 1}, {.threads = 128, .rows = 16, .ahead = 1},
     {.threads = 128, .rows =  8, .ahead = 2}, {.threads = 256, .rows =  8, .ahead = 1},
     {.threads = 256, .rows = 16, .ahead = 1}, {.threads = 256, .rows =  8, .ahead = 2},
+    {.threads =  32, .rows =  8, .ahead = 2}, {.threads =  64, .rows = 16, .ahead = 2},
     {.threads = 512, .rows =  8, .ahead = 1}, {.threads = 512, .rows =  8, .ahead = 2},
     {0},
 };
@@ -47,7 +48,8 @@ static lap_tiling usual_tiling(const lap_product *product, const lap_gpu_limits 
     size_t wanted = lap_power_of_two(LAP_MIN(product->tiles, BUSY_THREADS / groups));
     size_t most = LAP_MIN(limits->invocations, limits->discrete ? MOST_DISCRETE_THREADS : MOST_THREADS);
     tiling.threads = (uint16_t)LAP_MIN(LAP_MAX(wanted, FEWEST_THREADS), lap_power_of_two(most + 1) / 2);
-    if (tiling.threads > MOST_THREADS && product->tiles > tiling.threads) tiling.ahead = 2;
+    bool pairs = lap_type_is_quantized(product->type) && product->tiles % 2 == 0;
+    if (pairs && product->tiles >= 2 * (size_t)tiling.threads) tiling.ahead = 2;
     return tiling;
 }
 
@@ -62,7 +64,8 @@ static bool plan_fused(const lap_step *step, const lap_shader *shader, const lap
     size_t floats = (size_t)tiling.threads * (tiling.rows + 1);
     launch->shared_bytes = floats * sizeof(float) / (shader == &lap_shader_matvec_subgroup ? 4 : 1);
     lap_bind_product(launch, step, product.x);
-    if (product.tokens > LAP_FEW_TOKENS || !lap_bind_ending(launch, step)) return false;
+    if (product.tokens > LAP_FEW_TOKENS || product.tiles % tiling.ahead || !lap_bind_ending(launch, step))
+        return false;
     launch->params.matrix.norm_offset = lap_bind_norm(launch, step, &launch->params.matrix.epsilon);
     return true;
 }

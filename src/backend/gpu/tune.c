@@ -23,7 +23,7 @@ static bool add_candidate(const lap_gpu_backend *backend, const lap_step *step, 
                           lap_candidate_kernels *list) {
     lap_candidate_kernel candidate = {tuning, {0}};
     if (!lap_choose_kernel(step, &backend->gpu->description.limits, backend->set, backend->base.ledger,
-                           &tuning, &candidate.launches))
+                           tuning, &candidate.launches))
         return true;
     for (size_t i = 0; i < list->count; i++)
         if (runs_alike(&list->items[i].launches, &candidate.launches)) return true;
@@ -100,6 +100,10 @@ lap_status lap_gpu_adopt(lap_backend *base, const lap_step *step, lap_tuning tun
     lap_gpu_backend *backend = (lap_gpu_backend *)base;
     backend->generation++;
     return lap_tunings_set(&backend->tunings, step, tuning) ? LAP_OK : LAP_NO_MEMORY(error);
+}
+
+void lap_gpu_prefer_tiling(lap_backend *base, uint32_t tiling) {
+    ((lap_gpu_backend *)base)->tunings.otherwise.tiling = tiling;
 }
 
 bool lap_gpu_keep_tunings(lap_backend *base) {

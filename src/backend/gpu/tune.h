@@ -25,6 +25,9 @@ lap_tiling_text lap_tiling_print(lap_tiling tiling);
 // From the next run on, the steps that have this one's key run that way.
 lap_status lap_gpu_adopt(lap_backend *backend, const lap_step *step, lap_tuning tuning, lap_error *error);
 
+// Steps without a tuning take that tiling of their kernel, where it suits them. It counts from 1.
+void lap_gpu_prefer_tiling(lap_backend *backend, uint32_t tiling);
+
 // Stores what has been adopted, for later processes. False if there is no cache folder.
 bool lap_gpu_keep_tunings(lap_backend *backend);
 

@@ -49,9 +49,9 @@ static lap_tuned *find(const lap_tunings *tunings, uint64_t key) {
     return NULL;
 }
 
-const lap_tuning *lap_tunings_find(const lap_tunings *tunings, const lap_step *step) {
+lap_tuning lap_tunings_find(const lap_tunings *tunings, const lap_step *step) {
     const lap_tuned *found = tunings->list.count ? find(tunings, lap_tuning_key(step)) : NULL;
-    return found ? &found->tuning : NULL;
+    return found ? found->tuning : tunings->otherwise;
 }
 
 bool lap_tunings_set(lap_tunings *tunings, const lap_step *step, lap_tuning tuning) {

@@ -14,6 +14,7 @@ typedef struct lap_tuned {
 typedef struct lap_tunings {
     const char *path;
     LAP_LIST(lap_tuned) list;
+    lap_tuning otherwise; // for the steps that are not listed
     lap_arena arena;
 } lap_tunings;
 
@@ -25,8 +26,7 @@ void lap_tunings_save(const lap_tunings *tunings);
 // Steps that have one key run alike. Counts of tokens are rounded up to a power of two.
 uint64_t lap_tuning_key(const lap_step *step);
 
-// NULL if the step has none.
-const lap_tuning *lap_tunings_find(const lap_tunings *tunings, const lap_step *step);
+lap_tuning lap_tunings_find(const lap_tunings *tunings, const lap_step *step);
 // False if memory runs out.
 bool lap_tunings_set(lap_tunings *tunings, const lap_step *step, lap_tuning tuning);
 

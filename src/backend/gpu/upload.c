@@ -14,7 +14,8 @@
     (128 * LAP_KIB) // for one thread; threads that meet in a page wait for each other's faults
 #define ZEROED_BYTES (64 * LAP_MIB) // in one submission, which a watchdog must not mind
 
-enum { STAGING_SHARE = 32 }; // of a small heap
+enum { STAGING_SHARE = 32 };    // of a small heap
+enum { SEND, RELEASE, CHORES }; // what is done with the ready load while the other fills
 
 // Some quads of a matrix, or bytes of another constant.
 typedef struct piece {
@@ -52,16 +53,6 @@ static void stage(const piece *p) {
         lap_layout_pack_quad(tensor, p->first + i, p->target + i * unit);
 }
 
-static void do_item(void *job, size_t index, int thread) {
-    (void)thread;
-    uploader *up = job;
-    if (index > 0)
-        stage(&up->filling.pieces.items[index - 1]);
-    else if (up->ready.commands.count)
-        up->status =
-            lap_gpu_run_once(up->gpu, up->ready.commands.items, up->ready.commands.count, &up->failure);
-}
-
 static void release_pages(const load *staged) {
     const piece *end = staged->pieces.items + staged->pieces.count;
     for (const piece *p = staged->pieces.items; p < end; p++) {
@@ -72,12 +63,23 @@ static void release_pages(const load *staged) {
     }
 }
 
+static void do_item(void *job, size_t index, int thread) {
+    (void)thread;
+    uploader *up = job;
+    const load *ready = &up->ready;
+    if (index >= CHORES)
+        stage(&up->filling.pieces.items[index - CHORES]);
+    else if (index == SEND && ready->commands.count)
+        up->status = lap_gpu_run_once(up->gpu, ready->commands.items, ready->commands.count, &up->failure);
+    else if (index == RELEASE && ready->pieces.count)
+        release_pages(ready);
+}
+
 // Sends the ready load, and makes the other one ready.
 static lap_status advance(uploader *up, lap_error *error) {
     LAP_TRY(lap_go_on(up->cancel, error));
-    lap_pool_run(up->pool, do_item, up, 1 + up->filling.pieces.count);
+    lap_pool_run(up->pool, do_item, up, CHORES + up->filling.pieces.count);
     if (up->status != LAP_OK) return LAP_FAIL_AS(error, up->failure);
-    if (up->filling.pieces.count) release_pages(&up->filling);
     load spare = up->ready;
     spare.staged = spare.zeroed = spare.pieces.count = spare.commands.count = 0;
     up->ready = up->filling;

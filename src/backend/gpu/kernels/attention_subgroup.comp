@@ -11,7 +11,7 @@ layout(constant_id = LAP_TEAM) const uint LANES = 1; // in a team: a power of tw
 const uint TEAMS = THREADS / LANES, HEAD_TEAMS = TEAMS / HEADS;
 
 shared float team_highest[TEAMS], team_sum[TEAMS];
-shared vec4 team_weighted[THREADS * 2];
+shared float team_weighted[THREADS * 8];
 
 float highest = NO_SCORE, sum = 0;
 mat2x4 own_query, weighted = mat2x4(0);
@@ -48,6 +48,17 @@ float highest_of(uint head) {
     return overall;
 }
 
+void finish(Place place, uint head, uint column) {
+    vec2 totals = vec2(0);
+    [[unroll]] for (uint i = 0; i < HEAD_TEAMS; i++) {
+        uint team = i * HEADS + head;
+        totals += vec2(team_weighted[team * LANES * 8 + column], team_sum[team]);
+    }
+    place.head += head;
+    Target target = find_target(place, place.block, column == 0, p.splits > 1 ? highest_of(head) : 0.0, totals.y);
+    y[target.start + column] = totals.x * target.factor;
+}
+
 void main() {
     Place place = find_place();
     // Some drivers run narrower subgroups than gl_SubgroupSize says.
@@ -61,21 +72,9 @@ void main() {
 
     if (thread % LANES == 0) team_highest[team] = highest;
     barrier();
-    float overall = highest_of(head), fade = exp(highest - overall);
+    float fade = exp(highest - highest_of(head));
     if (thread % LANES == 0) team_sum[team] = sum * fade;
-    team_weighted[thread * 2] = weighted[0] * fade;
-    team_weighted[thread * 2 + 1] = weighted[1] * fade;
+    [[unroll]] for (uint i = 0; i < 8; i++) team_weighted[thread * 8 + i] = weighted[i / 4][i % 4] * fade;
     barrier();
-    if (team >= HEADS || thread % LANES != lane) return;
-
-    sum = 0;
-    weighted = mat2x4(0);
-    for (uint other = thread; other < THREADS; other += HEADS * LANES) {
-        sum += team_sum[other / LANES];
-        weighted += mat2x4(team_weighted[other * 2], team_weighted[other * 2 + 1]);
-    }
-    place.head += head;
-    Target target = find_target(place, place.block, lane == 0, overall, sum);
-    store_four(target, lane * 8, weighted[0]);
-    store_four(target, lane * 8 + 4, weighted[1]);
+    for (uint item = thread; item < HEADS * HEAD_SIZE; item += THREADS) finish(place, item / HEAD_SIZE, item % HEAD_SIZE);
 }

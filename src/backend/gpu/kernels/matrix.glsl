@@ -145,17 +145,28 @@ mat4 weights(Tile tile, uint side) {
     return result;
 }
 
-// Each row's dot product with eight activations. The bias and the offsets meet only the activations' sum.
-vec4 tile_dot(Tile tile, vec4 left, vec4 right) {
-    float total = dot(left + right, vec4(1));
-    vec4 sums = vec4(QUANTIZED ? total * -float(BIAS) : 0.0);
+// Each row's dot product with some activations, before scaling, and the sum of those.
+struct Dots {
+    vec4 rows;
+    float total;
+};
+
+const Dots NO_DOTS = Dots(vec4(0), 0);
+
+// Adds a tile's eight columns. Two neighbouring tiles, from an even one on, have the same scales.
+void add_dots(inout Dots dots, Tile tile, vec4 left, vec4 right) {
+    dots.total += dot(left + right, vec4(1));
     [[unroll]] for (uint i = 0; i < 2 * QUAD_ROWS; i++) {
         vec4 four = unscaled(tile, i / 2, i % 2), x = i % 2 == 0 ? left : right;
-        sums[i / 2] = fma(four.w, x.w, fma(four.z, x.z, fma(four.y, x.y, fma(four.x, x.x, sums[i / 2]))));
+        dots.rows[i / 2] = fma(four.w, x.w, fma(four.z, x.z, fma(four.y, x.y, fma(four.x, x.x, dots.rows[i / 2]))));
     }
-    if (QUANTIZED) sums *= scales(tile);
-    if (QUANTIZED && HAS_OFFSET) sums += offsets(tile) * total;
-    return sums;
+}
+
+// The bias and the offsets meet only the activations' sum.
+vec4 scaled(Dots dots, Tile tile) {
+    if (!QUANTIZED) return dots.rows;
+    vec4 sums = (dots.rows - dots.total * float(BIAS)) * scales(tile);
+    return HAS_OFFSET ? sums + offsets(tile) * dots.total : sums;
 }
 
 uint last_quad() {

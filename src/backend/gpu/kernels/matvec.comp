@@ -13,8 +13,12 @@ ROW_READER(x, 1)
 void main() {
     uint token = GROUP % p.tokens, quad = GROUP / p.tokens, start = at(p.x, token);
     sums[0] = vec4(0);
-    for (uint t = THREAD; t < TILES; t += THREADS)
-        sums[0] += tile_dot(fetch_tile(false, quad, t), x(start, t * 8), x(start, t * 8 + 4));
+    for (uint t = THREAD; t < TILES; t += THREADS) {
+        Tile tile = fetch_tile(false, quad, t);
+        Dots dots = NO_DOTS;
+        add_dots(dots, tile, x(start, t * 8), x(start, t * 8 + 4));
+        sums[0] += scaled(dots, tile);
+    }
     add_up(false);
     if (THREAD != 0) return;
     [[unroll]] for (uint i = 0; i < 4; i++)

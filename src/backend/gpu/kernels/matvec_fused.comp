@@ -13,27 +13,30 @@ const uint QUADS = ROWS / 4;
 #include "sums.glsl"
 
 layout(constant_id = LAP_NORM) const bool NORM = false;
-layout(constant_id = LAP_AHEAD) const uint AHEAD = 1;
+layout(constant_id = LAP_AHEAD) const uint AHEAD = 1; // 1 or 2, and a factor of TILES
 
 ROW_READER(x, 1)
 ROW_READER(norm_weight, 5)
 
-// Takes AHEAD tiles of each quad. All the loads come first, so that their waits overlap.
+// Takes AHEAD neighbouring tiles of each quad, whose scales are decoded once. All the loads come first, so that their
+// waits overlap.
 void take_tiles(uint start, uint first_pair, uint first) {
     Tile tiles[AHEAD * QUADS];
+    Dots dots[QUADS];
     [[unroll]] for (uint i = 0; i < AHEAD * QUADS; i++)
-        tiles[i] = fetch_side(first_pair + i % QUADS / 2, i % 2, min(first + i / QUADS * THREADS, TILES - 1));
+        tiles[i] = fetch_side(first_pair + i % QUADS / 2, i % 2, first ^ i / QUADS);
+    [[unroll]] for (uint q = 0; q < QUADS; q++) dots[q] = NO_DOTS;
     [[unroll]] for (uint a = 0; a < AHEAD; a++) {
-        uint t = first + a * THREADS;
-        if (a > 0 && TILES % (AHEAD * THREADS) != 0 && t >= TILES) continue;
-        vec4 left = x(start, t * 8), right = x(start, t * 8 + 4);
+        uint column = (first ^ a) * 8;
+        vec4 left = x(start, column), right = x(start, column + 4);
         if (NORM) {
             squares += dot(left, left) + dot(right, right);
-            left *= norm_weight(p.norm_offset, t * 8);
-            right *= norm_weight(p.norm_offset, t * 8 + 4);
+            left *= norm_weight(p.norm_offset, column);
+            right *= norm_weight(p.norm_offset, column + 4);
         }
-        [[unroll]] for (uint q = 0; q < QUADS; q++) sums[q] += tile_dot(tiles[a * QUADS + q], left, right);
+        [[unroll]] for (uint q = 0; q < QUADS; q++) add_dots(dots[q], tiles[a * QUADS + q], left, right);
     }
+    [[unroll]] for (uint q = 0; q < QUADS; q++) sums[q] += scaled(dots[q], tiles[q]);
 }
 
 void main() {
@@ -43,7 +46,9 @@ void main() {
 
     squares = 0;
     [[unroll]] for (uint q = 0; q < QUADS; q++) sums[q] = vec4(0);
-    [[dont_unroll]] for (uint t = THREAD; t < TILES; t += AHEAD * THREADS) take_tiles(at(p.x, token), first_pair, t);
+    // Half the threads take the odd tile first, which spreads their loads over a cache's banks.
+    uint first = THREAD * AHEAD + THREAD / 2 % AHEAD;
+    [[dont_unroll]] for (uint t = first; t < TILES; t += AHEAD * THREADS) take_tiles(at(p.x, token), first_pair, t);
     add_up(NORM);
     if (THREAD >= PAIRS) return;
     if (FEW_REGISTERS) others = fetch_others(token, first_pair + THREAD);
