@@ -106,6 +106,10 @@ typedef struct lap_backend_methods {
     lap_status (*measure)(lap_backend *backend, lap_ceilings *ceilings, lap_error *error);
     void (*release)(lap_backend *backend, lap_executable *executable);
     void (*close)(lap_backend *backend);
+
+    // For an accelerator that judges a graph as a whole, in place of `refuses`: gives each node's reason, or
+    // NULL for those that it takes. It may first put the nodes in another order that means the same.
+    lap_status (*claim)(lap_backend *backend, lap_graph *graph, const char **refusals, lap_error *error);
 } lap_backend_methods;
 
 // How a device has failed, which says what might work in its place.

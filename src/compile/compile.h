@@ -6,7 +6,7 @@
 
 typedef struct lap_placement {
     lap_backend *backend;
-    const char *refusal; // why the node is not on the device; NULL if it is
+    const char *refusal; // why the node is not on the lead; NULL if it is
     const char *kernel;
 } lap_placement;
 
@@ -18,18 +18,26 @@ typedef struct lap_schedule {
     size_t partition_count;
 } lap_schedule;
 
-typedef enum lap_home { LAP_HOME_UNKNOWN, LAP_HOME_DEVICE, LAP_HOME_FALLBACK } lap_home;
+// In the order that the back ends are asked.
+typedef enum lap_home { LAP_HOME_UNKNOWN, LAP_HOME_ACCELERATOR, LAP_HOME_DEVICE, LAP_HOME_FALLBACK } lap_home;
 
 // The back ends, and what all the graphs that share them must agree on. Zeroed but for those, it is ready.
 typedef struct lap_targets {
-    lap_backend *device;
-    lap_backend *fallback; // the CPU, for what the device refuses; NULL if strict, or if it is the device
+    lap_backend *accelerator; // an NPU or a plug-in, which has the first pick; may be NULL
+    bool strict;              // no node may leave the lead
+    lap_backend *device;      // a GPU or the CPU
+    lap_backend *fallback;    // the CPU, for what the device refuses; NULL if strict, or if it is the device
     // If `cut`, the nodes before the first that reads the border are left to the CPU, to spare the device's
     // memory.
     bool cut;
     lap_storage border;
     LAP_LIST(lap_home) homes; // of state, by slot
 } lap_targets;
+
+// The back end that the user asked for.
+static inline lap_backend *lap_lead(const lap_targets *targets) {
+    return targets->accelerator ? targets->accelerator : targets->device;
+}
 
 // Rewrites the graph, and touches no device. Without a fallback, a node that the device refuses is an error.
 // A graph may be compiled again.

@@ -1,3 +1,4 @@
+#include "base/arith.h"
 #include "compile/passes.h"
 
 static const char *refusal(const lap_backend *device, const lap_node *node) {
@@ -12,16 +13,43 @@ static const char *refusal(const lap_backend *device, const lap_node *node) {
     return device->methods->refuses(device, node);
 }
 
+// One back end's turn to take the nodes that are left.
+typedef struct offer {
+    lap_graph *graph;
+    lap_targets *targets;
+    lap_placement *placements;
+    lap_backend *backend;
+    lap_home home;
+    bool is_last;
+    const char **refusals; // by node
+} offer;
+
+static lap_status ask(const offer *o, lap_error *error) {
+    if (o->backend->methods->claim)
+        return o->backend->methods->claim(o->backend, o->graph, o->refusals, error);
+    bool before_border = o->home == LAP_HOME_DEVICE && o->targets->cut;
+    for (size_t n = 0; o->home != LAP_HOME_FALLBACK && n < o->graph->nodes.count; n++) {
+        const lap_node *node = &o->graph->nodes.items[n];
+        before_border = before_border && !lap_reads_border(node, &o->targets->border);
+        if (o->placements[n].backend) continue;
+        o->refusals[n] =
+            before_border ? "the device's memory has no room for its layer" : refusal(o->backend, node);
+    }
+    return LAP_OK;
+}
+
 // State lives on one back end, so the nodes that share any must leave the device together.
 // True if something more has left.
-static bool follow_state(const lap_graph *graph, lap_placement *placements, bool *left) {
+static bool follow_state(const offer *o, bool *left) {
     bool changed = false;
-    for (size_t n = 0; n < graph->nodes.count; n++) {
-        const lap_node *node = &graph->nodes.items[n];
+    for (size_t n = 0; n < o->graph->nodes.count; n++) {
+        const lap_node *node = &o->graph->nodes.items[n];
         for (int i = 0; i <= node->input_count; i++) {
             const lap_storage *storage = lap_node_operand(node, i)->storage;
-            if (storage->kind != LAP_STATE || left[storage->id] == (placements[n].refusal != NULL)) continue;
-            if (!placements[n].refusal) placements[n].refusal = "it shares state with a node on the CPU";
+            if (storage->kind != LAP_STATE || left[storage->id] == (o->refusals[n] != NULL)) continue;
+            if (!o->refusals[n])
+                o->refusals[n] = o->home == LAP_HOME_DEVICE ? "it shares state with a node on the CPU"
+                                                            : "it shares state with a node elsewhere";
             left[storage->id] = changed = true;
         }
     }
@@ -33,47 +61,68 @@ static lap_home home_of(const lap_targets *targets, const lap_storage *storage) 
     return known ? targets->homes.items[storage->slot] : LAP_HOME_UNKNOWN;
 }
 
-static lap_status refuse(const lap_backend *device, const lap_node *node, const char *why, lap_error *error) {
-    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "%s cannot run %s in %s: %s", device->device.id,
-                    lap_node_op_name(node), node->name, why);
+static lap_status refuse(const offer *o, size_t n, lap_error *error) {
+    const lap_node *node = &o->graph->nodes.items[n];
+    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "%s cannot run %s in %s: %s", o->backend->device.id,
+                    lap_node_op_name(node), node->name, o->refusals[n]);
 }
 
 // Later graphs must find the state where this one leaves it.
-static lap_status settle_state(lap_targets *targets, const lap_node *node, const char *why,
-                               lap_error *error) {
+static lap_status settle_state(const offer *o, size_t n, lap_error *error) {
+    const lap_node *node = &o->graph->nodes.items[n];
     for (int i = 0; i <= node->input_count; i++) {
         const lap_storage *storage = lap_node_operand(node, i)->storage;
-        if (storage->kind != LAP_STATE) continue;
-        if (why && home_of(targets, storage) == LAP_HOME_DEVICE)
-            return refuse(targets->device, node, why, error);
-        while (targets->homes.count <= storage->slot)
-            if (!LAP_PUSH(&targets->homes, LAP_HOME_UNKNOWN)) return LAP_NO_MEMORY(error);
-        targets->homes.items[storage->slot] = why ? LAP_HOME_FALLBACK : LAP_HOME_DEVICE;
+        if (o->refusals[n] && home_of(o->targets, storage) == o->home) return refuse(o, n, error);
+        if (o->refusals[n] || storage->kind != LAP_STATE) continue;
+        while (o->targets->homes.count <= storage->slot)
+            if (!LAP_PUSH(&o->targets->homes, LAP_HOME_UNKNOWN)) return LAP_NO_MEMORY(error);
+        o->targets->homes.items[storage->slot] = o->home;
+    }
+    return LAP_OK;
+}
+
+// A node that two back ends have refused has both their reasons.
+static bool note_refusal(const offer *o, size_t n) {
+    const char **noted = &o->placements[n].refusal;
+    *noted = !*noted ? o->refusals[n]
+                     : lap_arena_format(&o->graph->arena, "%s; on %s, %s", *noted, o->backend->device.id,
+                                        o->refusals[n]);
+    return *noted != NULL;
+}
+
+static lap_status make_offer(offer o, lap_error *error) {
+    lap_graph *graph = o.graph;
+    bool *left = LAP_NEW(&graph->arena, bool, graph->storages.count);
+    o.refusals = LAP_NEW(&graph->arena, const char *, graph->nodes.count);
+    if (!o.refusals || !left) return LAP_NO_MEMORY(error);
+    LAP_TRY(ask(&o, error));
+    for (size_t n = 0; o.is_last && n < graph->nodes.count; n++)
+        if (o.refusals[n]) return refuse(&o, n, error);
+    for (size_t i = 0; i < graph->storages.count; i++)
+        left[i] = home_of(o.targets, graph->storages.items[i]) > o.home;
+    while (follow_state(&o, left)) continue;
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        if (o.placements[n].backend) continue;
+        LAP_TRY(settle_state(&o, n, error));
+        if (!o.refusals[n])
+            o.placements[n].backend = o.backend;
+        else if (!note_refusal(&o, n))
+            return LAP_NO_MEMORY(error);
     }
     return LAP_OK;
 }
 
 lap_status lap_place(lap_graph *graph, lap_targets *targets, lap_schedule *schedule, lap_error *error) {
     lap_placement *placements = LAP_NEW(&graph->arena, lap_placement, graph->nodes.count);
-    bool *left = LAP_NEW(&graph->arena, bool, graph->storages.count), before_border = targets->cut;
-    if (!placements || !left) return LAP_NO_MEMORY(error);
-    for (size_t n = 0; n < graph->nodes.count; n++) {
-        const lap_node *node = &graph->nodes.items[n];
-        before_border = before_border && !lap_reads_border(node, &targets->border);
-        placements[n].refusal =
-            before_border ? "the device's memory has no room for its layer" : refusal(targets->device, node);
-        if (placements[n].refusal && !targets->fallback)
-            return refuse(targets->device, node, placements[n].refusal, error);
-    }
-    for (size_t i = 0; i < graph->storages.count; i++)
-        left[i] = home_of(targets, graph->storages.items[i]) == LAP_HOME_FALLBACK;
-    while (follow_state(graph, placements, left)) continue;
-    for (size_t n = 0; n < graph->nodes.count; n++) {
-        const char *why = placements[n].refusal;
-        if (targets->fallback) LAP_TRY(settle_state(targets, &graph->nodes.items[n], why, error));
-        placements[n].backend = why ? targets->fallback : targets->device;
-        schedule->fallback_nodes += why != NULL;
-    }
+    if (!placements) return LAP_NO_MEMORY(error);
+    const offer offers[] = {
+        {graph, targets, placements, targets->accelerator, LAP_HOME_ACCELERATOR, targets->strict, NULL},
+        {graph, targets, placements, targets->device, LAP_HOME_DEVICE, !targets->fallback, NULL},
+        {graph, targets, placements, targets->fallback, LAP_HOME_FALLBACK, true, NULL},
+    };
+    for (const offer *o = offers; o < offers + LAP_COUNT(offers); o++)
+        if (o->backend) LAP_TRY(make_offer(*o, error));
+    for (size_t n = 0; n < graph->nodes.count; n++) schedule->fallback_nodes += placements[n].refusal != NULL;
     schedule->placements = placements;
     return LAP_OK;
 }

@@ -78,7 +78,7 @@ void lap_choice_attach(lap_choice *choice, lap_runtime *runtime) {
 
 lap_status lap_choice_describe(lap_choice *choice, const lap_runtime *runtime, lap_context_info *info,
                                lap_error *error) {
-    const lap_backend *backend = runtime->targets.device;
+    const lap_backend *backend = lap_lead(&runtime->targets);
     size_t count = 0;
     while (backend->device.kernel_sets[count]) count++;
     lap_device_info *device = LAP_NEW(&choice->arena, lap_device_info, 1);

@@ -52,11 +52,11 @@ static lap_status list_nodes(lap_plan *plan, const lap_graph *graph, const lap_s
         *node = (lap_plan_node){
             .op = lap_node_op_name(&graph->nodes.items[i]),
             .name = keep(plan, graph->nodes.items[i].name),
-            .device = placement->refusal ? "cpu" : plan->info.device->id,
-            .reason = placement->refusal ? placement->refusal : "the device supports it",
-            .kernel = placement->kernel,
+            .device = keep(plan, placement->backend->device.id),
+            .reason = keep(plan, placement->refusal ? placement->refusal : "the device supports it"),
+            .kernel = placement->kernel ? keep(plan, placement->kernel) : NULL,
         };
-        if (!node->name) return LAP_NO_MEMORY(error);
+        if (!node->name || !node->device || !node->reason) return LAP_NO_MEMORY(error);
     }
     plan->info.nodes = graph->nodes.count;
     plan->info.partitions = schedule->partition_count;

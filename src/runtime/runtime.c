@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/accelerator.h"
 #include "backend/cpu/cpu.h"
 #include "backend/gpu/gpu.h"
 #include "backend/gpu/profile.h"
@@ -59,6 +60,34 @@ static lap_status open_backends(const lap_context_options *options, lap_runtime 
                         error);
 }
 
+// Ends with a zeroed row.
+static const struct accelerator_kind {
+    const char *name;
+    lap_accelerator_opener *open;
+} accelerator_kinds[] = {
+    {0},
+};
+
+static const struct accelerator_kind *kind_of(const char *device) {
+    for (const struct accelerator_kind *kind = accelerator_kinds; device && kind->name; kind++)
+        if (strcspn(device, ":") == strlen(kind->name) &&
+            strncmp(device, kind->name, strlen(kind->name)) == 0)
+            return kind;
+    return NULL;
+}
+
+static lap_status open_targets(const lap_context_options *options, lap_runtime *runtime, lap_error *error) {
+    const struct accelerator_kind *kind = kind_of(options->device);
+    runtime->targets.strict = options->strict;
+    if (!kind) return open_backends(options, runtime, error);
+    lap_accelerator_name name;
+    LAP_TRY(lap_accelerator_parse(options->device, &runtime->arena, &name, error));
+    LAP_TRY(kind->open(&name, options, &runtime->targets.accelerator, error));
+    lap_context_options rest = *options;
+    rest.device = name.rest;
+    return open_backends(&rest, runtime, error);
+}
+
 static void connect(lap_backend *backend, const lap_context_options *options) {
     if (!backend) return;
     backend->cancel = (lap_cancel){options->cancelled, options->user};
@@ -69,7 +98,8 @@ static void connect(lap_backend *backend, const lap_context_options *options) {
 static lap_status open_runtime(const lap_context_options *options, bool on_paper, lap_runtime *runtime,
                                lap_error *error) {
     *runtime = (lap_runtime){.on_paper = on_paper, .threads = options->threads};
-    lap_status status = open_backends(options, runtime, error);
+    lap_status status = open_targets(options, runtime, error);
+    connect(runtime->targets.accelerator, options);
     connect(runtime->targets.device, options);
     connect(runtime->targets.fallback, options);
     if (status != LAP_OK) lap_runtime_close(runtime);
@@ -87,8 +117,10 @@ lap_status lap_runtime_open_for_plan(const lap_context_options *options, lap_run
 
 void lap_runtime_close(lap_runtime *runtime) {
     lap_targets *targets = &runtime->targets;
+    if (targets->accelerator) targets->accelerator->methods->close(targets->accelerator);
     if (targets->device) targets->device->methods->close(targets->device);
     if (targets->fallback) targets->fallback->methods->close(targets->fallback);
     free(targets->homes.items);
+    lap_arena_free(&runtime->arena);
     *runtime = (lap_runtime){0};
 }

@@ -29,6 +29,7 @@ struct lap_runtime {
     int threads;
     lap_program_guard *guard; // this and the next may be NULL
     lap_watch *watch;
+    lap_arena arena;
 };
 
 // The options are of this release's size.

@@ -41,7 +41,7 @@ def shared_bytes(shader, constants):
     values, given, types, total = {}, {}, {}, 0  # types have a size and an alignment
     for op, operands in instructions(shader):
         first, *rest = operands or [None]
-        if op == DECORATE and rest[0] == SPEC_ID:
+        if op == DECORATE and rest[0] == SPEC_ID and rest[1] < len(constants):
             given[first] = constants[rest[1]]
         elif op in (CONSTANT, SPEC_CONSTANT):
             values[rest[0]] = given.get(rest[0], rest[1])

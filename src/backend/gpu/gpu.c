@@ -169,9 +169,18 @@ static void close_backend(lap_backend *base) {
     free(backend);
 }
 
-static const lap_backend_methods methods = {refuses,  kernel,          matrix_bytes, scratch_bytes,
-                                            variant,  admit,           prepare,      run,
-                                            transfer, lap_gpu_measure, release,      close_backend};
+static const lap_backend_methods methods = {.refuses = refuses,
+                                            .kernel = kernel,
+                                            .matrix_bytes = matrix_bytes,
+                                            .scratch_bytes = scratch_bytes,
+                                            .variant = variant,
+                                            .admit = admit,
+                                            .prepare = prepare,
+                                            .run = run,
+                                            .transfer = transfer,
+                                            .measure = lap_gpu_measure,
+                                            .release = release,
+                                            .close = close_backend};
 
 // A verdict holds for one driver and one set of shaders.
 static uint64_t identify(const lap_gpu *gpu) {

@@ -63,7 +63,7 @@ static void add_guards(lap_trial *trial) {
 }
 
 static lap_status compile(lap_runtime *runtime, lap_trial *trial, bool split, attempt *a, lap_error *error) {
-    lap_backend *device = runtime->targets.device;
+    lap_backend *device = lap_lead(&runtime->targets);
     size_t limit = device->max_binding_bytes, nodes = trial->graph.nodes.count;
     if (split) {
         const lap_tensor *matrix = &trial->graph.storages.items[trial->matrix_storage]->constant;
