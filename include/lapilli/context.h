@@ -55,11 +55,12 @@ typedef struct lap_context_options {
     void *observer_user;
 } lap_context_options;
 
-// All the work so far, counted as it ran. Sampling is a node too.
+// All the work so far, counted as it ran. Sampling is a node too. Where the device is an NPU or a plug-in,
+// the `gpu_` counts are its own.
 typedef struct lap_tally {
     uint64_t nodes, gpu_nodes;
     double operations, gpu_operations;
-    uint64_t copied_bytes; // between the host and a GPU, apart from the weights
+    uint64_t copied_bytes; // between the host and other devices, apart from the weights
     double check_seconds;  // in the self-check, with the compiling of the shaders that it tries
 } lap_tally;
 
@@ -69,12 +70,13 @@ typedef struct lap_context_info {
     int32_t length;
     int32_t position;      // tokens held now
     size_t nodes;          // in the last step
-    size_t fallback_nodes; // those of them that ran on the CPU in place of `device`
+    size_t fallback_nodes; // those of them that ran elsewhere in place of `device`
     size_t dispatches;     // kernel launches in the last step
     // Sentences for the user, on what was chosen for them and what was recovered from. Ends with NULL. A
     // recovery adds one, and may change `device` and `kernels`.
     const char *const *notes;
     const lap_tally *tally;
+    const char *rest; // the id of the device that is offered what an NPU or a plug-in leaves; otherwise NULL
 } lap_context_info;
 
 // Brings the weights to the device and prepares decoding. The model must outlive the context.

@@ -34,6 +34,9 @@ LAP_API const lap_device_info *lap_devices_get(const lap_devices *devices, size_
 // Why the list has no Vulkan device, or NULL if it has one.
 LAP_API const char *lap_devices_note(const lap_devices *devices);
 
+// Whether a device's name or id is that of an NPU or a plug-in, which has the first pick of a model's nodes.
+LAP_API bool lap_is_accelerator(const char *device);
+
 // The name of a device whose limits are built in, such as "pi5"; NULL past the last.
 LAP_API const char *lap_profile_name(size_t index);
 

@@ -4,7 +4,14 @@
 
 #include "lapilli/context.h"
 
-// The best that simple loops reach. Kernels on matrix units or integers may pass the second.
+// Opens the options' device, be it one that lap_devices_open does not list, such as a plug-in, and shows it
+// to `read`. The description is valid only during that call.
+typedef void lap_device_reader(void *user, const lap_device_info *device);
+LAP_API lap_status lap_device_read(const lap_context_options *options, lap_device_reader *read, void *user,
+                                   lap_error *error);
+
+// The best that simple loops reach. Kernels on matrix units or integers may pass the second. Both are 0 for a
+// device that cannot run those loops.
 typedef struct lap_ceilings {
     size_t size;
     double bytes_per_second;      // read from the device's memory
@@ -24,6 +31,7 @@ typedef struct lap_kernel_result {
     double error, tolerance; // of the relative L2 distance from the CPU reference
     size_t overwritten;      // elements that should have been left alone
     const char *failure;     // why it could not run, or NULL
+    const char *declined; // why an NPU or a plug-in left it, or NULL; it has then neither passed nor failed
 } lap_kernel_result;
 
 typedef void lap_kernel_reader(void *user, const lap_kernel_result *result);

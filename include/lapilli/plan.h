@@ -30,10 +30,11 @@ typedef struct lap_plan_info {
     uint64_t largest_binding_bytes;
     uint64_t resident_bytes;  // device_bytes, less the embeddings that the CPU reads from their file
     uint64_t available_bytes; // what the device can spare now, less a margin
-    uint64_t cpu_bytes;       // resident on the CPU, for the nodes that a GPU leaves to it
+    uint64_t cpu_bytes;       // resident on the CPU, for the nodes that are left to it
     size_t layers;            // where a model is too large for the GPU; otherwise both are 0
     size_t device_layers;     // those of them that stay on it
     const char *const *notes; // as in lap_context_info
+    uint64_t gpu_bytes;       // resident on a GPU, for the nodes that an NPU or a plug-in leaves to it
 } lap_plan_info;
 
 typedef struct lap_kernel_statistic {

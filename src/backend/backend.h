@@ -103,6 +103,7 @@ typedef struct lap_backend_methods {
     lap_status (*run)(lap_backend *backend, lap_executable *executable, void *const *host, lap_error *error);
     lap_status (*transfer)(lap_backend *backend, lap_extent extent, void *host, lap_direction direction,
                            lap_error *error);
+    // NULL for an accelerator whose ceilings are unknown.
     lap_status (*measure)(lap_backend *backend, lap_ceilings *ceilings, lap_error *error);
     void (*release)(lap_backend *backend, lap_executable *executable);
     void (*close)(lap_backend *backend);
@@ -133,6 +134,9 @@ struct lap_backend {
     lap_observer *observer;
     void *observer_user;
 };
+
+// Only the CPU works in the host's memory. Any other back end copies imports and exports.
+bool lap_backend_is_cpu(const lap_backend *backend);
 
 // The size of the storage behind one of a node's inputs, as the back end would hold it.
 size_t lap_backend_input_bytes(const lap_backend *backend, const lap_node *node, int index);

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backend/gpu/gpu.h"
 #include "base/arith.h"
 #include "base/memory.h"
 
@@ -158,7 +157,7 @@ lap_status lap_course_fetch(const lap_course *course, size_t steps, const lap_tr
                                               LAP_TO_HOST, error);
     const lap_partition *cut = course->program->schedule.partitions + whole_partitions(course, &steps);
     const void *host = course->program->host[storage->id];
-    if (host && !(steps && lap_gpu_of(cut->backend) && holds(cut, steps, storage))) {
+    if (host && !(steps && !lap_backend_is_cpu(cut->backend) && holds(cut, steps, storage))) {
         memcpy(contents, host, storage->bytes);
         return LAP_OK;
     }

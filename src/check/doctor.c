@@ -14,12 +14,24 @@ static lap_status open_device(const lap_context_options *given, lap_context_opti
     return lap_runtime_open(options, runtime, error);
 }
 
+lap_status lap_device_read(const lap_context_options *given, lap_device_reader *read, void *user,
+                           lap_error *error) {
+    lap_context_options options;
+    lap_runtime runtime;
+    if (!read) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the reader is NULL");
+    LAP_TRY(open_device(given, &options, &runtime, error));
+    read(user, &lap_lead(&runtime.targets)->device);
+    lap_runtime_close(&runtime);
+    return LAP_OK;
+}
+
 lap_status lap_ceilings_measure(const lap_context_options *given, lap_ceilings *ceilings, lap_error *error) {
     lap_context_options options;
     lap_runtime runtime;
     lap_ceilings found = {0};
     LAP_TRY(open_device(given, &options, &runtime, error));
-    lap_status status = runtime.targets.device->methods->measure(runtime.targets.device, &found, error);
+    lap_backend *device = lap_lead(&runtime.targets);
+    lap_status status = device->methods->measure ? device->methods->measure(device, &found, error) : LAP_OK;
     lap_runtime_close(&runtime);
     return status == LAP_OK ? lap_result_write(&found, sizeof found, ceilings, error) : status;
 }
@@ -29,7 +41,7 @@ lap_status lap_verdicts_read(const lap_context_options *given, lap_verdicts *ver
     lap_runtime runtime;
     lap_ledger ledger = {0};
     LAP_TRY(open_device(given, &options, &runtime, error));
-    const lap_backend *device = runtime.targets.device;
+    const lap_backend *device = lap_lead(&runtime.targets);
     if (device->methods->variant) lap_ledger_open(&ledger, options.cache_folder, device->identity);
     lap_verdicts found = {.passed = ledger.entries.count - ledger.faults};
     snprintf(found.set_aside, sizeof found.set_aside, "%s", lap_ledger_print(&ledger).text);
@@ -49,7 +61,8 @@ static lap_status read_case(lap_checker *checker, size_t index, const char *name
     memcpy(kernels, verdict.kernels, verdict.kernel_count * sizeof *kernels);
     read(user, &(lap_kernel_result){index, lap_case_count(), name, kernels, verdict.passed, verdict.error,
                                     verdict.tolerance, verdict.overwritten,
-                                    status == LAP_OK ? NULL : failure.message});
+                                    status == LAP_OK ? NULL : failure.message,
+                                    verdict.declined ? verdict.reason : NULL});
     return LAP_OK;
 }
 

@@ -6,7 +6,8 @@ lap_status lap_compile(lap_graph *graph, lap_targets *targets, lap_schedule *sch
     LAP_TRY(lap_prune(graph, error));
     LAP_TRY(lap_recognise(graph, error));
     LAP_TRY(lap_split(graph, targets->device, error));
-    if (targets->accelerator) LAP_TRY(lap_split(graph, targets->accelerator, error));
+    if (targets->accelerator && targets->accelerator->methods->refuses)
+        LAP_TRY(lap_split(graph, targets->accelerator, error));
     LAP_TRY(lap_place(graph, targets, schedule, error));
 
     size_t step_count;

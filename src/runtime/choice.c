@@ -89,6 +89,8 @@ lap_status lap_choice_describe(lap_choice *choice, const lap_runtime *runtime, l
     if (!keep_text(&choice->arena, &device->id) || !keep_text(&choice->arena, &device->name) ||
         !keep_text(&choice->arena, &device->driver))
         return LAP_NO_MEMORY(error);
+    info->rest = runtime->targets.accelerator ? runtime->targets.device->device.id : NULL;
+    if (!keep_text(&choice->arena, &info->rest)) return LAP_NO_MEMORY(error);
     info->device = device;
     info->kernels = backend->kernels;
     info->notes = choice->notes;

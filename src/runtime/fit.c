@@ -27,7 +27,7 @@ lap_room lap_runtime_room(const lap_runtime *runtime) {
 // The CPU reads an embedding's rows from the file as it needs them.
 static uint64_t resident_bytes(const lap_backend *backend, const lap_footprint *footprint) {
     return footprint->constants + footprint->state + footprint->arena -
-           (lap_gpu_of(backend) ? 0 : footprint->tables);
+           (lap_backend_is_cpu(backend) ? footprint->tables : 0);
 }
 
 static bool has_room(const lap_backend *device, const lap_footprint *footprint, lap_room room) {
@@ -36,16 +36,25 @@ static bool has_room(const lap_backend *device, const lap_footprint *footprint, 
            (!allocation || footprint->arena <= allocation);
 }
 
+// The part of some bytes on a back end, which may be NULL, that comes out of the machine's RAM.
+static uint64_t in_ram(const lap_backend *backend, uint64_t bytes) {
+    return backend && !backend->device.discrete ? bytes : 0;
+}
+
 lap_status lap_fit_measure(lap_runtime *runtime, lap_graph *graph, lap_schedule *schedule, lap_fit *fit,
                            lap_error *error) {
-    const lap_backend *device = runtime->targets.device, *cpu = runtime->targets.fallback;
+    const lap_backend *device = runtime->targets.device, *cpu = runtime->targets.fallback,
+                      *accelerator = runtime->targets.accelerator;
     LAP_TRY(lap_compile(graph, &runtime->targets, schedule, error));
     LAP_TRY(lap_measure(graph, schedule, device, 0, &fit->device, error));
     if (cpu) LAP_TRY(lap_measure(graph, schedule, cpu, 0, &fit->cpu, error));
+    if (accelerator) LAP_TRY(lap_measure(graph, schedule, accelerator, 0, &fit->accelerator, error));
     fit->room = lap_runtime_room(runtime);
+    fit->accelerator_bytes = accelerator ? resident_bytes(accelerator, &fit->accelerator) : 0;
     fit->device_bytes = resident_bytes(device, &fit->device);
     fit->cpu_bytes = cpu ? resident_bytes(cpu, &fit->cpu) : 0;
-    fit->machine_bytes = fit->cpu_bytes + (device->device.discrete ? 0 : fit->device_bytes);
+    fit->machine_bytes =
+        fit->cpu_bytes + in_ram(device, fit->device_bytes) + in_ram(accelerator, fit->accelerator_bytes);
     fit->on_device = has_room(device, &fit->device, fit->room);
     return LAP_OK;
 }
@@ -85,7 +94,7 @@ lap_status lap_fit_graph(lap_runtime *runtime, lap_graph *graph, lap_fit *fit, l
     targets->cut = true;
     targets->border = *starts[first].border;
     targets->homes.count = 0;
-    size_t head = fit->whole.state > 0 && count > 1;
+    size_t head = fit->whole.state + fit->accelerator.state > 0 && count > 1;
     fit->layers = count - head;
     fit->device_layers = count - head - first;
     return lap_fit_measure(runtime, graph, &schedule, fit, error);
@@ -138,7 +147,8 @@ lap_status lap_fit_accept(lap_choice *choice, lap_runtime *runtime, const lap_fi
             error);
     if (fit->machine_bytes > fit->room.machine) {
         uint64_t others =
-            fit->cpu.state + fit->cpu.arena + (info->discrete ? 0 : fit->device.state + fit->device.arena);
+            fit->cpu.state + fit->cpu.arena + in_ram(device, fit->device.state + fit->device.arena) +
+            in_ram(runtime->targets.accelerator, fit->accelerator.state + fit->accelerator.arena);
         return refuse("the machine's RAM", fit->machine_bytes, fit->machine_bytes - others, fit->room.machine,
                       slack, "", error);
     }

@@ -17,9 +17,10 @@ typedef struct lap_fit {
     lap_room room;
     lap_footprint whole;       // on the device, before any layer has left it
     lap_footprint device, cpu; // as it is placed; `cpu` is for the nodes that a GPU leaves
-    uint64_t device_bytes, cpu_bytes, machine_bytes; // resident
-    bool on_device;                                  // the device has room for its part
-    size_t layers, device_layers;                    // both 0 unless the graph is cut
+    lap_footprint accelerator;
+    uint64_t accelerator_bytes, device_bytes, cpu_bytes, machine_bytes; // resident
+    bool on_device;                                                     // the device has room for its part
+    size_t layers, device_layers;                                       // both 0 unless the graph is cut
 } lap_fit;
 
 // Compiles the graph, and measures it as the runtime places it now.

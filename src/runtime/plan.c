@@ -64,16 +64,27 @@ static lap_status list_nodes(lap_plan *plan, const lap_graph *graph, const lap_s
     return link_nodes(plan, graph) ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
-static void raise_sizes(lap_plan_info *info, const lap_fit *fit) {
-    info->weight_bytes = LAP_MAX(info->weight_bytes, fit->device.constants);
-    info->state_bytes = LAP_MAX(info->state_bytes, fit->device.state);
-    info->activation_bytes = LAP_MAX(info->activation_bytes, fit->device.arena);
-    info->largest_binding_bytes = LAP_MAX(info->largest_binding_bytes, fit->device.largest_binding);
+static void raise_sizes(lap_plan_info *info, const lap_footprint *lead, uint64_t resident_bytes) {
+    info->weight_bytes = LAP_MAX(info->weight_bytes, lead->constants);
+    info->state_bytes = LAP_MAX(info->state_bytes, lead->state);
+    info->activation_bytes = LAP_MAX(info->activation_bytes, lead->arena);
+    info->largest_binding_bytes = LAP_MAX(info->largest_binding_bytes, lead->largest_binding);
     info->device_bytes = info->weight_bytes + info->state_bytes + info->activation_bytes;
-    info->resident_bytes = LAP_MAX(info->resident_bytes, fit->device_bytes);
+    info->resident_bytes = LAP_MAX(info->resident_bytes, resident_bytes);
+}
+
+static void count_memory(lap_plan_info *info, const lap_targets *targets, const lap_fit *fit) {
+    uint64_t room = fit->room.device;
     info->cpu_bytes = LAP_MAX(info->cpu_bytes, fit->cpu_bytes);
-    info->available_bytes =
-        LAP_MIN(fit->room.device, info->device->discrete ? UINT64_MAX : fit->room.machine_free);
+    if (targets->accelerator) {
+        uint64_t *rest = lap_backend_is_cpu(targets->device) ? &info->cpu_bytes : &info->gpu_bytes;
+        *rest = LAP_MAX(*rest, fit->device_bytes);
+        room = info->device->memory_bytes ? info->device->memory_bytes : UINT64_MAX;
+        raise_sizes(info, &fit->accelerator, fit->accelerator_bytes);
+    } else {
+        raise_sizes(info, &fit->device, fit->device_bytes);
+    }
+    info->available_bytes = LAP_MIN(room, info->device->discrete ? UINT64_MAX : fit->room.machine_free);
 }
 
 static lap_status cover(lap_plan *plan, lap_runtime *runtime, lap_graph *graph, bool sample,
@@ -91,7 +102,7 @@ static lap_status cover(lap_plan *plan, lap_runtime *runtime, lap_graph *graph, 
             LAP_TRY(
                 lap_gpu_inspect(&schedule.partitions[p], sample, &plan->choice.arena, &plan->kernels, error));
     if (sample) return LAP_OK;
-    raise_sizes(&plan->info, &fit);
+    count_memory(&plan->info, &runtime->targets, &fit);
     return plan->nodes ? LAP_OK : list_nodes(plan, graph, &schedule, error);
 }
 

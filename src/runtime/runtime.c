@@ -76,6 +76,10 @@ static const struct accelerator_kind *kind_of(const char *device) {
     return NULL;
 }
 
+bool lap_is_accelerator(const char *device) {
+    return kind_of(device) != NULL;
+}
+
 static lap_status open_targets(const lap_context_options *options, lap_runtime *runtime, lap_error *error) {
     const struct accelerator_kind *kind = kind_of(options->device);
     runtime->targets.strict = options->strict;
@@ -85,6 +89,10 @@ static lap_status open_targets(const lap_context_options *options, lap_runtime *
     LAP_TRY(kind->open(&name, options, &runtime->targets.accelerator, error));
     lap_context_options rest = *options;
     rest.device = name.rest;
+    // The name of the accelerator's own kernel set means nothing to another device.
+    if (rest.kernels && strcmp(rest.kernels, LAP_REFERENCE_KERNELS) != 0 &&
+        strcmp(rest.kernels, runtime->targets.accelerator->kernels) == 0)
+        rest.kernels = NULL;
     return open_backends(&rest, runtime, error);
 }
 

@@ -17,7 +17,7 @@ typedef struct session {
     uint32_t tiling;    // of each GPU kernel, from 1; 0 for the usual one
     size_t part, parts; // of the cases, for running several processes at once
     bool quiet;
-    size_t passed, failed;
+    size_t passed, failed, declined;
     bool used_gpu, gpu_kernel_ran[MAX_GPU_KERNELS];
 } session;
 
@@ -27,6 +27,10 @@ static void note_gpu_kernel(session *s, const char *kernel) {
 }
 
 static void print_verdict(const char *name, const lap_verdict *verdict) {
+    if (verdict->declined) {
+        printf("declined %s: %s\n", name, verdict->reason);
+        return;
+    }
     printf("%s %s:", verdict->passed ? "ok  " : "FAIL", name);
     for (size_t i = 0; i < verdict->kernel_count; i++) printf(" %s", verdict->kernels[i]);
     printf(", error %.1e of %.1e, worst element %.1e", verdict->error, verdict->tolerance, verdict->worst);
@@ -41,26 +45,26 @@ static void run_case(session *s, lap_checker *checker, size_t index) {
     lap_error error;
     if (lap_check_case(checker, index, &verdict, &error) != LAP_OK)
         printf("FAIL %s: %s\n", name.text, error.message);
-    else if (!verdict.passed || !s->quiet)
+    else if (!s->quiet || !(verdict.passed || verdict.declined))
         print_verdict(name.text, &verdict);
     for (size_t i = 0; i < verdict.kernel_count; i++) note_gpu_kernel(s, verdict.kernels[i]);
-    ++*(verdict.passed ? &s->passed : &s->failed);
+    ++*(verdict.passed ? &s->passed : verdict.declined ? &s->declined : &s->failed);
 }
 
-static void run_set(session *s, const lap_device_info *device, const char *kernels) {
-    printf("== %s (%s), kernels %s\n", device->id, device->name, kernels);
+static void run_set(session *s, const char *device, const char *kernels) {
     lap_context_options options = {
-        .device = device->id, .kernels = kernels, .threads = s->threads, .limits = s->limits};
+        .device = device, .kernels = kernels, .threads = s->threads, .limits = s->limits};
     lap_checker checker;
     lap_error error;
     if (lap_checker_open(&options, &checker, &error) != LAP_OK) {
-        printf("FAIL %s\n", error.message);
+        printf("FAIL %s: %s\n", device, error.message);
         s->failed++;
         return;
     }
-    lap_backend *backend = checker.subject.targets.device;
+    lap_backend *backend = lap_lead(&checker.subject.targets);
+    printf("== %s (%s), kernels %s\n", backend->device.id, backend->device.name, backend->kernels);
     if (lap_gpu_of(backend)) lap_gpu_prefer_tiling(backend, s->tiling);
-    s->used_gpu |= strcmp(device->kind, "cpu") != 0;
+    s->used_gpu |= lap_gpu_of(backend) != NULL;
     for (size_t i = s->part; i < lap_case_count(); i += s->parts) run_case(s, &checker, i);
     lap_checker_close(&checker);
 }
@@ -72,7 +76,7 @@ static void run_devices(session *s, const lap_devices *devices) {
         for (const char *const *set = device->kernel_sets; *set; set++)
             if (!s->kernels || strcmp(*set, s->kernels) == 0 ||
                 (!set[1] && strcmp(s->kernels, "default") == 0))
-                run_set(s, device, *set);
+                run_set(s, device->id, *set);
     }
     if (lap_devices_note(devices) && (!s->device || strcmp(s->device, "cpu") != 0))
         printf("no GPU was checked: %s\n", lap_devices_note(devices));
@@ -133,9 +137,15 @@ int main(int argc, char **argv) {
         fprintf(stderr, "%s\n", error.message);
         return EXIT_FAILURE;
     }
-    run_devices(&s, devices);
+    if (s.device && lap_is_accelerator(s.device))
+        run_set(&s, s.device, s.kernels);
+    else
+        run_devices(&s, devices);
     lap_devices_close(devices);
-    if (s.passed + s.failed == 0) fprintf(stderr, "no device, kernel set and case match the options\n");
-    printf("%zu passed, %zu failed\n", s.passed, s.failed);
+    if (s.passed + s.failed + s.declined == 0)
+        fprintf(stderr, "no device, kernel set and case match the options\n");
+    printf("%zu passed, %zu failed", s.passed, s.failed);
+    if (s.declined) printf(", %zu declined", s.declined);
+    printf("\n");
     return s.passed > 0 && s.failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

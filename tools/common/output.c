@@ -144,9 +144,10 @@ void lap_note_device(const lap_context_info *info) {
              lap_size(info->tally->copied_bytes).text);
     if (strcmp(device->kind, "software") == 0)
         lap_note("%s is a software device: it computes on the CPU, and --device cpu is faster", device->id);
+    bool has_gpu = info->rest && strcmp(info->rest, "cpu") != 0;
     if (info->fallback_nodes)
-        lap_note("%zu of %zu nodes fell back to the CPU; `lapilli plan` says why", info->fallback_nodes,
-                 info->nodes);
+        lap_note("%zu of %zu nodes fell back to %s%sthe CPU; `lapilli plan` says why", info->fallback_nodes,
+                 info->nodes, has_gpu ? info->rest : "", has_gpu ? " or " : "");
 }
 
 void lap_notes_end(bool print) {
@@ -191,8 +192,8 @@ lap_printable_text lap_printable(const char *text) {
 }
 
 void lap_print_limits(const lap_device_info *device, const char *indent) {
-    printf("%smemory   %s\n", indent, lap_size(device->memory_bytes).text);
-    if (device->max_binding_bytes)
+    if (device->memory_bytes) printf("%smemory   %s\n", indent, lap_size(device->memory_bytes).text);
+    if (device->max_invocations)
         printf("%slimits   binding %s, allocation %s, shared memory %s, %u invocations, subgroups of %u\n",
                indent, lap_size(device->max_binding_bytes).text, lap_size(device->max_allocation_bytes).text,
                lap_size(device->shared_memory_bytes).text, device->max_invocations, device->subgroup_size);

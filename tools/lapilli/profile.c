@@ -47,7 +47,7 @@ lap_status lap_timing_ceilings(lap_session *session, const lap_context_info *inf
                                lap_error *error) {
     if (!session->arguments.bench.profile) return LAP_OK;
     lap_context_options options = session->arguments.context;
-    options.device = info->device->id;
+    if (!info->rest) options.device = info->device->id; // an accelerator's id lacks its options
     options.kernels = info->kernels;
     ceilings->size = sizeof *ceilings;
     return lap_ceilings_measure(&options, ceilings, error);
@@ -55,6 +55,14 @@ lap_status lap_timing_ceilings(lap_session *session, const lap_context_info *inf
 
 static double per_second(double amount, const lap_timing_row *row) {
     return row->sum.seconds > 0 ? amount / row->sum.seconds : 0;
+}
+
+static void print_rate(double rate, double ceiling) {
+    printf(" %9.1f", rate / GIGA);
+    if (ceiling > 0)
+        printf(" %4.0f%%", 100 * rate / ceiling);
+    else
+        printf(" %5s", "-");
 }
 
 static void print_table(const lap_timing *profile, const lap_ceilings *ceilings) {
@@ -65,12 +73,12 @@ static void print_table(const lap_timing *profile, const lap_ceilings *ceilings)
            "GFLOP/S", "ROOF");
     for (const lap_timing_row *row = profile->rows; row < profile->rows + profile->count; row++) {
         const lap_event *sum = &row->sum;
-        double bytes = per_second(sum->bytes, row), operations = per_second(sum->operations, row);
-        printf("%-20s %-36s %-9s %7.4g %9.3f %5.1f%% %9.1f %4.0f%% %9.1f %4.0f%%\n", sum->kernel,
-               *sum->operators ? sum->operators : "-", sum->device, (double)row->calls / steps,
-               sum->seconds * 1e3 / steps, 100 * sum->seconds / total, bytes / GIGA,
-               100 * bytes / ceilings->bytes_per_second, operations / GIGA,
-               100 * operations / ceilings->operations_per_second);
+        printf("%-20s %-36s %-9.9s %7.4g %9.3f %5.1f%%", sum->kernel, *sum->operators ? sum->operators : "-",
+               sum->device, (double)row->calls / steps, sum->seconds * 1e3 / steps,
+               100 * sum->seconds / total);
+        print_rate(per_second(sum->bytes, row), ceilings->bytes_per_second);
+        print_rate(per_second(sum->operations, row), ceilings->operations_per_second);
+        putchar('\n');
     }
 }
 
@@ -89,6 +97,7 @@ static void print_row(const lap_timing *profile, const lap_timing_row *row, lap_
 
 void lap_ceilings_print(const lap_ceilings *ceilings, lap_printer *json) {
     double bytes = ceilings->bytes_per_second / GIGA, operations = ceilings->operations_per_second / GIGA;
+    if (bytes == 0) return;
     if (!json) {
         printf("ceilings %.1f GB/s read, %.1f GFLOP/s in f32\n", bytes, operations);
         return;

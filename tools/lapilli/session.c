@@ -160,6 +160,7 @@ void lap_session_print_device(const lap_session *session, lap_printer *json) {
     lap_print_text(json, "device_kind", info->device->kind);
     lap_print_text(json, "kernels", info->kernels);
     lap_print_count(json, "fallback_nodes", info->fallback_nodes);
+    if (info->rest) lap_print_text(json, "rest", info->rest);
     lap_print_text(json, "driver", info->device->driver);
     lap_print_number(json, "node_share", lap_shares_of(info).nodes);
     lap_print_number(json, "arithmetic_share", lap_shares_of(info).arithmetic);

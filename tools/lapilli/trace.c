@@ -7,12 +7,13 @@
 #include "base/output.h"
 #include "output.h"
 
-typedef enum track { CPU_KERNELS = 1, GPU_KERNELS, GPU_SUBMISSIONS, TRACK_END } track;
+typedef enum track { CPU_KERNELS = 1, GPU_KERNELS, GPU_SUBMISSIONS, ACCELERATOR_KERNELS, TRACK_END } track;
 
-static const char *const track_names[] = {NULL, "CPU kernels", "GPU kernels",
-                                          "GPU submissions, as the host timed them"};
+static const char *const track_names[] = {
+    NULL, "CPU kernels", "GPU kernels", "GPU submissions, as the host timed them", "NPU or plug-in kernels"};
 
 static track track_of(const lap_event *event) {
+    if (event->kernel && lap_is_accelerator(event->device)) return ACCELERATOR_KERNELS;
     return !event->kernel ? GPU_SUBMISSIONS : strcmp(event->device, "cpu") == 0 ? CPU_KERNELS : GPU_KERNELS;
 }
 
@@ -59,10 +60,11 @@ static void print_trace(lap_printer *json, const lap_events *events) {
     lap_print_open(json, NULL, '{');
     lap_print_text(json, "displayTimeUnit", "ns");
     lap_print_open(json, "traceEvents", '[');
-    for (track on = CPU_KERNELS; on < TRACK_END; on++) print_track(json, on);
+    for (track on = CPU_KERNELS; on < ACCELERATOR_KERNELS; on++) print_track(json, on);
     for (size_t i = 0; i < events->list.count; i++)
         print_event(json, &events->list.items[i], events->list.items[0].start,
                     &ends[track_of(&events->list.items[i])]);
+    if (ends[ACCELERATOR_KERNELS]) print_track(json, ACCELERATOR_KERNELS);
     lap_print_close(json, ']');
     lap_print_close(json, '}');
 }

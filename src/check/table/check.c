@@ -1,9 +1,11 @@
 #include "check/table/check.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/cpu/cpu.h"
 #include "base/arith.h"
 #include "check/compare.h"
 #include "check/table/trial.h"
@@ -24,6 +26,13 @@ typedef struct attempt {
     void **before;   // by storage id: the inputs and outputs as they were before the run
 } attempt;
 
+static lap_status leave_rest_to_reference(lap_targets *targets, lap_error *error) {
+    targets->device->methods->close(targets->device);
+    targets->device = NULL;
+    targets->strict = false;
+    return lap_cpu_open(LAP_REFERENCE_KERNELS, 1, &targets->device, error);
+}
+
 lap_status lap_checker_open(const lap_context_options *options, lap_checker *checker, lap_error *error) {
     lap_context_options subject = *options,
                         reference = {.device = "cpu", .kernels = LAP_REFERENCE_KERNELS, .threads = 1};
@@ -31,6 +40,8 @@ lap_status lap_checker_open(const lap_context_options *options, lap_checker *che
     *checker = (lap_checker){0};
     lap_status status = lap_runtime_open(&reference, &checker->reference, error);
     if (status == LAP_OK) status = lap_runtime_open(&subject, &checker->subject, error);
+    if (status == LAP_OK && checker->subject.targets.accelerator)
+        status = leave_rest_to_reference(&checker->subject.targets, error);
     if (status != LAP_OK) lap_checker_close(checker);
     return status;
 }
@@ -72,7 +83,8 @@ static lap_status compile(lap_runtime *runtime, lap_trial *trial, bool split, at
     a->storages = trial->graph.storages.count;
     lap_status status = lap_program_create(runtime, &trial->graph, &a->program, error);
     device->max_binding_bytes = limit;
-    if (status == LAP_OK && split && a->program->graph.nodes.count == nodes)
+    if (status == LAP_OK && split && a->program->graph.nodes.count == nodes &&
+        !a->program->schedule.fallback_nodes)
         return LAP_FAIL(error, LAP_ERROR_DEVICE, "a matrix above the binding limit was not split");
     return status;
 }
@@ -97,6 +109,10 @@ static bool fill(lap_trial *trial, attempt *a) {
     return a->before != NULL;
 }
 
+static bool is_all_declined(const attempt *a) {
+    return a->program->schedule.fallback_nodes == a->program->graph.nodes.count;
+}
+
 // The same case always gets the same data. Only the subject's matrices are split.
 static lap_status run(lap_checker *checker, lap_runtime *runtime, size_t index, attempt *a,
                       lap_error *error) {
@@ -110,7 +126,7 @@ static lap_status run(lap_checker *checker, lap_runtime *runtime, size_t index, 
     a->least = trial.least;
     bool split = built && runtime == &checker->subject && trial.settings.flags & LAP_CASE_SPLIT;
     lap_status status = compile(runtime, &trial, split, a, error);
-    if (status == LAP_OK)
+    if (status == LAP_OK && !is_all_declined(a))
         status = fill(&trial, a) ? lap_program_run(a->program, error) : LAP_NO_MEMORY(error);
     free(trial.fills.items);
     return status;
@@ -194,9 +210,10 @@ static lap_status judge(lap_checker *checker, size_t index, const attempt *subje
                         lap_verdict *verdict, lap_error *error) {
     lap_case c = lap_case_get(index);
     for (size_t i = 0; i < subject->program->graph.nodes.count; i++) {
-        const char *kernel = subject->program->schedule.placements[i].kernel;
-        if (!note_kernel(checker, kernel, verdict)) return LAP_NO_MEMORY(error);
-        verdict->tolerance = fmax(verdict->tolerance, tolerance_of(kernel, &c));
+        const lap_placement *placement = &subject->program->schedule.placements[i];
+        if (placement->refusal) continue;
+        if (!note_kernel(checker, placement->kernel, verdict)) return LAP_NO_MEMORY(error);
+        verdict->tolerance = fmax(verdict->tolerance, tolerance_of(placement->kernel, &c));
     }
     for (size_t id = 0; id < reference->storages; id++)
         if (reference->before[id])
@@ -206,12 +223,25 @@ static lap_status judge(lap_checker *checker, size_t index, const attempt *subje
     return LAP_OK;
 }
 
+static void note_refusal(const lap_program *program, lap_verdict *verdict) {
+    for (size_t i = 0; i < program->graph.nodes.count && !verdict->declined; i++) {
+        const char *refusal = program->schedule.placements[i].refusal;
+        if (!refusal) continue;
+        snprintf(verdict->reason, sizeof verdict->reason, "%s: %s",
+                 lap_node_op_name(&program->graph.nodes.items[i]), refusal);
+        verdict->declined = true;
+        verdict->passed = false;
+    }
+}
+
 lap_status lap_check_case(lap_checker *checker, size_t index, lap_verdict *verdict, lap_error *error) {
     attempt subject = {0}, reference = {0};
     *verdict = (lap_verdict){0};
-    lap_status status = run(checker, &checker->reference, index, &reference, error);
-    if (status == LAP_OK) status = run(checker, &checker->subject, index, &subject, error);
-    if (status == LAP_OK) status = judge(checker, index, &subject, &reference, verdict, error);
+    lap_status status = run(checker, &checker->subject, index, &subject, error);
+    bool ran = status == LAP_OK && !is_all_declined(&subject);
+    if (ran) status = run(checker, &checker->reference, index, &reference, error);
+    if (ran && status == LAP_OK) status = judge(checker, index, &subject, &reference, verdict, error);
+    if (status == LAP_OK && (verdict->passed || !ran)) note_refusal(subject.program, verdict);
     lap_program_free(subject.program);
     lap_program_free(reference.program);
     return status;

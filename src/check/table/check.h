@@ -9,7 +9,8 @@ typedef struct lap_checker {
     lap_arena constants; // of every case so far, since back ends know constants by their address
 } lap_checker;
 
-// Nodes never fall back, whatever the options say.
+// Nodes never leave a GPU, whatever the options say. Those that an accelerator declines run on the reference,
+// so that the others of their case are still checked.
 lap_status lap_checker_open(const lap_context_options *options, lap_checker *checker, lap_error *error);
 void lap_checker_close(lap_checker *checker);
 
@@ -24,6 +25,8 @@ enum { LAP_MAX_CASE_KERNELS = 16 };
 
 typedef struct lap_verdict {
     bool passed;
+    bool declined;      // an accelerator left some node, and did no wrong with the others; this is no pass
+    char reason[256];   // for that
     double error;       // the L2 norm of the differences over that of the reference, for the worst output
     double worst;       // the largest difference over the reference's largest element, likewise
     double tolerance;   // for `error`; `worst` may be a few times more

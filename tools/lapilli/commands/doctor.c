@@ -8,7 +8,9 @@
 #include "system.h"
 
 static const lap_option options[] = {
-    {"--device", NULL, "ID", "cpu, vulkan or vulkan:N (default: all)", LAP_INTO(context.device)},
+    {"--device", NULL, "ID",
+     "one that `lapilli devices` lists, npu:PATH or plugin:PATH (default: all listed)",
+     LAP_INTO(context.device)},
     {"--kernels", NULL, "SET", "a kernel set that `lapilli devices` lists (default: the fastest)",
      LAP_INTO(context.kernels)},
     {"--filter", NULL, "TEXT", "run only the kernel cases with TEXT in their name", LAP_INTO(verify.filter)},
@@ -20,8 +22,9 @@ static const lap_option options[] = {
 // It is printed as it grows, so that a driver that crashes leaves the start of it.
 typedef struct report {
     lap_session *session;
-    lap_printer *json;     // NULL for text
-    size_t passed, failed; // cases on the current device
+    lap_printer *json;               // NULL for text
+    lap_context_options place;       // the current device
+    size_t passed, failed, declined; // cases on it
     size_t devices, problems;
 } report;
 
@@ -60,8 +63,8 @@ static void report_system(report *r, const lap_devices *devices) {
 static void read_result(void *user, const lap_kernel_result *result) {
     report *r = user;
     lap_progress("kernel cases", result->index, result->count, "");
-    ++*(result->passed ? &r->passed : &r->failed);
-    if (result->passed) return;
+    ++*(result->passed ? &r->passed : result->declined ? &r->declined : &r->failed);
+    if (result->passed || result->declined) return;
     char text[2 * sizeof(lap_error)] = "";
     LAP_APPEND(text, "%s:", result->name);
     for (const char *const *kernel = result->kernels; *kernel; kernel++) LAP_APPEND(text, " %s", *kernel);
@@ -75,7 +78,7 @@ static void read_result(void *user, const lap_kernel_result *result) {
 
 static lap_status report_kernels(report *r, const lap_context_options *place, lap_error *error) {
     const char *filter = r->session->arguments.verify.filter;
-    r->passed = r->failed = 0;
+    r->passed = r->failed = r->declined = 0;
     if (r->json) lap_print_open(r->json, "failures", '[');
     lap_status status = lap_kernels_check(place, filter, read_result, r, error);
     lap_progress_clear();
@@ -84,8 +87,11 @@ static lap_status report_kernels(report *r, const lap_context_options *place, la
         lap_print_close(r->json, ']');
         lap_print_count(r->json, "cases_passed", r->passed);
         lap_print_count(r->json, "cases_failed", r->failed);
+        lap_print_count(r->json, "cases_declined", r->declined);
     } else if (status == LAP_OK) {
-        printf("cases    %zu passed, %zu failed\n", r->passed, r->failed);
+        printf("cases    %zu passed, %zu failed", r->passed, r->failed);
+        if (r->declined) printf(", %zu declined", r->declined);
+        putchar('\n');
     }
     return status;
 }
@@ -104,12 +110,10 @@ static lap_status examine_device(report *r, const lap_context_options *place, la
     return LAP_OK;
 }
 
-// One device's failure is a part of the report.
-static void report_device(report *r, const lap_device_info *device) {
-    lap_context_options place = r->session->arguments.context;
-    place.device = device->id;
-    for (const char *const *set = device->kernel_sets; !r->session->arguments.context.kernels && *set; set++)
-        place.kernels = *set;
+static void begin_device(void *user, const lap_device_info *device) {
+    report *r = user;
+    const char *kernels = r->place.kernels;
+    for (const char *const *set = device->kernel_sets; !r->place.kernels && *set; set++) kernels = *set;
     if (r->json)
         lap_print_open(r->json, NULL, '{');
     else
@@ -118,11 +122,15 @@ static void report_device(report *r, const lap_device_info *device) {
                               {"name", device->name},
                               {"kind", device->kind},
                               {"driver", device->driver},
-                              {"kernels", place.kernels}};
+                              {"kernels", kernels}};
     for (size_t i = 0; i < LAP_COUNT(lines); i++) say(r, lines[i][0], lines[i][1]);
     if (!r->json) lap_print_limits(device, "");
+}
+
+// One device's failure is a part of the report.
+static void end_device(report *r) {
     lap_error failure;
-    if (examine_device(r, &place, &failure) != LAP_OK) {
+    if (examine_device(r, &r->place, &failure) != LAP_OK) {
         say(r, r->json ? "error" : "PROBLEM", failure.message);
         r->problems++;
     }
@@ -130,33 +138,48 @@ static void report_device(report *r, const lap_device_info *device) {
     r->devices++;
 }
 
+// "vulkan" asks for each "vulkan:N".
 static bool is_asked_for(const char *asked, const char *id) {
-    return !asked || strcmp(asked, "auto") == 0 || strcmp(asked, id) == 0 ||
-           (strcmp(asked, "vulkan") == 0 && strcmp(id, "cpu") != 0);
+    if (!asked || strcmp(asked, "auto") == 0) return true;
+    size_t length = strlen(asked);
+    return strncmp(asked, id, length) == 0 && (!id[length] || id[length] == ':');
+}
+
+static lap_status report_devices(report *r, const lap_devices *devices, lap_error *error) {
+    const char *asked = r->place.device;
+    if (lap_is_accelerator(asked)) {
+        LAP_TRY(lap_device_read(&r->place, begin_device, r, error));
+        end_device(r);
+        return LAP_OK;
+    }
+    const lap_device_info *device;
+    for (size_t i = 0; (device = lap_devices_get(devices, i)); i++) {
+        if (!is_asked_for(asked, device->id)) continue;
+        r->place.device = device->id;
+        begin_device(r, device);
+        end_device(r);
+    }
+    if (r->devices) return LAP_OK;
+    return LAP_FAIL(error, LAP_ERROR_DEVICE, "there is no device '%s'; `lapilli devices` lists them", asked);
 }
 
 static lap_status doctor(lap_session *session, lap_error *error) {
     const lap_arguments *arguments = &session->arguments;
     lap_printer json = {0};
-    report r = {.session = session, .json = arguments->json ? &json : NULL};
+    report r = {.session = session, .json = arguments->json ? &json : NULL, .place = arguments->context};
     lap_devices *devices;
-    const lap_device_info *device;
     LAP_TRY(lap_devices_open_within(arguments->context.limits, &devices, error));
     if (r.json) lap_print_open(&json, NULL, '{');
     report_system(&r, devices);
     if (r.json) lap_print_open(&json, "devices", '[');
-    for (size_t i = 0; (device = lap_devices_get(devices, i)); i++)
-        if (is_asked_for(arguments->context.device, device->id)) report_device(&r, device);
+    lap_status status = report_devices(&r, devices, error);
     lap_devices_close(devices);
     if (r.json) {
         lap_print_close(&json, ']');
         lap_print_bool(&json, "ok", r.devices && !r.problems && !session->found_mismatch);
         lap_print_close(&json, '}');
     }
-    return r.devices
-               ? LAP_OK
-               : LAP_FAIL(error, LAP_ERROR_DEVICE, "there is no device '%s'; `lapilli devices` lists them",
-                          arguments->context.device);
+    return status;
 }
 
 const lap_command lap_command_doctor = {

@@ -24,6 +24,7 @@ static void print_json(const lap_plan *plan) {
     lap_print_text(&json, "device_name", info->device->name);
     if (info->available_bytes < UINT64_MAX) lap_print_count(&json, "available_bytes", info->available_bytes);
     lap_print_count(&json, "cpu_bytes", info->cpu_bytes);
+    if (info->gpu_bytes) lap_print_count(&json, "gpu_bytes", info->gpu_bytes);
     if (info->layers) lap_print_count(&json, "layers", info->layers);
     if (info->layers) lap_print_count(&json, "device_layers", info->device_layers);
     lap_print_texts(&json, "notes", info->notes);
@@ -47,9 +48,11 @@ static const char *or_dash(const char *text) {
     return text && *text ? text : "-";
 }
 
+// An accelerator's path would crowd the row, and follows the table.
 static void print_row(const lap_plan_node *node) {
-    printf("%-14s %-28s %-9s %-22s %s\n", node->op, or_dash(node->name), node->device, or_dash(node->kernel),
-           or_dash(node->reason));
+    int length = (int)strcspn(node->device, lap_is_accelerator(node->device) ? ":" : "");
+    printf("%-14s %-28s %-9.*s %-22s %s\n", node->op, or_dash(node->name), length, node->device,
+           or_dash(node->kernel), or_dash(node->reason));
 }
 
 static void print_text(const lap_plan *plan) {
@@ -69,12 +72,21 @@ static void print_text(const lap_plan *plan) {
     printf("  activations    %s\n", lap_size(info->activation_bytes).text);
     if (info->available_bytes < UINT64_MAX)
         printf("available        %s\n", lap_size(info->available_bytes).text);
+    if (info->gpu_bytes) printf("on the GPU       %s\n", lap_size(info->gpu_bytes).text);
     if (info->cpu_bytes) printf("on the CPU       %s\n", lap_size(info->cpu_bytes).text);
     printf("largest binding  %s\n", lap_size(info->largest_binding_bytes).text);
 }
 
-static void print_label_line(const char *text) {
+static const char *colour_of(const char *device) {
+    return lap_is_accelerator(device) ? "palegreen" : strcmp(device, "cpu") == 0 ? "wheat" : "lightblue";
+}
+
+static void print_label(const char *text) {
     for (; *text; text++) putchar(*text < ' ' || *text > '~' || strchr("\"\\&", *text) ? '?' : *text);
+}
+
+static void print_label_line(const char *text) {
+    print_label(text);
     fputs("\\n", stdout);
 }
 
@@ -91,8 +103,9 @@ static void draw_partition(const lap_plan *plan, size_t partition) {
                                                                                   : node->reason);
         printf("\"];\n");
     }
-    printf("    label=\"partition %zu: %s\"; style=filled; fillcolor=%s;\n  }\n", partition, device,
-           strcmp(device, "cpu") == 0 ? "wheat" : "lightblue");
+    printf("    label=\"partition %zu: ", partition);
+    print_label(device);
+    printf("\"; style=filled; fillcolor=%s;\n  }\n", colour_of(device));
 }
 
 // What is copied from one partition to another is red.
