@@ -15,7 +15,7 @@ from llama_programs import tiny_llama
 from programs import check
 
 MIB = 1 << 20
-Limits = namedtuple("Limits", "heap binding shared invocations bindings subgroups")
+Limits = namedtuple("Limits", "heap binding shared invocations bindings modern")
 PROFILES = {
     "floor": Limits(1536, 128, 16, 128, 4, False),
     "pi4": Limits(1900, 1024, 16, 256, 8, False),
@@ -25,12 +25,12 @@ PROFILES = {
     "adreno-610": Limits(3600, 128, 16, 1024, 24, False),
     "adreno-740": Limits(7200, 128, 32, 1024, 35, True),
 }
-SUBGROUP_CAPABILITIES = {61, 63, 65}  # basic, arithmetic and shuffle
+MODERN_CAPABILITIES = {9, 61, 63, 65}  # f16; and basic, arithmetic and shuffle subgroup operations
 
 
 def assert_within(path, limits):
     seen = device_trace.read(path)
-    assert not seen["extension"]
+    assert seen["extension"] in ([], [["VK_KHR_shader_float16_int8"]] * limits.modern)
     assert all(size <= 1024 * MIB and total <= limits.heap * MIB for size, total in seen["allocation"])
     assert all(size <= limits.binding * MIB and offset % 256 == 0 for size, offset in seen["range"])
     assert max(seen["bindings"])[0] <= limits.bindings
@@ -39,7 +39,7 @@ def assert_within(path, limits):
     for shader, constants in zip(seen["shader"], seen["constants"]):
         assert constants[0] <= limits.invocations
         assert device_trace.shared_bytes(shader, constants) <= limits.shared * 1024
-        assert device_trace.capabilities(shader) <= (SUBGROUP_CAPABILITIES if limits.subgroups else set())
+        assert device_trace.capabilities(shader) <= (MODERN_CAPABILITIES if limits.modern else set())
 
 
 def assert_table_passes(program, *options, env):
