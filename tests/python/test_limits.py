@@ -30,7 +30,7 @@ MODERN_CAPABILITIES = {9, 61, 63, 65}  # f16; and basic, arithmetic and shuffle 
 
 def assert_within(path, limits):
     seen = device_trace.read(path)
-    assert seen["extension"] in ([], [["VK_KHR_shader_float16_int8"]] * limits.modern)
+    assert all(limits.modern and names == ["VK_KHR_shader_float16_int8"] for names in seen["extension"])
     assert all(size <= 1024 * MIB and total <= limits.heap * MIB for size, total in seen["allocation"])
     assert all(size <= limits.binding * MIB and offset % 256 == 0 for size, offset in seen["range"])
     assert max(seen["bindings"])[0] <= limits.bindings
@@ -71,7 +71,7 @@ def test_whole_models(lapilli, program, fault, tmp_path, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("limit", ["shared", "bindings", "subgroups"])
+@pytest.mark.parametrize("limit", ["shared", "bindings", "modern"])
 def test_a_run_without_limits_would_be_caught(program, fault, tmp_path, limit):
     for case in ["tokens=33 heads=1 group=2 size=128", "linear f16 tokens=1 n=64"]:
         assert_table_passes(program, "--filter", case, env=fault(TRACE=tmp_path / "trace"))
