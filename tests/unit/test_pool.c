@@ -71,6 +71,32 @@ static void sleepers_are_woken(void **state) {
     }
 }
 
+typedef struct stall {
+    size_t item;
+    atomic_int others;
+    tally tally;
+} stall;
+
+// One item ends only after all the others, which lie in every thread's share.
+static void outlast(void *job, size_t index, int thread) {
+    stall *s = job;
+    if (index != s->item) s->others++;
+    while (index == s->item && s->others < MAX_ITEMS - 1) sched_yield();
+    count_item(&s->tally, index, thread);
+}
+
+static void others_take_over_the_share_of_a_slow_thread(void **state) {
+    (void)state;
+    lap_pool *pool;
+    assert_int_equal(lap_pool_create(3, &pool, NULL), LAP_OK);
+    for (size_t item = 0; item < MAX_ITEMS; item++) {
+        stall s = {.item = item};
+        lap_pool_run(pool, outlast, &s, MAX_ITEMS);
+        for (size_t i = 0; i < MAX_ITEMS; i++) assert_int_equal(s.tally.by_item[i], 1);
+    }
+    lap_pool_free(pool);
+}
+
 static int default_threads(const cpu_set_t *cores) {
     lap_pool *pool;
     assert_int_equal(sched_setaffinity(0, sizeof *cores, cores), 0);
@@ -103,6 +129,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_item_is_done_once),
         cmocka_unit_test(sleepers_are_woken),
+        cmocka_unit_test(others_take_over_the_share_of_a_slow_thread),
         cmocka_unit_test(the_default_follows_the_affinity_mask),
         cmocka_unit_test(impossible_counts_are_refused),
     };
