@@ -6,54 +6,75 @@
 
 enum { SWEEP_PIXELS = 4, SWEEP_VECTORS = 4 };
 
-// `pixels` pixels from `first` on, and `width` vectors, each of `count` channels, from `channel` on.
-INLINE void sweep_tile(lap_tap_rule rule, size_t pixels, size_t width, size_t count, const lap_sweep *s,
-                       size_t first, size_t channel) {
-    const bool weighted = rule == LAP_TAPS_WEIGHTED;
-    const int64_t apart = s->x.down;
-    floats results[SWEEP_PIXELS][SWEEP_VECTORS];
-    UNROLLED for (size_t j = 0; j < width; j++) {
-        floats start = weighted ? load_part(s->bias + channel + j * LANES, count)
-                                : splat(rule == LAP_TAPS_MAX ? -INFINITY : 0);
-        UNROLLED for (size_t i = 0; i < pixels; i++) results[i][j] = start;
-    }
-    const float *corner = (const float *)s->x.data + (int64_t)first * apart + channel;
-    for (int64_t d = 0; d < s->taps[0]; d++)
-        for (int64_t h = 0; h < s->taps[1]; h++) {
-            int64_t at = d * s->x_steps[0] + h * s->x_steps[1];
-            int64_t weight_at = d * s->weight_steps[0] + h * s->weight_steps[1] + (int64_t)channel;
-            for (int64_t w = 0; w < s->taps[2]; w++, at += s->x_steps[2], weight_at += s->weight_steps[2])
-                UNROLLED for (size_t j = 0; j < width; j++) {
-                    floats weights =
-                        weighted ? load_part(s->weights + weight_at + j * LANES, count) : splat(1);
-                    UNROLLED for (size_t i = 0; i < pixels; i++) {
-                        floats x = load_part(corner + at + (int64_t)i * apart + j * LANES, count);
-                        results[i][j] =
-                            rule == LAP_TAPS_MAX ? maximum(results[i][j], x) : results[i][j] + x * weights;
-                    }
-                }
+// What is constant in one loop.
+typedef struct sweep_form {
+    lap_tap_rule rule;
+    size_t pixels, width; // of a tile, the latter in vectors
+    int64_t stride;       // if not zero, a row of the window has three taps, and pixels are this many apart
+} sweep_form;
+
+typedef floats sweep_results[SWEEP_PIXELS][SWEEP_VECTORS];
+
+// One row of the window. With a known stride, the compiler sees which loads neighbouring pixels share.
+INLINE void sweep_taps(sweep_form f, size_t count, const lap_sweep *s, const float *x, int64_t weight_at,
+                       sweep_results results) {
+    const int64_t step = s->x_steps[2], together = f.stride ? 3 : 1;
+    for (int64_t first = 0; first < (f.stride ? 3 : s->taps[2]); first += together)
+        UNROLLED for (size_t j = 0; j < f.width; j++) UNROLLED for (int64_t w = 0; w < together; w++) {
+            floats weights = splat(1);
+            if (f.rule == LAP_TAPS_WEIGHTED)
+                weights =
+                    load_part(s->weights + weight_at + (first + w) * s->weight_steps[2] + j * LANES, count);
+            UNROLLED for (int64_t i = 0; i < (int64_t)f.pixels; i++) {
+                int64_t at = f.stride ? (i * f.stride + w) * step : i * s->x.down + first * step;
+                floats v = load_part(x + at + j * LANES, count);
+                results[i][j] =
+                    f.rule == LAP_TAPS_MAX ? maximum(results[i][j], v) : results[i][j] + v * weights;
+            }
         }
+}
+
+// From pixel `first` and from `channel` on. Each vector has `count` channels.
+INLINE void sweep_tile(sweep_form f, size_t count, const lap_sweep *s, size_t first, size_t channel) {
+    const bool weighted = f.rule == LAP_TAPS_WEIGHTED;
+    sweep_results results;
+    UNROLLED for (size_t j = 0; j < f.width; j++) {
+        floats start = weighted ? load_part(s->bias + channel + j * LANES, count)
+                                : splat(f.rule == LAP_TAPS_MAX ? -INFINITY : 0);
+        UNROLLED for (size_t i = 0; i < f.pixels; i++) results[i][j] = start;
+    }
+    const float *corner = (const float *)s->x.data + (int64_t)first * s->x.down + channel;
+    for (int64_t d = 0; d < s->taps[0]; d++)
+        for (int64_t h = 0; h < s->taps[1]; h++)
+            sweep_taps(f, count, s, corner + d * s->x_steps[0] + h * s->x_steps[1],
+                       d * s->weight_steps[0] + h * s->weight_steps[1] + (int64_t)channel, results);
     float *y = (float *)s->y.data + (int64_t)first * s->y.down + channel;
-    UNROLLED for (size_t i = 0; i < pixels; i++) UNROLLED for (size_t j = 0; j < width; j++)
+    UNROLLED for (size_t i = 0; i < f.pixels; i++) UNROLLED for (size_t j = 0; j < f.width; j++)
         store_part(y + (int64_t)i * s->y.down + j * LANES,
                    weighted ? clamp(results[i][j], s->low, s->high) : results[i][j], count);
 }
 
-INLINE void sweep_channels(lap_tap_rule rule, size_t pixels, size_t width, const lap_sweep *s, size_t first) {
-    size_t channel = 0;
-    for (; channel + width * LANES <= s->channels; channel += width * LANES)
-        sweep_tile(rule, pixels, width, LANES, s, first, channel);
-    for (; channel < s->channels; channel += LANES)
-        sweep_tile(rule, pixels, 1, s->channels - channel, s, first, channel);
+// The last tile of pixels overlaps the one before it.
+INLINE void sweep_pixels(sweep_form f, const lap_sweep *s) {
+    for (size_t next = 0; next < s->pixels; next += f.pixels) {
+        size_t first = LAP_MIN(next, s->pixels - f.pixels), channel = 0;
+        for (; channel + f.width * LANES <= s->channels; channel += f.width * LANES)
+            sweep_tile(f, LANES, s, first, channel);
+        for (; channel < s->channels; channel += LANES)
+            sweep_tile((sweep_form){f.rule, f.pixels, 1, 0}, s->channels - channel, s, first, channel);
+    }
 }
 
-// The last tile of pixels overlaps the one before it.
 INLINE void sweep_rule(lap_tap_rule rule, const lap_sweep *restrict s) {
-    if (s->pixels >= SWEEP_PIXELS)
-        for (size_t first = 0; first < s->pixels; first += SWEEP_PIXELS)
-            sweep_channels(rule, SWEEP_PIXELS, 2, s, LAP_MIN(first, s->pixels - SWEEP_PIXELS));
+    bool is_common = rule == LAP_TAPS_WEIGHTED && s->taps[2] == 3;
+    if (s->pixels < SWEEP_PIXELS)
+        sweep_pixels((sweep_form){rule, 1, SWEEP_VECTORS, 0}, s);
+    else if (is_common && s->x.down == s->x_steps[2])
+        sweep_pixels((sweep_form){rule, SWEEP_PIXELS, 2, 1}, s);
+    else if (is_common && s->x.down == 2 * s->x_steps[2])
+        sweep_pixels((sweep_form){rule, SWEEP_PIXELS, 2, 2}, s);
     else
-        for (size_t first = 0; first < s->pixels; first++) sweep_channels(rule, 1, SWEEP_VECTORS, s, first);
+        sweep_pixels((sweep_form){rule, SWEEP_PIXELS, 2, 0}, s);
 }
 
 static void sweep(const lap_sweep *given) {
