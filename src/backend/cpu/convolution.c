@@ -3,9 +3,13 @@
 #include "backend/cpu/image.h"
 #include "backend/cpu/product.h"
 #include "base/arith.h"
+#include "base/file.h"
 
-// How many times the positions of the input and the output the copy may have.
-enum { MOST_PADDING = 32 };
+enum {
+    MOST_PADDING = 32,      // how many times the positions of the input and the output the copy may have
+    FEW_PLANES = 4,         // are slow to interleave, and no faster to read then
+    SPARE_FLOATS = 1 << 14, // what packed weights may waste, besides half their size
+};
 
 // Evenly spaced outputs of one axis that meet the same evenly spaced taps. A transposed convolution has a
 // phase for each remainder of its stride, and another has just one.
@@ -88,7 +92,8 @@ static size_t scratch_bytes(const lap_step *step, int threads) {
            (is_padded(x, &frame) ? lap_framed_floats(x, &frame) * sizeof(float) : 0);
 }
 
-static void convolve_phase(const lap_cpu_call *call, const lap_image *x, const float *bias, int64_t index) {
+static lap_product phase_product(const lap_cpu_call *call, const lap_image *x, const float *bias,
+                                 int64_t index) {
     const lap_node *node = call->node;
     const lap_value *weight = &node->inputs[1], *y = &node->output;
     int64_t groups = node->convolution.groups, channels = weight->shape.size[1],
@@ -117,22 +122,43 @@ static void convolve_phase(const lap_cpu_call *call, const lap_image *x, const f
     }
     LAP_WALK_ADD(&p.rows, y->shape.size[LAP_BATCH], y->stride[LAP_BATCH], x->stride[LAP_BATCH]);
     p.b = b;
-    lap_product_run(call, &p);
+    return p;
 }
 
+// Of all the phases, which share out the taps. Zero if whole slabs would waste too much.
+static size_t packed_floats(const lap_cpu_call *call) {
+    const lap_value *weight = &call->node->inputs[1];
+    size_t floats = lap_shape_elements(&weight->shape);
+    size_t filters = lap_cpu_size(weight, 0) / (size_t)call->node->convolution.groups;
+    size_t packed = floats / filters * lap_round_up(filters, call->isa->slab_columns);
+    return packed <= floats + floats / 2 + SPARE_FLOATS ? packed : 0;
+}
+
+static lap_image padded_input(const lap_cpu_call *call, float *memory) {
+    const lap_value *x = &call->node->inputs[0];
+    lap_frame frame = frame_of(call->node);
+    frame.planar = !lap_cpu_is_dense(x, LAP_CHANNEL) && lap_cpu_size(x, LAP_CHANNEL) <= FEW_PLANES;
+    return is_padded(x, &frame) ? lap_framed_image(call, x, &frame, memory) : lap_image_of(call, x);
+}
+
+// The first run packs constant weights, and then gives up their pages of the file.
 static void convolution(lap_cpu_call *call) {
     const lap_node *node = call->node;
-    const lap_value *input = &node->inputs[0];
     int threads = lap_pool_threads(call->pool);
     char *scratch = call->scratch;
     const float *bias = lap_dense_bias(call, (float *)(scratch + lap_product_scratch(call->step, threads)));
-    lap_frame frame = frame_of(node);
-    lap_image x =
-        is_padded(input, &frame)
-            ? lap_framed_image(call, input, &frame, (float *)(scratch + image_offset(call->step, threads)))
-            : lap_image_of(call, input);
-    for (int64_t i = 0; i < phase_count(node, 0) * phase_count(node, 1) * phase_count(node, 2); i++)
-        convolve_phase(call, &x, bias, i);
+    lap_image x = padded_input(call, (float *)(scratch + image_offset(call->step, threads)));
+    bool packs = lap_starts_keeping_weights(call, packed_floats(call));
+    float *packed = call->kept.data;
+    for (int64_t i = 0; i < phase_count(node, 0) * phase_count(node, 1) * phase_count(node, 2); i++) {
+        lap_product p = phase_product(call, &x, bias, i);
+        p.packed = packed;
+        if (packs) lap_product_pack(call, &p);
+        lap_product_run(call, &p);
+        if (packed) packed += lap_product_packed_floats(call, &p);
+    }
+    const lap_tensor *weights = &node->inputs[1].storage->constant;
+    if (packs && weights->mapped) lap_file_release(weights->data, lap_tensor_bytes(weights));
 }
 
 static bool takes(const lap_cpu_isa *isa, const lap_step *step) {

@@ -29,7 +29,8 @@ typedef struct cpu_executable {
     lap_executable base;
     LAP_LIST(const lap_storage *) temporaries;
     LAP_LIST(void *) memory; // by storage id
-    lap_cpu_call calls[];    // one for each step
+    size_t call_count;
+    lap_cpu_call calls[]; // one for each step
 } cpu_executable;
 
 // The first that takes a step runs it.
@@ -140,6 +141,7 @@ static void release(lap_backend *backend, lap_executable *base) {
     (void)backend;
     cpu_executable *executable = (cpu_executable *)base;
     if (!executable) return;
+    for (size_t i = 0; i < executable->call_count; i++) lap_pages_free(&executable->calls[i].kept);
     free(executable->temporaries.items);
     free(executable->memory.items);
     free(executable);
@@ -154,6 +156,7 @@ static lap_status prepare(lap_backend *backend, const lap_partition *partition, 
     cpu_executable *executable = calloc(1, sizeof *executable + partition->step_count * sizeof(lap_cpu_call));
     if (!executable) return LAP_NO_MEMORY(error);
     executable->base = (lap_executable){.partition = partition, .dispatches = partition->step_count};
+    executable->call_count = partition->step_count;
     lap_status status = LAP_OK;
     for (size_t i = 0; i < partition->step_count && status == LAP_OK; i++)
         status = prepare_step(cpu, executable, i, error);

@@ -27,13 +27,18 @@ lap_image lap_framed_image(const lap_cpu_call *call, const lap_value *x, const l
     static const float zero = 0;
     lap_image image = {.data = memory, .stride[LAP_CHANNEL] = 1};
     lap_walk inside = lap_walk_start(), all = inside;
-    int64_t stride = x->shape.size[LAP_CHANNEL];
-    LAP_WALK_ADD(&inside, stride, 1, x->stride[LAP_CHANNEL]);
+    int64_t channels = x->shape.size[LAP_CHANNEL], stride = frame->planar ? 1 : channels;
+    if (!frame->planar) LAP_WALK_ADD(&inside, channels, 1, x->stride[LAP_CHANNEL]);
     for (int i = LAP_SPATIAL_AXES - 1; i >= 0; stride *= frame->size[i--]) {
         int axis = LAP_FIRST_SPATIAL + i;
         image.stride[axis] = stride;
         image.data += frame->before[i] * stride;
         LAP_WALK_ADD(&inside, x->shape.size[axis], stride, x->stride[axis]);
+    }
+    if (frame->planar) {
+        LAP_WALK_ADD(&inside, channels, stride, x->stride[LAP_CHANNEL]);
+        image.stride[LAP_CHANNEL] = stride;
+        stride *= channels;
     }
     image.stride[LAP_BATCH] = stride;
     LAP_WALK_ADD(&inside, x->shape.size[LAP_BATCH], stride, x->stride[LAP_BATCH]);
@@ -41,6 +46,11 @@ lap_image lap_framed_image(const lap_cpu_call *call, const lap_value *x, const l
     if (all.count > inside.count) lap_cpu_copy(call, &all, memory, &zero);
     lap_cpu_copy(call, &inside, image.data, lap_cpu_at(call, x, 0, 0));
     return image;
+}
+
+bool lap_starts_keeping_weights(lap_cpu_call *call, size_t floats) {
+    if (call->kept.data || floats == 0 || call->node->inputs[1].storage->kind != LAP_CONSTANT) return false;
+    return lap_pages_reserve(&call->kept, floats * sizeof(float), LAP_PAGES_HUGE, NULL) == LAP_OK;
 }
 
 const float *lap_dense_bias(const lap_cpu_call *call, float *memory) {

@@ -15,15 +15,20 @@ typedef struct lap_image {
 // The positions that a copy has on each spatial axis, and how many of them come before the image.
 typedef struct lap_frame {
     int64_t size[LAP_SPATIAL_AXES], before[LAP_SPATIAL_AXES];
+    bool planar; // has a plane for each channel, and not the channels innermost
 } lap_frame;
 
 lap_image lap_image_of(const lap_cpu_call *call, const lap_value *x);
 
 lap_frame lap_tight_frame(const lap_value *x);
 size_t lap_framed_floats(const lap_value *x, const lap_frame *frame);
-// Copies `x` to `memory`, with its channels innermost and zeros in the rest of the frame.
+// Copies `x` to `memory`, with zeros in the rest of the frame.
 lap_image lap_framed_image(const lap_cpu_call *call, const lap_value *x, const lap_frame *frame,
                            float *memory);
+
+// Whether the caller must now fill `kept` with its weights. That is so once, if they are constant and there
+// is room. Without `kept`, a kernel puts them in order again in each run.
+bool lap_starts_keeping_weights(lap_cpu_call *call, size_t floats);
 
 // The convolution's bias: in place if its elements are adjacent, and otherwise copied to `memory`.
 const float *lap_dense_bias(const lap_cpu_call *call, float *memory);

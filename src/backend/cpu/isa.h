@@ -45,12 +45,13 @@ typedef struct lap_ahead {
 } lap_ahead;
 
 // y = clamp(a * b + addend). Element k of a row of `a` is steps[k] from its start, and `b` is stored
-// [slab][k][slab_columns].
+// [slab][k][slab_columns], with its slabs `slab_stride` apart.
 typedef struct lap_patch {
     size_t rows, columns, depth;
     lap_listed_rows y, a, addend; // the addend may be y, or lack data
     const int64_t *steps;
     const float *b;
+    size_t slab_stride;
     float low, high;
     lap_ahead *ahead;
 } lap_patch;

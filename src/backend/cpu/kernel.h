@@ -4,6 +4,7 @@
 
 #include "backend/backend.h"
 #include "backend/cpu/isa.h"
+#include "backend/cpu/pages.h"
 #include "tensor/cache.h"
 
 // A step, with all that running it takes.
@@ -16,6 +17,7 @@ typedef struct lap_cpu_call {
     lap_pool *pool;
     void *const *memory; // by storage id
     void *scratch;
+    lap_pages kept; // what a kernel made of its constants in the first run
 } lap_cpu_call;
 
 typedef struct lap_cpu_kernel {

@@ -36,7 +36,7 @@ typedef struct range {
 typedef struct block {
     size_t batch;
     range rows, columns, terms;
-    float *copy;
+    float *copy; // of its first slab: in scratch memory, or among the packed ones
 } block;
 
 lap_product lap_product_start(void) {
@@ -56,12 +56,19 @@ static size_t size_of(range r) {
 
 // How many steps from `first` on lie along the walk's innermost axis.
 static size_t run_from(const lap_walk *walk, size_t first, size_t end) {
+    if (walk->rank == 1) return end - first;
     return LAP_MIN((size_t)walk->size[0] - first % (size_t)walk->size[0], end - first);
+}
+
+// Most walks have one axis, and need no slow division.
+static int64_t offset_of(const lap_walk *walk, int operand, size_t index) {
+    return walk->rank == 1 ? (int64_t)index * walk->stride[operand][0]
+                           : lap_walk_offset(walk, operand, index);
 }
 
 static void list_offsets(const lap_walk *walk, int operand, range r, int64_t *offsets) {
     for (size_t run; r.first < r.end; r.first += run) {
-        int64_t offset = lap_walk_offset(walk, operand, r.first), stride = walk->stride[operand][0];
+        int64_t offset = offset_of(walk, operand, r.first), stride = walk->stride[operand][0];
         run = run_from(walk, r.first, r.end);
         for (size_t i = 0; i < run; i++, offset += stride) *offsets++ = offset;
     }
@@ -71,14 +78,14 @@ static void copy_block(const product_job *job, const block *b) {
     const lap_product *p = job->p;
     const lap_cpu_isa *isa = job->call->isa;
     size_t slab = isa->slab_columns, depth = size_of(b->terms), columns = size_of(b->columns);
-    int64_t start = lap_walk_offset(&p->batches, LAP_B, b->batch);
+    int64_t start = offset_of(&p->batches, LAP_B, b->batch);
     // Lanes past the last column are computed too, and stale numbers there could be slow subnormal ones.
     if (columns % isa->lanes)
         memset(b->copy + columns / slab * slab * depth, 0, slab * depth * sizeof(float));
     for (size_t term = b->terms.first, run; term < b->terms.end; term += run) {
         run = run_from(&p->terms, term, b->terms.end);
         if (p->b_across == 1) run = LAP_MIN(run, COPIED_TERMS);
-        int64_t row = start + lap_walk_offset(&p->terms, LAP_B, term);
+        int64_t row = start + offset_of(&p->terms, LAP_B, term);
         for (size_t left = 0; left < columns; left += slab) {
             int64_t at = row + (int64_t)(b->columns.first + left) * p->b_across;
             lap_plane from = {(char *)p->b + at * lap_types[p->b_type].block_bytes, p->terms.stride[LAP_B][0],
@@ -89,20 +96,38 @@ static void copy_block(const product_job *job, const block *b) {
     }
 }
 
-// Where block `next` will be copied from, if its terms are evenly spaced. Fetching that is spread over `b`.
-static lap_ahead source_of(const product_job *job, const block *next, const block *b) {
+static size_t slab_floats(const lap_cpu_call *call, const lap_product *p) {
+    return p->terms.count * call->isa->slab_columns;
+}
+
+static float *packed_block(const product_job *job, const block *b) {
+    size_t width = job->call->isa->slab_columns, slab = b->batch * job->slabs + b->columns.first / width;
+    return job->p->packed + slab * slab_floats(job->call, job->p) + b->terms.first * width;
+}
+
+// Where a block is read from. That holds only roughly if its terms are not evenly spaced.
+static lap_ahead source_of(const product_job *job, const block *b) {
     const lap_product *p = job->p;
-    size_t size = lap_types[p->b_type].block_bytes, terms = size_of(next->terms),
-           columns = size_of(next->columns);
-    if (!terms) return (lap_ahead){0};
-    int64_t at = lap_walk_offset(&p->batches, LAP_B, next->batch) +
-                 lap_walk_offset(&p->terms, LAP_B, next->terms.first) +
-                 (int64_t)next->columns.first * p->b_across;
+    size_t size = lap_types[p->b_type].block_bytes, slab = job->call->isa->slab_columns;
+    size_t terms = size_of(b->terms), columns = size_of(b->columns);
+    if (p->packed)
+        return (lap_ahead){.row = (uintptr_t)b->copy,
+                           .rows = lap_div_up(columns, slab),
+                           .bytes = terms * slab * sizeof(float),
+                           .stride = slab_floats(job->call, p) * sizeof(float)};
+    int64_t at = offset_of(&p->batches, LAP_B, b->batch) + offset_of(&p->terms, LAP_B, b->terms.first) +
+                 (int64_t)b->columns.first * p->b_across;
     bool by_terms = p->b_across == 1;
-    lap_ahead ahead = {.row = (uintptr_t)p->b + (size_t)at * size,
+    return (lap_ahead){.row = (uintptr_t)p->b + (size_t)at * size,
                        .rows = by_terms ? terms : columns,
                        .bytes = (by_terms ? columns : terms) * size,
                        .stride = (size_t)(by_terms ? p->terms.stride[LAP_B][0] : p->b_across) * size};
+}
+
+// Fetching block `next`, if there is one, is spread over the work on `b`.
+static lap_ahead plan_fetching(const product_job *job, const block *b, const block *next) {
+    if (!next || !size_of(next->terms)) return (lap_ahead){0};
+    lap_ahead ahead = source_of(job, next);
     ahead.bytes += ahead.row % LAP_CACHE_LINE;
     ahead.row -= ahead.row % LAP_CACHE_LINE;
     size_t turns = lap_div_up(size_of(b->rows), LAP_BAND_ROWS) *
@@ -112,25 +137,28 @@ static lap_ahead source_of(const product_job *job, const block *next, const bloc
 }
 
 // The first block of terms adds the addend, later ones add to y, and the last clamps.
-static void multiply_block(const product_job *job, const block *b, lap_ahead ahead) {
+static void multiply_block(const product_job *job, const block *b, const block *next) {
     const lap_product *p = job->p;
+    size_t slab = job->call->isa->slab_columns;
+    lap_ahead ahead = plan_fetching(job, b, next);
     int64_t steps[BLOCK_TERMS], y_rows[PATCH_ROWS], a_rows[PATCH_ROWS], addend_rows[PATCH_ROWS];
     bool is_first = b->terms.first == 0, is_last = b->terms.end == p->terms.count;
     lap_patch patch = {.columns = size_of(b->columns),
                        .depth = size_of(b->terms),
-                       .y = {p->y + lap_walk_offset(&p->batches, LAP_Y, b->batch) + b->columns.first, y_rows},
-                       .a = {(float *)p->a + lap_walk_offset(&p->batches, LAP_A, b->batch), a_rows},
+                       .y = {p->y + offset_of(&p->batches, LAP_Y, b->batch) + b->columns.first, y_rows},
+                       .a = {(float *)p->a + offset_of(&p->batches, LAP_A, b->batch), a_rows},
                        .steps = steps,
                        .b = b->copy,
+                       .slab_stride = (p->packed ? p->terms.count : size_of(b->terms)) * slab,
                        .ahead = &ahead,
                        .low = is_last ? p->low : -INFINITY,
                        .high = is_last ? p->high : INFINITY};
     if (!is_first)
         patch.addend = patch.y;
     else if (p->addend)
-        patch.addend = (lap_listed_rows){
-            (float *)p->addend + lap_walk_offset(&p->batches, LAP_ADDEND, b->batch) + b->columns.first,
-            addend_rows};
+        patch.addend = (lap_listed_rows){(float *)p->addend + offset_of(&p->batches, LAP_ADDEND, b->batch) +
+                                             b->columns.first,
+                                         addend_rows};
     list_offsets(&p->terms, LAP_A, b->terms, steps);
     for (size_t top = b->rows.first; top < b->rows.end; top += PATCH_ROWS) {
         range rows = {top, LAP_MIN(top + PATCH_ROWS, b->rows.end)};
@@ -167,12 +195,16 @@ static void multiply_item(void *argument, size_t index, int thread) {
            down = LAP_MAX(lap_div_up(p->terms.count, BLOCK_TERMS), 1);
     b.columns = part_of(columns, slab, 0, across);
     b.terms = part_of((range){0, p->terms.count}, LAP_MAX_LANES, 0, down);
+    if (p->packed) b.copy = packed_block(job, &b);
     for (size_t done = 1; done <= across * down; done++) {
         block next = b;
         next.columns = part_of(columns, slab, done / down % across, across);
         next.terms = part_of((range){0, p->terms.count}, LAP_MAX_LANES, done % down, down);
-        copy_block(job, &b);
-        multiply_block(job, &b, done < across * down ? source_of(job, &next, &b) : (lap_ahead){0});
+        if (p->packed)
+            next.copy = packed_block(job, &next);
+        else
+            copy_block(job, &b);
+        multiply_block(job, &b, done < across * down ? &next : NULL);
         b = next;
     }
 }
@@ -191,10 +223,33 @@ static void split(product_job *job, size_t parts) {
     }
 }
 
+static product_job job_of(const lap_cpu_call *call, const lap_product *p) {
+    size_t slabs = lap_div_up(p->columns, call->isa->slab_columns);
+    return (product_job){call, p, lap_div_up(p->rows.count, LAP_BAND_ROWS), slabs, 1, 1};
+}
+
+size_t lap_product_packed_floats(const lap_cpu_call *call, const lap_product *p) {
+    return p->batches.count * job_of(call, p).slabs * slab_floats(call, p);
+}
+
+static void pack_slab(void *argument, size_t index, int thread) {
+    (void)thread;
+    const product_job *job = argument;
+    size_t width = job->call->isa->slab_columns, left = index % job->slabs * width;
+    block b = {.batch = index / job->slabs,
+               .columns = {left, LAP_MIN(left + width, job->p->columns)},
+               .terms = {0, job->p->terms.count}};
+    b.copy = packed_block(job, &b);
+    copy_block(job, &b);
+}
+
+void lap_product_pack(const lap_cpu_call *call, const lap_product *p) {
+    product_job job = job_of(call, p);
+    lap_pool_run(call->pool, pack_slab, &job, p->batches.count * job.slabs);
+}
+
 void lap_product_run(const lap_cpu_call *call, const lap_product *p) {
-    product_job job = {
-        call, p, lap_div_up(p->rows.count, LAP_BAND_ROWS), lap_div_up(p->columns, call->isa->slab_columns),
-        1,    1};
+    product_job job = job_of(call, p);
     size_t threads = (size_t)lap_pool_threads(call->pool), batches = p->batches.count;
     double work =
         (double)batches * (double)(p->rows.count + COPY_COST) * (double)p->columns * (double)p->terms.count;

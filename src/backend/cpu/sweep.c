@@ -22,12 +22,17 @@ typedef struct overlap {
     int64_t first, count, position;
 } overlap;
 
+// Dividing can take as long as a whole pixel.
+static int64_t steps_in(int64_t length, int64_t step) {
+    return step > 1 ? (length + step - 1) / step : length;
+}
+
 static overlap overlap_of(const sweep_job *job, int i, int64_t output) {
     const lap_window *w = job->window;
     int64_t size = job->call->node->inputs[0].shape.size[LAP_FIRST_SPATIAL + i], dilation = w->dilation[i];
     int64_t start = output * w->stride[i] - w->padding[i];
-    int64_t first = start < 0 ? (dilation - 1 - start) / dilation : 0;
-    int64_t end = LAP_MIN((size - start + dilation - 1) / dilation, w->size[i]);
+    int64_t first = start < 0 ? steps_in(-start, dilation) : 0;
+    int64_t end = LAP_MIN(steps_in(size - start, dilation), w->size[i]);
     return first < end ? (overlap){first, end - first, start + first * dilation} : (overlap){0};
 }
 
@@ -106,11 +111,14 @@ static void sweep(const lap_cpu_call *call, const lap_window *window, lap_sweep 
                   width / pieces * s.channels * taps / 2);
 }
 
-// The weights are copied as [tap][channel].
+// The weights are read as [tap][channel].
 static void depthwise(lap_cpu_call *call) {
     const lap_convolution *c = &call->node->convolution;
     const lap_value *weight = &call->node->inputs[1];
-    float *weights = (float *)call->scratch + image_floats(call->node);
+    size_t count = lap_shape_elements(&weight->shape);
+    bool is_first = lap_starts_keeping_weights(call, count);
+    float *spare = (float *)call->scratch + image_floats(call->node);
+    float *weights = call->kept.data ? call->kept.data : spare;
     lap_sweep s = {.rule = LAP_TAPS_WEIGHTED, .weights = weights, .low = c->low, .high = c->high};
     lap_walk walk = lap_walk_start();
     LAP_WALK_ADD(&walk, c->groups, 1, weight->stride[0]);
@@ -118,8 +126,8 @@ static void depthwise(lap_cpu_call *call) {
         s.weight_steps[i] = (int64_t)walk.count;
         LAP_WALK_ADD(&walk, c->window.size[i], s.weight_steps[i], weight->stride[LAP_FIRST_SPATIAL + i]);
     }
-    lap_cpu_copy(call, &walk, weights, lap_cpu_at(call, weight, 0, 0));
-    s.bias = lap_dense_bias(call, weights + walk.count);
+    if (is_first || !call->kept.data) lap_cpu_copy(call, &walk, weights, lap_cpu_at(call, weight, 0, 0));
+    s.bias = lap_dense_bias(call, spare + count);
     sweep(call, &c->window, s);
 }
 

@@ -32,7 +32,7 @@ INLINE void fetch_ahead(lap_ahead *ahead) {
 // `width` vectors from column `left` on, of which the last has `last` elements.
 INLINE void multiply_slab(size_t height, size_t width, size_t last, const lap_patch *p, const band *rows,
                           size_t left) {
-    const float *b = p->b + left * p->depth;
+    const float *b = p->b + left / SLAB_COLUMNS * p->slab_stride;
     floats sums[LAP_BAND_ROWS][SLAB_VECTORS] = {0};
     fetch_ahead(p->ahead);
     TWICE for (const int64_t *step = p->steps, *end = step + p->depth; step < end; step++) {

@@ -15,10 +15,10 @@
 // integer_table.h builds the loops for quantized weights, under the name INTEGERS, from load_f16 and:
 //
 //   GROUP_PANELS    how many panels meet a band of tokens at once
-//   NARROW_SUMS     true if partial sums are 16-bit numbers, which `ints widen(partial_sums)` must add in
-//   time SIGNED_CODES    true if codes that fill a byte are multiplied as signed; unsigned ones are then
-//   below 64 FREE_SIGNS      true if all codes are multiplied as signed WHOLE_PRODUCTS  true if there is a
-//   multiply_pair, which takes the place of two digits
+//   NARROW_SUMS     true if partial sums are 16-bit numbers, which `ints widen(partial_sums)` adds up in time
+//   SIGNED_CODES    true if codes that fill a byte are multiplied as signed; unsigned ones are then below 64
+//   FREE_SIGNS      true if all codes are multiplied as signed
+//   WHOLE_PRODUCTS  true if there is a multiply_pair, which takes the place of two digits
 //
 //   words look_up(const int8_t table[16], words v)       for each byte
 //   partial_sums                                         a type, which starts zeroed
