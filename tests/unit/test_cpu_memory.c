@@ -100,25 +100,34 @@ static void only_constant_filters_are_kept(void **state) {
     }
 }
 
-// Each layer has its own slice of one file.
+// Each layer has its own slice of `all`.
+static lap_program *run_layers(lap_runtime *runtime, const lap_tensor *all) {
+    int64_t channels = all->shape.size[1];
+    lap_graph g = {0};
+    lap_value bias = lap_input(&g, LAP_F32, LAP_SHAPE(channels));
+    lap_value x = lap_reshape(&g, bias, LAP_SHAPE(1, channels, 1, 1, 1));
+    for (int64_t first = 0; first < all->shape.size[0]; first += channels) {
+        lap_tensor filters = lap_tensor_rows(all, first, channels);
+        x = pointwise(&g, x, lap_constant(&g, &filters), bias);
+    }
+    lap_output(&g, x);
+    lap_program *program;
+    assert_int_equal(lap_program_create(runtime, &g, &program, NULL), LAP_OK);
+    assert_int_equal(lap_program_run(program, NULL), LAP_OK);
+    return program;
+}
+
+// Two programs share them, and one outlives the other.
 static void packed_filters_are_resident_once(void **state) {
     enum { LAYERS = 16, CHANNELS = 1024 }; // 64 MiB
     lap_tensor all = {.type = LAP_F32, .shape = LAP_SHAPE((int64_t)LAYERS * CHANNELS, CHANNELS, 1, 1, 1)};
     size_t before = peak_bytes();
     FILE *file = map_zeros(&all);
-    lap_graph g = {0};
-    lap_value bias = lap_input(&g, LAP_F32, LAP_SHAPE(CHANNELS));
-    lap_value x = lap_reshape(&g, bias, LAP_SHAPE(1, CHANNELS, 1, 1, 1));
-    for (int64_t i = 0; i < LAYERS; i++) {
-        lap_tensor filters = lap_tensor_rows(&all, i * CHANNELS, CHANNELS);
-        x = pointwise(&g, x, lap_constant(&g, &filters), bias);
-    }
-    lap_output(&g, x);
-    lap_program *program;
-    assert_int_equal(lap_program_create(*state, &g, &program, NULL), LAP_OK);
-    for (int run = 0; run < 2; run++) assert_int_equal(lap_program_run(program, NULL), LAP_OK);
+    lap_program *first = run_layers(*state, &all), *second = run_layers(*state, &all);
+    lap_program_free(first);
+    assert_int_equal(lap_program_run(second, NULL), LAP_OK);
+    lap_program_free(second);
     assert_in_range(peak_bytes() - before, 0, lap_tensor_bytes(&all) + 24 * LAP_MIB);
-    lap_program_free(program);
     unmap(&all, file);
 }
 

@@ -1,5 +1,6 @@
 // Tuned convolution: for each group, a product with a row for each position of the output, and a term for
 // each tap and channel. Where taps reach outside the input, they read a copy with zeros around it.
+#include "backend/cpu/filters.h"
 #include "backend/cpu/image.h"
 #include "backend/cpu/product.h"
 #include "base/arith.h"
@@ -11,8 +12,7 @@ enum {
     SPARE_FLOATS = 1 << 14, // what packed weights may waste, besides half their size
 };
 
-// Evenly spaced outputs of one axis that meet the same evenly spaced taps. A transposed convolution has a
-// phase for each remainder of its stride, and another has just one.
+// Evenly spaced outputs of one axis that meet the same evenly spaced taps.
 typedef struct phase {
     int64_t outputs, first_output, output_step;
     int64_t taps, first_tap, tap_step;
@@ -29,11 +29,6 @@ static int64_t count_from(int64_t first, int64_t step, int64_t end) {
 
 static int64_t output_size(const lap_node *node, int i) {
     return node->output.shape.size[LAP_FIRST_SPATIAL + i];
-}
-
-static int64_t phase_count(const lap_node *node, int i) {
-    const lap_convolution *c = &node->convolution;
-    return c->transposed ? LAP_MIN(c->window.stride[i], output_size(node, i)) : 1;
 }
 
 static phase phase_of(const lap_node *node, int i, int64_t index) {
@@ -111,9 +106,9 @@ static lap_product phase_product(const lap_cpu_call *call, const lap_image *x, c
     LAP_WALK_ADD(&p.batches, groups, filters, channels * x->stride[LAP_CHANNEL], filters * weight->stride[0],
                  filters);
     LAP_WALK_ADD(&p.terms, channels, 0, x->stride[LAP_CHANNEL], weight->stride[1]);
-    for (int i = LAP_SPATIAL_AXES - 1; i >= 0; index /= phase_count(node, i--)) {
+    for (int i = LAP_SPATIAL_AXES - 1; i >= 0; index /= lap_phase_count(node, i--)) {
         int axis = LAP_FIRST_SPATIAL + i;
-        phase h = phase_of(node, i, index % phase_count(node, i));
+        phase h = phase_of(node, i, index % lap_phase_count(node, i));
         p.y += h.first_output * y->stride[axis];
         p.a += h.first_input * x->stride[axis];
         b += h.first_tap * weight->stride[axis];
@@ -148,9 +143,10 @@ static void convolution(lap_cpu_call *call) {
     char *scratch = call->scratch;
     const float *bias = lap_dense_bias(call, (float *)(scratch + lap_product_scratch(call->step, threads)));
     lap_image x = padded_input(call, (float *)(scratch + image_offset(call->step, threads)));
-    bool packs = lap_starts_keeping_weights(call, packed_floats(call));
-    float *packed = call->kept.data;
-    for (int64_t i = 0; i < phase_count(node, 0) * phase_count(node, 1) * phase_count(node, 2); i++) {
+    bool packs;
+    float *packed = lap_filters_memory(call, packed_floats(call), &packs);
+    int64_t phases = lap_phase_count(node, 0) * lap_phase_count(node, 1) * lap_phase_count(node, 2);
+    for (int64_t i = 0; i < phases; i++) {
         lap_product p = phase_product(call, &x, bias, i);
         p.packed = packed;
         if (packs) lap_product_pack(call, &p);

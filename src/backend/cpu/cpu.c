@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/cpu/filters.h"
 #include "backend/cpu/kernel.h"
 #include "backend/cpu/processor.h"
 #include "backend/cpu/weights.h"
@@ -22,6 +23,7 @@ typedef struct cpu_backend {
     lap_pool *pool;
     lap_pages arena, scratch; // shared by all partitions
     lap_cpu_weights weights;
+    lap_filters *filters;
     LAP_LIST(cpu_state) states;
 } cpu_backend;
 
@@ -132,16 +134,18 @@ static lap_status prepare_step(cpu_backend *cpu, cpu_executable *executable, siz
                            .pool = cpu->pool};
     for (int role = 0; role < LAP_ROLE_COUNT; role++)
         if (step->node[role]) call->panels[role] = lap_cpu_weights_find(&cpu->weights, step->node[role]);
+    LAP_TRY(lap_filters_join(&cpu->filters, call, error));
     size_t scratch =
         call->kernel->scratch_bytes ? call->kernel->scratch_bytes(step, lap_pool_threads(cpu->pool)) : 0;
     return lap_pages_reserve(&cpu->scratch, scratch, LAP_PAGES_SMALL, error);
 }
 
 static void release(lap_backend *backend, lap_executable *base) {
-    (void)backend;
+    cpu_backend *cpu = (cpu_backend *)backend;
     cpu_executable *executable = (cpu_executable *)base;
     if (!executable) return;
-    for (size_t i = 0; i < executable->call_count; i++) lap_pages_free(&executable->calls[i].kept);
+    for (size_t i = 0; i < executable->call_count; i++)
+        lap_filters_leave(&cpu->filters, &executable->calls[i]);
     free(executable->temporaries.items);
     free(executable->memory.items);
     free(executable);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backend/cpu/map.h"
+#include "base/arith.h"
 
 lap_image lap_image_of(const lap_cpu_call *call, const lap_value *x) {
     lap_image image = {.data = lap_cpu_at(call, x, 0, 0)};
@@ -48,9 +49,9 @@ lap_image lap_framed_image(const lap_cpu_call *call, const lap_value *x, const l
     return image;
 }
 
-bool lap_starts_keeping_weights(lap_cpu_call *call, size_t floats) {
-    if (call->kept.data || floats == 0 || call->node->inputs[1].storage->kind != LAP_CONSTANT) return false;
-    return lap_pages_reserve(&call->kept, floats * sizeof(float), LAP_PAGES_HUGE, NULL) == LAP_OK;
+int64_t lap_phase_count(const lap_node *node, int i) {
+    const lap_convolution *c = &node->convolution;
+    return c->transposed ? LAP_MIN(c->window.stride[i], node->output.shape.size[LAP_FIRST_SPATIAL + i]) : 1;
 }
 
 const float *lap_dense_bias(const lap_cpu_call *call, float *memory) {

@@ -26,9 +26,9 @@ size_t lap_framed_floats(const lap_value *x, const lap_frame *frame);
 lap_image lap_framed_image(const lap_cpu_call *call, const lap_value *x, const lap_frame *frame,
                            float *memory);
 
-// Whether the caller must now fill `kept` with its weights. That is so once, if they are constant and there
-// is room. Without `kept`, a kernel puts them in order again in each run.
-bool lap_starts_keeping_weights(lap_cpu_call *call, size_t floats);
+// A transposed convolution has a phase for each remainder of its stride along a spatial axis, and another has
+// just one.
+int64_t lap_phase_count(const lap_node *node, int i);
 
 // The convolution's bias: in place if its elements are adjacent, and otherwise copied to `memory`.
 const float *lap_dense_bias(const lap_cpu_call *call, float *memory);

@@ -4,7 +4,6 @@
 
 #include "backend/backend.h"
 #include "backend/cpu/isa.h"
-#include "backend/cpu/pages.h"
 #include "tensor/cache.h"
 
 // A step, with all that running it takes.
@@ -13,11 +12,11 @@ typedef struct lap_cpu_call {
     const lap_step *step;
     const lap_node *node;               // the step's main one
     const void *panels[LAP_ROLE_COUNT]; // of each node's matrix, where that has been repacked
+    struct lap_filters *filters;        // of a convolution whose weights are constant
     const lap_cpu_isa *isa;             // NULL for the reference kernels
     lap_pool *pool;
     void *const *memory; // by storage id
     void *scratch;
-    lap_pages kept; // what a kernel made of its constants in the first run
 } lap_cpu_call;
 
 typedef struct lap_cpu_kernel {

@@ -1,4 +1,5 @@
 // Tuned depthwise convolution and pooling, a row of the output at a time. Taps outside the input are skipped.
+#include "backend/cpu/filters.h"
 #include "backend/cpu/image.h"
 #include "backend/cpu/map.h"
 #include "backend/cpu/share.h"
@@ -116,9 +117,9 @@ static void depthwise(lap_cpu_call *call) {
     const lap_convolution *c = &call->node->convolution;
     const lap_value *weight = &call->node->inputs[1];
     size_t count = lap_shape_elements(&weight->shape);
-    bool is_first = lap_starts_keeping_weights(call, count);
-    float *spare = (float *)call->scratch + image_floats(call->node);
-    float *weights = call->kept.data ? call->kept.data : spare;
+    bool is_new;
+    float *kept = lap_filters_memory(call, count, &is_new);
+    float *spare = (float *)call->scratch + image_floats(call->node), *weights = kept ? kept : spare;
     lap_sweep s = {.rule = LAP_TAPS_WEIGHTED, .weights = weights, .low = c->low, .high = c->high};
     lap_walk walk = lap_walk_start();
     LAP_WALK_ADD(&walk, c->groups, 1, weight->stride[0]);
@@ -126,7 +127,7 @@ static void depthwise(lap_cpu_call *call) {
         s.weight_steps[i] = (int64_t)walk.count;
         LAP_WALK_ADD(&walk, c->window.size[i], s.weight_steps[i], weight->stride[LAP_FIRST_SPATIAL + i]);
     }
-    if (is_first || !call->kept.data) lap_cpu_copy(call, &walk, weights, lap_cpu_at(call, weight, 0, 0));
+    if (is_new || !kept) lap_cpu_copy(call, &walk, weights, lap_cpu_at(call, weight, 0, 0));
     s.bias = lap_dense_bias(call, spare + count);
     sweep(call, &c->window, s);
 }
