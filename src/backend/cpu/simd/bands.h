@@ -118,7 +118,7 @@ INLINE void multiply_group(lap_block_format format, bool whole, const chunk *c, 
     floats held[GROUP_PANELS][LAP_BAND_TOKENS];
     if (holds_sums) FOR_GROUP held[p][t] = out[t][p];
     for (size_t strip = 0; strip < c->strips; strip++, x++)
-        for (size_t part = 0; part < parts; part++) {
+        UNROLLED for (size_t part = 0; part < parts; part++) {
             const ready_strip *w = group[strip];
             group_dots dots = {0};
             if (whole)
