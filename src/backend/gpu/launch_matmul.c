@@ -25,22 +25,23 @@ const lap_tiling lap_matrix_tilings[] = {
 };
 // clang-format on
 
-static bool plan_f32(const lap_step *step, const lap_shader *shader, size_t tokens, lap_launches *launches) {
+static bool plan_f32(const lap_step *step, const lap_shader *shader, size_t tokens,
+                     const lap_gpu_limits *limits, lap_launches *launches) {
     lap_product product = lap_product_of(step);
     size_t groups = lap_div_up(product.rows, F32_ROWS) * lap_div_up(product.tokens, tokens);
     lap_launch *launch = lap_add_launch(launches, shader, LAP_FLOOR_THREADS, groups);
+    launch->program.constants[LAP_FEW_REGISTERS] = limits->few_registers;
     lap_bind_product(launch, step, product.x);
     launch->shared_bytes = (F32_ROWS + tokens) * F32_COLUMNS * sizeof(float);
     return product.tokens > LAP_FEW_TOKENS && product.alone;
 }
 
 bool lap_launch_matmul(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
-    return !limits->few_registers && plan_f32(step, &lap_shader_matmul, F32_TOKENS, launches);
+    return !limits->few_registers && plan_f32(step, &lap_shader_matmul, F32_TOKENS, limits, launches);
 }
 
 bool lap_launch_matmul_light(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
-    (void)limits;
-    return plan_f32(step, &lap_shader_matmul_light, F32_TOKENS / 2, launches);
+    return plan_f32(step, &lap_shader_matmul_light, F32_TOKENS / 2, limits, launches);
 }
 
 static void add_rounding(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
@@ -71,7 +72,10 @@ static lap_launch *plan_staged(const lap_step *step, const lap_shader *shader, c
     return even && product.tokens > LAP_FEW_TOKENS && lap_bind_ending(launch, step) ? launch : NULL;
 }
 
+// Mesa's Adreno driver, with its very wide subgroups, makes shorter code of f32. There only a tuning chooses
+// this.
 bool lap_launch_matmul_half(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    if (!limits->discrete && limits->subgroup_size >= 128 && !launches->tiling.threads) return false;
     lap_product product = lap_product_of(step);
     bool few = limits->few_registers || product.tokens <= 32;
     lap_tiling t = lap_settle_tiling(launches, (lap_tiling){LAP_FLOOR_THREADS, 64, few ? 32 : 64, 32, 1, 1});

@@ -3,6 +3,7 @@
 #include "shaders.h"
 
 enum {
+    SMALL_GPU_THREADS = 32, // adding up their sums costs each as much as a tile or two
     FEWEST_THREADS = 64,
     MOST_THREADS = 256,
     MOST_DISCRETE_THREADS = 512,
@@ -40,16 +41,30 @@ bool lap_launch_matvec(const lap_step *step, const lap_gpu_limits *limits, lap_l
     return product.alone;
 }
 
+// V3D also has few registers, but allows only 256 invocations. A wrong guess costs nothing but speed.
+static bool seems_mali(const lap_gpu_limits *limits) {
+    return limits->few_registers && limits->invocations > 256;
+}
+
+static bool seems_adreno(const lap_gpu_limits *limits) {
+    return !limits->discrete && limits->subgroup_size >= 64;
+}
+
 // A small matrix fills a GPU only if many threads share each row.
-static lap_tiling usual_tiling(const lap_product *product, const lap_gpu_limits *limits) {
-    lap_tiling tiling = {.threads = FEWEST_THREADS, .rows = 2 * LAP_QUAD_ROWS, .ahead = 1};
-    if (limits->few_registers) return tiling;
-    size_t groups = lap_div_up(product->rows, tiling.rows) * product->tokens;
+static uint16_t usual_threads(const lap_product *product, size_t rows, const lap_gpu_limits *limits) {
+    if (limits->few_registers) return SMALL_GPU_THREADS;
+    size_t groups = lap_div_up(product->rows, rows) * product->tokens;
     size_t wanted = lap_power_of_two(LAP_MIN(product->tiles, BUSY_THREADS / groups));
     size_t most = LAP_MIN(limits->invocations, limits->discrete ? MOST_DISCRETE_THREADS : MOST_THREADS);
-    tiling.threads = (uint16_t)LAP_MIN(LAP_MAX(wanted, FEWEST_THREADS), lap_power_of_two(most + 1) / 2);
+    return (uint16_t)LAP_MIN(LAP_MAX(wanted, FEWEST_THREADS), lap_power_of_two(most + 1) / 2);
+}
+
+static lap_tiling usual_tiling(const lap_product *product, const lap_gpu_limits *limits) {
+    lap_tiling tiling = {.rows = 2 * LAP_QUAD_ROWS, .ahead = 1};
+    tiling.threads = usual_threads(product, tiling.rows, limits);
     bool pairs = lap_type_is_quantized(product->type) && product->tiles % 2 == 0;
-    if (pairs && product->tiles >= 2 * (size_t)tiling.threads) tiling.ahead = 2;
+    bool room = !limits->few_registers || seems_mali(limits);
+    if (pairs && room && product->tiles >= 2 * (size_t)tiling.threads) tiling.ahead = 2;
     return tiling;
 }
 
@@ -61,6 +76,7 @@ static bool plan_fused(const lap_step *step, const lap_shader *shader, const lap
         lap_add_tiled_launch(launches, shader, lap_div_up(product.rows, tiling.rows) * product.tokens);
     launch->program.constants[LAP_TOKENS] = product.tokens;
     launch->program.constants[LAP_FEW_REGISTERS] = limits->few_registers;
+    launch->program.constants[LAP_BY_BYTES] = seems_mali(limits) || seems_adreno(limits);
     size_t floats = (size_t)tiling.threads * (tiling.rows + 1);
     launch->shared_bytes = floats * sizeof(float) / (shader == &lap_shader_matvec_subgroup ? 4 : 1);
     lap_bind_product(launch, step, product.x);
@@ -74,6 +90,8 @@ bool lap_launch_matvec_fused(const lap_step *step, const lap_gpu_limits *limits,
     return plan_fused(step, &lap_shader_matvec_fused, limits, launches);
 }
 
+// Mesa's Mali driver turns each shuffle into a loop over the lanes, so there only a tuning chooses this.
 bool lap_launch_matvec_subgroup(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    if (seems_mali(limits) && !launches->tiling.threads) return false;
     return plan_fused(step, &lap_shader_matvec_subgroup, limits, launches);
 }

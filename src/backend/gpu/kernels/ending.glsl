@@ -8,7 +8,6 @@
 layout(constant_id = LAP_ROWS) const uint ROWS = 8;
 layout(constant_id = LAP_TOKENS) const uint TOKENS = 1;
 layout(constant_id = LAP_WIDE) const bool WIDE = false;
-layout(constant_id = LAP_FEW_REGISTERS) const bool FEW_REGISTERS = false;
 
 const uint PAIRS = ROWS / 8; // that a workgroup takes
 const bool GATE = MODE == LAP_THEN_GATE;

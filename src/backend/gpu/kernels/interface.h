@@ -41,12 +41,13 @@ typedef uint32_t u32;
 
 // Linear layers and attention use the numbers of a convolution's constants for these.
 #define LAP_FEW_REGISTERS 15
-#define LAP_ROWS 16    // of a matrix, or query heads, that a workgroup takes
-#define LAP_STEP 17    // columns or keys that it takes at a time
-#define LAP_AHEAD 18   // steps whose loads are in flight
-#define LAP_WIDE 19    // results and residuals can be moved four at a time
-#define LAP_SIDE 20    // of a cooperative matrix
-#define LAP_BUFFERS 21 // steps that shared memory holds
+#define LAP_ROWS 16     // of a matrix, or query heads, that a workgroup takes
+#define LAP_STEP 17     // columns or keys that it takes at a time
+#define LAP_AHEAD 18    // steps whose loads are in flight
+#define LAP_WIDE 19     // results and residuals can be moved four at a time
+#define LAP_SIDE 20     // of a cooperative matrix
+#define LAP_BUFFERS 21  // steps that shared memory holds
+#define LAP_BY_BYTES 22 // codes become floats as bytes, and not by way of f16
 
 #define LAP_NO_ELEMENT 0
 #define LAP_ELEMENT_F32 1

@@ -1,7 +1,7 @@
 #version 450
 // A linear layer for many tokens, on a GPU with few registers. A workgroup of 128 takes 64 rows by 32 tokens, 32
-// columns at a time, and each thread 4 rows by 4 tokens. No loop is unrolled, since V3D's compiler would then
-// start all of its loads at once.
+// columns at a time, and each thread 4 rows by 4 tokens. The inner loop takes only two columns, since V3D's
+// compiler starts all of a trip's loads at once.
 #define PARAMS lap_matrix_params
 #include "common.glsl"
 #include "matrix.glsl"
@@ -17,8 +17,8 @@ void load_step(uint first_quad, uint first_token, uint step) {
     Tile tile = fetch_tile(false, min(first_quad + line, last_quad()), min(t, TILES - 1));
     mat4 columns = transpose(weights(tile, slice % 2));
     [[unroll]] for (uint i = 0; i < 4; i++) shared_weights[slice * 4 + i][line] = t < TILES ? columns[i] : vec4(0);
-    [[dont_unroll]] for (uint token = line; token < 32; token += 16) {
-        uint start = at(p.x, min(first_token + token, p.tokens - 1));
+    [[unroll]] for (uint k = 0; k < 2; k++) {
+        uint token = line + 16 * k, start = at(p.x, min(first_token + token, p.tokens - 1));
         vec4 four = t < TILES ? x(start, step * 32 + slice * 4) : vec4(0);
         [[unroll]] for (uint i = 0; i < 4; i++) shared_x[slice * 4 + i][token] = four[i];
     }
@@ -38,10 +38,11 @@ void main() {
     [[dont_unroll]] for (uint step = 0; step * 4 < TILES; step++) {
         load_step(first_quad, first_token, step);
         barrier();
-        [[dont_unroll]] for (uint column = 0; column < 32; column++) {
-            vec4 four = shared_weights[column][quad];
-            [[unroll]] for (uint i = 0; i < 4; i++) sums[i] += four * shared_x[column][tokens + i];
-        }
+        [[dont_unroll]] for (uint column = 0; column < 32; column += 2)
+            [[unroll]] for (uint k = 0; k < 2; k++) {
+                vec4 four = shared_weights[column + k][quad];
+                [[unroll]] for (uint i = 0; i < 4; i++) sums[i] += four * shared_x[column + k][tokens + i];
+            }
         barrier();
     }
     [[unroll]] for (uint i = 0; i < 4; i++) store(first_token + tokens + i, (first_quad + quad) * 4, sums[i]);

@@ -6,6 +6,8 @@ layout(constant_id = LAP_BITS) const uint BITS = 4;
 layout(constant_id = LAP_ZERO) const uint ZERO = 0;
 layout(constant_id = LAP_LEVELS) const bool LEVELS = false;
 layout(constant_id = LAP_SCALING) const uint SCALING = 0;
+layout(constant_id = LAP_FEW_REGISTERS) const bool FEW_REGISTERS = false;
+layout(constant_id = LAP_BY_BYTES) const bool BY_BYTES = false;
 
 // As lap_scaling.
 const uint SCALE = 0, SCALE_OFFSET = 1, SUB_SCALE = 2, SUB_SCALE_OFFSET = 3, STRIP_SCALE = 4, NIBBLE_SCALE_OFFSET = 5;
@@ -64,27 +66,37 @@ Tile fetch_tile(bool second, uint quad, uint t) {
     return tile;
 }
 
+vec4 from_bytes(uint word) {
+    return vec4(uvec4(word) >> uvec4(0, 8, 16, 24) & 0xffu);
+}
+
 // Each byte less `zero`. A byte in the mantissa of the f16 for 1024 counts in ones, so one mask converts two.
 vec4 bytes_less(uint word, float zero) {
+    if (BY_BYTES) return from_bytes(word) - zero;
     return from_halves(uvec2(word, word >> 8) & 0x00ff00ffu | 0x64006400u).xzyw - (1024.0 + zero);
 }
 
-// lap_iq4_levels, plus 128, one to a byte.
-uint level_bytes(uint codes) {
+// lap_iq4_levels, plus 128, for the code in the lowest four bits.
+uint level_of(uint code) {
     const uvec4 table = uvec4(0x3f2d1801u, 0x766a5d4fu, 0xa6998d81u, 0xf1d9c5b5u);
-    uint result = 0;
+    uvec2 pair = (code & 8) != 0 ? table.zw : table.xy;
+    return ((code & 4) != 0 ? pair.y : pair.x) >> (code & 3) * 8 & 0xffu;
+}
+
+// The same for each byte. V3D has registers for only one at a time, so there each waits for the one before.
+uint level_bytes(uint codes) {
+    uint together = 0, in_turn = codes;
     [[unroll]] for (uint i = 0; i < 32; i += 8) {
-        uint code = codes >> i;
-        uvec2 pair = (code & 8) != 0 ? table.zw : table.xy;
-        result |= (((code & 4) != 0 ? pair.y : pair.x) >> (code & 3) * 8 & 0xffu) << i;
+        together |= level_of(codes >> i) << i;
+        in_turn = in_turn >> 8 | level_of(in_turn) << 24;
     }
-    return result;
+    return FEW_REGISTERS && !BY_BYTES ? in_turn : together;
 }
 
 // A code becomes an f16 with no conversion, by being put into the mantissa of one whose bit LIFT counts in ones.
-// The higher it lies, the smaller is the bias that sums must cancel.
+// The higher it lies, the smaller is the bias that sums must cancel. BY_BYTES converts, and adds none.
 const uint LIFT = BITS == 8 || LEVELS ? 0 : BITS < 4 ? 6 : 4;
-const uint BIAS = (1024 >> LIFT) + (LEVELS ? 128 : ZERO);
+const uint BIAS = (BY_BYTES ? 0 : 1024 >> LIFT) + (LEVELS ? 128 : ZERO);
 
 uint shifted(uint word, int left) {
     return left >= 0 ? word << left : word >> -left;
@@ -96,11 +108,27 @@ uvec2 spread(uint word, uint from, uint count, uint to) {
     return uvec2(shifted(word, left), shifted(word, left - 8)) & ((1u << count) - 1) * 0x00010001u << to;
 }
 
-// The left (0) or right (1) four codes of a row, plus BIAS, as f16 in that order.
+// Moves them to bit `to` of the same byte.
+uint moved(uint word, uint from, uint count, uint to) {
+    return shifted(word, int(to - from)) & ((1u << count) - 1) * 0x01010101u << to;
+}
+
+// The left (0) or right (1) four codes of a row, one to a byte.
+uint code_bytes(Tile tile, uint row, uint side) {
+    if (BITS == 8) return side == 0 ? tile.low[row] : tile.high[row];
+    if (LEVELS) return level_bytes(tile.low[row] >> side * 4);
+    uint bytes = LOW_BITS == 2 ? moved(side == 0 ? tile.low.x : tile.low.y, row * 2, 2, 0)
+                               : moved(tile.low[row], side * 4, 4, 0);
+    if (BITS == 3 || BITS == 5) bytes |= moved(tile.high.x, row * 2 + side, 1, LOW_BITS);
+    if (BITS == 6) bytes |= moved(side == 0 ? tile.high.x : tile.high.y, row * 2, 2, 4);
+    return bytes;
+}
+
+// The same codes plus BIAS, as f16 in the order of spread(). Joining their parts first takes fewer registers.
 uvec2 biased_codes(Tile tile, uint row, uint side) {
     uvec2 bits = uvec2((25 - LIFT) * 0x04000400u);
-    if (BITS == 8) return bits | spread(side == 0 ? tile.low[row] : tile.high[row], 0, 8, LIFT);
-    if (LEVELS) return bits | spread(level_bytes(tile.low[row] >> side * 4), 0, 8, LIFT);
+    if (BITS == 8 || LEVELS || (FEW_REGISTERS && BITS != LOW_BITS))
+        return bits | spread(code_bytes(tile, row, side), 0, LEVELS ? 8 : BITS, LIFT);
     if (LOW_BITS == 2) bits |= spread(side == 0 ? tile.low.x : tile.low.y, row * 2, 2, LIFT);
     else bits |= spread(tile.low[row], side * 4, 4, LIFT);
     if (BITS == 3 || BITS == 5) bits |= spread(tile.high.x, row * 2 + side, 1, LIFT + LOW_BITS);
@@ -108,11 +136,20 @@ uvec2 biased_codes(Tile tile, uint row, uint side) {
     return bits;
 }
 
+// Selected, not indexed: V3D keeps what is indexed in memory.
+uvec4 float_words(Tile tile, uint index) {
+    uvec4 words = tile.floats[0];
+    [[unroll]] for (uint i = 1; i < 8; i++) words = mix(words, tile.floats[i], bvec4(i == index));
+    return words;
+}
+
 // The same four columns of any matrix before scaling, still with the bias if it is quantized.
 vec4 unscaled(Tile tile, uint row, uint side) {
+    if (QUANTIZED && BY_BYTES) return from_bytes(code_bytes(tile, row, side));
     if (QUANTIZED) return from_halves(biased_codes(tile, row, side)).xzyw;
-    if (ELEMENT == LAP_ELEMENT_F32) return uintBitsToFloat(side == 0 ? tile.floats[row * 2] : tile.floats[row * 2 + 1]);
-    uvec2 words = side == 0 ? tile.floats[row].xy : tile.floats[row].zw;
+    uvec4 stored = float_words(tile, ELEMENT == LAP_ELEMENT_F32 ? row * 2 + side : row);
+    if (ELEMENT == LAP_ELEMENT_F32) return uintBitsToFloat(stored);
+    uvec2 words = side == 0 ? stored.xy : stored.zw;
     if (ELEMENT == LAP_ELEMENT_F16) return from_halves(words);
     return uintBitsToFloat(uvec4(words.x << 16, words.x & 0xffff0000u, words.y << 16, words.y & 0xffff0000u));
 }
@@ -137,7 +174,7 @@ vec4 offsets(Tile tile) {
 mat4 weights(Tile tile, uint side) {
     mat4 result;
     vec4 scale = scales(tile), offset = offsets(tile);
-    [[unroll]] for (uint row = 0; row < QUAD_ROWS; row++) {
+    [[unroll]] for (uint row = 0; row < 4; row++) { // not QUAD_ROWS, or V3D would keep the result in memory
         result[row] = unscaled(tile, row, side);
         if (QUANTIZED) result[row] = (result[row] - float(BIAS)) * scale[row];
         if (QUANTIZED && HAS_OFFSET) result[row] += offset[row];

@@ -15,6 +15,10 @@ const uint QUADS = ROWS / 4;
 layout(constant_id = LAP_NORM) const bool NORM = false;
 layout(constant_id = LAP_AHEAD) const uint AHEAD = 1; // 1 or 2, and a factor of TILES
 
+// While it waits for loads, V3D's compiler unpacks every code up to the next branch, and runs out of registers. So each
+// quad gets a branch.
+const bool IN_TURN = FEW_REGISTERS && AHEAD == 1;
+
 ROW_READER(x, 1)
 ROW_READER(norm_weight, 5)
 
@@ -23,7 +27,7 @@ ROW_READER(norm_weight, 5)
 void take_tiles(uint start, uint first_pair, uint first) {
     Tile tiles[AHEAD * QUADS];
     Dots dots[QUADS];
-    [[unroll]] for (uint i = 0; i < AHEAD * QUADS; i++)
+    [[unroll]] for (uint i = 0; i < (IN_TURN ? 0 : AHEAD * QUADS); i++)
         tiles[i] = fetch_side(first_pair + i % QUADS / 2, i % 2, first ^ i / QUADS);
     [[unroll]] for (uint q = 0; q < QUADS; q++) dots[q] = NO_DOTS;
     [[unroll]] for (uint a = 0; a < AHEAD; a++) {
@@ -34,9 +38,13 @@ void take_tiles(uint start, uint first_pair, uint first) {
             left *= norm_weight(p.norm_offset, column);
             right *= norm_weight(p.norm_offset, column + 4);
         }
-        [[unroll]] for (uint q = 0; q < QUADS; q++) add_dots(dots[q], tiles[a * QUADS + q], left, right);
+        [[unroll]] for (uint q = 0; q < QUADS; q++)
+            [[dont_flatten]] if (!IN_TURN || q == 0 || quad_of(first_pair + q / 2, q % 2) <= last_quad()) {
+                if (IN_TURN) tiles[q] = fetch_side(first_pair + q / 2, q % 2, first);
+                add_dots(dots[q], tiles[a * QUADS + q], left, right);
+                if (a == AHEAD - 1) sums[q] += scaled(dots[q], tiles[q]);
+            }
     }
-    [[unroll]] for (uint q = 0; q < QUADS; q++) sums[q] += scaled(dots[q], tiles[q]);
 }
 
 void main() {
