@@ -39,9 +39,7 @@ def output(*command: object, text: str | None = None, **variables: str) -> str:
 def build(compiler: str, name: str, program: Path) -> None:
     """With the flags of cmake/cpu.cmake."""
     flags = ["-std=c11", "-O2", "-ffp-contract=fast", f"-march={SETS[name][0]}"]
-    flags += (
-        ["--target=aarch64-linux-gnu"] if "clang" in compiler else ["-fno-tree-pre", "-fno-schedule-insns"]
-    )
+    flags += ["--target=aarch64-linux-gnu" if "clang" in compiler else "-fno-schedule-insns"]
     flags += ["-D_GNU_SOURCE", f"-DLOOPS=lap_integers_{name}", f"-DCOLUMNS={COLUMNS}", "-Isrc", "-Iinclude"]
     flags += ["-static", "-ffunction-sections", "-Wl,--gc-sections"]
     output(compiler, *flags, *SOURCES, f"src/backend/cpu/simd/{name}.c", "-lm", "-o", program)

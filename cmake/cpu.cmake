@@ -4,8 +4,6 @@ set(simd ${PROJECT_SOURCE_DIR}/src/backend/cpu/simd)
 # The loops are written as a * b + c, and count on fused multiply-adds.
 file(GLOB simd_sources ${simd}/*.c)
 set_property(SOURCE ${simd_sources} PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
-# GCC's partial redundancy elimination keeps a copy of each sum for each type that it is cast to.
-set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-tree-pre>)
 # With UBSan's checks of pointers, each takes minutes to compile. ASan still checks every access.
 if(LAPILLI_SANITIZE)
   set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS -O1 -g1

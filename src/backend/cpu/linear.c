@@ -124,7 +124,7 @@ static size_t tile_tokens(const linear_job *job, size_t threads) {
     size_t wanted = lap_div_up(4 * threads, job->row_items);
     size_t fewest = lap_div_up(job->tokens, job->rounded ? MANY_TOKENS : FEW_TOKENS);
     size_t tiles = LAP_MAX(fewest, LAP_MIN(wanted, lap_div_up(job->tokens, FEW_TOKENS)));
-    return lap_round_up(lap_div_up(job->tokens, tiles), LAP_BAND_TOKENS);
+    return lap_round_up(lap_div_up(job->tokens, LAP_MAX(tiles, 1)), LAP_BAND_TOKENS);
 }
 
 static void linear(lap_cpu_call *call) {

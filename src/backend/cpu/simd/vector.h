@@ -28,6 +28,12 @@
 #ifndef LAP_BACKEND_CPU_SIMD_VECTOR_H
 #define LAP_BACKEND_CPU_SIMD_VECTOR_H
 
+// GCC's partial redundancy elimination keeps a copy of each sum for each type that it is cast to. clang-tidy
+// would refuse this as a flag, and before GCC 12 the pragma drops the other flags.
+#if !defined(__clang__) && __GNUC__ >= 12
+#pragma GCC optimize("no-tree-pre")
+#endif
+
 #include <string.h>
 
 #include "backend/cpu/isa.h"
