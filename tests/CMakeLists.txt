@@ -40,6 +40,16 @@ target_include_directories(faulty_layer PRIVATE ${PROJECT_SOURCE_DIR}/src)
 set_target_properties(faulty_layer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/layer)
 configure_file(faulty/layer.json ${PROJECT_BINARY_DIR}/tests/layer/layer.json COPYONLY)
 
+# The example is here for the linters and the sanitizers. test_plugin.py also builds it outside the tree.
+add_library(example_plugin MODULE ${PROJECT_SOURCE_DIR}/examples/plugin/example.c)
+target_include_directories(example_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(example_plugin PRIVATE m)
+add_dependencies(test_plugin example_plugin)
+target_compile_definitions(test_plugin PRIVATE EXAMPLE_PLUGIN="$<TARGET_FILE:example_plugin>")
+add_library(mirror_plugin MODULE plugin/mirror.c)
+target_include_directories(mirror_plugin PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(mirror_plugin PRIVATE lapilli m)
+
 # In parts, so that CTest can spread them over the cores. test_limits.py runs the GPU's other sets. Sanitizers see
 # nothing of shaders, so under them a GPU runs a sample.
 add_test(NAME kernels_cpu COMMAND kernels --device cpu)

@@ -1,4 +1,5 @@
-// Lapilli runs language models on GPUs and CPUs. This header includes the whole API.
+// Lapilli runs language models on GPUs and CPUs. This header includes the whole API. Back ends in shared
+// libraries use lapilli/plugin.h instead.
 //
 // Errors:    a call that can fail returns a lap_status and fills the caller's lap_error, which may be NULL.
 //            The library never prints, exits or aborts.

@@ -8,6 +8,7 @@
 #include "backend/gpu/gpu.h"
 #include "backend/gpu/profile.h"
 #include "backend/gpu/vulkan/vulkan.h"
+#include "backend/plugin/plugin.h"
 
 enum { MAX_INDEX_DIGITS = 6 };
 
@@ -65,6 +66,7 @@ static const struct accelerator_kind {
     const char *name;
     lap_accelerator_opener *open;
 } accelerator_kinds[] = {
+    {"plugin", lap_plugin_open},
     {0},
 };
 

@@ -1,9 +1,12 @@
 #include "tensor/cache.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/arith.h"
 #include "tensor/half.h"
+
+#define F16_MAX 65504.0F
 
 enum { DROPPED_BITS = (1 << 20) - 1 };
 
@@ -37,4 +40,17 @@ void lap_cache_decode(const lap_cache_block *source, float *target, size_t eleme
             *source++; // a copy cannot overlap the target, so the loop is vectorised
         for (size_t i = 0; i < LAP_CACHE_BLOCK; i++) y[i] = (float)block.code[i] * block.scale;
     }
+}
+
+static uint16_t saturated_f16(float x) {
+    return lap_f16_from_float(fabsf(x) > F16_MAX ? copysignf(F16_MAX, x) : x);
+}
+
+void lap_cache_store(lap_type type, const float *source, void *target, size_t elements) {
+    if (type == LAP_F32)
+        memcpy(target, source, elements * sizeof *source);
+    else if (type == LAP_Q8_CACHE)
+        lap_cache_encode(source, target, elements);
+    else
+        for (size_t i = 0; i < elements; i++) ((uint16_t *)target)[i] = saturated_f16(source[i]);
 }

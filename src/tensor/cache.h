@@ -4,8 +4,7 @@
 #ifndef LAP_TENSOR_CACHE_H
 #define LAP_TENSOR_CACHE_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include "tensor/type.h"
 
 enum { LAP_CACHE_BLOCK = 32 };
 
@@ -17,5 +16,8 @@ typedef struct lap_cache_block {
 // Values saturate near the largest f16. A NaN makes its whole block NaN.
 void lap_cache_encode(const float *source, lap_cache_block *target, size_t elements);
 void lap_cache_decode(const lap_cache_block *source, float *target, size_t elements);
+
+// Stores a row in a cache of any type: f32, f16, which saturates, or 8-bit.
+void lap_cache_store(lap_type type, const float *source, void *target, size_t elements);
 
 #endif

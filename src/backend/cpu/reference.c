@@ -1,12 +1,11 @@
 // The reference kernels: each operator as lap_op defines it. The fused ones are here, and work a row at a
 // time. The primitives are in plain/.
 #include <math.h>
+#include <string.h>
 
 #include "backend/cpu/plain/plain.h"
 #include "base/arith.h"
-#include "tensor/half.h"
-
-#define F16_MAX 65504.0F
+#include "tensor/cache.h"
 
 enum { PARTIAL_SUMS = 16 };
 
@@ -105,10 +104,6 @@ static void rope_row(void *job, size_t token, int thread) {
     }
 }
 
-static uint16_t saturated_f16(float x) {
-    return lap_f16_from_float(fabsf(x) > F16_MAX ? copysignf(F16_MAX, x) : x);
-}
-
 static void cache_write_row(void *job, size_t token, int thread) {
     (void)thread;
     const lap_cpu_call *call = job;
@@ -116,13 +111,7 @@ static void cache_write_row(void *job, size_t token, int thread) {
     size_t position = lap_cpu_index(call, &call->node->inputs[1], 0), size = lap_cpu_size(cache, 2);
     for (size_t head = 0; head < lap_cpu_size(cache, 1); head++) {
         const float *x = lap_cpu_at(call, &call->node->inputs[0], token, head);
-        void *y = lap_cpu_at(call, cache, position + token, head);
-        if (cache->type == LAP_F32)
-            memcpy(y, x, size * sizeof *x);
-        else if (cache->type == LAP_Q8_CACHE)
-            lap_cache_encode(x, y, size);
-        else
-            for (size_t i = 0; i < size; i++) ((uint16_t *)y)[i] = saturated_f16(x[i]);
+        lap_cache_store(cache->type, x, lap_cpu_at(call, cache, position + token, head), size);
     }
 }
 

@@ -1,0 +1,129 @@
+#include "backend/plugin/plugin.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "backend/plugin/job.h"
+#include "backend/plugin/view.h"
+#include "base/arith.h"
+
+typedef struct plugin_backend {
+    lap_backend base;
+    lap_guest guest;
+    lap_guest_buffers buffers;
+    LAP_LIST(const char *) texts;
+    lap_arena arena;
+} plugin_backend;
+
+// A printable copy that lasts as long as the back end, or `otherwise` for no text and no memory.
+static const char *keep(plugin_backend *plugin, const char *text, const char *otherwise) {
+    if (!text || !*text) return otherwise;
+    lap_error printable;
+    lap_error_set(&printable, LAP_OK, "%s", text);
+    for (size_t i = 0; i < plugin->texts.count; i++)
+        if (strcmp(plugin->texts.items[i], printable.message) == 0) return plugin->texts.items[i];
+    const char *copy = lap_arena_string(&plugin->arena, printable.message);
+    return copy && LAP_PUSH(&plugin->texts, copy) ? copy : otherwise;
+}
+
+static const char *refuses(const lap_backend *backend, const lap_node *node) {
+    plugin_backend *plugin = (plugin_backend *)backend;
+    lap_node_view view;
+    if (!lap_view_node(node, &view)) return "the plug-in ABI cannot describe it";
+    const char *reason = plugin->guest.table.refuses(plugin->guest.self, &view.node);
+    return reason ? keep(plugin, reason, "the plug-in gave no reason") : NULL;
+}
+
+// The checks tell from a kernel's name how it rounds.
+static const char *kernel_name(const lap_backend *backend, const lap_step *step) {
+    static const char *const endings[] = {[LAP_PLUGIN_ROUNDS_TO_INT16] = "int16",
+                                          [LAP_PLUGIN_ROUNDS_TO_F16] = "half",
+                                          [LAP_PLUGIN_ROUNDS_TO_INT8] = "int8"};
+    plugin_backend *plugin = (plugin_backend *)backend;
+    const lap_guest *guest = &plugin->guest;
+    for (int role = 0; role < LAP_ROLE_COUNT; role++)
+        if (role != LAP_ROLE_MAIN && step->node[role]) return NULL;
+    lap_node_view view;
+    lap_view_node(step->node[LAP_ROLE_MAIN], &view);
+    uint32_t rounding = guest->table.rounding ? guest->table.rounding(guest->self, &view.node) : 0;
+    if (!rounding || rounding >= LAP_COUNT(endings)) return view.node.op_name;
+    char name[64];
+    snprintf(name, sizeof name, "%s_%s", view.node.op_name, endings[rounding]);
+    return keep(plugin, name, view.node.op_name);
+}
+
+static size_t matrix_bytes(const lap_backend *backend, const lap_tensor *matrix) {
+    (void)backend;
+    return lap_tensor_bytes(matrix);
+}
+
+static lap_status prepare(lap_backend *backend, const lap_partition *partition, lap_executable **executable,
+                          lap_error *error) {
+    return lap_job_prepare(&((plugin_backend *)backend)->buffers, partition, executable, error);
+}
+
+// Only a check reaches into the arena, and that of a partition that it has just prepared.
+static lap_status transfer(lap_backend *backend, lap_extent extent, void *host, lap_direction direction,
+                           lap_error *error) {
+    plugin_backend *plugin = (plugin_backend *)backend;
+    void *buffer;
+    if (extent.state)
+        LAP_TRY(lap_guest_hold(&plugin->buffers, extent.state, NULL, &buffer, error));
+    else
+        buffer = plugin->buffers.newest->buffer;
+    return lap_guest_copy(&plugin->guest, buffer, extent.offset, host, extent.bytes, direction, error);
+}
+
+static void close_backend(lap_backend *backend) {
+    plugin_backend *plugin = (plugin_backend *)backend;
+    lap_guest_buffers_free(&plugin->buffers);
+    lap_guest_close(&plugin->guest);
+    free(plugin->texts.items);
+    lap_arena_free(&plugin->arena);
+    free(plugin);
+}
+
+static void describe(plugin_backend *plugin, const lap_plugin_device *device) {
+    static const char *const sets[] = {"plugin", NULL};
+    static const lap_backend_methods methods = {.refuses = refuses,
+                                                .kernel = kernel_name,
+                                                .matrix_bytes = matrix_bytes,
+                                                .prepare = prepare,
+                                                .run = lap_job_run,
+                                                .transfer = transfer,
+                                                .release = lap_job_release,
+                                                .close = close_backend};
+    uint64_t limit = device->max_storage_bytes;
+    plugin->base = (lap_backend){.methods = &methods,
+                                 .device = {.id = plugin->guest.id,
+                                            .name = keep(plugin, device->name, "unnamed"),
+                                            .kind = "plugin",
+                                            .driver = keep(plugin, device->driver, "unknown"),
+                                            .kernel_sets = sets,
+                                            .memory_bytes = device->memory_bytes,
+                                            .max_binding_bytes = limit,
+                                            .discrete = device->discrete},
+                                 .kernels = sets[0],
+                                 .max_binding_bytes = limit && limit < SIZE_MAX ? (size_t)limit : SIZE_MAX};
+}
+
+lap_status lap_plugin_open(const lap_accelerator_name *name, const lap_context_options *options,
+                           lap_backend **backend, lap_error *error) {
+    static const lap_plugin_host host = {sizeof host, lap_view_type_bytes, lap_view_decode, lap_view_encode,
+                                         lap_job_reached};
+    plugin_backend *plugin = calloc(1, sizeof *plugin);
+    if (!plugin) return LAP_NO_MEMORY(error);
+    plugin->buffers.guest = &plugin->guest;
+    lap_plugin_request request = {sizeof request, &host,        name->count,
+                                  name->keys,     name->values, options->threads};
+    lap_plugin_device device = {.size = sizeof device};
+    lap_status status = lap_guest_open(&plugin->guest, name, &request, &device, error);
+    if (status != LAP_OK) {
+        close_backend(&plugin->base);
+        return status;
+    }
+    describe(plugin, &device);
+    *backend = &plugin->base;
+    return LAP_OK;
+}
