@@ -54,27 +54,31 @@ INLINE void sweep_tile(sweep_form f, size_t count, const lap_sweep *s, size_t fi
                    weighted ? clamp(results[i][j], s->low, s->high) : results[i][j], count);
 }
 
-// The last tile of pixels overlaps the one before it.
-INLINE void sweep_pixels(sweep_form f, const lap_sweep *s) {
-    for (size_t next = 0; next < s->pixels; next += f.pixels) {
-        size_t first = LAP_MIN(next, s->pixels - f.pixels), channel = 0;
-        for (; channel + f.width * LANES <= s->channels; channel += f.width * LANES)
-            sweep_tile(f, LANES, s, first, channel);
-        for (; channel < s->channels; channel += LANES)
-            sweep_tile((sweep_form){f.rule, f.pixels, 1, 0}, s->channels - channel, s, first, channel);
-    }
+// From channel `begin` up to `end`. The last tile of pixels overlaps the one before it.
+INLINE void sweep_pixels(sweep_form f, const lap_sweep *s, size_t begin, size_t end) {
+    for (size_t next = 0; begin < end && next < s->pixels; next += f.pixels)
+        for (size_t channel = begin; channel < end; channel += f.width * LANES)
+            sweep_tile(f, f.width > 1 ? LANES : end - channel, s, LAP_MIN(next, s->pixels - f.pixels),
+                       channel);
 }
 
+// Whole tiles of channels, and then the rest a vector at a time.
 INLINE void sweep_rule(lap_tap_rule rule, const lap_sweep *restrict s) {
+    if (s->pixels < SWEEP_PIXELS) {
+        size_t whole = s->channels - s->channels % ((size_t)SWEEP_VECTORS * LANES);
+        sweep_pixels((sweep_form){rule, 1, SWEEP_VECTORS, 0}, s, 0, whole);
+        sweep_pixels((sweep_form){rule, 1, 1, 0}, s, whole, s->channels);
+        return;
+    }
+    size_t whole = s->channels - s->channels % ((size_t)2 * LANES);
     bool is_common = rule == LAP_TAPS_WEIGHTED && s->taps[2] == 3;
-    if (s->pixels < SWEEP_PIXELS)
-        sweep_pixels((sweep_form){rule, 1, SWEEP_VECTORS, 0}, s);
-    else if (is_common && s->x.down == s->x_steps[2])
-        sweep_pixels((sweep_form){rule, SWEEP_PIXELS, 2, 1}, s);
+    if (is_common && s->x.down == s->x_steps[2])
+        sweep_pixels((sweep_form){rule, SWEEP_PIXELS, 2, 1}, s, 0, whole);
     else if (is_common && s->x.down == 2 * s->x_steps[2])
-        sweep_pixels((sweep_form){rule, SWEEP_PIXELS, 2, 2}, s);
+        sweep_pixels((sweep_form){rule, SWEEP_PIXELS, 2, 2}, s, 0, whole);
     else
-        sweep_pixels((sweep_form){rule, SWEEP_PIXELS, 2, 0}, s);
+        sweep_pixels((sweep_form){rule, SWEEP_PIXELS, 2, 0}, s, 0, whole);
+    sweep_pixels((sweep_form){rule, SWEEP_PIXELS, 1, 0}, s, whole, s->channels);
 }
 
 static void sweep(const lap_sweep *given) {
