@@ -146,7 +146,7 @@ GROUP_LOOP(multiply_4_bits, false, .bits = 4)
 
 static bool takes_one_digit(lap_type type) {
     const lap_block_format format = lap_block_formats[type];
-    return WIDE_CODES_AS_BYTES || (!fills_byte(format) && !scales_halves(format));
+    return (!fills_byte(format) && !scales_halves(format)) || WIDE_CODES_AS_BYTES;
 }
 
 // The width of a code matters only to narrow sums.
