@@ -191,6 +191,10 @@ lap_printable_text lap_printable(const char *text) {
     return out;
 }
 
+int lap_short_id_length(const char *device) {
+    return (int)strcspn(device, lap_is_accelerator(device) ? ":" : "");
+}
+
 void lap_print_limits(const lap_device_info *device, const char *indent) {
     if (device->memory_bytes) printf("%smemory   %s\n", indent, lap_size(device->memory_bytes).text);
     if (device->max_invocations)

@@ -60,6 +60,9 @@ typedef struct lap_printable_text {
 } lap_printable_text;
 lap_printable_text lap_printable(const char *text);
 
+// How much of a device's id a table shows: an accelerator's path would crowd the row.
+int lap_short_id_length(const char *device);
+
 // A line for the device's memory, and one for a GPU's limits.
 void lap_print_limits(const lap_device_info *device, const char *indent);
 

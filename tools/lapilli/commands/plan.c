@@ -48,9 +48,8 @@ static const char *or_dash(const char *text) {
     return text && *text ? text : "-";
 }
 
-// An accelerator's path would crowd the row, and follows the table.
 static void print_row(const lap_plan_node *node) {
-    int length = (int)strcspn(node->device, lap_is_accelerator(node->device) ? ":" : "");
+    int length = lap_short_id_length(node->device);
     printf("%-14s %-28s %-9.*s %-22s %s\n", node->op, or_dash(node->name), length, node->device,
            or_dash(node->kernel), or_dash(node->reason));
 }
