@@ -16,8 +16,9 @@ layout(constant_id = LAP_NORM) const bool NORM = false;
 layout(constant_id = LAP_AHEAD) const uint AHEAD = 1; // 1 or 2, and a factor of TILES
 
 // While it waits for loads, V3D's compiler unpacks every code up to the next branch, and runs out of registers. So each
-// quad gets a branch.
+// quad gets a branch, but for the first where there is room for it to load beside the activations.
 const bool IN_TURN = FEW_REGISTERS && AHEAD == 1;
+const uint UNBRANCHED = !IN_TURN ? QUADS : LEVELS && CACHE != LAP_NO_ELEMENT ? 0 : 1;
 
 ROW_READER(x, 1)
 ROW_READER(norm_weight, 5)
@@ -39,7 +40,7 @@ void take_tiles(uint start, uint first_pair, uint first) {
             right *= norm_weight(p.norm_offset, column + 4);
         }
         [[unroll]] for (uint q = 0; q < QUADS; q++)
-            [[dont_flatten]] if (!IN_TURN || q == 0 || quad_of(first_pair + q / 2, q % 2) <= last_quad()) {
+            [[dont_flatten]] if (q < UNBRANCHED || quad_of(first_pair + q / 2, q % 2) <= last_quad()) {
                 if (IN_TURN) tiles[q] = fetch_side(first_pair + q / 2, q % 2, first);
                 add_dots(dots[q], tiles[a * QUADS + q], left, right);
                 if (a == AHEAD - 1) sums[q] += scaled(dots[q], tiles[q]);
