@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import sys
 
 import mobile
 import pytest
@@ -85,10 +86,27 @@ OTHER_TYPES = ["Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "
 def test_llamas_kernels_do_not_spill(board, tmp_path, device, kind):
     """MLC's issue 2650. A compiler that spills is also what takes long."""
     kernels = compiled(board, device, write_hollow(tmp_path / "1b.gguf", LLAMA_1B | {"layers": 2}, kind))
-    assert {"embedding", "argmax", "rms_norm"} < {kernel["name"] for kernel in kernels}
+    families = {kernel["name"].split("_")[0] for kernel in kernels}
+    assert {"embedding", "matvec", "matmul", "attention", "argmax"} <= families
     for kernel in kernels:
         spills = [value for name, value in kernel["statistics"].items() if SPILLS.search(name)]
         assert spills and not any(spills), kernel
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("device", mobile.DEVICES)
+def test_the_hot_loops_stay_short(board, device):
+    """V3D's compiler avoids a spill by unrolling nothing, which the script reports as a failure."""
+    words = [
+        ROOT / "bench/mobile_loops.py",
+        board / "bin" / "lapilli",
+        "--devices",
+        device,
+        "--types",
+        "Q6_K",
+    ]
+    cells = runner(sys.executable)(*words, env={"VK_INSTANCE_LAYERS": ""}).stdout.splitlines()[-1].split("|")
+    assert 2 < float(cells[3]) < 7 and 0.5 < float(cells[6]) < 3
 
 
 @pytest.mark.full
