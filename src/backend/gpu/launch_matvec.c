@@ -64,6 +64,7 @@ static lap_tiling usual_tiling(const lap_product *product, const lap_gpu_limits 
     tiling.threads = usual_threads(product, tiling.rows, limits);
     bool pairs = lap_type_is_quantized(product->type) && product->tiles % 2 == 0;
     bool room = !limits->few_registers || seems_mali(limits);
+    if (seems_adreno(limits) && product->type == LAP_Q8_0) room = false; // the 618 would spill
     if (pairs && room && product->tiles >= 2 * (size_t)tiling.threads) tiling.ahead = 2;
     return tiling;
 }
