@@ -10,13 +10,18 @@ find_program(GLSLC glslc REQUIRED NO_CMAKE_FIND_ROOT_PATH VALIDATOR is_outside_n
 
 # The headers are the same for every target, so the host's will do. Links keep its other headers out of reach.
 set(shader_folder ${PROJECT_BINARY_DIR}/shaders)
-find_path(VULKAN_HEADERS vulkan/vulkan_core.h PATHS /usr/include /usr/local/include REQUIRED CMAKE_FIND_ROOT_PATH_BOTH)
 file(MAKE_DIRECTORY ${shader_folder}/system)
-foreach(name vulkan vk_video)
-  if(EXISTS ${VULKAN_HEADERS}/${name})
-    file(CREATE_LINK ${VULKAN_HEADERS}/${name} ${shader_folder}/system/${name} SYMBOLIC)
-  endif()
-endforeach()
+function(link_headers variable header)
+  find_path(${variable} ${header} PATHS /usr/include /usr/local/include REQUIRED CMAKE_FIND_ROOT_PATH_BOTH)
+  foreach(name ${ARGN})
+    if(EXISTS ${${variable}}/${name})
+      file(CREATE_LINK ${${variable}}/${name} ${shader_folder}/system/${name} SYMBOLIC)
+    endif()
+  endforeach()
+endfunction()
+link_headers(VULKAN_HEADERS vulkan/vulkan_core.h vulkan vk_video)
+link_headers(OPENCL_HEADERS CL/cl.h CL)
+link_headers(SPIRV_HEADERS spirv/unified1/spirv.h spirv)
 
 set(shader_declarations "")
 set(shader_definitions "")
@@ -48,6 +53,7 @@ foreach(source ${shader_sources})
   add_shader(${name} ${name}.comp)
 endforeach()
 add_shader(matvec_subgroup matvec_fused.comp -DSUBGROUP)
+add_shader(attention_subgroup attention_teams.comp -DSUBGROUP)
 
 # Khronos's cooperative matrices need a newer glslc than Debian 12's.
 file(WRITE ${shader_folder}/probe.comp "#version 450\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")

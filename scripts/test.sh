@@ -17,7 +17,7 @@ find_llama_cpp() {
 # The validation layer prints its findings and lets the program succeed, so the log is searched. Most shaders
 # here run once, so lavapipe does not optimize them.
 run_ctest() {
-    GALLIVM_PERF=nopt VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation \
+    LAPILLI_OPENCL="" GALLIVM_PERF=nopt VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation \
         VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT \
         ctest --test-dir "$1" --output-on-failure --no-tests=error --parallel "$(nproc)"
     if grep -aE 'Validation (Error|Warning|Performance)|VUID-|SYNC-HAZARD|UNASSIGNED-' \

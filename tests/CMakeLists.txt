@@ -35,6 +35,10 @@ target_link_options(faulty_loader PRIVATE -Wl,-z,nodelete) # or the real one wou
 set_target_properties(faulty_loader PROPERTIES OUTPUT_NAME vulkan SUFFIX .so.1
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/faulty)
 
+add_library(faulty_opencl MODULE faulty/opencl.c)
+target_link_libraries(faulty_opencl PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(faulty_opencl PROPERTIES OUTPUT_NAME opencl LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/faulty)
+
 add_library(faulty_layer MODULE faulty/layer.c)
 target_include_directories(faulty_layer PRIVATE ${PROJECT_SOURCE_DIR}/src)
 set_target_properties(faulty_layer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/layer)

@@ -4,8 +4,11 @@
 
 #include "lapilli/status.h"
 
+// The forms of lap_context_options.device, for a program's help.
+#define LAP_DEVICE_NAMES "auto, cpu, vulkan[:N], opencl[:N], npu:PATH or plugin:PATH"
+
 typedef struct lap_device_info {
-    const char *id;   // "cpu" or "vulkan:N", as lap_context_options.device takes it
+    const char *id;   // such as "cpu" or "vulkan:0", as lap_context_options.device takes it
     const char *name; // the processor's own name
     const char *kind; // "cpu", "gpu", or "software" for a GPU driver that computes on the CPU
     const char *driver;
@@ -22,7 +25,7 @@ typedef struct lap_device_info {
 
 typedef struct lap_devices lap_devices;
 
-// Finds the CPU, which comes first, and every usable Vulkan device. A missing driver is no error.
+// Finds the CPU, which comes first, and every usable Vulkan and OpenCL device. A missing driver is no error.
 LAP_API lap_status lap_devices_open(lap_devices **devices, lap_error *error);
 // The same, as the GPUs are under lap_context_options.limits.
 LAP_API lap_status lap_devices_open_within(const char *limits, lap_devices **devices, lap_error *error);
@@ -33,6 +36,8 @@ LAP_API const lap_device_info *lap_devices_get(const lap_devices *devices, size_
 
 // Why the list has no Vulkan device, or NULL if it has one.
 LAP_API const char *lap_devices_note(const lap_devices *devices);
+// The same for "vulkan" or "opencl".
+LAP_API const char *lap_devices_note_for(const lap_devices *devices, const char *api);
 
 // Whether a device's name or id is that of an NPU or a plug-in, which has the first pick of a model's nodes.
 LAP_API bool lap_is_accelerator(const char *device);

@@ -124,7 +124,7 @@ lap_status lap_tune(lap_choice *choice, const lap_runtime *runtime, const lap_tu
     LAP_TRY(lap_options_read(options, &tuner.options, sizeof tuner.options, error));
     if (!device || !lap_gpu_of(device))
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
-                        "only a GPU has kernels to tune; choose the device vulkan");
+                        "only a GPU has kernels to tune; choose the device vulkan or opencl");
     if (!lap_gpu_keep_tunings(device))
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "there is no cache folder to keep the tunings in; name one with LAPILLI_CACHE");

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "backend/gpu/api.h"
 #include "backend/gpu/gpu.h"
 #include "backend/gpu/spirv.h"
 #include "base/options.h"
@@ -33,8 +34,9 @@ static lap_status start(lap_compute *compute, const lap_context_options *options
     own.strict = true;
     LAP_TRY(lap_runtime_open(&own, &compute->runtime, error));
     compute->gpu = lap_gpu_of(compute->runtime.targets.device);
-    return compute->gpu ? LAP_OK
-                        : LAP_FAIL(error, LAP_ERROR_DEVICE, "shaders need a GPU; choose vulkan or vulkan:N");
+    int index;
+    if (compute->gpu && lap_gpu_api_of(compute->gpu->description.id, &index) == &lap_vulkan) return LAP_OK;
+    return LAP_FAIL(error, LAP_ERROR_DEVICE, "shaders need a GPU; choose vulkan or vulkan:N");
 }
 
 lap_status lap_compute_open(const lap_context_options *options, lap_compute **compute, lap_error *error) {

@@ -1,16 +1,16 @@
 #include <stdlib.h>
 
 #include "backend/cpu/cpu.h"
+#include "backend/gpu/api.h"
 #include "backend/gpu/gpu.h"
 #include "backend/gpu/profile.h"
-#include "backend/gpu/vulkan/vulkan.h"
 
 struct lap_devices {
     lap_backend *cpu;
-    lap_gpu_description descriptions[LAP_VULKAN_MAX_DEVICES];
-    lap_device_info gpus[LAP_VULKAN_MAX_DEVICES];
+    lap_gpu_description descriptions[LAP_GPU_API_COUNT * LAP_MAX_GPUS];
+    lap_device_info gpus[LAP_GPU_API_COUNT * LAP_MAX_GPUS];
     size_t gpu_count;
-    lap_error note;
+    lap_error notes[LAP_GPU_API_COUNT]; // why each has no device
 };
 
 lap_status lap_devices_open_within(const char *limits, lap_devices **opened, lap_error *error) {
@@ -24,7 +24,8 @@ lap_status lap_devices_open_within(const char *limits, lap_devices **opened, lap
         free(devices);
         return status;
     }
-    (void)lap_vulkan_list(devices->descriptions, &devices->gpu_count, &devices->note);
+    for (size_t i = 0, count; i < LAP_GPU_API_COUNT; i++, devices->gpu_count += count)
+        (void)lap_gpu_apis[i]->list(devices->descriptions + devices->gpu_count, &count, &devices->notes[i]);
     for (size_t i = 0; i < devices->gpu_count; i++) {
         if (limits) lap_gpu_limits_narrow(&devices->descriptions[i].limits, &profile.limits);
         devices->gpus[i] = lap_gpu_describe(&devices->descriptions[i]);
@@ -47,6 +48,13 @@ const lap_device_info *lap_devices_get(const lap_devices *devices, size_t index)
     return index <= devices->gpu_count ? &devices->gpus[index - 1] : NULL;
 }
 
+const char *lap_devices_note_for(const lap_devices *devices, const char *api) {
+    for (size_t i = 0; api && i < LAP_GPU_API_COUNT; i++)
+        if (strcmp(api, lap_gpu_apis[i]->id) == 0 && devices->notes[i].status != LAP_OK)
+            return devices->notes[i].message;
+    return NULL;
+}
+
 const char *lap_devices_note(const lap_devices *devices) {
-    return devices->gpu_count ? NULL : devices->note.message;
+    return lap_devices_note_for(devices, lap_vulkan.id);
 }

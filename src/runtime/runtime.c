@@ -5,23 +5,15 @@
 
 #include "backend/accelerator.h"
 #include "backend/cpu/cpu.h"
+#include "backend/gpu/api.h"
 #include "backend/gpu/gpu.h"
 #include "backend/gpu/profile.h"
-#include "backend/gpu/vulkan/vulkan.h"
 #include "backend/plugin/plugin.h"
 
-enum { MAX_INDEX_DIGITS = 6 };
-
-// True for "vulkan" and "vulkan:N".
-static bool is_vulkan(const char *name, int *index) {
-    const char *prefix = "vulkan:";
-    *index = LAP_VULKAN_BEST;
-    if (strncmp(name, prefix, strlen(prefix)) != 0) return strcmp(name, "vulkan") == 0;
-    const char *digits = name + strlen(prefix);
-    size_t count = strspn(digits, "0123456789");
-    if (count == 0 || count > MAX_INDEX_DIGITS || digits[count]) return false;
-    *index = (int)strtol(digits, NULL, 10);
-    return true;
+// The first API's reason for having none is the one that is told.
+static void find_hardware(const lap_gpu_request *request, lap_runtime *runtime, lap_gpu **gpu) {
+    for (size_t i = 0; i < LAP_GPU_API_COUNT && !*gpu; i++)
+        (void)lap_gpu_apis[i]->open(LAP_BEST_HARDWARE, request, gpu, i ? NULL : &runtime->no_gpu);
 }
 
 // Leaves `*gpu` NULL if the name means the CPU.
@@ -29,17 +21,16 @@ static lap_status find_gpu(const lap_context_options *options, const lap_profile
                            lap_runtime *runtime, lap_gpu **gpu, lap_error *error) {
     const char *name = options->device ? options->device : "auto";
     int index;
-    bool automatic = strcmp(name, "auto") == 0;
+    const lap_gpu_api *api = lap_gpu_api_of(name, &index);
     *gpu = NULL;
     if (strcmp(name, "cpu") == 0) return LAP_OK;
-    if (!is_vulkan(name, &index) && !automatic)
-        return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
-                        "there is no device '%s'; choose auto, cpu, vulkan or vulkan:N", name);
-    if (runtime->on_paper) return lap_profile_open(profile, gpu, error);
+    if (!api && strcmp(name, "auto") != 0)
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "there is no device '%s'; choose " LAP_DEVICE_NAMES, name);
+    if (runtime->on_paper) return lap_profile_open(profile, api ? api : &lap_vulkan, gpu, error);
     lap_gpu_request request = {options->limits ? &profile->limits : NULL, options->cache_folder,
                                options->inspect};
-    if (!automatic) return lap_vulkan_open(index, &request, gpu, error);
-    (void)lap_vulkan_open(LAP_VULKAN_BEST_HARDWARE, &request, gpu, &runtime->no_gpu);
+    if (api) return api->open(index, &request, gpu, error);
+    find_hardware(&request, runtime, gpu);
     return LAP_OK;
 }
 

@@ -78,8 +78,8 @@ static void run_devices(session *s, const lap_devices *devices) {
                 (!set[1] && strcmp(s->kernels, "default") == 0))
                 run_set(s, device->id, *set);
     }
-    if (lap_devices_note(devices) && (!s->device || strcmp(s->device, "cpu") != 0))
-        printf("no GPU was checked: %s\n", lap_devices_note(devices));
+    const char *note = lap_devices_note_for(devices, s->device ? s->device : "vulkan");
+    if (note) printf("no GPU was checked: %s\n", note);
     bool all = !s->filter && s->parts == 1;
     for (size_t i = 0; s->used_gpu && all && i < MAX_GPU_KERNELS && lap_gpu_kernel_name(i); i++)
         if (!s->gpu_kernel_ran[i]) printf("never ran: %s\n", lap_gpu_kernel_name(i));

@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("LAPILLI_BUILD", ROOT / "build")).resolve()
 FULL = os.environ.get("LAPILLI_FULL") == "1"
 os.environ["LAPILLI_CACHE"] = str(BUILD / "cache")
+os.environ["LAPILLI_OPENCL"] = ""  # its drivers are slow to load, so only its own tests have it
 
 # Wherever the Khronos validation layer is installed, every program runs under it and it must stay silent.
 HAS_VALIDATION = any(

@@ -138,7 +138,7 @@ static lap_status read_flags(char **words, request *r, bool *helped, lap_error *
          LAP_FLAG_INTO(r->etdump_path)},
         {"bundleio_rtol", "ignored, since bundled programs are not read", LAP_FLAG_INTO(r->bundleio_rtol)},
         {"bundleio_atol", "ignored likewise", LAP_FLAG_INTO(r->bundleio_atol)},
-        {"device", "auto, cpu, vulkan or vulkan:N", LAP_FLAG_INTO(r->device)},
+        {"device", LAP_DEVICE_NAMES, LAP_FLAG_INTO(r->device)},
         {"strict", "fail rather than run any node on another device", LAP_FLAG_INTO(r->strict)},
         {"no_self_check", "check no GPU kernel, and ignore earlier verdicts",
          LAP_FLAG_INTO(r->no_self_check)},

@@ -63,7 +63,7 @@ const lap_option lap_program_options[] = {
 const lap_option lap_limits_options[] = {LIMITS_OPTION, {0}};
 
 const lap_option lap_device_options[] = {
-    {"--device", NULL, "ID", "auto, cpu, vulkan or vulkan:N", LAP_INTO(context.device), .preset = "auto"},
+    {"--device", NULL, "ID", LAP_DEVICE_NAMES, LAP_INTO(context.device), .preset = "auto"},
     {"--strict", NULL, NULL, "fail rather than run any node on another device", LAP_INTO(context.strict)},
     {"--kernels", NULL, "SET", "a kernel set that `lapilli devices` lists (default: the fastest)",
      LAP_INTO(context.kernels)},

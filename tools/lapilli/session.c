@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "array.h"
 #include "hub/hub.h"
@@ -168,4 +169,16 @@ void lap_session_print_device(const lap_session *session, lap_printer *json) {
     lap_print_number(json, "self_check_s", info->tally->check_seconds);
     lap_print_texts(json, "notes", info->notes);
     if (session->context) lap_print_count(json, "context_length", (uint64_t)info->length);
+}
+
+lap_status lap_settle_on_gpu(lap_context_options *context, lap_error *error) {
+    lap_devices *devices;
+    const lap_device_info *device;
+    if (strcmp(context->device, "auto") != 0) return LAP_OK;
+    LAP_TRY(lap_devices_open(&devices, error));
+    for (size_t i = 0; strcmp(context->device, "auto") == 0 && (device = lap_devices_get(devices, i)); i++)
+        if (strcmp(device->kind, "gpu") == 0)
+            context->device = strstr(device->id, "vulkan") ? "vulkan" : "opencl";
+    lap_devices_close(devices);
+    return LAP_OK;
 }

@@ -58,4 +58,7 @@ void lap_session_close(lap_session *session);
 void lap_session_note_device(const lap_session *session);
 void lap_session_print_device(const lap_session *session, lap_printer *json);
 
+// Turns "auto" into a real GPU if there is one, be it the faster or not.
+lap_status lap_settle_on_gpu(lap_context_options *context, lap_error *error);
+
 #endif

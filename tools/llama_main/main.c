@@ -143,7 +143,7 @@ static lap_status read_flags(char **words, lap_request *r, bool *helped, lap_err
         {"method_name", "the program's method to run", LAP_FLAG_INTO(r->method_name)},
         {"etdump_path", "ignored, as in a build of ExecuTorch without tracing",
          LAP_FLAG_INTO(r->etdump_path)},
-        {"device", "auto, cpu, vulkan or vulkan:N", LAP_FLAG_INTO(r->device)},
+        {"device", LAP_DEVICE_NAMES, LAP_FLAG_INTO(r->device)},
         {"strict", "fail rather than run any node on another device", LAP_FLAG_INTO(r->strict)},
         {"no_self_check", "check no GPU kernel, and ignore earlier verdicts",
          LAP_FLAG_INTO(r->no_self_check)},

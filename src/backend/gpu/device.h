@@ -135,6 +135,15 @@ typedef struct lap_gpu_methods {
 // In seconds, for work of a bounded length and for any other. Kernels reset a hung GPU well before either.
 enum { LAP_GPU_SHORT_WAIT = 15, LAP_GPU_LONG_WAIT = 120 };
 
+// Waking a thread takes tens of microseconds, so a run this short is polled for. Long ones, as on a phone,
+// leave the core asleep; and a software device needs it.
+#define LAP_GPU_POLL_SECONDS 2e-3
+
+// The causes that every API can give for a failure.
+#define LAP_GPU_FULL \
+    "the GPU's memory is full, so use a shorter context, a smaller batch or a smaller quantization"
+#define LAP_GPU_LATE "the device did not finish in time, so use shorter submissions or the CPU"
+
 // Each API extends it.
 struct lap_gpu {
     const lap_gpu_methods *methods;

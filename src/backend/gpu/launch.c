@@ -26,6 +26,7 @@ static const kernel kernels[] = {
     {"attention_tiled", LAP_OP_ATTENTION, LAP_SET_PORTABLE, lap_launch_attention_tiled, NULL},
     {"attention_subgroup", LAP_OP_ATTENTION, LAP_SET_SUBGROUP, lap_launch_attention_subgroup,
      lap_team_tilings},
+    {"attention_teams", LAP_OP_ATTENTION, LAP_SET_PORTABLE, lap_launch_attention_teams, lap_team_tilings},
     {"attention", LAP_OP_ATTENTION, LAP_SET_REFERENCE, lap_launch_attention, NULL},
     {"embedding", LAP_OP_EMBEDDING, LAP_SET_REFERENCE, lap_launch_embedding, NULL},
     {"convolution_vector", LAP_OP_CONVOLUTION, LAP_SET_PORTABLE, lap_launch_convolution_vector, NULL},

@@ -10,7 +10,8 @@ enum {
     MOST_UNSPLIT_KEYS = 512,
     MOST_SPLITS = 64,
     DISCRETE_THREADS = 512,
-    MOST_HEADS = 4, // for one workgroup
+    MOST_HEADS = 4,  // for one workgroup
+    MOST_LANES = 32, // of a team
     MERGED_TOGETHER = 8,
     TILE = 32,
     MAX_HEAD_SIZE = 1024,
@@ -125,19 +126,30 @@ static lap_tiling usual_team_tiling(sizes s, size_t lanes, const lap_gpu_limits 
     return tiling;
 }
 
-bool lap_launch_attention_subgroup(const lap_step *step, const lap_gpu_limits *limits,
-                                   lap_launches *launches) {
+static bool plan_teams(const lap_step *step, const lap_shader *shader, size_t most_lanes,
+                       const lap_gpu_limits *limits, lap_launches *launches) {
     sizes s = sizes_of(step);
     size_t lanes = lap_power_of_two(s.size / 8);
     lap_tiling t = lap_settle_tiling(launches, usual_team_tiling(s, lanes, limits));
     // Three heads take three quarters of the threads.
     uint32_t threads = (uint32_t)(t.threads / lap_power_of_two(t.rows) * t.rows);
-    lap_launch *launch =
-        plan(step, &lap_shader_attention_subgroup, (share){threads, t.rows, 1, t.step}, limits, launches);
+    lap_launch *launch = plan(step, shader, (share){threads, t.rows, 1, t.step}, limits, launches);
     launch->program.constants[LAP_TEAM] = (uint32_t)lanes;
-    launch->shared_bytes = ((size_t)threads * 8 + threads / lanes * 2) * sizeof(float);
-    return has_wide_rows(step) && lanes <= (limits->lanes ? limits->lanes : limits->subgroup_size) &&
-           s.heads_per_key % t.rows == 0 && threads % (t.rows * lanes) == 0;
+    launch->shared_bytes =
+        ((size_t)threads * (shader == &lap_shader_attention_teams ? 12 : 8) + threads / lanes * 2) *
+        sizeof(float);
+    return has_wide_rows(step) && lanes <= most_lanes && s.heads_per_key % t.rows == 0 &&
+           threads % (t.rows * lanes) == 0;
+}
+
+bool lap_launch_attention_subgroup(const lap_step *step, const lap_gpu_limits *limits,
+                                   lap_launches *launches) {
+    size_t lanes = limits->lanes ? limits->lanes : limits->subgroup_size;
+    return plan_teams(step, &lap_shader_attention_subgroup, lanes, limits, launches);
+}
+
+bool lap_launch_attention_teams(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
+    return plan_teams(step, &lap_shader_attention_teams, MOST_LANES, limits, launches);
 }
 
 bool lap_launch_attention_tiled(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {

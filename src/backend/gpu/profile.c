@@ -88,13 +88,19 @@ static void close_paper(lap_gpu *gpu) {
     free(gpu);
 }
 
-lap_status lap_profile_open(const lap_profile *profile, lap_gpu **gpu, lap_error *error) {
+lap_status lap_profile_open(const lap_profile *profile, const lap_gpu_api *api, lap_gpu **gpu,
+                            lap_error *error) {
     static const lap_gpu_methods methods = {.create_buffer = no_buffer, .close = close_paper};
     *gpu = malloc(sizeof **gpu);
     if (!*gpu) return LAP_NO_MEMORY(error);
-    **gpu = (lap_gpu){
-        &methods,
-        {.id = "vulkan:0", .driver = "none: a profile", .limits = profile->limits, .free_bytes = UINT64_MAX}};
-    memcpy((*gpu)->description.name, profile->name, sizeof profile->name);
+    **gpu = (lap_gpu){&methods,
+                      {.driver = "none: a profile", .limits = profile->limits, .free_bytes = UINT64_MAX}};
+    lap_gpu_description *description = &(*gpu)->description;
+    snprintf(description->id, sizeof description->id, "%s:0", api->id);
+    memcpy(description->name, profile->name, sizeof profile->name);
+    if (api->is_plain) {
+        description->limits.subgroups = description->limits.halves = false;
+        description->limits.matrix_side = 0;
+    }
     return LAP_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef LAP_BACKEND_GPU_PROFILE_H
 #define LAP_BACKEND_GPU_PROFILE_H
 
-#include "backend/gpu/device.h"
+#include "backend/gpu/api.h"
 
 typedef struct lap_profile {
     char name[256];
@@ -15,6 +15,7 @@ lap_status lap_profile_load(const char *name, lap_profile *profile, lap_error *e
 lap_status lap_profile_read(const char *path, lap_profile *profile, lap_error *error);
 
 // A GPU that can be planned for, and fails if it is given work.
-lap_status lap_profile_open(const lap_profile *profile, lap_gpu **gpu, lap_error *error);
+lap_status lap_profile_open(const lap_profile *profile, const lap_gpu_api *api, lap_gpu **gpu,
+                            lap_error *error);
 
 #endif

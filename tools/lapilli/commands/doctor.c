@@ -56,6 +56,8 @@ static void report_system(report *r, const lap_devices *devices) {
     if (r->json) lap_print_open(r->json, "system", '[');
     for (size_t i = 0; i < facts.list.count; i++) print_fact(r, facts.list.items[i]);
     if (lap_devices_note(devices)) print_fact(r, (lap_fact){"vulkan", lap_devices_note(devices), true});
+    const char *no_opencl = lap_devices_note_for(devices, "opencl");
+    if (no_opencl) print_fact(r, (lap_fact){"opencl", no_opencl, false});
     if (r->json) lap_print_close(r->json, ']');
     free(facts.list.items);
 }

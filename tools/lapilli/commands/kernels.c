@@ -50,6 +50,7 @@ static lap_status show_kernels(lap_session *session, lap_error *error) {
     if (strcmp(arguments->context.device, "cpu") == 0)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "only a GPU has a driver to ask; `lapilli plan` names the CPU's kernels");
+    LAP_TRY(lap_settle_on_gpu(&arguments->context, error));
     if (strcmp(arguments->context.device, "auto") == 0) arguments->context.device = "vulkan";
     arguments->context.inspect = arguments->assembly ? LAP_INSPECT_CODE : LAP_INSPECT_STATISTICS;
     LAP_TRY(lap_session_plan(session, error));

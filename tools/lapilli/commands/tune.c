@@ -66,6 +66,7 @@ static void print_json(const notebook *book) {
 
 static lap_status run_trials(lap_session *session, const lap_tune_options *tuning, lap_error *error) {
     lap_arguments *arguments = &session->arguments;
+    LAP_TRY(lap_settle_on_gpu(&arguments->context, error));
     if (strcmp(arguments->context.device, "auto") == 0) arguments->context.device = "vulkan";
     if (strcmp(arguments->context.device, "cpu") == 0)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "only a GPU has kernels to tune; leave out --device cpu");

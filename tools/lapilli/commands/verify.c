@@ -26,18 +26,6 @@ static void show_progress(void *user, const char *pass, size_t done, size_t tota
     lap_progress(pass, done, total, "");
 }
 
-// The GPU is what needs checking, be it the faster or not.
-static lap_status settle_device(lap_context_options *context, lap_error *error) {
-    lap_devices *devices;
-    const lap_device_info *device;
-    if (strcmp(context->device, "auto") != 0) return LAP_OK;
-    LAP_TRY(lap_devices_open(&devices, error));
-    for (size_t i = 0; (device = lap_devices_get(devices, i)); i++)
-        if (strcmp(device->kind, "gpu") == 0) context->device = "vulkan";
-    lap_devices_close(devices);
-    return LAP_OK;
-}
-
 static lap_status verify_module(lap_session *session, lap_error *error) {
     lap_array *inputs;
     if (session->arguments.inputs.count)
@@ -54,7 +42,7 @@ static lap_status check(lap_session *session, lap_error *error) {
     arguments->verify.progress = show_progress;
     arguments->verify.no_record = arguments->context.no_self_check;
     arguments->context.no_self_check |= !arguments->as_run;
-    LAP_TRY(settle_device(&arguments->context, error));
+    LAP_TRY(lap_settle_on_gpu(&arguments->context, error));
     if (lap_is_case_folder(arguments->model) && !arguments->inputs.count) {
         LAP_TRY(lap_session_open_cases(session, error));
         return lap_cases_verify(session->cases, &arguments->verify, &session->verification, error);

@@ -93,9 +93,9 @@ static uint64_t identify(const VkPhysicalDeviceProperties *properties, const lap
     return lap_hash_text(lap_hash(hash, properties->pipelineCacheUUID, VK_UUID_SIZE), described->driver);
 }
 
-lap_status lap_vk_find_adapters(const lap_vk_instance *vk, lap_vk_adapter adapters[LAP_VULKAN_MAX_DEVICES],
+lap_status lap_vk_find_adapters(const lap_vk_instance *vk, lap_vk_adapter adapters[LAP_MAX_GPUS],
                                 size_t *count, lap_error *error) {
-    VkPhysicalDevice devices[LAP_VULKAN_MAX_DEVICES];
+    VkPhysicalDevice devices[LAP_MAX_GPUS];
     uint32_t device_count = LAP_COUNT(devices);
     if (vk->EnumeratePhysicalDevices(vk->handle, &device_count, devices) < 0) device_count = 0;
     *count = 0;
@@ -123,10 +123,9 @@ lap_status lap_vk_find_adapters(const lap_vk_instance *vk, lap_vk_adapter adapte
                     "/dev/dri, or use the CPU");
 }
 
-lap_status lap_vulkan_list(lap_gpu_description descriptions[LAP_VULKAN_MAX_DEVICES], size_t *count,
-                           lap_error *error) {
+lap_status lap_vk_list(lap_gpu_description descriptions[LAP_MAX_GPUS], size_t *count, lap_error *error) {
     lap_vk_instance vk;
-    lap_vk_adapter adapters[LAP_VULKAN_MAX_DEVICES];
+    lap_vk_adapter adapters[LAP_MAX_GPUS];
     *count = 0;
     lap_status status = lap_vk_instance_open(&vk, error);
     if (status == LAP_OK) status = lap_vk_find_adapters(&vk, adapters, count, error);

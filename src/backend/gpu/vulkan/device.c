@@ -4,12 +4,8 @@
 #include "backend/gpu/vulkan/internal.h"
 #include "base/clock.h"
 
-#define POLL_SECONDS 2e-3
-
-// Waking a thread takes tens of microseconds, so a short run is polled for. Long ones, as on a phone, leave
-// the core asleep; and a software device needs it.
 static VkResult await(lap_vk_device *device, int timeout) {
-    double deadline = lap_seconds() + POLL_SECONDS;
+    double deadline = lap_seconds() + LAP_GPU_POLL_SECONDS;
     VkResult result = VK_NOT_READY;
     while (result == VK_NOT_READY && device->is_brisk && lap_seconds() < deadline)
         result = device->vk.GetFenceStatus(device->handle, device->fence);
@@ -55,23 +51,6 @@ static const lap_gpu_methods methods = {
     lap_vk_read_stamps,   close_device,
 };
 
-static int rank(const lap_vk_adapter *adapter) {
-    return adapter->description.software ? 0 : 1 + adapter->description.limits.discrete;
-}
-
-static lap_status pick(const lap_vk_adapter *adapters, size_t count, int index, const lap_vk_adapter **picked,
-                       lap_error *error) {
-    if (index >= (int)count)
-        return LAP_FAIL(error, LAP_ERROR_DEVICE, "there is no device vulkan:%d; the last is vulkan:%zu",
-                        index, count - 1);
-    *picked = &adapters[index < 0 ? 0 : index];
-    for (size_t i = 0; index < 0 && i < count; i++)
-        if (rank(&adapters[i]) > rank(*picked)) *picked = &adapters[i];
-    if (index == LAP_VULKAN_BEST_HARDWARE && (*picked)->description.software)
-        return LAP_FAIL(error, LAP_ERROR_DEVICE, "the only Vulkan devices are software ones");
-    return LAP_OK;
-}
-
 static lap_status create_device(lap_vk_device *device, const lap_vk_adapter *adapter, lap_error *error) {
     const float priority = 1;
     VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
@@ -96,12 +75,14 @@ static lap_status create_device(lap_vk_device *device, const lap_vk_adapter *ada
 
 static lap_status start(lap_vk_device *device, int index, const lap_gpu_request *request, lap_error *error) {
     const lap_vk_instance *vk = &device->vk;
-    lap_vk_adapter adapters[LAP_VULKAN_MAX_DEVICES];
-    const lap_vk_adapter *adapter;
+    lap_vk_adapter adapters[LAP_MAX_GPUS];
+    lap_gpu_description descriptions[LAP_MAX_GPUS];
     size_t count;
     LAP_TRY(lap_vk_instance_open(&device->vk, error));
     LAP_TRY(lap_vk_find_adapters(vk, adapters, &count, error));
-    LAP_TRY(pick(adapters, count, index, &adapter, error));
+    for (size_t i = 0; i < count; i++) descriptions[i] = adapters[i].description;
+    LAP_TRY(lap_gpu_pick(&lap_vulkan, descriptions, count, &index, error));
+    const lap_vk_adapter *adapter = &adapters[index];
     device->base = (lap_gpu){&methods, adapter->description};
     if (request->within) lap_gpu_limits_narrow(&device->base.description.limits, request->within);
     device->clock = adapter->clock;
@@ -119,7 +100,7 @@ static lap_status start(lap_vk_device *device, int index, const lap_gpu_request 
     return lap_vk_check(result, "set up its queue", error);
 }
 
-lap_status lap_vulkan_open(int index, const lap_gpu_request *request, lap_gpu **gpu, lap_error *error) {
+static lap_status open_device(int index, const lap_gpu_request *request, lap_gpu **gpu, lap_error *error) {
     lap_vk_device *device = calloc(1, sizeof *device);
     if (!device) return LAP_NO_MEMORY(error);
     lap_status status = start(device, index, request, error);
@@ -129,3 +110,5 @@ lap_status lap_vulkan_open(int index, const lap_gpu_request *request, lap_gpu **
         close_device(&device->base);
     return status;
 }
+
+const lap_gpu_api lap_vulkan = {"vulkan", "Vulkan", false, lap_vk_list, open_device};

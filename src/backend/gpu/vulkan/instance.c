@@ -14,21 +14,13 @@ lap_status lap_vk_check(VkResult result, const char *do_what, lap_error *error) 
     case VK_ERROR_TOO_MANY_OBJECTS:
     case VK_ERROR_MEMORY_MAP_FAILED:
     case VK_ERROR_OUT_OF_DEVICE_MEMORY:
-        return LAP_FAIL(
-            error, LAP_ERROR_MEMORY,
-            "Vulkan cannot %s: the GPU's memory is full, so use a shorter context, a smaller batch or "
-            "a smaller quantization",
-            do_what);
+        return LAP_FAIL(error, LAP_ERROR_MEMORY, "Vulkan cannot %s: " LAP_GPU_FULL, do_what);
     case VK_ERROR_DEVICE_LOST:
         return LAP_FAIL(error, LAP_ERROR_DEVICE,
                         "Vulkan cannot %s: the device was lost, perhaps to its watchdog, so use shorter "
                         "submissions or the CPU",
                         do_what);
-    case VK_TIMEOUT:
-        return LAP_FAIL(
-            error, LAP_ERROR_DEVICE,
-            "Vulkan cannot %s: the device did not finish in time, so use shorter submissions or the CPU",
-            do_what);
+    case VK_TIMEOUT: return LAP_FAIL(error, LAP_ERROR_DEVICE, "Vulkan cannot %s: " LAP_GPU_LATE, do_what);
     default:
         return LAP_FAIL(error, LAP_ERROR_DEVICE, "Vulkan cannot %s: the driver gave error %d", do_what,
                         result);

@@ -5,7 +5,7 @@
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
-#include "backend/gpu/vulkan/vulkan.h"
+#include "backend/gpu/api.h"
 #include "base/errand.h"
 
 // clang-format off
@@ -109,8 +109,10 @@ lap_status lap_vk_instance_open(lap_vk_instance *vk, lap_error *error);
 void lap_vk_instance_close(lap_vk_instance *vk);
 
 // Fails rather than find none.
-lap_status lap_vk_find_adapters(const lap_vk_instance *vk, lap_vk_adapter adapters[LAP_VULKAN_MAX_DEVICES],
+lap_status lap_vk_find_adapters(const lap_vk_instance *vk, lap_vk_adapter adapters[LAP_MAX_GPUS],
                                 size_t *count, lap_error *error);
+
+lap_status lap_vk_list(lap_gpu_description descriptions[LAP_MAX_GPUS], size_t *count, lap_error *error);
 
 bool lap_vk_has_extension(const lap_vk_instance *vk, VkPhysicalDevice device, const char *name);
 // Fills in f16 arithmetic and cooperative matrices. `modern` is Vulkan 1.2 or later.

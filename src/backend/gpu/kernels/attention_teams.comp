@@ -2,7 +2,9 @@
 // Attention for few tokens over an f16 or 8-bit cache. A workgroup takes one token. It forms teams of neighbouring
 // lanes, each lane holding eight columns; a team runs through its own keys for one head, and the teams meet only at
 // the end. The teams of the workgroup's heads read the same keys at the same time, so memory gives each once.
+#ifdef SUBGROUP
 #extension GL_KHR_shader_subgroup_shuffle : require
+#endif
 #include "attention.glsl"
 
 INPUT(1, vec4, query);
@@ -24,6 +26,32 @@ float part_of_score(uvec4 key) {
     return dot(own_query[0], widened(key)[0]) + dot(own_query[1], widened(key)[1]);
 }
 
+#ifdef SUBGROUP
+
+// Some drivers run narrower subgroups than gl_SubgroupSize says.
+#define OWN_THREAD (gl_SubgroupID * (THREADS / gl_NumSubgroups) + gl_SubgroupInvocationID)
+
+vec4 team_total(vec4 own) {
+    [[unroll]] for (uint apart = 1; apart < LANES; apart *= 2) own += subgroupShuffleXor(own, apart);
+    return own;
+}
+
+#else
+
+#define OWN_THREAD THREAD
+shared vec4 posted[THREADS];
+
+vec4 team_total(vec4 own) {
+    posted[THREAD] = own;
+    barrier();
+    own = vec4(0);
+    for (uint lane = 0; lane < LANES; lane++) own += posted[THREAD / LANES * LANES + lane];
+    barrier();
+    return own;
+}
+
+#endif
+
 // Spelled out, since V3D keeps an array in memory if a loop with shuffles indexes it.
 void take_four(Place place, uvec4 rows, uint end, uint column) {
     uvec4 read = min(rows, end - 1) * p.keys.stride + column;
@@ -31,7 +59,7 @@ void take_four(Place place, uvec4 rows, uint end, uint column) {
     uvec4 a = values_halves(values.x), b = values_halves(values.y), c = values_halves(values.z), d = values_halves(values.w);
     vec4 scores = vec4(part_of_score(keys_halves(keys.x)), part_of_score(keys_halves(keys.y)),
                        part_of_score(keys_halves(keys.z)), part_of_score(keys_halves(keys.w)));
-    [[unroll]] for (uint apart = 1; apart < LANES; apart *= 2) scores += subgroupShuffleXor(scores, apart);
+    scores = team_total(scores);
 
     bvec4 seen = lessThan(rows, uvec4(end));
     scores = mix(vec4(NO_SCORE), scores, seen);
@@ -61,8 +89,7 @@ void finish(Place place, uint head, uint column) {
 
 void main() {
     Place place = find_place();
-    // Some drivers run narrower subgroups than gl_SubgroupSize says.
-    uint thread = gl_SubgroupID * (THREADS / gl_NumSubgroups) + gl_SubgroupInvocationID;
+    uint thread = OWN_THREAD;
     uint team = thread / LANES, head = team % HEADS, lane = min(thread % LANES, HEAD_SIZE / 8 - 1);
     uint end = end_of_keys(place, place.block), start = at(p.query, place.block, place.head + head) / 4 + lane * 2;
     // Spare lanes add nothing to a score.
