@@ -157,7 +157,9 @@ static lap_status tell_times(const lap_pacer *pacer, const lap_script *script, c
 }
 
 static lap_status run(lap_pacer *pacer, lap_script *script, bool *outdated, lap_error *error) {
-    int timeout = pacer->bound ? LAP_GPU_SHORT_WAIT + (int)(pacer->bound * REACH) : LAP_GPU_LONG_WAIT;
+    // A software device compiles as it runs, on cores that may be busy.
+    bool bounded = pacer->bound && !pacer->gpu->description.software;
+    int timeout = bounded ? LAP_GPU_SHORT_WAIT + (int)(pacer->bound * REACH) : LAP_GPU_LONG_WAIT;
     lap_place place = {0};
     for (size_t i = 0; place.task < script->tasks.count;) {
         LAP_TRY(lap_go_on(pacer->cancel, error));
