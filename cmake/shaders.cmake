@@ -53,7 +53,6 @@ foreach(source ${shader_sources})
   add_shader(${name} ${name}.comp)
 endforeach()
 add_shader(matvec_subgroup matvec_fused.comp -DSUBGROUP)
-add_shader(attention_subgroup attention_teams.comp -DSUBGROUP)
 
 # Khronos's cooperative matrices need a newer glslc than Debian 12's.
 file(WRITE ${shader_folder}/probe.comp "#version 450\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")

@@ -24,8 +24,6 @@ static const kernel kernels[] = {
     {"matvec", LAP_OP_LINEAR, LAP_SET_REFERENCE, lap_launch_matvec, NULL},
     {"attention_matrix", LAP_OP_ATTENTION, LAP_SET_MATRIX, lap_launch_attention_matrix, lap_block_tilings},
     {"attention_tiled", LAP_OP_ATTENTION, LAP_SET_PORTABLE, lap_launch_attention_tiled, NULL},
-    {"attention_subgroup", LAP_OP_ATTENTION, LAP_SET_SUBGROUP, lap_launch_attention_subgroup,
-     lap_team_tilings},
     {"attention_teams", LAP_OP_ATTENTION, LAP_SET_PORTABLE, lap_launch_attention_teams, lap_team_tilings},
     {"attention", LAP_OP_ATTENTION, LAP_SET_REFERENCE, lap_launch_attention, NULL},
     {"embedding", LAP_OP_EMBEDDING, LAP_SET_REFERENCE, lap_launch_embedding, NULL},

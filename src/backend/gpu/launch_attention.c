@@ -9,7 +9,6 @@ enum {
     SHORTEST_SPAN = 256,
     MOST_UNSPLIT_KEYS = 512,
     MOST_SPLITS = 64,
-    DISCRETE_THREADS = 512,
     MOST_HEADS = 4,  // for one workgroup
     MOST_LANES = 32, // of a team
     MERGED_TOGETHER = 8,
@@ -116,40 +115,28 @@ static bool has_wide_rows(const lap_step *step) {
 // A card's cache keeps the keys for all the heads that share them. Elsewhere those heads go together, once
 // the keys are split and there are workgroups to spare.
 static lap_tiling usual_team_tiling(sizes s, size_t lanes, const lap_gpu_limits *limits) {
-    if (limits->discrete && limits->invocations >= DISCRETE_THREADS && s.tokens <= LAP_FEW_TOKENS)
-        return (lap_tiling){.threads = DISCRETE_THREADS, .rows = 1, .step = MOST_UNSPLIT_KEYS};
     bool wide = !limits->few_registers && limits->invocations >= 2 * LAP_FLOOR_THREADS;
     lap_tiling tiling = {
         .threads = wide ? 2 * LAP_FLOOR_THREADS : LAP_FLOOR_THREADS, .rows = 1, .step = usual_span(s)};
+    if (limits->discrete && s.tokens <= LAP_FEW_TOKENS)
+        return (lap_tiling){.threads = tiling.threads, .rows = 1, .step = MOST_UNSPLIT_KEYS};
     for (uint16_t heads = 2; heads <= MOST_HEADS && s.keys > tiling.step; heads++)
         if (s.heads_per_key % heads == 0 && MOST_HEADS * lanes <= tiling.threads) tiling.rows = heads;
     return tiling;
 }
 
-static bool plan_teams(const lap_step *step, const lap_shader *shader, size_t most_lanes,
-                       const lap_gpu_limits *limits, lap_launches *launches) {
+bool lap_launch_attention_teams(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
     sizes s = sizes_of(step);
     size_t lanes = lap_power_of_two(s.size / 8);
     lap_tiling t = lap_settle_tiling(launches, usual_team_tiling(s, lanes, limits));
     // Three heads take three quarters of the threads.
     uint32_t threads = (uint32_t)(t.threads / lap_power_of_two(t.rows) * t.rows);
-    lap_launch *launch = plan(step, shader, (share){threads, t.rows, 1, t.step}, limits, launches);
+    lap_launch *launch =
+        plan(step, &lap_shader_attention_teams, (share){threads, t.rows, 1, t.step}, limits, launches);
     launch->program.constants[LAP_TEAM] = (uint32_t)lanes;
-    launch->shared_bytes =
-        ((size_t)threads * (shader == &lap_shader_attention_teams ? 12 : 8) + threads / lanes * 2) *
-        sizeof(float);
-    return has_wide_rows(step) && lanes <= most_lanes && s.heads_per_key % t.rows == 0 &&
+    launch->shared_bytes = ((size_t)threads * 12 + threads / lanes * 2) * sizeof(float);
+    return has_wide_rows(step) && lanes <= MOST_LANES && s.heads_per_key % t.rows == 0 &&
            threads % (t.rows * lanes) == 0;
-}
-
-bool lap_launch_attention_subgroup(const lap_step *step, const lap_gpu_limits *limits,
-                                   lap_launches *launches) {
-    size_t lanes = limits->lanes ? limits->lanes : limits->subgroup_size;
-    return plan_teams(step, &lap_shader_attention_subgroup, lanes, limits, launches);
-}
-
-bool lap_launch_attention_teams(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
-    return plan_teams(step, &lap_shader_attention_teams, MOST_LANES, limits, launches);
 }
 
 bool lap_launch_attention_tiled(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {

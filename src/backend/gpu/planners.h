@@ -12,8 +12,8 @@ lap_planner lap_launch_convolution, lap_launch_convolution_vector, lap_launch_po
 lap_planner lap_launch_argmax, lap_launch_rms_norm, lap_launch_gated, lap_launch_rope, lap_launch_cache_write;
 lap_planner lap_launch_embedding, lap_launch_matvec, lap_launch_matvec_fused, lap_launch_matvec_subgroup,
     lap_launch_matmul, lap_launch_matmul_light, lap_launch_matmul_half, lap_launch_matmul_matrix;
-lap_planner lap_launch_attention, lap_launch_attention_subgroup, lap_launch_attention_teams,
-    lap_launch_attention_tiled, lap_launch_attention_matrix;
+lap_planner lap_launch_attention, lap_launch_attention_teams, lap_launch_attention_tiled,
+    lap_launch_attention_matrix;
 
 extern const lap_tiling lap_matvec_tilings[], lap_half_tilings[], lap_matrix_tilings[], lap_team_tilings[],
     lap_block_tilings[];

@@ -2,9 +2,6 @@
 // Attention for few tokens over an f16 or 8-bit cache. A workgroup takes one token. It forms teams of neighbouring
 // lanes, each lane holding eight columns; a team runs through its own keys for one head, and the teams meet only at
 // the end. The teams of the workgroup's heads read the same keys at the same time, so memory gives each once.
-#ifdef SUBGROUP
-#extension GL_KHR_shader_subgroup_shuffle : require
-#endif
 #include "attention.glsl"
 
 INPUT(1, vec4, query);
@@ -13,6 +10,7 @@ layout(constant_id = LAP_TEAM) const uint LANES = 1; // in a team: a power of tw
 const uint TEAMS = THREADS / LANES, HEAD_TEAMS = TEAMS / HEADS;
 
 shared float team_highest[TEAMS], team_sum[TEAMS];
+shared vec4 posted[THREADS];
 shared float team_weighted[THREADS * 8];
 
 float highest = NO_SCORE, sum = 0;
@@ -26,21 +24,7 @@ float part_of_score(uvec4 key) {
     return dot(own_query[0], widened(key)[0]) + dot(own_query[1], widened(key)[1]);
 }
 
-#ifdef SUBGROUP
-
-// Some drivers run narrower subgroups than gl_SubgroupSize says.
-#define OWN_THREAD (gl_SubgroupID * (THREADS / gl_NumSubgroups) + gl_SubgroupInvocationID)
-
-vec4 team_total(vec4 own) {
-    [[unroll]] for (uint apart = 1; apart < LANES; apart *= 2) own += subgroupShuffleXor(own, apart);
-    return own;
-}
-
-#else
-
-#define OWN_THREAD THREAD
-shared vec4 posted[THREADS];
-
+// Not by shuffles, which were the slower on a large GPU, and which Mesa makes a loop of on Mali.
 vec4 team_total(vec4 own) {
     posted[THREAD] = own;
     barrier();
@@ -50,9 +34,7 @@ vec4 team_total(vec4 own) {
     return own;
 }
 
-#endif
-
-// Spelled out, since V3D keeps an array in memory if a loop with shuffles indexes it.
+// Spelled out, so that V3D keeps no array in memory.
 void take_four(Place place, uvec4 rows, uint end, uint column) {
     uvec4 read = min(rows, end - 1) * p.keys.stride + column;
     uvec4 keys = read + key_at(place, 0), values = read + value_at(place, 0);
@@ -89,19 +71,18 @@ void finish(Place place, uint head, uint column) {
 
 void main() {
     Place place = find_place();
-    uint thread = OWN_THREAD;
-    uint team = thread / LANES, head = team % HEADS, lane = min(thread % LANES, HEAD_SIZE / 8 - 1);
+    uint team = THREAD / LANES, head = team % HEADS, lane = min(THREAD % LANES, HEAD_SIZE / 8 - 1);
     uint end = end_of_keys(place, place.block), start = at(p.query, place.block, place.head + head) / 4 + lane * 2;
     // Spare lanes add nothing to a score.
-    own_query = mat2x4(query[start], query[start + 1]) * (thread % LANES == lane ? p.scale : 0.0);
+    own_query = mat2x4(query[start], query[start + 1]) * (THREAD % LANES == lane ? p.scale : 0.0);
     for (uint first = place.first; first < end; first += HEAD_TEAMS * 4)
         take_four(place, first + team / HEADS + HEAD_TEAMS * uvec4(0, 1, 2, 3), end, lane * 8);
 
-    if (thread % LANES == 0) team_highest[team] = highest;
+    if (THREAD % LANES == 0) team_highest[team] = highest;
     barrier();
     float fade = exp(highest - highest_of(head));
-    if (thread % LANES == 0) team_sum[team] = sum * fade;
-    [[unroll]] for (uint i = 0; i < 8; i++) team_weighted[thread * 8 + i] = weighted[i / 4][i % 4] * fade;
+    if (THREAD % LANES == 0) team_sum[team] = sum * fade;
+    [[unroll]] for (uint i = 0; i < 8; i++) team_weighted[THREAD * 8 + i] = weighted[i / 4][i % 4] * fade;
     barrier();
-    for (uint item = thread; item < HEADS * HEAD_SIZE; item += THREADS) finish(place, item / HEAD_SIZE, item % HEAD_SIZE);
+    for (uint item = THREAD; item < HEADS * HEAD_SIZE; item += THREADS) finish(place, item / HEAD_SIZE, item % HEAD_SIZE);
 }
