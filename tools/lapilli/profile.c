@@ -73,9 +73,9 @@ static void print_table(const lap_timing *profile, const lap_ceilings *ceilings)
            "GFLOP/S", "ROOF");
     for (const lap_timing_row *row = profile->rows; row < profile->rows + profile->count; row++) {
         const lap_event *sum = &row->sum;
-        printf("%-20s %-36s %-9.9s %7.4g %9.3f %5.1f%%", sum->kernel, *sum->operators ? sum->operators : "-",
-               sum->device, (double)row->calls / steps, sum->seconds * 1e3 / steps,
-               100 * sum->seconds / total);
+        printf("%-20s %-36s %-9.*s %7.4g %9.3f %5.1f%%", sum->kernel, *sum->operators ? sum->operators : "-",
+               lap_short_id_length(sum->device), sum->device, (double)row->calls / steps,
+               sum->seconds * 1e3 / steps, 100 * sum->seconds / total);
         print_rate(per_second(sum->bytes, row), ceilings->bytes_per_second);
         print_rate(per_second(sum->operations, row), ceilings->operations_per_second);
         putchar('\n');
