@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Unpacks arm64 builds of Mesa's mobile drivers, their mock kernels, the validation layer and musl into the cache,
+# Unpacks arm64 builds of Mesa's GPU and NPU drivers, their mock kernels, the validation layer and musl into the cache,
 # with an emulator for them. Nothing is installed. Debian 12 has no mock kernels, so they come from a later release.
 source "$(dirname "$0")/common.sh"
 
 suite=trixie-backports
-packages=(mesa-vulkan-drivers mesa-drm-shim vulkan-validationlayers musl-dev linux-libc-dev)
+packages=(mesa-vulkan-drivers mesa-teflon-delegate mesa-drm-shim vulkan-validationlayers musl-dev linux-libc-dev)
 root=$cache/arm64
 
 wanted="$suite ${packages[*]}"

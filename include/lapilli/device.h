@@ -25,7 +25,8 @@ typedef struct lap_device_info {
 
 typedef struct lap_devices lap_devices;
 
-// Finds the CPU, which comes first, and every usable Vulkan and OpenCL device. A missing driver is no error.
+// Finds the CPU, which comes first, every usable Vulkan and OpenCL device, and an NPU under Mesa's Teflon. A
+// missing driver is no error.
 LAP_API lap_status lap_devices_open(lap_devices **devices, lap_error *error);
 // The same, as the GPUs are under lap_context_options.limits.
 LAP_API lap_status lap_devices_open_within(const char *limits, lap_devices **devices, lap_error *error);

@@ -32,6 +32,9 @@ typedef struct lap_verify_pass {
     size_t rows;          // of logits; the next two need some
     double top1;          // the share of them in which both pick the same token
     double kl_divergence; // the mean over them, in nats
+    // The largest difference of a quantized element, in steps: for any operator alone, and in an NPU's
+    // outputs.
+    double operator_steps, model_steps;
 } lap_verify_pass;
 
 // This struct never grows.
@@ -57,6 +60,7 @@ typedef struct lap_mismatch {
     int64_t layer;         // counted from 0; -1 before the first
     const lap_mismatch_node *nodes;
     size_t node_count;
+    double steps; // the largest difference of a quantized element; 0 if there is none
 } lap_mismatch;
 
 typedef struct lap_verification lap_verification;

@@ -19,7 +19,7 @@ typedef enum lap_role {
     LAP_ROLE_ACTIVATION, // of a convolution's result so far: a clamp, hardswish, SiLU, GELU, sigmoid or snap
     LAP_ROLE_ROPE,       // of main
     LAP_ROLE_CACHE,      // writes the result so far to a cache
-    LAP_ROLE_COUNT,
+    LAP_ROLE_COUNT = LAP_ROLE_CACHE + 5, // the nodes of a step that `claim` has made follow main in order
 } lap_role;
 
 typedef struct lap_step {
@@ -60,7 +60,8 @@ typedef struct lap_partition {
     size_t arena_bytes;
     const lap_storage **imports, **exports; // copied whole from the host before a run, and to it after
     size_t import_count, export_count;
-    bool is_probe; // a check runs it once, and no observer is told
+    bool is_probe;                     // a check runs it once, and no observer is told
+    const struct lap_partition *whole; // if a check has cut this one from its start
 } lap_partition;
 
 // A partition made ready to run. Each back end extends it.
@@ -109,7 +110,8 @@ typedef struct lap_backend_methods {
     void (*close)(lap_backend *backend);
 
     // For an accelerator that judges a graph as a whole, in place of `refuses`: gives each node's reason, or
-    // NULL for those that it takes. It may first put the nodes in another order that means the same.
+    // NULL for those that it takes. It may first put the nodes in another order that means the same. It makes
+    // its own steps, by saying which nodes continue one.
     lap_status (*claim)(lap_backend *backend, lap_graph *graph, const char **refusals, lap_error *error);
 } lap_backend_methods;
 
@@ -127,6 +129,7 @@ struct lap_backend {
     lap_device_info device;
     const char *kernels;      // the one of device.kernel_sets in use
     size_t max_binding_bytes; // the largest tensor that a kernel can address
+    int slack;                // how many steps an operator's result may be off, where it lies on levels
     lap_cancel cancel;
     lap_fault fault;
     uint64_t identity;  // of a GPU's driver and this build's shaders

@@ -18,7 +18,7 @@ enum { STRETCH = 64 };        // blocks that are skipped together
 enum { ROUNDED_SHARE = 100 }; // one quantized element in this many may be a step off
 
 typedef struct sums {
-    double errors, squares, worst, largest;
+    double errors, squares, worst, largest, steps;
     size_t results, steps_off, overwritten;
     bool broken; // an integer differs, or a number is not finite
 } sums;
@@ -35,7 +35,7 @@ static bool holds(const char *memory, size_t at, size_t size, uint32_t pattern) 
            0;
 }
 
-static void add_number(sums *s, float got, float wanted, float step) {
+static void add_number(sums *s, float got, float wanted, const lap_expectation *e) {
     if (isnan(wanted)) return;
     if (fabsf(wanted) > MASK_SIZE) {
         s->broken |= got != wanted && !(fabsf(got / wanted - 1) < LAP_F16_TOLERANCE);
@@ -43,9 +43,13 @@ static void add_number(sums *s, float got, float wanted, float step) {
     }
     double off = fabs((double)got - wanted);
     s->broken |= !isfinite(got);
-    if (step && fabs(off / step - 1) < LAP_F16_TOLERANCE) {
-        s->steps_off++;
-        off = 0;
+    if (e->step && off) {
+        double steps = off / e->step, whole = round(steps);
+        s->steps = fmax(s->steps, whole);
+        if (whole >= 1 && whole <= LAP_MAX(e->slack, 1) && fabs(steps - whole) < LAP_F16_TOLERANCE) {
+            s->steps_off += !e->slack;
+            off = 0;
+        }
     }
     s->results++;
     s->errors += off * off;
@@ -65,8 +69,14 @@ static void add_block(sums *s, const lap_expectation *e, const char *actual, siz
         size_t count = lap_types[e->type].block_elements;
         lap_type_decode(e->type, actual + at, got, count);
         lap_type_decode(e->type, e->expected + at, wanted, count);
-        for (size_t i = 0; i < count; i++) add_number(s, got[i], wanted[i], e->step);
+        for (size_t i = 0; i < count; i++) add_number(s, got[i], wanted[i], e);
     }
+}
+
+void lap_expect_levels(lap_expectation *e, const lap_storage *storage, int slack) {
+    if (!slack || !storage->levels.step) return;
+    e->step = storage->levels.step;
+    e->slack = slack;
 }
 
 lap_distance lap_compare(const lap_expectation *e, const char *actual) {
@@ -78,8 +88,9 @@ lap_distance lap_compare(const lap_expectation *e, const char *actual) {
         if (unchanged && (memcmp(actual + start, e->before + start, end - start) == 0)) continue;
         for (size_t at = start; at < end; at += size) add_block(&s, e, actual, at, size);
     }
-    if (s.broken) return (lap_distance){INFINITY, INFINITY, s.overwritten};
-    lap_distance d = {sqrt(s.errors) / (sqrt(s.squares) + TINY), s.worst / (s.largest + TINY), s.overwritten};
+    if (s.broken) return (lap_distance){INFINITY, INFINITY, s.overwritten, 0};
+    lap_distance d = {sqrt(s.errors) / (sqrt(s.squares) + TINY), s.worst / (s.largest + TINY), s.overwritten,
+                      s.steps};
     if (s.steps_off > 2 + s.results / ROUNDED_SHARE) d.error += (double)s.steps_off / (double)s.results;
     return d;
 }
@@ -131,5 +142,6 @@ lap_finding lap_judge(lap_distance distance, double tolerance, lap_distance shak
 
 lap_finding lap_finding_worse(lap_finding a, lap_finding b) {
     if (a.flaw || b.flaw) return a.flaw ? a : b;
+    a.distance.steps = b.distance.steps = fmax(a.distance.steps, b.distance.steps);
     return a.distance.error * b.tolerance > b.distance.error * a.tolerance || !b.tolerance ? a : b;
 }

@@ -27,13 +27,18 @@ typedef struct lap_expectation {
     const char *before; // what the reference and the device both started from; may be NULL
     bool is_partial;    // guards in `expected` are unknown, and otherwise the device must leave them alone
     float step;         // of quantized values, a few of which may round the other way
+    int slack;          // if not 0, any of them may be so many steps off
 } lap_expectation;
 
 typedef struct lap_distance {
     double error;       // the L2 norm of the differences over that of the reference
     double worst;       // the largest difference over the reference's largest element
     size_t overwritten; // guards
+    double steps;       // the largest difference between quantized values
 } lap_distance;
+
+// Allows for a back end that computes with codes, if the storage lies on levels.
+void lap_expect_levels(lap_expectation *expectation, const lap_storage *storage, int slack);
 
 // Leaves out what neither side has changed.
 lap_distance lap_compare(const lap_expectation *expectation, const char *actual);

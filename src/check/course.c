@@ -129,6 +129,7 @@ lap_status lap_course_run(const lap_course *course, size_t steps, lap_error *err
     cut.step_count = steps;
     cut.export_count = 0;
     cut.is_probe = true;
+    cut.whole = &course->program->schedule.partitions[whole];
     lap_executable *executable;
     LAP_TRY(cut.backend->methods->prepare(cut.backend, &cut, &executable, error));
     lap_status status = cut.backend->methods->run(cut.backend, executable, course->program->host, error);

@@ -7,7 +7,7 @@
 // A temporary or a state.
 typedef struct lap_track {
     const lap_storage *storage; // NULL for a constant, what no step touches, and a state's second storage
-    lap_backend *home;          // of a state
+    lap_backend *home;          // of a state; otherwise where the first step that touches it runs
     lap_type type;
     size_t born, dies; // it holds something once `born` steps have run, and is needed until `dies` have
     bool from_floats;  // integers that rounding may change, such as an argmax

@@ -61,6 +61,7 @@ static lap_status check_step(exam *x, size_t index, lap_excerpt *excerpt, lap_er
     if (!is_picked(v->options.filter, probe.backend, &excerpt->step)) return LAP_OK;
     LAP_TRY(lap_probe_run(&probe, excerpt, &finding, error));
     x->overwrites |= finding.distance.overwritten > 0;
+    pass->operator_steps = fmax(pass->operator_steps, finding.distance.steps);
     if (v->options.save && v->options.filter && !v->options.bisect)
         LAP_TRY(lap_save_excerpt(v, probe.backend, excerpt, finding, error));
     if (!finding.flaw && v->options.prefixes && !x->culprit.finding.flaw) {
@@ -132,6 +133,7 @@ static lap_status check_whole(exam *x, lap_error *error) {
     LAP_TRY(lap_prefix_check(&x->prefixes, x->course.step_count, &finding, error));
     for (const lap_track *track = x->course.tracks; track < x->course.tracks + x->course.track_count; track++)
         if (track->storage && track->storage->is_output && track->type == LAP_F32) score_output(x, track);
+    pass->model_steps = fmax(pass->model_steps, finding.distance.steps);
     if (finding.distance.error * pass->tolerance >= pass->error * finding.tolerance) {
         pass->error = finding.distance.error;
         pass->tolerance = finding.tolerance;

@@ -16,7 +16,9 @@ static lap_storage *adopt(lap_excerpt *e, const lap_storage *origin) {
         id++;
     if (id == e->storage_count) {
         e->origins[e->storage_count++] = origin;
-        e->storages[id] = origin->kind == LAP_CONSTANT ? *origin : (lap_storage){.bytes = origin->bytes};
+        e->storages[id] = origin->kind == LAP_CONSTANT
+                              ? *origin
+                              : (lap_storage){.bytes = origin->bytes, .levels = origin->levels};
         e->storages[id].id = id;
     }
     return &e->storages[id];

@@ -7,8 +7,14 @@
 
 static lap_status judge(lap_prefixes *p, const lap_track *track, const char *actual, lap_finding *finding,
                         lap_error *error) {
-    lap_expectation wanted = {
-        track->type, track->storage->bytes, lap_reference_contents(&p->plain, track), track->start, true, 0};
+    lap_expectation wanted = {track->type,
+                              track->storage->bytes,
+                              lap_reference_contents(&p->plain, track),
+                              track->start,
+                              true,
+                              0,
+                              0};
+    lap_expect_levels(&wanted, track->storage, track->home->slack);
     lap_distance distance = lap_compare(&wanted, actual);
     *finding = lap_judge(distance, p->plain.tolerance, (lap_distance){0});
     if (!finding->flaw || isinf(distance.error)) return LAP_OK;

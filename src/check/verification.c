@@ -107,6 +107,7 @@ lap_status lap_verification_add(lap_verification *v, const char *found_by, lap_f
     lap_mismatch m = {
         lap_current_pass(v)->name, found_by,          flaw_names[finding.flaw],     finding.distance.error,
         finding.distance.worst,    finding.tolerance, finding.distance.overwritten, .layer = -1};
+    m.steps = finding.distance.steps;
     lap_current_pass(v)->ok = false;
     const lap_backend *backend = step ? lap_course_backend(course, step) : NULL;
     lap_variant_text variant = {""};

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "compile/passes.h"
-#include "compile/usage.h"
+#include "graph/usage.h"
 
 typedef struct fusion {
     const lap_graph *graph;
@@ -125,7 +125,16 @@ static void fuse_ending(fusion *f, lap_step *step) {
 static void for_each(fusion *f, lap_op op, void (*grow)(fusion *, lap_step *)) {
     for (size_t n = 0; n < f->graph->nodes.count; n++) {
         const lap_node *main_node = f->steps[n].node[LAP_ROLE_MAIN];
-        if (main_node && main_node->op == op) grow(f, &f->steps[n]);
+        if (main_node && main_node->op == op && !f->placements[n].backend->methods->claim)
+            grow(f, &f->steps[n]);
+    }
+}
+
+static void join_claimed(fusion *f) {
+    for (size_t n = 0, first = 0; n < f->graph->nodes.count; n++) {
+        const lap_node *node = &f->graph->nodes.items[n];
+        if (!node->continues || !f->placements[n].backend->methods->claim) first = n;
+        f->steps[first].node[LAP_ROLE_MAIN + n - first] = node;
     }
 }
 
@@ -147,7 +156,7 @@ lap_status lap_fuse(lap_graph *graph, lap_placement *placements, lap_step *steps
     size_t count = graph->nodes.count;
     fusion f = {graph, placements, NULL, LAP_NEW(&graph->arena, lap_step, count)};
     if (!f.steps || !(f.usages = lap_find_usages(graph))) return LAP_NO_MEMORY(error);
-    for (size_t n = 0; n < count; n++) f.steps[n].node[LAP_ROLE_MAIN] = &graph->nodes.items[n];
+    join_claimed(&f);
     for_each(&f, LAP_OP_LINEAR, fuse_gated);
     for_each(&f, LAP_OP_LINEAR, fuse_residual);
     for_each(&f, LAP_OP_LINEAR, fuse_rope_and_cache);

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "compile/passes.h"
-#include "compile/usage.h"
+#include "graph/usage.h"
 
 lap_status lap_prune(lap_graph *graph, lap_error *error) {
     bool *read = calloc(graph->storages.count + 1, sizeof *read); // later, before it is filled again

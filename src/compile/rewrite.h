@@ -2,8 +2,8 @@
 #ifndef LAP_COMPILE_REWRITE_H
 #define LAP_COMPILE_REWRITE_H
 
-#include "compile/usage.h"
 #include "graph/build.h"
+#include "graph/usage.h"
 
 typedef struct lap_rewriter {
     lap_graph *graph;        // has the new nodes

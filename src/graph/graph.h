@@ -18,6 +18,12 @@ typedef enum lap_storage_kind {
                    // different graphs
 } lap_storage_kind;
 
+// The multiples of `step` from `low` to `high` times it: what a tensor of 8-bit codes can hold.
+typedef struct lap_levels {
+    float step; // 0 for none
+    int16_t low, high;
+} lap_levels;
+
 typedef struct lap_storage {
     size_t id; // its index in the graph
     lap_storage_kind kind;
@@ -27,7 +33,8 @@ typedef struct lap_storage {
     // For LAP_CONSTANT. For LAP_STATE, what it starts as if this has data. For a temporary, a matrix that may
     // stand for it if this has a source.
     lap_tensor constant;
-    size_t slot; // for LAP_STATE: graphs that give the same slot share the state
+    size_t slot;       // for LAP_STATE: graphs that give the same slot share the state
+    lap_levels levels; // that its elements are known to lie on, once an NPU has looked
 } lap_storage;
 
 // Element (i, j, ...) is at offset + i * stride[0] + j * stride[1] + ..., counted in elements.
@@ -163,6 +170,7 @@ typedef struct lap_node {
         lap_rope_pairs pairs; // rope
         float scale;          // attention: multiplies the scores
     };
+    bool continues; // the step of the node before it, on a back end that has claimed both
 } lap_node;
 
 // A zeroed graph is empty and ready for graph/build.h.

@@ -4,12 +4,14 @@
 #include "backend/gpu/api.h"
 #include "backend/gpu/gpu.h"
 #include "backend/gpu/profile.h"
+#include "backend/npu/npu.h"
 
 struct lap_devices {
     lap_backend *cpu;
     lap_gpu_description descriptions[LAP_GPU_API_COUNT * LAP_MAX_GPUS];
     lap_device_info gpus[LAP_GPU_API_COUNT * LAP_MAX_GPUS];
     size_t gpu_count;
+    lap_device_info npu;                // if it has an id
     lap_error notes[LAP_GPU_API_COUNT]; // why each has no device
 };
 
@@ -24,6 +26,7 @@ lap_status lap_devices_open_within(const char *limits, lap_devices **opened, lap
         free(devices);
         return status;
     }
+    devices->npu = lap_npu_find();
     for (size_t i = 0, count; i < LAP_GPU_API_COUNT; i++, devices->gpu_count += count)
         (void)lap_gpu_apis[i]->list(devices->descriptions + devices->gpu_count, &count, &devices->notes[i]);
     for (size_t i = 0; i < devices->gpu_count; i++) {
@@ -45,7 +48,8 @@ void lap_devices_close(lap_devices *devices) {
 
 const lap_device_info *lap_devices_get(const lap_devices *devices, size_t index) {
     if (index == 0) return &devices->cpu->device;
-    return index <= devices->gpu_count ? &devices->gpus[index - 1] : NULL;
+    if (index <= devices->gpu_count) return &devices->gpus[index - 1];
+    return index == devices->gpu_count + 1 && devices->npu.id ? &devices->npu : NULL;
 }
 
 const char *lap_devices_note_for(const lap_devices *devices, const char *api) {

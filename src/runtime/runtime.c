@@ -8,7 +8,9 @@
 #include "backend/gpu/api.h"
 #include "backend/gpu/gpu.h"
 #include "backend/gpu/profile.h"
+#include "backend/npu/npu.h"
 #include "backend/plugin/plugin.h"
+#include "base/arith.h"
 
 // The first API's reason for having none is the one that is told.
 static void find_hardware(const lap_gpu_request *request, lap_runtime *runtime, lap_gpu **gpu) {
@@ -52,17 +54,17 @@ static lap_status open_backends(const lap_context_options *options, lap_runtime 
                         error);
 }
 
-// Ends with a zeroed row.
 static const struct accelerator_kind {
     const char *name;
     lap_accelerator_opener *open;
 } accelerator_kinds[] = {
+    {"npu", lap_npu_open},
     {"plugin", lap_plugin_open},
-    {0},
 };
 
 static const struct accelerator_kind *kind_of(const char *device) {
-    for (const struct accelerator_kind *kind = accelerator_kinds; device && kind->name; kind++)
+    for (const struct accelerator_kind *kind = accelerator_kinds;
+         device && kind < accelerator_kinds + LAP_COUNT(accelerator_kinds); kind++)
         if (strcspn(device, ":") == strlen(kind->name) &&
             strncmp(device, kind->name, strlen(kind->name)) == 0)
             return kind;

@@ -14,6 +14,7 @@ import pytest
 from conftest import BUILD, FULL, ROOT, costly, runner, tool
 from hollow_models import LLAMA_1B, write_hollow
 from layered_model import layered
+from programs import locked
 
 pytestmark = pytest.mark.slow
 
@@ -25,8 +26,9 @@ def build(preset, targets, *options, env=None):
     tool("aarch64-linux-gnu-gcc")
     if not mobile.QEMU.exists():
         pytest.skip("scripts/arm64.sh has not fetched the arm64 packages")
-    cmake("-S", ROOT, "--preset", preset, "-B", folder, "-DLAPILLI_WERROR=ON", *options, env=env)
-    cmake("--build", folder, "--target", *targets, env=env)
+    with locked(folder):  # the tests of Teflon use it too
+        cmake("-S", ROOT, "--preset", preset, "-B", folder, "-DLAPILLI_WERROR=ON", *options, env=env)
+        cmake("--build", folder, "--target", *targets, env=env)
     return folder
 
 

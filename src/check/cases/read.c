@@ -1,5 +1,6 @@
 #include "check/cases/read.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -95,6 +96,15 @@ static lap_status read_constant(const lap_json *entry, lap_file file, lap_storag
                : BAD(error, "it needs %zu bytes, and has %zu", lap_tensor_bytes(tensor), file.size);
 }
 
+static bool read_levels(const lap_json *list, lap_levels *levels) {
+    int64_t items[3];
+    if (!list) return true;
+    if (!read_integers(list, 3, items) || items[1] + items[2] > UINT8_MAX) return false;
+    *levels = (lap_levels){0, (int16_t)-items[1], (int16_t)items[2]};
+    memcpy(&levels->step, &(int32_t){(int32_t)items[0]}, sizeof levels->step);
+    return isnormal(levels->step);
+}
+
 static lap_status read_storage(const char *folder, const lap_json *entry, lap_read_case *c,
                                lap_error *error) {
     lap_storage *storage = lap_temporary(&c->graph, LAP_I32, LAP_SHAPE(0)).storage;
@@ -111,6 +121,8 @@ static lap_status read_storage(const char *folder, const lap_json *entry, lap_re
     if (!lap_json_integer(lap_json_get(entry, "bytes"), LAP_MAX((int64_t)file->size, 1), MAX_BYTES, &bytes))
         return BAD(error, "its bytes must cover its file, and stay below 2 GiB");
     storage->bytes = (size_t)bytes;
+    if (!read_levels(lap_json_get(entry, "levels"), &storage->levels))
+        return BAD(error, "its levels must be a step's bits, and at most 255 steps below and above zero");
     bool valid = read_flag(lap_json_get(entry, "input"), &storage->is_input) &&
                  read_flag(lap_json_get(entry, "output"), &storage->is_output);
     if (valid &&

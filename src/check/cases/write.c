@@ -76,6 +76,12 @@ static void put_constant(lap_case_writer *w, const lap_tensor *tensor) {
     free(copy);
 }
 
+static void put_levels(lap_case_writer *w, lap_levels levels) {
+    uint32_t bits;
+    memcpy(&bits, &levels.step, sizeof bits);
+    if (bits) put_integers(w, "levels", (const int64_t[]){bits, -levels.low, levels.high}, 3);
+}
+
 static void put_storage(lap_case_writer *w, const lap_storage *storage, const char *contents) {
     put(w, "{\"kind\": \"%s\"", lap_storage_kind_names[storage->kind]);
     if (storage->kind == LAP_CONSTANT) {
@@ -83,6 +89,7 @@ static void put_storage(lap_case_writer *w, const lap_storage *storage, const ch
     } else {
         put(w, ", \"bytes\": %zu%s%s", storage->bytes, storage->is_input ? ", \"input\": true" : "",
             storage->is_output ? ", \"output\": true" : "");
+        put_levels(w, storage->levels);
         size_t size = contents ? storage->bytes : 0;
         while (size && !contents[size - 1]) size--;
         put_blob(w, contents, size);

@@ -3,7 +3,7 @@
 #ifndef LAP_COMPILE_PATTERNS_TRACE_H
 #define LAP_COMPILE_PATTERNS_TRACE_H
 
-#include "compile/usage.h"
+#include "graph/usage.h"
 
 // Every view here keeps its contents until the graph ends.
 typedef struct lap_origin {

@@ -4,14 +4,16 @@
 
 #include "base/arith.h"
 
-// How many nodes back a value's writer is sought. One that is missed only costs speed.
-enum { WINDOW = 256 };
+// How many nodes back a value's writer is sought. One that is missed only costs speed, and keeps its layers
+// from an NPU. A skip connection may span a whole network.
+enum { WINDOW = 4096 };
 
 static const lap_value none;
 
 // The last node to write the storage, if it is recent and its first input has not changed since.
 static const lap_node *writer_of(const lap_graph *g, const lap_storage *storage) {
     const lap_node *nodes = g->nodes.items;
+    if (storage->kind == LAP_CONSTANT) return NULL;
     size_t count = g->nodes.count, first = count - LAP_MIN(count, WINDOW), after = count;
     while (after > first && nodes[after - 1].output.storage != storage) after--;
     if (after == first) return NULL;
@@ -66,13 +68,34 @@ static float constant_number(const lap_value *x) {
     return single ? *(const float *)storage->constant.data : NAN;
 }
 
+static bool repeats(const lap_node *a, const lap_node *map) {
+    return a->op == LAP_OP_MAP && a->function == map->function && a->alpha == map->alpha &&
+           a->beta == map->beta;
+}
+
+// Exporters dequantize once for each reader. If the last two nodes, a clamp and a snap, repeat two that still
+// hold, this gives the earlier result, and leaves the last to be pruned.
+static lap_value first_rounding(const lap_graph *g, lap_value rounded) {
+    if (g->error.status != LAP_OK || g->nodes.count < 2) return rounded;
+    const lap_node *nodes = g->nodes.items, *last = &nodes[g->nodes.count - 2];
+    if (last[1].output.storage != rounded.storage) return rounded;
+    for (size_t n = g->nodes.count - 2; n-- > 0 && g->nodes.count - n < WINDOW;) {
+        if (nodes[n].output.storage == last->inputs[0].storage) break;
+        if (repeats(&nodes[n], last) && lap_value_is_same(&nodes[n].inputs[0], &last->inputs[0]) &&
+            repeats(&nodes[n + 1], &last[1]) && lap_value_is_same(&nodes[n + 1].inputs[0], &nodes[n].output))
+            return writer_of(g, nodes[n + 1].output.storage) == &nodes[n + 1] ? nodes[n + 1].output : rounded;
+    }
+    return rounded;
+}
+
 lap_value lap_rounded_directly(lap_call *call, lap_value codes, lap_grid grid) {
     float scale = constant_number(&grid.scale), zero = constant_number(&grid.zero);
     encoding e;
     if (!isnormal(scale) || scale < 0 || zero != truncf(zero) || !find_encoding(call->graph, &codes, &e) ||
         constant_number(&e.grid.scale) != scale || constant_number(&e.grid.zero) != zero)
         return none;
-    return lap_reshape(call->graph, lap_round_to_grid(call, e.x, scale, zero, e.range), codes.shape);
+    lap_value rounded = lap_round_to_grid(call, e.x, scale, zero, e.range);
+    return lap_reshape(call->graph, first_rounding(call->graph, rounded), codes.shape);
 }
 
 // Whether the scale spans the range of `x`, as the asymmetric choice in affine.c does.

@@ -124,7 +124,9 @@ static void convolution(lap_call *call) {
 
 // (a, b, the scale and zero point of a, of b and of the result, alpha)
 static void add(lap_call *call) {
-    lap_value b = lap_affine(call->graph, activation(call, 1, 4), (float)lap_real_arg(call, 8, 1), 0);
+    lap_value b = activation(call, 1, 4);
+    float alpha = (float)lap_real_arg(call, 8, 1);
+    if (alpha != 1) b = lap_affine(call->graph, b, alpha, 0);
     give_codes(call, lap_binary(call->graph, LAP_FN_ADD, activation(call, 0, 2), b), 6);
 }
 

@@ -20,7 +20,7 @@ static void print_json(const lap_device_info *device, lap_printer *json) {
 }
 
 static void print_text(const lap_device_info *device) {
-    printf("%-11s%s (%s)\n", device->id, device->name, device->kind);
+    printf("%-10s %s (%s)\n", device->id, device->name, device->kind);
     if (device->driver && *device->driver) printf("  driver   %s\n", device->driver);
     lap_print_limits(device, "  ");
     printf("  kernels ");

@@ -57,6 +57,9 @@ static void print_pass(const lap_verify_pass *pass) {
     printf("%-5s %-14s %zu of %zu nodes right", pass->ok ? "ok" : "WRONG", lap_printable(pass->name).text,
            pass->nodes_checked - pass->nodes_wrong, pass->nodes_checked);
     if (pass->tolerance) printf("; whole model off by %.1e of %.1e allowed", pass->error, pass->tolerance);
+    if (pass->operator_steps || pass->model_steps)
+        printf("; quantization steps off: %g in an operator, %g in the model", pass->operator_steps,
+               pass->model_steps);
     if (pass->rows)
         printf("; top-1 %.0f of %zu, KL %.1e", pass->top1 * (double)pass->rows, pass->rows,
                pass->kl_divergence);
@@ -79,6 +82,7 @@ static void print_mismatch(const char *title, const lap_mismatch *m) {
     if (m->layer >= 0) printf("  layer      %lld\n", (long long)m->layer);
     if (m->name) printf("  kernel     %s on %s: %s\n", m->kernel, m->device, m->variant);
     printf("  error      %.1e of %.1e allowed; worst element %.1e", m->error, m->tolerance, m->worst);
+    if (m->steps) printf(", or %g quantization step%s", m->steps, m->steps == 1 ? "" : "s");
     if (m->overwritten) printf("; %zu elements overwritten", m->overwritten);
     putchar('\n');
 }
@@ -112,6 +116,8 @@ static void print_pass_json(lap_printer *json, const lap_verify_pass *pass) {
     lap_print_count(json, "nodes_wrong", pass->nodes_wrong);
     if (pass->tolerance) lap_print_number(json, "error", pass->error);
     if (pass->tolerance) lap_print_number(json, "tolerance", pass->tolerance);
+    lap_print_number(json, "operator_steps", pass->operator_steps);
+    lap_print_number(json, "model_steps", pass->model_steps);
     if (pass->rows) lap_print_number(json, "top1_agreement", pass->top1);
     if (pass->rows) lap_print_number(json, "kl_divergence", pass->kl_divergence);
     lap_print_close(json, '}');
@@ -127,6 +133,7 @@ static void print_mismatch_json(lap_printer *json, const char *key, const lap_mi
     if (m->layer >= 0) lap_print_count(json, "layer", (uint64_t)m->layer);
     lap_print_number(json, "error", m->error);
     lap_print_number(json, "worst", m->worst);
+    lap_print_number(json, "steps", m->steps);
     lap_print_number(json, "tolerance", m->tolerance);
     lap_print_count(json, "overwritten", m->overwritten);
     lap_print_open(json, "nodes", '[');

@@ -1,4 +1,4 @@
-#include "compile/usage.h"
+#include "graph/usage.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 // Who reads and who writes each storage.
-#ifndef LAP_COMPILE_USAGE_H
-#define LAP_COMPILE_USAGE_H
+#ifndef LAP_GRAPH_USAGE_H
+#define LAP_GRAPH_USAGE_H
 
 #include "graph/graph.h"
 

@@ -1,0 +1,12 @@
+// Orders a graph's nodes so that they change sides between the NPU and the rest as seldom as they can.
+#ifndef LAP_BACKEND_NPU_ORDER_H
+#define LAP_BACKEND_NPU_ORDER_H
+
+#include "backend/npu/layers.h"
+
+// Refuses the layers whose partition would do no real work. `refusals` has a reason for each node, and those
+// of the layers are replaced by their own. It is reordered with the nodes, which ends the layers' use.
+lap_status lap_order_layers(lap_graph *graph, const lap_layers *layers, const char **refusals,
+                            lap_arena *arena, lap_error *error);
+
+#endif
