@@ -7,6 +7,13 @@ suite=trixie-backports
 packages=(mesa-vulkan-drivers mesa-teflon-delegate mesa-drm-shim vulkan-validationlayers musl-dev linux-libc-dev)
 root=$cache/arm64
 
+# Only Rusticl needs LLVM, and only the costly tests use Rusticl.
+unused='^(libllvm|libz3|mesa-libgallium)|python3'
+if [[ ${LAPILLI_FULL:-} == 1 ]]; then
+    packages+=(mesa-opencl-icd)
+    unused=python3
+fi
+
 wanted="$suite ${packages[*]}"
 [[ -f $root/unpacked && $(<"$root/unpacked") == "$wanted" ]] && exit 0
 
@@ -32,9 +39,8 @@ apt=(apt-get -qq -o Dir::Etc::sourcelist="$work/sources.list" -o Dir::Etc::sourc
 "${apt[@]}" install --yes --download-only --no-install-recommends -t "$suite" "${packages[@]}" >/dev/null
 (cd "$work" && "${apt[@]}" download "qemu-user:$host/$suite")
 
-# LLVM serves only drivers that are not used here.
 for package in "$work"/archives/*.deb; do
-    [[ ${package##*/} =~ ^(libllvm|libz3|mesa-libgallium)|python3 ]] || dpkg -x "$package" "$work/root"
+    [[ ${package##*/} =~ $unused ]] || dpkg -x "$package" "$work/root"
 done
 dpkg --fsys-tarfile "$work"/qemu-user_*.deb | tar -x -C "$work/root" ./usr/bin/qemu-aarch64
 [[ -e $work/root/lib ]] || ln -s usr/lib "$work/root/lib"

@@ -25,6 +25,10 @@ DEVICES = {
     "a740": ("freedreno", "freedreno", {"FD_GPU_ID": "740"}),
     "g610": ("panfrost", "panfrost", {"PAN_GPU_ID": "a867"}),
 }
+# A Bifrost, as the Mali-G72 is. Mesa has OpenCL for it, but no Vulkan 1.1.
+OPENCL_DEVICES = {name: DEVICES[name] for name in ["a740", "g610"]}
+OPENCL_DEVICES["g52"] = ("panfrost", "panfrost", {"PAN_GPU_ID": "7212"})
+RUSTICL = ROOT / "etc/OpenCL/vendors/rusticl.icd"
 
 
 def v3d_mock():
@@ -38,7 +42,7 @@ def v3d_mock():
 
 def emulator(device):
     """The words that go before a program, and its environment."""
-    driver, kernel, identity = DEVICES[device]
+    driver, kernel, identity = (DEVICES | OPENCL_DEVICES)[device]
     mocks = [*([v3d_mock()] if kernel == "v3d" else []), LIBRARIES / f"lib{kernel}_noop_drm_shim.so"]
     (manifest,) = ROOT.glob(f"usr/share/vulkan/icd.d/{driver}_icd*.json")
     words = [
@@ -56,6 +60,8 @@ def emulator(device):
         "VK_DRIVER_FILES": str(manifest),
         "VK_LAYER_PATH": str(ROOT / "usr/share/vulkan/explicit_layer.d"),
         "VK_LOADER_LAYERS_DISABLE": "~implicit~",
+        "OCL_ICD_VENDORS": str(RUSTICL.parent),
+        "RUSTICL_ENABLE": driver,
         "MESA_SHADER_CACHE_DISABLE": "true",
     }
 

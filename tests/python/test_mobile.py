@@ -117,6 +117,17 @@ def test_every_shader_compiles(board, device):
     assert {"map", "convolution_vector", "softmax"} < {kernel["name"] for kernel in compiled(board, device)}
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("device", mobile.OPENCL_DEVICES)
+def test_rusticl_compiles_every_shader(board, device):
+    if not mobile.RUSTICL.exists():
+        pytest.skip("`LAPILLI_FULL=1 scripts/arm64.sh` has not fetched Rusticl")
+    words = ["kernels", "--device", "opencl", "--json"]
+    result = json.loads(on(device, board / "bin" / "lapilli", *words, LAPILLI_OPENCL="libOpenCL.so.1").stdout)
+    assert re.search("FD740|Adreno|Mali", result["device_name"]) and "rusticl" in result["driver"]
+    assert {"map", "matvec_fused", "attention_teams"} < {kernel["name"] for kernel in result["kernels"]}
+
+
 def test_the_pis_machine_code_is_shown(board):
     kernels = compiled(board, "pi5", layered(), "--ctx", 1, "--kernels", "reference", "--asm")
     assert all("thrsw" in kernel["code"] for kernel in kernels)
