@@ -8,7 +8,7 @@ jobs:
     runs-on: ubuntu-24.04 # its image has an NDK, in ANDROID_NDK
     steps:
       - uses: actions/checkout@v4
-      - run: sudo apt-get update && sudo apt-get install -y glslc ninja-build
+      - run: sudo apt-get update && sudo apt-get install -y glslc ninja-build libvulkan-dev opencl-c-headers spirv-headers
       - run: cmake --preset android-arm64-v8a && cmake --build --preset android-arm64-v8a
       - run: scripts/standalone.sh build/android-arm64-v8a/bin/lapilli build/android-arm64-v8a/bin/llama_main
       - uses: actions/upload-artifact@v4
