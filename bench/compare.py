@@ -72,7 +72,7 @@ def run_llama(options: argparse.Namespace, measure: Measure, settings: Settings)
     environment = {name: value for name, value in os.environ.items() if name not in COOPMAT_SWITCHES}
     environment |= dict.fromkeys(settings.switches, "1")
     kind, _, index = options.device.partition(":")
-    if index:
+    if index and kind == "vulkan":
         environment["GGML_VK_VISIBLE_DEVICES"] = index
     # Naming the device makes llama.cpp fail where it would quietly use the CPU.
     placement = ["-dev", "none", "-ngl", "0"] if kind == "cpu" else ["-dev", "Vulkan0", "-ngl", "999"]
@@ -157,14 +157,16 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=os.path.abspath, help="a GGUF file")
     parser.add_argument("--llama-bench", required=True, help="the llama-bench program")
-    parser.add_argument("--device", default="cpu", help="cpu (the default), vulkan or vulkan:N")
+    parser.add_argument(
+        "--device", default="cpu", help="cpu (the default), vulkan[:N], or opencl[:N] against Vulkan"
+    )
     parser.add_argument("-d", "--depth", type=int, default=0, help="tokens in the context before each")
     parser.add_argument("--limits", help="lapilli's --limits; llama.cpp then has no cooperative matrices")
     parser.add_argument("--launch", action="store_true", help="also time a process up to its first token")
     add_options(parser, prefill=512, decode=128)
     options = parser.parse_args()
-    if options.device.partition(":")[0] not in ("cpu", "vulkan"):
-        parser.error("--device takes cpu, vulkan or vulkan:N")
+    if options.device.partition(":")[0] not in ("cpu", "vulkan", "opencl"):
+        parser.error("--device takes cpu, vulkan[:N] or opencl[:N]")
     if options.rounds < 1 or max(options.prefill, options.decode, options.launch) < 1:
         parser.error("there is nothing to measure")
     return options

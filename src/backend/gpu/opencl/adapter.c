@@ -64,7 +64,7 @@ static void describe(const lap_cl *cl, cl_platform_id platform, cl_device_id dev
         .invocations = count_threads(cl, device),
         .bindings = BINDINGS,
         .subgroup_size = 1,
-        .timestamps = true,
+        .timestamps = number_of(cl, device, CL_DEVICE_QUEUE_PROPERTIES) & CL_QUEUE_PROFILING_ENABLE,
         .discrete = !out->software && !number_of(cl, device, CL_DEVICE_HOST_UNIFIED_MEMORY),
         // Arm's own driver gives no PCI vendor.
         .few_registers = lap_gpu_has_few_registers(number_of(cl, device, CL_DEVICE_VENDOR_ID)) ||

@@ -91,7 +91,7 @@ static lap_status start(lap_cl_device *device, int index, const lap_gpu_request 
     device->context = cl->CreateContext(NULL, 1, &device->handle, NULL, NULL, &result);
     if (result == CL_SUCCESS)
         device->queue = cl->CreateCommandQueue(device->context, device->handle, 0, &result);
-    if (result == CL_SUCCESS)
+    if (result == CL_SUCCESS && device->base.description.limits.timestamps)
         device->timed_queue =
             cl->CreateCommandQueue(device->context, device->handle, CL_QUEUE_PROFILING_ENABLE, &result);
     return lap_cl_check(result, "open the device", error);
