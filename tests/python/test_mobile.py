@@ -122,10 +122,14 @@ def test_every_shader_compiles(board, device):
 def test_rusticl_compiles_every_shader(board, device):
     if not mobile.RUSTICL.exists():
         pytest.skip("`LAPILLI_FULL=1 scripts/arm64.sh` has not fetched Rusticl")
-    words = ["kernels", "--device", "opencl", "--json"]
-    result = json.loads(on(device, board / "bin" / "lapilli", *words, LAPILLI_OPENCL="libOpenCL.so.1").stdout)
-    assert re.search("FD740|Adreno|Mali", result["device_name"]) and "rusticl" in result["driver"]
-    assert {"map", "matvec_fused", "attention_teams"} < {kernel["name"] for kernel in result["kernels"]}
+    names = set()
+    for options in [[], ["--kernels", "reference"], ["--limits", "mali-g72"]]:
+        words = ["kernels", "--device", "opencl", "--json", *options]
+        done = on(device, board / "bin" / "lapilli", *words, LAPILLI_OPENCL="libOpenCL.so.1")
+        result = json.loads(done.stdout)
+        assert re.search("FD740|Adreno|Mali", result["device_name"]) and "rusticl" in result["driver"]
+        names |= {kernel["name"] for kernel in result["kernels"]}
+    assert {"map", "matvec", "matvec_fused", "matmul_light", "attention_teams", "convolution"} < names
 
 
 def test_the_pis_machine_code_is_shown(board):
