@@ -4,6 +4,7 @@
 //     old          its devices have version 1.1
 //     hardware     they are GPUs
 //     cramped      a kernel is allowed 128 threads
+//     untimed      no queue can be timed
 //     compiler     no source compiles
 //     binaries     no binary loads
 //     full         no buffer of the device's can be allocated
@@ -74,6 +75,12 @@ static cl_mem CreateBuffer(cl_context context, cl_mem_flags flags, size_t size, 
     return NULL;
 }
 
+static cl_command_queue CreateCommandQueue(cl_context context, cl_device_id device,
+                                           cl_command_queue_properties properties, cl_int *result) {
+    return REAL(CreateCommandQueue)(context, properties && has("untimed") ? NULL : device, properties,
+                                    result);
+}
+
 static cl_int GetEventInfo(cl_event event, cl_event_info what, size_t size, void *value, size_t *used) {
     cl_int result = REAL(GetEventInfo)(event, what, size, value, used);
     if (has("lost")) *(cl_int *)value = CL_OUT_OF_RESOURCES;
@@ -93,6 +100,7 @@ void *loadOpenCLPointer(const char *name) {
     OWN(CreateProgramWithSource);
     OWN(CreateProgramWithBinary);
     OWN(CreateBuffer);
+    OWN(CreateCommandQueue);
     OWN(GetEventInfo);
     return real ? dlsym(real, name) : NULL;
 }

@@ -138,6 +138,12 @@ def test_a_second_start_compiles_nothing_unless_the_binary_is_refused(faulty, tm
     assert counts[0] > 0 and counts == [counts[0], counts[0], 2 * counts[0]]
 
 
+def test_a_driver_that_refuses_to_time_a_queue_is_traced_by_the_host(faulty, tmp_path):
+    check(faulty("untimed"), small(), *STRICT, "--trace", tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert any(event["name"] == "map" and event["dur"] > 0 for event in events)
+
+
 @pytest.mark.slow
 def test_a_kernel_that_is_allowed_too_few_threads_gives_way(faulty):
     options = [layered() / "model.gguf", *STRICT, "--ctx", 32, "--batch", 1, "-r", 1, "--as-run", "--json"]

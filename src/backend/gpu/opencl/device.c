@@ -91,9 +91,12 @@ static lap_status start(lap_cl_device *device, int index, const lap_gpu_request 
     device->context = cl->CreateContext(NULL, 1, &device->handle, NULL, NULL, &result);
     if (result == CL_SUCCESS)
         device->queue = cl->CreateCommandQueue(device->context, device->handle, 0, &result);
-    if (result == CL_SUCCESS && device->base.description.limits.timestamps)
+    // Mesa's drivers may offer timing and then refuse it.
+    bool *timestamps = &device->base.description.limits.timestamps;
+    if (result == CL_SUCCESS && *timestamps)
         device->timed_queue =
-            cl->CreateCommandQueue(device->context, device->handle, CL_QUEUE_PROFILING_ENABLE, &result);
+            cl->CreateCommandQueue(device->context, device->handle, CL_QUEUE_PROFILING_ENABLE, NULL);
+    *timestamps = device->timed_queue != NULL;
     return lap_cl_check(result, "open the device", error);
 }
 
