@@ -142,12 +142,25 @@ def detector():
     return calibrated(Detector(), torch.nn.functional.interpolate(picture(), size=320))
 
 
-def with_fused_activations(build):
-    """The quantizer fuses only a ReLU6 that is not in place. Saturation then does it, which any NPU has."""
-    model, inputs = build()
-    for layer in model.modules():
-        layer.inplace = False
-    return model, inputs
+def recipe():
+    """The quantizer of docs/npu.md."""
+    import torch
+    from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
+    from torchao.quantization.pt2e.quantizer import QuantizationAnnotation
+
+    aten, key = torch.ops.aten, "quantization_annotation"
+
+    class Quantizer(xnnpack.XNNPACKQuantizer):
+        def annotate(self, model):
+            for node in super().annotate(model).graph.nodes:
+                is_relu6 = node.target in (aten.hardtanh.default, aten.hardtanh_.default)
+                if is_relu6 and node.args[0].target == aten.conv2d.default:
+                    before = node.args[0].meta[key]
+                    node.meta[key] = QuantizationAnnotation({}, before.output_qspec, _annotated=True)
+                    before.output_qspec = None
+            return model
+
+    return Quantizer().set_global(xnnpack.get_symmetric_quantization_config(is_per_channel=False))
 
 
 def nearest():
@@ -157,8 +170,7 @@ def nearest():
 
 
 def per_tensor_mobilenet(name="mobilenet"):
-    build = networks.NETWORKS[name]
-    return export(f"npu-{name}", with_fused_activations, build, kind="xnnpack", quantize="int8-per-tensor")
+    return export(f"npu-{name}", networks.NETWORKS[name], kind="xnnpack", quantize=recipe)
 
 
 def operators_program(quantize=per_channel, kind="portable"):
