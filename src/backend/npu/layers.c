@@ -68,7 +68,7 @@ static lap_levels rounded_levels(const lap_node *const *chain, size_t length) {
     float low = -INFINITY, high = INFINITY;
     if (chain[0]->op == LAP_OP_CONVOLUTION)
         low = chain[0]->convolution.low, high = chain[0]->convolution.high;
-    for (size_t i = 0; i < length; i++) {
+    for (size_t i = 0; i < length && chain[i]; i++) {
         if (letter_of(chain[i]) != 'c') continue;
         low = fminf(fmaxf(low, chain[i]->alpha), chain[i]->beta);
         high = fminf(fmaxf(high, chain[i]->alpha), chain[i]->beta);
