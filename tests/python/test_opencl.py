@@ -105,7 +105,7 @@ def test_smollm2(on_pocl, program, smollm2, tmp_path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", ["mobilenet", "resnet"])
+@pytest.mark.parametrize("name", ["mobilenet_v2", "resnet18"])
 def test_vision_models(on_pocl, name):
     check(on_pocl, networks.published(name, "vulkan"), *STRICT)
 
