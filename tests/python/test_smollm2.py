@@ -42,7 +42,7 @@ def test_logits_and_greedy_tokens(engine, smollm2, completion):
 @pytest.mark.parametrize("quant", ["q4_0", "q4_k_m"])
 def test_fast_kernels_keep_the_perplexity(lapilli, device, smollm2, tmp_path, quant):
     text, model = tmp_path / "text.txt", tmp_path / "model.gguf"
-    text.write_text((ROOT / "LICENSE").read_text())
+    text.write_text((ROOT / "docs/architecture.md").read_text()[:1200])  # which no model knows by heart
     lapilli("export", smollm2, "-o", model, "--quant", quant)
 
     def perplexity(*options):
