@@ -125,6 +125,18 @@ def branches():
     return side_by_side([chain(), chain()]), (noise(12), noise(12))
 
 
+def three_kinds():
+    """Convolutions for an NPU, a sine for a GPU, and a sort of a line that is too long for that."""
+    import torch
+    from torch import nn
+
+    class Network(nn.Sequential):
+        def forward(self, x):
+            return self[1](torch.sin(self[0](x))).flatten().topk(100).values
+
+    return Network(nn.Conv2d(3, 8, 3), nn.Conv2d(8, 8, 3)), (noise(52),)
+
+
 def detector():
     """SSDLite's backbone and heads, up to the boxes and scores that go to non-maximum suppression."""
     import torch

@@ -102,6 +102,15 @@ def test_partitions_are_few_and_do_real_work(lapilli, delegate, device):
     )
 
 
+@pytest.mark.slow
+def test_one_model_on_an_npu_a_gpu_and_the_cpu_at_once(lapilli, delegate, vulkan):
+    folder = export("npu-three-kinds", models.three_kinds, quantize=models.per_channel)
+    split = f"{delegate},rest={vulkan}"
+    places = {node["op"]: node["device"].split(":")[0] for node in plan(lapilli, folder, split)["nodes"]}
+    assert (places["convolution"], places["sin"], places["argsort"]) == ("npu", "vulkan", "cpu")
+    check(lapilli, folder, "--device", split, tolerance=0.02)
+
+
 def test_a_float_model_stays_off_it(lapilli, delegate):
     folder = networks.published("mobilenet", "vulkan")
     found = plan(lapilli, folder, delegate)

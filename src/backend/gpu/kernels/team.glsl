@@ -6,11 +6,11 @@ layout(constant_id = LAP_TEAM) const uint TEAM = 1;
 #define MEMBER (THREAD % TEAM)
 shared uvec2 posted[TEAM];
 
-// False for a spare team.
+// False for a spare team. No whole workgroup is spare, and PoCL miscompiles barriers that seem conditional.
 bool take_line() {
     uint index = TEAM == 1 ? GROUP * THREADS + THREAD : GROUP;
     line = walk_to(index);
-    return index < p.walk.count;
+    return TEAM > 1 || index < p.walk.count;
 }
 
 uvec2 combine(uvec2 a, uvec2 b);
