@@ -22,6 +22,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #define VK_NO_PROTOTYPES
@@ -46,7 +47,8 @@ typedef struct entry {
 static PFN_vkGetInstanceProcAddr find;
 static VkInstance the_instance;
 static entry entries[MOST_HANDLES];
-static unsigned long long allocations, objects, submissions, allocated;
+static unsigned long long allocations, submissions, allocated;
+static _Atomic unsigned long long objects;
 static bool shader_has_subgroups, hung;
 
 #define REAL(name) ((PFN_vk##name)find(the_instance, "vk" #name))
@@ -63,10 +65,12 @@ static unsigned long long amount(const char *fault) {
     return at ? strtoull(at + strlen(fault), NULL, 10) : 0;
 }
 
+// A long line takes several writes, and another thread may have one too.
 __attribute__((format(printf, 1, 2))) static void trace(const char *format, ...) {
     const char *path = getenv("TRACE");
     FILE *file = path ? fopen(path, "a") : NULL;
     if (!file) return;
+    flock(fileno(file), LOCK_EX); // until it is closed
     va_list arguments;
     va_start(arguments, format);
     vfprintf(file, format, arguments);

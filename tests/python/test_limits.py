@@ -111,7 +111,7 @@ def test_llama_1b_is_one_partition_and_planning_needs_no_driver(lapilli, llama_1
     assert {node["device"] for node in plan["nodes"]} == {"vulkan:0"}
     assert plan["largest_binding_bytes"] <= limits.binding * MIB
     assert plan["device_bytes"] <= plan["available_bytes"] <= limits.heap * MIB
-    assert any("subgroup" in node["kernel"] for node in plan["nodes"]) == limits.modern
+    assert any("subgroup" in node["kernel"] for node in plan["nodes"]) == (name == "adreno-740")
 
 
 @pytest.mark.full

@@ -38,12 +38,15 @@ def plan(lapilli, folder, *options):
 
 def check_layers(lapilli, folder, options):
     """The first run's inputs lose nothing to dynamic quantization, which Lapilli skips; the second's do."""
-    assert not mismatches(
-        execute(lapilli, folder, *options), arrays(folder / "forward", "output"), F16_SCALES
-    )
-    actual = execute(lapilli, folder, *options, run="forward.1")
-    for ours, true in zip(actual, arrays(folder / "forward.1", "output"), strict=True):
-        assert distance(ours.reshape(1, -1), true.reshape(1, -1)) < ROUNDING_NOISE
+    in_f32 = (
+        [] if "cpu" in options else ["--kernels", "portable"]
+    )  # a GPU's f16 kernels are judged as a whole
+    exact = execute(lapilli, folder, *options, *in_f32)
+    assert not mismatches(exact, arrays(folder / "forward", "output"), F16_SCALES)
+    for run, bound in [("forward", F16_SCALES), ("forward.1", ROUNDING_NOISE)]:
+        actual = execute(lapilli, folder, *options, run=run)
+        for ours, true in zip(actual, arrays(folder / run, "output"), strict=True):
+            assert distance(ours.reshape(1, -1), true.reshape(1, -1)) < bound
 
 
 def steps_off(actual, expected):

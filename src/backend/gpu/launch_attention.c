@@ -134,6 +134,7 @@ bool lap_launch_attention_teams(const lap_step *step, const lap_gpu_limits *limi
     lap_launch *launch =
         plan(step, &lap_shader_attention_teams, (share){threads, t.rows, 1, t.step}, limits, launches);
     launch->program.constants[LAP_TEAM] = (uint32_t)lanes;
+    launch->program.constants[LAP_FEW_REGISTERS] = limits->few_registers;
     launch->shared_bytes = ((size_t)threads * 12 + threads / lanes * 2) * sizeof(float);
     return has_wide_rows(step) && lanes <= MOST_LANES && s.heads_per_key % t.rows == 0 &&
            threads % (t.rows * lanes) == 0;

@@ -7,6 +7,7 @@
 INPUT(1, vec4, query);
 
 layout(constant_id = LAP_TEAM) const uint LANES = 1; // in a team: a power of two that covers the head
+layout(constant_id = LAP_FEW_REGISTERS) const bool FEW_REGISTERS = false;
 const uint TEAMS = THREADS / LANES, HEAD_TEAMS = TEAMS / HEADS;
 
 shared float team_highest[TEAMS], team_sum[TEAMS];
@@ -35,13 +36,19 @@ vec4 team_total(vec4 own) {
 }
 
 // Spelled out, so that V3D keeps no array in memory.
+void fetch_four(uvec4 from, out uvec4 a, out uvec4 b, out uvec4 c, out uvec4 d) {
+    a = values_halves(from.x), b = values_halves(from.y), c = values_halves(from.z), d = values_halves(from.w);
+}
+
+// The values are fetched early if there is room, so that their wait overlaps the keys'.
 void take_four(Place place, uvec4 rows, uint end, uint column) {
     uvec4 read = min(rows, end - 1) * p.keys.stride + column;
-    uvec4 keys = read + key_at(place, 0), values = read + value_at(place, 0);
-    uvec4 a = values_halves(values.x), b = values_halves(values.y), c = values_halves(values.z), d = values_halves(values.w);
+    uvec4 keys = read + key_at(place, 0), values = read + value_at(place, 0), a, b, c, d;
+    if (!FEW_REGISTERS) fetch_four(values, a, b, c, d);
     vec4 scores = vec4(part_of_score(keys_halves(keys.x)), part_of_score(keys_halves(keys.y)),
                        part_of_score(keys_halves(keys.z)), part_of_score(keys_halves(keys.w)));
     scores = team_total(scores);
+    if (FEW_REGISTERS) fetch_four(values, a, b, c, d);
 
     bvec4 seen = lessThan(rows, uvec4(end));
     scores = mix(vec4(NO_SCORE), scores, seen);
