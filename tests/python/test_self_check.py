@@ -133,7 +133,7 @@ def test_a_network_is_repaired_too(lapilli, plant):
 
 
 def test_a_fault_that_waits_for_a_far_position_is_caught_at_the_start(run, plant):
-    assert set_aside(run(plant(faults.past_position_1000, *shaders_like("^attention_teams"))))
+    assert set_aside(run(plant(faults.past_position_1000, *shaders_like("^matvec_(fused|subgroup)"))))
 
 
 def test_a_kernel_that_took_the_process_down_is_avoided_next_time(lapilli, words, run, plant):
