@@ -25,9 +25,9 @@ typedef void lap_observer(void *user, const lap_event *event);
 
 typedef struct lap_context_options {
     size_t size;
-    // "auto" (the default), "cpu", "vulkan" or "vulkan:N". A named device is used, or the call fails.
+    // One of LAP_DEVICE_NAMES; "auto" by default. A named device is used, or the call fails.
     // "auto" takes the faster of the CPU and the GPU, which it measures once for each shape of model, and
-    // never a software device. "vulkan" takes one if there is no other.
+    // never a software device. "vulkan" or "opencl" takes one if there is no other.
     const char *device;
     // One of the device's kernel_sets; by default its fastest. "reference" also keeps the KV cache in f32.
     const char *kernels;

@@ -20,8 +20,9 @@ static VkPipelineCache load(const lap_vk_device *device, size_t *bytes) {
 
 static size_t size_of(const lap_vk_device *device) {
     size_t bytes = 0;
-    return device->vk.GetPipelineCacheData(device->handle, device->cache.handle, &bytes, NULL) == VK_SUCCESS ? bytes
-                                                                                                      : 0;
+    return device->vk.GetPipelineCacheData(device->handle, device->cache.handle, &bytes, NULL) == VK_SUCCESS
+               ? bytes
+               : 0;
 }
 
 static void open_now(void *user) {
