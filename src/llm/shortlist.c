@@ -68,7 +68,8 @@ static lap_status collect(const lap_shortlist *list, float floor, size_t vocabul
 
 static lap_status pick(const entries *found, float floor, lap_sampler *sampler, const int32_t *history,
                        size_t count, int32_t *token, lap_error *error) {
-    float *logits = malloc((found->count + 1) * sizeof *logits);
+    if (!found->count) return LAP_OK;
+    float *logits = malloc(found->count * sizeof *logits);
     if (!logits) return LAP_NO_MEMORY(error);
     size_t above = 0;
     lap_sampler_mark(sampler, history, count, true);

@@ -13,7 +13,7 @@ typedef LAP_LIST(lap_candidate_kernel) lap_candidate_kernels;
 
 // Fills an empty list with the different ways to run a step, the usual one first, and compiles them. One that
 // does not compile is left out.
-lap_status lap_gpu_list_candidates(lap_backend *backend, const lap_step *step, lap_candidate_kernels *list,
+lap_status lap_gpu_list_candidates(lap_backend *base, const lap_step *step, lap_candidate_kernels *list,
                                    lap_error *error);
 
 // "threads=128 rows=16"
@@ -23,12 +23,12 @@ typedef struct lap_tiling_text {
 lap_tiling_text lap_tiling_print(lap_tiling tiling);
 
 // From the next run on, the steps that have this one's key run that way.
-lap_status lap_gpu_adopt(lap_backend *backend, const lap_step *step, lap_tuning tuning, lap_error *error);
+lap_status lap_gpu_adopt(lap_backend *base, const lap_step *step, lap_tuning tuning, lap_error *error);
 
 // Steps without a tuning take that tiling of their kernel, where it suits them. It counts from 1.
-void lap_gpu_prefer_tiling(lap_backend *backend, uint32_t tiling);
+void lap_gpu_prefer_tiling(lap_backend *base, uint32_t tiling);
 
 // Stores what has been adopted, for later processes. False if there is no cache folder.
-bool lap_gpu_keep_tunings(lap_backend *backend);
+bool lap_gpu_keep_tunings(lap_backend *base);
 
 #endif

@@ -30,13 +30,14 @@ static cl_mem handle_of(const lap_gpu_range *range) {
 // An unused argument repeats the first buffer.
 static cl_int bind(const lap_cl *cl, entry *e) {
     const lap_gpu_range *ranges = e->command.ranges;
+    cl_mem first = handle_of(ranges);
     lap_cl_arguments arguments;
     cl_int result;
     e->kernel =
         cl->CreateKernel(((const lap_cl_program *)e->command.program)->handle, LAP_CL_KERNEL_NAME, &result);
     memcpy(arguments.push, e->command.push, sizeof arguments.push);
     for (cl_uint i = 0; result == CL_SUCCESS && i < LAP_COUNT(arguments.offsets); i++) {
-        cl_mem buffer = handle_of(ranges[i].buffer ? &ranges[i] : ranges);
+        cl_mem buffer = ranges[i].buffer ? handle_of(&ranges[i]) : first;
         arguments.offsets[i] = (uint32_t)(ranges[i].offset / LAP_CL_OFFSET_BYTES);
         result = cl->SetKernelArg(e->kernel, 1 + i, sizeof(cl_mem), (const void *)&buffer);
     }

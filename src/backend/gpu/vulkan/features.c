@@ -9,7 +9,7 @@
 #define KHRONOS_MATRIX_FEATURES ((VkStructureType)1000506000)
 #define KHRONOS_MATRIX_SHAPE ((VkStructureType)1000506001)
 
-typedef struct khronos_shape {
+typedef struct khronos_shape { // NOLINT(clang-analyzer-optin.performance.Padding): the order is Vulkan's
     VkStructureType sType;
     void *pNext;
     uint32_t MSize, NSize, KSize;
