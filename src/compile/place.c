@@ -103,7 +103,7 @@ static lap_status make_offer(offer o, lap_error *error) {
     while (follow_state(&o, left)) continue;
     for (size_t n = 0; n < graph->nodes.count; n++) {
         if (o.placements[n].backend) continue;
-        LAP_TRY(settle_state(&o, n, error));
+        if (o.targets->accelerator || o.targets->fallback) LAP_TRY(settle_state(&o, n, error));
         if (!o.refusals[n])
             o.placements[n].backend = o.backend;
         else if (!note_refusal(&o, n))

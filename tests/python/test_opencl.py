@@ -69,6 +69,7 @@ def test_oclgrind_finds_no_race_or_bad_access(program, tmp_path, part):
     assert log.read_text() == ""
 
 
+@pytest.mark.slow
 def test_every_shader_compiles(on_pocl):
     kernels = json.loads(on_pocl("kernels", "--device", "opencl", "--asm", "--json").stdout)["kernels"]
     assert {"map", "matvec_fused", "attention_teams", "convolution_vector"} < {k["name"] for k in kernels}
@@ -144,7 +145,7 @@ def test_a_driver_that_refuses_to_time_a_queue_is_traced_by_the_host(faulty, tmp
     assert any(event["name"] == "map" and event["dur"] > 0 for event in events)
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_a_kernel_that_is_allowed_too_few_threads_gives_way(faulty):
     options = [layered() / "model.gguf", *STRICT, "--ctx", 32, "--batch", 1, "-r", 1, "--as-run", "--json"]
     result = json.loads(faulty("cramped")("verify", *options).stdout)
