@@ -45,6 +45,9 @@ def mark_by_cost(item):
         item.add_marker(pytest.mark.slow)
         if params.get("engine") == "reference":
             item.add_marker(pytest.mark.full)
+        sample = item.get_closest_marker("gpu_sample")
+        if sample and any(params[name] not in values for name, values in sample.kwargs.items()):
+            item.add_marker(pytest.mark.full)
     if item.get_closest_marker("full") and not FULL:
         item.add_marker(pytest.mark.skip(reason="too costly for CI; LAPILLI_FULL=1 runs it"))
 

@@ -92,7 +92,7 @@ def test_each_allocation_fails_in_turn(gpu, env):
 
 
 @pytest.mark.parametrize(
-    "step", [pytest.param(1, marks=pytest.mark.full), pytest.param(23, marks=pytest.mark.slow)]
+    "step", [pytest.param(1, marks=pytest.mark.full), pytest.param(47, marks=pytest.mark.slow)]
 )
 def test_each_other_object_fails_in_turn(gpu, step):
     assert_right(engine := gpu("", SUBMIT_MS=-1))
@@ -110,7 +110,7 @@ def test_a_heap_that_holds_less_than_it_says_costs_layers(gpu):
 
 
 @pytest.mark.parametrize(("fault_name", "cause"), [("lost", "was lost"), ("hang", "did not finish in time")])
-@pytest.mark.parametrize("when", ["loading", pytest.param("prefill", marks=pytest.mark.slow), "decode"])
+@pytest.mark.parametrize("when", ["loading", pytest.param("prefill", marks=pytest.mark.full), "decode"])
 def test_a_device_that_stops(gpu, fault_name, cause, when):
     """llama.cpp's issues 8743 and 23359. Under auto the CPU computes the text so far again, and goes on."""
     gpu = functools.partial(gpu, NO_SELF_CHECK=1) if when != "loading" else gpu

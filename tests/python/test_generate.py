@@ -4,6 +4,7 @@ import json
 
 import pytest
 import torch
+from conftest import costly
 from tiny_models import TinyModel, reference_greedy, tiny_model
 from tokenizers import Tokenizer
 
@@ -89,9 +90,8 @@ def test_weights_that_give_nan_are_an_error(lapilli, device, model, tmp_path):
 @pytest.mark.parametrize(
     "sampling",
     [
-        ["--temp", 0.8, "--top-k", 40, "--top-p", 0.95],
         ["--temp", 5, "--top-k", 3, "--repeat-penalty", 1.5],
-        ["--temp", 0, "--repeat-penalty", 3],
+        *costly(["--temp", 0.8, "--top-k", 40, "--top-p", 0.95], ["--temp", 0, "--repeat-penalty", 3]),
     ],
 )
 def test_a_gpus_shortlist_gives_the_hosts_tokens(lapilli, vulkan, tmp_path, sampling):

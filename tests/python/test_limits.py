@@ -7,7 +7,7 @@ from collections import namedtuple
 import device_trace
 import networks
 import pytest
-from conftest import tool
+from conftest import costly, tool
 from engine import Engine
 from hollow_models import LLAMA_1B, write_hollow
 from layered_model import assert_right, layered
@@ -59,7 +59,9 @@ def test_the_kernel_table(program, fault, tmp_path, name, whole):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", PROFILES)
+@pytest.mark.parametrize(
+    "name", ["floor", "pi5", "mali-g715", "adreno-740", *costly("pi4", "mali-g72", "adreno-610")]
+)
 def test_whole_models(lapilli, program, fault, tmp_path, name):
     env = fault(TRACE=tmp_path / "trace", LIMITS=name)
     engine = Engine(program("logits"), "vulkan", "default", tmp_path, env)

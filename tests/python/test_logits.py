@@ -65,6 +65,7 @@ def quantized(request, tmp_path_factory):
     return path, ids, model.logits(ids)
 
 
+@pytest.mark.gpu_sample(quantized=[True])
 def test_mixed_quantized_types(engine, quantized):
     engine.assert_matches(*quantized)
 
@@ -105,6 +106,7 @@ def scaled(request, tmp_path_factory):
     return WRITERS[writer](model, tmp_path_factory.mktemp("model")), ids, expected
 
 
+@pytest.mark.gpu_sample(scaled=["rope_freqs"])
 def test_rope_scaling_past_position_8192(engine, scaled):
     engine.assert_matches(*scaled, length=FAR)
 

@@ -18,6 +18,7 @@ from programs import locked
 
 pytestmark = pytest.mark.slow
 
+ONE_OF_EACH_FAMILY = ["pi5", "a740", "g610", *costly("pi4", "a618")]
 SPILLS = re.compile(r"spill|\bfills|^(STP|LDP) Count", re.IGNORECASE)
 
 
@@ -64,7 +65,7 @@ def test_arm_runs_the_kernel_table(board, processor, sets):
     assert sets_of("--kernels", "default", "--part", "1/1" if FULL else "1/13") == sets[-1:]
 
 
-@pytest.mark.parametrize("device", mobile.DEVICES)
+@pytest.mark.parametrize("device", ONE_OF_EACH_FAMILY)
 def test_a_model_is_submitted_and_the_validation_layer_is_silent(board, device):
     options = ["--device", "vulkan", "--strict", "-p", 8, "-n", 2, "-r", 1, "--json", "--no-self-check"]
     env = {"VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation", "VK_LOADER_DEBUG": "layer"}
@@ -84,7 +85,7 @@ OTHER_TYPES = ["Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "
 
 
 @pytest.mark.parametrize("kind", ["Q4_0", *costly(*OTHER_TYPES)])
-@pytest.mark.parametrize("device", mobile.DEVICES)
+@pytest.mark.parametrize("device", ONE_OF_EACH_FAMILY)
 def test_llamas_kernels_do_not_spill(board, tmp_path, device, kind):
     """MLC's issue 2650. A compiler that spills is also what takes long."""
     kernels = compiled(board, device, write_hollow(tmp_path / "1b.gguf", LLAMA_1B | {"layers": 2}, kind))

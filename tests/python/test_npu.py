@@ -48,7 +48,7 @@ def kernels(found):
     ("quantize", "kind"),
     [
         (models.per_channel, "portable"),
-        (models.unsigned, "portable"),
+        pytest.param(models.unsigned, "portable", marks=pytest.mark.full),
         pytest.param(models.per_channel, "xnnpack", marks=pytest.mark.full),
     ],
 )

@@ -55,7 +55,7 @@ def check_submitted(lapilli, folder, tmp_path, device, engine_ops):
 
 
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("chip", ["imx8mp", *costly("a311d", "rk3588")])
 def test_every_convolution_is_compiled_and_submitted(on, tmp_path, chip, name):
     check_submitted(on(chip), models.per_tensor_mobilenet(name), tmp_path, TEFLON, CHIPS[chip])
 

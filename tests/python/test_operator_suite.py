@@ -6,6 +6,7 @@ import numpy as np
 import operator_suite
 import programs
 import pytest
+from conftest import FULL
 
 EVERY_FLOW = [
     "avgpool1d/avgpool1d_batch_sizes.1",
@@ -41,7 +42,9 @@ ONE_FLOW = {
         "lstm/lstm_batch_sizes.0",
     ],
 }
-SAMPLE = {flow: EVERY_FLOW + names for flow, names in ONE_FLOW.items()}
+# Exporting is slow, so in CI the flows share those out.
+SHARES = 1 if FULL else len(ONE_FLOW)
+SAMPLE = {flow: EVERY_FLOW[i % SHARES :: SHARES] + names for i, (flow, names) in enumerate(ONE_FLOW.items())}
 
 
 @pytest.fixture(scope="module")

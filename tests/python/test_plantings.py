@@ -26,7 +26,14 @@ def subject(request, lapilli, vulkan, tmp_path_factory):
 @pytest.mark.parametrize(
     ("subject", "kind", "seed"),
     [
-        pytest.param(name, kind, seed, marks=[] if seed < SEEDS_IN_CI else pytest.mark.full)
+        pytest.param(
+            name,
+            kind,
+            seed,
+            marks=[]
+            if seed < SEEDS_IN_CI and (name, kind) != ("llama-mixed", "intermittent")
+            else pytest.mark.full,
+        )
         for name, kinds in KINDS.items()
         for kind in kinds
         for seed in range(SEEDS)

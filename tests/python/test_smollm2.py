@@ -4,7 +4,7 @@ import json
 
 import pytest
 import torch
-from conftest import ROOT, costly
+from conftest import FULL, ROOT, costly
 from tiny_models import reference_greedy, reference_logits
 
 pytestmark = pytest.mark.slow
@@ -32,10 +32,11 @@ def completion(request, reference):
 def test_logits_and_greedy_tokens(engine, smollm2, completion):
     ids, tokens, expected = completion
     count = len(ids)
-    actions = [f"feed:{count}:{count}", "decode:2", f"rewind:{count - 1}", f"greedy:1:{GREEDY_TOKENS}"]
+    steps = GREEDY_TOKENS if FULL or engine.device == "cpu" else 6  # a software GPU takes a second for each
+    actions = [f"feed:{count}:{count}", "decode:2", f"rewind:{count - 1}", f"greedy:1:{steps}"]
     logits, greedy = engine.run(smollm2, ids + tokens, *actions, length=64)
     engine.assert_close(logits, expected)
-    assert greedy == [tokens]
+    assert greedy == [tokens[:steps]]
 
 
 @pytest.mark.full

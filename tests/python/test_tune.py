@@ -8,6 +8,7 @@ import pytest
 from conftest import FULL, costly
 from engine import Engine
 from layered_model import assert_right, layered
+from programs import check, export
 
 pytestmark = pytest.mark.slow
 
@@ -15,7 +16,7 @@ MOST_TILINGS = 14
 QUICK = {"GALLIVM_PERF": "nopt"}  # most of these shaders run once
 
 
-@pytest.mark.parametrize("tiling", [4, 12, *costly(*sorted(set(range(1, MOST_TILINGS + 1)) - {4, 12}))])
+@pytest.mark.parametrize("tiling", [4, *costly(*sorted(set(range(1, MOST_TILINGS + 1)) - {4}))])
 def test_every_tiling_passes_the_kernel_table(program, vulkan, tiling):
     for operator in ["linear", "attention"]:
         options = ["--kernels", "default", "--tiling", tiling, "--filter", operator, "--quiet"]
@@ -24,6 +25,24 @@ def test_every_tiling_passes_the_kernel_table(program, vulkan, tiling):
         assert re.search(r"^[1-9]\d* passed, 0 failed$", done.stdout, re.MULTILINE)
 
 
+def one_layer():
+    import torch
+
+    return torch.nn.Linear(64, 64, bias=False), (torch.randn(1, 64),)
+
+
+def test_a_program_is_tuned_and_stays_right(lapilli, vulkan, tmp_path):
+    folder, env = export("one-layer", one_layer), QUICK | {"LAPILLI_CACHE": str(tmp_path)}
+    options = ["--device", vulkan, "--limits", "pi4"]
+    trials = json.loads(lapilli("tune", folder / "model.pte", *options, "--all", "--json", env=env).stdout)[
+        "trials"
+    ]
+    assert len({trial["tiling"] for trial in trials}) > 5 and trials[-1]["adopted"]
+    assert list(tmp_path.glob("tunings*"))
+    check(lambda *words: lapilli(*words, env=env), folder, *options)
+
+
+@pytest.mark.full
 def test_the_winners_are_kept_and_right(lapilli, program, vulkan, tmp_path):
     """A few tokens at a time, since a software GPU is slow to compile the kernels for many."""
     env = QUICK | {"LAPILLI_CACHE": str(tmp_path / "cache")}
