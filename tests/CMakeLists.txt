@@ -1,5 +1,7 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
+unset(CMAKE_LIBRARY_OUTPUT_DIRECTORY) # test plug-ins stay out of lib/
+
 # Tests may reach below the public API.
 function(add_test_program name)
   add_executable(${name} ${ARGN})

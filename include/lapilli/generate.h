@@ -17,6 +17,14 @@ typedef struct lap_generate_options {
     float top_p;
     float min_p;
     bool ignore_stop_tokens;
+    // Texts that end generation and are not given; ends with NULL. Text that may be the start of one is held
+    // back until that is known. They need a tokenizer.
+    const char *const *stop_texts;
+    // The prompt is the whole text, and does not continue the context's tokens. The context keeps those that
+    // the prompt starts with, and forgets the rest.
+    bool whole_prompt;
+    bool logprobs;        // fills in each piece's `logprob`
+    int32_t alternatives; // with `logprobs`, how many of the likeliest tokens a piece lists
 } lap_generate_options;
 
 typedef enum lap_stop_reason {
@@ -24,13 +32,24 @@ typedef enum lap_stop_reason {
     LAP_STOP_TOKEN,
     LAP_STOP_MAX_TOKENS,
     LAP_STOP_CONTEXT_FULL,
+    LAP_STOP_TEXT,
 } lap_stop_reason;
+
+// This struct never grows.
+typedef struct lap_candidate {
+    int32_t token;
+    float logprob;
+} lap_candidate;
 
 typedef struct lap_piece {
     int32_t token;    // -1 if generation ended without one more; a stop token is never given
     const char *text; // whole UTF-8 characters, perhaps none; NUL-terminated
     size_t length;
     lap_stop_reason stop;
+    size_t reused; // tokens of a whole prompt that the context held already
+    float logprob; // of the token, as the model gives it before any penalty, temperature or filter
+    const lap_candidate *alternatives; // the likeliest first
+    size_t alternative_count;
 } lap_piece;
 
 typedef struct lap_generator lap_generator;

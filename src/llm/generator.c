@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "backend/work.h"
+#include "base/arith.h"
 #include "base/options.h"
 #include "llm/context.h"
 #include "llm/sampler.h"
@@ -21,16 +22,29 @@ struct lap_generator {
     lap_piece piece;
 };
 
+// The prompt's last token is always computed, since its logits are needed.
+static size_t shared_prefix(const lap_context *context, const int32_t *prompt, size_t count) {
+    size_t most = LAP_MIN((size_t)context->info.position, count - 1), shared = 0;
+    while (shared < most && context->tokens[shared] == prompt[shared]) shared++;
+    return shared;
+}
+
 static lap_status start(lap_generator *generator, const int32_t *prompt, size_t count,
                         const lap_generate_options *options, lap_error *error) {
-    const lap_context *context = generator->context;
+    lap_context *context = generator->context;
     lap_generate_options own;
     LAP_TRY(lap_options_read(options, &own, sizeof own, error));
     LAP_TRY(lap_sampler_open(&own, context->vocabulary, &generator->sampler, error));
     if (count == 0)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "the prompt is empty; give the model some text to continue");
-    LAP_TRY(lap_context_check(context, context->info.position, prompt, count, error));
+    LAP_TRY(lap_context_check(context, own.whole_prompt ? 0 : context->info.position, prompt, count, error));
+    if (own.whole_prompt) {
+        size_t shared = generator->piece.reused = shared_prefix(context, prompt, count);
+        LAP_TRY(lap_context_rewind(context, (int32_t)shared, error));
+        prompt += shared;
+        count -= shared;
+    }
     generator->pending = malloc(count * sizeof *prompt);
     if (!generator->pending) return LAP_NO_MEMORY(error);
     memcpy(generator->pending, prompt, count * sizeof *prompt);
@@ -165,7 +179,7 @@ static lap_status spell(lap_generator *generator, lap_error *error) {
 
 lap_status lap_generator_next(lap_generator *generator, const lap_piece **piece, lap_error *error) {
     lap_piece *next = &generator->piece;
-    *next = (lap_piece){.token = -1, .text = "", .stop = next->stop};
+    *next = (lap_piece){.token = -1, .text = "", .stop = next->stop, .reused = next->reused};
     *piece = next;
     if (next->stop != LAP_STOP_NONE) return LAP_OK;
     LAP_TRY(pick(generator, error));

@@ -45,6 +45,13 @@ typedef struct lap_arguments {
         int32_t depth, repeats;
         bool profile, sample;
     } bench;
+    struct {
+        const char *system, *template_file, *variables;
+    } chat;
+    struct {
+        const char *host, *api_key, *name;
+        int32_t port, queue, body_kib;
+    } serve;
 } lap_arguments;
 
 typedef enum lap_option_kind {
