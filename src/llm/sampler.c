@@ -137,7 +137,7 @@ static void gather(lap_sampler *sampler, const float *logits, size_t count, floa
     for (size_t i = 0; i < count; i++) {
         float gap = fabsf(largest - logits[i]);
         if (gap > limit) continue;
-        sampler->candidates[sampler->count++] = (lap_candidate){(int32_t)i, gap, 1};
+        sampler->candidates[sampler->count++] = (lap_contender){(int32_t)i, gap, 1};
         if (sampler->count < prune_at) continue;
         limit = gap_holding(sampler, (double)top_k);
         keep_within(sampler, limit);
@@ -151,7 +151,7 @@ static double weigh(lap_sampler *sampler) {
     const lap_generate_options *options = &sampler->options;
     double total = 0;
     for (size_t i = 0; i < sampler->count; i++) {
-        lap_candidate *candidate = &sampler->candidates[i];
+        lap_contender *candidate = &sampler->candidates[i];
         candidate->weight = expf(-candidate->gap / options->temperature);
         total += candidate->weight;
     }

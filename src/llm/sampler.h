@@ -5,18 +5,18 @@
 #include "base/error.h"
 #include "lapilli/generate.h"
 
-typedef struct lap_candidate {
+typedef struct lap_contender {
     int32_t token;
     float gap;    // how far its logit is below the largest
     float weight; // its probability, up to a common factor
-} lap_candidate;
+} lap_contender;
 
 typedef struct lap_sampler {
     lap_generate_options options;
     size_t vocabulary;
     uint64_t random;
     bool *penalized;           // by token; all false between calls
-    lap_candidate *candidates; // what the last pick chose among, in the order of their ids
+    lap_contender *candidates; // what the last pick chose among, in the order of their ids
     size_t count;
 } lap_sampler;
 
