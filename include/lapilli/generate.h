@@ -17,14 +17,17 @@ typedef struct lap_generate_options {
     float top_p;
     float min_p;
     bool ignore_stop_tokens;
-    // Texts that end generation and are not given; ends with NULL. Text that may be the start of one is held
-    // back until that is known. They need a tokenizer.
+    // Texts that end generation and are not given; ends with NULL, and is copied. Text that may be the start
+    // of one is held back until that is known. They need a tokenizer.
     const char *const *stop_texts;
     // The prompt is the whole text, and does not continue the context's tokens. The context keeps those that
     // the prompt starts with, and forgets the rest.
     bool whole_prompt;
     bool logprobs;        // fills in each piece's `logprob`
-    int32_t alternatives; // with `logprobs`, how many of the likeliest tokens a piece lists
+    int32_t alternatives; // with `logprobs`, how many of the likeliest tokens a piece lists; up to 256
+    // After `repeat_penalty`, a token that this generator has given loses the first from its logit, and the
+    // second for each time. They may be negative.
+    float presence_penalty, frequency_penalty;
 } lap_generate_options;
 
 typedef enum lap_stop_reason {

@@ -43,6 +43,10 @@ LAP_API lap_status lap_encode(const lap_tokenizer *tokenizer, const lap_span *sp
                               unsigned flags, lap_tokens *tokens, lap_error *error);
 LAP_API void lap_tokens_free(lap_tokens *tokens);
 
+// Gives the length of a token's own bytes, which need not be whole characters, and writes as many as fit. A
+// special token gives its spelling, and an unknown id nothing.
+LAP_API size_t lap_token_bytes(const lap_tokenizer *tokenizer, int32_t token, char *bytes, size_t capacity);
+
 // Turns a stream of tokens into whole UTF-8 characters. Bytes that can be no character become U+FFFD, and
 // special tokens give no text.
 typedef struct lap_decoder lap_decoder;

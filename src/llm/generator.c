@@ -5,7 +5,9 @@
 #include "base/arith.h"
 #include "base/options.h"
 #include "llm/context.h"
+#include "llm/logprobs.h"
 #include "llm/sampler.h"
+#include "llm/stops.h"
 
 enum { MOST_MISSES = 4 };
 
@@ -18,7 +20,8 @@ struct lap_generator {
     size_t pending_count;
     int32_t generated;
     int misses; // shortlists that were too short; each costs its step again
-    lap_bytes text;
+    lap_stops stops;
+    lap_logprobs logprobs; // empty unless they are asked for
     lap_piece piece;
 };
 
@@ -35,6 +38,12 @@ static lap_status start(lap_generator *generator, const int32_t *prompt, size_t 
     lap_generate_options own;
     LAP_TRY(lap_options_read(options, &own, sizeof own, error));
     LAP_TRY(lap_sampler_open(&own, context->vocabulary, &generator->sampler, error));
+    LAP_TRY(lap_stops_open(own.stop_texts, &generator->stops, error));
+    if (generator->stops.texts.count && !generator->tokenizer)
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "stop texts need a tokenizer");
+    if (own.logprobs)
+        LAP_TRY(
+            lap_logprobs_open(context->vocabulary, (size_t)own.alternatives, &generator->logprobs, error));
     if (count == 0)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "the prompt is empty; give the model some text to continue");
@@ -76,7 +85,8 @@ void lap_generator_free(lap_generator *generator) {
     lap_decoder_free(generator->decoder);
     lap_sampler_close(&generator->sampler);
     free(generator->pending);
-    free(generator->text.items);
+    lap_stops_close(&generator->stops);
+    lap_logprobs_close(&generator->logprobs);
     free(generator);
 }
 
@@ -89,6 +99,7 @@ static lap_status sample(void *user, size_t row, void *logits, size_t vocabulary
     lap_generator *generator = user;
     lap_context *context = generator->context;
     lap_tally_node(&context->choice.watch.tally, false, (double)vocabulary);
+    if (generator->logprobs.all) LAP_TRY(lap_logprobs_compute(&generator->logprobs, logits, error));
     return lap_sampler_pick(&generator->sampler, logits, context->tokens, history_length(generator),
                             &generator->piece.token, error);
 }
@@ -131,7 +142,7 @@ static lap_status pick_quickly(lap_generator *generator, lap_error *error) {
 
 // Feeds the pending tokens, and puts the one that follows them into the piece.
 static lap_status pick(lap_generator *generator, lap_error *error) {
-    LAP_TRY(pick_quickly(generator, error));
+    if (!generator->logprobs.all) LAP_TRY(pick_quickly(generator, error));
     if (generator->piece.token >= 0) return LAP_OK;
     lap_reader reader = {.rows = 1, .read = sample, .user = generator};
     return lap_context_run(generator->context, generator->pending, generator->pending_count, reader, error);
@@ -159,21 +170,22 @@ static lap_stop_reason stop_reason(const lap_generator *generator, int32_t token
     return context->position == context->length ? LAP_STOP_CONTEXT_FULL : LAP_STOP_NONE;
 }
 
-// Gives the piece its token's text and, if it is the last, what the decoder still holds.
+// Gives the piece the text that its token settles and, if it is the last, all that is still held.
 static lap_status spell(lap_generator *generator, lap_error *error) {
     lap_piece *piece = &generator->piece;
-    lap_bytes *text = &generator->text;
+    bool last = piece->stop != LAP_STOP_NONE, found;
     size_t length;
     const char *part = lap_decoder_push(generator->decoder, piece->token, &length);
-    text->count = 0;
-    if (!lap_bytes_append(text, part, length)) return LAP_NO_MEMORY(error);
-    if (piece->stop != LAP_STOP_NONE) {
+    LAP_TRY(lap_stops_add(&generator->stops, part, length, error));
+    if (last) {
         part = lap_decoder_finish(generator->decoder, &length);
-        if (!lap_bytes_append(text, part, length)) return LAP_NO_MEMORY(error);
+        LAP_TRY(lap_stops_add(&generator->stops, part, length, error));
     }
-    if (!LAP_PUSH(text, '\0')) return LAP_NO_MEMORY(error);
-    piece->text = text->items;
-    piece->length = text->count - 1;
+    lap_text text;
+    LAP_TRY(lap_stops_take(&generator->stops, last, &text, &found, error));
+    piece->text = text.data;
+    piece->length = text.length;
+    if (found) piece->stop = LAP_STOP_TEXT;
     return LAP_OK;
 }
 
@@ -186,6 +198,12 @@ lap_status lap_generator_next(lap_generator *generator, const lap_piece **piece,
     generator->pending[0] = next->token;
     generator->pending_count = 1;
     generator->generated++;
+    generator->sampler.uses[next->token]++;
+    if (generator->logprobs.all) {
+        next->logprob = generator->logprobs.all[next->token];
+        next->alternatives = generator->logprobs.best;
+        next->alternative_count = generator->logprobs.count;
+    }
     next->stop = stop_reason(generator, next->token);
     if (next->stop == LAP_STOP_TOKEN) next->token = -1;
     return generator->decoder ? spell(generator, error) : LAP_OK;

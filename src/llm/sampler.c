@@ -15,23 +15,27 @@ enum {
 };
 
 static lap_status check_options(const lap_generate_options *options, lap_error *error) {
+    const char *const positive = "a finite number from 0 up", *const finite = "a finite number";
     const struct {
         const char *name;
-        double value, most;
+        double value, least, most;
+        const char *range;
     } ranges[] = {
-        {"the repetition penalty", options->repeat_penalty, FLT_MAX},
-        {"the repetition window", options->repeat_window, INT32_MAX},
-        {"the temperature", options->temperature, FLT_MAX},
-        {"top-k", options->top_k, INT32_MAX},
-        {"top-p", options->top_p, 1},
-        {"min-p", options->min_p, 1},
-        {"the number of tokens to generate", options->max_tokens, INT32_MAX},
+        {"the repetition penalty", options->repeat_penalty, 0, FLT_MAX, positive},
+        {"the repetition window", options->repeat_window, 0, INT32_MAX, positive},
+        {"the presence penalty", options->presence_penalty, -FLT_MAX, FLT_MAX, finite},
+        {"the frequency penalty", options->frequency_penalty, -FLT_MAX, FLT_MAX, finite},
+        {"the temperature", options->temperature, 0, FLT_MAX, positive},
+        {"top-k", options->top_k, 0, INT32_MAX, positive},
+        {"top-p", options->top_p, 0, 1, "from 0 to 1"},
+        {"min-p", options->min_p, 0, 1, "from 0 to 1"},
+        {"the number of tokens to generate", options->max_tokens, 0, INT32_MAX, positive},
+        {"the number of alternatives", options->alternatives, 0, 256, "from 0 to 256"},
     };
     for (size_t i = 0; i < LAP_COUNT(ranges); i++)
-        if (!(ranges[i].value >= 0 && ranges[i].value <= ranges[i].most))
+        if (!(ranges[i].value >= ranges[i].least && ranges[i].value <= ranges[i].most))
             return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "%s must be %s, not %g", ranges[i].name,
-                            ranges[i].most == 1 ? "from 0 to 1" : "a finite number from 0 up",
-                            ranges[i].value);
+                            ranges[i].range, ranges[i].value);
     return LAP_OK;
 }
 
@@ -41,11 +45,13 @@ lap_status lap_sampler_open(const lap_generate_options *options, size_t vocabula
     LAP_TRY(check_options(options, error));
     sampler->penalized = calloc(vocabulary, sizeof *sampler->penalized);
     sampler->candidates = calloc(vocabulary, sizeof *sampler->candidates);
-    return sampler->penalized && sampler->candidates ? LAP_OK : LAP_NO_MEMORY(error);
+    sampler->uses = calloc(vocabulary, sizeof *sampler->uses);
+    return sampler->penalized && sampler->uses && sampler->candidates ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
 void lap_sampler_close(lap_sampler *sampler) {
     free(sampler->penalized);
+    free(sampler->uses);
     free(sampler->candidates);
 }
 
@@ -53,8 +59,13 @@ static bool has_penalty(const lap_generate_options *options) {
     return options->repeat_penalty != 0 && options->repeat_penalty != 1;
 }
 
+static bool counts_uses(const lap_generate_options *options) {
+    return options->presence_penalty != 0 || options->frequency_penalty != 0;
+}
+
 bool lap_sampler_is_greedy(const lap_sampler *sampler) {
-    return sampler->options.temperature == 0 && !has_penalty(&sampler->options);
+    return sampler->options.temperature == 0 && !has_penalty(&sampler->options) &&
+           !counts_uses(&sampler->options);
 }
 
 lap_status lap_largest_logit(const float *logits, size_t count, int32_t *index, lap_error *error) {
@@ -82,18 +93,29 @@ void lap_sampler_mark(lap_sampler *sampler, const int32_t *history, size_t count
     for (size_t i = window_start(sampler, count); i < count; i++) sampler->penalized[history[i]] = mark;
 }
 
-float lap_sampler_penalized(const lap_sampler *sampler, int32_t token, float logit) {
+static float weakened(const lap_sampler *sampler, int32_t token, float logit) {
     float penalty = sampler->options.repeat_penalty;
     return !sampler->penalized[token] ? logit : logit < 0 ? logit * penalty : logit / penalty;
+}
+
+static float cost_of_uses(const lap_sampler *sampler, size_t token) {
+    float uses = (float)sampler->uses[token];
+    return uses > 0 ? sampler->options.presence_penalty + sampler->options.frequency_penalty * uses : 0;
+}
+
+float lap_sampler_penalized(const lap_sampler *sampler, int32_t token, float logit) {
+    return weakened(sampler, token, logit) - cost_of_uses(sampler, (size_t)token);
 }
 
 // A token is weakened once, however often it occurs.
 static void penalize(lap_sampler *sampler, float *logits, const int32_t *history, size_t count) {
     lap_sampler_mark(sampler, history, count, true);
     for (size_t i = window_start(sampler, count); i < count; i++) {
-        logits[history[i]] = lap_sampler_penalized(sampler, history[i], logits[history[i]]);
+        logits[history[i]] = weakened(sampler, history[i], logits[history[i]]);
         sampler->penalized[history[i]] = false;
     }
+    if (!counts_uses(&sampler->options)) return;
+    for (size_t i = 0; i < sampler->vocabulary; i++) logits[i] -= cost_of_uses(sampler, i);
 }
 
 // The smallest gap within which the candidates weigh `mass` or more. Floats without a sign are ordered as

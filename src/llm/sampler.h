@@ -16,6 +16,7 @@ typedef struct lap_sampler {
     size_t vocabulary;
     uint64_t random;
     bool *penalized;           // by token; all false between calls
+    int32_t *uses;             // by token, how often it was generated; the caller counts
     lap_contender *candidates; // what the last pick chose among, in the order of their ids
     size_t count;
 } lap_sampler;
@@ -32,8 +33,8 @@ bool lap_sampler_is_greedy(const lap_sampler *sampler);
 lap_status lap_sampler_pick(lap_sampler *sampler, float *logits, const int32_t *history, size_t count,
                             int32_t *token, lap_error *error);
 
-// The parts of that, for a caller with only some of the logits. Tokens that are marked get the penalty, and
-// must be unmarked again. A draw gives an index into the logits that it is given.
+// The parts of that, for a caller with only some of the logits. Tokens that are marked get the repetition
+// penalty, and must be unmarked again. A draw gives an index into the logits that it is given.
 void lap_sampler_mark(lap_sampler *sampler, const int32_t *history, size_t count, bool mark);
 float lap_sampler_penalized(const lap_sampler *sampler, int32_t token, float logit);
 lap_status lap_sampler_draw(lap_sampler *sampler, const float *logits, size_t count, int32_t *token,

@@ -25,12 +25,15 @@ static size_t wanted_tokens(const lap_generate_options *options) {
     return options->temperature == 0 ? 1 : (size_t)options->top_k;
 }
 
-// A penalty below 1 could lift any token, and one above 1 takes some off the list.
+// A penalty that favours could lift any token, and one that weakens takes some off the list.
 lap_shortlist_shape lap_shortlist_for(const lap_sampler *sampler) {
     size_t wanted = wanted_tokens(&sampler->options), vocabulary = sampler->vocabulary;
-    float penalty = sampler->options.repeat_penalty;
-    if (wanted == 0 || wanted > MOST_RUNS || (penalty > 0 && penalty < 1)) return (lap_shortlist_shape){0};
-    size_t runs = (lap_round_up(wanted, FEWEST_RUNS / 2) + FEWEST_RUNS / 2) * (penalty > 1 ? 2 : 1);
+    float repeat = sampler->options.repeat_penalty;
+    float presence = sampler->options.presence_penalty, frequency = sampler->options.frequency_penalty;
+    bool favours = (repeat > 0 && repeat < 1) || presence < 0 || frequency < 0;
+    bool weakens = repeat > 1 || presence > 0 || frequency > 0;
+    if (wanted == 0 || wanted > MOST_RUNS || favours) return (lap_shortlist_shape){0};
+    size_t runs = (lap_round_up(wanted, FEWEST_RUNS / 2) + FEWEST_RUNS / 2) * (weakens ? 2 : 1);
     for (size_t width = LAP_MIN(vocabulary / runs / SHARE, LONGEST_RUN); width >= SHORTEST_RUN; width--)
         if (vocabulary % width == 0 && vocabulary / width <= MOST_SORTED)
             return (lap_shortlist_shape){(int32_t)runs, (int32_t)width};

@@ -65,18 +65,29 @@ static void push_byte(lap_decoder *decoder, uint8_t byte) {
         settle(decoder, decoder->pending, length);
 }
 
-static void push_token(lap_decoder *decoder, size_t id) {
-    const lap_tokenizer *tokenizer = decoder->tokenizer;
-    const lap_token_kind kind = tokenizer->tokens.items[id].kind;
-    const lap_text text = lap_token_text(tokenizer, id);
-    if (kind == LAP_TOKEN_BYTE) push_byte(decoder, (uint8_t)lap_byte_named(text));
-    if (kind != LAP_TOKEN_NORMAL && kind != LAP_TOKEN_USER) return;
-    for (size_t at = 0; at < text.length;) {
+size_t lap_token_bytes(const lap_tokenizer *tokenizer, int32_t token, char *bytes, size_t capacity) {
+    if (token < 0 || token >= tokenizer->info.vocabulary) return 0;
+    const lap_text text = lap_token_text(tokenizer, (size_t)token);
+    if (tokenizer->tokens.items[token].kind == LAP_TOKEN_BYTE) {
+        if (capacity) *bytes = (char)lap_byte_named(text);
+        return 1;
+    }
+    size_t length = 0;
+    for (size_t at = 0; at < text.length; length++) {
         bool mark =
             !tokenizer->byte_level && lap_text_starts(lap_text_slice(text, at, text.length), LAP_SPACE_MARK);
-        push_byte(decoder, mark ? ' ' : (uint8_t)text.data[at]);
+        if (length < capacity) bytes[length] = mark ? ' ' : text.data[at];
         at += mark ? strlen(LAP_SPACE_MARK) : 1;
     }
+    return length;
+}
+
+static void push_token(lap_decoder *decoder, int32_t token) {
+    const lap_token_kind kind = decoder->tokenizer->tokens.items[token].kind;
+    if (kind != LAP_TOKEN_NORMAL && kind != LAP_TOKEN_USER && kind != LAP_TOKEN_BYTE) return;
+    char bytes[LAP_MAX_TOKEN_BYTES];
+    const size_t length = lap_token_bytes(decoder->tokenizer, token, bytes, sizeof bytes);
+    for (size_t i = 0; i < length; i++) push_byte(decoder, (uint8_t)bytes[i]);
 }
 
 static const char *take_text(lap_decoder *decoder, size_t *length) {
@@ -87,7 +98,7 @@ static const char *take_text(lap_decoder *decoder, size_t *length) {
 }
 
 const char *lap_decoder_push(lap_decoder *decoder, int32_t token, size_t *length) {
-    if (token >= 0 && token < decoder->tokenizer->info.vocabulary) push_token(decoder, (size_t)token);
+    if (token >= 0 && token < decoder->tokenizer->info.vocabulary) push_token(decoder, token);
     return take_text(decoder, length);
 }
 

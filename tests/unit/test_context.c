@@ -263,6 +263,41 @@ static void the_seed_decides_what_is_sampled(void **state) {
     assert_memory_not_equal(first.tokens, other.tokens, sizeof first.tokens);
 }
 
+static void logprobs_are_the_models_own_and_penalties_count_uses(void **state) {
+    (void)state;
+    enum { STEPS = 20 };
+    lap_generate_options options = {sizeof options,
+                                    .whole_prompt = true,
+                                    .logprobs = true,
+                                    .alternatives = VOCABULARY + 1,
+                                    .presence_penalty = -1.5F,
+                                    .frequency_penalty = 0.75F};
+    lap_generator *generator;
+    assert_ok(lap_generator_create(context, NULL, prompt, PROMPT, &options, &generator, &error));
+    float uses[VOCABULARY] = {0}, most = 0;
+    for (int step = 0; step < STEPS; step++) {
+        const lap_piece *piece;
+        assert_ok(lap_generator_next(generator, &piece, &error));
+        assert_int_equal(piece->alternative_count, VOCABULARY);
+        float total = 0, best_score = -INFINITY;
+        lap_candidate best = {0};
+        for (const lap_candidate *c = piece->alternatives; c < piece->alternatives + VOCABULARY; c++) {
+            assert_true(c == piece->alternatives || c->logprob <= c[-1].logprob);
+            total += expf(c->logprob);
+            float score = c->logprob - (uses[c->token] > 0 ? 0.75F * uses[c->token] - 1.5F : 0);
+            if (score > best_score) best_score = score, best = *c;
+        }
+        assert_float_equal(total, 1, 1e-5);
+        assert_true(piece->token == best.token && piece->logprob == best.logprob);
+        most = fmaxf(most, ++uses[best.token]);
+    }
+    assert_true(most > 1);
+    lap_generator_free(generator);
+    options.stop_texts = (const char *[]){"end", NULL};
+    assert_refused(lap_generator_create(context, NULL, prompt, PROMPT, &options, &generator, &error),
+                   LAP_ERROR_ARGUMENT, "need a tokenizer");
+}
+
 static generation generate_alone(lap_generate_options options) {
     lap_context *own;
     generation result = {.status = lap_context_create(&model, &on_cpu, &own, NULL)};
@@ -346,7 +381,7 @@ int main(void) {
         TEST(generation_says_why_it_stopped),   TEST(a_generator_checks_its_prompt_and_stays_stopped),
         TEST(the_seed_decides_what_is_sampled), TEST(token_zero_is_told_from_nan),
         TEST(two_threads_share_a_model),        TEST(a_score_adds_the_loss_of_the_later_tokens),
-        TEST(a_plan_tells_what_a_context_does),
+        TEST(a_plan_tells_what_a_context_does), TEST(logprobs_are_the_models_own_and_penalties_count_uses),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
