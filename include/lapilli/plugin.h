@@ -105,6 +105,10 @@ enum lap_plugin_op {
     // the rows up to each token's own. Keys and values are caches of one type, shape and strides, and query
     // head h uses their head h / (heads / their heads). Later rows may hold anything, NaN too.
     LAP_PLUGIN_ATTENTION = 18,
+    // (gate, up) -> gelu_tanh(gate) * up.
+    LAP_PLUGIN_GATED_GELU = 19,
+    // Attention in which a token sees only `reach` rows, the last of which is its own.
+    LAP_PLUGIN_SLIDING_ATTENTION = 20,
 };
 
 // The functions of a map. They follow C and PyTorch at infinities and NaN, and integers wrap around.
@@ -248,6 +252,7 @@ typedef struct lap_plugin_node {
     int32_t padding[LAP_PLUGIN_SPATIAL_AXES]; // before each axis; the output's size says how much follows
     int32_t groups;
     bool transposed, descending, accumulate;
+    int64_t reach;
 } lap_plugin_node;
 
 // It means its nodes run one by one, in order. Several may write parts of one storage, and a temporary's

@@ -12,9 +12,16 @@ static double size(const lap_value *x, int axis) {
     return (double)x->shape.size[axis < 0 ? x->shape.rank + axis : axis];
 }
 
-// The keys that attention's last token sees.
+// The keys that any of attention's tokens sees.
 static double keys_seen(const lap_node *node, int32_t position) {
-    return position < 0 ? size(&node->inputs[1], 0) : position + size(&node->output, 0);
+    double tokens = size(&node->output, 0),
+           all = position < 0 ? size(&node->inputs[1], 0) : position + tokens;
+    return node->reach ? fmin(all, node->reach + tokens - 1) : all;
+}
+
+static double mean_keys_seen(const lap_node *node, int32_t position) {
+    double causal = keys_seen(node, position) - (size(&node->output, 0) - 1) / 2;
+    return node->reach ? fmin(causal, node->reach) : causal;
 }
 
 double lap_node_operations(const lap_node *node, int32_t position) {
@@ -27,7 +34,7 @@ double lap_node_operations(const lap_node *node, int32_t position) {
     case LAP_OP_POOL:
         return elements(y) *
                fmin((double)window[0] * window[1] * window[2], elements(x) / size(x, 0) / size(x, 1));
-    case LAP_OP_ATTENTION: return 4 * elements(y) * (keys_seen(node, position) - (size(y, 0) - 1) / 2);
+    case LAP_OP_ATTENTION: return 4 * elements(y) * mean_keys_seen(node, position);
     case LAP_OP_MAP:
     case LAP_OP_GATHER:
     case LAP_OP_EMBEDDING: return elements(y);

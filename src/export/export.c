@@ -32,31 +32,36 @@ static lap_status add_tensor(exporter *e, const char *name, lap_conversion conve
     return LAP_PUSH(&e->tensors, conversion) ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
-// GGUF holds RoPE scaling as a divisor for each frequency.
-static lap_status add_rope_scaling(exporter *e, const lap_config *config, lap_error *error) {
-    const int32_t count = config->head_size / 2;
-    float *divisors = LAP_NEW(&e->arena, float, (size_t)count);
+static lap_status add_factors(exporter *e, const char *name, const float *factors, lap_error *error) {
+    const lap_tensor tensor = {name, LAP_F32, LAP_SHAPE(e->model->config.rope.size / 2), .data = factors};
+    return factors ? add_tensor(e, name, (lap_conversion){tensor, LAP_F32, 0}, error) : LAP_OK;
+}
+
+// GGUF holds Llama 3's scaling as a divisor for each frequency.
+static lap_status add_rope_scaling(exporter *e, const lap_rotation *rope, lap_error *error) {
+    LAP_TRY(add_factors(e, "rope_factors_long.weight", rope->scaling.longrope.long_factors, error));
+    LAP_TRY(add_factors(e, "rope_factors_short.weight", rope->scaling.longrope.short_factors, error));
+    if (rope->scaling.llama3.factor == 0)
+        return add_factors(e, "rope_freqs.weight", rope->scaling.divisors, error);
+    const lap_rotation plain = {.size = rope->size, .base = rope->base},
+                       scaled = {rope->size, rope->base, {.llama3 = rope->scaling.llama3}};
+    float *divisors = LAP_NEW(&e->arena, float, (size_t)rope->size / 2);
     if (!divisors) return LAP_NO_MEMORY(error);
-    bool scaled = false;
-    for (int32_t i = 0; i < count; i++) {
-        const float plain = lap_rope_frequency(config, i), actual = config->rope_frequencies[i];
-        divisors[i] = plain == actual ? 1 : plain / actual;
-        scaled |= plain != actual;
+    for (int32_t i = 0; i < rope->size / 2; i++) {
+        const float before = lap_rope_frequency(&plain, i, 0), after = lap_rope_frequency(&scaled, i, 0);
+        divisors[i] = before == after ? 1 : before / after;
     }
-    const lap_tensor tensor = {
-        .name = "rope_freqs.weight", .type = LAP_F32, .shape = LAP_SHAPE(count), .data = divisors};
-    return scaled ? add_tensor(e, tensor.name, (lap_conversion){tensor, LAP_F32, 0}, error) : LAP_OK;
+    return add_factors(e, "rope_freqs.weight", divisors, error);
 }
 
 static lap_status add_weights(exporter *e, const lap_mix *mix, lap_error *error) {
     const lap_model *model = e->model;
     const lap_config *config = &model->config;
-    for (size_t i = 0; i < lap_weight_count(config); i++) {
-        const lap_weight weight = lap_weight_at(model, i, LAP_SOURCE_GGUF);
+    for (lap_weight weight = {0}; lap_weight_next(model, LAP_SOURCE_GGUF, &weight);) {
         if (weight.role == LAP_WEIGHT_HEAD && model->head.data == model->embedding.data) continue;
         lap_conversion conversion = {*weight.tensor, lap_mix_type(mix, model, &weight), 0};
         const bool rotated = weight.role == LAP_WEIGHT_QUERY || weight.role == LAP_WEIGHT_KEY;
-        if (rotated && config->rope_pairs == LAP_PAIRS_HALVES)
+        if (rotated && config->rope_pairs != config->family->gguf_pairs)
             conversion.head_size = (size_t)config->head_size;
         LAP_TRY(add_tensor(e, weight.name, conversion, error));
     }
@@ -106,7 +111,7 @@ static lap_status lay_out(exporter *e, const lap_tokenizer *tokenizer, lap_error
     const lap_mix *mix;
     LAP_TRY(lap_mix_find(e->options.quant, &mix, error));
     LAP_TRY(lap_export_metadata(e->model, tokenizer, mix, &e->writer, error));
-    LAP_TRY(add_rope_scaling(e, &e->model->config, error));
+    LAP_TRY(add_rope_scaling(e, &e->model->config.rope, error));
     LAP_TRY(add_weights(e, mix, error));
     return lap_gguf_writer_finish(&e->writer, &e->buffer, error);
 }

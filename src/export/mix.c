@@ -25,9 +25,10 @@ static bool is_sensitive(int64_t layer, int64_t layers) {
 }
 
 static lap_type preferred(const lap_mix *mix, const lap_model *model, const lap_weight *weight) {
-    if (weight->shape.rank == 1) return LAP_F32;
+    if (!weight->is_matrix) return LAP_F32;
     if (weight->tensor->data == model->head.data) return mix->head; // a tied embedding too
-    const bool value_or_down = weight->role == LAP_WEIGHT_VALUE || weight->role == LAP_WEIGHT_DOWN;
+    const bool value_or_down = weight->role == LAP_WEIGHT_VALUE ||
+                               weight->role == LAP_WEIGHT_QUERY_KEY_VALUE || weight->role == LAP_WEIGHT_DOWN;
     return value_or_down && is_sensitive(weight->layer, model->config.layers) ? mix->sensitive : mix->body;
 }
 

@@ -56,6 +56,11 @@ void lap_gguf_put_text(lap_gguf_writer *writer, const char *key, const char *tex
     put_string(writer, &writer->values, text, strlen(text));
 }
 
+void lap_gguf_put_bool_array(lap_gguf_writer *writer, const char *key, const bool *items, size_t count) {
+    begin_array(writer, key, LAP_GGUF_BOOL, count);
+    put(writer, &writer->values, items, count);
+}
+
 void lap_gguf_put_u8_array(lap_gguf_writer *writer, const char *key, const uint8_t *items, size_t count) {
     begin_array(writer, key, LAP_GGUF_U8, count);
     put(writer, &writer->values, items, count);

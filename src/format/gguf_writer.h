@@ -19,6 +19,7 @@ void lap_gguf_put_u32(lap_gguf_writer *writer, const char *key, uint32_t value);
 void lap_gguf_put_f32(lap_gguf_writer *writer, const char *key, float value);
 void lap_gguf_put_bool(lap_gguf_writer *writer, const char *key, bool value);
 void lap_gguf_put_text(lap_gguf_writer *writer, const char *key, const char *text);
+void lap_gguf_put_bool_array(lap_gguf_writer *writer, const char *key, const bool *items, size_t count);
 void lap_gguf_put_u8_array(lap_gguf_writer *writer, const char *key, const uint8_t *items, size_t count);
 void lap_gguf_put_i32_array(lap_gguf_writer *writer, const char *key, const int32_t *items, size_t count);
 void lap_gguf_put_f32_array(lap_gguf_writer *writer, const char *key, const float *items, size_t count);

@@ -71,10 +71,10 @@ lap_value lap_argmax(lap_graph *graph, lap_value x);
 lap_value lap_embedding(lap_graph *graph, lap_value matrix, lap_value ids);
 lap_value lap_rms_norm(lap_graph *graph, lap_value x, lap_value weight, float epsilon);
 lap_value lap_linear(lap_graph *graph, lap_value x, lap_value matrix);
-lap_value lap_gated(lap_graph *graph, lap_value gate, lap_value up);
+lap_value lap_gated(lap_graph *graph, lap_value gate, lap_value up, lap_gate_activation activation);
 lap_value lap_rope(lap_graph *graph, lap_value x, lap_value table, lap_value position, lap_rope_pairs pairs);
 void lap_cache_write(lap_graph *graph, lap_value cache, lap_value x, lap_value position);
 lap_value lap_attention(lap_graph *graph, lap_value query, lap_value keys, lap_value values,
-                        lap_value position, float scale);
+                        lap_value position, float scale, int32_t reach);
 
 #endif

@@ -62,8 +62,8 @@ lap_value lap_linear(lap_graph *graph, lap_value x, lap_value matrix) {
     return add_float_node(graph, &node, LAP_SHAPE(x.shape.size[0], matrix.shape.size[0]));
 }
 
-lap_value lap_gated(lap_graph *graph, lap_value gate, lap_value up) {
-    lap_node node = {.op = LAP_OP_GATED, .inputs = {gate, up}};
+lap_value lap_gated(lap_graph *graph, lap_value gate, lap_value up, lap_gate_activation activation) {
+    lap_node node = {.op = LAP_OP_GATED, .inputs = {gate, up}, .activation = activation};
     bool valid = is_activation(&gate, 2) && is_activation(&up, 2) && lap_shape_equal(&gate.shape, &up.shape);
     if (!lap_node_require(graph, &node, valid, "two f32 [tokens, n]")) return none;
     return add_float_node(graph, &node, gate.shape);
@@ -91,8 +91,9 @@ void lap_cache_write(lap_graph *graph, lap_value cache, lap_value x, lap_value p
 }
 
 lap_value lap_attention(lap_graph *graph, lap_value query, lap_value keys, lap_value values,
-                        lap_value position, float scale) {
-    lap_node node = {.op = LAP_OP_ATTENTION, .inputs = {query, keys, values, position}, .scale = scale};
+                        lap_value position, float scale, int32_t reach) {
+    lap_node node = {
+        .op = LAP_OP_ATTENTION, .inputs = {query, keys, values, position}, .scale = scale, .reach = reach};
     bool alike = is_cache(&keys) && is_cache(&values) && keys.type == values.type &&
                  lap_shape_equal(&keys.shape, &values.shape) &&
                  memcmp(keys.stride, values.stride, sizeof keys.stride) == 0;

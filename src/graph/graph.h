@@ -94,7 +94,7 @@ typedef enum lap_op {
     LAP_OP_RMS_NORM,
     // (x [tokens, k], matrix [n, k]) -> [tokens, n]
     LAP_OP_LINEAR,
-    // (gate [tokens, n], up [tokens, n]) -> silu(gate) * up
+    // (gate [tokens, n], up [tokens, n]) -> activation(gate) * up
     LAP_OP_GATED,
     // (x [tokens, heads, size], table [positions, size / 2, 2][, position]) -> x, each pair of its elements
     // turned by the table's (cos, sin). The table is contiguous. No position counts as 0.
@@ -104,7 +104,8 @@ typedef enum lap_op {
     LAP_OP_CACHE_WRITE,
     // (query [tokens, heads, size], keys, values, position) -> [tokens, heads, size], causal. Keys and values
     // are caches of one type, shape and strides; query head h uses their head h / (heads / their heads).
-    // Cache rows past a token's position may hold anything, NaN too.
+    // Cache rows past a token's position may hold anything, NaN too. With a `reach`, a token sees only so
+    // many rows, the last of which is its own.
     LAP_OP_ATTENTION,
     LAP_OP_COUNT,
 } lap_op;
@@ -145,6 +146,8 @@ typedef enum lap_rope_pairs {
     LAP_PAIRS_HALVES,   // elements i and i + size / 2: Hugging Face
 } lap_rope_pairs;
 
+typedef enum lap_gate_activation { LAP_GATE_SILU, LAP_GATE_GELU_TANH } lap_gate_activation;
+
 enum { LAP_MAX_INPUTS = 4 };
 
 typedef struct lap_node {
@@ -165,10 +168,14 @@ typedef struct lap_node {
         lap_convolution convolution;
         lap_softmax_kind softmax;
         bool descending, accumulate;
-        int64_t first_row;    // embedding
-        float epsilon;        // norm
-        lap_rope_pairs pairs; // rope
-        float scale;          // attention: multiplies the scores
+        int64_t first_row;              // embedding
+        float epsilon;                  // norm
+        lap_rope_pairs pairs;           // rope
+        lap_gate_activation activation; // gated
+        struct {
+            float scale;   // attention: multiplies the scores
+            int32_t reach; // its sliding window; 0 for none
+        };
     };
     bool continues; // the step of the node before it, on a back end that has claimed both
 } lap_node;
@@ -198,6 +205,11 @@ int lap_matrix_input(const lap_node *node);
 
 // The node's input that is a position, or NULL.
 const lap_value *lap_position_input(const lap_node *node);
+
+// The first row of the cache that attention's token at `position` sees.
+static inline size_t lap_first_seen(const lap_node *node, size_t position) {
+    return node->reach && position >= (size_t)node->reach ? position + 1 - (size_t)node->reach : 0;
+}
 
 // A node's inputs, and at `input_count` its output.
 static inline const lap_value *lap_node_operand(const lap_node *node, int index) {

@@ -52,10 +52,10 @@ static void build_like(lap_graph *g, const lap_node *node) {
     case LAP_OP_EMBEDDING: lap_embedding(g, x[0], x[1]); break;
     case LAP_OP_RMS_NORM: lap_rms_norm(g, x[0], x[1], node->epsilon); break;
     case LAP_OP_LINEAR: lap_linear(g, x[0], x[1]); break;
-    case LAP_OP_GATED: lap_gated(g, x[0], x[1]); break;
+    case LAP_OP_GATED: lap_gated(g, x[0], x[1], node->activation); break;
     case LAP_OP_ROPE: lap_rope(g, x[0], x[1], x[2], node->pairs); break;
     case LAP_OP_CACHE_WRITE: lap_cache_write(g, *y, x[0], x[1]); break;
-    default: lap_attention(g, x[0], x[1], x[2], x[3], node->scale);
+    default: lap_attention(g, x[0], x[1], x[2], x[3], node->scale, node->reach);
     }
 }
 

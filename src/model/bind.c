@@ -10,6 +10,27 @@
 // Tables that older checkpoints carry, and that the config determines.
 static const char *const harmless_endings[] = {"rotary_emb.inv_freq", "rope.freqs"};
 
+// Where transformers 4 and 5 put a language model that is part of a larger one, and the parts beside it.
+static const struct {
+    const char *prefix, *replacement;
+} nestings[] = {
+    {"language_model.", ""},          {"model.language_model.", "model."},
+    {"vision_tower.", NULL},          {"model.vision_tower.", NULL},
+    {"multi_modal_projector.", NULL}, {"model.multi_modal_projector.", NULL},
+};
+
+static lap_status unnest(lap_loader *loader, lap_stored *stored) {
+    for (size_t i = 0; i < LAP_COUNT(nestings); i++) {
+        const char **name = &stored->tensor.name, *replacement = nestings[i].replacement;
+        size_t length = strlen(nestings[i].prefix);
+        if (strncmp(*name, nestings[i].prefix, length) != 0) continue;
+        if (replacement) *name = lap_arena_format(&loader->scratch, "%s%s", replacement, *name + length);
+        stored->used = !replacement;
+        return *name ? LAP_OK : LAP_NO_MEMORY(loader->error);
+    }
+    return LAP_OK;
+}
+
 static int compare_stored(const void *a, const void *b) {
     return strcmp(((const lap_stored *)a)->tensor.name, ((const lap_stored *)b)->tensor.name);
 }
@@ -17,6 +38,7 @@ static int compare_stored(const void *a, const void *b) {
 static lap_status sort_stored(lap_loader *loader) {
     lap_stored *stored = loader->stored.items;
     if (!stored) return LAP_FAIL(loader->error, LAP_ERROR_FORMAT, "there are no tensors");
+    for (size_t i = 0; loader->nested && i < loader->stored.count; i++) LAP_TRY(unnest(loader, &stored[i]));
     qsort(stored, loader->stored.count, sizeof *stored, compare_stored);
     for (size_t i = 1; i < loader->stored.count; i++)
         if (compare_stored(&stored[i - 1], &stored[i]) == 0)
@@ -33,9 +55,9 @@ static const lap_tensor *take(lap_loader *loader, const char *name) {
     return stored ? &stored->tensor : NULL;
 }
 
-// Weight `role` is the first of that role.
 static const lap_tensor *take_first(lap_loader *loader, lap_weight_role role) {
-    return take(loader, lap_weight_at(loader->model, role, loader->source.kind).name);
+    int32_t layer = role < LAP_WEIGHT_ATTENTION_NORM ? -1 : 0;
+    return take(loader, lap_weight_of(loader->model, role, layer, loader->source.kind).name);
 }
 
 // Checkpoints may store a tied head as a copy. One that has been trained apart differs in every row, and then
@@ -50,8 +72,8 @@ static bool is_tied(const lap_loader *loader, const lap_tensor *embedding, const
 }
 
 // A size that stays unknown fails the check of shapes.
-static void infer_size(int32_t *size, const lap_tensor *tensor, int32_t limit) {
-    if (!*size && tensor) *size = (int32_t)LAP_MAX(LAP_MIN(tensor->shape.size[0], limit), 1);
+static void infer_size(int32_t *size, const lap_tensor *tensor, int axis, int32_t limit) {
+    if (!*size && tensor) *size = (int32_t)LAP_MAX(LAP_MIN(tensor->shape.size[axis], limit), 1);
 }
 
 static lap_status check_tensor(const lap_loader *loader, const lap_tensor *tensor, const lap_shape *shape) {
@@ -65,8 +87,7 @@ static lap_status check_tensor(const lap_loader *loader, const lap_tensor *tenso
 }
 
 // Decodes a vector to f32, and copies a matrix only if it is not aligned. False if memory runs out.
-static bool make_usable(lap_arena *arena, lap_tensor *tensor) {
-    bool vector = tensor->shape.rank == 1;
+static bool make_usable(lap_arena *arena, lap_tensor *tensor, bool vector) {
     if (!vector && (uintptr_t)tensor->data % (tensor->type == LAP_F32 ? 4 : 2) == 0) return true;
     lap_tensor stored = *tensor;
     if (vector) tensor->type = LAP_F32;
@@ -88,15 +109,32 @@ static lap_status bind_weight(lap_loader *loader, const lap_weight *weight, cons
     if (!stored)
         return LAP_FAIL(loader->error, LAP_ERROR_FORMAT, "tensor '%s' is missing, though %s calls for it",
                         weight->name, loader->settings_name);
-    LAP_TRY(check_tensor(loader, stored, &weight->shape));
-    model->info.parameters += lap_shape_elements(&stored->shape);
+    lap_tensor *tensor = (lap_tensor *)weight->tensor;
+    *tensor = *stored;
+    const lap_shape *shape = &stored->shape; // PyTorch gives the taps an axis for their one input channel
+    if (weight->role == LAP_WEIGHT_TAPS && shape->rank == 3 && shape->size[1] == 1)
+        tensor->shape = LAP_SHAPE(shape->size[0], shape->size[2]);
+    LAP_TRY(check_tensor(loader, tensor, &weight->shape));
+    model->info.parameters += lap_shape_elements(shape);
     model->info.weight_bytes += lap_tensor_bytes(stored);
     // Otherwise a small file could ask for any amount of memory.
     if (model->info.weight_bytes > file_bytes) return LAP_DAMAGED(loader->error, "its tensors overlap");
-    lap_tensor *tensor = (lap_tensor *)weight->tensor;
-    *tensor = *stored;
     tensor->name = lap_arena_string(&model->arena, weight->name);
-    return tensor->name && make_usable(&model->arena, tensor) ? LAP_OK : LAP_NO_MEMORY(loader->error);
+    if (!tensor->name || !make_usable(&model->arena, tensor, !weight->is_matrix))
+        return LAP_NO_MEMORY(loader->error);
+    if (!weight->is_matrix && model->config.family->norms_less_one && loader->source.kind != LAP_SOURCE_GGUF)
+        for (int64_t i = 0; i < tensor->shape.size[0]; i++) ((float *)tensor->data)[i] += 1;
+    return LAP_OK;
+}
+
+static void unstack(const lap_config *config, lap_layer *layer) {
+    int64_t queries = (int64_t)config->heads * config->head_size;
+    int64_t keys = (int64_t)config->kv_heads * config->head_size;
+    layer->query = lap_tensor_rows(&layer->stacked_query_key_value, 0, queries);
+    layer->key = lap_tensor_rows(&layer->stacked_query_key_value, queries, keys);
+    layer->value = lap_tensor_rows(&layer->stacked_query_key_value, queries + keys, keys);
+    layer->gate = lap_tensor_rows(&layer->stacked_gate_up, 0, config->hidden);
+    layer->up = lap_tensor_rows(&layer->stacked_gate_up, config->hidden, config->hidden);
 }
 
 static lap_status bind_weights(lap_loader *loader) {
@@ -105,13 +143,12 @@ static lap_status bind_weights(lap_loader *loader) {
                      *head = take_first(loader, LAP_WEIGHT_HEAD);
     bool tied = is_tied(loader, embedding, head);
     if (tied && !embedding) embedding = head;
-    infer_size(&model->config.vocabulary, embedding, LAP_MAX_VOCABULARY);
-    infer_size(&model->config.hidden, take_first(loader, LAP_WEIGHT_GATE), LAP_MAX_HIDDEN);
+    infer_size(&model->config.vocabulary, embedding, 0, LAP_MAX_VOCABULARY);
+    infer_size(&model->config.hidden, take_first(loader, LAP_WEIGHT_DOWN), 1, LAP_MAX_HIDDEN);
 
     uint64_t file_bytes = 0;
     for (size_t i = 0; i < model->files.count; i++) file_bytes += model->files.items[i].size;
-    for (size_t i = 0; i < lap_weight_count(&model->config); i++) {
-        lap_weight weight = lap_weight_at(model, i, loader->source.kind);
+    for (lap_weight weight = {0}; lap_weight_next(model, loader->source.kind, &weight);) {
         const lap_tensor *stored =
             weight.role == LAP_WEIGHT_EMBEDDING ? embedding : take(loader, weight.name);
         if (weight.role == LAP_WEIGHT_HEAD && tied)
@@ -119,18 +156,31 @@ static lap_status bind_weights(lap_loader *loader) {
         else
             LAP_TRY(bind_weight(loader, &weight, stored, file_bytes));
     }
+    for (int32_t i = 0; model->config.family->stacks && i < model->config.layers; i++)
+        unstack(&model->config, &model->layers[i]);
     return LAP_OK;
 }
 
-static lap_status bind_rope_divisors(lap_loader *loader) {
-    const lap_tensor *stored =
-        loader->source.kind == LAP_SOURCE_GGUF ? take(loader, "rope_freqs.weight") : NULL;
+static lap_status bind_factors(lap_loader *loader, const char *name, const float **factors) {
+    const lap_tensor *stored = take(loader, name);
     if (!stored) return LAP_OK;
-    LAP_TRY(check_tensor(loader, stored, &LAP_SHAPE(loader->model->config.head_size / 2)));
-    lap_tensor divisors = *stored;
-    if (!make_usable(&loader->scratch, &divisors)) return LAP_NO_MEMORY(loader->error);
-    loader->scaling.divisors = divisors.data;
+    LAP_TRY(check_tensor(loader, stored, &LAP_SHAPE(loader->model->config.rope.size / 2)));
+    lap_tensor decoded = *stored;
+    if (!make_usable(&loader->model->arena, &decoded, true)) return LAP_NO_MEMORY(loader->error);
+    *factors = decoded.data;
     return LAP_OK;
+}
+
+// GGUF holds the scalings that differ by frequency as tensors.
+static lap_status bind_rope(lap_loader *loader) {
+    lap_rope_scaling *scaling = &loader->model->config.rope.scaling;
+    LAP_TRY(bind_factors(loader, "rope_freqs.weight", &scaling->divisors));
+    if (!loader->model->config.family->long_rope) return LAP_OK;
+    LAP_TRY(bind_factors(loader, "rope_factors_short.weight", &scaling->longrope.short_factors));
+    LAP_TRY(bind_factors(loader, "rope_factors_long.weight", &scaling->longrope.long_factors));
+    if (!scaling->longrope.short_factors == !scaling->longrope.long_factors) return LAP_OK;
+    return LAP_FAIL(loader->error, LAP_ERROR_FORMAT,
+                    "tensors 'rope_factors_short.weight' and 'rope_factors_long.weight' must come together");
 }
 
 static bool is_harmless(const char *name) {
@@ -140,17 +190,14 @@ static bool is_harmless(const char *name) {
 }
 
 lap_status lap_loader_bind(lap_loader *loader) {
-    lap_model *model = loader->model;
-    model->layers = LAP_NEW(&model->arena, lap_layer, (size_t)model->config.layers);
-    if (!model->layers) return LAP_NO_MEMORY(loader->error);
     LAP_TRY(sort_stored(loader));
     LAP_TRY(bind_weights(loader));
-    LAP_TRY(bind_rope_divisors(loader));
+    if (loader->source.kind == LAP_SOURCE_GGUF) LAP_TRY(bind_rope(loader));
     for (size_t i = 0; i < loader->stored.count; i++) {
         const lap_stored *stored = &loader->stored.items[i];
         if (!stored->used && !is_harmless(stored->tensor.name))
             return LAP_FAIL(loader->error, LAP_ERROR_UNSUPPORTED,
-                            "tensor '%s' is no part of the Llama that %s describes", stored->tensor.name,
+                            "tensor '%s' is no part of the model that %s describes", stored->tensor.name,
                             loader->settings_name);
     }
     return LAP_OK;

@@ -1,88 +1,146 @@
 // A Hugging Face folder: config.json, perhaps generation_config.json, and safetensors.
+#include <math.h>
 #include <string.h>
 
 #include "format/safetensors.h"
 #include "model/loader.h"
 #include "model/settings.h"
 
-// Those of transformers' LlamaConfig.
-static const lap_config defaults = {
-    .trained_context = 2048, .norm_epsilon = 1e-6F, .rope_pairs = LAP_PAIRS_HALVES};
-
 static const char *const unsupported[] = {
-    "quantization_config", "quantization", "attention_bias", "mlp_bias", "num_local_experts",
-    "num_experts",         NULL,
+    "quantization_config",
+    "quantization",
+    "attention_bias",
+    "mlp_bias",
+    "conv_bias",
+    "num_local_experts",
+    "num_experts",
+    "attn_logit_softcapping",
+    "final_logit_softcapping",
+    "use_bidirectional_attention",
+    NULL,
 };
 
-static lap_status check_family(const lap_json *settings, lap_error *error) {
-    const char *family = lap_json_string(lap_json_at(lap_json_get(settings, "architectures"), 0));
-    if (family && strcmp(family, "LlamaForCausalLM") == 0) family = "llama";
-    LAP_TRY(lap_setting_text(settings, "model_type", &family, error));
-    LAP_TRY(lap_check_architecture(family, error));
+static const char *const layer_types[] = {[LAP_LAYER_ATTENTION] = "full_attention",
+                                          [LAP_LAYER_SLIDING] = "sliding_attention",
+                                          [LAP_LAYER_CONVOLUTION] = "conv"};
 
-    const char *activation = "silu";
-    LAP_TRY(lap_setting_text(settings, "hidden_act", &activation, error));
-    if (strcmp(activation, "silu") != 0 && strcmp(activation, "swish") != 0)
-        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "the activation '%.100s' is not supported, only silu",
-                        activation);
-    LAP_TRY(lap_setting_expect(settings, "partial_rotary_factor", 1, error));
-    return lap_settings_refuse(settings, unsupported, error);
+// The larger Gemmas also see images, and keep the language model's settings in a part of the file.
+static lap_status find_family(lap_loader *loader, const lap_json **settings) {
+    const char *name = lap_json_string(lap_json_at(lap_json_get(*settings, "architectures"), 0));
+    LAP_TRY(lap_setting_text(*settings, "model_type", &name, loader->error));
+    LAP_TRY(lap_family_find(name, &loader->model->config.family, loader->error));
+    LAP_TRY(lap_settings_refuse(*settings, unsupported, loader->error));
+    const lap_json *text = lap_json_get(*settings, "text_config");
+    loader->nested = lap_json_is(text, LAP_JSON_OBJECT);
+    if (loader->nested) *settings = text;
+    return lap_settings_refuse(*settings, unsupported, loader->error);
 }
 
-static lap_status read_factor(const lap_json *rope, const char *key, float *factor, lap_error *error) {
-    if (!lap_json_get(rope, key))
-        return LAP_FAIL(error, LAP_ERROR_FORMAT, "the RoPE scaling lacks its %s", key);
-    return lap_setting_positive(rope, key, factor, error);
+// Of repeated keys the last counts, so the defaults go first.
+static lap_status add_defaults(lap_loader *loader, const lap_json *given, lap_json *all) {
+    const char *text = loader->model->config.family->defaults;
+    const lap_json *defaults;
+    LAP_TRY(lap_json_parse(&loader->scratch, text, strlen(text), &defaults, loader->error));
+    lap_json_member *members = LAP_NEW(&loader->scratch, lap_json_member, defaults->count + given->count);
+    if (!members) return LAP_NO_MEMORY(loader->error);
+    *all = (lap_json){LAP_JSON_OBJECT, 0, .members = members};
+    for (uint32_t i = 0; i < defaults->count; i++) members[all->count++] = defaults->members[i];
+    for (uint32_t i = 0; i < given->count; i++) members[all->count++] = given->members[i];
+    return LAP_OK;
 }
 
-static lap_status read_scaling(const lap_json *rope, const lap_config *config, lap_rope_scaling *scaling,
-                               lap_error *error) {
-    const char *type = NULL;
-    LAP_TRY(lap_setting_text(rope, "type", &type, error));
-    LAP_TRY(lap_setting_text(rope, "rope_type", &type, error));
-    if (!type && lap_json_get(rope, "factor"))
-        return LAP_FAIL(error, LAP_ERROR_FORMAT, "the RoPE scaling has a factor but names no rope_type");
-    if (!type || strcmp(type, "default") == 0) return LAP_OK;
-    if (strcmp(type, "linear") == 0) return read_factor(rope, "factor", &scaling->linear, error);
-    if (strcmp(type, "llama3") != 0)
-        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
-                        "the RoPE type '%.100s' is not supported, only default, linear and llama3", type);
-    LAP_TRY(read_factor(rope, "factor", &scaling->llama3.factor, error));
-    LAP_TRY(read_factor(rope, "low_freq_factor", &scaling->llama3.low, error));
-    LAP_TRY(read_factor(rope, "high_freq_factor", &scaling->llama3.high, error));
-    scaling->llama3.context = (float)config->trained_context;
-    return lap_setting_positive(rope, "original_max_position_embeddings", &scaling->llama3.context, error);
+static lap_status check_activation(const lap_json *settings, const lap_family *family, lap_error *error) {
+    const char *expected = family->activation == LAP_GATE_SILU ? "silu" : "gelu_pytorch_tanh",
+               *name = expected;
+    LAP_TRY(lap_setting_text(settings, lap_family_spell(family, "hidden_act"), &name, error));
+    if (strcmp(strcmp(name, "swish") == 0 ? "silu" : name, expected) == 0) return LAP_OK;
+    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "the activation '%.100s' is not supported, only %s", name,
+                    expected);
 }
 
-// As in transformers 5, the older rope_scaling goes before rope_parameters, and both before the top level.
-static lap_status read_rope(lap_loader *loader, const lap_json *settings) {
+static lap_status read_layer_types(lap_loader *loader, const lap_json *list) {
+    lap_model *model = loader->model;
+    const lap_config *config = &model->config;
+    lap_layer_kind other = config->family->convolves ? LAP_LAYER_CONVOLUTION
+                           : config->window          ? LAP_LAYER_SLIDING
+                                                     : LAP_LAYER_ATTENTION;
+    for (int32_t i = 0; i < config->layers; i++) {
+        const char *type = lap_json_string(lap_json_at(list, (size_t)i));
+        if (!type || list->count != (uint32_t)config->layers)
+            return LAP_FAIL(loader->error, LAP_ERROR_FORMAT, "layer_types must name each of the %d layers",
+                            config->layers);
+        model->layers[i].kind = strcmp(type, layer_types[other]) == 0 ? other : LAP_LAYER_ATTENTION;
+        if (strcmp(type, layer_types[model->layers[i].kind]) != 0)
+            return LAP_FAIL(loader->error, LAP_ERROR_UNSUPPORTED,
+                            "layer_types has '%.100s', which this model cannot have", type);
+    }
+    return LAP_OK;
+}
+
+static lap_status read_windows(lap_loader *loader, const lap_json *settings) {
     lap_config *config = &loader->model->config;
-    const lap_json *older = lap_json_get(settings, "rope_scaling");
-    bool has_older = older && (older->kind != LAP_JSON_OBJECT || older->count > 0);
-    const char *key = has_older ? "rope_scaling" : "rope_parameters";
-    const lap_json *rope = lap_json_get(settings, key);
-    if (rope && rope->kind != LAP_JSON_OBJECT)
-        return LAP_FAIL(loader->error, LAP_ERROR_FORMAT, "%s must be an object", key);
-    // Parameters for each type of layer.
-    LAP_TRY(lap_settings_refuse(rope, (const char *const[]){"full_attention", "sliding_attention", NULL},
-                                loader->error));
-    LAP_TRY(lap_setting_expect(rope, "partial_rotary_factor", 1, loader->error));
-    LAP_TRY(lap_setting_positive(rope, "rope_theta", &config->rope_base, loader->error));
-    return read_scaling(rope, config, &loader->scaling, loader->error);
+    lap_error *error = loader->error;
+    lap_windows windows = config->family->windows;
+    if (windows == LAP_WINDOWS_NEVER)
+        return lap_settings_refuse(settings, (const char *const[]){"sliding_window", NULL}, error);
+    bool used = windows != LAP_WINDOWS_LATE;
+    int32_t first = 0, period = windows == LAP_WINDOWS_LOCAL ? LAP_LOCAL_PERIOD : 0;
+    if (!used) LAP_TRY(lap_setting_flag(settings, "use_sliding_window", &used, error));
+    if (!used) return LAP_OK;
+    if (windows == LAP_WINDOWS_LATE)
+        LAP_TRY(lap_setting_count(settings, "max_window_layers", LAP_MAX_LAYERS, &first, error));
+    if (period) LAP_TRY(lap_setting_size(settings, "sliding_window_pattern", LAP_MAX_LAYERS, &period, error));
+    LAP_TRY(lap_setting_count(settings, "sliding_window", LAP_MAX_TRAINED_CONTEXT, &config->window, error));
+    lap_loader_slide(loader, first, period);
+    return LAP_OK;
+}
+
+static lap_status read_convolutions(lap_loader *loader, const lap_json *settings) {
+    lap_model *model = loader->model;
+    model->config.hidden = 0; // the config has a size before rounding, so the tensors' is taken
+    LAP_TRY(lap_setting_size(settings, "conv_L_cache", LAP_MAX_TAPS, &model->config.taps, loader->error));
+    const lap_json *attending = lap_json_get(settings, "full_attn_idxs");
+    if (!attending) return LAP_OK;
+    for (int32_t i = 0; i < model->config.layers; i++) model->layers[i].kind = LAP_LAYER_CONVOLUTION;
+    size_t read = 0;
+    for (int64_t i; lap_json_integer(lap_json_at(attending, read), 0, model->config.layers - 1, &i); read++)
+        model->layers[i].kind = LAP_LAYER_ATTENTION;
+    if (attending->kind == LAP_JSON_ARRAY && read == attending->count) return LAP_OK;
+    return LAP_FAIL(loader->error, LAP_ERROR_FORMAT, "full_attn_idxs must be a list of layers from 0 to %d",
+                    model->config.layers - 1);
+}
+
+static lap_status read_layers(lap_loader *loader, const lap_json *settings) {
+    lap_config *config = &loader->model->config;
+    LAP_TRY(lap_loader_read_sizes(loader, settings));
+    LAP_TRY(read_windows(loader, settings));
+    if (config->family->convolves) LAP_TRY(read_convolutions(loader, settings));
+    if (config->family->scales_embedding) {
+        float scalar = (float)config->head_size;
+        LAP_TRY(lap_setting_positive(settings, "query_pre_attn_scalar", &scalar, loader->error));
+        config->attention_scale = 1 / sqrtf(scalar);
+    }
+    const lap_json *types = lap_json_get(settings, "layer_types");
+    return types ? read_layer_types(loader, types) : LAP_OK;
 }
 
 static lap_status read_stop_tokens(lap_loader *loader, const lap_json *settings) {
     return lap_loader_add_stop_tokens(loader, settings, "eos_token_id");
 }
 
-static lap_status read_config(lap_loader *loader, const lap_json *settings) {
-    loader->model->config = defaults;
-    LAP_TRY(check_family(settings, loader->error));
-    LAP_TRY(lap_settings_read(settings, LAP_SOURCE_HUGGING_FACE, &loader->model->config, loader->error));
-    LAP_TRY(read_rope(loader, settings));
+static lap_status read_config(lap_loader *loader, const lap_json *file) {
+    const lap_json *given = file;
+    lap_json all, *settings = &all;
+    loader->model->config.rope_pairs = LAP_PAIRS_HALVES;
+    LAP_TRY(find_family(loader, &given));
+    LAP_TRY(add_defaults(loader, given, &all));
+    LAP_TRY(check_activation(settings, loader->model->config.family, loader->error));
+    LAP_TRY(read_layers(loader, settings));
+    LAP_TRY(lap_load_hugging_face_rope(loader, settings));
     bool tied = false;
     LAP_TRY(lap_setting_flag(settings, "tie_word_embeddings", &tied, loader->error));
     if (lap_json_get(settings, "tie_word_embeddings")) loader->tying = tied ? LAP_TIED : LAP_UNTIED;
+    if (loader->nested) LAP_TRY(read_stop_tokens(loader, file));
     return read_stop_tokens(loader, settings);
 }
 

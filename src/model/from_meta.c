@@ -11,10 +11,12 @@ enum {
     LLAMA_3_1_CONTEXT = 131072,
     LLAMA_3_ROPE_BASE = 500000
 };
-static const lap_config defaults = {.norm_epsilon = 1e-5F, .rope_pairs = LAP_PAIRS_ADJACENT};
+static const lap_config defaults = {
+    .family = lap_families, .norm_epsilon = 1e-5F, .rope_pairs = LAP_PAIRS_ADJACENT};
 
 static const char *const unsupported[] = {
-    "quantization_args", "lora_args", "moe", "moe_args", "use_qk_norm", "use_hf_rope", "vision_args", NULL,
+    "quantization_args", "lora_args",      "moe", "moe_args", "use_qk_norm", "use_hf_rope",
+    "vision_args",       "sliding_window", NULL,
 };
 
 static lap_status read_scaling(const lap_json *settings, const lap_config *config, lap_rope_scaling *scaling,
@@ -31,11 +33,11 @@ static lap_status read_params(lap_loader *loader, const lap_json *settings) {
     *config = defaults;
     bool scaled = false;
     LAP_TRY(lap_settings_refuse(settings, unsupported, loader->error));
-    LAP_TRY(lap_settings_read(settings, LAP_SOURCE_META, config, loader->error));
+    LAP_TRY(lap_loader_read_sizes(loader, settings));
     LAP_TRY(lap_setting_flag(settings, "use_scaled_rope", &scaled, loader->error));
-    int32_t unscaled_context = config->rope_base < LLAMA_3_ROPE_BASE ? LLAMA_2_CONTEXT : LLAMA_3_CONTEXT;
+    int32_t unscaled_context = config->rope.base < LLAMA_3_ROPE_BASE ? LLAMA_2_CONTEXT : LLAMA_3_CONTEXT;
     if (!config->trained_context) config->trained_context = scaled ? LLAMA_3_1_CONTEXT : unscaled_context;
-    return scaled ? read_scaling(settings, config, &loader->scaling, loader->error) : LAP_OK;
+    return scaled ? read_scaling(settings, config, &config->rope.scaling, loader->error) : LAP_OK;
 }
 
 lap_status lap_load_meta(lap_loader *loader) {

@@ -1,4 +1,4 @@
-// The Llama family as a graph.
+// A model of any family as a graph.
 #ifndef LAP_MODEL_LLAMA_H
 #define LAP_MODEL_LLAMA_H
 

@@ -1,5 +1,20 @@
 #include "model/loader.h"
 
+#include "model/settings.h"
+
+lap_status lap_loader_read_sizes(lap_loader *loader, const lap_json *settings) {
+    lap_model *model = loader->model;
+    LAP_TRY(lap_settings_read(settings, loader->source.kind, &model->config, loader->error));
+    model->layers = LAP_NEW(&model->arena, lap_layer, (size_t)model->config.layers);
+    return model->layers ? LAP_OK : LAP_NO_MEMORY(loader->error);
+}
+
+void lap_loader_slide(lap_loader *loader, int32_t first, int32_t period) {
+    lap_model *model = loader->model;
+    for (int32_t i = first; model->config.window && i < model->config.layers; i++)
+        if (!period || (i + 1) % period) model->layers[i].kind = LAP_LAYER_SLIDING;
+}
+
 lap_status lap_loader_blame(const lap_loader *loader, const char *path, lap_status status) {
     if (status != LAP_OK) lap_error_prefix(loader->error, "%s", path);
     return status;

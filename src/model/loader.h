@@ -7,7 +7,6 @@
 #include "format/checks.h"
 #include "format/locate.h"
 #include "model/model.h"
-#include "model/rope.h"
 
 enum { LAP_MAX_STOP_TOKENS = 256 };
 
@@ -24,7 +23,7 @@ typedef struct lap_loader {
     lap_arena scratch; // freed once the model is open
     lap_source source;
     const char *settings_name; // for messages
-    lap_rope_scaling scaling;
+    bool nested; // the language model is a part of a larger one, whose other tensors are passed over
     lap_tying tying;
     LAP_LIST(lap_stored) stored;
     int32_t stop_tokens[LAP_MAX_STOP_TOKENS];
@@ -35,6 +34,17 @@ typedef struct lap_loader {
 lap_status lap_load_gguf(lap_loader *loader);
 lap_status lap_load_hugging_face(lap_loader *loader);
 lap_status lap_load_meta(lap_loader *loader);
+
+// Reads the RoPE settings of a config.json.
+lap_status lap_load_hugging_face_rope(lap_loader *loader, const lap_json *settings);
+
+// Reads lap_settings_read's settings, and gives the model its layers, which attend to all before them.
+lap_status lap_loader_read_sizes(lap_loader *loader, const lap_json *settings);
+
+// Gives the config's window to the layers from `first` on, but not to the last of each `period`, if that is
+// above 0.
+void lap_loader_slide(lap_loader *loader, int32_t first, int32_t period);
+enum { LAP_LOCAL_PERIOD = 6 };
 
 // Passes a status on, and starts a failure's message with the path.
 lap_status lap_loader_blame(const lap_loader *loader, const char *path, lap_status status);

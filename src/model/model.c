@@ -45,7 +45,7 @@ static lap_status complete_info(const lap_loader *loader) {
     int32_t *stop_tokens = LAP_NEW(&model->arena, int32_t, loader->stop_token_count);
     info->name = choose_name(loader);
     if (!stop_tokens || !info->name) return LAP_NO_MEMORY(loader->error);
-    info->architecture = "llama";
+    info->architecture = model->config.family->name;
     info->layers = model->config.layers;
     info->vocabulary = model->config.vocabulary;
     info->trained_context = model->config.trained_context;
@@ -58,8 +58,8 @@ static lap_status load(lap_loader *loader, const char *path) {
     lap_model *model = loader->model;
     LAP_TRY(readers[loader->source.kind](loader));
     LAP_TRY(lap_loader_blame(loader, path, lap_loader_bind(loader)));
-    LAP_TRY(lap_loader_blame(loader, path,
-                             lap_rope_scale(&model->arena, &loader->scaling, &model->config, loader->error)));
+    LAP_TRY(lap_loader_blame(loader, path, lap_rope_check(&model->config.rope, loader->error)));
+    LAP_TRY(lap_loader_blame(loader, path, lap_rope_check(&model->config.local_rope, loader->error)));
     // What was read so far, a GGUF's vocabulary above all, need not stay resident.
     for (size_t i = 0; i < model->files.count; i++)
         lap_file_release(model->files.items[i].data, model->files.items[i].size);

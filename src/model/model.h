@@ -6,22 +6,34 @@
 #include "base/file.h"
 #include "base/list.h"
 #include "format/locate.h"
-#include "graph/graph.h"
 #include "lapilli/model.h"
+#include "model/family.h"
+#include "model/rope.h"
 
 typedef struct lap_config {
     int32_t layers, width, hidden, heads, kv_heads, head_size, vocabulary, trained_context;
+    const lap_family *family;
+    int32_t window, taps; // of sliding layers, and of convolutions
     float norm_epsilon;
-    float rope_base;
-    const float *rope_frequencies; // [head_size / 2] radians a position, with any scaling applied
-    lap_rope_pairs rope_pairs;     // the order of the query and key weights' rows
+    float attention_scale;
+    lap_rotation rope;
+    lap_rotation local_rope;   // of sliding layers; its size is 0 if they have none of their own
+    lap_rope_pairs rope_pairs; // the order of the query and key weights' rows
 } lap_config;
 
-// Norm weights are f32 vectors. Matrices are [outputs, inputs] in the file's type. All have been checked
-// against the config, and their data is aligned to 4 bytes for f32 and to 2 for the rest.
+// How a layer lets a token see earlier ones.
+typedef enum lap_layer_kind { LAP_LAYER_ATTENTION, LAP_LAYER_SLIDING, LAP_LAYER_CONVOLUTION } lap_layer_kind;
+
+// Norm weights, biases and taps are f32. Matrices are [outputs, inputs] in the file's type. All have been
+// checked against the config, and their data is aligned to 4 bytes for f32 and to 2 for the rest. A weight
+// that the layer lacks is zeroed.
 typedef struct lap_layer {
-    lap_tensor attention_norm, query, key, value, output;
-    lap_tensor ffn_norm, gate, up, down;
+    lap_layer_kind kind;
+    lap_tensor attention_norm, query, key, value, output, attention_result_norm;
+    lap_tensor query_bias, key_bias, value_bias, query_norm, key_norm;
+    lap_tensor convolution_input, taps; // a convolution's output is `output`
+    lap_tensor ffn_norm, gate, up, down, ffn_result_norm;
+    lap_tensor stacked_query_key_value, stacked_gate_up; // of which those are then parts
 } lap_layer;
 
 struct lap_model {
@@ -38,8 +50,5 @@ struct lap_model {
 
 // Fills a zeroed model from the checkpoint that `path` was found to be.
 lap_status lap_checkpoint_load(lap_model *model, const char *path, lap_source source, lap_error *error);
-
-// Frequency `index` before scaling, rounded as transformers rounds it: far positions magnify the last bit.
-float lap_rope_frequency(const lap_config *config, int32_t index);
 
 #endif

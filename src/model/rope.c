@@ -4,11 +4,6 @@
 
 #include <math.h>
 
-float lap_rope_frequency(const lap_config *config, int32_t index) {
-    double exponent = (float)(2 * index) / (float)config->head_size;
-    return 1 / (float)pow(config->rope_base, exponent);
-}
-
 static float scale_as_llama3(const lap_rope_scaling *scaling, float frequency) {
     float factor = scaling->llama3.factor, context = scaling->llama3.context;
     float low = scaling->llama3.low, high = scaling->llama3.high;
@@ -22,20 +17,36 @@ static float scale_as_llama3(const lap_rope_scaling *scaling, float frequency) {
     return (1 - blend) * frequency / factor + kept;
 }
 
-lap_status lap_rope_scale(lap_arena *arena, const lap_rope_scaling *scaling, lap_config *config,
-                          lap_error *error) {
-    float *frequencies = LAP_NEW(arena, float, (size_t)config->head_size / 2);
-    if (!frequencies) return LAP_NO_MEMORY(error);
-    for (int32_t i = 0; i < config->head_size / 2; i++) {
-        float frequency = lap_rope_frequency(config, i);
-        if (scaling->llama3.factor > 0) frequency = scale_as_llama3(scaling, frequency);
-        if (scaling->divisors) frequency /= scaling->divisors[i];
-        if (scaling->linear > 0) frequency /= scaling->linear;
+float lap_rope_frequency(const lap_rotation *rope, int32_t index, int32_t length) {
+    const lap_rope_scaling *scaling = &rope->scaling;
+    double exponent = (float)(2 * index) / (float)rope->size;
+    float period = (float)pow(rope->base, exponent);
+    const float *factors =
+        length > scaling->longrope.context ? scaling->longrope.long_factors : scaling->longrope.short_factors;
+    float frequency = 1 / (factors ? factors[index] * period : period);
+    if (scaling->llama3.factor > 0) frequency = scale_as_llama3(scaling, frequency);
+    if (scaling->divisors) frequency /= scaling->divisors[index];
+    return scaling->linear > 0 ? frequency / scaling->linear : frequency;
+}
+
+lap_status lap_rope_check(const lap_rotation *rope, lap_error *error) {
+    for (int32_t i = 0; i < rope->size; i++) {
+        float frequency = lap_rope_frequency(rope, i / 2, i % 2 ? INT32_MAX : 0);
         if (!isfinite(frequency) || frequency < 0)
             return LAP_FAIL(error, LAP_ERROR_FORMAT, "the RoPE settings give the impossible frequency %g",
                             frequency);
-        frequencies[i] = frequency;
     }
-    config->rope_frequencies = frequencies;
     return LAP_OK;
+}
+
+void lap_rope_fill_table(const lap_rotation *rope, int32_t length, float *table) {
+    float magnitude = rope->scaling.longrope.magnitude > 0 ? rope->scaling.longrope.magnitude : 1;
+    for (int32_t i = 0; i < rope->size / 2; i++) {
+        float frequency = lap_rope_frequency(rope, i, length), *next = table + 2 * (size_t)i;
+        for (int32_t position = 0; position < length; position++, next += rope->size) {
+            float angle = (float)position * frequency; // rounded to f32, as it was when the model was trained
+            next[0] = (float)cos((double)angle) * magnitude;
+            next[1] = (float)sin((double)angle) * magnitude;
+        }
+    }
 }

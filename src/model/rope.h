@@ -2,7 +2,8 @@
 #ifndef LAP_MODEL_ROPE_H
 #define LAP_MODEL_ROPE_H
 
-#include "model/model.h"
+#include "base/arena.h"
+#include "base/error.h"
 
 // Zeroed, it changes nothing.
 typedef struct lap_rope_scaling {
@@ -13,10 +14,28 @@ typedef struct lap_rope_scaling {
         float factor, low, high, context;
     } llama3;
     const float *divisors; // one for each frequency: how GGUF stores the above
+    // LongRoPE has a divisor for each frequency in contexts up to the original one, and another beyond.
+    struct {
+        const float *short_factors, *long_factors;
+        int32_t context;
+        float magnitude; // of every cosine and sine
+    } longrope;
 } lap_rope_scaling;
 
-// Sets config->rope_frequencies.
-lap_status lap_rope_scale(lap_arena *arena, const lap_rope_scaling *scaling, lap_config *config,
-                          lap_error *error);
+typedef struct lap_rotation {
+    int32_t size; // the elements of a head that turn, which are its first
+    float base;
+    lap_rope_scaling scaling;
+} lap_rotation;
+
+// Radians a position, for pair `index` in a context of `length` tokens. It is rounded as transformers rounds
+// it, since far positions magnify the last bit.
+float lap_rope_frequency(const lap_rotation *rope, int32_t index, int32_t length);
+
+// Fails if the settings give a frequency that is negative or not finite.
+lap_status lap_rope_check(const lap_rotation *rope, lap_error *error);
+
+// Fills [length, size / 2, 2] with the (cos, sin) of every position and pair.
+void lap_rope_fill_table(const lap_rotation *rope, int32_t length, float *table);
 
 #endif

@@ -1,11 +1,10 @@
 #include "model/settings.h"
 
 #include <float.h>
-#include <string.h>
+#include <math.h>
+#include <stdio.h>
 
 #include "base/arith.h"
-
-#define DEFAULT_ROPE_BASE 10000.0F
 
 // Keys are in the order of lap_source_kind.
 static const struct {
@@ -20,23 +19,19 @@ static const struct {
             __VA_ARGS__                                 \
         }                                               \
     }
-    SIZE(layers, LAP_MAX_LAYERS, true, "llama.block_count", "num_hidden_layers", "n_layers"),
-    SIZE(width, LAP_MAX_WIDTH, true, "llama.embedding_length", "hidden_size", "dim"),
-    SIZE(heads, LAP_MAX_HEADS, true, "llama.attention.head_count", "num_attention_heads", "n_heads"),
-    SIZE(kv_heads, LAP_MAX_HEADS, false, "llama.attention.head_count_kv", "num_key_value_heads",
-         "n_kv_heads"),
-    SIZE(head_size, LAP_MAX_HEAD_SIZE, false, "llama.attention.key_length", "head_dim", "head_dim"),
-    SIZE(hidden, LAP_MAX_HIDDEN, false, "llama.feed_forward_length", "intermediate_size", "hidden_dim"),
-    SIZE(vocabulary, LAP_MAX_VOCABULARY, false, "llama.vocab_size", "vocab_size", "vocab_size"),
-    SIZE(trained_context, LAP_MAX_TRAINED_CONTEXT, false, "llama.context_length", "max_position_embeddings",
+    SIZE(layers, LAP_MAX_LAYERS, true, "block_count", "num_hidden_layers", "n_layers"),
+    SIZE(width, LAP_MAX_WIDTH, true, "embedding_length", "hidden_size", "dim"),
+    SIZE(heads, LAP_MAX_HEADS, true, "attention.head_count", "num_attention_heads", "n_heads"),
+    SIZE(kv_heads, LAP_MAX_HEADS, false, "attention.head_count_kv", "num_key_value_heads", "n_kv_heads"),
+    SIZE(head_size, LAP_MAX_HEAD_SIZE, false, "attention.key_length", "head_dim", "head_dim"),
+    SIZE(hidden, LAP_MAX_HIDDEN, false, "feed_forward_length", "intermediate_size", "hidden_dim"),
+    SIZE(vocabulary, LAP_MAX_VOCABULARY, false, "vocab_size", "vocab_size", "vocab_size"),
+    SIZE(trained_context, LAP_MAX_TRAINED_CONTEXT, false, "context_length", "max_position_embeddings",
          "max_seq_len"),
 #undef SIZE
 };
-static const char *const epsilon_keys[] = {"llama.attention.layer_norm_rms_epsilon", "rms_norm_eps",
-                                           "norm_eps"};
-static const char *const base_keys[] = {"llama.rope.freq_base", "rope_theta", "rope_theta"};
-static const char *const window_keys[] = {"llama.attention.sliding_window", "sliding_window",
-                                          "sliding_window"};
+static const char *const epsilon_keys[] = {"attention.layer_norm_rms_epsilon", "rms_norm_eps", "norm_eps"};
+static const char *const base_keys[] = {"rope.freq_base", "rope_theta", "rope_theta"};
 
 static bool is_number(const lap_json *value, double number) {
     return lap_json_is(value, LAP_JSON_NUMBER) && value->number == number;
@@ -56,6 +51,14 @@ lap_status lap_setting_size(const lap_json *settings, const char *key, int32_t l
         return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s must be a whole number from 1 to %d%s", key, limit,
                         quotes_hint(given));
     *value = (int32_t)size;
+    return LAP_OK;
+}
+
+lap_status lap_setting_count(const lap_json *settings, const char *key, int32_t limit, int32_t *value,
+                             lap_error *error) {
+    if (!is_number(lap_json_get(settings, key), 0))
+        return lap_setting_size(settings, key, limit, value, error);
+    *value = 0;
     return LAP_OK;
 }
 
@@ -105,13 +108,6 @@ lap_status lap_settings_refuse(const lap_json *settings, const char *const *keys
     return LAP_OK;
 }
 
-lap_status lap_check_architecture(const char *name, lap_error *error) {
-    if (!name) return LAP_FAIL(error, LAP_ERROR_FORMAT, "the model's architecture is not named");
-    if (strcmp(name, "llama") == 0) return LAP_OK;
-    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
-                    "the architecture '%.100s' is not supported; this version runs the Llama family", name);
-}
-
 static lap_status complete_heads(lap_config *config, lap_error *error) {
     if (!config->kv_heads) config->kv_heads = config->heads;
     if (config->heads % config->kv_heads != 0)
@@ -127,19 +123,26 @@ static lap_status complete_heads(lap_config *config, lap_error *error) {
     return LAP_OK;
 }
 
+static lap_key key_of(const lap_config *config, lap_source_kind kind, const char *const keys[3]) {
+    if (kind == LAP_SOURCE_GGUF) return lap_gguf_key(config->family, keys[kind]);
+    lap_key key;
+    snprintf(key.text, sizeof key.text, "%s", lap_family_spell(config->family, keys[kind]));
+    return key;
+}
+
 lap_status lap_settings_read(const lap_json *settings, lap_source_kind kind, lap_config *config,
                              lap_error *error) {
-    LAP_TRY(lap_settings_refuse(settings, (const char *const[]){window_keys[kind], NULL}, error));
     for (size_t i = 0; i < LAP_COUNT(sizes); i++) {
         int32_t *size = (int32_t *)((char *)config + sizes[i].place);
-        LAP_TRY(lap_setting_size(settings, sizes[i].keys[kind], sizes[i].limit, size, error));
-        if (sizes[i].required && !*size)
-            return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s is missing", sizes[i].keys[kind]);
+        lap_key key = key_of(config, kind, sizes[i].keys);
+        LAP_TRY(lap_setting_size(settings, key.text, sizes[i].limit, size, error));
+        if (sizes[i].required && !*size) return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s is missing", key.text);
     }
-    LAP_TRY(lap_setting_positive(settings, epsilon_keys[kind], &config->norm_epsilon, error));
-    if (config->norm_epsilon == 0)
-        return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s is missing", epsilon_keys[kind]);
-    config->rope_base = DEFAULT_ROPE_BASE;
-    LAP_TRY(lap_setting_positive(settings, base_keys[kind], &config->rope_base, error));
-    return complete_heads(config, error);
+    lap_key epsilon = key_of(config, kind, epsilon_keys), base = key_of(config, kind, base_keys);
+    LAP_TRY(lap_setting_positive(settings, epsilon.text, &config->norm_epsilon, error));
+    if (config->norm_epsilon == 0) return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s is missing", epsilon.text);
+    LAP_TRY(complete_heads(config, error));
+    config->attention_scale = 1 / sqrtf((float)config->head_size);
+    config->rope = (lap_rotation){.size = config->head_size, .base = LAP_DEFAULT_ROPE_BASE};
+    return lap_setting_positive(settings, base.text, &config->rope.base, error);
 }

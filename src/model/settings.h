@@ -6,6 +6,8 @@
 #include "format/locate.h"
 #include "model/model.h"
 
+#define LAP_DEFAULT_ROPE_BASE 10000.0F
+
 // With these, no size that is derived from a config overflows 64 bits.
 enum {
     LAP_MAX_LAYERS = 1 << 10,
@@ -13,6 +15,7 @@ enum {
     LAP_MAX_HIDDEN = 1 << 18,
     LAP_MAX_HEADS = 1 << 10,
     LAP_MAX_HEAD_SIZE = 512,
+    LAP_MAX_TAPS = 64,
     LAP_MAX_VOCABULARY = 1 << 21,
     LAP_MAX_TRAINED_CONTEXT = 1 << 24, // f32 tells no more positions apart
 };
@@ -30,11 +33,12 @@ lap_status lap_setting_expect(const lap_json *settings, const char *key, double 
 // Fails if any of the keys, which end with NULL, is set to something other than false, 0 or nothing.
 lap_status lap_settings_refuse(const lap_json *settings, const char *const *keys, lap_error *error);
 
-// Fails for any architecture but "llama".
-lap_status lap_check_architecture(const char *name, lap_error *error);
+// A whole number from 0, or leaves `*value` alone as above.
+lap_status lap_setting_count(const lap_json *settings, const char *key, int32_t limit, int32_t *value,
+                             lap_error *error);
 
 // Reads what every kind of file has a key for: the sizes, the norms' epsilon and RoPE's base. What `config`
-// holds already serves as the default.
+// holds already serves as the default, and its family is set.
 lap_status lap_settings_read(const lap_json *settings, lap_source_kind kind, lap_config *config,
                              lap_error *error);
 

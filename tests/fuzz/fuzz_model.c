@@ -28,19 +28,17 @@ static bool is_sound(const lap_model *model, const lap_weight *weight) {
     for (size_t i = 0; i < model->files.count; i++)
         within |= fuzz_lies_within(tensor, model->files.items[i].data, model->files.items[i].size);
     return within && lap_shape_equal(&tensor->shape, &weight->shape) &&
-           (tensor->shape.rank == 2 || tensor->type == LAP_F32) &&
+           (weight->is_matrix || tensor->type == LAP_F32) &&
            (uintptr_t)tensor->data % (tensor->type == LAP_F32 ? 4 : 2) == 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     lap_model *model;
     if (lap_model_open(write_model(data, size), &model, &(lap_error){0}) != LAP_OK) return 0;
-    for (size_t i = 0; i < lap_weight_count(&model->config); i++) {
-        lap_weight weight = lap_weight_at(model, i, LAP_SOURCE_GGUF);
+    for (lap_weight weight = {0}; lap_weight_next(model, LAP_SOURCE_GGUF, &weight);)
         if (!is_sound(model, &weight)) abort();
-    }
-    for (int32_t i = 0; i < model->config.head_size / 2; i++)
-        if (!isfinite(model->config.rope_frequencies[i])) abort();
+    for (int32_t i = 0; i < model->config.rope.size / 2; i++)
+        if (!isfinite(lap_rope_frequency(&model->config.rope, i, model->config.trained_context))) abort();
     lap_model_close(model);
     return 0;
 }

@@ -145,9 +145,10 @@ static lap_node node_of(const lap_plugin_node *n) {
     case LAP_PLUGIN_RMS_NORM: return (lap_node){LAP_OP_RMS_NORM, .epsilon = n->epsilon};
     case LAP_PLUGIN_LINEAR: return (lap_node){.op = LAP_OP_LINEAR};
     case LAP_PLUGIN_GATED: return (lap_node){.op = LAP_OP_GATED};
+    case LAP_PLUGIN_GATED_GELU: return (lap_node){LAP_OP_GATED, .activation = LAP_GATE_GELU_TANH};
     case LAP_PLUGIN_ROPE: return (lap_node){LAP_OP_ROPE, .pairs = (lap_rope_pairs)(n->pairs - 1)};
     case LAP_PLUGIN_CACHE_WRITE: return (lap_node){.op = LAP_OP_CACHE_WRITE};
-    default: return (lap_node){LAP_OP_ATTENTION, .scale = n->scale};
+    default: return (lap_node){LAP_OP_ATTENTION, .scale = n->scale, .reach = (int32_t)n->reach};
     }
 }
 

@@ -12,7 +12,8 @@ static void print_config(const lap_config *c) {
     printf("\"vocabulary\": %d, \"context\": %d, \"epsilon\": %.17g, \"pairs\": \"%s\",\n\"frequencies\": [",
            c->vocabulary, c->trained_context, c->norm_epsilon,
            c->rope_pairs == LAP_PAIRS_HALVES ? "halves" : "adjacent");
-    for (int32_t i = 0; i < c->head_size / 2; i++) printf("%s%.17g", i ? ", " : "", c->rope_frequencies[i]);
+    for (int32_t i = 0; i < c->rope.size / 2; i++)
+        printf("%s%.17g", i ? ", " : "", lap_rope_frequency(&c->rope, i, 1));
     printf("],\n");
 }
 
@@ -25,13 +26,13 @@ static void print_info(const lap_model_info *info) {
 
 static void print_weights(const lap_model *model, FILE *data) {
     printf("\"tied\": %s, \"weights\": {", model->head.data == model->embedding.data ? "true" : "false");
-    for (size_t i = 0; i < lap_weight_count(&model->config); i++) {
-        lap_weight weight = lap_weight_at(model, i, LAP_SOURCE_HUGGING_FACE);
+    for (lap_weight weight = {0}; lap_weight_next(model, LAP_SOURCE_HUGGING_FACE, &weight);) {
         const lap_tensor *tensor = weight.tensor;
         printf("%s\n\"%s\": {\"type\": \"%s\", \"shape\": %s, \"bytes\": %zu, \"mapped\": %s, \"address\": "
                "%" PRIuPTR "}",
-               i ? "," : "", weight.name, lap_types[tensor->type].name, lap_shape_print(&tensor->shape).text,
-               lap_tensor_bytes(tensor), tensor->mapped ? "true" : "false", (uintptr_t)tensor->data);
+               weight.role ? "," : "", weight.name, lap_types[tensor->type].name,
+               lap_shape_print(&tensor->shape).text, lap_tensor_bytes(tensor),
+               tensor->mapped ? "true" : "false", (uintptr_t)tensor->data);
         if (data) fwrite(tensor->data, 1, lap_tensor_bytes(tensor), data);
     }
     printf("}");

@@ -48,11 +48,11 @@ static ports layer(lap_graph *g) {
     lap_cache_write(g, keys, lap_rope(g, heads(g, project(g, h, 1)), table, p.position, LAP_PAIRS_HALVES),
                     p.position);
     lap_cache_write(g, values, heads(g, project(g, h, 2)), p.position);
-    h = lap_reshape(g, lap_attention(g, query, keys, values, p.position, 0.25F), p.x.shape);
+    h = lap_reshape(g, lap_attention(g, query, keys, values, p.position, 0.25F, 0), p.x.shape);
     lap_value x = lap_binary(g, LAP_FN_ADD, p.x, project(g, h, 3));
     h = normed(g, x);
     lap_value up = project(g, h, 4);
-    p.y = lap_binary(g, LAP_FN_ADD, project(g, lap_gated(g, project(g, h, 5), up), 6), x);
+    p.y = lap_binary(g, LAP_FN_ADD, project(g, lap_gated(g, project(g, h, 5), up, LAP_GATE_SILU), 6), x);
     lap_output(g, p.y);
     return p;
 }
@@ -89,7 +89,7 @@ static void the_first_broken_rule_is_reported(void **state) {
     lap_graph g = {0};
     lap_scope(&g, "layer.%d", 3);
     lap_value y = project(&g, lap_input(&g, LAP_F32, LAP_SHAPE(1, WIDTH + 1)), 0);
-    lap_output(&g, lap_gated(&g, y, lap_slice(&g, y, 5, 0, 1)));
+    lap_output(&g, lap_gated(&g, y, lap_slice(&g, y, 5, 0, 1), LAP_GATE_SILU));
     lap_schedule schedule;
     lap_error error;
     assert_int_equal(lap_compile(&g, &(lap_targets){.device = &fusing}, &schedule, &error),

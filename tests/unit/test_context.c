@@ -41,12 +41,12 @@ static lap_tensor random_tensor(lap_shape shape, uint64_t *seed) {
 
 static int set_up(void **state) {
     (void)state;
-    static const float frequencies[HEAD_SIZE / 2] = {1, 0.1F, 0.01F};
     static lap_layer layers[LAYERS];
     uint64_t seed = 1;
     model = (lap_model){.layers = layers,
                         .config = {LAYERS, WIDTH, HIDDEN, HEADS, KV_HEADS, HEAD_SIZE, VOCABULARY, LENGTH,
-                                   .norm_epsilon = 1e-5F, .rope_frequencies = frequencies}};
+                                   lap_families, .norm_epsilon = 1e-5F, .attention_scale = 0.4F,
+                                   .rope = {.size = HEAD_SIZE, .base = 1000}}};
     model.info = (lap_model_info){.layers = LAYERS, .vocabulary = VOCABULARY, .trained_context = LENGTH};
     model.embedding = random_tensor(LAP_SHAPE(VOCABULARY, WIDTH), &seed);
     model.head = random_tensor(LAP_SHAPE(VOCABULARY, WIDTH), &seed);

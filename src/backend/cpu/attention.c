@@ -60,6 +60,19 @@ static size_t seen_by(const attention_job *job, size_t query) {
     return job->position + query / job->group + 1;
 }
 
+static size_t first_seen_by(const attention_job *job, size_t query) {
+    return lap_first_seen(job->call->node, seen_by(job, query) - 1);
+}
+
+// Turns a query's scores for the rows from `start` to `end` into weights, and gives their sum.
+static float weigh(const attention_job *job, size_t query, float *scores, size_t start, size_t end) {
+    size_t first = first_seen_by(job, query) - start, seen = seen_by(job, query) - start;
+    float sum = job->call->isa->exponentiate(scores + first, seen - first);
+    memset(scores, 0, first * sizeof *scores);
+    memset(scores + seen, 0, (end - start - seen) * sizeof *scores);
+    return sum;
+}
+
 static lap_rows chunk_of(const attention_job *job, const lap_value *cache, size_t head, size_t first,
                          size_t end, float *decoded) {
     size_t count = LAP_MIN(end - first, CHUNK_POSITIONS), size = job->size;
@@ -80,7 +93,8 @@ static void attend(void *argument, size_t index, int thread) {
     const lap_node *node = job->call->node;
     const lap_cpu_isa *isa = job->call->isa;
     size_t head = index / job->items, first = index % job->items * job->item_queries;
-    size_t count = LAP_MIN(job->queries - first, job->item_queries), end = seen_by(job, first + count - 1);
+    size_t count = LAP_MIN(job->queries - first, job->item_queries);
+    size_t start = first_seen_by(job, first), end = seen_by(job, first + count - 1);
     workspace w = workspace_of(job->call, thread);
     float sums[MAX_QUERIES];
 
@@ -88,21 +102,18 @@ static void attend(void *argument, size_t index, int thread) {
         scale_row(query_at(job, &node->inputs[0], head, first + i), node->scale, job->size,
                   row_of(w.queries, i));
     lap_rows queries = {LAP_F32, w.queries.data, count, job->size, w.queries.stride};
-    for (size_t p = 0; p < end; p += CHUNK_POSITIONS) {
+    for (size_t p = start; p < end; p += CHUNK_POSITIONS) {
         lap_rows keys = chunk_of(job, &node->inputs[1], head, p, end, w.decoded);
-        isa->dot_rows(&keys, &queries, (lap_results){w.scores.data + p, w.scores.stride});
+        isa->dot_rows(&keys, &queries, (lap_results){w.scores.data + (p - start), w.scores.stride});
     }
 
-    for (size_t i = 0; i < count; i++) {
-        size_t seen = seen_by(job, first + i);
-        sums[i] = isa->exponentiate(row_of(w.scores, i), seen);
-        memset(row_of(w.scores, i) + seen, 0, (end - seen) * sizeof(float));
-    }
+    for (size_t i = 0; i < count; i++) sums[i] = weigh(job, first + i, row_of(w.scores, i), start, end);
 
     memset(w.mixed.data, 0, count * w.mixed.stride * sizeof(float));
-    for (size_t p = 0; p < end; p += CHUNK_POSITIONS) {
+    for (size_t p = start; p < end; p += CHUNK_POSITIONS) {
         lap_rows values = chunk_of(job, &node->inputs[2], head, p, end, w.decoded);
-        isa->mix_rows(&values, &(lap_rows){LAP_F32, w.scores.data + p, count, values.count, w.scores.stride},
+        isa->mix_rows(&values,
+                      &(lap_rows){LAP_F32, w.scores.data + (p - start), count, values.count, w.scores.stride},
                       w.mixed);
     }
     for (size_t i = 0; i < count; i++)

@@ -97,8 +97,8 @@ typedef struct lap_cpu_isa {
     float (*exponentiate)(float *x, size_t n);
     void (*softmax)(float *y, const float *x, size_t n, lap_softmax_kind kind);
     void (*rms_norm)(float *y, const float *x, const float *weight, size_t n, float epsilon);
-    // y = silu(gate) * up
-    void (*gate)(float *y, const float *gate, const float *up, size_t n);
+    // y = activation(gate) * up
+    void (*gate)(lap_gate_activation activation, float *y, const float *gate, const float *up, size_t n);
 
     // For the ceilings. One reads `n` floats, a multiple of 64. The other does LAP_SPIN_VECTORS multiply-adds
     // `n` times.

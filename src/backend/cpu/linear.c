@@ -91,12 +91,12 @@ static void compute_tile(const linear_job *job, const tile *t, tile_row *sums) {
     const lap_cpu_call *call = job->call;
     const lap_value *residual = lap_step_residual(call->step), *y = lap_step_output(call->step);
     tile_row *up = sums + lap_round_up(t->tokens, LAP_BAND_TOKENS);
-    bool gated = call->step->node[LAP_ROLE_GATED];
+    const lap_node *gated = call->step->node[LAP_ROLE_GATED];
     (job->rounded ? multiply_quantized : multiply_floats)(job, LAP_ROLE_MAIN, t, sums);
     if (gated) (job->rounded ? multiply_quantized : multiply_floats)(job, LAP_ROLE_UP, t, up);
     for (size_t i = 0; i < t->tokens; i++) {
         float *out = lap_cpu_at(call, y, t->token + i, t->row);
-        if (gated) call->isa->gate(sums[i], sums[i], up[i], t->rows);
+        if (gated) call->isa->gate(gated->activation, sums[i], sums[i], up[i], t->rows);
         if (residual) {
             lap_plane planes[] = {
                 {out, 0, 1}, {sums[i], 0, 1}, {lap_cpu_at(call, residual, t->token + i, t->row), 0, 1}};

@@ -92,7 +92,7 @@ static void do_rows(const void *argument, size_t first, size_t end, int thread) 
         float *y = lap_cpu_at(call, &node->output, first, 0);
         const float *x = lap_cpu_at(call, &node->inputs[0], first, 0);
         if (node->op == LAP_OP_GATED)
-            call->isa->gate(y, x, lap_cpu_at(call, &node->inputs[1], first, 0), n);
+            call->isa->gate(node->activation, y, x, lap_cpu_at(call, &node->inputs[1], first, 0), n);
         else
             call->isa->rms_norm(y, x, lap_cpu_at(call, &node->inputs[1], 0, 0), n, node->epsilon);
     }

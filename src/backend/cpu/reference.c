@@ -74,6 +74,11 @@ static void linear(lap_cpu_call *call) {
     lap_pool_run(call->pool, linear_column, call, lap_cpu_size(&call->node->output, 1));
 }
 
+static float activate(lap_gate_activation activation, float x) {
+    if (activation == LAP_GATE_SILU) return x / (1 + expf(-x));
+    return (float)(x / (1 + exp(-M_SQRT2 * M_2_SQRTPI * (x + 0.044715 * x * x * x))));
+}
+
 static void gated_row(void *job, size_t token, int thread) {
     (void)thread;
     const lap_cpu_call *call = job;
@@ -81,7 +86,7 @@ static void gated_row(void *job, size_t token, int thread) {
     const float *up = lap_cpu_at(call, &call->node->inputs[1], token, 0);
     float *y = lap_cpu_at(call, &call->node->output, token, 0);
     for (size_t i = 0; i < lap_cpu_size(&call->node->output, 1); i++)
-        y[i] = gate[i] / (1 + expf(-gate[i])) * up[i];
+        y[i] = activate(call->node->activation, gate[i]) * up[i];
 }
 
 static void rope_row(void *job, size_t token, int thread) {
@@ -145,18 +150,18 @@ static void attention_head(void *job, size_t index, int thread) {
     const lap_value *keys = &node->inputs[1], *values = &node->inputs[2];
     size_t heads = lap_cpu_size(&node->output, 1), size = lap_cpu_size(&node->output, 2);
     size_t token = index / heads, head = index % heads, cache_head = head / (heads / lap_cpu_size(keys, 1));
-    size_t seen = lap_cpu_index(call, &node->inputs[3], 0) + token + 1;
+    size_t own = lap_cpu_index(call, &node->inputs[3], 0) + token, first = lap_first_seen(node, own);
     const float *query = lap_cpu_at(call, &node->inputs[0], token, head);
     float *y = lap_cpu_at(call, &node->output, token, head);
     float *row = (float *)call->scratch + (size_t)thread * attention_floats(node), *scores = row + size;
 
-    for (size_t p = 0; p < seen; p++) {
+    for (size_t p = first; p <= own; p++) {
         lap_type_decode(keys->type, lap_cpu_at(call, keys, p, cache_head), row, size);
         scores[p] = dot(query, row, size) * node->scale;
     }
-    softmax(scores, seen);
+    softmax(scores + first, own + 1 - first);
     memset(y, 0, size * sizeof *y);
-    for (size_t p = 0; p < seen; p++) {
+    for (size_t p = first; p <= own; p++) {
         lap_type_decode(values->type, lap_cpu_at(call, values, p, cache_head), row, size);
         for (size_t i = 0; i < size; i++) y[i] += scores[p] * row[i];
     }

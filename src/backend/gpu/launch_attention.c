@@ -39,10 +39,11 @@ typedef struct sizes {
 } sizes;
 
 static sizes sizes_of(const lap_step *step) {
-    const lap_value *query = &step->node[LAP_ROLE_MAIN]->inputs[0], *keys = query + 1;
-    uint32_t heads = lap_size_of(query, 1);
-    return (sizes){lap_size_of(query, 0), heads, heads / lap_size_of(keys, 1), lap_size_of(query, 2),
-                   lap_size_of(keys, 0)};
+    const lap_node *node = step->node[LAP_ROLE_MAIN];
+    const lap_value *query = &node->inputs[0], *keys = query + 1;
+    uint32_t tokens = lap_size_of(query, 0), heads = lap_size_of(query, 1), seen = lap_size_of(keys, 0);
+    if (node->reach) seen = LAP_MIN(seen, (uint32_t)node->reach + tokens - 1);
+    return (sizes){tokens, heads, heads / lap_size_of(keys, 1), lap_size_of(query, 2), seen};
 }
 
 static uint16_t usual_span(sizes s) {
@@ -81,11 +82,13 @@ static lap_launch *plan(const lap_step *step, const lap_shader *shader, share ow
                                           .heads = s.heads,
                                           .heads_per_key = s.heads_per_key,
                                           .splits = count_splits(s, own.span),
+                                          .reach = (uint32_t)node->reach,
                                           .scale = node->scale};
     size_t groups = lap_div_up(s.tokens, own.tokens) * (s.heads / own.heads) * params.splits;
     lap_launch *launch = lap_add_launch(launches, shader, own.threads, groups);
     launch->program.constants[LAP_HEAD_SIZE] = s.size;
     launch->program.constants[LAP_ROWS] = own.heads;
+    launch->program.constants[LAP_MODE] = node->reach ? LAP_SLIDING : 0;
     launch->program.constants[LAP_CACHE] = lap_element_of(node->inputs[1].type);
     launch->depth = lap_div_up(s.keys, params.splits);
     params.y = lap_bind(launch, params.splits == 1 ? &node->output : NULL);

@@ -69,7 +69,8 @@ bool lap_launch_rms_norm(const lap_step *step, const lap_gpu_limits *limits, lap
 
 bool lap_launch_gated(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
     (void)limits;
-    add_elementwise(launches, &lap_shader_gated, step->node[LAP_ROLE_MAIN], 1);
+    const lap_node *node = step->node[LAP_ROLE_MAIN];
+    lap_describe_gate(add_elementwise(launches, &lap_shader_gated, node, 1), node);
     return true;
 }
 

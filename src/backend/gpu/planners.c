@@ -78,6 +78,11 @@ void lap_describe_rope(lap_launch *launch, const lap_node *rope) {
     constants[LAP_BY_TOKEN] = !rope->inputs[2].storage;
 }
 
+void lap_describe_gate(lap_launch *launch, const lap_node *gated) {
+    launch->program.constants[LAP_MODE] =
+        gated->activation == LAP_GATE_SILU ? LAP_THEN_GATE : LAP_THEN_GATE_GELU;
+}
+
 uint32_t lap_size_of(const lap_value *value, int axis) {
     return (uint32_t)value->shape.size[axis];
 }

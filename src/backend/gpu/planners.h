@@ -54,6 +54,7 @@ uint32_t lap_bind_position(lap_launch *launch, const lap_value *position);
 
 uint32_t lap_element_of(lap_type type);
 void lap_describe_rope(lap_launch *launch, const lap_node *rope);
+void lap_describe_gate(lap_launch *launch, const lap_node *gated);
 uint32_t lap_size_of(const lap_value *value, int axis);
 
 // Whether every row of the value starts at, and has, a multiple of `elements`.

@@ -61,7 +61,7 @@ static const lap_value *describe_ending(lap_launch *launch, const lap_step *step
         lap_describe_rope(launch, rope);
         return &rope->inputs[1];
     }
-    if (step->node[LAP_ROLE_UP]) launch->program.constants[LAP_MODE] = LAP_THEN_GATE;
+    if (step->node[LAP_ROLE_GATED]) lap_describe_gate(launch, step->node[LAP_ROLE_GATED]);
     if (step->node[LAP_ROLE_ADD]) launch->program.constants[LAP_MODE] = LAP_THEN_ADD;
     return lap_step_residual(step);
 }

@@ -40,7 +40,8 @@ uint64_t lap_tuning_key(const lap_step *step) {
         key = lap_hash(key, shape.size, (size_t)shape.rank * sizeof *shape.size);
         key = lap_hash_text(key, lap_types[node->inputs[i].type].name);
     }
-    return key;
+    bool slides = node->op == LAP_OP_ATTENTION && node->reach;
+    return slides ? lap_hash(key, &node->reach, sizeof node->reach) : key;
 }
 
 static lap_tuned *find(const lap_tunings *tunings, uint64_t key) {

@@ -63,7 +63,15 @@ static void view_settings(const lap_node *node, lap_plugin_node *out) {
     case LAP_OP_EMBEDDING: out->first_row = node->first_row; break;
     case LAP_OP_RMS_NORM: out->epsilon = node->epsilon; break;
     case LAP_OP_ROPE: out->pairs = pairs[node->pairs]; break;
-    case LAP_OP_ATTENTION: out->scale = node->scale; break;
+    // These variants have numbers of their own, so that a plug-in that does not know them refuses them.
+    case LAP_OP_GATED:
+        if (node->activation == LAP_GATE_GELU_TANH) out->op = LAP_PLUGIN_GATED_GELU;
+        break;
+    case LAP_OP_ATTENTION:
+        if (node->reach) out->op = LAP_PLUGIN_SLIDING_ATTENTION;
+        out->scale = node->scale;
+        out->reach = node->reach;
+        break;
     default: break;
     }
 }

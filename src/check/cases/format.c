@@ -27,9 +27,12 @@ static const char *const reductions[] = {[LAP_REDUCE_SUM] = "sum",
 static const char *const softmaxes[] = {
     [LAP_SOFTMAX_PLAIN] = "plain", [LAP_SOFTMAX_LOG] = "log", [LAP_SOFTMAX_SAFE] = "safe", NULL};
 static const char *const pairs[] = {[LAP_PAIRS_ADJACENT] = "adjacent", [LAP_PAIRS_HALVES] = "halves", NULL};
+static const char *const activations[] = {[LAP_GATE_SILU] = "silu", [LAP_GATE_GELU_TANH] = "gelu_tanh", NULL};
 
 #define SETTING(op, kind, key, field, count, names) \
-    { LAP_OP_##op, LAP_SETTING_##kind, key, offsetof(lap_node, field), count, names }
+    { LAP_OP_##op, LAP_SETTING_##kind, key, offsetof(lap_node, field), count, names, false }
+#define OPTIONAL(op, kind, key, field, names) \
+    { LAP_OP_##op, LAP_SETTING_##kind, key, offsetof(lap_node, field), 1, names, true }
 
 const lap_setting lap_settings[] = {
     SETTING(MAP, BITS, "alpha_bits", alpha, 1, NULL),
@@ -55,5 +58,7 @@ const lap_setting lap_settings[] = {
     SETTING(RMS_NORM, BITS, "epsilon_bits", epsilon, 1, NULL),
     SETTING(ROPE, NAME, "pairs", pairs, 1, pairs),
     SETTING(ATTENTION, BITS, "scale_bits", scale, 1, NULL),
+    OPTIONAL(ATTENTION, INT32, "reach", reach, NULL),
+    OPTIONAL(GATED, NAME, "activation", activation, activations),
     {0},
 };

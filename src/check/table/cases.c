@@ -32,7 +32,7 @@ lap_case_name lap_case_print(size_t index) {
     static const char *const flags[] = {"view",      "unaligned",  "large",     "exact",    "halves",
                                         "f32_cache", "transposed", "mixed",     "split",    "extreme",
                                         "permuted",  "stepped",    "broadcast", "integers", "ties",
-                                        "special",   "by_token",   "q8_cache"};
+                                        "special",   "by_token",   "q8_cache",  "gelu"};
     lap_case c = lap_case_get(index);
     lap_case_name name = {""};
     append(&name, c.name);
@@ -46,6 +46,7 @@ lap_case_name lap_case_print(size_t index) {
     append_number(&name, "group", c.group);
     append_number(&name, "size", c.size);
     append_number(&name, "position", c.position);
+    append_number(&name, "reach", c.reach);
     for (size_t bit = 0; bit < LAP_COUNT(flags); bit++)
         if (c.flags >> bit & 1) append(&name, flags[bit]);
     return name;

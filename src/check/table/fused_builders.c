@@ -173,9 +173,13 @@ void lap_build_linear(lap_trial *trial, const lap_case *c) {
     lap_output(&trial->graph, linear(trial, activations(trial, LAP_SHAPE(c->tokens, c->k)), c->type, c->n));
 }
 
+static lap_value gated(lap_trial *trial, const lap_case *c, lap_value gate, lap_value up) {
+    return lap_gated(&trial->graph, gate, up, c->flags & LAP_CASE_GELU ? LAP_GATE_GELU_TANH : LAP_GATE_SILU);
+}
+
 void lap_build_gated(lap_trial *trial, const lap_case *c) {
     lap_value gate = activations(trial, LAP_SHAPE(c->tokens, c->n));
-    lap_output(&trial->graph, lap_gated(&trial->graph, gate, activations(trial, gate.shape)));
+    lap_output(&trial->graph, gated(trial, c, gate, activations(trial, gate.shape)));
 }
 
 void lap_build_rope(lap_trial *trial, const lap_case *c) {
@@ -195,7 +199,8 @@ void lap_build_attention(lap_trial *trial, const lap_case *c) {
     lap_value keys = cache(trial, c, c->position + c->tokens);
     lap_value values = cache(trial, c, c->position + c->tokens);
     float scale = c->flags & LAP_CASE_LARGE ? 64 : 4 / sqrtf((float)c->size);
-    lap_output(&trial->graph, lap_attention(&trial->graph, query, keys, values, position(trial), scale));
+    lap_output(&trial->graph,
+               lap_attention(&trial->graph, query, keys, values, position(trial), scale, (int32_t)c->reach));
 }
 
 void lap_build_norm_linear(lap_trial *trial, const lap_case *c) {
@@ -205,7 +210,7 @@ void lap_build_norm_linear(lap_trial *trial, const lap_case *c) {
 void lap_build_norm_gated(lap_trial *trial, const lap_case *c) {
     lap_value x = normed(trial, c, c->k);
     lap_value gate = linear(trial, x, c->type, c->n);
-    lap_output(&trial->graph, lap_gated(&trial->graph, gate, linear(trial, x, second_type(c), c->n)));
+    lap_output(&trial->graph, gated(trial, c, gate, linear(trial, x, second_type(c), c->n)));
 }
 
 // The residual comes on either side, and as one row for all tokens.
@@ -268,5 +273,5 @@ void lap_build_state(lap_trial *trial, const lap_case *c) {
         lap_cache_write(g, caches[i], activations(trial, LAP_SHAPE(c->tokens, c->heads, c->size)), at);
     }
     lap_value query = activations(trial, LAP_SHAPE(c->tokens, c->heads * c->group, c->size));
-    lap_output(g, lap_attention(g, query, caches[0], caches[1], at, 1));
+    lap_output(g, lap_attention(g, query, caches[0], caches[1], at, 1, 0));
 }

@@ -10,6 +10,9 @@
     CASE(builder, .type = LAP_##type_, .k = (k_), .tokens = (tokens_), .heads = (heads_), .group = (group_), \
          .size = (size_), .position = (position_), .flags = (flags_))
 #define HEADS(...) PROJECTED(F32, 0, __VA_ARGS__)
+#define SLIDING(reach_, tokens_, heads_, group_, size_, position_, flags_)                         \
+    CASE(attention, .reach = (reach_), .tokens = (tokens_), .heads = (heads_), .group = (group_), \
+         .size = (size_), .position = (position_), .flags = (flags_))
 
 #define FLOATS(...) MATRIX(F32, __VA_ARGS__), MATRIX(F16, __VA_ARGS__), MATRIX(BF16, __VA_ARGS__)
 #define QUANTIZED(...)                                                                 \
@@ -43,6 +46,8 @@ static const lap_case cases[] = {
     ROWS(gated, 3, 127, UNALIGNED),
     ROWS(gated, 33, 64, VIEW),
     ROWS(gated, 2, 8192, LARGE),
+    ROWS(gated, 3, 127, GELU | UNALIGNED),
+    ROWS(gated, 2, 1024, GELU | LARGE),
 
     // [type,] builder, tokens, n, k, flags
     ALL_TYPES(embedding, 7, 37, 531, 0),
@@ -105,6 +110,8 @@ static const lap_case cases[] = {
     MATRIX(Q4_K, norm_gated, 1, 65, 512, MIXED),
     MATRIX(Q4_K, norm_gated, 33, 65, 256, MIXED),
     MATRIX(F16, norm_gated, 1, 65, 256, MIXED),
+    MATRIX(Q4_0, norm_gated, 1, 67, 96, GELU),
+    MATRIX(Q4_0, norm_gated, 65, 130, 96, GELU),
     MATRIX(F16, linear_add, 1, 67, 131, UNALIGNED),
     MATRIX(F16, linear_add, 65, 72, 64, VIEW),
     MATRIX(F32, linear_add, 3, 7, 5, 0),
@@ -155,6 +162,17 @@ static const lap_case cases[] = {
     HEADS(attention, 65, 1, 1, 80, 63, F32_CACHE),
     HEADS(attention, 130, 1, 3, 64, 7, TRANSPOSED),
     HEADS(attention, 130, 2, 1, 20, 0, 0),
+    // reach, tokens, heads, group, size, position, flags
+    SLIDING(1, 2, 1, 2, 64, 9, 0),
+    SLIDING(64, 1, 2, 4, 64, 62, TRANSPOSED),
+    SLIDING(64, 1, 2, 4, 64, 64, TRANSPOSED),
+    SLIDING(512, 1, 1, 4, 256, 700, TRANSPOSED),
+    SLIDING(1025, 3, 1, 2, 64, 8200, TRANSPOSED),
+    SLIDING(5, 33, 2, 3, 6, 2, F32_CACHE | UNALIGNED),
+    SLIDING(7, 130, 1, 3, 64, 0, TRANSPOSED),
+    SLIDING(100, 65, 1, 2, 64, 170, LARGE | EXACT),
+    SLIDING(2100, 33, 1, 1, 64, 2300, TRANSPOSED),
+
     HEADS(state, 1, 2, 2, 64, 5, EXACT),
     HEADS(state, 7, 2, 3, 20, 3, F32_CACHE),
     HEADS(state, 1, 2, 4, 64, 700, Q8_CACHE),

@@ -28,6 +28,7 @@ typedef enum lap_case_flag {
     LAP_CASE_SPECIAL = 1 << 15,   // infinities and NaN go in, and may come out
     LAP_CASE_BY_TOKEN = 1 << 16,  // RoPE has no position
     LAP_CASE_Q8_CACHE = 1 << 17,  // of a state
+    LAP_CASE_GELU = 1 << 18,      // gates, in place of SiLU
 } lap_case_flag;
 
 // A builder uses the fields that it needs.
@@ -37,6 +38,7 @@ struct lap_case {
     int64_t tokens;
     int64_t n, k;                         // a matrix is [n, k]; other rows have n elements
     int64_t heads, group, size, position; // `group` query heads share each of a cache's `heads`
+    int64_t reach;                        // of attention
     lap_type type;                        // of the matrix
     unsigned flags;
 

@@ -161,7 +161,7 @@ static lap_value attend_from_position(lap_call *call, attention a, float scale) 
     lap_value query = sole_sequence(graph, with_dense_rows(graph, a.query));
     lap_value keys = lap_slice(graph, sole_sequence(graph, lap_contiguous(graph, a.keys)), 0, 0, visible);
     lap_value values = lap_slice(graph, sole_sequence(graph, lap_contiguous(graph, a.values)), 0, 0, visible);
-    return lap_reshape(graph, lap_attention(graph, query, keys, values, position, scale), a.query.shape);
+    return lap_reshape(graph, lap_attention(graph, query, keys, values, position, scale, 0), a.query.shape);
 }
 
 static void attend(lap_call *call, attention a) {

@@ -141,10 +141,11 @@ static void rms_norm(float *y, const float *x, const float *weight, size_t n, fl
         store_part(y + at, load_part(x + at, n - at) * scale * load_part(weight + at, n - at), n - at);
 }
 
-static void gate(float *y, const float *gates, const float *up, size_t n) {
+static void gate(lap_gate_activation activation, float *y, const float *gates, const float *up, size_t n) {
     for (size_t at = 0; at < n; at += LANES) {
         floats g = load_part(gates + at, n - at);
-        store_part(y + at, times_sigmoid(g, g) * load_part(up + at, n - at), n - at);
+        g = activation == LAP_GATE_SILU ? times_sigmoid(g, g) : gelu_tanh(g);
+        store_part(y + at, g * load_part(up + at, n - at), n - at);
     }
 }
 

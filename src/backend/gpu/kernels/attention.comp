@@ -21,7 +21,7 @@ void main() {
     float highest = NO_SCORE, sum = 0, weighted[OWN_COLUMNS];
     [[unroll]] for (uint c = 0; c < OWN_COLUMNS; c++) weighted[c] = 0;
 
-    for (uint first = place.first; first < end; first += THREADS) {
+    for (uint first = start_of_keys(place, place.block); first < end; first += THREADS) {
         if (first + THREAD < end) scores[THREAD] = score(place, first + THREAD);
         barrier();
         for (uint i = 0; THREAD < HEAD_SIZE && i < min(THREADS, end - first); i++) {

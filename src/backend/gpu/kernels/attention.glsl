@@ -21,11 +21,24 @@ struct Place {
     uint first, end; // of the split's keys
 };
 
+const bool SLIDING = MODE == LAP_SLIDING;
+
+// The first key that the token sees.
+uint start_of_keys(uint token) {
+    return SLIDING ? max(first_position() + token + 1, p.reach) - p.reach : 0;
+}
+
 // The splits share the keys that are in use, so they are even at any position.
 Place find_place() {
     uint groups = p.heads / HEADS, head = GROUP % groups * HEADS, rest = GROUP / groups, split = rest % p.splits;
-    uint span = (first_position() + p.tokens + p.splits - 1) / p.splits;
-    return Place(head, head / p.heads_per_key, split, rest / p.splits, split * span, split * span + span);
+    uint span = (first_position() + p.tokens - start_of_keys(0) + p.splits - 1) / p.splits;
+    uint first = start_of_keys(0) + split * span;
+    return Place(head, head / p.heads_per_key, split, rest / p.splits, first, first + span);
+}
+
+// The first key of the split that the token sees.
+uint start_of_keys(Place place, uint token) {
+    return SLIDING ? max(place.first, start_of_keys(token)) : place.first;
 }
 
 // One past the last key of the split that the token sees.

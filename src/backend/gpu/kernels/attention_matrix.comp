@@ -56,13 +56,14 @@ void score() {
     }
 }
 
-// The lane's token sees the keys from `first` up to `end`.
-void weigh(uint first, uint end) {
+// The lane's token sees the keys from `start` up to `end`. The scores are those from `first` on.
+void weigh(uint first, uint start, uint end) {
     vec4 scores[OWN_SCORES], top = vec4(highest);
     [[unroll]] for (uint i = 0; i < OWN_SCORES; i++) {
         uint index = SHARE * OWN_SCORES + i;
-        bvec4 seen = lessThan(first + index * 4 + uvec4(0, 1, 2, 3), uvec4(end));
-        scores[i] = mix(vec4(NO_SCORE), uintBitsToFloat(staged[OWN_ROW + index]) * p.scale, seen);
+        uvec4 rows = first + index * 4 + uvec4(0, 1, 2, 3);
+        scores[i] = mix(vec4(NO_SCORE), uintBitsToFloat(staged[OWN_ROW + index]) * p.scale, lessThan(rows, uvec4(end)));
+        if (SLIDING) scores[i] = mix(scores[i], vec4(NO_SCORE), lessThan(rows, uvec4(start)));
         top = max(top, scores[i]);
     }
     float raised = max(max(top.x, top.y), max(top.z, top.w));
@@ -116,13 +117,13 @@ void main() {
     uint end = end_of_keys(place, min(first_token + TOKENS, p.tokens) - 1);
     load_queries(place, first_token);
     [[unroll]] for (uint b = 0; b < BANDS; b++) weighted[b] = Sum(0.0);
-    for (uint first = place.first; first < end; first += STEP) {
+    for (uint first = start_of_keys(place, first_token); first < end; first += STEP) {
         barrier();
         load_rows(place, first, end);
         barrier();
         score();
         subgroupBarrier();
-        weigh(first, min(end_of_keys(place, token), end));
+        weigh(first, start_of_keys(token), min(end_of_keys(place, token), end));
         subgroupBarrier();
         mix_values();
     }

@@ -82,7 +82,7 @@ void main() {
     uint end = end_of_keys(place, place.block), start = at(p.query, place.block, place.head + head) / 4 + lane * 2;
     // Spare lanes add nothing to a score.
     own_query = mat2x4(query[start], query[start + 1]) * (THREAD % LANES == lane ? p.scale : 0.0);
-    for (uint first = place.first; first < end; first += HEAD_TEAMS * 4)
+    for (uint first = start_of_keys(place, place.block); first < end; first += HEAD_TEAMS * 4)
         take_four(place, first + team / HEADS + HEAD_TEAMS * uvec4(0, 1, 2, 3), end, lane * 8);
 
     if (THREAD % LANES == 0) team_highest[team] = highest;

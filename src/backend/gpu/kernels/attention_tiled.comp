@@ -52,18 +52,20 @@ void main() {
     uint first_token = ((p.tokens - 1) / 32 - place.block) * 32, pair = THREAD / 8, lane = THREAD % 8;
     uint token = first_token + pair * 2, end = end_of_keys(place, min(first_token + 31, p.tokens - 1));
     uvec2 ends = uvec2(end_of_keys(place, token), end_of_keys(place, token + 1));
+    uvec2 starts = uvec2(start_of_keys(token), start_of_keys(token + 1));
     load_queries(place, first_token);
 
     vec2 highest = vec2(NO_SCORE), sum = vec2(0);
     mat2x4 weighted[OWN_SLICES][2];
     [[unroll]] for (uint s = 0; s < OWN_SLICES; s++) weighted[s][0] = weighted[s][1] = mat2x4(0);
 
-    for (uint first = place.first; first < end; first += 32) {
+    for (uint first = start_of_keys(place, first_token); first < end; first += 32) {
         load_rows(place, first, end, true);
         barrier();
         mat4x2 scores = score(pair, lane);
         [[unroll]] for (uint i = 0; i < 4; i++) {
             scores[i] = mix(vec2(NO_SCORE), scores[i], lessThan(uvec2(first + lane + 8 * i), ends));
+            if (SLIDING) scores[i] = mix(scores[i], vec2(NO_SCORE), lessThan(uvec2(first + lane + 8 * i), starts));
             SCORES(lane + 8 * i, pair) = scores[i];
         }
         barrier();

@@ -29,9 +29,10 @@ uint at(lap_view view, uint row, uint head) {
     return view.offset + row * view.stride + head * view.head_stride;
 }
 
-// The clamp keeps exp finite: some drivers turn a division by infinity into NaN.
-vec4 silu(vec4 x) {
-    return x / (1.0 + exp(min(-x, 80.0)));
+// SiLU, or GELU by way of tanh. The clamp keeps exp finite: some drivers turn a division by infinity into NaN.
+vec4 activate_gate(vec4 x) {
+    vec4 z = MODE == LAP_THEN_GATE_GELU ? 1.59576912161 * (x + 0.044715 * x * x * x) : x;
+    return x / (1.0 + exp(min(-z, 80.0)));
 }
 
 vec2 rotate(vec2 pair, vec2 cos_sin) {

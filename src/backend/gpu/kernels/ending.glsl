@@ -10,7 +10,7 @@ layout(constant_id = LAP_TOKENS) const uint TOKENS = 1;
 layout(constant_id = LAP_WIDE) const bool WIDE = false;
 
 const uint PAIRS = ROWS / 8; // that a workgroup takes
-const bool GATE = MODE == LAP_THEN_GATE;
+const bool GATE = MODE == LAP_THEN_GATE || MODE == LAP_THEN_GATE_GELU;
 
 OUTPUT(0, uvec2, y2);
 OUTPUT(0, vec4, y4);
@@ -44,7 +44,7 @@ mat2x4 fetch_others(uint token, uint pair) {
 }
 
 mat2x4 finished(vec4 a, vec4 b, mat2x4 others) {
-    if (GATE) return mat2x4(silu(a) * b, b);
+    if (GATE) return mat2x4(activate_gate(a) * b, b);
     if (MODE == LAP_THEN_ADD) return mat2x4(a, b) + others;
     if (MODE == LAP_THEN_ROPE_ADJACENT)
         return mat2x4(rotate(a.xy, others[0].xy), rotate(a.zw, others[0].zw), rotate(b.xy, others[1].xy),

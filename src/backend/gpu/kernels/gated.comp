@@ -9,5 +9,5 @@ INPUT(2, float, up);
 
 void main() {
     uint index = GROUP * THREADS + THREAD, row = index / p.size, i = index % p.size;
-    if (row < p.rows) y[at(p.y, row) + i] = silu(vec4(gate[at(p.x, row) + i])).x * up[at(p.other, row) + i];
+    if (row < p.rows) y[at(p.y, row) + i] = activate_gate(vec4(gate[at(p.x, row) + i])).x * up[at(p.other, row) + i];
 }

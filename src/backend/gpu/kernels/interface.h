@@ -62,6 +62,8 @@ typedef uint32_t u32;
 #define LAP_THEN_GATE 2
 #define LAP_THEN_ROPE_ADJACENT 3
 #define LAP_THEN_ROPE_HALVES 4
+#define LAP_THEN_GATE_GELU 5
+#define LAP_SLIDING 1         // attention
 #define LAP_FROM_CANDIDATES 1 // argmax, as flags
 #define LAP_TO_CANDIDATES 2
 
@@ -171,6 +173,7 @@ struct lap_attention_params {
     u32 tokens, heads, heads_per_key, position;
     u32 splits; // the keys are cut into so many equal runs
     u32 values_offset;
+    u32 reach; // if LAP_MODE is LAP_SLIDING
     LAP_STRUCT(lap_view) query, keys, y;
     float scale;
 };
