@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from conftest import ROOT
 from engine import Engine
+from families import family_model
 from model_files import LLAMA3
 from tiny_models import QUANTIZABLE, tiny_model
 
@@ -134,6 +135,14 @@ def test_llama_cpp_reads_scaled_rope_and_wide_heads_as_we_do(lapilli, llama_cpp,
     lapilli("export", folder, "-o", tmp_path / "out.gguf", "--quant", quant)
     text = 4 * TEXT  # enough for the rounding of activations to average out
     assert_perplexities_agree(lapilli, llama_cpp, tmp_path / "out.gguf", text, 128)
+
+
+# llama.cpp has no sliding window for Mistral or Phi-3.
+@pytest.mark.parametrize("name", ["qwen2", "qwen3", "gemma3", "phi4-mini", "lfm2"])
+def test_llama_cpp_reads_each_family_as_we_do(lapilli, llama_cpp, tmp_path, name):
+    folder = family_model(name).write_hugging_face(tmp_path / "model")
+    lapilli("export", folder, "-o", tmp_path / "out.gguf")
+    assert_perplexities_agree(lapilli, llama_cpp, tmp_path / "out.gguf", TEXT, 128)
 
 
 def test_smollm2_perplexities_agree(lapilli, llama_cpp, smollm2, tmp_path):

@@ -236,7 +236,7 @@ def test_safetensors_header(refused, hugging_face, entry, words):
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
-        ({"general.architecture": "gemma3"}, "architecture 'gemma3'"),
+        ({"general.architecture": "gemma2"}, "architecture 'gemma2'"),
         ({"llama.rope.scaling.type": "yarn"}, "RoPE type 'yarn'"),
         ({"llama.rope.dimension_count": 6}, "llama.rope.dimension_count"),
         ({"llama.attention.value_length": 6}, "llama.attention.value_length"),

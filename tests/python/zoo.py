@@ -30,6 +30,16 @@ def llama(*types, quantizable=True):
     return [cached("zoo-llama", write_llama, types, quantizable) / "model.gguf"]
 
 
+def write_family(folder, name):
+    from families import family_model
+
+    family_model(name).write_hugging_face(folder)
+
+
+def family(name):
+    return [cached("zoo-family", write_family, name)]
+
+
 def program(folder):
     """With the inputs that PyTorch was given."""
     return [
@@ -49,6 +59,10 @@ ZOO = {
     "llama-q4_0-q8-cache": lambda: [*llama("Q4_0"), "--kv-cache", "q8"],
     "llama-pte-vulkan": lambda: [tiny_llama("vulkan") / "model.pte"],
     "llama-pte-8da4w": lambda: [tiny_llama("xnnpack-8da4w") / "model.pte"],
+    "gemma3": lambda: family("gemma3"),
+    "lfm2": lambda: family("lfm2"),
+    "phi4-mini": lambda: family("phi4-mini"),
+    "qwen2": lambda: family("qwen2"),
     "mobilenet": lambda: network("mobilenet"),
     "mobilenet-int8": lambda: network("mobilenet", "xnnpack", quantize="int8"),
     "bert": lambda: network("small_bert"),
