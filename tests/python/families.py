@@ -13,6 +13,7 @@ import gguf
 import numpy as np
 import safetensors.torch
 import torch
+from hollow_models import finish_hollow
 from tiny_models import reference_logits, reorder_heads, write_byte_tokenizer
 
 SIZES = {
@@ -71,6 +72,35 @@ CONFIGS = {
     "lfm2": {**LFM2, "full_attn_idxs": [2]},
 }
 
+# The sizes of Qwen2.5 0.5B, Qwen3 0.6B, Gemma 3 1B, Phi-3 mini, Phi-4 mini and LFM2 1.2B.
+KEYS = [
+    "hidden_size",
+    "intermediate_size",
+    "num_attention_heads",
+    "num_key_value_heads",
+    "head_dim",
+    "vocab_size",
+]
+REAL_SIZES = {
+    "qwen2": [896, 4864, 14, 2, 64, 151936],
+    "qwen3": [1024, 3072, 16, 8, 128, 151936],
+    "gemma3": [1152, 6912, 4, 1, 256, 262144],
+    "phi3": [3072, 8192, 32, 32, 96, 32064],
+    "phi4-mini": [3072, 8192, 24, 8, 128, 200064],
+    "lfm2": [2048, 8192, 32, 8, 64, 65536],
+}
+
+
+def write_hollow_family(path, name):
+    """A Q4_0 file with few layers of a real model's sizes."""
+    changes = dict(zip(KEYS, REAL_SIZES[name])) | {"max_position_embeddings": 32768, "rope_scaling": None}
+    changes |= {"sliding_window": 512, "block_ff_dim": 12288, "num_hidden_layers": 3}
+    model = family_model(name, **changes)
+    with torch.device("meta"):
+        model.reference = model.build()
+    writer, tensors = model.start_gguf(path)
+    return finish_hollow(path, writer, {name: tuple(t.shape) for name, t in tensors.items()}, "Q4_0", "Q8_0")
+
 
 def family_model(name, **changes):
     """`changes` are to config.json, where None removes a key."""
@@ -95,12 +125,15 @@ def randomize(model):
 class FamilyModel:
     config: dict
 
-    @functools.cached_property
-    def reference(self):
+    def build(self):
         from transformers import CONFIG_MAPPING, AutoModelForCausalLM
 
         config = CONFIG_MAPPING[self.config["model_type"]].from_dict(copy.deepcopy(self.config))
-        return randomize(AutoModelForCausalLM.from_config(config))
+        return AutoModelForCausalLM.from_config(config)
+
+    @functools.cached_property
+    def reference(self):
+        return randomize(self.build())
 
     @property
     def weights(self):
@@ -119,21 +152,29 @@ class FamilyModel:
         write_byte_tokenizer(folder)
         return folder
 
-    def write_gguf(self, path):
-        """With the keys that llama.cpp's converter gives the family, and no tokenizer."""
+    def start_gguf(self, path):
+        """A writer with the keys that llama.cpp's converter gives the family, and the tensors to add."""
         config = self.reference.config
         architecture = {"mistral": "llama", "gemma3_text": "gemma3"}.get(config.model_type, config.model_type)
         names = gguf.TensorNameMap(gguf.MODEL_ARCH[architecture.upper()], config.num_hidden_layers)
         writer = gguf.GGUFWriter(path, architecture)
         self.add_sizes(writer)
         self.add_rope(writer)
+        tensors = {}
         for name, weight in self.weights.items():
             if architecture == "llama":
                 weight = reorder_heads(name, weight, 2, config.head_dim // 2)
             if architecture == "gemma3" and name.endswith("norm.weight"):
                 weight = weight + 1
             stored = weight.squeeze(1) if weight.dim() == 3 else weight
-            writer.add_tensor(names.get_name(name, try_suffixes=(".weight", ".bias")), stored.numpy())
+            tensors[names.get_name(name, try_suffixes=(".weight", ".bias"))] = stored
+        return writer, tensors
+
+    def write_gguf(self, path):
+        """Has no tokenizer."""
+        writer, tensors = self.start_gguf(path)
+        for name, tensor in tensors.items():
+            writer.add_tensor(name, tensor.numpy())
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
@@ -168,9 +209,11 @@ class FamilyModel:
         if rope["rope_type"] == "linear":
             writer.add_rope_scaling_type(gguf.RopeScalingType.LINEAR)
             writer.add_rope_scaling_factor(rope["factor"])
+        if "partial_rotary_factor" in self.config:
+            size = config.hidden_size // config.num_attention_heads
+            writer.add_rope_dimension_count(int(size * self.config["partial_rotary_factor"]))
         if rope["rope_type"] == "longrope":
             original = config.original_max_position_embeddings
-            writer.add_rope_dimension_count(2 * len(rope["long_factor"]))
             writer.add_rope_scaling_orig_ctx_len(original)
             writer.add_rope_scaling_attn_factors(math.log(config.max_position_embeddings, original) ** 0.5)
             for kind in ["long", "short"]:

@@ -32,13 +32,19 @@ def write_hollow(path, shape, kind="Q4_0", embedding="Q6_K"):
     writer.add_head_count(shape["heads"])
     writer.add_head_count_kv(shape["kv_heads"])
     writer.add_layer_norm_rms_eps(1e-5)
+    return finish_hollow(
+        path, writer, {f"{name}.weight": sizes for name, sizes in tensors(**shape).items()}, kind, embedding
+    )
+
+
+def finish_hollow(path, writer, shapes, kind, embedding):
     total = 0
-    for name, sizes in tensors(**shape).items():
+    for name, sizes in shapes.items():
         stored = gguf.GGMLQuantizationType[
-            "F32" if len(sizes) == 1 else embedding if "embd" in name else kind
+            "F32" if sizes[-1] % 32 or len(sizes) == 1 else embedding if "embd" in name else kind
         ]
         size = int(np.prod(gguf.quant_shape_to_byte_shape(sizes, stored)))
-        writer.add_tensor_info(f"{name}.weight", sizes, np.dtype(np.float32), size, stored)
+        writer.add_tensor_info(name, sizes, np.dtype(np.float32), size, stored)
         total += size + -size % 32
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -10,7 +10,7 @@ import torch
 from engine import Engine
 
 gguf = pytest.importorskip("gguf")
-from families import CONFIGS, GEMMA, LONGROPE, SIZES, family_model, randomize  # noqa: E402
+from families import CONFIGS, GEMMA, LONGROPE, REAL_SIZES, SIZES, family_model, randomize, write_hollow_family  # noqa: E402
 from model_files import edit_gguf, edit_json  # noqa: E402
 from tiny_models import reference_greedy, reference_logits  # noqa: E402
 
@@ -73,7 +73,10 @@ SPELLINGS = {
         {"num_hidden_layers": 2, "layer_types": SLIDING, "rope_scaling": None, "rope_parameters": THETAS},
     ),
     "phi3 with su": ("phi4-mini", {"rope_scaling": LONGROPE | {"type": "su", "attention_factor": 1.4}}),
-    "lfm2 with layer_types": ("lfm2", {"full_attn_idxs": None, "layer_types": ["full_attention", "conv"] * 2}),
+    "lfm2 with layer_types": (
+        "lfm2",
+        {"full_attn_idxs": None, "layer_types": ["full_attention", "conv"] * 2},
+    ),
     "lfm2 with four taps": ("lfm2", {"conv_L_cache": 4}),
     "lfm2 with one tap": ("lfm2", {"conv_L_cache": 1}),
 }
@@ -104,7 +107,6 @@ def test_gemmas_residuals_may_pass_the_range_of_f16(engine, tmp_path):
         if "post_" in name:
             weight.mul_(2e5)
     ids = model.ids(40)
-
 
     residual = model.reference(torch.tensor([ids]), output_hidden_states=True).hidden_states[1]
     assert residual.abs().max() > 65504
@@ -143,6 +145,13 @@ def test_run_gives_transformers_tokens(lapilli, files, name):
     options = ["--temp", 0, "-n", 12, "--ignore-eos", "--ctx", LENGTH, "--kernels", "reference", "--json"]
     done = json.loads(lapilli("run", paths["folder"], "-p", "Hello", "--device", "cpu", *options).stdout)
     assert done["tokens"] == reference_greedy(model.reference, done["prompt_tokens"], 12)
+
+
+@pytest.mark.parametrize("name", REAL_SIZES)
+def test_real_sizes_are_one_partition_on_the_weakest_gpu(lapilli, name, tmp_path):
+    path = write_hollow_family(tmp_path / "model.gguf", name)
+    plan = json.loads(lapilli("plan", path, "--limits", "floor", "--strict", "--json").stdout)
+    assert plan["partitions"] == 1 and not any(node["device"] == "cpu" for node in plan["nodes"])
 
 
 @pytest.mark.parametrize(

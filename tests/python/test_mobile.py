@@ -12,6 +12,7 @@ import sys
 import mobile
 import pytest
 from conftest import BUILD, FULL, ROOT, costly, runner, tool
+from families import REAL_SIZES, write_hollow_family
 from hollow_models import LLAMA_1B, write_hollow
 from layered_model import layered
 from programs import locked
@@ -93,6 +94,15 @@ def test_llamas_kernels_do_not_spill(board, tmp_path, device, kind):
     assert {"embedding", "matvec", "matmul", "attention", "argmax"} <= families
     for kernel in kernels:
         spills = [value for name, value in kernel["statistics"].items() if SPILLS.search(name)]
+        assert spills and not any(spills), kernel
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", REAL_SIZES)
+@pytest.mark.parametrize("device", ONE_OF_EACH_FAMILY)
+def test_other_families_kernels_do_not_spill(board, tmp_path, device, name):
+    for kernel in compiled(board, device, write_hollow_family(tmp_path / "model.gguf", name)):
+        spills = [value for key, value in kernel["statistics"].items() if SPILLS.search(key)]
         assert spills and not any(spills), kernel
 
 
