@@ -32,7 +32,7 @@ typedef struct lap_setting {
     const char *key;
     size_t offset, count;
     const char *const *names; // ends with NULL
-    bool optional;            // older cases lack it, and it is then zero
+    bool optional;            // left out where it is zero
 } lap_setting;
 
 extern const lap_setting lap_settings[]; // ends with a zeroed one

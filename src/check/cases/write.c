@@ -115,6 +115,7 @@ static void put_setting(lap_case_writer *w, const lap_setting *setting, const ch
         items[i] = setting->kind == LAP_SETTING_BITS ? (int64_t)(uint32_t)word : word;
     }
     if (setting->kind == LAP_SETTING_INT64) memcpy(items, field, sizeof *items);
+    if (setting->optional && items[0] == 0) return;
     if (setting->count > 1)
         put_integers(w, setting->key, items, (int)setting->count);
     else if (setting->kind == LAP_SETTING_NAME)
