@@ -9,7 +9,7 @@ _PACKAGE = Path(__file__).resolve().parent
 
 
 def find(name: str) -> Path:
-    """Looks in LAPILLI_LIBRARY_DIR if it is set, and otherwise in the package and then in a checkout's build."""
+    """Looks in LAPILLI_LIBRARY_DIR if it is set, or else in the package and then in a checkout's build."""
     chosen = os.environ.get("LAPILLI_LIBRARY_DIR")
     folders = [Path(chosen)] if chosen else [_PACKAGE / "lib", _PACKAGE.parents[1] / "build" / "lib"]
     for folder in folders:

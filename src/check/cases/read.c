@@ -152,8 +152,8 @@ static bool read_op(const lap_json *name, lap_node *node) {
 
 static bool read_setting(const lap_json *value, const lap_setting *setting, char *field) {
     int64_t items[LAP_SPATIAL_AXES] = {0};
-    if (!value && setting->optional) return true;
-    if (setting->kind == LAP_SETTING_BOOL) return value && read_flag(value, (bool *)field);
+    if (!value) return setting->optional;
+    if (setting->kind == LAP_SETTING_BOOL) return read_flag(value, (bool *)field);
     if (setting->kind == LAP_SETTING_NAME) items[0] = find_name(value, setting->names);
     bool valid =
         setting->kind == LAP_SETTING_NAME ? items[0] >= 0
