@@ -14,6 +14,7 @@
 #define LAP_KEY_EOM "tokenizer.ggml.eom_token_id"
 #define LAP_KEY_STOPS "tokenizer.ggml.eos_token_ids"
 #define LAP_KEY_UNKNOWN "tokenizer.ggml.unknown_token_id"
+#define LAP_KEY_PADDING "tokenizer.ggml.padding_token_id"
 #define LAP_KEY_ADDS_BOS "tokenizer.ggml.add_bos_token"
 #define LAP_KEY_ADDS_SPACE "tokenizer.ggml.add_space_prefix"
 #define LAP_KEY_SQUEEZES "tokenizer.ggml.remove_extra_whitespaces"

@@ -32,9 +32,24 @@ static lap_status read_added_tokens(lap_tokenizer *tokenizer, const lap_json *to
 }
 
 // A token is named by its text, or by an object that holds it.
+static lap_text token_text(const lap_json *token) {
+    const lap_json *content = lap_json_get(token, "content");
+    return lap_json_text(content ? content : token);
+}
+
 static int32_t token_at(const lap_tokenizer *tokenizer, const lap_json *config, const char *key) {
-    const lap_json *token = lap_json_get(config, key), *content = lap_json_get(token, "content");
-    return lap_token_named(tokenizer, lap_json_text(content ? content : token));
+    return lap_token_named(tokenizer, token_text(lap_json_get(config, key)));
+}
+
+// Members such as "eos_token" and "image_token", but no flag such as "add_bos_token".
+static lap_status read_roles(lap_tokenizer *tokenizer, const lap_json *object, lap_error *error) {
+    for (size_t i = 0; i < lap_json_count(object, LAP_JSON_OBJECT); i++) {
+        const lap_json_member *member = &object->members[i];
+        const char *ending = strrchr(member->key.string, '_');
+        if (ending && strcmp(ending, "_token") == 0 && member->value.kind != LAP_JSON_BOOL)
+            LAP_TRY(lap_role_set(tokenizer, member->key.string, token_text(&member->value), error));
+    }
+    return LAP_OK;
 }
 
 // One id, or a list of them.
@@ -68,5 +83,7 @@ lap_status lap_read_tokenizer_config(lap_tokenizer *tokenizer, const lap_json *c
     if (!bos_is_settled) info->adds_bos = lap_json_flag(config, "add_bos_token", info->adds_bos);
     lap_stop_add(tokenizer, token_at(tokenizer, config, "eos_token"));
     read_stop_ids(tokenizer, lap_json_get(config, "eos_token_id"));
+    LAP_TRY(read_roles(tokenizer, config, error));
+    LAP_TRY(read_roles(tokenizer, lap_json_get(config, "extra_special_tokens"), error));
     return lap_set_chat_template(tokenizer, default_template(lap_json_get(config, "chat_template")), error);
 }

@@ -158,6 +158,8 @@ static lap_status read_metadata(lap_tokenizer *tokenizer, const lap_gguf *gguf, 
                                        : read_llama(tokenizer, gguf, error));
     LAP_TRY(read_own_settings(tokenizer, gguf, error));
     read_special_ids(tokenizer, gguf);
+    LAP_TRY(lap_role_offer(tokenizer, "pad_token", id_of(tokenizer, gguf, LAP_KEY_PADDING, -1), error));
+    LAP_TRY(lap_role_offer(tokenizer, "unk_token", id_of(tokenizer, gguf, LAP_KEY_UNKNOWN, -1), error));
     return lap_set_chat_template(tokenizer, text_at(lap_gguf_get(gguf, LAP_KEY_CHAT_TEMPLATE), 0), error);
 }
 

@@ -160,6 +160,8 @@ static void put_stops(const exporter *e, const lap_model_info *model) {
     const char *const keys[] = {LAP_KEY_EOS, LAP_KEY_EOT, LAP_KEY_EOM, NULL}, *const *key = keys;
     int32_t stops[2 * LAP_MAX_STOPS];
     size_t count = 0;
+    const int32_t eos = lap_role_id(e->tokenizer, "eos_token"); // the one that templates write
+    if (eos >= 0) put_id(e->writer, *key++, stops[count++] = eos);
     for (size_t i = 0; i < own->stop_token_count + model->stop_token_count && count < 2 * LAP_MAX_STOPS;
          i++) {
         const int32_t id =
@@ -176,6 +178,7 @@ static void put_stops(const exporter *e, const lap_model_info *model) {
 static void put_settings(const lap_tokenizer *tokenizer, lap_gguf_writer *writer) {
     put_id(writer, LAP_KEY_BOS, tokenizer->info.bos);
     put_id(writer, LAP_KEY_UNKNOWN, tokenizer->unknown);
+    put_id(writer, LAP_KEY_PADDING, lap_role_id(tokenizer, "pad_token"));
     lap_gguf_put_bool(writer, LAP_KEY_ADDS_BOS, tokenizer->info.adds_bos);
     if (tokenizer->info.chat_template)
         lap_gguf_put_text(writer, LAP_KEY_CHAT_TEMPLATE, tokenizer->info.chat_template);

@@ -176,11 +176,45 @@ void lap_stop_add_known(lap_tokenizer *tokenizer) {
         if (lap_stop_is_known(tokenizer, id)) lap_stop_add(tokenizer, id);
 }
 
+// The count, if there is no such role.
+static size_t role_index(const lap_tokenizer *tokenizer, const char *name) {
+    size_t index = 0;
+    while (index < tokenizer->role_count && strcmp(tokenizer->roles[index].name, name) != 0) index++;
+    return index;
+}
+
+lap_status lap_role_set(lap_tokenizer *tokenizer, const char *name, lap_text text, lap_error *error) {
+    const size_t index = role_index(tokenizer, name);
+    if (index == LAP_MAX_ROLES || lap_utf8_check(text) < text.length) return LAP_OK;
+    const lap_token_role role = {lap_arena_string(&tokenizer->arena, name),
+                                 text.length ? lap_arena_text(&tokenizer->arena, text.data, text.length)
+                                             : NULL};
+    if (!role.name || (text.length && !role.text)) return LAP_NO_MEMORY(error);
+    tokenizer->roles[index] = role;
+    tokenizer->role_count += index == tokenizer->role_count;
+    return LAP_OK;
+}
+
+lap_status lap_role_offer(lap_tokenizer *tokenizer, const char *name, int32_t id, lap_error *error) {
+    if ((size_t)id >= tokenizer->tokens.count || role_index(tokenizer, name) < tokenizer->role_count)
+        return LAP_OK;
+    return lap_role_set(tokenizer, name, lap_token_text(tokenizer, (size_t)id), error);
+}
+
+int32_t lap_role_id(const lap_tokenizer *tokenizer, const char *name) {
+    const size_t index = role_index(tokenizer, name);
+    const char *text = index < tokenizer->role_count ? tokenizer->roles[index].text : NULL;
+    return text ? lap_token_named(tokenizer, lap_text_of(text)) : -1;
+}
+
 lap_status lap_tokenizer_finish(lap_tokenizer *tokenizer, lap_error *error) {
     if (!tokenizer->ids.entries.count) return LAP_FAIL(error, LAP_ERROR_FORMAT, "the vocabulary is empty");
     lap_tokenizer_info *info = &tokenizer->info;
     info->vocabulary = (int32_t)tokenizer->tokens.count;
     info->adds_bos = info->adds_bos && info->bos >= 0;
     if (!info->stop_token_count) lap_stop_add_known(tokenizer);
+    LAP_TRY(lap_role_offer(tokenizer, "bos_token", info->bos, error));
+    LAP_TRY(lap_role_offer(tokenizer, "eos_token", info->stop_token_count ? tokenizer->stops[0] : -1, error));
+    LAP_TRY(lap_role_offer(tokenizer, "unk_token", tokenizer->unknown, error));
     return lap_added_index(tokenizer, error);
 }

@@ -16,6 +16,7 @@ enum {
     LAP_MAX_ADDED_BYTES = 1 << 22, // of all added tokens together
     LAP_MAX_PATTERNS = 8,
     LAP_MAX_STOPS = 64,
+    LAP_MAX_ROLES = 64,
 };
 
 // As SentencePiece and GGUF number them. Unknown, control and user tokens are "added": they are picked out of
@@ -66,6 +67,12 @@ typedef struct lap_merge {
     uint32_t cut;    // the length of the left part; 0 if a later merge repeats this one and takes its place
 } lap_merge;
 
+// A token that chat templates know by a name, such as "eos_token".
+typedef struct lap_token_role {
+    const char *name;
+    const char *text; // NULL if the files say that there is none
+} lap_token_role;
+
 struct lap_tokenizer {
     lap_tokenizer_info info;
     lap_arena arena;
@@ -77,6 +84,8 @@ struct lap_tokenizer {
     int32_t unknown;          // failing that; or -1, and the character is left out
     bool fuses_unknown;       // a run of such characters gives one token
     int32_t stops[LAP_MAX_STOPS];
+    lap_token_role roles[LAP_MAX_ROLES];
+    size_t role_count;
 
     lap_map added[2]; // tries of the added tokens, for raw and for normalized text
     bool byte_level;  // merging starts from bytes; otherwise from characters, with spaces marked
@@ -114,6 +123,13 @@ void lap_stop_add(lap_tokenizer *tokenizer, int64_t id);
 // Adds the control tokens whose names are known to end a text or a turn.
 void lap_stop_add_known(lap_tokenizer *tokenizer);
 bool lap_stop_is_known(const lap_tokenizer *tokenizer, int32_t id);
+
+// An empty text says that there is no such token. Roles past LAP_MAX_ROLES are passed over.
+lap_status lap_role_set(lap_tokenizer *tokenizer, const char *name, lap_text text, lap_error *error);
+// Gives a token the role, unless that is settled or the id is outside the vocabulary.
+lap_status lap_role_offer(lap_tokenizer *tokenizer, const char *name, int32_t id, lap_error *error);
+// -1 if no token has the role.
+int32_t lap_role_id(const lap_tokenizer *tokenizer, const char *name);
 
 // The id of the token of any kind with this text, or -1. It searches the whole vocabulary.
 int32_t lap_token_named(const lap_tokenizer *tokenizer, lap_text text);
