@@ -27,6 +27,10 @@ bool lap_interrupt_cancels(void *unused) {
     return lap_interrupted();
 }
 
+void lap_interrupt_forget(void) {
+    caught = 0;
+}
+
 void lap_interrupt_pass_on(void) {
     if (!caught) return;
     signal(caught, SIG_DFL);

@@ -11,6 +11,9 @@ void lap_interrupt_catch(void);
 bool lap_interrupted(void);
 bool lap_interrupt_cancels(void *unused); // the same, for lap_context_options.cancelled
 
+// Takes the signal as dealt with.
+void lap_interrupt_forget(void);
+
 // Ends the process by the signal that was caught, if any, so that a calling script stops too.
 void lap_interrupt_pass_on(void);
 

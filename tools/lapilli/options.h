@@ -50,7 +50,7 @@ typedef struct lap_arguments {
     } chat;
     struct {
         const char *host, *api_key, *name;
-        int32_t port, queue, body_kib;
+        int32_t port, queue, body_kib, timeout;
     } serve;
 } lap_arguments;
 
@@ -99,6 +99,7 @@ typedef struct lap_command {
 extern const lap_command lap_command_bench, lap_command_devices, lap_command_doctor, lap_command_exec,
     lap_command_export, lap_command_kernels, lap_command_perplexity, lap_command_plan, lap_command_run,
     lap_command_tokenize, lap_command_tune, lap_command_verify;
+extern const lap_command lap_command_serve;
 
 // Tables that several commands share.
 extern const lap_option lap_text_options[], lap_sampling_options[], lap_tokenizer_options[],

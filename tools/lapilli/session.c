@@ -57,7 +57,7 @@ lap_status lap_session_encode(lap_session *session, bool literal, lap_error *err
 static const lap_context_options *options_for_running(lap_session *session) {
     lap_arguments *arguments = &session->arguments;
     lap_interrupt_catch();
-    arguments->context.cancelled = lap_interrupt_cancels;
+    if (!arguments->context.cancelled) arguments->context.cancelled = lap_interrupt_cancels;
     if (arguments->trace || arguments->bench.profile) arguments->context.observer = lap_events_observe;
     arguments->context.observer_user = &session->events;
     return &arguments->context;

@@ -1,0 +1,154 @@
+// lapilli serve: answers OpenAI's API over HTTP.
+#include "session.h"
+
+static const lap_option options[] = {
+    {"--host", NULL, "HOST", "the address to listen on", LAP_INTO(serve.host), .preset = "127.0.0.1"},
+    {"--port", NULL, "P", "the port; 0 takes any that is free", LAP_INTO(serve.port), .preset = "8080",
+     .high = 65535},
+    {"--api-key", NULL, "KEY", "the key that clients must send (default: LAPILLI_API_KEY, or none)",
+     LAP_INTO(serve.api_key)},
+    {"--name", NULL, "NAME", "what answers call the model (default: its file, folder or hf: name)",
+     LAP_INTO(serve.name)},
+    {"--queue", NULL, "N", "most requests that wait for the model", LAP_INTO(serve.queue), .preset = "64",
+     .high = 256},
+    {"--max-body", NULL, "KIB", "the largest request", LAP_INTO(serve.body_kib), .preset = "1024", .low = 1,
+     .high = 65536},
+    {"--timeout", NULL, "S", "seconds for a client to send a request, or to go on reading",
+     LAP_INTO(serve.timeout), .preset = "60", .low = 1},
+    {0},
+};
+
+#ifdef LAP_HAVE_LIBEVENT
+
+#include <string.h>
+
+#include "base/arith.h"
+#include "hub/settings.h"
+#include "interrupt.h"
+#include "server/answer.h"
+#include "server/network.h"
+
+typedef struct server {
+    lap_service service;
+    lap_network network;
+    lap_answerer answerer;
+} server;
+
+// Clients are not told the folders that lead to the model.
+static const char *name_of(lap_arena *arena, const char *model) {
+    if (strncmp(model, "hf:", strlen("hf:")) == 0) return model + strlen("hf:");
+    size_t end = strlen(model);
+    while (end > 1 && model[end - 1] == '/') end--;
+    size_t start = end;
+    while (start > 0 && model[start - 1] != '/') start--;
+    return lap_arena_text(arena, model + start, end - start);
+}
+
+static lap_status configure(lap_session *session, server *s, lap_error *error) {
+    const lap_arguments *arguments = &session->arguments;
+    const char *key = arguments->serve.api_key ? arguments->serve.api_key : lap_setting("LAPILLI_API_KEY");
+    if (key && (!*key || strpbrk(key, " \t\r\n")))
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the API key is empty, or holds white space");
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    s->service.name =
+        arguments->serve.name ? arguments->serve.name : name_of(&session->arena, arguments->model);
+    s->service.api_key = key;
+    s->service.started = now.tv_sec;
+    s->service.defaults = arguments->generate;
+    s->service.random = (uint64_t)now.tv_sec << 32 | (uint64_t)now.tv_nsec;
+    s->service.most_waiting = (size_t)arguments->serve.queue;
+    s->answerer = (lap_answerer){.name = s->service.name, .random = ~s->service.random};
+    s->network.clients = (lap_clients){.service = &s->service,
+                                       .body_limit = (size_t)arguments->serve.body_kib * LAP_KIB,
+                                       .timeout = arguments->serve.timeout};
+    return s->service.name ? LAP_OK : LAP_NO_MEMORY(error);
+}
+
+static lap_status load(lap_session *session, server *s, lap_error *error) {
+    lap_answerer *answerer = &s->answerer;
+    LAP_TRY(lap_session_open_model(session, error));
+    LAP_TRY(lap_session_open_tokenizer(session, error));
+    if (lap_template_create(session->tokenizer, NULL, &answerer->chat_template, &answerer->no_template) !=
+        LAP_OK)
+        lap_note("only /v1/completions will work: %s", answerer->no_template.message);
+    session->arguments.context.cancelled = lap_answer_is_unwanted;
+    session->arguments.context.user = answerer;
+    LAP_TRY(lap_session_create_context(session, error));
+    answerer->tokenizer = session->tokenizer;
+    answerer->context = session->context;
+    s->service.context_length = lap_context_describe(session->context)->length;
+    return LAP_OK;
+}
+
+static lap_status announce(const lap_session *session, const server *s, lap_error *error) {
+    const char *host = s->network.host;
+    const lap_device_info *device = lap_context_describe(session->context)->device;
+    char url[sizeof s->network.host + 32];
+    bool six = strchr(host, ':') != NULL;
+    snprintf(url, sizeof url, "http://%s%s%s:%d/v1", six ? "[" : "", host, six ? "]" : "", s->network.port);
+    if (!s->service.api_key && strncmp(host, "127.", strlen("127.")) != 0 && strcmp(host, "::1") != 0)
+        lap_note("anyone who can reach this port can use the model; set --api-key");
+    lap_note("device: %s, %s; context: %d tokens", device->id, device->name, s->service.context_length);
+    lap_notes_end(true);
+    if (!session->arguments.json) {
+        printf("serving %s at %s\n", s->service.name, url);
+        return lap_output_flush(error);
+    }
+    lap_printer json = {0};
+    lap_print_open(&json, NULL, '{');
+    lap_print_text(&json, "url", url);
+    lap_print_text(&json, "host", host);
+    lap_print_count(&json, "port", (uint64_t)s->network.port);
+    lap_print_text(&json, "model", s->service.name);
+    lap_print_text(&json, "device", device->id);
+    lap_print_close(&json, '}');
+    return lap_output_flush(error);
+}
+
+// A port that is taken shows before the model has loaded.
+static lap_status serve(lap_session *session, server *s, lap_error *error) {
+    const lap_arguments *arguments = &session->arguments;
+    LAP_TRY(lap_queue_open(&s->service.queue, error));
+    LAP_TRY(configure(session, s, error));
+    LAP_TRY(lap_network_listen(&s->network, arguments->serve.host, arguments->serve.port, error));
+    LAP_TRY(load(session, s, error));
+    LAP_TRY(announce(session, s, error));
+    LAP_TRY(lap_network_start(&s->network, error));
+    lap_answer_all(&s->answerer, &s->service.queue);
+    if (!lap_interrupted()) return LAP_FAIL(error, LAP_ERROR_IO, "the server's event loop has failed");
+    lap_interrupt_forget(); // a signal is how a server's work is meant to end
+    return LAP_OK;
+}
+
+static lap_status run(lap_session *session, lap_error *error) {
+    server s = {0};
+    lap_status status = serve(session, &s, error);
+    lap_network_close(&s.network);
+    lap_queue_close(&s.service.queue);
+    lap_context_free(session->context); // it refers to the answerer
+    session->context = NULL;
+    lap_template_free(s.answerer.chat_template);
+    return status;
+}
+
+#else
+
+static lap_status run(lap_session *session, lap_error *error) {
+    (void)session;
+    return LAP_FAIL(
+        error, LAP_ERROR_UNSUPPORTED,
+        "this build has no server; install libevent's headers (Debian: libevent-dev) and build again");
+}
+
+#endif
+
+const lap_command lap_command_serve = {
+    .name = "serve",
+    .usage = "MODEL [--host HOST] [--port P] [OPTIONS]",
+    .summary = "Answer OpenAI's API over HTTP",
+    .takes_model = true,
+    .options = {options, lap_sampling_options, lap_tokenizer_options, lap_program_options, lap_device_options,
+                lap_context_size_options},
+    .run = run,
+};

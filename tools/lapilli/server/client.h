@@ -1,0 +1,34 @@
+// One connection: its requests in turn, and the sending of their answers.
+#ifndef LAP_CLI_SERVER_CLIENT_H
+#define LAP_CLI_SERVER_CLIENT_H
+
+#include "server/libevent.h"
+#include "server/routes.h"
+
+typedef struct lap_client lap_client;
+
+typedef struct lap_clients {
+    lap_libevent ev;
+    struct event_base *base;
+    lap_service *service;
+    size_t body_limit;
+    int32_t timeout; // in seconds, for a whole request to arrive, and for a reader to take anything
+    lap_client *first;
+    size_t count;
+} lap_clients;
+
+// Takes over the socket.
+void lap_clients_add(lap_clients *clients, int socket);
+// Sends what the jobs have posted.
+void lap_clients_deliver(lap_clients *clients);
+
+typedef enum lap_sweep {
+    LAP_SWEEP_LATE,
+    LAP_SWEEP_IDLE, // also those that are owed nothing
+    LAP_SWEEP_ALL,
+} lap_sweep;
+
+// Closes connections.
+void lap_clients_sweep(lap_clients *clients, lap_sweep which);
+
+#endif
