@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(lapilli VERSION 0.1.0 LANGUAGES C)
+project(lapilli VERSION 0.1.0 LANGUAGES C DESCRIPTION "Runs language and vision models on GPUs, NPUs and CPUs")
 
 option(LAPILLI_TESTS "Build the tests" OFF)
 option(LAPILLI_WERROR "Treat warnings as errors" OFF)
@@ -47,6 +47,7 @@ add_library(lapilli_shared SHARED $<TARGET_OBJECTS:lapilli>)
 set_target_properties(lapilli_shared PROPERTIES OUTPUT_NAME lapilli VERSION ${PROJECT_VERSION} SOVERSION 0)
 target_include_directories(lapilli_shared PUBLIC include)
 target_link_libraries(lapilli_shared PRIVATE text_libraries Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_options(lapilli_shared PRIVATE LINKER:--exclude-libs,ALL) # bundled libraries stay hidden
 
 add_subdirectory(tools)
 add_subdirectory(examples)
@@ -57,4 +58,11 @@ else() # the table of kernel cases is worth running on any device: `cmake --buil
   add_executable(kernels EXCLUDE_FROM_ALL tests/programs/kernels.c)
   target_include_directories(kernels PRIVATE src)
   target_link_libraries(kernels PRIVATE lapilli)
+endif()
+
+if(SKBUILD)
+  include(cmake/wheel.cmake)
+elseif(PROJECT_IS_TOP_LEVEL)
+  include(cmake/install.cmake)
+  include(cmake/deb.cmake)
 endif()

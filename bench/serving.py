@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures the decode speed that a streaming client of `lapilli serve` sees, against that of `lapilli run`."""
+"""Measures the decode speed that a streaming client of `lapilli serve` sees, against `lapilli run`."""
 
 import argparse
 import http.client

@@ -22,7 +22,7 @@ find "${c_folders[@]}" -name '*.c' -print0 | xargs -0 -n 4 -P "$(nproc)" clang-t
     sed '/warnings\? generated/d'
 
 step "shellcheck, ruff and mypy"
-shellcheck --external-sources --source-path=SCRIPTDIR scripts/*.sh .ci/run
+shellcheck --external-sources --source-path=SCRIPTDIR scripts/*.sh .ci/run packaging/manual.sh packaging/completions/lapilli
 wait "$python_ready"
 "$venv/bin/ruff" check
 "$venv/bin/ruff" format --check

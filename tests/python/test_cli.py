@@ -15,7 +15,7 @@ from conftest import BUILD, ROOT, runner
 from tiny_models import tiny_model
 from tokenizers import Tokenizer
 
-COMMANDS = ["bench", "devices", "exec", "export", "perplexity", "plan", "run", "tokenize", "tune"]
+COMMANDS = ["bench", "devices", "exec", "export", "perplexity", "plan", "run", "serve", "tokenize", "tune"]
 NO_DRIVER = dict.fromkeys(["VK_ICD_FILENAMES", "VK_DRIVER_FILES"], "/nonexistent.json")
 CPU = ["--device", "cpu"]
 EXACT = [*CPU, "--kernels", "reference"]

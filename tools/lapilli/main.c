@@ -87,6 +87,16 @@ static int run_command(const char *name, char **words, lap_session *session) {
     return ours ? ours : theirs;
 }
 
+// `words` are what a shell has after the program's name, up to the one that is being typed.
+static void complete(char **words) {
+    size_t count = 0;
+    while (words[count]) count++;
+    const lap_command *command = count > 1 ? find_command(words[0], NULL) : NULL;
+    if (command) lap_command_complete(command, words[count - 2], words[count - 1]);
+    for (size_t i = 0; count <= 1 && i < LAP_COUNT(commands); i++)
+        printf("%s\t%s\n", commands[i]->name, commands[i]->summary);
+}
+
 static int dispatch(const char *name, char **words) {
     lap_error error;
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
@@ -95,6 +105,10 @@ static int dispatch(const char *name, char **words) {
     }
     if (strcmp(name, "--version") == 0) {
         print_version();
+        return finish(LAP_OK, &error);
+    }
+    if (strcmp(name, "--complete") == 0) {
+        complete(words);
         return finish(LAP_OK, &error);
     }
     lap_session session = {0};

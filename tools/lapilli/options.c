@@ -299,9 +299,29 @@ void lap_command_print_help(const lap_command *command) {
         char list[MAX_NAME];
         int width = printf("  %2s%c %s %s", option->alias ? option->alias : "", option->alias ? ',' : ' ',
                            option->name, option->value ? option->value : "");
-        printf("%*s%s", HELP_COLUMN - width, "", option->help);
+        printf("%*s%s", LAP_MAX(HELP_COLUMN - width, 2), "", option->help);
         if (option->choices) printf(": %s", list_choices(option, list));
         if (option->preset) printf(" (default: %s)", option->preset);
         putchar('\n');
     }
+}
+
+// Prints the name that starts each item of "a, b[:N] or c:PATH".
+static void complete_from(const char *list) {
+    for (; *list; list += strspn(list, " ")) {
+        if (strncmp(list, "or ", strlen("or ")) != 0) printf("%.*s\n", (int)strcspn(list, ",[: "), list);
+        list += strcspn(list, " ");
+    }
+}
+
+void lap_command_complete(const lap_command *command, const char *previous, const char *word) {
+    const lap_option *option;
+    if (find_option(command, previous, &option, NULL) == LAP_OK && option->value) {
+        for (const char *const *choice = option->choices; choice && *choice; choice++)
+            printf("%s\n", *choice);
+        if (option->offset == offsetof(lap_arguments, context.device)) complete_from(LAP_DEVICE_NAMES);
+        return;
+    }
+    for (size_t i = 0; *word == '-' && (option = option_at(command, i)); i++)
+        printf("%s\t%s\n", option->name, option->help);
 }

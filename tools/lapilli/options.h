@@ -110,6 +110,8 @@ lap_status lap_arguments_parse(const lap_command *command, char **words, lap_arg
                                lap_error *error);
 void lap_arguments_free(lap_arguments *arguments); // also after a failure
 void lap_command_print_help(const lap_command *command);
+// For shells: lists what `word` may be, a line each, with a tab before any description. Nothing means a file.
+void lap_command_complete(const lap_command *command, const char *previous, const char *word);
 
 // True if `typed` is probably a slip for `name`.
 bool lap_resembles(const char *typed, const char *name);

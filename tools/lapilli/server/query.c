@@ -218,7 +218,7 @@ static lap_status read_message(const lap_json *value, lap_message *message, lap_
     *message = (lap_message){.role = system ? "system" : role->string, .content = ""};
     if (!content && ours) return LAP_OK;
     if (lap_json_is(content, LAP_JSON_ARRAY)) return join_parts(content, message, &query->arena, refusal);
-    if (!lap_json_string(content))
+    if (!content || content->kind != LAP_JSON_STRING)
         return WRONG(refusal, "%s.content must be a string or a list of text parts", refusal->param);
     message->content = content->string;
     message->length = content->count;
@@ -247,8 +247,8 @@ static const parameter parameters[] = {
     {"top_p", read_real, FIELD(generate.top_p), .high = 1},
     {"top_k", read_whole, FIELD(generate.top_k), -1, .high = INT32_MAX},
     {"min_p", read_real, FIELD(generate.min_p), .high = 1},
-    {"repeat_penalty", read_real, FIELD(generate.repeat_penalty), .high = 100},
-    {"repetition_penalty", read_real, FIELD(generate.repeat_penalty), .high = 100},
+    {"repeat_penalty", read_real, FIELD(generate.repeat_penalty), 0.01, .high = 100},
+    {"repetition_penalty", read_real, FIELD(generate.repeat_penalty), 0.01, .high = 100},
     {"presence_penalty", read_real, FIELD(generate.presence_penalty), -2, .high = 2},
     {"frequency_penalty", read_real, FIELD(generate.frequency_penalty), -2, .high = 2},
     {"seed", read_seed, .high = 0x1p64},
