@@ -166,8 +166,8 @@ static lap_status try_without(request *r, size_t dropped, lap_prompt **prompt, s
     r->dropped = dropped;
     lap_status status = lap_jinja_attempt(&j, render, r);
     if (status == LAP_OK)
-        status = lap_encode(r->chat_template->tokenizer, r->spans, r->span_count, LAP_ENCODE_NO_BOS, &tokens,
-                            error);
+        status = lap_encode(r->chat_template->tokenizer, r->spans, r->span_count,
+                            LAP_ENCODE_NO_BOS | LAP_ENCODE_SPACES_GIVEN, &tokens, error);
     *count = tokens.count;
     if (status == LAP_OK && (!r->options.max_tokens || tokens.count <= (size_t)r->options.max_tokens)) {
         lap_prompt_free(*prompt);

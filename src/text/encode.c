@@ -9,7 +9,8 @@ typedef struct encoder {
     const lap_tokenizer *tokenizer;
     lap_error *error;
     lap_bytes text;
-    bool *literal; // for each byte of the text; NULL if no span is
+    bool *literal;    // for each byte of the text; NULL if no span is
+    bool drops_space; // at the start of a stretch, since normalizing adds it again
     lap_normalizer normalizer;
     lap_searcher searcher;
     lap_merger merger;
@@ -40,6 +41,8 @@ static lap_status encode_text(encoder *e, lap_text text, bool normalized, bool f
             LAP_TRY(lap_normalize_stretch(e->tokenizer, &e->normalizer, first, &stretch, e->error));
             LAP_TRY(encode_words(e, stretch, 0));
         } else {
+            if (e->drops_space && stretch.length > 1 && stretch.data[0] == ' ')
+                stretch = lap_text_slice(stretch, 1, stretch.length);
             LAP_TRY(lap_normalize(e->tokenizer, &e->normalizer, &stretch, e->error));
             LAP_TRY(encode_text(e, stretch, true, first));
         }
@@ -80,6 +83,8 @@ static lap_status encode(encoder *e, const lap_span *spans, size_t span_count, b
 lap_status lap_encode(const lap_tokenizer *tokenizer, const lap_span *spans, size_t span_count,
                       unsigned flags, lap_tokens *tokens, lap_error *error) {
     encoder e = {.tokenizer = tokenizer, .error = error};
+    e.drops_space =
+        flags & LAP_ENCODE_SPACES_GIVEN && tokenizer->by_score && tokenizer->extra_space == LAP_SPACE_BEFORE;
     lap_status status =
         encode(&e, spans, span_count, tokenizer->info.adds_bos && !(flags & LAP_ENCODE_NO_BOS));
     *tokens = (lap_tokens){e.ids.items, e.ids.count};

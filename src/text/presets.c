@@ -8,19 +8,33 @@
 #define PATTERN_LLAMA3 PATTERN_WITH("\\p{N}{1,3}")
 #define PATTERN_QWEN2 PATTERN_WITH("\\p{N}")
 
+// These also cut a word where its case changes.
+#define CAPITALS "[^\\r\\n\\p{L}\\p{N}]?[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]"
+#define SMALL "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]"
+#define CASED_WITH(ending, digits)                                             \
+    CAPITALS "*" SMALL "+" ending "|" CAPITALS "+" SMALL "*" ending "|" digits \
+             "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n/]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
+#define PATTERN_GPT4O CASED_WITH("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", "\\p{N}{1,3}")
+#define PATTERN_TEKKEN CASED_WITH("", "\\p{N}")
+
 typedef struct preset {
-    const char *names[4]; // the first is the one we write
+    const char *names[5]; // the first is the one we write
     const char *patterns[2];
     bool whole_words, adds_bos;
     lap_normal_form form;
 } preset;
 
 static const preset presets[] = {
-    {{"llama-bpe", "llama3", "llama-v3", "falcon3"}, {PATTERN_LLAMA3}, .whole_words = true, .adds_bos = true},
+    {{"llama-bpe", "llama3", "llama-v3", "falcon3", "lfm2"},
+     {PATTERN_LLAMA3},
+     .whole_words = true,
+     .adds_bos = true},
     {{"smaug-bpe", "dbrx"}, .patterns = {PATTERN_LLAMA3}},
     {{"smollm", "starcoder", "refact"}, .patterns = {LAP_PATTERN_DIGIT, LAP_PATTERN_GPT2}},
     {{"gpt-2", "phi-2"}, .patterns = {LAP_PATTERN_GPT2}},
     {{"qwen2", "deepseek-r1-qwen"}, {PATTERN_QWEN2}, .form = LAP_FORM_NFC},
+    {{"gpt-4o", "llama4"}, .patterns = {PATTERN_GPT4O}},
+    {{"tekken", "pixtral"}, {PATTERN_TEKKEN}, .whole_words = true, .adds_bos = true},
 };
 
 static const preset *preset_named(lap_text name) {
@@ -58,4 +72,10 @@ const char *lap_preset_name(const lap_tokenizer *tokenizer) {
         if (same && (!name || p->whole_words == tokenizer->whole_words)) name = p->names[0];
     }
     return name;
+}
+
+bool lap_pattern_takes_all(lap_text source) {
+    for (const preset *p = presets; p < presets + LAP_COUNT(presets); p++)
+        if (lap_text_is(source, p->patterns[pattern_count(p) - 1])) return true;
+    return false;
 }

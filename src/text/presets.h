@@ -13,4 +13,7 @@ lap_status lap_preset_apply(lap_tokenizer *tokenizer, lap_text name, lap_error *
 // The name of a preset that cuts words as the tokenizer does, or NULL.
 const char *lap_preset_name(const lap_tokenizer *tokenizer);
 
+// True for the presets' patterns that leave no text between their matches.
+bool lap_pattern_takes_all(lap_text source);
+
 #endif

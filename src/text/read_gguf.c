@@ -145,6 +145,17 @@ static lap_status read_own_settings(lap_tokenizer *tokenizer, const lap_gguf *gg
     return LAP_OK;
 }
 
+// What other converters leave out. Phi-3's added tokens take the white space after them.
+static void complete_added_tokens(lap_tokenizer *tokenizer, const lap_gguf *gguf) {
+    const bool is_phi3 =
+        !tokenizer->byte_level && lap_text_is(text_at(lap_gguf_get(gguf, "general.architecture"), 0), "phi3");
+    lap_markers_make_special(tokenizer);
+    for (size_t id = DEFAULT_EOS; is_phi3 && id < tokenizer->tokens.count; id++)
+        if (lap_kind_is_added(tokenizer->tokens.items[id].kind) &&
+            !lap_text_is(lap_token_text(tokenizer, id), "<|endoftext|>"))
+            tokenizer->tokens.items[id].match |= LAP_MATCH_STRIP_RIGHT;
+}
+
 static lap_status read_metadata(lap_tokenizer *tokenizer, const lap_gguf *gguf, lap_error *error) {
     const lap_text model = text_at(lap_gguf_get(gguf, LAP_KEY_MODEL), 0);
     if (!model.length || lap_text_is(model, "none") || lap_text_is(model, "no_vocab"))
@@ -157,6 +168,7 @@ static lap_status read_metadata(lap_tokenizer *tokenizer, const lap_gguf *gguf, 
     LAP_TRY(lap_text_is(model, "gpt2") ? read_gpt2(tokenizer, gguf, error)
                                        : read_llama(tokenizer, gguf, error));
     LAP_TRY(read_own_settings(tokenizer, gguf, error));
+    if (!lap_gguf_get(gguf, LAP_KEY_OWN_FORM)) complete_added_tokens(tokenizer, gguf);
     read_special_ids(tokenizer, gguf);
     LAP_TRY(lap_role_offer(tokenizer, "pad_token", id_of(tokenizer, gguf, LAP_KEY_PADDING, -1), error));
     LAP_TRY(lap_role_offer(tokenizer, "unk_token", id_of(tokenizer, gguf, LAP_KEY_UNKNOWN, -1), error));

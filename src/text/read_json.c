@@ -85,8 +85,13 @@ static lap_status read_metaspace(reader *r, const lap_json *step) {
 }
 
 static lap_status read_split(reader *r, const lap_json *step) {
-    const lap_text pattern = text_at(lap_json_get(step, "pattern"), "Regex");
-    if (!pattern.length || !lap_text_is(text_at(step, "behavior"), "Isolated"))
+    const lap_json *kinds = lap_json_get(step, "pattern");
+    const lap_text pattern = text_at(kinds, "Regex"), behavior = text_at(step, "behavior");
+    const bool inverted = lap_json_flag(step, "invert", false);
+    // Gemma cuts at spaces when none are left, and Phi-4 keeps only the matches when there is nothing else.
+    if (r->marks_spaces && !inverted && lap_text_is(text_at(kinds, "String"), " ")) return LAP_OK;
+    const bool keeps_all = inverted && lap_text_is(behavior, "Removed") && lap_pattern_takes_all(pattern);
+    if (!pattern.length || !(lap_text_is(behavior, "Isolated") || keeps_all))
         return refuse(r, "pre-tokenizer", step, " except with a \"Regex\" and the behavior \"Isolated\"");
     return lap_pattern_add(r->tokenizer, pattern, r->error);
 }

@@ -124,6 +124,7 @@ static lap_status apply(lap_tokenizer *tokenizer, const settings *s, lap_error *
     tokenizer->by_score = tokenizer->fuses_unknown = tokenizer->info.adds_bos = true;
     tokenizer->squeezes_spaces = s->squeezes;
     if (s->adds_space) tokenizer->extra_space = s->space_after ? LAP_SPACE_AFTER : LAP_SPACE_BEFORE;
+    lap_markers_make_special(tokenizer);
     tokenizer->info.bos = control_named(tokenizer, s->bos);
     lap_stop_add(tokenizer, control_named(tokenizer, s->eos));
     tokenizer->character_map =

@@ -201,7 +201,7 @@ lap_status lap_tokenizer_to_gguf(const lap_tokenizer *tokenizer, const lap_model
         return LAP_FAIL(
             error, LAP_ERROR_UNSUPPORTED,
             "GGUF has no name for the way this tokenizer cuts words; it can hold the pre-tokenizers of "
-            "Llama 3, SmolLM, GPT-2 and Qwen2");
+            "Llama 3, SmolLM, GPT-2, Qwen2, GPT-4o and Tekken");
     exporter e = {.tokenizer = tokenizer, .count = (size_t)model->vocabulary, .writer = writer};
     const bool complete = (tokenizer->byte_level ? put_gpt2(&e, pre) : put_llama(&e)) && put_tokens(&e);
     put_stops(&e, model);

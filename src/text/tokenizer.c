@@ -7,8 +7,8 @@
 
 // Files often name only one of the tokens that their model ends with.
 static const char *const known_stops[] = {
-    "<|end_of_text|>", "<|endoftext|>", "</s>",    "<|eot_id|>",
-    "<|eom_id|>",      "<|im_end|>",    "<|end|>", "<end_of_turn>",
+    "<|end_of_text|>", "<|endoftext|>", "</s>",          "<|eot_id|>", "<|eom_id|>",
+    "<|im_end|>",      "<|end|>",       "<end_of_turn>", "<eos>",
 };
 
 lap_tokenizer *lap_tokenizer_create(void) {
@@ -163,17 +163,40 @@ void lap_stop_add(lap_tokenizer *tokenizer, int64_t id) {
     tokenizer->stops[(*count)++] = (int32_t)id;
 }
 
-bool lap_stop_is_known(const lap_tokenizer *tokenizer, int32_t id) {
-    if ((size_t)id >= tokenizer->tokens.count || tokenizer->tokens.items[id].kind != LAP_TOKEN_CONTROL)
-        return false;
+static bool names_a_stop(lap_text text) {
     for (size_t i = 0; i < LAP_COUNT(known_stops); i++)
-        if (lap_text_is(lap_token_text(tokenizer, (size_t)id), known_stops[i])) return true;
+        if (lap_text_is(text, known_stops[i])) return true;
     return false;
+}
+
+bool lap_stop_is_known(const lap_tokenizer *tokenizer, int32_t id) {
+    return (size_t)id < tokenizer->tokens.count && tokenizer->tokens.items[id].kind == LAP_TOKEN_CONTROL &&
+           names_a_stop(lap_token_text(tokenizer, (size_t)id));
 }
 
 void lap_stop_add_known(lap_tokenizer *tokenizer) {
     for (int32_t id = 0; (size_t)id < tokenizer->tokens.count; id++)
         if (lap_stop_is_known(tokenizer, id)) lap_stop_add(tokenizer, id);
+}
+
+// Gemma's and Phi-3's tokenizer files name only the token that ends a text, and not the one that ends a turn.
+static void add_stops_of_template(lap_tokenizer *tokenizer) {
+    const char *source = tokenizer->info.chat_template;
+    for (int32_t id = 0; source && (size_t)id < tokenizer->tokens.count; id++) {
+        const lap_text text = lap_token_text(tokenizer, (size_t)id);
+        if (lap_stop_is_known(tokenizer, id) && memmem(source, strlen(source), text.data, text.length))
+            lap_stop_add(tokenizer, id);
+    }
+}
+
+void lap_markers_make_special(lap_tokenizer *tokenizer) {
+    for (size_t id = 0; id < tokenizer->tokens.count; id++) {
+        const lap_text text = lap_token_text(tokenizer, id);
+        uint8_t *kind = &tokenizer->tokens.items[id].kind;
+        if (*kind == LAP_TOKEN_USER &&
+            (names_a_stop(text) || lap_text_is(text, "<start_of_turn>") || lap_text_is(text, "<|im_start|>")))
+            *kind = LAP_TOKEN_CONTROL;
+    }
 }
 
 // The count, if there is no such role.
@@ -213,6 +236,7 @@ lap_status lap_tokenizer_finish(lap_tokenizer *tokenizer, lap_error *error) {
     info->vocabulary = (int32_t)tokenizer->tokens.count;
     info->adds_bos = info->adds_bos && info->bos >= 0;
     if (!info->stop_token_count) lap_stop_add_known(tokenizer);
+    add_stops_of_template(tokenizer);
     LAP_TRY(lap_role_offer(tokenizer, "bos_token", info->bos, error));
     LAP_TRY(lap_role_offer(tokenizer, "eos_token", info->stop_token_count ? tokenizer->stops[0] : -1, error));
     LAP_TRY(lap_role_offer(tokenizer, "unk_token", tokenizer->unknown, error));

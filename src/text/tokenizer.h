@@ -49,6 +49,10 @@ typedef enum lap_extra_space {
     LAP_SPACE_IF_FIRST,   // likewise, but only at the start of the text
 } lap_extra_space;
 
+// A flag of lap_encode for chat templates, which spell out the space that SentencePiece adds after a special
+// token.
+enum { LAP_ENCODE_SPACES_GIVEN = 1 << 16 };
+
 typedef enum lap_normal_form { LAP_FORM_NONE, LAP_FORM_NFC, LAP_FORM_NFKC } lap_normal_form;
 
 typedef struct lap_token {
@@ -123,6 +127,10 @@ void lap_stop_add(lap_tokenizer *tokenizer, int64_t id);
 // Adds the control tokens whose names are known to end a text or a turn.
 void lap_stop_add_known(lap_tokenizer *tokenizer);
 bool lap_stop_is_known(const lap_tokenizer *tokenizer, int32_t id);
+
+// SentencePiece models, and GGUF files made from them, may hold the marks of a turn as user-defined tokens,
+// which a message could then spell.
+void lap_markers_make_special(lap_tokenizer *tokenizer);
 
 // An empty text says that there is no such token. Roles past LAP_MAX_ROLES are passed over.
 lap_status lap_role_set(lap_tokenizer *tokenizer, const char *name, lap_text text, lap_error *error);

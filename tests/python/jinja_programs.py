@@ -20,7 +20,8 @@ def choices(text):
     return [line.strip() for line in re.split(r" ; |\n", text.strip())]
 
 
-# A capital stands for a rule: String, Int, Number, Bool, List of strings, Mapping, Anything, Test, Block, teXt.
+# @ and a capital is a rule: String, Int, Number, Bool, List, Mapping, Anything, Test, blocK or teXt.
+# A tag in angle brackets gets a random control of white space.
 LEAVES = {
     "S": choices(r"""
         s ; x ; '' ; ' ' ; 'a' ; ',' ; "b'" ; 'Hello wor-ld' ; '\n' ; 'a\tb\x41\u00e9\101\q' ; "}}"
@@ -97,22 +98,23 @@ RULES = {
     """),
     "K": choices("""
         @K@K ; @K@K@K ; <% if @A %>@K<% endif %> ; <% if @B %>@K<% elif @A %>@K<% else %>@K<% endif %>
-        <% for x in @L %>@K<{ [loop.index, loop.revindex0, loop.first, loop.last, loop.previtem] }><% endfor %>
+        <% for x in @L %>@K<{ [loop.index, loop.revindex0, loop.first, loop.last] }><% endfor %>
         <% for i in range(@I) %>@K<% if @B %><% break %><% endif %>@K<% else %>@K<% endfor %>
         <% for x in @L %><% if @B %><% continue %><% endif %><{ loop.cycle(1, 2) }>@K<% endfor %>
-        <% for x in @L %><{ loop.nextitem }>@K<% endfor %>
+        <% for x in @L %><{ [loop.previtem, loop.nextitem] }>@K<% endfor %>
         <% for x in @L if x and ns.count < 2 %><% set ns.count = ns.count + 1 %>@K<% endfor %>
         <% for x in @S if x != 'a' %><{ loop.length ~ x }><% endfor %>
         <% for x, v in (@M).items() %>@K<{ v }><% endfor %> ; <% set ns.text = ns.text + @S %><{ ns.text }>
         <% set x, (i, y) = @S, (@I, 0) %><{ x ~ i }> ; <% set y %>@K<% endset %><{ y | length }>
         <% set y | trim %>@K<% endset %><{ y }> ; <% filter upper | trim %>@K<% endfilter %>
         <% with x = @S, y = x %>@K<{ y }><% endwith %> ; <% generation %>@K<% endgeneration %>
-        <% raw %>@X{{ s }}{% if %}@X<% endraw %>
+        <% raw %>@X{{ s }}{% if %}@X<% endraw %> ; <% call(x) twice(@S) %>@K<{ x }><% endcall %>
     """),
 }
 PRELUDE = (
     "{% set ns = namespace(count=0, text='') %}{% set x, i = 'x', 1 %}"
     "{% macro wrap(inner, left='(', right=left * 2) %}{{ left ~ inner ~ right }}{% endmacro %}"
+    "{% macro twice(a) %}{{ caller(a) }}{{ caller(a + '!') }}{% endmacro %}"
     "{% macro stars(k) %}{% if 0 < k < 9 %}*{{ stars(k - 1) }}{% endif %}{% endmacro %}"
 )
 

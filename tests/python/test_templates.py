@@ -81,10 +81,8 @@ def test_the_templates_of_the_supported_families(folder, reference):
     """
     paths = [published.trl() / f"{name}.jinja" for name in names.split()]
     names = ["mistralai-Mistral-7B-Instruct-v0.3", "mistralai-Mistral-Nemo-Instruct-2407"]
-    names += [
-        "Featherless-Chat-Models-llama2-13b-chat-hf",
-        "openbmb-OmniLMM-12B",
-    ]  # Llama 2's and TinyLlama's
+    # The package's index lists these two as the templates of unsloth/llama-2-7b-chat and of TinyLlama 1.1B.
+    names += ["optimum-intel-internal-testing-tiny-random-ArceeForCausalLM", "openbmb-OmniLMM-12B"]
     paths += [published.chatlint() / f"{name}.jinja" for name in names]
     assert min(check_real_templates(folder, reference, paths)) >= 3
 
@@ -217,7 +215,7 @@ REFUSALS = [
     ("{{ lipsum() }}", UNSUPPORTED, 'the function "lipsum"'),
     ("{{ '1' | int(base=2) }}", UNSUPPORTED, '"int" is not supported with these arguments'),
     ("{% for a in b recursive %}{% endfor %}", UNSUPPORTED, "recursive loops"),
-    ("{% call f() %}{% endcall %}", UNSUPPORTED, 'the tag "call"'),
+    ("{% macro f() %}{{ varargs }}{% endmacro %}{{ f(1) }}", UNSUPPORTED, "varargs and kwargs"),
     ("{% break %}", UNSUPPORTED, 'the tag "break" is not supported here'),
     ("{{ '%5d' % 1 }}", UNSUPPORTED, "formats other than"),
     ("{{ 2 ** 64 }}", UNSUPPORTED, "64 bits"),

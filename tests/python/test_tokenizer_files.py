@@ -222,7 +222,7 @@ GPT2 = {"model": "gpt2", "pre": "gpt-2", "tokens": ["a", "b", "ab"], "merges": [
         ({"model": "none"}, "has no tokenizer; give one with --tokenizer"),
         ({"model": "bert"}, 'model "bert" is not supported'),
         ({"model": "gpt2"}, "does not name its pre-tokenizer"),
-        ({**GPT2, "pre": "tekken"}, 'pre-tokenizer "tekken" is not supported'),
+        ({**GPT2, "pre": "viking"}, 'pre-tokenizer "viking" is not supported'),
         ({**GPT2, "token_type": [1, 1]}, "token_type is missing or damaged"),
         ({**GPT2, "merges": ["b a"]}, 'merge of "b" and "a"'),
         ({"model": "llama", "tokens": [1, 2]}, "tokens is missing or damaged"),

@@ -129,6 +129,7 @@ def assert_same(cases, ours, theirs):
 def train_sentencepiece(**options):
     model = io.BytesIO()
     options = {"model_type": "bpe", "vocab_size": 700, "hard_vocab_limit": False, **options}
+    options = {key: list(value) if isinstance(value, tuple) else value for key, value in options.items()}
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(corpus()), model_writer=model, minloglevel=2, num_threads=1, **options
     )

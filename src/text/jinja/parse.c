@@ -387,13 +387,31 @@ static jinja_node *with_block(parser *p) {
     return node;
 }
 
-static jinja_node *macro_block(parser *p) {
-    jinja_node *node = named(p, NODE_MACRO, NULL);
-    expect(p, "(");
-    node->a = items_until(p, ")", parameter);
+static jinja_node *macro_of(parser *p, jinja_value name, jinja_node *parameters, const char *end) {
+    jinja_node *node = make(p, NODE_MACRO, parameters);
+    node->value = name;
     node->b = make(p, NODE_CAPTURE, NULL);
-    capture_into(p, node->b, "endmacro");
+    capture_into(p, node->b, end);
     return node;
+}
+
+static jinja_node *macro_block(parser *p) {
+    jinja_node *node = make(p, NODE_SET, named(p, NODE_NAME, NULL));
+    expect(p, "(");
+    node->b = macro_of(p, node->a->value, items_until(p, ")", parameter), "endmacro");
+    return node;
+}
+
+// The block is a macro, which the call gets as its argument `caller`.
+static jinja_node *call_block(parser *p) {
+    jinja_node *parameters = accept(p, "(") ? items_until(p, ")", parameter) : NULL, *call = expression(p);
+    if (call->kind != NODE_CALL) JINJA_WRONG(p->j, "expected a call");
+    jinja_node *caller = make(p, NODE_KEYWORD, NULL);
+    caller->value = lap_jinja_string(p->j, "caller");
+    caller->a = macro_of(p, caller->value, parameters, "endcall");
+    caller->next = call->b;
+    call->b = caller;
+    return make(p, NODE_OUTPUT, call);
 }
 
 static jinja_node *statement(parser *p) {
@@ -402,6 +420,7 @@ static jinja_node *statement(parser *p) {
     if (accept(p, "set")) return set_statement(p);
     if (accept(p, "with")) return with_block(p);
     if (accept(p, "macro")) return macro_block(p);
+    if (accept(p, "call")) return call_block(p);
     if (accept(p, "filter")) return make(p, NODE_OUTPUT, filtered_block(p, true, "endfilter"));
     if (accept(p, "generation")) return make(p, NODE_OUTPUT, filtered_block(p, false, "endgeneration"));
     if (p->in_loop && accept(p, "break")) return make(p, NODE_BREAK, NULL);

@@ -110,6 +110,12 @@ static jinja_value call_macro(jinja *j, const jinja_function *function, const ji
             value = parameter->a ? evaluate(j, s, parameter->a) : lap_jinja_undefined(parameter->value);
         lap_jinja_put(j, &s->variables, parameter->value, value);
     }
+    for (size_t i = 0; i < call->named.count; i++) {
+        const jinja_value *pair = call->named.items + 2 * i;
+        if (!lap_jinja_is(pair[0], "caller")) continue;
+        lap_jinja_put(j, &s->variables, pair[0], pair[1]);
+        used++;
+    }
     if (used < call->positional.count + call->named.count)
         JINJA_UNSUPPORTED(
             j,
@@ -161,6 +167,12 @@ static jinja_value slice(jinja *j, scope *s, const jinja_node *node, jinja_value
     return lap_jinja_slice(j, owner, start, stop, evaluate(j, s, node->d));
 }
 
+static jinja_value close_over(jinja *j, scope *s, const jinja_node *macro) {
+    jinja_function *function = JINJA_NEW(j, jinja_function, 1);
+    *function = (jinja_function){.macro = macro, .scope = s};
+    return (jinja_value){.kind = JINJA_FUNCTION, .function = function};
+}
+
 // For the nodes that start by evaluating their first operand.
 static jinja_value operate(jinja *j, scope *s, const jinja_node *node, jinja_value a) {
     switch (node->kind) {
@@ -197,6 +209,7 @@ static jinja_value evaluate(jinja *j, scope *s, const jinja_node *node) {
     case NODE_LIST:
     case NODE_TUPLE:
     case NODE_DICT: value = collect(j, s, node); break;
+    case NODE_MACRO: value = close_over(j, s, node); break;
     case NODE_CAPTURE: run(j, inside(j, s), node->a, &value); break;
     default: value = operate(j, s, node, evaluate(j, s, node->a));
     }
@@ -240,12 +253,6 @@ static const jinja_node *run_with(jinja *j, scope *s, const jinja_node *node, ji
     return run(j, inner, node->b, output);
 }
 
-static void define_macro(jinja *j, scope *s, const jinja_node *node) {
-    jinja_function *function = JINJA_NEW(j, jinja_function, 1);
-    *function = (jinja_function){.macro = node, .scope = s};
-    lap_jinja_put(j, &s->variables, node->value, (jinja_value){.kind = JINJA_FUNCTION, .function = function});
-}
-
 static const jinja_node *run(jinja *j, scope *s, const jinja_node *first, jinja_value *output) {
     const jinja_node *jump = NULL;
     lap_jinja_descend(j);
@@ -254,7 +261,6 @@ static const jinja_node *run(jinja *j, scope *s, const jinja_node *first, jinja_
         switch (node->kind) {
         case NODE_OUTPUT: lap_jinja_append(j, output, lap_jinja_str(j, evaluate(j, s, node->a))); break;
         case NODE_SET: assign(j, s, node->a, evaluate(j, s, node->b)); break;
-        case NODE_MACRO: define_macro(j, s, node); break;
         case NODE_IF: jump = run_if(j, s, node, output); break;
         case NODE_FOR: jump = run_for(j, s, node, output); break;
         case NODE_WITH: jump = run_with(j, s, node, output); break;

@@ -44,13 +44,13 @@ typedef enum jinja_node_kind {
     NODE_CHAIN,     // first operand, binaries with no left
     NODE_CHOICE,    // condition, value, other value
     NODE_CAPTURE,   // statements, whose output is the value
+    NODE_MACRO,     // parameters, a capture
 
     NODE_OUTPUT, // value
     NODE_IF,     // condition, statements, other statements
     NODE_FOR,    // target, a choice of condition and sequence, statements, statements for no items
     NODE_SET,    // target, value
     NODE_WITH,   // sets, statements
-    NODE_MACRO,  // parameters, a capture
     NODE_BREAK,
     NODE_CONTINUE,
 } jinja_node_kind;
