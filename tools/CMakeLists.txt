@@ -48,3 +48,13 @@ if(NOT LAPILLI_SERVER OR NOT LAP_HAVE_LIBEVENT_FOUND)
   file(GLOB server_sources lapilli/server/*.c)
   set_source_files_properties(${server_sources} PROPERTIES HEADER_FILE_ONLY ON)
 endif()
+
+# Likewise libedit, which `chat` loads on a terminal.
+option(LAPILLI_LINE_EDITING "Edit lines in `lapilli chat`, if libedit is found" ON)
+if(LAPILLI_LINE_EDITING AND PKG_CONFIG_FOUND AND NOT CMAKE_CROSSCOMPILING)
+  pkg_check_modules(EDIT libedit>=3.1)
+endif()
+if(LAPILLI_LINE_EDITING AND EDIT_FOUND)
+  target_compile_definitions(lapilli_cli PRIVATE LAP_HAVE_EDIT)
+  target_include_directories(lapilli_cli SYSTEM PRIVATE ${EDIT_INCLUDEDIR})
+endif()

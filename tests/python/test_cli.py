@@ -15,7 +15,19 @@ from conftest import BUILD, ROOT, runner
 from tiny_models import tiny_model
 from tokenizers import Tokenizer
 
-COMMANDS = ["bench", "devices", "exec", "export", "perplexity", "plan", "run", "serve", "tokenize", "tune"]
+COMMANDS = [
+    "bench",
+    "chat",
+    "devices",
+    "exec",
+    "export",
+    "perplexity",
+    "plan",
+    "run",
+    "serve",
+    "tokenize",
+    "tune",
+]
 NO_DRIVER = dict.fromkeys(["VK_ICD_FILENAMES", "VK_DRIVER_FILES"], "/nonexistent.json")
 CPU = ["--device", "cpu"]
 EXACT = [*CPU, "--kernels", "reference"]

@@ -7,7 +7,7 @@
 static atomic_int caught;
 
 static void remember(int number) {
-    caught = number;
+    if (number != SIGINT || !caught) caught = number;
 }
 
 void lap_interrupt_catch(void) {
@@ -29,6 +29,15 @@ bool lap_interrupt_cancels(void *unused) {
 
 void lap_interrupt_forget(void) {
     caught = 0;
+}
+
+void lap_interrupt_tame(void) {
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = remember, .sa_flags = SA_RESTART}, NULL);
+}
+
+bool lap_interrupt_forgive(void) {
+    int expected = SIGINT;
+    return atomic_compare_exchange_strong(&caught, &expected, 0) || !expected;
 }
 
 void lap_interrupt_pass_on(void) {

@@ -14,6 +14,11 @@ bool lap_interrupt_cancels(void *unused); // the same, for lap_context_options.c
 // Takes the signal as dealt with.
 void lap_interrupt_forget(void);
 
+// From here on SIGINT never ends the process, however often it comes, and lap_interrupt_forgive forgets it.
+void lap_interrupt_tame(void);
+// False if another signal was caught.
+bool lap_interrupt_forgive(void);
+
 // Ends the process by the signal that was caught, if any, so that a calling script stops too.
 void lap_interrupt_pass_on(void);
 

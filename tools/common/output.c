@@ -155,6 +155,7 @@ void lap_notes_end(bool print) {
     if (print) fputs(placement, stderr);
     free(notes.items);
     notes = (lap_bytes){0};
+    placement[0] = '\0';
 }
 
 void lap_progress(const char *label, uint64_t done, uint64_t total, const char *detail) {

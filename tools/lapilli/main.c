@@ -11,10 +11,10 @@
 #include "trace.h"
 
 static const lap_command *const commands[] = {
-    &lap_command_run,     &lap_command_serve, &lap_command_tokenize, &lap_command_perplexity,
-    &lap_command_export,  &lap_command_exec,  &lap_command_plan,     &lap_command_verify,
-    &lap_command_bench,   &lap_command_tune,  &lap_command_devices,  &lap_command_doctor,
-    &lap_command_kernels,
+    &lap_command_chat,       &lap_command_run,     &lap_command_serve, &lap_command_tokenize,
+    &lap_command_perplexity, &lap_command_export,  &lap_command_exec,  &lap_command_plan,
+    &lap_command_verify,     &lap_command_bench,   &lap_command_tune,  &lap_command_devices,
+    &lap_command_doctor,     &lap_command_kernels,
 };
 
 static void print_help(FILE *out) {

@@ -221,6 +221,13 @@ static lap_status find_option(const lap_command *command, const char *name, cons
     return WRONG(error, "%s has no option %s", command->name, name);
 }
 
+lap_status lap_arguments_set(const lap_command *command, const char *name, const char *value,
+                             lap_arguments *arguments, lap_error *error) {
+    const lap_option *option;
+    LAP_TRY(find_option(command, name, &option, error));
+    return set_option(option, value, arguments, error);
+}
+
 static lap_status mention(lap_arguments *arguments, char **word, const char *value, lap_travel travel,
                           lap_error *error) {
     return !travel || LAP_PUSH(&arguments->mentions, (lap_mention){word, value, travel})
@@ -248,6 +255,8 @@ static lap_status check_complete(const lap_command *command, const lap_arguments
     if (command->takes_model && !command->model_is_optional && !arguments->model)
         return WRONG(error, "%s needs a model: a file, a folder or hf:ORG/REPO", command->name);
     if (arguments->dot && arguments->json) return WRONG(error, "give either --dot or --json");
+    if (arguments->prompt && arguments->file)
+        return WRONG(error, "%s takes either -p TEXT or -f FILE", command->name);
     const lap_option *option;
     for (size_t i = 0; (option = option_at(command, i)); i++) {
         if (option == lap_text_options && !arguments->prompt == !arguments->file)

@@ -82,7 +82,7 @@ typedef struct lap_option {
     .offset = offsetof(lap_arguments, field),                                                             \
     .kind = _Generic(((lap_arguments *)0)->field, bool: LAP_OPTION_FLAG, const char *: LAP_OPTION_TEXT, lap_texts: LAP_OPTION_TEXTS, int32_t: LAP_OPTION_INT32, int64_t: LAP_OPTION_INT64, float: LAP_OPTION_FLOAT)
 
-enum { LAP_MAX_OPTION_TABLES = 7, LAP_MAX_THREADS = 256 };
+enum { LAP_MAX_OPTION_TABLES = 8, LAP_MAX_THREADS = 256 };
 
 typedef struct lap_session lap_session;
 
@@ -96,10 +96,9 @@ typedef struct lap_command {
     lap_status (*run)(lap_session *session, lap_error *error);
 } lap_command;
 
-extern const lap_command lap_command_bench, lap_command_devices, lap_command_doctor, lap_command_exec,
-    lap_command_export, lap_command_kernels, lap_command_perplexity, lap_command_plan, lap_command_run,
-    lap_command_tokenize, lap_command_tune, lap_command_verify;
-extern const lap_command lap_command_serve;
+extern const lap_command lap_command_bench, lap_command_chat, lap_command_devices, lap_command_doctor,
+    lap_command_exec, lap_command_export, lap_command_kernels, lap_command_perplexity, lap_command_plan,
+    lap_command_run, lap_command_serve, lap_command_tokenize, lap_command_tune, lap_command_verify;
 
 // Tables that several commands share.
 extern const lap_option lap_text_options[], lap_sampling_options[], lap_tokenizer_options[],
@@ -108,6 +107,9 @@ extern const lap_option lap_text_options[], lap_sampling_options[], lap_tokenize
 // Reads the words after the command's name, which end with NULL. Any failure is wrong usage.
 lap_status lap_arguments_parse(const lap_command *command, char **words, lap_arguments *arguments,
                                lap_error *error);
+// Sets one option, named as on the command line. A text must outlive the arguments.
+lap_status lap_arguments_set(const lap_command *command, const char *name, const char *value,
+                             lap_arguments *arguments, lap_error *error);
 void lap_arguments_free(lap_arguments *arguments); // also after a failure
 void lap_command_print_help(const lap_command *command);
 // For shells: lists what `word` may be, a line each, with a tab before any description. Nothing means a file.

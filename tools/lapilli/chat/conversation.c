@@ -1,0 +1,145 @@
+#include "chat/conversation.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "generation.h"
+#include "input.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+static lap_status open_template(lap_conversation *c, lap_error *error) {
+    lap_session *session = c->session;
+    const char *path = session->arguments.chat.template_file;
+    c->source = lap_tokenizer_describe(session->tokenizer)->chat_template;
+    if (path) {
+        lap_bytes text = {0};
+        const lap_status status = lap_read_text(NULL, path, &text, error);
+        c->source = lap_arena_text(&session->arena, text.items, text.count);
+        free(text.items);
+        LAP_TRY(status);
+        if (!c->source) return LAP_NO_MEMORY(error);
+        if (!text.count || strlen(c->source) < text.count)
+            return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s is empty or is not text, so it is no chat template",
+                            path);
+        if (strncmp(c->source, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+            c->source += strlen(BYTE_ORDER_MARK);
+    }
+    if (!c->source)
+        return LAP_FAIL(
+            error, LAP_ERROR_UNSUPPORTED,
+            "%s has no chat template; use an instruction-tuned model, give --template FILE, or continue a "
+            "text with `lapilli run`",
+            session->arguments.tokenizer ? session->arguments.tokenizer : session->arguments.model);
+    return lap_template_create(session->tokenizer, c->source, &c->chat_template, error);
+}
+
+lap_status lap_conversation_check_variables(const lap_conversation *c, const char *variables,
+                                            lap_error *error) {
+    const lap_prompt_options options = {.size = sizeof options, .variables = variables};
+    lap_template *empty;
+    lap_prompt *prompt;
+    LAP_TRY(lap_template_create(c->session->tokenizer, "", &empty, error));
+    const lap_status status =
+        lap_prompt_create(empty, &(lap_message){"user", "", 0}, 1, &options, &prompt, error);
+    lap_prompt_free(prompt);
+    lap_template_free(empty);
+    return status;
+}
+
+lap_status lap_conversation_open(lap_conversation *c, lap_error *error) {
+    if (!LAP_PUSH(&c->messages, (lap_message){0})) return LAP_NO_MEMORY(error);
+    LAP_TRY(lap_session_open_model(c->session, error));
+    LAP_TRY(lap_session_open_tokenizer(c->session, error));
+    LAP_TRY(open_template(c, error));
+    LAP_TRY(lap_conversation_check_variables(c, c->session->arguments.chat.variables, error));
+    return lap_session_create_context(c->session, error);
+}
+
+static void forget(lap_conversation *c, size_t first, size_t count) {
+    lap_message *messages = c->messages.items + first;
+    for (size_t i = 0; i < count; i++) free((char *)messages[i].content);
+    c->messages.count -= count;
+    memmove(messages, messages + count, (c->messages.count - first) * sizeof *messages);
+}
+
+void lap_conversation_clear(lap_conversation *c) {
+    if (c->messages.count) forget(c, 1, c->messages.count - 1);
+}
+
+void lap_conversation_close(lap_conversation *c) {
+    lap_conversation_clear(c);
+    free(c->messages.items);
+    lap_template_free(c->chat_template);
+}
+
+static lap_status remember(lap_conversation *c, const char *role, const lap_bytes *text, lap_error *error) {
+    lap_bytes copy = {0};
+    if (!LAP_RESERVE(&c->messages, 1) || !lap_bytes_append(&copy, text->items, text->count))
+        return LAP_NO_MEMORY(error);
+    c->messages.items[c->messages.count++] = (lap_message){role, copy.items, copy.count};
+    return LAP_OK;
+}
+
+// Without the oldest `skipped` messages, and more if need be, which the prompt counts together.
+static lap_status make_prompt(lap_conversation *c, size_t skipped, int32_t most, lap_prompt **prompt,
+                              lap_error *error) {
+    const char *system = c->session->arguments.chat.system;
+    const lap_prompt_options options = {sizeof options, LAP_MAX(most, 1),
+                                        .variables = c->session->arguments.chat.variables};
+    lap_message *place = c->messages.items + skipped, covered = *place;
+    *place = (lap_message){"system", system, system ? strlen(system) : 0};
+    const lap_status status = lap_prompt_create(
+        c->chat_template, place + !system, c->messages.count - skipped - !system, &options, prompt, error);
+    *place = covered;
+    if (status == LAP_OK) (*prompt)->dropped += skipped;
+    return status;
+}
+
+// A quarter of the context is kept for the answer. Dropping a turn means reading the rest again, so when one
+// must go, enough go to free half.
+static lap_status fit_prompt(lap_conversation *c, lap_prompt **prompt, lap_error *error) {
+    const int32_t length = lap_context_describe(c->session->context)->length;
+    const int32_t most = c->session->arguments.generate.max_tokens,
+                  room = most ? LAP_MIN(most, length / 4) : length / 4;
+    lap_status status = make_prompt(c, 0, length - room, prompt, error);
+    if (status == LAP_OK && (*prompt)->dropped) {
+        lap_prompt_free(*prompt);
+        status = make_prompt(c, 0, length / 2, prompt, error);
+    }
+    return status == LAP_ERROR_CONTEXT_FULL ? make_prompt(c, c->messages.count - 2, length, prompt, error)
+                                            : status;
+}
+
+static lap_status answer(lap_conversation *c, const lap_prompt *prompt, lap_error *error) {
+    const lap_session *session = c->session;
+    lap_generation result = lap_generation_of(session, prompt->tokens, prompt->count);
+    result.options.whole_prompt = result.is_answer = true;
+    result.dropped = prompt->dropped;
+    lap_status status = lap_generation_run(session, &result, error);
+    if (status == LAP_OK && result.text.count) status = remember(c, "assistant", &result.text, error);
+    if (status == LAP_OK) {
+        lap_generation_note_end(session, &result);
+        if (c->verbose) lap_generation_note_speed(&result);
+        if (session->arguments.json) lap_generation_print(session, &result);
+        status = lap_output_flush(error);
+    }
+    lap_generation_free(&result);
+    return status;
+}
+
+lap_status lap_conversation_turn(lap_conversation *c, const lap_bytes *text, lap_error *error) {
+    lap_prompt *prompt;
+    LAP_TRY(remember(c, "user", text, error));
+    lap_status status = fit_prompt(c, &prompt, error);
+    if (status == LAP_OK && prompt->dropped) {
+        forget(c, 1, prompt->dropped);
+        fprintf(stderr, "the context of %d tokens is full, so the oldest %zu messages are forgotten\n",
+                lap_context_describe(c->session->context)->length, prompt->dropped);
+    }
+    if (status == LAP_OK) status = answer(c, prompt, error);
+    if (c->messages.count % 2 == 0) forget(c, c->messages.count - 1, 1); // it has no answer
+    lap_prompt_free(prompt);
+    return status;
+}

@@ -1,0 +1,94 @@
+#include "chat/listener.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/arith.h"
+#include "chat/slash.h"
+#include "interrupt.h"
+
+#define QUOTES "\"\"\""
+#define SET_SYSTEM "/set system " // the one command that may have several lines
+
+enum { QUOTES_LENGTH = sizeof QUOTES - 1, MAX_MESSAGE_MIB = 8 };
+
+void lap_listener_open(lap_listener *listener) {
+    const char *terminal = getenv("TERM");
+    *listener = (lap_listener){.on_terminal = isatty(STDIN_FILENO)};
+    if (listener->on_terminal && isatty(STDERR_FILENO) && terminal && strcmp(terminal, "dumb") != 0)
+        listener->editor = lap_editor_open(&listener->keyboard);
+}
+
+void lap_listener_close(lap_listener *listener) {
+    lap_editor_close(listener->editor);
+    free(listener->text.items);
+}
+
+static lap_status append(lap_bytes *text, const char *more, size_t length, lap_error *error) {
+    if (text->count + length > MAX_MESSAGE_MIB * LAP_MIB)
+        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "a message is longer than the limit of %d MiB",
+                        MAX_MESSAGE_MIB);
+    if (!LAP_RESERVE(text, length + 1) || !lap_bytes_append(text, more, length)) return LAP_NO_MEMORY(error);
+    text->items[text->count] = '\0';
+    return LAP_OK;
+}
+
+static void cut(lap_bytes *text, size_t start, size_t length) {
+    memmove(text->items + start, text->items + start + length, text->count - start - length + 1);
+    text->count -= length;
+}
+
+static bool cut_ending(lap_bytes *text, size_t from, const char *ending) {
+    const size_t length = strlen(ending);
+    const bool found =
+        text->count >= from + length && strcmp(text->items + text->count - length, ending) == 0;
+    if (found) cut(text, text->count - length, length);
+    return found;
+}
+
+// Appends a line without its end.
+static lap_status read_line(lap_listener *listener, const char *prompt, bool *pasted, lap_error *error) {
+    if (listener->editor) {
+        const char *line = lap_editor_read(listener->editor, prompt, pasted);
+        listener->ended = !line;
+        return append(&listener->text, line, line ? strcspn(line, "\n") : 0, error);
+    }
+    if (listener->on_terminal) fputs(prompt, stderr);
+    for (int key; !listener->ended && (key = lap_keyboard_next(&listener->keyboard)) != '\n';) {
+        listener->ended = key == LAP_KEY_END || key == LAP_KEY_INTERRUPTED;
+        if (key >= 0) LAP_TRY(append(&listener->text, &(char){(char)key}, 1, error));
+    }
+    cut_ending(&listener->text, 0, "\r");
+    return LAP_OK;
+}
+
+// Where the quotes open, at the start of a message or of a system prompt; or SIZE_MAX.
+static size_t find_quotes(const char *text) {
+    const size_t at = strncmp(text, SET_SYSTEM, strlen(SET_SYSTEM)) == 0 ? strlen(SET_SYSTEM) : 0;
+    return strncmp(text + at, QUOTES, QUOTES_LENGTH) == 0 ? at : SIZE_MAX;
+}
+
+lap_status lap_listener_next(lap_listener *listener, lap_error *error) {
+    lap_bytes *text = &listener->text;
+    bool pasted = false;
+    text->count = 0;
+    LAP_TRY(append(text, "", 0, error));
+    LAP_TRY(read_line(listener, ">>> ", &pasted, error));
+    const size_t start = find_quotes(text->items);
+    listener->is_command = lap_is_slash_command(text->items) &&
+                           (!pasted || strncmp(text->items, SET_SYSTEM, strlen(SET_SYSTEM)) == 0);
+    const bool quoted = start != SIZE_MAX;
+    if (quoted) cut(text, start, QUOTES_LENGTH);
+    while (!(quoted && !pasted && cut_ending(text, start, QUOTES)) && (quoted || pasted) &&
+           !listener->ended) {
+        if (!quoted || text->count > start) LAP_TRY(append(text, "\n", 1, error));
+        LAP_TRY(read_line(listener, "... ", &pasted, error));
+    }
+    cut_ending(text, 0, "\n");
+    if (listener->ended && listener->on_terminal) fputc('\n', stderr);
+    if (!lap_interrupted()) return LAP_OK;
+    listener->ended = listener->is_command = false;
+    text->count = 0;
+    return LAP_OK;
+}
