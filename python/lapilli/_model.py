@@ -1,0 +1,197 @@
+"""Language models, and the texts that they generate."""
+
+import ctypes
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
+from ctypes import byref
+from typing import Any, Literal, Self, TypedDict, Unpack
+
+from . import _hub
+from . import _structs as c
+from ._devices import DeviceOptions, OnDevice, check_names
+from ._errors import ArgumentError, ContextFullError, NoTokenizerError
+from ._native import Handle, Path, call, ids_of, options_of, string_of, strings_of, text_of
+from ._tokenizer import Messages, Tokenizer
+
+Stop = Literal["stop_token", "max_tokens", "context_full", "stop_text", "interrupted"]
+STOPS: list[Stop | None] = [None, "stop_token", "max_tokens", "context_full", "stop_text"]
+
+
+class Sampling(TypedDict, total=False):
+    """As in lap_generate_options, with the command line's defaults."""
+
+    max_tokens: int | None
+    stop: str | Iterable[str]
+    seed: int | None
+    temperature: float
+    top_k: int
+    top_p: float
+    min_p: float
+    repeat_penalty: float
+    repeat_window: int
+    presence_penalty: float
+    frequency_penalty: float
+    ignore_stop_tokens: bool
+
+
+DEFAULTS: Sampling = {"temperature": 0.6, "top_k": 40, "top_p": 0.9, "min_p": 0.05}
+
+
+class Model(OnDevice):
+    """A language model on a device. `path` is what the command line takes, such as hf:ORG/REPO."""
+
+    _kind = "context"
+
+    def __init__(
+        self,
+        path: Path,
+        *,
+        context_length: int | None = None,
+        batch: int | None = None,
+        kv_cache: str | None = None,
+        tokenizer: Path | None = None,
+        template: str | None = None,
+        data: Path | Iterable[Path] = (),
+        weights: str | None = None,
+        **options: Unpack[DeviceOptions],
+    ) -> None:
+        super().__init__()
+        check_names(options, DeviceOptions)
+        path = _hub.resolve(path)
+        given = options_of(c.lap_model_options, data_paths=strings_of(data), weights=weights)
+        model = self._own(Handle("model_close")).create("model_open_with", string_of(path), byref(given))
+        info = call("model_describe", model).contents
+        self.name, self.architecture = text_of(info.name), text_of(info.architecture)
+        self.parameters: int = info.parameters
+        self._tokenizer: Tokenizer | str  # or why there is none
+        try:
+            self._tokenizer = Tokenizer(tokenizer or path, template=template, _guard=self._guard)
+            self._own(self._tokenizer._handle)
+        except NoTokenizerError as error:
+            self._tokenizer = str(error).replace("with --tokenizer", "as `tokenizer`")
+        self._start(model, options, length=context_length, batch=batch, kv_cache=kv_cache)
+        self.context_length: int = self._info().length
+        self._user: Handle | None = None  # the generator whose tokens the context holds
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        if isinstance(self._tokenizer, str):
+            raise NoTokenizerError(self._tokenizer)
+        return self._tokenizer
+
+    def generate(self, prompt: str | Iterable[int], **sampling: Unpack[Sampling]) -> "Stream":
+        """Continues a text or token ids, with no chat template; by default for up to 256 tokens."""
+        sampling.setdefault("max_tokens", 256)
+        return Stream(self, self.tokenizer.encode(prompt) if isinstance(prompt, str) else prompt, sampling)
+
+    def chat(
+        self,
+        messages: Messages,
+        *,
+        variables: Mapping[str, object] | None = None,
+        **sampling: Unpack[Sampling],
+    ) -> "Stream":
+        """Answers a conversation. Its oldest turns are left out if the answer would have too little room."""
+        messages = messages if isinstance(messages, str) else list(messages)
+        length = self.context_length
+        room = max(0, min(sampling.get("max_tokens") or length, length // 4))
+        try:
+            prompt = self.tokenizer.prompt(messages, variables=variables, max_tokens=length - room)
+        except ContextFullError:
+            prompt = self.tokenizer.prompt(messages, variables=variables, max_tokens=length)
+        stream = Stream(self, prompt.tokens, sampling)
+        stream.dropped_messages, stream._trims = prompt.dropped_messages, True
+        return stream
+
+    def _generator(self, tokens: Iterable[int], **fields: Any) -> Handle:
+        """A generator that has the context, which keeps what it shares with the tokens."""
+        tokenizer = None if isinstance(self._tokenizer, str) else self._tokenizer._handle
+        ids, options = ids_of(tokens), options_of(c.lap_generate_options, whole_prompt=True, **fields)
+        self._user = Handle("generator_free", self._runner, tokenizer or self._runner)
+        return self._user.create("generator_create", self._runner, tokenizer, ids, len(ids), byref(options))
+
+    def _hold(self, tokens: list[int]) -> None:
+        """Makes the context hold just these tokens."""
+        if tokens:
+            with self._generator(tokens) as reader:
+                call("generator_next", reader, byref(ctypes.c_void_p()))
+        call("context_rewind", self._runner, len(tokens))
+
+
+class Stream(Iterator[str]):
+    """The pieces of a text, each computed when it is asked for. The attributes grow with it."""
+
+    def __init__(self, model: Model, prompt: Iterable[int], sampling: Sampling) -> None:
+        check_names(sampling, Sampling)
+        fields: dict[str, Any] = {**DEFAULTS, **sampling}
+        if fields.get("max_tokens") == 0:
+            raise ArgumentError("max_tokens is at least 1, or None for no limit")
+        if fields.get("seed") is None:
+            fields["seed"] = secrets.randbits(32)
+        fields["stop_texts"] = strings_of(fields.pop("stop", ()))
+        self.prompt_tokens = list(ids_of(prompt))
+        self.tokens: list[int] = []
+        self.text = ""
+        self.stop: Stop | None = None  # until it has ended
+        self.seed: int = fields["seed"]
+        self.reused_tokens = 0  # of the prompt, which the context held already
+        self.dropped_messages = 0
+        self._model = model
+        self._trims = False  # an answer loses the space that starts it
+        with model._guard.lock:
+            self._generator = model._generator(self.prompt_tokens, **fields)
+            self._position: int = model._info().position
+
+    def _step(self) -> str:
+        model, pointer = self._model, ctypes.POINTER(c.lap_piece)()
+        if self.stop:
+            return ""
+        self._generator.get()
+        if model._user is not self._generator:
+            model._hold((self.prompt_tokens + self.tokens)[: self._position])
+            model._user = self._generator
+        call("generator_next", self._generator, byref(pointer))
+        piece = pointer.contents
+        text = ctypes.string_at(piece.text, piece.length).decode()
+        if self._trims and not self.tokens:
+            text = text.removeprefix(" ")
+        self._position, self.reused_tokens = model._info().position, piece.reused
+        self.tokens += [piece.token] * (piece.token >= 0)
+        self.text += text
+        self.stop = STOPS[piece.stop]
+        return text
+
+    def _advance(self) -> str:
+        guard = self._model._guard
+        with guard.lock:
+            if self.tokens and self._model._user is self._generator:
+                return self._step()  # one token is soon done
+        return guard.interruptibly(self._step)
+
+    def __next__(self) -> str:
+        try:
+            while not self.stop:
+                if text := self._advance():
+                    return text
+        except BaseException:
+            self.close()
+            raise
+        raise StopIteration
+
+    def read(self) -> str:
+        """Computes the rest, and gives the whole text."""
+        for _ in self:
+            pass
+        return self.text
+
+    def close(self) -> None:
+        """Ends the stream. One that is merely abandoned does no harm."""
+        with self._model._guard.lock:
+            self.stop = self.stop or "interrupted"
+            self._generator.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

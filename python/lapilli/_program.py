@@ -1,0 +1,112 @@
+"""ExecuTorch programs, run on NumPy arrays."""
+
+import ctypes
+import itertools
+import math
+from collections.abc import Iterable
+from ctypes import byref
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _hub
+from . import _structs as c
+from ._devices import DeviceOptions, OnDevice, check_names
+from ._errors import ArgumentError
+from ._native import Handle, Path, call, options_of, string_of, strings_of, text_of
+
+DTYPES = {"uint8": 0, "int8": 1, "int16": 2, "int32": 3, "int64": 4, "float16": 5, "float32": 6, "float64": 7}
+DTYPES |= {"bool": 11, "bfloat16": 15}
+NAMES = {number: name for name, number in DTYPES.items()}
+
+
+@dataclass(frozen=True)
+class Input:
+    dtype: str  # such as "float32"
+    shape: tuple[int, ...]  # a dynamic size is given as its upper bound
+
+
+def _input_of(array: c.lap_array) -> Input:
+    return Input(NAMES.get(array.dtype, "unknown"), tuple(array.shape[: array.rank]))
+
+
+def _narrow(values: NDArray[np.float32]) -> NDArray[np.uint16]:
+    """The bits of the nearest bfloat16 values, with ties to even."""
+    bits = values.reshape(-1).view(np.uint32)
+    rounded = (bits + (0x7FFF + (bits >> 16 & 1))) >> 16
+    return np.where(np.isnan(values), 0x7FC0, rounded.reshape(values.shape)).astype(np.uint16)
+
+
+def _prepare(value: ArrayLike, wanted: str | None) -> tuple[NDArray[Any], int]:
+    """A dense array and its type's number. Only Python's own floats take the type that the method wants."""
+    array = np.asarray(value)
+    if not hasattr(value, "dtype") and array.dtype == np.float64 and wanted and "float" in wanted:
+        array = array.astype(wanted.replace("bfloat16", "float32"))
+    if array.dtype.name not in DTYPES:
+        raise ArgumentError(f"an input cannot be of the type {array.dtype}")
+    array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+    if wanted == "bfloat16" and array.dtype == np.float32:
+        return _narrow(array), DTYPES[wanted]
+    return array, DTYPES[array.dtype.name]
+
+
+def _copy(array: c.lap_array) -> NDArray[Any]:
+    kind = _input_of(array)
+    result = np.empty(kind.shape, kind.dtype.replace("bfloat16", "uint16"))
+    if math.prod(kind.shape):
+        ctypes.memmove(result.ctypes.data, array.data, result.nbytes)
+    return np.asarray(result.astype(np.uint32) << 16).view(np.float32) if kind.dtype == "bfloat16" else result
+
+
+class Program(OnDevice):
+    """A .pte file on a device. `data` are its .ptd files."""
+
+    _kind = "executor"
+
+    def __init__(
+        self,
+        path: Path,
+        *,
+        data: Path | Iterable[Path] = (),
+        weights: str | None = None,
+        **options: Unpack[DeviceOptions],
+    ) -> None:
+        super().__init__()
+        check_names(options, DeviceOptions)
+        given = options_of(c.lap_module_options, data_paths=strings_of(data), weights=weights)
+        module = self._own(Handle("module_close")).create(
+            "module_open", string_of(_hub.resolve(path)), byref(given)
+        )
+        methods = itertools.takewhile(bool, (call("module_method", module, i) for i in itertools.count()))
+        self.methods: dict[str, list[Input]] = {
+            text_of(method.name): list(map(_input_of, method.inputs[: method.input_count]))
+            for method in (pointer.contents for pointer in methods)
+        }
+        self._start(module, options)
+
+    def run(self, *inputs: ArrayLike, method: str | None = None) -> list[NDArray[Any]]:
+        """Runs a method, by default "forward" or else the first, and gives copies of its outputs."""
+        name = method or ("forward" if "forward" in self.methods else next(iter(self.methods), ""))
+        wanted = itertools.chain((each.dtype for each in self.methods.get(name, [])), itertools.repeat(None))
+        arrays = list(map(_prepare, inputs, wanted))
+
+        def work() -> list[NDArray[Any]]:
+            given = (c.lap_array * len(arrays))()
+            for i, (array, dtype) in enumerate(arrays):
+                shape = (ctypes.c_int64 * array.ndim)(*array.shape)
+                given[i] = c.lap_array(dtype, array.ndim, shape, array.ctypes.data)
+            outputs, count = ctypes.POINTER(c.lap_array)(), ctypes.c_size_t()
+            call(
+                "executor_run",
+                self._runner,
+                string_of(method),
+                given,
+                len(given),
+                byref(outputs),
+                byref(count),
+            )
+            return [_copy(outputs[i]) for i in range(count.value)]
+
+        return self._guard.interruptibly(work)

@@ -1,0 +1,180 @@
+"""The structs of include/lapilli/, as far as this package uses their fields. A test compares them."""
+
+from ctypes import (
+    POINTER,
+    Structure,
+    c_bool,
+    c_char,
+    c_char_p,
+    c_float,
+    c_int,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
+
+
+class lap_error(Structure):
+    _fields_ = (("status", c_int), ("message", c_char * 1020))
+
+
+class lap_device_info(Structure):
+    _fields_ = (
+        ("id", c_char_p),
+        ("name", c_char_p),
+        ("kind", c_char_p),
+        ("driver", c_char_p),
+        ("kernel_sets", POINTER(c_char_p)),
+        ("memory_bytes", c_uint64),
+        ("max_binding_bytes", c_uint64),
+        ("max_allocation_bytes", c_uint64),
+        ("shared_memory_bytes", c_uint32),
+        ("max_invocations", c_uint32),
+        ("subgroup_size", c_uint32),
+        ("discrete", c_bool),
+    )
+
+
+class lap_model_info(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("architecture", c_char_p),
+        ("format", c_char_p),
+        ("parameters", c_uint64),
+        ("weight_bytes", c_uint64),
+        ("layers", c_int32),
+        ("vocabulary", c_int32),
+    )
+
+
+class lap_model_options(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("data_paths", POINTER(c_char_p)),
+        ("weights", c_char_p),
+        ("method", c_char_p),
+    )
+
+
+class lap_context_options(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("device", c_char_p),
+        ("kernels", c_char_p),
+        ("length", c_int32),
+        ("batch", c_int32),
+        ("threads", c_int32),
+        ("strict", c_bool),
+        ("limits", c_char_p),
+        ("kv_cache", c_char_p),
+        ("cache_folder", c_char_p),
+        ("gpu_memory", c_uint64),
+        ("cancelled", c_void_p),
+        ("user", c_void_p),
+    )
+
+
+class lap_context_info(Structure):
+    _fields_ = (
+        ("device", POINTER(lap_device_info)),
+        ("kernels", c_char_p),
+        ("length", c_int32),
+        ("position", c_int32),
+        ("nodes", c_size_t),
+        ("fallback_nodes", c_size_t),
+        ("dispatches", c_size_t),
+        ("notes", POINTER(c_char_p)),
+    )
+
+
+class lap_tokenizer_info(Structure):
+    _fields_ = (
+        ("vocabulary", c_int32),
+        ("bos", c_int32),
+        ("adds_bos", c_bool),
+        ("stop_tokens", POINTER(c_int32)),
+        ("stop_token_count", c_size_t),
+        ("chat_template", c_char_p),
+    )
+
+
+class lap_span(Structure):
+    _fields_ = (("text", c_char_p), ("length", c_size_t), ("literal", c_bool))
+
+
+class lap_tokens(Structure):
+    _fields_ = (("ids", POINTER(c_int32)), ("count", c_size_t))
+
+
+class lap_message(Structure):
+    _fields_ = (("role", c_char_p), ("content", c_char_p), ("length", c_size_t))
+
+
+class lap_prompt_options(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("max_tokens", c_int32),
+        ("no_generation_prompt", c_bool),
+        ("variables", c_char_p),
+    )
+
+
+class lap_prompt(Structure):
+    _fields_ = (
+        ("text", c_void_p),
+        ("length", c_size_t),
+        ("tokens", POINTER(c_int32)),
+        ("count", c_size_t),
+        ("dropped", c_size_t),
+    )
+
+
+class lap_generate_options(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("seed", c_uint64),
+        ("max_tokens", c_int32),
+        ("repeat_penalty", c_float),
+        ("repeat_window", c_int32),
+        ("temperature", c_float),
+        ("top_k", c_int32),
+        ("top_p", c_float),
+        ("min_p", c_float),
+        ("ignore_stop_tokens", c_bool),
+        ("stop_texts", POINTER(c_char_p)),
+        ("whole_prompt", c_bool),
+        ("logprobs", c_bool),
+        ("alternatives", c_int32),
+        ("presence_penalty", c_float),
+        ("frequency_penalty", c_float),
+    )
+
+
+class lap_piece(Structure):
+    _fields_ = (
+        ("token", c_int32),
+        ("text", c_void_p),
+        ("length", c_size_t),
+        ("stop", c_int),
+        ("reused", c_size_t),
+    )
+
+
+class lap_array(Structure):
+    _fields_ = (("dtype", c_int), ("rank", c_int32), ("shape", POINTER(c_int64)), ("data", c_void_p))
+
+
+class lap_module_options(Structure):
+    _fields_ = (("size", c_size_t), ("data_paths", POINTER(c_char_p)), ("weights", c_char_p))
+
+
+class lap_method_info(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("inputs", POINTER(lap_array)),
+        ("input_count", c_size_t),
+        ("output_count", c_size_t),
+    )
