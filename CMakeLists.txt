@@ -51,6 +51,7 @@ target_link_options(lapilli_shared PRIVATE LINKER:--exclude-libs,ALL) # bundled 
 
 add_subdirectory(tools)
 add_subdirectory(examples)
+add_subdirectory(adapters/executorch)
 if(LAPILLI_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -2,14 +2,14 @@
 # Checks format, compiler warnings and static analysis, for C, Python and these scripts.
 source "$(dirname "$0")/common.sh"
 
-c_folders=(examples include src tests tools)
+c_folders=(adapters examples include src tests tools)
 
 scripts/packages.sh lint
 scripts/venv.sh & # mostly a download, so it runs beside the C checks
 python_ready=$!
 
 step "clang-format"
-find "${c_folders[@]}" -name '*.[ch]' -print0 | xargs -0 clang-format --dry-run --Werror
+find "${c_folders[@]}" \( -name '*.[ch]' -o -name '*.cpp' \) -print0 | xargs -0 clang-format --dry-run --Werror
 
 step "Building with -Werror"
 cmake --preset test -DLAPILLI_WERROR=ON

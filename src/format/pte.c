@@ -47,7 +47,7 @@ enum { CHAIN_INSTRUCTIONS = 2 };
 enum { UNION_KIND, UNION_TABLE };
 enum { FIRST, SECOND }; // of the small tables in unions, and of buffers
 
-enum { DYNAMISM_UNBOUNDED = 2, MAX_METHODS = 1 << 12, MAX_ITEMS = 1 << 22 };
+enum { DYNAMISM_UNBOUNDED = 2, MAX_METHODS = 1 << 12, MAX_ITEMS = 1 << 22, BLOB_BYTES_AN_ITEM = 256 };
 
 typedef struct reader {
     lap_pte *pte;
@@ -56,15 +56,23 @@ typedef struct reader {
     lap_flat_vector buffers, blobs, mutables, constant_offsets;
     uint64_t constant_segment;
     size_t items; // so far; tables may be shared, so the file's size does not bound them
+    bool is_blob;
+    lap_pte_method *methods;
+    size_t method_count;
     lap_error *error;
 } reader;
 
-static lap_status allocate(reader *r, size_t count, size_t size, void *pointer) {
-    if (r->flat.failed) return LAP_MISPLACED(r->error);
+static lap_status count_items(reader *r, size_t count) {
     if (count > MAX_ITEMS - r->items)
         return LAP_FAIL(r->error, LAP_ERROR_UNSUPPORTED,
                         "it has more than %d values, instructions and arguments", MAX_ITEMS);
     r->items += count;
+    return LAP_OK;
+}
+
+static lap_status allocate(reader *r, size_t count, size_t size, void *pointer) {
+    if (r->flat.failed) return LAP_MISPLACED(r->error);
+    LAP_TRY(count_items(r, count));
     void *memory = lap_arena_alloc(&r->pte->arena, count, size);
     memcpy(pointer, &memory, sizeof memory);
     return memory ? LAP_OK : LAP_NO_MEMORY(r->error);
@@ -84,16 +92,16 @@ static lap_status segment_tail(reader *r, uint64_t segment, lap_flat_vector offs
 }
 
 static lap_status find_external(reader *r, lap_pte_tensor *tensor) {
-    const lap_named *named = lap_named_find(&r->pte->named, tensor->name);
-    if (!named) return LAP_FAIL(r->error, LAP_ERROR_ARGUMENT, LAP_NEEDS_DATA, tensor->name);
+    lap_named named;
+    LAP_TRY(lap_pte_find_data(r->pte, tensor->name, &named, r->error));
     // The program may declare a view of it, of another shape.
-    if (named->is_tensor && (named->dtype != tensor->dtype ||
-                             lap_shape_elements(&named->shape) != lap_shape_elements(&tensor->shape)))
+    if (named.is_tensor && (named.dtype != tensor->dtype ||
+                            lap_shape_elements(&named.shape) != lap_shape_elements(&tensor->shape)))
         return LAP_FAIL(r->error, LAP_ERROR_FORMAT,
                         "'%.200s' has another dtype or shape in the .ptd file; give the one that was "
                         "exported with the program",
                         tensor->name);
-    tensor->data = named->bytes;
+    tensor->data = named.bytes;
     return LAP_OK;
 }
 
@@ -255,8 +263,21 @@ static lap_status read_operators(reader *r, lap_flat_vector tables, lap_pte_meth
     return LAP_OK;
 }
 
+static lap_status read_file(reader *r, lap_region file);
+
+static lap_status read_own_blob(reader *outer, lap_pte_delegate *delegate) {
+    if (strcmp(delegate->backend, LAP_OWN_BACKEND) != 0) return LAP_OK;
+    reader r = {.pte = outer->pte, .items = outer->items, .is_blob = true, .error = outer->error};
+    lap_status status = read_file(&r, delegate->blob);
+    if (status != LAP_OK) lap_error_prefix(r.error, "a " LAP_OWN_BACKEND " blob");
+    outer->items = r.items;
+    delegate->method = r.methods;
+    return status;
+}
+
 static lap_status read_delegates(reader *r, lap_flat_vector tables, lap_pte_method *method) {
     lap_pte_delegate *delegates;
+    if (r->is_blob && tables.count) return LAP_DAMAGED(r->error, "it has delegates of its own");
     LAP_TRY(ALLOCATE(r, tables.count, &delegates));
     for (size_t i = 0; i < tables.count; i++) {
         lap_flat_table table = lap_flat_table_at(tables, i), data = lap_flat_child(table, DELEGATE_DATA);
@@ -266,6 +287,7 @@ static lap_status read_delegates(reader *r, lap_flat_vector tables, lap_pte_meth
             LAP_TRY(lap_segment_at(&r->segments, index, &delegates[i].blob, r->error));
         else
             delegates[i].blob = lap_flat_bytes(lap_flat_table_at(r->blobs, index), FIRST);
+        LAP_TRY(read_own_blob(r, &delegates[i]));
     }
     method->delegates = delegates;
     method->delegate_count = tables.count;
@@ -275,7 +297,7 @@ static lap_status read_delegates(reader *r, lap_flat_vector tables, lap_pte_meth
 static lap_status read_method(reader *r, lap_flat_table table, lap_pte_method *method) {
     method->name = lap_flat_text(table, METHOD_NAME);
     lap_flat_vector arenas = lap_flat_numbers(table, METHOD_ARENAS, 8);
-    if (arenas.count == LAP_PTE_SHARED_ARENA + 1)
+    if (arenas.count == LAP_PTE_SHARED_ARENA + 1 && !r->is_blob)
         method->shared_bytes = lap_flat_unsigned_at(arenas, LAP_PTE_SHARED_ARENA);
     LAP_TRY(read_values(r, lap_flat_tables(table, METHOD_VALUES), method));
     LAP_TRY(read_indices(r, method, lap_flat_numbers(table, METHOD_INPUTS, 4), 0, &method->inputs));
@@ -297,17 +319,17 @@ static lap_status read_program(reader *r, lap_flat_table root) {
     r->mutables = lap_flat_tables(root, PROGRAM_MUTABLES);
     r->constant_offsets = lap_flat_numbers(constants, OFFSETS_ITEMS, 8);
     r->constant_segment = lap_flat_unsigned(constants, OFFSETS_SEGMENT, 4);
-    LAP_TRY(lap_named_add(&r->pte->named, lap_flat_tables(root, PROGRAM_NAMED), &r->segments, r->error));
+    if (!r->is_blob) // a blob's is that of the program around it
+        LAP_TRY(lap_named_add(&r->pte->named, lap_flat_tables(root, PROGRAM_NAMED), &r->segments, r->error));
 
     lap_flat_vector tables = lap_flat_tables(root, PROGRAM_METHODS);
-    if (tables.count == 0 || tables.count > MAX_METHODS)
-        return LAP_DAMAGED(r->error, "it has %zu methods, not from 1 to %d", tables.count, MAX_METHODS);
-    lap_pte_method *methods;
-    LAP_TRY(ALLOCATE(r, tables.count, &methods));
+    int most = r->is_blob ? 1 : MAX_METHODS;
+    if (tables.count == 0 || tables.count > (size_t)most)
+        return LAP_DAMAGED(r->error, "it has %zu methods, not from 1 to %d", tables.count, most);
+    LAP_TRY(ALLOCATE(r, tables.count, &r->methods));
     for (size_t i = 0; i < tables.count; i++)
-        LAP_TRY(read_method(r, lap_flat_table_at(tables, i), &methods[i]));
-    r->pte->methods = methods;
-    r->pte->method_count = tables.count;
+        LAP_TRY(read_method(r, lap_flat_table_at(tables, i), &r->methods[i]));
+    r->method_count = tables.count;
     return LAP_OK;
 }
 
@@ -317,24 +339,48 @@ bool lap_pte_has_magic(lap_region file) {
            d[7] <= '9';
 }
 
-lap_status lap_pte_parse(lap_region file, lap_pte *pte, lap_error *error) {
+// `r` has its program, its error and the items so far.
+static lap_status read_file(reader *r, lap_region file) {
     if (!lap_pte_has_magic(file))
-        return LAP_FAIL(error, LAP_ERROR_FORMAT, "it is not an ExecuTorch program (.pte)");
+        return LAP_FAIL(r->error, LAP_ERROR_FORMAT, "it is not an ExecuTorch program (.pte)");
     if (memcmp(file.data + 4, "ET12", 4) != 0)
-        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "it has the format %.4s, and we read ET12",
+        return LAP_FAIL(r->error, LAP_ERROR_UNSUPPORTED, "it has the format %.4s, and we read ET12",
                         (const char *)file.data + 4);
-    reader r = {.pte = pte, .segments.file = file, .error = error};
+    r->segments.file = file;
     uint64_t size = file.size;
     if (file.size >= 12 && memcmp(file.data + 8, "eh00", 4) == 0) { // only a file with segments has this
         lap_cursor header = lap_cursor_at(file.data, file.size, 16);
         size = lap_take_unsigned(&header, 8);
-        r.segments.base = lap_take_unsigned(&header, 8);
-        if (header.failed) return LAP_TRUNCATED(error);
-        LAP_TRY(lap_check_range(0, size, file.size, error));
+        r->segments.base = lap_take_unsigned(&header, 8);
+        if (header.failed) return LAP_TRUNCATED(r->error);
+        LAP_TRY(lap_check_range(0, size, file.size, r->error));
     }
-    lap_status status = read_program(&r, lap_flat_root(&r.flat, file.data, (size_t)size));
+    if (r->is_blob) LAP_TRY(count_items(r, (size_t)size / BLOB_BYTES_AN_ITEM)); // delegates may share a blob
+    lap_status status = read_program(r, lap_flat_root(&r->flat, file.data, (size_t)size));
     // What is misplaced reads as zeros, so any other complaint would mislead.
-    return r.flat.failed ? LAP_MISPLACED(error) : status;
+    return r->flat.failed ? LAP_MISPLACED(r->error) : status;
+}
+
+lap_status lap_pte_parse(lap_region file, lap_pte *pte, lap_error *error) {
+    reader r = {.pte = pte, .error = error};
+    LAP_TRY(read_file(&r, file));
+    pte->methods = r.methods;
+    pte->method_count = r.method_count;
+    return LAP_OK;
+}
+
+lap_status lap_pte_parse_delegate(lap_pte *pte, lap_pte_delegate *delegate, lap_error *error) {
+    return read_own_blob(&(reader){.pte = pte, .error = error}, delegate);
+}
+
+lap_status lap_pte_find_data(const lap_pte *pte, const char *key, lap_named *found, lap_error *error) {
+    const lap_named *own = lap_named_find(&pte->named, key);
+    const void *data = NULL;
+    size_t size = 0;
+    if (!own && !(pte->lender && pte->lender(pte->lender_user, key, &data, &size)))
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, LAP_NEEDS_DATA, key);
+    *found = own ? *own : (lap_named){.key = key, .bytes = {data, size}};
+    return LAP_OK;
 }
 
 void lap_pte_free(lap_pte *pte) {

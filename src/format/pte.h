@@ -3,6 +3,7 @@
 #define LAP_FORMAT_PTE_H
 
 #include "format/ptd.h"
+#include "lapilli/bundle.h"
 
 typedef struct lap_pte_tensor {
     int dtype;               // a lap_dtype, or a number that is none
@@ -82,7 +83,10 @@ typedef struct lap_pte_operator {
 typedef struct lap_pte_delegate {
     const char *backend;
     lap_region blob;
+    const struct lap_pte_method *method; // if the blob is our own: a program of one method and no delegates
 } lap_pte_delegate;
+
+#define LAP_OWN_BACKEND "LapilliBackend"
 
 typedef struct lap_pte_method {
     const char *name;
@@ -103,6 +107,9 @@ typedef struct lap_pte {
     const lap_pte_method *methods;
     size_t method_count;
     lap_named_data named;
+    // If set, this has the named data, and nothing lies in a mapped file, so no page may be dropped.
+    lap_data_finder *lender;
+    void *lender_user;
     lap_arena arena;
 } lap_pte;
 
@@ -111,6 +118,11 @@ bool lap_pte_has_magic(lap_region file);
 // Its external tensors come from pte->named, so parse the .ptd files into that first.
 lap_status lap_pte_parse(lap_region file, lap_pte *pte, lap_error *error);
 void lap_pte_free(lap_pte *pte);
+
+// Gives a delegate that stands alone its method, if it has one, in the arena of `pte`.
+lap_status lap_pte_parse_delegate(lap_pte *pte, lap_pte_delegate *delegate, lap_error *error);
+
+lap_status lap_pte_find_data(const lap_pte *pte, const char *key, lap_named *found, lap_error *error);
 
 // NULL if there is none.
 const lap_pte_method *lap_pte_find_method(const lap_pte *pte, const char *name);

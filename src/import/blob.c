@@ -64,6 +64,14 @@ lap_shape lap_blob_shape(lap_call *call, lap_flat_table table, int field) {
     return shape;
 }
 
+lap_status lap_blob_find_constants(const lap_pte *pte, lap_flat_vector constants, lap_error *error) {
+    for (size_t i = 0; i < constants.count; i++) {
+        const char *key = lap_flat_text(lap_flat_table_at(constants, i), CONSTANT_KEY);
+        if (*key) LAP_TRY(lap_pte_find_data(pte, key, &(lap_named){0}, error));
+    }
+    return LAP_OK;
+}
+
 lap_region lap_blob_constant(lap_importer *importer, lap_blob *blob, lap_flat_vector constants,
                              size_t index) {
     lap_flat_table entry = lap_flat_table_at(constants, index);

@@ -31,6 +31,9 @@ bool lap_blob_is_sound(const lap_blob *blob, lap_graph *graph);
 // A vector of up to LAP_MAX_RANK u32.
 lap_shape lap_blob_shape(lap_call *call, lap_flat_table table, int field);
 
+// Fails unless the program has the named data that these constants are in.
+lap_status lap_blob_find_constants(const lap_pte *pte, lap_flat_vector constants, lap_error *error);
+
 // The bytes of an entry of the blob's constants, which are in the blob or in the program's named data.
 lap_region lap_blob_constant(lap_importer *importer, lap_blob *blob, lap_flat_vector constants, size_t index);
 

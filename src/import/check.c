@@ -31,6 +31,11 @@ static lap_status report(const lap_missing *missing, lap_error *error) {
                     missing->count == 1 ? "an operator" : "operators", list);
 }
 
+static void check_operators(const lap_pte_method *method, lap_missing *missing) {
+    for (size_t i = 0; i < method->operator_count; i++)
+        if (!lap_has_kernel(method->operators[i].name)) lap_missing_add(missing, method->operators[i].name);
+}
+
 static lap_status check_delegates(const lap_pte_method *method, lap_missing *missing, uint64_t *bytes_left,
                                   lap_error *error) {
     for (size_t i = 0; i < method->delegate_count; i++) {
@@ -42,7 +47,10 @@ static lap_status check_delegates(const lap_pte_method *method, lap_missing *mis
                             own->backend);
         if (own->blob.size > *bytes_left) return LAP_DAMAGED(error, "its delegates are impossibly large");
         *bytes_left -= own->blob.size;
-        LAP_TRY(delegate->check(own->blob, missing, error));
+        if (own->method)
+            check_operators(own->method, missing);
+        else
+            LAP_TRY(delegate->check(own->blob, missing, error));
     }
     return LAP_OK;
 }
@@ -79,22 +87,42 @@ static lap_status check_tensors(const lap_pte_method *method, lap_error *error) 
             return LAP_DAMAGED(error, "a tensor of shape %s has too little data",
                                lap_shape_print(&tensor->shape).text);
     }
+    for (size_t i = 0; i < method->delegate_count; i++)
+        if (method->delegates[i].method) LAP_TRY(check_tensors(method->delegates[i].method, error));
+    return LAP_OK;
+}
+
+static lap_status check_methods(const lap_pte_method *methods, size_t count, lap_error *error) {
+    lap_missing missing = {.count = 0};
+    uint64_t bytes_left = (uint64_t)1 << 38; // delegates may share a blob
+    for (size_t m = 0; m < count; m++) {
+        LAP_TRY(check_delegates(&methods[m], &missing, &bytes_left, error));
+        check_operators(&methods[m], &missing);
+    }
+    if (missing.count) return report(&missing, error);
+    for (size_t m = 0; m < count; m++) LAP_TRY(check_tensors(&methods[m], error));
     return LAP_OK;
 }
 
 lap_status lap_import_check(const lap_pte *pte, lap_error *error) {
-    lap_missing missing = {.count = 0};
-    uint64_t bytes_left = (uint64_t)1 << 38; // delegates may share a blob
-    for (size_t m = 0; m < pte->method_count; m++) {
-        const lap_pte_method *method = &pte->methods[m];
-        LAP_TRY(check_delegates(method, &missing, &bytes_left, error));
-        for (size_t i = 0; i < method->operator_count; i++)
-            if (!lap_has_kernel(method->operators[i].name))
-                lap_missing_add(&missing, method->operators[i].name);
-    }
-    if (missing.count) return report(&missing, error);
-    for (size_t m = 0; m < pte->method_count; m++) LAP_TRY(check_tensors(&pte->methods[m], error));
-    return LAP_OK;
+    return check_methods(pte->methods, pte->method_count, error);
+}
+
+lap_status lap_import_survey(const lap_pte *pte, const lap_pte_delegate *delegate, lap_arity *arity,
+                             lap_error *error) {
+    const lap_delegate *kind = lap_find_delegate(delegate->backend);
+    if (!kind || !kind->survey)
+        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "a blob of %.100s cannot run outside its program",
+                        delegate->backend);
+    LAP_TRY(check_methods(&(lap_pte_method){.delegates = delegate, .delegate_count = 1}, 1, error));
+    return kind->survey(pte, delegate, arity, error);
+}
+
+bool lap_can_import(const char *name, const lap_array *tensors, size_t count) {
+    bool can = !name || lap_has_kernel(name);
+    for (size_t i = 0; can && i < count; i++)
+        can = lap_dtype_bytes(tensors[i].dtype) && tensors[i].rank <= LAP_MAX_RANK;
+    return can;
 }
 
 static int64_t integer_at(const lap_pte_tensor *tensor, size_t index) {

@@ -178,9 +178,10 @@ lap_value lap_stored_value(lap_call *call, const lap_stored *stored) {
         count += (stored->shape.size[axis] - 1) * stored->stride[axis];
     bool in_place = stored->dtype == LAP_DTYPE_F32 || stored->dtype == LAP_DTYPE_I32;
     const void *data = in_place ? stored->data : convert(call, stored, count);
+    bool mapped = in_place && lap_stored_is_mapped(call);
     lap_value flat = lap_constant(
         call->graph,
         &(lap_tensor){
-            .name = "constant", .type = type, .shape = LAP_SHAPE(count), .data = data, .mapped = in_place});
+            .name = "constant", .type = type, .shape = LAP_SHAPE(count), .data = data, .mapped = mapped});
     return lap_restride(call->graph, flat, stored->shape, stored->stride, 0);
 }

@@ -27,8 +27,7 @@ static int compare_values(const void *first, const void *second) {
     return order ? order : (a > b) - (a < b);
 }
 
-bool lap_frame_open(lap_frame *frame, lap_importer *importer) {
-    const lap_pte_method *method = importer->request->method;
+bool lap_frame_open(lap_frame *frame, lap_importer *importer, const lap_pte_method *method) {
     *frame = (lap_frame){importer, method, {.importer = importer, .graph = importer->graph}, .cell_count = 0};
     frame->bindings = LAP_SCRATCH(importer, lap_binding, method->value_count);
     frame->cells = LAP_SCRATCH(importer, lap_cell, method->value_count);

@@ -35,7 +35,7 @@ typedef struct lap_frame {
     size_t args_count;
 } lap_frame;
 
-bool lap_frame_open(lap_frame *frame, lap_importer *importer);
+bool lap_frame_open(lap_frame *frame, lap_importer *importer, const lap_pte_method *method);
 
 // NULL if the value is no tensor.
 const lap_pte_tensor *lap_declared(const lap_frame *frame, size_t value);

@@ -4,7 +4,7 @@
 #include "import/evaluate.h"
 #include "import/frame.h"
 
-enum { INSTRUCTION_STEPS = 64 };
+enum { INSTRUCTION_STEPS = 64, VALUE_STEPS = 32 };
 
 static bool fits_bounds(const lap_shape *shape, const lap_pte_tensor *declared) {
     if (!declared->dynamic) return lap_shape_equal(shape, &declared->shape);
@@ -63,23 +63,22 @@ static void check_number(lap_frame *frame, size_t number, const lap_arg *input, 
                         own, given);
 }
 
-static void bind_inputs(lap_frame *frame) {
-    const lap_import_request *request = frame->importer->request;
+static void bind_inputs(lap_frame *frame, const lap_arg *given, size_t given_count) {
     lap_indices inputs = frame->method->inputs;
     size_t count = 0;
     for (size_t i = 0; i < inputs.count; i++) {
         size_t value = (size_t)inputs.items[i];
-        if (!lap_pte_is_given(&frame->method->values[value]) || count++ >= request->input_count) continue;
-        const lap_arg *input = &request->inputs[count - 1];
+        if (!lap_pte_is_given(&frame->method->values[value]) || count++ >= given_count) continue;
+        const lap_arg *input = &given[count - 1];
         if (lap_declared(frame, value))
             check_tensor(frame, count - 1, input, lap_declared(frame, value));
         else
             check_number(frame, count - 1, input, value);
         lap_write(frame, value, *input);
     }
-    if (count != request->input_count)
+    if (count != given_count)
         lap_import_fail(frame->importer, LAP_ERROR_ARGUMENT, "it takes %zu inputs, not %zu", count,
-                        request->input_count);
+                        given_count);
 }
 
 static bool has_argument(const lap_delegate_call *call, size_t index) {
@@ -143,6 +142,48 @@ static void collect_outputs(lap_frame *frame) {
     frame->importer->imported->output_count = list.count;
 }
 
+static void copy_outputs(lap_frame *frame, lap_delegate_call *call, size_t first) {
+    lap_indices values = frame->method->outputs;
+    for (size_t i = 0; i < values.count && lap_spend(frame->importer, 1); i++) {
+        lap_arg output = lap_read(frame, (size_t)values.items[i]);
+        // Only this frame shields the views of its state.
+        if (output.kind == LAP_ARG_TERM && output.term.value.storage &&
+            output.term.value.storage->kind == LAP_STATE)
+            output.term.value = lap_copy(call->call.graph, output.term.value);
+        lap_delegate_output(call, first + i, output);
+    }
+}
+
+// Our own blob is a method, which runs in a frame of its own.
+static void call_method(lap_delegate_call *call) {
+    lap_importer *importer = call->call.importer;
+    const lap_pte_method *method = call->delegate->method;
+    size_t count = method->inputs.count;
+    if (call->count != count + method->outputs.count)
+        lap_import_fail(importer, LAP_ERROR_FORMAT, "the file is damaged: a delegate's arguments do not fit");
+    if (!lap_spend(importer, (count + method->value_count) * VALUE_STEPS)) return;
+    lap_arg *inputs = LAP_SCRATCH(importer, lap_arg, count);
+    lap_frame frame;
+    if (!inputs || !lap_frame_open(&frame, importer, method)) return;
+    for (size_t i = 0; i < count; i++) inputs[i] = lap_delegate_input(call, i);
+    importer->frame = &frame;
+    bind_inputs(&frame, inputs, count);
+    run(&frame);
+    lap_save_state(&frame);
+    importer->frame = call->frame;
+    copy_outputs(&frame, call, count);
+    free(frame.args.items);
+}
+
+static lap_status survey_method(const lap_pte *pte, const lap_pte_delegate *delegate, lap_arity *arity,
+                                lap_error *error) {
+    (void)pte, (void)error; // parsing has found its data
+    *arity = (lap_arity){delegate->method->inputs.count, delegate->method->outputs.count};
+    return LAP_OK;
+}
+
+const lap_delegate lap_own_delegate = {LAP_OWN_BACKEND, NULL, call_method, survey_method};
+
 lap_status lap_import(const lap_import_source *source, const lap_import_request *request, lap_graph *graph,
                       lap_imported *imported, lap_error *error) {
     *imported = (lap_imported){0};
@@ -154,8 +195,8 @@ lap_status lap_import(const lap_import_source *source, const lap_import_request 
                              .imported = imported,
                              .frame = &frame,
                              .last_check = &imported->checks};
-    if (lap_frame_open(&frame, &importer)) {
-        bind_inputs(&frame);
+    if (lap_frame_open(&frame, &importer, request->method)) {
+        bind_inputs(&frame, request->inputs, request->input_count);
         run(&frame);
         lap_save_state(&frame);
         collect_outputs(&frame);

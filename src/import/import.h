@@ -66,6 +66,9 @@ typedef struct lap_import_request {
     int32_t visible; // attention need not see more positions than this; 0 for all
 } lap_import_request;
 
+// For `visible`: what the position in the feeds needs, rounded up. The graph then has `conditions`.
+enum { LAP_VISIBLE_AS_FED = -1 };
+
 // What lap_expect_range asks for. `index` is an input or an output of the graph.
 typedef struct lap_range_check {
     lap_value index;
@@ -80,6 +83,8 @@ typedef struct lap_imported {
     const lap_arg *outputs;
     size_t output_count;
     const lap_range_check *checks;
+    const lap_range_check
+        *conditions; // each on one element of an input; the graph serves only those that pass
     bool single_use; // the graph is valid only for these feeds, and the state as it is now
 } lap_imported;
 
@@ -98,6 +103,10 @@ lap_status lap_import(const lap_import_source *source, const lap_import_request 
 
 // Fails unless the program has only tensors, operators and delegates that can be imported.
 lap_status lap_import_check(const lap_pte *pte, lap_error *error);
+
+// The same for one delegate outside its program, whose named data `pte` has.
+lap_status lap_import_survey(const lap_pte *pte, const lap_pte_delegate *delegate, lap_arity *arity,
+                             lap_error *error);
 
 // Fails if an element is out of range. `memory` is the index's whole storage.
 lap_status lap_range_check_run(const lap_range_check *check, const int32_t *memory, lap_error *error);

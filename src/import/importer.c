@@ -20,6 +20,10 @@ lap_constants *lap_importer_constants(lap_importer *importer) {
     return importer->constants;
 }
 
+bool lap_stored_is_mapped(const lap_call *call) {
+    return !call->importer->source->pte->lender;
+}
+
 bool lap_import_fail(lap_importer *importer, lap_status status, const char *format, ...) {
     lap_error *error = &importer->graph->error;
     if (error->status != LAP_OK) return false;
@@ -91,9 +95,11 @@ void lap_call_operator(lap_call *call, const char *name) {
 }
 
 lap_region lap_named_bytes(lap_importer *importer, const char *key) {
-    const lap_named *named = lap_named_find(&importer->source->pte->named, key);
-    if (!named) lap_import_fail(importer, LAP_ERROR_ARGUMENT, LAP_NEEDS_DATA, key);
-    return named ? named->bytes : (lap_region){0};
+    lap_named named = {0};
+    lap_error error;
+    if (lap_pte_find_data(importer->source->pte, key, &named, &error) != LAP_OK)
+        lap_import_fail(importer, error.status, "%s", error.message);
+    return named.bytes;
 }
 
 lap_arg lap_arg_stored(lap_importer *importer, lap_region bytes, lap_dtype dtype, lap_shape shape) {

@@ -49,7 +49,7 @@ const lap_operator *lap_find_lowering(const char *name);
 // The program's named data, or its .ptd files'. A failure, and no data, if there is none.
 lap_region lap_named_bytes(lap_importer *importer, const char *key);
 
-// The dense constant at the start of `bytes`, which lie in a mapped file. Checks the dtype, the shape, the
+// The dense constant at the start of `bytes`, which are the program's. Checks the dtype, the shape, the
 // size and the alignment, and gives none after a failure.
 lap_arg lap_arg_stored(lap_importer *importer, lap_region bytes, lap_dtype dtype, lap_shape shape);
 
@@ -86,11 +86,17 @@ void lap_missing_add(lap_missing *missing, const char *name); // copies it, and 
 // import/delegates.c lists these.
 typedef struct lap_delegate {
     const char *backend; // such as "VulkanBackend"
-    // At load: fails if the blob is damaged, and adds the operators that it lacks.
+    // At load: fails if the blob is damaged, and adds the operators that it lacks. NULL if it is a method.
     lap_status (*check)(lap_region blob, lap_missing *missing, lap_error *error);
     // Adds the blob's nodes to the graph, and leaves a failure there.
     void (*lift)(lap_delegate_call *call);
+    // For a checked blob outside its program: counts the arguments, and fails if named data is missing. NULL
+    // if it cannot run so.
+    lap_status (*survey)(const lap_pte *pte, const lap_pte_delegate *delegate, lap_arity *arity,
+                         lap_error *error);
 } lap_delegate;
+
+extern const lap_delegate lap_own_delegate;
 
 // NULL if it cannot be lifted.
 const lap_delegate *lap_find_delegate(const char *backend);

@@ -112,7 +112,9 @@ static signature signature_of(const lap_frame *frame, lap_indices args, bool in_
         return (signature){last - has_out, {&args.items[in_place ? 0 : last], 1}, false};
     }
     bool one_list = values[args.items[last - 1]].kind == LAP_PTE_TENSORS;
-    return (signature){last - (one_list ? 1 : LAP_MIN(result->list.count, last)), result->list, one_list};
+    size_t count = result->list.count;
+    bool has_outs = count && result->list.items[count - 1] == args.items[last - 1];
+    return (signature){last - (one_list ? 1 : has_outs ? LAP_MIN(count, last) : 0), result->list, one_list};
 }
 
 static void lower(lap_frame *frame, lap_indices args, const char *name) {

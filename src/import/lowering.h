@@ -24,7 +24,7 @@ typedef struct lap_stored {
     lap_dtype dtype;
     lap_shape shape;
     int64_t stride[LAP_MAX_RANK]; // permuting a stored constant gives another
-    const void *data;             // in a mapped file, and aligned for its dtype
+    const void *data;             // outlives the back ends, and is aligned for its dtype
 } lap_stored;
 
 typedef enum lap_arg_kind {
@@ -141,6 +141,9 @@ lap_value lap_range(lap_call *call, int64_t count);                 // i32 0, 1,
 // lap_keep.
 void *lap_draft(lap_call *call, lap_shape shape);
 lap_value lap_keep(lap_call *call, lap_type type, lap_shape shape, void *draft);
+
+// Whether stored constants lie in mapped files, so that their pages may be dropped.
+bool lap_stored_is_mapped(const lap_call *call);
 
 // A constant [n, k] float argument as the matrix of a linear layer or an embedding, or its transpose if
 // `transposed`. No value, and no failure, if it is no such constant.

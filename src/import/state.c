@@ -12,11 +12,11 @@ static bool is_same_key(const lap_state_key *a, const lap_state_key *b) {
     return a->owner == b->owner && a->id == b->id && strcmp(a->name, b->name) == 0;
 }
 
-static bool is_all_zeros(const lap_stored *stored) {
+static bool is_all_zeros(const lap_call *call, const lap_stored *stored) {
     size_t bytes = lap_shape_elements(&stored->shape) * lap_dtype_bytes(stored->dtype);
     const uint8_t *data = stored->data;
     bool zeros = !data || bytes == 0 || (data[0] == 0 && memcmp(data, data + 1, bytes - 1) == 0);
-    if (data && zeros) lap_file_release(data, bytes);
+    if (data && zeros && lap_stored_is_mapped(call)) lap_file_release(data, bytes);
     return zeros;
 }
 
@@ -31,7 +31,7 @@ static size_t find_slot(lap_call *call, lap_state_key key, const lap_stored *ini
             (other->type == LAP_I32) == (slot.type == LAP_I32))
             return i;
     }
-    if (!is_all_zeros(initial)) {
+    if (!is_all_zeros(call, initial)) {
         const lap_storage *data = lap_stored_value(call, initial).storage;
         if (!data) return store->states.count;
         slot.initial = data->constant;

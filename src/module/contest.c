@@ -1,11 +1,12 @@
 // Times a program for the device "auto": its first method, on inputs of zeros at their largest shapes.
 #include "base/hash.h"
-#include "module/ports.h"
+#include "module/executor.h"
 
 typedef struct trial {
     lap_executor *executor;
-    const lap_method_info *info;
+    const lap_pte_method *method;
     const lap_array *inputs;
+    size_t count;
 } trial;
 
 uint64_t lap_module_shape(const lap_module *module) {
@@ -32,23 +33,30 @@ static lap_status run(void *user, lap_error *error) {
     const trial *t = user;
     const lap_array *outputs;
     size_t count;
-    return lap_executor_run(t->executor, t->info->name, t->inputs, t->info->input_count, &outputs, &count,
-                            error);
+    return lap_executor_call(t->executor, t->method, t->inputs, t->count, &outputs, &count, error);
+}
+
+lap_status lap_time_method(const lap_module *module, const lap_pte_method *method, const lap_array *inputs,
+                           size_t count, const lap_context_options *options, double *seconds,
+                           lap_error *error) {
+    lap_executor *executor;
+    LAP_TRY(lap_executor_create(module, options, &executor, error));
+    lap_status status = lap_time_runs(run, &(trial){executor, method, inputs, count}, seconds, error);
+    lap_executor_free(executor);
+    return status;
 }
 
 static lap_status time_module(const void *subject, const lap_context_options *options, double *seconds,
                               lap_error *error) {
     const lap_module *module = subject;
     const lap_pte_method *method;
-    lap_executor *executor;
     LAP_TRY(lap_module_find(module, NULL, &method, error));
-    LAP_TRY(lap_executor_create(module, options, &executor, error));
     const lap_method_info *info = &module->infos[method - module->pte.methods];
     lap_arena arena = {0};
     const lap_array *inputs = zeros(info, &arena);
     lap_status status =
-        inputs ? lap_time_runs(run, &(trial){executor, info, inputs}, seconds, error) : LAP_NO_MEMORY(error);
-    lap_executor_free(executor);
+        inputs ? lap_time_method(module, method, inputs, info->input_count, options, seconds, error)
+               : LAP_NO_MEMORY(error);
     lap_arena_free(&arena);
     return status;
 }

@@ -1,32 +1,18 @@
 // Runs methods, and keeps the programs of the input shapes that it has seen last.
+#include "module/executor.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "check/tuner.h"
 #include "check/verification.h"
-#include "module/ports.h"
 
-enum { KEPT_PROGRAMS = 16 };
+enum { KEPT_PROGRAMS = 16 }; // of each method
 
-typedef struct compiled {
-    lap_program *program;
-    lap_ports ports;
-} compiled;
-
-struct lap_executor {
-    const lap_module *module;
-    lap_choice choice;
-    lap_engine engine;
-    lap_context_info info;
-    compiled kept[KEPT_PROGRAMS]; // the latest first
-    size_t count;
-    bool fitted;  // to the device's memory, by its first graph
-    bool has_run; // so that its state cannot be made again
-};
-
-static lap_status start(lap_executor *executor, lap_error *error) {
+lap_status lap_executor_start(lap_executor *executor, lap_error *error) {
     executor->fitted = false;
     LAP_TRY(lap_engine_open(executor->module, &executor->choice, &executor->engine, error));
+    executor->engine.cache_type = executor->cache_type;
     return lap_choice_describe(&executor->choice, &executor->engine.runtime, &executor->info, error);
 }
 
@@ -39,7 +25,7 @@ lap_status lap_executor_create(const lap_module *module, const lap_context_optio
     created->module = module;
     lap_status status = lap_choice_open(options, &created->choice, error);
     created->choice.contest = lap_module_contest(module);
-    if (status == LAP_OK) status = start(created, error);
+    if (status == LAP_OK) status = lap_executor_start(created, error);
     if (status == LAP_OK)
         *executor = created;
     else
@@ -48,21 +34,30 @@ lap_status lap_executor_create(const lap_module *module, const lap_context_optio
 }
 
 static void drop(lap_executor *executor, size_t index) {
-    compiled *item = &executor->kept[index];
+    lap_compiled *item = &executor->kept.items[index];
     lap_program_free(item->program);
-    executor->count--;
-    memmove(item, item + 1, (executor->count - index) * sizeof *item);
+    executor->kept.count--;
+    memmove(item, item + 1, (executor->kept.count - index) * sizeof *item);
 }
 
 static void stop(lap_executor *executor) {
-    while (executor->count) drop(executor, executor->count - 1);
+    while (executor->kept.count) drop(executor, executor->kept.count - 1);
     lap_engine_close(&executor->engine);
 }
 
-void lap_executor_free(lap_executor *executor) {
-    if (!executor) return;
+void lap_executor_forget(lap_executor *executor, const lap_pte_method *method) {
+    for (size_t i = executor->kept.count; i-- > 0;)
+        if (executor->kept.items[i].ports.method == method) drop(executor, i);
+}
+
+void lap_executor_close(lap_executor *executor) {
     stop(executor);
     lap_choice_close(&executor->choice);
+    free(executor->kept.items);
+}
+
+void lap_executor_free(lap_executor *executor) {
+    if (executor) lap_executor_close(executor);
     free(executor);
 }
 
@@ -80,43 +75,56 @@ static lap_status fit(lap_executor *executor, lap_graph *graph, lap_error *error
 
 static lap_status append(lap_executor *executor, const lap_pte_method *method, const lap_array *inputs,
                          size_t count, lap_error *error) {
+    if (!LAP_RESERVE(&executor->kept, 1)) return LAP_NO_MEMORY(error);
     lap_graph graph = {0};
-    compiled *item = &executor->kept[executor->count];
+    lap_compiled *item = &executor->kept.items[executor->kept.count];
     lap_status status =
         lap_ports_import(&executor->engine, method, inputs, count, true, &graph, &item->ports, error);
     if (status == LAP_OK && !executor->fitted) status = fit(executor, &graph, error);
     if (status == LAP_OK)
         status = lap_program_create(&executor->engine.runtime, &graph, &item->program, error);
     lap_graph_free(&graph);
-    executor->count += status == LAP_OK;
+    executor->kept.count += status == LAP_OK;
     return status;
 }
 
-// Puts the program for these inputs first. The last run's stays, since its outputs may be these inputs.
+// Makes room for one more program of the method. The last run's stays, since its outputs may be the inputs.
+static void make_room(lap_executor *executor, const lap_pte_method *method) {
+    size_t own = 0;
+    for (size_t i = 0; i < executor->kept.count; i++) {
+        const lap_ports *ports = &executor->kept.items[i].ports;
+        bool is_stale = ports->imported.single_use || (ports->method == method && ++own == KEPT_PROGRAMS);
+        if (is_stale && i > 0) drop(executor, i--);
+    }
+}
+
+// Puts the program for these inputs first.
 static lap_status find(lap_executor *executor, const lap_pte_method *method, const lap_array *inputs,
                        size_t count, lap_error *error) {
-    for (size_t i = executor->count; i-- > 1;)
-        if (executor->kept[i].ports.imported.single_use) drop(executor, i);
     size_t index = 0;
-    while (index < executor->count && !lap_ports_fit(&executor->kept[index].ports, method, inputs)) index++;
-    if (index == KEPT_PROGRAMS) drop(executor, --index);
-    if (index == executor->count) LAP_TRY(append(executor, method, inputs, count, error));
-    compiled found = executor->kept[index];
-    memmove(executor->kept + 1, executor->kept, index * sizeof found);
-    executor->kept[0] = found;
+    while (index < executor->kept.count && !lap_ports_fit(&executor->kept.items[index].ports, method, inputs))
+        index++;
+    if (index == executor->kept.count) {
+        make_room(executor, method);
+        index = executor->kept.count;
+        LAP_TRY(append(executor, method, inputs, count, error));
+    }
+    lap_compiled *items = executor->kept.items, found = items[index];
+    memmove(items + 1, items, index * sizeof found);
+    items[0] = found;
     return LAP_OK;
 }
 
 static lap_status run(lap_executor *executor, const lap_pte_method *method, const lap_array *inputs,
                       size_t count, lap_error *error) {
-    if (!executor->engine.runtime.targets.device) LAP_TRY(start(executor, error));
+    if (!executor->engine.runtime.targets.device) LAP_TRY(lap_executor_start(executor, error));
     LAP_TRY(find(executor, method, inputs, count, error));
-    lap_program *program = executor->kept[0].program;
-    const lap_ports *ports = &executor->kept[0].ports;
+    lap_program *program = executor->kept.items[0].program;
+    const lap_ports *ports = &executor->kept.items[0].ports;
     LAP_TRY(lap_ports_fill(ports, program, inputs, error));
     LAP_TRY(lap_run_checked(program, ports->imported.checks, error));
     lap_ports_collect(ports, program);
-    executor->has_run = true;
+    executor->has_state = executor->engine.store.states.count > 0;
     executor->info.nodes = program->graph.nodes.count;
     executor->info.fallback_nodes = program->schedule.fallback_nodes;
     executor->info.dispatches = program->dispatches;
@@ -141,13 +149,25 @@ static lap_status run_and_recover(lap_executor *executor, const lap_pte_method *
                                   const lap_array *inputs, size_t count, lap_arena *arena, lap_error *error) {
     lap_error failure;
     while (run(executor, method, inputs, count, &failure) != LAP_OK) {
-        bool has_state = executor->has_run && executor->engine.store.states.count;
-        if (has_state || !lap_choice_recover(&executor->choice, &executor->engine.runtime, &failure))
+        if (executor->has_state ||
+            !lap_choice_recover(&executor->choice, &executor->engine.runtime, &failure))
             return LAP_FAIL_AS(error, failure);
         inputs = copy_arrays(inputs, count, arena);
         if (!inputs) return LAP_NO_MEMORY(error);
         stop(executor);
     }
+    return LAP_OK;
+}
+
+lap_status lap_executor_call(lap_executor *executor, const lap_pte_method *method, const lap_array *inputs,
+                             size_t input_count, const lap_array **outputs, size_t *output_count,
+                             lap_error *error) {
+    lap_arena arena = {0};
+    lap_status status = run_and_recover(executor, method, inputs, input_count, &arena, error);
+    lap_arena_free(&arena);
+    if (status != LAP_OK) return status;
+    *outputs = executor->kept.items[0].ports.outputs;
+    *output_count = executor->kept.items[0].ports.imported.output_count;
     return LAP_OK;
 }
 
@@ -160,13 +180,7 @@ lap_status lap_executor_run(lap_executor *executor, const char *method, const la
     const lap_pte_method *found;
     LAP_TRY(lap_module_find(module, method, &found, error));
     LAP_TRY(lap_check_arrays(&module->infos[found - module->pte.methods], inputs, input_count, error));
-    lap_arena arena = {0};
-    lap_status status = run_and_recover(executor, found, inputs, input_count, &arena, error);
-    lap_arena_free(&arena);
-    if (status != LAP_OK) return status;
-    *outputs = executor->kept[0].ports.outputs;
-    *output_count = executor->kept[0].ports.imported.output_count;
-    return LAP_OK;
+    return lap_executor_call(executor, found, inputs, input_count, outputs, output_count, error);
 }
 
 typedef struct call {

@@ -7,13 +7,13 @@
 #include "base/arith.h"
 #include "base/options.h"
 
-static lap_status find_weights(const char *name, lap_type *type, lap_error *error) {
+lap_status lap_module_set_weights(lap_module *module, const char *name, lap_error *error) {
     static const struct {
         const char *name;
         lap_type type;
     } choices[] = {{"f32", LAP_F32}, {"f16", LAP_F16}, {"q8_0", LAP_Q8_0}, {"q4_0", LAP_Q4_0}};
     for (size_t i = 0; i < LAP_COUNT(choices); i++) {
-        *type = choices[i].type;
+        module->weights = choices[i].type;
         if (!name || strcasecmp(name, choices[i].name) == 0) return LAP_OK;
     }
     return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "weights cannot be stored as '%s'; choose f16, q8_0 or q4_0",
@@ -87,7 +87,7 @@ static lap_status load(lap_module *module, const char *path, const lap_module_op
                        lap_error *error) {
     lap_module_options own;
     LAP_TRY(lap_options_read(options, &own, sizeof own, error));
-    LAP_TRY(find_weights(own.weights, &module->weights, error));
+    LAP_TRY(lap_module_set_weights(module, own.weights, error));
     lap_region program, data;
     LAP_TRY(map(module, path, &program, error));
     for (const char *const *data_path = own.data_paths; data_path && *data_path; data_path++) {

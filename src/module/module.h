@@ -13,6 +13,9 @@ struct lap_module {
     lap_method_info *infos; // one for each method
 };
 
+// Reads lap_module_options' `weights`.
+lap_status lap_module_set_weights(lap_module *module, const char *name, lap_error *error);
+
 // Reads and checks a program that is already in memory, after any .ptd files.
 lap_status lap_module_parse(lap_module *module, lap_region program, lap_error *error);
 
@@ -29,6 +32,7 @@ typedef struct lap_engine {
     lap_runtime runtime;
     lap_runtime folder; // the CPU, for values that depend on constants alone; open only while importing
     int threads;
+    lap_type cache_type; // for lap_ports_import, as in lap_import_request
     lap_store store;
 } lap_engine;
 
@@ -39,6 +43,11 @@ void lap_engine_close(lap_engine *engine); // free its programs first
 
 // What "auto" measures of a program that is no language model.
 lap_contest lap_module_contest(const lap_module *module);
+
+// The time of one run, for a contest.
+lap_status lap_time_method(const lap_module *module, const lap_pte_method *method, const lap_array *inputs,
+                           size_t count, const lap_context_options *options, double *seconds,
+                           lap_error *error);
 
 // lap_import, for these back ends.
 lap_status lap_engine_import(lap_engine *engine, const lap_import_request *request, lap_graph *graph,

@@ -94,6 +94,7 @@ static lap_status make_feeds(const lap_ports *ports, const lap_array *inputs, la
     lap_feed *feeds = LAP_NEW(arena, lap_feed, ports->input_count);
     if (!feeds) return LAP_NO_MEMORY(error);
     request->feeds = feeds;
+    request->visible = LAP_VISIBLE_AS_FED;
     for (size_t i = 0; i < ports->input_count; i++) {
         if (ports->inputs[i].kind != LAP_ARG_TERM) continue;
         lap_value input = ports->inputs[i].term.value;
@@ -156,7 +157,8 @@ lap_status lap_ports_import(lap_engine *engine, const lap_pte_method *method, co
         (lap_ports){.method = method, .inputs = LAP_NEW(&graph->arena, lap_arg, count), .input_count = count};
     if (!ports->inputs) return LAP_NO_MEMORY(error);
     LAP_TRY(add_inputs(ports, inputs, graph, error));
-    lap_import_request request = {.method = method, .inputs = ports->inputs, .input_count = count};
+    lap_import_request request = {
+        .method = method, .inputs = ports->inputs, .input_count = count, .cache_type = engine->cache_type};
     lap_arena feeds = {0};
     lap_status status = has_data ? make_feeds(ports, inputs, &feeds, &request, error) : LAP_OK;
     if (status == LAP_OK) status = lap_engine_import(engine, &request, graph, &ports->imported, error);
@@ -173,9 +175,22 @@ static bool fits(const lap_arg *input, const lap_array *array) {
            (number.kind == LAP_ARG_REAL ? number.real == input->real : number.integer == input->integer);
 }
 
+static bool meets(const lap_ports *ports, const lap_range_check *condition, const lap_array *inputs) {
+    size_t i = 0;
+    while (ports->inputs[i].kind != LAP_ARG_TERM ||
+           ports->inputs[i].term.value.storage != condition->index.storage)
+        i++;
+    const char *data =
+        (const char *)inputs[i].data + condition->index.offset * lap_dtype_bytes(inputs[i].dtype);
+    int64_t element = number_of(&(lap_array){inputs[i].dtype, 0, NULL, data}, LAP_ARG_INTEGER).integer;
+    return element >= condition->low && element < condition->end;
+}
+
 bool lap_ports_fit(const lap_ports *ports, const lap_pte_method *method, const lap_array *inputs) {
     bool same = ports->method == method && !ports->imported.single_use;
     for (size_t i = 0; same && i < ports->input_count; i++) same = fits(&ports->inputs[i], &inputs[i]);
+    for (const lap_range_check *each = ports->imported.conditions; same && each; each = each->next)
+        same = meets(ports, each, inputs);
     return same;
 }
 

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from types import SimpleNamespace
 
+import hosted
 import programs
 import torch
 from executorch.backends.test.harness import stages
@@ -29,6 +30,7 @@ LOWERINGS = {
     "portable": stages.ToEdgeTransformAndLower,
     "vulkan": vulkan.ToEdgeTransformAndLower,
     "xnnpack": xnnpack.ToEdgeTransformAndLower,
+    hosted.edition(): lambda: stages.ToEdgeTransformAndLower(hosted.partitioner),
 }
 
 

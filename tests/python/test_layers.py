@@ -50,11 +50,11 @@ def test_every_folder_has_a_place():
     assert {path.name for path in (ROOT / "src").iterdir() if path.is_dir()} <= set(BELOW)
 
 
-@pytest.mark.parametrize("top", ["src", "include", "tools", "examples"])
+@pytest.mark.parametrize("top", ["src", "include", "tools", "examples", "adapters"])
 def test_includes_point_downwards(top):
     includes = [
         (path.relative_to(ROOT).as_posix(), header)
-        for path in (ROOT / top).rglob("*.[ch]")
+        for path in [*(ROOT / top).rglob("*.[ch]"), *(ROOT / top).rglob("*.cpp")]
         for header in INCLUDE.findall(path.read_text())
     ]
     assert includes

@@ -9,6 +9,7 @@
 
 enum { BATCH, POSITIONS, HEADS, SIZE, RANK };
 enum { MASK, DROPOUT, CAUSAL, SCALE }; // the order of the arguments that say how to attend
+enum { MIN_VISIBLE = 256 };
 
 #define FITS_CACHE "its tokens to fit the KV cache; export with a larger --max_context_length"
 
@@ -23,9 +24,29 @@ static bool expect_sequence(lap_call *call, lap_value x) {
                       "tensors of [batch, positions, heads, size]");
 }
 
+// The next power of two after the tokens that are fed, where their position is an input.
+static int64_t visible_as_fed(lap_call *call, const lap_arg *start, int64_t tokens, int64_t length) {
+    const lap_import_request *request = call->importer->request;
+    if (start->kind != LAP_ARG_SYMBOL || start->integer || length <= MIN_VISIBLE) return length;
+    lap_value position = start->term.value;
+    const lap_feed *feed = request->feeds, *end = feed + request->feed_count;
+    while (feed < end && feed->input.storage != position.storage) feed++;
+    lap_range_check *condition = feed < end ? LAP_NEW(&call->graph->arena, lap_range_check, 1) : NULL;
+    if (!condition) return length;
+    int64_t needed = ((const int32_t *)feed->data)[position.offset] + tokens;
+    int64_t visible = (int64_t)lap_power_of_two(LAP_MAX(LAP_MIN(needed, length), MIN_VISIBLE));
+    *condition = (lap_range_check){.index = position,
+                                   .low = visible > MIN_VISIBLE ? visible / 2 - tokens + 1 : INT64_MIN,
+                                   .end = visible < length ? visible - tokens + 1 : INT64_MAX,
+                                   .next = call->importer->imported->conditions};
+    call->importer->imported->conditions = condition;
+    return LAP_MIN(visible, length);
+}
+
 // The caller's promise that no token lies further on keeps attention's work small.
-static int64_t visible_length(const lap_call *call, lap_value cache) {
+static int64_t visible_length(lap_call *call, const lap_arg *start, int64_t tokens, lap_value cache) {
     int32_t visible = call->importer->request->visible;
+    if (visible == LAP_VISIBLE_AS_FED) return visible_as_fed(call, start, tokens, size_of(cache, POSITIONS));
     return visible ? LAP_MIN(visible, size_of(cache, POSITIONS)) : size_of(cache, POSITIONS);
 }
 
@@ -150,7 +171,7 @@ static lap_value position_mask(lap_call *call, const attention *a, lap_value pos
 
 static lap_value attend_from_position(lap_call *call, attention a, float scale) {
     lap_graph *graph = call->graph;
-    int64_t visible = visible_length(call, a.keys);
+    int64_t visible = visible_length(call, a.start, size_of(a.query, POSITIONS), a.keys);
     lap_value position = position_of(call, a.start, size_of(a.query, POSITIONS), visible);
     bool causal = lap_integer_arg(call, a.settings + CAUSAL, false);
     if (!causal || size_of(a.query, BATCH) > 1) {

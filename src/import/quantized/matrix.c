@@ -17,13 +17,14 @@ static bool is_sound(const lap_call *call) {
 }
 
 // Of a matrix, or of a vector as its one column, or of a number.
-static lap_plane plane_of(const lap_stored *stored, bool transposed) {
+static lap_plane plane_of(const lap_call *call, const lap_stored *stored, bool transposed) {
     size_t steps[2] = {0};
     for (int axis = 0; axis < LAP_MIN(stored->shape.rank, 2); axis++)
         if (stored->shape.size[axis] > 1)
             steps[axis] = (size_t)stored->stride[axis] * lap_dtype_bytes(stored->dtype);
     transposed &= stored->shape.rank == 2;
-    return (lap_plane){stored->data, steps[transposed], steps[!transposed], stored->dtype, true};
+    return (lap_plane){stored->data, steps[transposed], steps[!transposed], stored->dtype,
+                       lap_stored_is_mapped(call)};
 }
 
 // The description is kept by content, so every import gives the back ends the same source.
@@ -53,7 +54,7 @@ static lap_value float_matrix(lap_call *call, const lap_stored *stored, bool map
     size_t rows = (size_t)stored->shape.size[transposed], columns = (size_t)stored->shape.size[!transposed];
     size_t bytes = lap_dtype_bytes(stored->dtype);
     lap_weight weight = {.source = lap_weight_source,
-                         .elements = plane_of(stored, transposed),
+                         .elements = plane_of(call, stored, transposed),
                          .rows = rows,
                          .columns = columns,
                          .group = columns,
@@ -93,7 +94,8 @@ lap_value lap_as_matrix(lap_call *call, const lap_arg *arg, bool transposed) {
     lap_shape shape = lap_shape_of(call, arg);
     if (shape.rank != 2 || lap_shape_elements(&shape) == 0) return none;
     if (arg->kind == LAP_ARG_TERM) return viewed_matrix(call, arg->term.value, transposed);
-    return lap_dtype_is_float(arg->stored.dtype) ? float_matrix(call, &arg->stored, true, transposed) : none;
+    if (!lap_dtype_is_float(arg->stored.dtype)) return none;
+    return float_matrix(call, &arg->stored, lap_stored_is_mapped(call), transposed);
 }
 
 // Whether there is a scale or a zero point for each row and group.
@@ -117,8 +119,8 @@ static bool describe(lap_call *call, const lap_quantized *q, lap_weight *weight)
         !lap_expect(call, q->group >= 0, "a group size that is not negative"))
         return false;
     *weight = (lap_weight){.source = lap_weight_source,
-                           .elements = plane_of(codes, false),
-                           .scales = plane_of(&q->scales, q->transposed_scales),
+                           .elements = plane_of(call, codes, false),
+                           .scales = plane_of(call, &q->scales, q->transposed_scales),
                            .rows = (size_t)codes->shape.size[0],
                            .columns = (size_t)q->columns,
                            .group = (size_t)(q->group ? LAP_MIN(q->group, q->columns) : q->columns),
@@ -130,7 +132,7 @@ static bool describe(lap_call *call, const lap_quantized *q, lap_weight *weight)
     size_t groups = lap_div_up(weight->columns, weight->group);
     valid = covers(&q->scales, q->transposed_scales, weight->rows, groups);
     if (q->zero_points.data) {
-        weight->zero_points = plane_of(&q->zero_points, q->transposed_scales);
+        weight->zero_points = plane_of(call, &q->zero_points, q->transposed_scales);
         valid &= covers(&q->zero_points, q->transposed_scales, weight->rows, groups);
     }
     return lap_expect(call, valid, "constant scales and zero points for each row and group of its weight");

@@ -6,8 +6,8 @@
 
 // weight[i, j] = (code[i, j] - zero - zero_points[i, j / group]) * scales[i, j / group]
 //
-// The three tensors may have any strides. Those of more than one element must lie in a mapped file, since
-// their pages get dropped.
+// The three tensors may have any strides. Those of more than one element must be the program's own, since
+// their pages may get dropped.
 typedef struct lap_quantized {
     lap_stored codes; // u8 or i8 [rows, bytes], whose rows may be longer than `columns` need
     int bits;         // 8, or 4 or 2 for unsigned codes that share a byte

@@ -299,4 +299,14 @@ static void lift(lap_delegate_call *outer) {
     lap_blob_is_sound(&lifter.blob, call->graph);
 }
 
-const lap_delegate lap_vulkan_delegate = {"VulkanBackend", check, lift};
+static lap_status survey(const lap_pte *pte, const lap_pte_delegate *delegate, lap_arity *arity,
+                         lap_error *error) {
+    lap_blob blob;
+    LAP_TRY(lap_blob_open(&format, delegate->blob, &blob, error));
+    *arity = (lap_arity){lap_flat_numbers(blob.root, GRAPH_INPUTS, ID_BYTES).count,
+                         lap_flat_numbers(blob.root, GRAPH_OUTPUTS, ID_BYTES).count};
+    LAP_TRY(lap_blob_find_constants(pte, lap_flat_tables(blob.root, GRAPH_CONSTANTS), error));
+    return lap_blob_status(&blob, error);
+}
+
+const lap_delegate lap_vulkan_delegate = {"VulkanBackend", check, lift, survey};

@@ -78,4 +78,4 @@ static void lift(lap_delegate_call *outer) {
     lap_blob_is_sound(&blob, graph);
 }
 
-const lap_delegate lap_xnnpack_delegate = {"XnnpackBackend", check, lift};
+const lap_delegate lap_xnnpack_delegate = {"XnnpackBackend", check, lift, NULL};
