@@ -273,6 +273,11 @@ def test_missing_weights_are_named_at_load(app, tmp_path, name):
     assert "the program keeps 'zzz" in log and "load: Error::" in log
 
 
+def test_mutated_programs_crash_nothing(program, tmp_path):
+    seeds = [exported(name) / "model.pte" for name in ["network", "assorted"]]
+    assert program("fuzz_pte")("-runs=500", *seeds, env={"TMPDIR": str(tmp_path)}).stdout == "1002 inputs\n"
+
+
 def test_a_lost_device_is_an_error(app, fault, tmp_path):
     words = ["device=vulkan", "no_self_check=true", "-r", 9]
     log = run_app(app, exported("network"), tmp_path, *words, env=fault("lost=5"), status=1).stderr
@@ -294,6 +299,8 @@ def test_threads_load_and_run_at_once(app, tmp_path):
 def test_200_loads_leak_nothing(app, name, device, tmp_path):
     """LeakSanitizer sees what is lost. This sees what piles up, too."""
     exact = {"VK_INSTANCE_LAYERS": "", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+    if device == "cpu":
+        exact["LSAN_OPTIONS"] = ""  # whose suppressions hide all of C++
     done = run_app(app, exported(name), tmp_path, f"device={device}", "-l", 200, env=exact)
     heap, files, threads = np.loadtxt(done.stdout.splitlines()).T
     assert len(heap) == 200 and files[-1] == files[0] and threads[-50:].min() == threads[:50].min()
