@@ -23,7 +23,7 @@ add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
                     $<$<BOOL:${LAPILLI_WERROR}>:-Werror>)
 if(LAPILLI_SANITIZE)
-  add_compile_options(-fsanitize=${LAPILLI_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  add_compile_options(-fsanitize=${LAPILLI_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1 -O1)
   add_link_options(-fsanitize=${LAPILLI_SANITIZE})
 endif()
 

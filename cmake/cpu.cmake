@@ -6,7 +6,7 @@ file(GLOB simd_sources ${simd}/*.c)
 set_property(SOURCE ${simd_sources} PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
 # With UBSan's checks of pointers, each takes minutes to compile. ASan still checks every access.
 if(LAPILLI_SANITIZE)
-  set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS -O1 -g1
+  set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS
                -fno-sanitize=null,alignment,pointer-overflow,object-size,bounds
                $<$<C_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
 endif()

@@ -2,16 +2,14 @@
 # Installs what the tests need, and runs them on a Release build and then under ASan and UBSan.
 source "$(dirname "$0")/common.sh"
 
-# Tests that compare with llama.cpp skip without LLAMA_CPP_BIN, the folder of its programs.
-find_llama_cpp() {
-    local prefix=$cache/llama.cpp
-    [[ -z ${LLAMA_CPP_BIN:-} ]] || return 0
-    if [[ ! -x $prefix/bin/llama-perplexity ]] && command -v micromamba >/dev/null; then
-        step "Installing llama.cpp in $prefix"
-        micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+# Tests skip without these.
+fetch_peers() {
+    scripts/arm64.sh || echo "The arm64 drivers could not be fetched, so their tests will skip." >&2
+    if [[ ! -x $LLAMA_CPP_BIN/llama-perplexity && $LLAMA_CPP_BIN == "$cache"/* ]] && command -v micromamba >/dev/null; then
+        step "Installing llama.cpp in ${LLAMA_CPP_BIN%/bin}"
+        micromamba create --yes --quiet --prefix "${LLAMA_CPP_BIN%/bin}" --override-channels --channel conda-forge \
             'llama.cpp=*=cpu*' || echo "llama.cpp could not be installed, so its tests will skip." >&2
     fi
-    if [[ -x $prefix/bin/llama-perplexity ]]; then export LLAMA_CPP_BIN=$prefix/bin; fi
 }
 
 # The validation layer prints its findings and lets the program succeed, so the log is searched. Most shaders
@@ -34,6 +32,7 @@ run_tests() {
     cmake --build --preset "$1"
     step "CTest in $2"
     run_ctest "$2"
+    wait # for fetch_peers
     step "pytest in $2"
     # A file's tests stay in one process, since they share models and exports.
     LAPILLI_BUILD=$2 OMP_NUM_THREADS=1 "$venv/bin/pytest" --quiet --durations=10 \
@@ -42,8 +41,8 @@ run_tests() {
 
 scripts/packages.sh test
 scripts/venv.sh
-scripts/arm64.sh || echo "The arm64 drivers could not be fetched, so their tests will skip." >&2
-find_llama_cpp
+export LLAMA_CPP_BIN=${LLAMA_CPP_BIN:-$cache/llama.cpp/bin}
+fetch_peers &
 run_tests test build
 
 # A sanitizer's usual exit status is 1, which a test would take for an expected failure.

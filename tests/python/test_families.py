@@ -42,6 +42,7 @@ def assert_matches(engine, model, path, count=40, length=LENGTH, **options):
 
 @pytest.mark.parametrize("kind", ["folder", "gguf"])
 @pytest.mark.parametrize("name", CONFIGS)
+@pytest.mark.gpu_sample(name=["qwen2", "gemma3", "phi4-mini", "lfm2"])
 def test_logits(engine, files, name, kind):
     model, paths = files(name)
     assert_matches(engine, model, paths[kind])

@@ -122,6 +122,7 @@ def layers():
 
 
 @pytest.mark.parametrize("build", [rotations, attentions, layers])
+@pytest.mark.gpu_sample(build=[layers])
 def test_results_match_pytorch(lapilli, device, build):
     check(lapilli, export(build.__name__, build), "--device", device, "--strict")
 

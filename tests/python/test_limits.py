@@ -25,6 +25,7 @@ PROFILES = {
     "adreno-610": Limits(3600, 128, 16, 1024, 24, False),
     "adreno-740": Limits(7200, 128, 32, 1024, 35, True),
 }
+SAMPLED_PROFILES = ["floor", "pi5", "mali-g72", "adreno-740", *costly("pi4", "mali-g715", "adreno-610")]
 MODERN_CAPABILITIES = {9, 61, 63, 65}  # f16; and basic, arithmetic and shuffle subgroup operations
 
 
@@ -50,7 +51,7 @@ def assert_table_passes(program, *options, env):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.full)])
-@pytest.mark.parametrize("name", PROFILES)
+@pytest.mark.parametrize("name", SAMPLED_PROFILES)
 def test_the_kernel_table(program, fault, tmp_path, name, whole):
     """In the short form, each profile runs a different sample."""
     part = "1/1" if whole else f"{list(PROFILES).index(name) + 1}/{4 * len(PROFILES)}"
@@ -59,9 +60,7 @@ def test_the_kernel_table(program, fault, tmp_path, name, whole):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", ["floor", "pi5", "mali-g715", "adreno-740", *costly("pi4", "mali-g72", "adreno-610")]
-)
+@pytest.mark.parametrize("name", SAMPLED_PROFILES)
 def test_whole_models(lapilli, program, fault, tmp_path, name):
     env = fault(TRACE=tmp_path / "trace", LIMITS=name)
     engine = Engine(program("logits"), "vulkan", "default", tmp_path, env)

@@ -101,6 +101,7 @@ def rotations():
     return module(everything), (*inputs, torch.randn(2, TOKENS, SIZE), torch.randn(TOKENS, SIZE))
 
 
+@pytest.mark.gpu_sample(device=[])
 def test_attention(lapilli, device):
     check(lapilli, export("llama-attention", attention), "--device", device, "--strict")
 

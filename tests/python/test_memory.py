@@ -113,6 +113,7 @@ def test_a_named_gpu_with_room_for_nothing_is_an_error_and_auto_moves_on(lapilli
 
 
 @pytest.mark.parametrize("kind", ["gguf", "pte"])
+@pytest.mark.gpu_sample(kind=["gguf"])
 def test_an_8_bit_cache_is_smaller_and_close(plan, engine, kind):
     folder = layered() if kind == "gguf" else tiny_llama("vulkan")
     sizes = [

@@ -25,6 +25,7 @@ def family(name, kind="portable"):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.gpu_sample(name=["convolutions", "indexing", "norms", "pools"])
 def test_family(lapilli, device, name):
     check(lapilli, family(name), "--device", device, "--strict")
 

@@ -72,6 +72,7 @@ def test_the_host_pads_and_reshapes_for_a_delegate_that_cannot(lapilli):
         check_layers(lapilli, folder, device)
 
 
+@pytest.mark.full
 def test_the_vulkan_exporter_s_operators(lapilli, delegate):
     folder = export("static", quantized_programs.static_layers, kind="vulkan", quantize="int8")
     assert left(plan(lapilli, folder, delegate), "convolution", "linear") == [
@@ -118,6 +119,7 @@ def test_a_float_model_stays_off_it(lapilli, delegate):
     check(lapilli, folder, "--device", delegate)
 
 
+@pytest.mark.full
 def test_int8_becomes_uint8_where_that_is_exact(lapilli, delegate):
     folder, device = models.per_tensor_mobilenet(), npu.faulty("only=uint8")
     assert plan(lapilli, folder, device)["partitions"] == 1

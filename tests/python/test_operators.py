@@ -94,6 +94,7 @@ GROUPS = {
 
 
 @pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.gpu_sample(group=["creation", "layouts", "overflow", "reductions"])
 def test_portable(lapilli, device, group):
     expressions.check(lapilli, group, GROUPS[group], device)
 

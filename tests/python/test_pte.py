@@ -42,6 +42,7 @@ def assert_true_outputs(results, folders):
 
 
 @pytest.mark.parametrize("name", ["control", "numbers", "layouts", "constant_work"])
+@pytest.mark.gpu_sample(name=["layouts", "constant_work"])
 def test_matches_pytorch_when_one_executor_makes_every_run_twice(calls, device, name):
     folder = EXPORTS[name]()
     folders = [folder / run for run in runs(folder)] * 2

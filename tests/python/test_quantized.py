@@ -69,6 +69,7 @@ def check_steps(lapilli, folder, options, most):
 
 
 @pytest.mark.parametrize("kind", ["vulkan", "xnnpack"])
+@pytest.mark.gpu_sample(kind=["vulkan"])
 def test_four_bit_layers_keep_their_size(lapilli, options, kind):
     """The exporter has no portable operators for these."""
     specs = FOUR_BITS + (WEIGHTS_ONLY if kind == "vulkan" else [])
@@ -88,6 +89,7 @@ def test_groups_smaller_than_a_block(lapilli, options):
     )
 
 
+@pytest.mark.gpu_sample(device=[])
 def test_other_widths_groups_and_zero_points(lapilli, options):
     settings = {"kind": "xnnpack", "backend": modules.fused, "truth": "executorch"}
     check_layers(lapilli, export("other-bits", modules.torchao_layers, *OTHER_BITS, **settings), options)

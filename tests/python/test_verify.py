@@ -25,6 +25,7 @@ def verify(lapilli):
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[] if name in SAMPLE else pytest.mark.full) for name in ZOO]
 )
+@pytest.mark.gpu_sample(name=["llama-odd-sizes", "mobilenet", "bert"])
 def test_no_operator_prefix_or_saved_case_raises_an_alarm(verify, device, name, tmp_path):
     options = ["--device", device, "--strict", "-r", 1]
     result = verify(*ZOO[name](), *options, "--prefixes", "--save", tmp_path / "cases")
