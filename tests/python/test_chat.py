@@ -48,6 +48,7 @@ def answers(done):
     return [json.loads(line) for line in done.stdout.split("\n")[:-1]]
 
 
+@pytest.mark.slow
 def test_one_turn_equals_transformers(lapilli, model, folder):
     from transformers import PreTrainedTokenizerFast
 
@@ -83,16 +84,27 @@ def test_a_piped_conversation(lapilli, folder, messages_of):
     assert len(last["tokens"]) == 2
 
 
-def test_a_full_context_drops_the_oldest_turns(lapilli, model, folder, messages_of):
+@pytest.fixture(scope="module")
+def long_chat(lapilli, folder):
     lines = [f"message {i}" for i in range(8)] + ["long " * 34]
     words = [*SHORT, "--ctx", 220, "-n", 8, "--system", "Stay."]
-    done = lapilli("chat", folder, *words, stdin="\n".join(lines).encode())
+    return lines, lapilli("chat", folder, *words, stdin="\n".join(lines).encode())
+
+
+@pytest.mark.slow
+def test_a_reused_cache_changes_no_answer(model, long_chat):
+    for turn in answers(long_chat[1]):
+        assert turn["tokens"] == reference_greedy(model.reference, turn["prompt_tokens"], 8)
+
+
+def test_a_full_context_drops_the_oldest_turns(long_chat, messages_of):
+    lines, done = long_chat
     turns, forgotten = answers(done), 0
     for index, turn in enumerate(turns):
         forgotten += turn["dropped_messages"]
         assert messages_of(turn)[0] == ("system", "Stay.")
         assert [text for _, text in messages_of(turn)[1::2]] == lines[forgotten // 2 : index + 1]
-        assert turn["tokens"] == reference_greedy(model.reference, turn["prompt_tokens"], 8)
+        assert len(turn["tokens"]) == 8
     notes = re.findall(r"the oldest (\d+) messages are forgotten", done.stderr)
     assert len(turns) == 9 and len(notes) >= 2 and sum(map(int, notes)) == forgotten == 16
 
