@@ -72,7 +72,7 @@ def test_special_tokens_in_a_message_stay_text(lapilli, folder):
 
 def test_a_piped_conversation(lapilli, folder, messages_of):
     script = [
-        *["one\r", "", '"""', "two", "", 'lines"""', "/set system Be kind.", "/usr/bin is", "/clear"],
+        *["one\r", "", " \t", '"""', "two", "", 'lines"""', "/set system Be kind.", "/usr/bin is", "/clear"],
         *['/set system """a', 'b"""', "/set parameter num_predict 2", " /clear", "/bye", "never"],
     ]
     first, second, third, last = answers(lapilli("chat", folder, *SHORT, stdin="\n".join(script).encode()))

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import warnings
 
 import jinja_programs
@@ -116,6 +117,9 @@ def test_random_templates(folder, reference):
     count = 5000 if FULL else 500
     with warnings.catch_warnings(action="ignore"):  # of unknown escapes
         wrong, rendered = differences(folder, reference, random_requests(count))
+    too_large = [row for row in wrong if re.search("more than 64 bits|so large a number", row[1])]
+    wrong = [row for row in wrong if row not in too_large]  # a stated limit, which Python lacks
+    assert len(too_large) <= count // 500
     assert not [(each["template"].removeprefix(jinja_programs.PRELUDE), *rest) for each, *rest in wrong[:5]]
     assert rendered > 0.7 * count
 

@@ -1,4 +1,6 @@
 // lapilli chat: talks through the model's chat template.
+#include <string.h>
+
 #include "chat/listener.h"
 #include "chat/slash.h"
 #include "generation.h"
@@ -20,7 +22,8 @@ static const lap_option options[] = {
 
 static lap_status respond(lap_conversation *conversation, const lap_listener *listener, lap_error *error) {
     if (listener->is_command) return lap_slash_command_run(conversation, listener->text.items, error);
-    return listener->text.count ? lap_conversation_turn(conversation, &listener->text, error) : LAP_OK;
+    const bool is_blank = strspn(listener->text.items, " \t\n") >= listener->text.count;
+    return is_blank ? LAP_OK : lap_conversation_turn(conversation, &listener->text, error);
 }
 
 // Ctrl-C ends only what is under way, and so does a failure unless nothing more can be read or written.
