@@ -35,8 +35,6 @@ add_library(lapilli STATIC ${library_sources})
 target_include_directories(lapilli PUBLIC include PRIVATE src)
 target_compile_definitions(lapilli PRIVATE LAP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lapilli PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
-file(GLOB jinja_sources CONFIGURE_DEPENDS src/text/jinja/*.c) # run once a turn, so size counts for more than speed
-set_source_files_properties(${jinja_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 include(cmake/cpu.cmake)
 include(cmake/shaders.cmake)
 include(cmake/libraries.cmake)
@@ -52,6 +50,7 @@ target_link_libraries(lapilli_shared PRIVATE text_libraries Threads::Threads ${C
 target_link_options(lapilli_shared PRIVATE LINKER:--exclude-libs,ALL) # bundled libraries stay hidden
 
 add_subdirectory(tools)
+include(cmake/size.cmake)
 add_subdirectory(examples)
 add_subdirectory(adapters/executorch)
 if(LAPILLI_TESTS)

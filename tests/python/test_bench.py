@@ -48,9 +48,10 @@ def test_a_shaped_model_is_standard_gguf(lapilli, shaped):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif("LLAMA_CPP_BIN" not in os.environ, reason="set LLAMA_CPP_BIN to llama.cpp's programs")
 def test_compare(lapilli, shaped):
-    peer = Path(os.environ["LLAMA_CPP_BIN"], "llama-bench")
+    peer = Path(os.environ.get("LLAMA_CPP_BIN", os.devnull), "llama-bench")
+    if not peer.exists():
+        pytest.skip("set LLAMA_CPP_BIN to llama.cpp's programs")
     arguments = [ROOT / "bench/compare.py", shaped, "--lapilli", lapilli.path, "--llama-bench", peer]
     arguments += ["-n", 4, "--depth", 2, "--threads", 1, "--rounds", 2, "-r", 1]
     # The validation layer is for our programs, and it would write into llama-bench's JSON.

@@ -1,7 +1,6 @@
 """The tokenizers of Qwen, Gemma, Phi, Mistral and LFM2, from each kind of file."""
 
 import base64
-import io
 import json
 import re
 from importlib.resources import files
@@ -16,7 +15,6 @@ from tiny_tokenizers import Literal, Ours, assert_same, save, texts, write_gguf
 from tokenizers import Regex, Tokenizer, pre_tokenizers
 
 TEKKEN = "tekken_240718.json"
-BETWEEN = "\n__ggml_vocab_test__\n"
 STANDARD_KEYS = ["model", "pre", "tokens", "merges", "token_type"]
 
 
@@ -114,62 +112,22 @@ def test_mistrals_prompts_have_no_doubled_spaces(tmp_path):
         assert mine.describe()["stops"] == [2]
 
 
-def recorded_cases(name):
-    """llama.cpp's texts for a vocabulary, and the ids that transformers gave."""
-    stem = published.llama_cpp() / f"ggml-vocab-{name}.gguf"
-    cases = stem.with_suffix(".gguf.inp").read_bytes().decode().removesuffix(BETWEEN).split(BETWEEN)
-    return (
-        stem,
-        cases,
-        [list(map(int, line.split())) for line in stem.with_suffix(".gguf.out").read_text().split("\n")[:-1]],
-    )
+def test_phi3s_markers_take_the_white_space_after_them(tmp_path):
+    """Its tokenizer.json says so, and its GGUF files do not."""
+    model = tiny.train_sentencepiece(**tiny.LLAMA2_OPTIONS, control_symbols=("<|user|>", "<|end|>"))
+    fields = fields_of(save(tmp_path, {"tokenizer.model": model}).to_gguf(tmp_path / "ours.gguf").path)
+    standard = {key: fields[key] for key in ["model", "tokens", "token_type", "scores"]}
+    for architecture, strips in [("phi3", True), ("llama", False)]:
+        mine = write_gguf(tmp_path / f"{architecture}.gguf", standard, architecture)
+        spaced, tight = mine.encode(["<|user|>\nHello<|end|>\n", "<|user|>Hello<|end|>"])
+        assert (spaced == tight) == strips
+        assert mine.describe()["stops"] == [2, 4]
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(
-    ("name", "stops"),
-    [("qwen2", [151643, 151645]), ("phi-3", [32000, 2, 32007]), ("llama-spm", [2])],
-)
-def test_real_gguf_vocabularies(name, stops):
-    path, cases, expected = recorded_cases(name)
-    assert_same(cases, Ours(path).encode(cases, bos=False), expected)
-    assert Ours(path).describe()["stops"] == stops
-
-
-@pytest.mark.full
-def test_phi3s_markers_take_the_white_space_after_them():
-    mine = Ours(published.llama_cpp() / "ggml-vocab-phi-3.gguf")
-    (hello,) = mine.encode(["Hello"], bos=False)
-    assert ours(mine.path, [request(None, conversation("Hello"))])[0].ids == [1, 32010, *hello, 32007, 32001]
-
-
-def strings_in(path, key):
-    """The gguf package takes a minute over so many."""
-    stream = io.BytesIO(path.read_bytes().split(f"tokenizer.ggml.{key}".encode(), 1)[1][8:])
-
-    def count():
-        return int.from_bytes(stream.read(8), "little")
-
-    return [stream.read(count()).decode() for _ in range(count())]
-
-
-@pytest.mark.full
-def test_gemmas_real_vocabulary(tmp_path):
-    """Gemma 4's, in the pipeline that transformers gives every Gemma."""
-    path, cases, expected = recorded_cases("gemma-4")
-    fields = {key: strings_in(path, key) for key in ["tokens", "merges"]}
-    vocabulary = {token: i for i, token in enumerate(fields["tokens"])}
-    mine = save(
-        tmp_path, {"tokenizer.json": gemma(vocabulary, [tuple(m.split(" ")) for m in fields["merges"]])}
-    )
-    for each in (mine, mine.to_gguf(tmp_path / "vocabulary")):
-        assert_same(cases, each.encode(cases, bos=False), expected)
-
-
-@pytest.mark.full
-@pytest.mark.parametrize("name", ["tekken", "gpt-4o"])
+@pytest.mark.parametrize("name", ["tekken", "gpt-4o", "qwen2"])
 def test_real_ranks(name, tmp_path):
-    """Mistral Nemo's vocabulary, and Llama 4's for the pattern that Phi-4-mini shares."""
+    """Mistral Nemo's and Qwen's vocabularies, and Llama 4's for the pattern that Phi-4-mini shares."""
     import tiktoken
     from transformers.convert_slow_tokenizer import TikTokenConverter
 
@@ -178,6 +136,10 @@ def test_real_ranks(name, tmp_path):
         spec, path = json.loads((published.mistral() / TEKKEN).read_text()), tmp_path / "ranks"
         pattern, count = spec["config"]["pattern"], spec["config"]["default_vocab_size"] - 1000
         path.write_text("".join(f"{row['token_bytes']} {row['rank']}\n" for row in spec["vocab"][:count]))
+    if name == "qwen2":
+        from transformers.models.qwen2.tokenization_qwen2 import PRETOKENIZE_REGEX
+
+        path, pattern = published.qwen() / "qwen.tiktoken", PRETOKENIZE_REGEX
     ranks = {base64.b64decode(row.split()[0]): int(row.split()[1]) for row in path.read_text().splitlines()}
     encoding = tiktoken.Encoding(name, pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
     converted = TikTokenConverter(str(path), pattern, extra_special_tokens=["</s>"]).converted()

@@ -232,8 +232,8 @@ def save(folder, files):
     return Ours(folder)
 
 
-def write_gguf(path, fields):
-    writer = gguf.GGUFWriter(path, "llama")
+def write_gguf(path, fields, architecture="llama"):
+    writer = gguf.GGUFWriter(path, architecture)
     for name, value in fields.items():
         kind = gguf.GGUFValueType.get_type(value)
         writer.add_key_value(f"tokenizer.ggml.{name}", value, kind)

@@ -42,6 +42,8 @@
 #define INLINE static inline __attribute__((always_inline))
 #ifdef __clang__ // given a count, it unrolls a loop before inlining has shown how long that is
 #define UNROLLED _Pragma("clang loop unroll(full)")
+#elif defined(__SANITIZE_ADDRESS__) // GCC warns of loops that its checks keep it from unrolling
+#define UNROLLED
 #else
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
