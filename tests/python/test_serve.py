@@ -132,6 +132,7 @@ def test_other_forms_of_a_chat(server, truth, tokenizer):
     assert special.usage.prompt_tokens == plain.usage.prompt_tokens
 
 
+@pytest.mark.slow
 def test_a_shared_prefix_is_reused(server, truth):
     complete(server, prompt="abcdefgh")
     for prompt, cached in [("abcdXY", 5), ("abcdXY", 6), ("ab", 2), ("z", 1)]:
@@ -165,6 +166,7 @@ def test_a_stop_token_and_a_model_without_a_template(model, tokenizer, tmp_path)
             chat(server)
 
 
+@pytest.mark.slow
 def test_sampling_is_as_in_run(server, lapilli, folder):
     words = [
         "--seed",
@@ -238,6 +240,20 @@ def test_plain_logprobs(server, model, tokenizer, alternatives):
         assert top == pytest.approx(expected, abs=1e-4)
     starts = [own_bytes(tokenizer, token)[0] >> 6 != 2 for token, _ in steps]
     assert given.text_offset == [sum(starts[:i]) for i in range(16)]
+
+
+@pytest.mark.full
+def test_a_gpu_gives_the_hosts_answers_also_after_a_cancellation(vulkan, tmp_path):
+    """The vocabulary is large enough for a shortlist."""
+    folder, answers = tiny_model(vocab_size=4096).write_hugging_face(tmp_path), []
+    for device in ["cpu", vulkan]:
+        with serving(folder, *EXACT, "--device", device, "--strict", "--ctx", 8192) as server:
+            with server.send(request(ENDLESS | {"stream": True, "logprobs": 0})) as connection:
+                assert connection.recv(12) == b"HTTP/1.1 200"
+            options = {"max_tokens": 300, "extra_body": {"ignore_eos": True}}
+            penalties = [{}, {"presence_penalty": 2}, {"frequency_penalty": 1}, {"presence_penalty": -1}]
+            answers.append([complete(server, **options, **penalty)[0] for penalty in penalties])
+    assert answers[0] == answers[1] and len(set(answers[0])) > 2
 
 
 def test_the_model_list(server):
@@ -368,7 +384,10 @@ def test_damaged_requests_leave_it_serving(server, truth):
     assert complete(server)[0] == truth(PROMPT, 16)
 
 
-@pytest.mark.parametrize(("options", "env"), [(["--api-key", "sesame"], "other"), ([], "sesame")])
+@pytest.mark.parametrize(
+    ("options", "env"),
+    [(["--api-key", "sesame"], "other"), pytest.param([], "sesame", marks=pytest.mark.slow)],
+)
 def test_an_api_key(folder, options, env):
     with serving(folder, *options, env={"LAPILLI_API_KEY": env}) as server:
         assert server.client_with("sesame").completions.create(**PLAIN).usage.completion_tokens == 16
