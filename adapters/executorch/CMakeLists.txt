@@ -13,6 +13,10 @@ set(pythons python3 "${cache}/lapilli-dev/venv/bin/python")
 if(LAPILLI_TESTS) # they load it into that Python's ExecuTorch
   list(REVERSE pythons)
 endif()
+if(SKBUILD) # pip isolates a build with PYTHONPATH; without it, its Python sees what is installed
+  set(pythons "${Python_EXECUTABLE}")
+  unset(ENV{PYTHONPATH})
+endif()
 if(LAPILLI_PYTHON)
   set(pythons "${LAPILLI_PYTHON}")
 endif()

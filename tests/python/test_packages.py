@@ -6,6 +6,8 @@ import platform
 import re
 import shlex
 import shutil
+import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -197,3 +199,58 @@ def test_the_deb_for_arm64(model, expected, tmp_path):
     # The optional parts are compiled in, and ask for their libraries, which this system lacks.
     assert "needs libevent" in qemu(*system, usr / "bin/lapilli", "serve", model, status=1).stderr
     assert all(name in (usr / "bin/lapilli").read_bytes() for name in [b"libcurl.so.4", b"libedit.so.2"])
+
+
+GENERATE = f"""
+import importlib.resources, json, sys, lapilli
+assert lapilli.__file__.startswith(sys.prefix) and (importlib.resources.files(lapilli) / "py.typed").is_file()
+with lapilli.Model(sys.argv[1], device="cpu") as model:
+    print(json.dumps("".join(model.generate({PROMPT!r}, max_tokens=32, temperature=0))))
+"""
+
+
+def new_python(folder):
+    runner(sys.executable)("-m", "venv", folder)
+    return runner(folder / "bin/python")
+
+
+def add_executorch(folder):
+    """Lends it the tests' packages, which saves gigabytes."""
+    (site,) = folder.glob("lib/*/site-packages")
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+
+
+def assert_generates(python, model, expected):
+    assert json.loads(python("-c", GENERATE, model).stdout) == expected
+    assert generated(python.path.with_name("lapilli"), model) == expected
+
+
+def assert_delegates(python, cache):
+    """Runs the manual's example."""
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/delegate.md").read_text(), re.DOTALL)[1]
+    assert python("-c", example, env={"LAPILLI_CACHE": str(cache)}).stdout.split()[-1] == "True"
+    assert b"LapilliBackend" in Path("model.pte").read_bytes()
+
+
+@pytest.mark.full
+def test_the_wheel_and_executorch_installed_after_it(model, expected, tmp_path):
+    python, build = new_python(tmp_path / "venv"), f"--config-settings=build-dir={BUILD}-wheel"
+    python("-m", "pip", "wheel", "--no-deps", build, ROOT, timeout=3600)
+    (wheel,) = tmp_path.glob("lapilli-*-py3-none-linux_*.whl")
+    python("-m", "pip", "install", wheel)
+    assert_generates(python, model, expected)
+    add_executorch(tmp_path / "venv")
+    assert_delegates(python, tmp_path / "cache")
+    assert len(list(tmp_path.glob("cache/delegate-*.so"))) == 1
+
+
+@pytest.mark.full
+def test_a_git_url_with_executorch_installed_before(model, expected, tmp_path):
+    """It installs the last commit."""
+    python, build = new_python(tmp_path / "venv"), "--config-settings=build-dir=build"
+    add_executorch(tmp_path / "venv")
+    commit = tool("git")("-C", ROOT, "rev-parse", "HEAD").stdout.strip()
+    python("-m", "pip", "install", build, f"lapilli[executorch] @ git+{ROOT.as_uri()}@{commit}", timeout=3600)
+    assert_generates(python, model, expected)
+    assert_delegates(python, tmp_path / "cache")
+    assert not list(tmp_path.glob("cache/delegate-*.so"))

@@ -13,7 +13,7 @@ import pytest
 import torch
 from conftest import ROOT, runner
 from served import request, response, rest, serving
-from tiny_models import reference_greedy, tiny_model
+from tiny_models import TinyModel, reference_greedy, tiny_model
 from transformers import AutoTokenizer
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # the client's word for plain completions
@@ -164,6 +164,20 @@ def test_a_stop_token_and_a_model_without_a_template(model, tokenizer, tmp_path)
             )
         with pytest.raises(openai.BadRequestError, match="template"):
             chat(server)
+
+
+def test_another_template_and_the_space_that_starts_an_answer(model, tmp_path):
+    """All logits are equal, so the answer is token 0, which is made the space."""
+    flat = TinyModel(model.config, model.weights | {"lm_head.weight": model.weights["lm_head.weight"] * 0})
+    file = flat.write_hugging_face(tmp_path) / "tokenizer.json"
+    tokenizer = json.loads(file.read_text())
+    tokenizer["model"]["vocab"] |= {"Ġ": 0, "!": tokenizer["model"]["vocab"]["Ġ"]}
+    file.write_text(json.dumps(tokenizer))
+    (tmp_path / "other").write_text("{{ messages[-1].content }}")
+    with serving(tmp_path, "--template", tmp_path / "other") as server:
+        done = chat(server, max_tokens=3)
+        assert (done.choices[0].message.content, done.usage.prompt_tokens) == ("  ", len("Où?".encode()))
+        assert complete(server, max_tokens=3)[0] == "   "
 
 
 @pytest.mark.slow

@@ -10,6 +10,8 @@
 #include "interrupt.h"
 #include "npy.h"
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 lap_status lap_session_read_text(lap_session *session, lap_error *error) {
     return lap_read_text(session->arguments.prompt, session->arguments.file, &session->text, error);
 }
@@ -46,6 +48,32 @@ lap_status lap_session_open_tokenizer(lap_session *session, lap_error *error) {
         LAP_TRY(lap_hub_resolve(&session->arena, given ? given : session->arguments.model, LAP_HUB_TOKENIZER,
                                 &path, error));
     return lap_tokenizer_open(path, &session->tokenizer, error);
+}
+
+lap_status lap_session_open_template(lap_session *session, const char **source, lap_template **chat_template,
+                                     lap_error *error) {
+    const char *path = session->arguments.chat.template_file;
+    *source = lap_tokenizer_describe(session->tokenizer)->chat_template;
+    if (path) {
+        lap_bytes text = {0};
+        const lap_status status = lap_read_text(NULL, path, &text, error);
+        *source = lap_arena_text(&session->arena, text.items, text.count);
+        free(text.items);
+        LAP_TRY(status);
+        if (!*source) return LAP_NO_MEMORY(error);
+        if (!text.count || strlen(*source) < text.count)
+            return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s is empty or is not text, so it is no chat template",
+                            path);
+        if (strncmp(*source, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+            *source += strlen(BYTE_ORDER_MARK);
+    }
+    if (!*source)
+        return LAP_FAIL(
+            error, LAP_ERROR_UNSUPPORTED,
+            "%s has no chat template; use an instruction-tuned model, give --template FILE, or continue a "
+            "text with `lapilli run`",
+            session->arguments.tokenizer ? session->arguments.tokenizer : session->arguments.model);
+    return lap_template_create(session->tokenizer, *source, chat_template, error);
 }
 
 lap_status lap_session_encode(lap_session *session, bool literal, lap_error *error) {

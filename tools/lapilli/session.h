@@ -39,6 +39,9 @@ int32_t lap_session_longest_context(const lap_session *session);
 const char *lap_session_more_context(const lap_session *session, int64_t tokens);
 // Opens --tokenizer, or else the model's own.
 lap_status lap_session_open_tokenizer(lap_session *session, lap_error *error);
+// Parses --template, or else the tokenizer's own. The caller frees it.
+lap_status lap_session_open_template(lap_session *session, const char **source, lap_template **chat_template,
+                                     lap_error *error);
 // With `literal`, special tokens spelled out in the text stay plain text.
 lap_status lap_session_encode(lap_session *session, bool literal, lap_error *error);
 lap_status lap_session_create_context(lap_session *session, lap_error *error);

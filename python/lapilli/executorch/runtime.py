@@ -5,7 +5,7 @@ import functools
 import importlib
 import os
 
-from .. import _library
+from . import _delegate
 
 _given: set[str] = set()
 
@@ -13,7 +13,7 @@ _given: set[str] = set()
 @functools.cache
 def _adapter() -> ctypes.CDLL:
     importlib.import_module("executorch.extension.pybindings.portable_lib")  # brings libexecutorch.so
-    adapter = ctypes.CDLL(str(_library.find("liblapilli_executorch.so")))
+    adapter = ctypes.CDLL(str(_delegate.find()))
     adapter.lapilli_executorch_set_option.argtypes = [ctypes.c_char_p, ctypes.c_char_p]
     adapter.lapilli_executorch_set_option.restype = ctypes.c_bool
     adapter.lapilli_executorch_error.restype = ctypes.c_char_p

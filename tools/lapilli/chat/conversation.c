@@ -5,35 +5,6 @@
 
 #include "base/arith.h"
 #include "generation.h"
-#include "input.h"
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-static lap_status open_template(lap_conversation *c, lap_error *error) {
-    lap_session *session = c->session;
-    const char *path = session->arguments.chat.template_file;
-    c->source = lap_tokenizer_describe(session->tokenizer)->chat_template;
-    if (path) {
-        lap_bytes text = {0};
-        const lap_status status = lap_read_text(NULL, path, &text, error);
-        c->source = lap_arena_text(&session->arena, text.items, text.count);
-        free(text.items);
-        LAP_TRY(status);
-        if (!c->source) return LAP_NO_MEMORY(error);
-        if (!text.count || strlen(c->source) < text.count)
-            return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s is empty or is not text, so it is no chat template",
-                            path);
-        if (strncmp(c->source, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-            c->source += strlen(BYTE_ORDER_MARK);
-    }
-    if (!c->source)
-        return LAP_FAIL(
-            error, LAP_ERROR_UNSUPPORTED,
-            "%s has no chat template; use an instruction-tuned model, give --template FILE, or continue a "
-            "text with `lapilli run`",
-            session->arguments.tokenizer ? session->arguments.tokenizer : session->arguments.model);
-    return lap_template_create(session->tokenizer, c->source, &c->chat_template, error);
-}
 
 lap_status lap_conversation_check_variables(const lap_conversation *c, const char *variables,
                                             lap_error *error) {
@@ -52,7 +23,7 @@ lap_status lap_conversation_open(lap_conversation *c, lap_error *error) {
     if (!LAP_PUSH(&c->messages, (lap_message){0})) return LAP_NO_MEMORY(error);
     LAP_TRY(lap_session_open_model(c->session, error));
     LAP_TRY(lap_session_open_tokenizer(c->session, error));
-    LAP_TRY(open_template(c, error));
+    LAP_TRY(lap_session_open_template(c->session, &c->source, &c->chat_template, error));
     LAP_TRY(lap_conversation_check_variables(c, c->session->arguments.chat.variables, error));
     return lap_session_create_context(c->session, error);
 }

@@ -9,6 +9,8 @@ static const lap_option options[] = {
      LAP_INTO(serve.api_key)},
     {"--name", NULL, "NAME", "what answers call the model (default: its file, folder or hf: name)",
      LAP_INTO(serve.name)},
+    {"--template", NULL, "FILE", "use this Jinja template in place of the model's own",
+     LAP_INTO(chat.template_file), .travel = LAP_TRAVEL_FILE},
     {"--queue", NULL, "N", "most requests that wait for the model", LAP_INTO(serve.queue), .preset = "64",
      .high = 256},
     {"--max-body", NULL, "KIB", "the largest request", LAP_INTO(serve.body_kib), .preset = "1024", .low = 1,
@@ -69,9 +71,10 @@ static lap_status load(lap_session *session, server *s, lap_error *error) {
     lap_answerer *answerer = &s->answerer;
     LAP_TRY(lap_session_open_model(session, error));
     LAP_TRY(lap_session_open_tokenizer(session, error));
-    if (lap_template_create(session->tokenizer, NULL, &answerer->chat_template, &answerer->no_template) !=
-        LAP_OK)
-        lap_note("only /v1/completions will work: %s", answerer->no_template.message);
+    const char *source;
+    lap_status status = lap_session_open_template(session, &source, &answerer->chat_template, error);
+    if (status != LAP_OK && session->arguments.chat.template_file) return status;
+    if (status != LAP_OK) lap_note("only /v1/completions will work: %s", error->message);
     session->arguments.context.cancelled = lap_answer_is_unwanted;
     session->arguments.context.user = answerer;
     LAP_TRY(lap_session_create_context(session, error));

@@ -24,7 +24,10 @@ static lap_status make_prompt(answer *a, const int32_t **ids, size_t *count, lap
     const lap_answerer *answerer = a->answerer;
     const lap_query *query = a->completion.query;
     if (query->chat) {
-        if (!answerer->chat_template) return LAP_FAIL_AS(error, answerer->no_template);
+        if (!answerer->chat_template)
+            return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
+                            "the model has no chat template that works; use /v1/completions, or give the "
+                            "server --template FILE");
         lap_prompt_options options = {.size = sizeof options, .variables = query->variables};
         LAP_TRY(lap_prompt_create(answerer->chat_template, query->messages, query->message_count, &options,
                                   &a->prompt, error));

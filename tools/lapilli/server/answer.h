@@ -8,10 +8,9 @@ typedef struct lap_answerer {
     const char *name; // of the model
     lap_context *context;
     const lap_tokenizer *tokenizer;
-    lap_template *chat_template; // or NULL, for the reason in `no_template`
-    lap_error no_template;
-    uint64_t random; // for ids
-    lap_job *job;    // the one that runs
+    lap_template *chat_template; // or NULL
+    uint64_t random;             // for ids
+    lap_job *job;                // the one that runs
 } lap_answerer;
 
 // For the context's `cancelled`, with the answerer as its `user`.

@@ -21,8 +21,10 @@ typedef struct spelling {
 lap_status lap_completion_add(lap_completion *c, const lap_piece *piece, lap_error *error) {
     c->cached_tokens = piece->reused;
     c->stop = piece->stop;
+    size_t skipped = c->query->chat && !c->tokens && piece->text[0] == ' '; // as `lapilli chat` does
     c->tokens += piece->token >= 0;
-    if (!lap_bytes_append(&c->text, piece->text, piece->length)) return LAP_NO_MEMORY(error);
+    if (!lap_bytes_append(&c->text, piece->text + skipped, piece->length - skipped))
+        return LAP_NO_MEMORY(error);
     if (!c->query->generate.logprobs || piece->token < 0) return LAP_OK;
     c->alternatives = piece->alternative_count;
     if (!LAP_RESERVE(&c->candidates, 1 + c->alternatives)) return LAP_NO_MEMORY(error);
