@@ -5,6 +5,9 @@ set(packaging ${PROJECT_SOURCE_DIR}/packaging)
 set(generated ${PROJECT_BINARY_DIR}/packaging)
 
 install(TARGETS lapilli lapilli_shared lapilli_cli llama_main_cli executor_runner_cli)
+if(TARGET lapilli_executorch) # only on request, since it is tied to one ExecuTorch
+  install(TARGETS lapilli_executorch COMPONENT executorch EXCLUDE_FROM_ALL)
+endif()
 install(DIRECTORY include/lapilli TYPE INCLUDE)
 install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)

@@ -68,7 +68,7 @@ target_include_directories(lapilli_executorch PUBLIC include ${PROJECT_SOURCE_DI
 target_link_libraries(lapilli_executorch PRIVATE lapilli_shared executorch_headers "${wheel}/lib/libexecutorch.so")
 target_link_options(lapilli_executorch PRIVATE LINKER:-z,nodelete) # ExecuTorch cannot forget a back end
 set_target_properties(lapilli_executorch PROPERTIES BUILD_RPATH_USE_ORIGIN ON INSTALL_RPATH $ORIGIN
-                      PUBLIC_HEADER include/lapilli_executorch.h)
+                      PUBLIC_HEADER ${CMAKE_CURRENT_SOURCE_DIR}/include/lapilli_executorch.h)
 
 if(LAPILLI_TESTS)
   add_subdirectory(${PROJECT_SOURCE_DIR}/tests/executorch_app ${PROJECT_BINARY_DIR}/tests/executorch_app)

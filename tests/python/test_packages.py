@@ -81,6 +81,17 @@ def test_nothing_installed_names_where_it_was_built(prefix):
     assert {"lapilli", "llama_main", "executor_runner"} == set(os.listdir(prefix / "bin"))
 
 
+def test_the_delegate_is_installed_on_request(prefix, tmp_path):
+    if not (BUILD / "lib/liblapilli_executorch.so").exists():
+        pytest.skip("the delegate was not built")
+    tool("cmake")("--install", BUILD, "--prefix", tmp_path, "--component", "executorch")
+    assert {path.name for path in tmp_path.glob("*/*")} == {
+        "liblapilli_executorch.so",
+        "lapilli_executorch.h",
+    }
+    assert not list(prefix.rglob("*lapilli_executorch*"))
+
+
 def compile_with_pkg_config(prefix, static, compiler="cc"):
     folder = library_folder(prefix)
     words = ["--cflags", "--libs", "lapilli", *["--static"] * static]
@@ -250,7 +261,14 @@ def test_a_git_url_with_executorch_installed_before(model, expected, tmp_path):
     python, build = new_python(tmp_path / "venv"), "--config-settings=build-dir=build"
     add_executorch(tmp_path / "venv")
     commit = tool("git")("-C", ROOT, "rev-parse", "HEAD").stdout.strip()
-    python("-m", "pip", "install", build, f"lapilli[executorch] @ git+{ROOT.as_uri()}@{commit}", timeout=3600)
+    python(
+        "-m",
+        "pip",
+        "install",
+        build,
+        f"lapilli[executorch] @ git+file://localhost{ROOT}@{commit}",
+        timeout=3600,
+    )
     assert_generates(python, model, expected)
     assert_delegates(python, tmp_path / "cache")
     assert not list(tmp_path.glob("cache/delegate-*.so"))
