@@ -83,7 +83,7 @@ const lap_option lap_device_options[] = {
 static const char *const cache_types[] = {"f32", "f16", "q8", NULL};
 
 const lap_option lap_context_size_options[] = {
-    {"--ctx", NULL, "N", "tokens that the context holds (run, plan: as trained, up to 4096 or what fits)",
+    {"--ctx", NULL, "N", "tokens that the context holds (usually as trained, up to 4096 or what fits)",
      LAP_INTO(context.length), .low = 1},
     {"--batch", NULL, "N", "most prompt tokens computed in one step (default: 512)", LAP_INTO(context.batch),
      .low = 1},
