@@ -17,13 +17,13 @@ static int32_t visible_length(const lap_context *context, size_t end) {
 
 // A checkpoint's caches and table grow with the context. An ExecuTorch program brings its own.
 static lap_status make_table(lap_context *context, lap_error *error) {
-    lap_llama *llama = &context->setup.llama;
-    llama->rope_table = context->rope_table = lap_llama_rope_table(llama);
+    lap_transformer *transformer = &context->setup.transformer;
+    transformer->rope_table = context->rope_table = lap_transformer_rope_table(transformer);
     return context->rope_table ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
 static lap_status prepare_decode(lap_context *context, const lap_program **program, lap_error *error) {
-    lap_llama_step decode = {.tokens = 1, .visible = visible_length(context, 1), .rows = 1, .greedy = true};
+    lap_transformer_step decode = {.tokens = 1, .visible = visible_length(context, 1), .rows = 1, .greedy = true};
     const lap_step_program *ready;
     LAP_TRY(lap_programs_get(&context->programs, &context->setup, (lap_step_request){.step = decode}, &ready,
                              error));
@@ -35,7 +35,7 @@ static lap_status start(lap_context *context, lap_error *error) {
     lap_setup *setup = &context->setup;
     LAP_TRY(lap_setup_open(context->model, &context->choice, setup, error));
     LAP_TRY(lap_choice_describe(&context->choice, &setup->engine.runtime, &context->info, error));
-    context->info.length = setup->llama.length;
+    context->info.length = setup->transformer.length;
     if (!context->model->exported) LAP_TRY(make_table(context, error));
     const lap_program *decode;
     LAP_TRY(prepare_decode(context, &decode, error));
@@ -128,7 +128,7 @@ static lap_step_request next_step(const lap_context *context, size_t position, s
     first_row = LAP_MAX(first_row, position);
     end = LAP_MIN(end, start + (size_t)context->setup.batch);
     end = LAP_MIN(end, first_row + most_rows);
-    lap_llama_step step = {.tokens = (int32_t)(end - start),
+    lap_transformer_step step = {.tokens = (int32_t)(end - start),
                            .visible = visible_length(context, end),
                            .rows = end > first_row ? (int32_t)(end - first_row) : 0,
                            .greedy = reader->greedy && end > first_row};
@@ -164,7 +164,7 @@ static lap_status resume(lap_context *context, size_t *position, lap_error *erro
 // Runs the tokens up to `end`. The reader has had `*row` rows already.
 static lap_status run_to(lap_context *context, size_t end, lap_reader reader, size_t *row, lap_error *error) {
     size_t position, row_bytes = reader.greedy ? sizeof(int32_t) : context->vocabulary * sizeof(float);
-    if (!context->setup.llama.model) LAP_TRY(start_and_recover(context, error));
+    if (!context->setup.transformer.model) LAP_TRY(start_and_recover(context, error));
     LAP_TRY(resume(context, &position, error));
     while (position < end) {
         lap_step_request request = next_step(context, position, end - reader.rows + *row, end, &reader);

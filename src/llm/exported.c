@@ -143,7 +143,7 @@ static lap_status import(const lap_exported *exported, lap_engine *engine, lap_t
     if (request.ids) memcpy(ids, request.ids, (size_t)request.step.tokens * sizeof *ids);
     for (int32_t i = 0; i < count; i++) positions[i] = request.position + i;
 
-    lap_llama_ports *ports = &built->ports;
+    lap_transformer_ports *ports = &built->ports;
     ports->ids = lap_input(graph, LAP_I32, LAP_SHAPE(1, tokens));
     ports->position = lap_input(graph, LAP_I32, LAP_SHAPE(count));
     lap_import_request wanted = {
@@ -165,7 +165,7 @@ lap_status lap_exported_build(const lap_exported *exported, lap_engine *engine, 
     LAP_TRY(import(exported, engine, cache_type, request, built, &imported, error));
     built->checks = imported.checks;
     built->single_use = imported.single_use;
-    lap_llama_step step = request.step;
+    lap_transformer_step step = request.step;
     if (step.rows == 0) return LAP_OK;
 
     const lap_arg *output = &imported.outputs[0];
@@ -173,6 +173,6 @@ lap_status lap_exported_build(const lap_exported *exported, lap_engine *engine, 
     lap_token_rows rows = {built->ports.ids.shape.size[1], step.tokens - step.rows, step.rows};
     lap_value logits = output->kind == LAP_ARG_TERM ? output->term.value : (lap_value){0};
     LAP_TRY(lap_pick_logits(&built->graph, &logits, vocabulary, rows, error));
-    lap_llama_add_results(&built->graph, logits, step, &built->ports);
+    lap_transformer_add_results(&built->graph, logits, step, &built->ports);
     return LAP_OK;
 }

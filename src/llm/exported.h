@@ -2,7 +2,7 @@
 #ifndef LAP_LLM_EXPORTED_H
 #define LAP_LLM_EXPORTED_H
 
-#include "model/llama.h"
+#include "model/transformer.h"
 #include "module/module.h"
 
 // What the method's second input holds.
@@ -28,13 +28,13 @@ lap_status lap_exported_load(lap_model *model, const char *path, const lap_model
 // One step of any model, ready to compile.
 typedef struct lap_step_graph {
     lap_graph graph;
-    lap_llama_ports ports; // `position` may have an element for each token
+    lap_transformer_ports ports; // `position` may have an element for each token
     const lap_range_check *checks;
     bool single_use; // it holds only for the tokens and the position that it was built for
 } lap_step_graph;
 
 typedef struct lap_step_request {
-    lap_llama_step step;
+    lap_transformer_step step;
     const int32_t *ids; // NULL stands for zeros
     int32_t position;
 } lap_step_request;

@@ -11,12 +11,12 @@ enum {
 };
 
 static void take_step(lap_setup *setup, const lap_context_options *options, int step) {
-    const lap_model *model = setup->llama.model;
+    const lap_model *model = setup->transformer.model;
     // A program's caches have the size that it was exported with.
     int32_t length = LAP_MIN(model->info.trained_context, DEFAULT_LENGTH >> (model->exported ? 0 : step));
     int32_t batch = options->batch ? options->batch : LAP_MAX(DEFAULT_BATCH >> step, SMALLEST_BATCH);
-    setup->llama.length = options->length ? options->length : length;
-    setup->batch = setup->cached ? LAP_MIN(batch, setup->llama.length) : setup->llama.length;
+    setup->transformer.length = options->length ? options->length : length;
+    setup->batch = setup->cached ? LAP_MIN(batch, setup->transformer.length) : setup->transformer.length;
     if (model->exported) setup->batch = LAP_MIN(setup->batch, model->exported->most_tokens);
 }
 
@@ -55,13 +55,13 @@ static lap_status search(lap_setup *setup, const lap_context_options *options, l
 
 lap_status lap_setup_fit(lap_setup *setup, lap_choice *choice, lap_error *error) {
     take_step(setup, &choice->options, 0);
-    int32_t usual = setup->llama.length;
+    int32_t usual = setup->transformer.length;
     LAP_TRY(search(setup, &choice->options, error));
-    lap_slack slack = {setup->llama.length,
-                       setup->llama.model->exported ? 0 : lap_llama_bytes_per_position(&setup->llama)};
+    lap_slack slack = {setup->transformer.length,
+                       setup->transformer.model->exported ? 0 : lap_transformer_bytes_per_position(&setup->transformer)};
     LAP_TRY(lap_fit_accept(choice, &setup->engine.runtime, &setup->fit, slack, error));
-    if (setup->llama.length < usual)
+    if (setup->transformer.length < usual)
         lap_choice_note(choice, "the context holds %d tokens, not %d, so that it fits the memory",
-                        setup->llama.length, usual);
+                        setup->transformer.length, usual);
     return LAP_OK;
 }

@@ -14,7 +14,7 @@ static lap_status fill(lap_plan *plan, const void *model, lap_choice *choice, la
     lap_status status = lap_setup_open(model, choice, &setup, error);
     if (status == LAP_OK) status = cover(plan, &setup, 1, error);
     if (status == LAP_OK) status = cover(plan, &setup, setup.batch, error);
-    lap_plan_end(plan, &setup.engine.runtime, &setup.fit, setup.llama.length);
+    lap_plan_end(plan, &setup.engine.runtime, &setup.fit, setup.transformer.length);
     lap_engine_close(&setup.engine);
     return status;
 }

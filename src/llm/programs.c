@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static bool same_step(lap_llama_step a, lap_llama_step b) {
+static bool same_step(lap_transformer_step a, lap_transformer_step b) {
     return a.tokens == b.tokens && a.visible == b.visible && a.rows == b.rows && a.greedy == b.greedy &&
            a.shortlist.runs == b.shortlist.runs && a.shortlist.width == b.shortlist.width;
 }
@@ -15,7 +15,7 @@ static void drop(lap_programs *programs, size_t index) {
 }
 
 // A program with many rows of logits holds megabytes for them, so only one such is kept.
-static void make_room(lap_programs *programs, lap_llama_step step) {
+static void make_room(lap_programs *programs, lap_transformer_step step) {
     for (size_t i = programs->count; i-- > 0;)
         if (step.rows > 1 && programs->items[i].step.rows > 1) drop(programs, i);
     if (programs->count == LAP_KEPT_PROGRAMS) drop(programs, programs->count - 1);
@@ -54,7 +54,7 @@ lap_status lap_programs_get(lap_programs *programs, lap_setup *setup, lap_step_r
 
 lap_status lap_step_program_run(const lap_step_program *ready, lap_step_request request, void **result,
                                 lap_error *error) {
-    const lap_llama_ports *ports = &ready->ports;
+    const lap_transformer_ports *ports = &ready->ports;
     int32_t *ids = lap_program_memory(ready->program, &ports->ids);
     int32_t *positions = lap_program_memory(ready->program, &ports->position);
     memcpy(ids, request.ids, (size_t)request.step.tokens * sizeof *ids);

@@ -5,9 +5,9 @@
 #include "llm/setup.h"
 
 typedef struct lap_step_program {
-    lap_llama_step step;
+    lap_transformer_step step;
     lap_program *program;
-    lap_llama_ports ports;
+    lap_transformer_ports ports;
     const lap_range_check *checks;
     bool single_use;
 } lap_step_program;

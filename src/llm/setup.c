@@ -40,46 +40,46 @@ static lap_status find_cache_type(const char *name, const lap_model *model, cons
 // A program's caches can have another type if only attention reads them, which an import of it tells.
 static lap_status settle_caches(lap_setup *setup, lap_choice *choice, lap_error *error) {
     lap_step_graph trial = {0};
-    lap_step_request decode = {.step = {.tokens = 1, .visible = setup->llama.model->info.trained_context}};
+    lap_step_request decode = {.step = {.tokens = 1, .visible = setup->transformer.model->info.trained_context}};
     lap_status status = lap_setup_build(setup, decode, &trial, NULL);
     lap_graph_free(&trial.graph);
     if (status == LAP_OK) return LAP_OK;
     if (choice->options.kv_cache)
         lap_choice_note(choice, "the program's cache cannot be %s, and stays as it was exported",
                         choice->options.kv_cache);
-    setup->llama.cache_type = LAP_F32;
+    setup->transformer.cache_type = LAP_F32;
     lap_engine_close(&setup->engine);
-    return lap_engine_open(setup->llama.model->exported->module, choice, &setup->engine, error);
+    return lap_engine_open(setup->transformer.model->exported->module, choice, &setup->engine, error);
 }
 
 lap_status lap_setup_open(const lap_model *model, lap_choice *choice, lap_setup *setup, lap_error *error) {
     if (!model) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the model is NULL");
     LAP_TRY(check_options(&choice->options, &model->info, error));
     const lap_exported *exported = model->exported;
-    setup->llama.model = model;
+    setup->transformer.model = model;
     setup->cached = !exported || exported->positions != LAP_POSITIONS_NONE;
     choice->contest = lap_model_contest(model);
     LAP_TRY(lap_engine_open(exported ? exported->module : NULL, choice, &setup->engine, error));
     LAP_TRY(find_cache_type(choice->options.kv_cache, model, setup->engine.runtime.targets.device,
-                            &setup->llama.cache_type, error));
-    if (exported && setup->llama.cache_type != LAP_F32) LAP_TRY(settle_caches(setup, choice, error));
+                            &setup->transformer.cache_type, error));
+    if (exported && setup->transformer.cache_type != LAP_F32) LAP_TRY(settle_caches(setup, choice, error));
     return lap_setup_fit(setup, choice, error);
 }
 
 lap_step_request lap_setup_last_step(const lap_setup *setup, int32_t tokens) {
     return (lap_step_request){
-        .step = {.tokens = tokens, .visible = setup->llama.length, .rows = 1, .greedy = true}};
+        .step = {.tokens = tokens, .visible = setup->transformer.length, .rows = 1, .greedy = true}};
 }
 
 lap_status lap_setup_build(lap_setup *setup, lap_step_request request, lap_step_graph *built,
                            lap_error *error) {
-    const lap_exported *exported = setup->llama.model->exported;
+    const lap_exported *exported = setup->transformer.model->exported;
     if (!exported) {
-        built->ports = lap_llama_build(&built->graph, &setup->llama, request.step);
+        built->ports = lap_transformer_build(&built->graph, &setup->transformer, request.step);
         return LAP_OK;
     }
     lap_status status =
-        lap_exported_build(exported, &setup->engine, setup->llama.cache_type, request, built, error);
+        lap_exported_build(exported, &setup->engine, setup->transformer.cache_type, request, built, error);
     if (status != LAP_OK) lap_graph_free(&built->graph);
     return status;
 }

@@ -3,7 +3,7 @@
 #define LAP_LLM_SHORTLIST_H
 
 #include "llm/sampler.h"
-#include "model/llama.h"
+#include "model/transformer.h"
 
 // What a step with a lap_shortlist_shape gives.
 typedef struct lap_shortlist {

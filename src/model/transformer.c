@@ -1,4 +1,4 @@
-#include "model/llama.h"
+#include "model/transformer.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -9,9 +9,9 @@ enum { KEYS, VALUES, SLOTS_PER_LAYER }; // a convolution's memory takes the firs
 
 typedef struct builder {
     lap_graph *graph;
-    const lap_llama *llama;
+    const lap_transformer *transformer;
     const lap_config *config;
-    lap_llama_step step;
+    lap_transformer_step step;
     lap_value position, rope_tables;
 } builder;
 
@@ -44,7 +44,7 @@ static int32_t rope_table_count(const lap_config *config) {
 }
 
 static lap_value rope(const builder *b, const lap_layer *layer, lap_value x) {
-    int32_t length = b->llama->length, size = b->config->rope.size;
+    int32_t length = b->transformer->length, size = b->config->rope.size;
     bool local = layer->kind == LAP_LAYER_SLIDING && b->config->local_rope.size;
     lap_value table = lap_slice(b->graph, b->rope_tables, 0, local ? length : 0, length);
     lap_value part = lap_slice(b->graph, x, 2, 0, size);
@@ -62,16 +62,16 @@ static lap_value last_rows(const builder *b, lap_value x) {
 // Appends `x` to a cache, and gives the cache's visible part. A head's positions lie together in memory,
 // which is the order that attention reads them in.
 static lap_value cached(const builder *b, int32_t layer, int which, lap_value x) {
-    lap_shape shape = LAP_SHAPE(b->config->kv_heads, b->llama->length, b->config->head_size);
+    lap_shape shape = LAP_SHAPE(b->config->kv_heads, b->transformer->length, b->config->head_size);
     size_t slot = (size_t)layer * SLOTS_PER_LAYER + (size_t)which;
-    lap_value cache = lap_transpose(b->graph, lap_state(b->graph, slot, b->llama->cache_type, shape), 0, 1);
+    lap_value cache = lap_transpose(b->graph, lap_state(b->graph, slot, b->transformer->cache_type, shape), 0, 1);
     lap_cache_write(b->graph, cache, x, b->position);
     return lap_slice(b->graph, cache, 0, 0, b->step.visible);
 }
 
 static lap_value attend(const builder *b, int32_t index, lap_value h) {
     const lap_config *config = b->config;
-    const lap_layer *layer = &b->llama->model->layers[index];
+    const lap_layer *layer = &b->transformer->model->layers[index];
     lap_value query = biased(b, linear(b, h, &layer->query), &layer->query_bias);
     lap_value key = biased(b, linear(b, h, &layer->key), &layer->key_bias);
     lap_value value = biased(b, linear(b, h, &layer->value), &layer->value_bias);
@@ -116,7 +116,7 @@ static lap_value filter(const builder *b, lap_value x, const lap_tensor *weights
 
 static lap_value convolve(const builder *b, int32_t index, lap_value h) {
     lap_graph *g = b->graph;
-    const lap_layer *layer = &b->llama->model->layers[index];
+    const lap_layer *layer = &b->transformer->model->layers[index];
     int64_t width = b->config->width;
     h = linear(b, h, &layer->convolution_input);
     lap_value before = lap_slice(g, h, 1, 0, width), after = lap_slice(g, h, 1, width, width);
@@ -126,7 +126,7 @@ static lap_value convolve(const builder *b, int32_t index, lap_value h) {
 }
 
 static lap_value mixing_block(const builder *b, int32_t index, lap_value x) {
-    const lap_layer *layer = &b->llama->model->layers[index];
+    const lap_layer *layer = &b->transformer->model->layers[index];
     bool convolves = layer->kind == LAP_LAYER_CONVOLUTION;
     lap_scope(b->graph, "layer.%d.%s", index, convolves ? "convolution" : "attention");
     lap_value h = (convolves ? convolve : attend)(b, index, norm(b, x, &layer->attention_norm));
@@ -138,7 +138,7 @@ static lap_value mixing_block(const builder *b, int32_t index, lap_value x) {
 }
 
 static lap_value feed_forward_block(const builder *b, int32_t index, lap_value x) {
-    const lap_layer *layer = &b->llama->model->layers[index];
+    const lap_layer *layer = &b->transformer->model->layers[index];
     lap_scope(b->graph, "layer.%d.feed_forward", index);
     lap_value h = norm(b, x, &layer->ffn_norm);
     lap_value gate = linear(b, h, &layer->gate);
@@ -147,18 +147,18 @@ static lap_value feed_forward_block(const builder *b, int32_t index, lap_value x
     return add(b, norm(b, h, &layer->ffn_result_norm), x);
 }
 
-lap_llama_ports lap_llama_build(lap_graph *graph, const lap_llama *llama, lap_llama_step step) {
-    const lap_model *model = llama->model;
+lap_transformer_ports lap_transformer_build(lap_graph *graph, const lap_transformer *transformer, lap_transformer_step step) {
+    const lap_model *model = transformer->model;
     const lap_config *config = &model->config;
     lap_tensor table = {
         .name = "rope_table",
         .type = LAP_F32,
-        .shape = LAP_SHAPE((int64_t)rope_table_count(config) * llama->length, config->rope.size / 2, 2),
-        .data = llama->rope_table};
-    lap_llama_ports ports = {0};
+        .shape = LAP_SHAPE((int64_t)rope_table_count(config) * transformer->length, config->rope.size / 2, 2),
+        .data = transformer->rope_table};
+    lap_transformer_ports ports = {0};
     ports.ids = lap_input(graph, LAP_I32, LAP_SHAPE(step.tokens));
     ports.position = lap_input(graph, LAP_I32, LAP_SHAPE(1));
-    builder b = {graph, llama, config, step, ports.position, lap_constant(graph, &table)};
+    builder b = {graph, transformer, config, step, ports.position, lap_constant(graph, &table)};
 
     lap_scope(graph, "embedding");
     lap_value x = lap_embedding(graph, lap_constant(graph, &model->embedding), ports.ids);
@@ -167,11 +167,11 @@ lap_llama_ports lap_llama_build(lap_graph *graph, const lap_llama *llama, lap_ll
     if (step.rows == 0) return ports;
 
     lap_scope(graph, "head");
-    lap_llama_add_results(graph, linear(&b, norm(&b, x, &model->norm), &model->head), step, &ports);
+    lap_transformer_add_results(graph, linear(&b, norm(&b, x, &model->norm), &model->head), step, &ports);
     return ports;
 }
 
-void lap_llama_add_results(lap_graph *graph, lap_value logits, lap_llama_step step, lap_llama_ports *ports) {
+void lap_transformer_add_results(lap_graph *graph, lap_value logits, lap_transformer_step step, lap_transformer_ports *ports) {
     lap_shortlist_shape list = step.shortlist;
     ports->result = step.greedy ? lap_argmax(graph, logits) : logits;
     if (list.runs) {
@@ -184,23 +184,23 @@ void lap_llama_add_results(lap_graph *graph, lap_value logits, lap_llama_step st
     lap_output(graph, ports->result);
 }
 
-float *lap_llama_rope_table(const lap_llama *llama) {
-    const lap_config *config = &llama->model->config;
-    size_t floats = (size_t)llama->length * (size_t)config->rope.size;
+float *lap_transformer_rope_table(const lap_transformer *transformer) {
+    const lap_config *config = &transformer->model->config;
+    size_t floats = (size_t)transformer->length * (size_t)config->rope.size;
     float *table = calloc(floats, (size_t)rope_table_count(config) * sizeof *table);
     if (!table) return NULL;
-    lap_rope_fill_table(&config->rope, llama->length, table);
-    lap_rope_fill_table(&config->local_rope, llama->length, table + floats);
+    lap_rope_fill_table(&config->rope, transformer->length, table);
+    lap_rope_fill_table(&config->local_rope, transformer->length, table + floats);
     return table;
 }
 
-uint64_t lap_llama_bytes_per_position(const lap_llama *llama) {
-    const lap_model *model = llama->model;
+uint64_t lap_transformer_bytes_per_position(const lap_transformer *transformer) {
+    const lap_model *model = transformer->model;
     const lap_config *config = &model->config;
     uint64_t bytes = (uint64_t)rope_table_count(config) * (uint64_t)config->rope.size * sizeof(float);
     size_t cached = SLOTS_PER_LAYER * (size_t)config->kv_heads * (size_t)config->head_size;
     for (int32_t i = 0; i < config->layers; i++)
         if (model->layers[i].kind != LAP_LAYER_CONVOLUTION)
-            bytes += lap_type_bytes(llama->cache_type, cached);
+            bytes += lap_type_bytes(transformer->cache_type, cached);
     return bytes;
 }
