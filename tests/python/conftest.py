@@ -18,7 +18,9 @@ os.environ["LAPILLI_CACHE"] = str(BUILD / "cache")
 os.environ["LAPILLI_OPENCL"] = ""  # its drivers are slow to load, so only its own tests have it
 
 # Wherever the Khronos validation layer is installed, every program runs under it and it must stay silent.
-HAS_VALIDATION = any(
+# Under sanitizers it would double the time, and see the same calls again.
+SANITIZED = "LAPILLI_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text()
+HAS_VALIDATION = not SANITIZED and any(
     Path(folder, "vulkan/explicit_layer.d/VkLayer_khronos_validation.json").exists()
     for folder in ["/etc", "/usr/local/share", "/usr/share", *os.environ.get("XDG_DATA_DIRS", "").split(":")]
 )
