@@ -19,7 +19,9 @@ os.environ["LAPILLI_OPENCL"] = ""  # its drivers are slow to load, so only its o
 
 # Wherever the Khronos validation layer is installed, every program runs under it and it must stay silent.
 # Under sanitizers it would double the time, and see the same calls again.
-SANITIZED = "LAPILLI_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text()
+SANITIZED = any(
+    re.search("LAPILLI_SANITIZE:STRING=.", file.read_text()) for file in BUILD.glob("CMakeCache.txt")
+)
 HAS_VALIDATION = not SANITIZED and any(
     Path(folder, "vulkan/explicit_layer.d/VkLayer_khronos_validation.json").exists()
     for folder in ["/etc", "/usr/local/share", "/usr/share", *os.environ.get("XDG_DATA_DIRS", "").split(":")]

@@ -16,6 +16,7 @@ from families import REAL_SIZES, write_hollow_family
 from hollow_models import LLAMA_1B, write_hollow
 from layered_model import layered
 from programs import locked
+from zoo import ZOO
 
 pytestmark = pytest.mark.slow
 
@@ -98,10 +99,11 @@ def test_llamas_kernels_do_not_spill(board, tmp_path, device, kind):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", REAL_SIZES)
+@pytest.mark.parametrize("name", [*REAL_SIZES, "mobilenet"])
 @pytest.mark.parametrize("device", ONE_OF_EACH_FAMILY)
-def test_other_families_kernels_do_not_spill(board, tmp_path, device, name):
-    for kernel in compiled(board, device, write_hollow_family(tmp_path / "model.gguf", name)):
+def test_other_models_kernels_do_not_spill(board, tmp_path, device, name):
+    path = write_hollow_family(tmp_path / "model.gguf", name) if name in REAL_SIZES else ZOO[name]()[0]
+    for kernel in compiled(board, device, path):
         spills = [value for key, value in kernel["statistics"].items() if SPILLS.search(key)]
         assert spills and not any(spills), kernel
 

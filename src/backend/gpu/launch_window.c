@@ -100,7 +100,8 @@ bool lap_launch_convolution_vector(const lap_step *step, const lap_gpu_limits *l
     size_t width = depthwise ? channels : channels / sets, quads = channels / width * lap_div_up(width, 4);
 
     // More pixels share each weight, but first the input channels are shared out, and then pixels given up.
-    size_t wanted = limits->discrete ? DISCRETE_THREADS : MOBILE_THREADS, pixels = MOST_PIXELS, team = 1;
+    size_t wanted = limits->discrete ? DISCRETE_THREADS : MOBILE_THREADS, team = 1;
+    size_t pixels = limits->few_registers ? MOST_PIXELS / 2 : MOST_PIXELS; // V3D and Mali would spill
     while (quads * lap_div_up(pixels_of(node), pixels) * team < wanted && team < MOST_TEAM &&
            team * 16 <= inputs)
         team *= 2;
