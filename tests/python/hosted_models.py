@@ -162,3 +162,9 @@ def attention():
 
     inputs = torch.randn(1, 250, 2, 32), torch.tensor([0])
     return Method(Attention(), inputs, ({1: torch.export.Dim("tokens", max=250)}, None))
+
+
+def convolution():
+    import torch
+
+    return torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3), torch.nn.ReLU()), (torch.randn(1, 3, 8, 8),)

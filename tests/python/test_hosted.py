@@ -7,17 +7,23 @@ import shutil
 import sys
 from importlib import metadata
 
+import delegate_models
 import hosted
 import hosted_models as models
 import llama_programs
 import networks
+import npu
 import numpy as np
+import operator_suite
 import programs
 import pytest
 from conftest import BUILD, ROOT, costly, runner, tool
 from engine import Engine, distance
 from hosted import Hosted, export_for_us
 from programs import arrays, mismatches
+from test_delegates import vulkan_with
+from test_opencl import POCL, on_pocl  # noqa: F401
+from test_operator_suite import EVERY_FLOW
 from test_smollm2 import GREEDY_TOKENS, PROMPTS, reference  # noqa: F401
 
 OURS, VULKAN = "LapilliBackend", "VulkanBackend"
@@ -51,7 +57,7 @@ def app():
     return runner(path) if path.exists() else pytest.skip("the delegate was not built")
 
 
-def run_app(app, folder, scratch, *words, **options):
+def run_app(app, folder, scratch, *words, tolerance=programs.TOLERANCE, **options):
     """Runs a program on its first inputs, and checks the outputs unless it should fail."""
     inputs = []
     for number, array in enumerate(arrays(folder / "forward", "input")):
@@ -61,7 +67,7 @@ def run_app(app, folder, scratch, *words, **options):
     if done.returncode == 0:
         expected = arrays(folder / "forward", "output")
         actual = [np.fromfile(scratch / f"out{i}", y.dtype).reshape(y.shape) for i, y in enumerate(expected)]
-        assert mismatches(actual, expected) == []
+        assert mismatches(actual, expected, tolerance) == []
     return done
 
 
@@ -305,6 +311,40 @@ def test_200_loads_leak_nothing(app, name, device, tmp_path):
     heap, files, threads = np.loadtxt(done.stdout.splitlines()).T
     assert len(heap) == 200 and files[-1] == files[0] and threads[-50:].min() == threads[:50].min()
     assert heap[-50:].min() <= heap[50:100].max()
+
+
+@pytest.mark.full
+def test_opencl(app, on_pocl, tmp_path):  # noqa: F811
+    done = run_app(app, exported("custom"), tmp_path, "device=opencl", "strict=true", env=POCL)
+    assert devices_in(done.stderr) == ["opencl"]
+
+
+@pytest.mark.full
+def test_an_npu(app, lapilli, tmp_path):
+    folder, device = export_for_us("int8", models.convolution, quantize="int8"), f"npu:{npu.xnnpack()}"
+    assert npu.left(npu.plan(lapilli, folder, device), "convolution") == []
+    step = np.diff(np.unique(arrays(folder / "forward", "output")[0])).min()
+    done = run_app(app, folder, tmp_path, f"device={device}", tolerance=1.01 * step)
+    assert devices_in(done.stderr) == ["npu"]
+
+
+@pytest.mark.full
+def test_weights_in_data_files(app, tmp_path):
+    kind = vulkan_with(external_constants_max_data_bytes=256)
+    folder = programs.export("external", delegate_models.layers, kind=kind)
+    run_app(app, folder, tmp_path, *(word for path in folder.glob("*.ptd") for word in ["-d", path]))
+    assert "give the .ptd files" in run_app(app, folder, tmp_path, status=1).stderr
+
+
+@pytest.mark.full
+def test_a_sample_of_the_operator_suite(device):
+    operator_suite.export([hosted.edition()], EVERY_FLOW.__contains__)
+    hosted.use()
+    for name in EVERY_FLOW:
+        verdict = operator_suite.judge(
+            None, operator_suite.root() / hosted.edition() / name, "--device", device
+        )
+        assert verdict == (operator_suite.PASSED, ""), name
 
 
 @pytest.mark.full
