@@ -11,9 +11,11 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
+import time
 from pathlib import Path
-from typing import Any
 
+import numpy
 from rounds import log, spread
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -34,13 +36,32 @@ def generate(options: argparse.Namespace) -> None:
         runner.generate(options.prompt, config)
 
 
-def measure(command: list[str]) -> tuple[str, dict[str, Any]]:
-    """The text, and the figures."""
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode != 0 or OBSERVER not in done.stdout:
-        sys.exit(f"{command[0]} failed:\n{done.stderr[-1000:]}")
-    text, _, figures = done.stdout.rpartition(OBSERVER)
-    return text.strip(), json.loads(figures.splitlines()[0])
+def watch(process: subprocess.Popen[bytes]) -> list[tuple[float, float]]:
+    """The time of day in milliseconds and the process's CPU seconds, from now to its end."""
+    samples = []
+    while process.poll() is None:
+        fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+        samples.append((time.time() * 1000, (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")))
+        time.sleep(0.01)
+    return samples
+
+
+def measure(command: list[str], cpu_time: bool) -> tuple[str, dict[str, float]]:
+    """The text, and each phase's tokens a second."""
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        samples = watch(subprocess.Popen(command, stdout=output, stderr=errors))
+        output.seek(0)
+        errors.seek(0)
+        text, found, line = output.read().rpartition(OBSERVER)
+        if not found:
+            sys.exit(f"{command[0]} failed:\n{errors.read()[-1000:]}")
+    stats = json.loads(line.splitlines()[0])
+    marks = [stats[f"{name}_ms"] for name in ["inference_start", "prompt_eval_end", "inference_end"]]
+    start, middle, end = (
+        numpy.interp(marks, *numpy.transpose(samples)) if cpu_time else numpy.divide(marks, 1000)
+    )
+    prefill, decode = stats["prompt_tokens"] / (middle - start), stats["generated_tokens"] / (end - middle)
+    return text.strip(), {"prefill": prefill, "decode": decode}
 
 
 def parse() -> argparse.Namespace:
@@ -54,6 +75,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("-n", "--decode", type=int, default=64, help="tokens to generate")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=5, help="runs of each program")
+    parser.add_argument("--cpu-time", action="store_true", help="count CPU seconds, for a busy machine")
     parser.add_argument("--generate", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     options.tokenizer = options.tokenizer or str(Path(options.model).with_name("tokenizer.json"))
@@ -69,11 +91,13 @@ def main() -> None:
     own = [options.llama_main, "--temperature=0", "--warmup", *(f"--{k}={v}" for k, v in flags.items())]
     rounds = []
     for number in range(1, options.rounds + 1):
-        (text, hosted), (own_text, alone) = measure([sys.executable, *sys.argv, "--generate"]), measure(own)
-        log(f"round {number}: {'the same text' if text == own_text else 'the texts differ'}")
+        text, hosted = measure([sys.executable, *sys.argv, "--generate"], options.cpu_time)
+        own_text, alone = measure(own, options.cpu_time)
+        same = text.startswith(own_text)  # ExecuTorch's runner also prints the stop token
+        log(f"round {number}: {'the same text' if same else 'the texts differ'}")
         rounds.append((hosted, alone))
     for phase in ["prefill", "decode"]:
-        pairs = [[side[f"{phase}_token_per_sec"] for side in sides] for sides in rounds]
+        pairs = [[side[phase] for side in sides] for sides in rounds]
         ratio = statistics.median(ours / theirs for ours, theirs in pairs)
         delegate, llama_main = (spread(list(side)) for side in zip(*pairs))
         print(f"{phase}: delegate {delegate}, llama_main {llama_main} tokens/s, ratio {ratio:.2f}")
