@@ -23,7 +23,8 @@ static lap_status make_table(lap_context *context, lap_error *error) {
 }
 
 static lap_status prepare_decode(lap_context *context, const lap_program **program, lap_error *error) {
-    lap_transformer_step decode = {.tokens = 1, .visible = visible_length(context, 1), .rows = 1, .greedy = true};
+    lap_transformer_step decode = {
+        .tokens = 1, .visible = visible_length(context, 1), .rows = 1, .greedy = true};
     const lap_step_program *ready;
     LAP_TRY(lap_programs_get(&context->programs, &context->setup, (lap_step_request){.step = decode}, &ready,
                              error));
@@ -129,9 +130,9 @@ static lap_step_request next_step(const lap_context *context, size_t position, s
     end = LAP_MIN(end, start + (size_t)context->setup.batch);
     end = LAP_MIN(end, first_row + most_rows);
     lap_transformer_step step = {.tokens = (int32_t)(end - start),
-                           .visible = visible_length(context, end),
-                           .rows = end > first_row ? (int32_t)(end - first_row) : 0,
-                           .greedy = reader->greedy && end > first_row};
+                                 .visible = visible_length(context, end),
+                                 .rows = end > first_row ? (int32_t)(end - first_row) : 0,
+                                 .greedy = reader->greedy && end > first_row};
     if (step.rows) step.shortlist = reader->shortlist;
     return (lap_step_request){step, context->tokens + start, (int32_t)start};
 }

@@ -57,8 +57,9 @@ lap_status lap_setup_fit(lap_setup *setup, lap_choice *choice, lap_error *error)
     take_step(setup, &choice->options, 0);
     int32_t usual = setup->transformer.length;
     LAP_TRY(search(setup, &choice->options, error));
-    lap_slack slack = {setup->transformer.length,
-                       setup->transformer.model->exported ? 0 : lap_transformer_bytes_per_position(&setup->transformer)};
+    lap_slack slack = {
+        setup->transformer.length,
+        setup->transformer.model->exported ? 0 : lap_transformer_bytes_per_position(&setup->transformer)};
     LAP_TRY(lap_fit_accept(choice, &setup->engine.runtime, &setup->fit, slack, error));
     if (setup->transformer.length < usual)
         lap_choice_note(choice, "the context holds %d tokens, not %d, so that it fits the memory",

@@ -40,7 +40,8 @@ static lap_status find_cache_type(const char *name, const lap_model *model, cons
 // A program's caches can have another type if only attention reads them, which an import of it tells.
 static lap_status settle_caches(lap_setup *setup, lap_choice *choice, lap_error *error) {
     lap_step_graph trial = {0};
-    lap_step_request decode = {.step = {.tokens = 1, .visible = setup->transformer.model->info.trained_context}};
+    lap_step_request decode = {
+        .step = {.tokens = 1, .visible = setup->transformer.model->info.trained_context}};
     lap_status status = lap_setup_build(setup, decode, &trial, NULL);
     lap_graph_free(&trial.graph);
     if (status == LAP_OK) return LAP_OK;

@@ -6,8 +6,8 @@
 #include "llm/exported.h"
 
 typedef struct lap_setup {
-    lap_engine engine; // only an ExecuTorch program uses more of it than the runtime
-    lap_transformer transformer;   // still without its table
+    lap_engine engine;           // only an ExecuTorch program uses more of it than the runtime
+    lap_transformer transformer; // still without its table
     int32_t batch;
     bool cached; // otherwise each step starts at the first token
     lap_fit fit;

@@ -64,7 +64,8 @@ static lap_value last_rows(const builder *b, lap_value x) {
 static lap_value cached(const builder *b, int32_t layer, int which, lap_value x) {
     lap_shape shape = LAP_SHAPE(b->config->kv_heads, b->transformer->length, b->config->head_size);
     size_t slot = (size_t)layer * SLOTS_PER_LAYER + (size_t)which;
-    lap_value cache = lap_transpose(b->graph, lap_state(b->graph, slot, b->transformer->cache_type, shape), 0, 1);
+    lap_value cache =
+        lap_transpose(b->graph, lap_state(b->graph, slot, b->transformer->cache_type, shape), 0, 1);
     lap_cache_write(b->graph, cache, x, b->position);
     return lap_slice(b->graph, cache, 0, 0, b->step.visible);
 }
@@ -147,7 +148,8 @@ static lap_value feed_forward_block(const builder *b, int32_t index, lap_value x
     return add(b, norm(b, h, &layer->ffn_result_norm), x);
 }
 
-lap_transformer_ports lap_transformer_build(lap_graph *graph, const lap_transformer *transformer, lap_transformer_step step) {
+lap_transformer_ports lap_transformer_build(lap_graph *graph, const lap_transformer *transformer,
+                                            lap_transformer_step step) {
     const lap_model *model = transformer->model;
     const lap_config *config = &model->config;
     lap_tensor table = {
@@ -171,7 +173,8 @@ lap_transformer_ports lap_transformer_build(lap_graph *graph, const lap_transfor
     return ports;
 }
 
-void lap_transformer_add_results(lap_graph *graph, lap_value logits, lap_transformer_step step, lap_transformer_ports *ports) {
+void lap_transformer_add_results(lap_graph *graph, lap_value logits, lap_transformer_step step,
+                                 lap_transformer_ports *ports) {
     lap_shortlist_shape list = step.shortlist;
     ports->result = step.greedy ? lap_argmax(graph, logits) : logits;
     if (list.runs) {

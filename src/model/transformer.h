@@ -35,10 +35,12 @@ typedef struct lap_transformer_ports {
 } lap_transformer_ports;
 
 // Failures stay in the graph, as in graph/build.h.
-lap_transformer_ports lap_transformer_build(lap_graph *graph, const lap_transformer *transformer, lap_transformer_step step);
+lap_transformer_ports lap_transformer_build(lap_graph *graph, const lap_transformer *transformer,
+                                            lap_transformer_step step);
 
 // Makes the outputs that the step asks for, from its rows of logits.
-void lap_transformer_add_results(lap_graph *graph, lap_value logits, lap_transformer_step step, lap_transformer_ports *ports);
+void lap_transformer_add_results(lap_graph *graph, lap_value logits, lap_transformer_step step,
+                                 lap_transformer_ports *ports);
 
 // The (cos, sin) of every position and frequency, for the caller to free. NULL if memory runs out.
 float *lap_transformer_rope_table(const lap_transformer *transformer);
