@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from conftest import BUILD
 from engine import Engine
 
 gguf = pytest.importorskip("gguf")
@@ -146,6 +147,14 @@ def test_run_gives_transformers_tokens(lapilli, files, name):
     options = ["--temp", 0, "-n", 12, "--ignore-eos", "--ctx", LENGTH, "--kernels", "reference", "--json"]
     done = json.loads(lapilli("run", paths["folder"], "-p", "Hello", "--device", "cpu", *options).stdout)
     assert done["tokens"] == reference_greedy(model.reference, done["prompt_tokens"], 12)
+
+
+@pytest.mark.slow
+def test_a_plug_in_without_windows_leaves_them_from_the_first_token(program, tmp_path):
+    """Or it would hold a cache that it cannot attend to once the text is longer than the window."""
+    model, device = family_model("mistral", sliding_window=300), f"plugin:{BUILD}/tests/libexample_plugin.so"
+    engine = Engine(program("logits"), device, "default", tmp_path, {"LENIENT": "1"})
+    assert_matches(engine, model, model.write_hugging_face(tmp_path / "model"), 320, length=512, batch=64)
 
 
 @pytest.mark.parametrize("name", REAL_SIZES)

@@ -29,7 +29,7 @@ NUMBERS = {
         "",
         1,
         "map reduce scan softmax argsort gather scatter matmul convolution pool argmax embedding "
-        "rms_norm linear gated rope cache_write attention",
+        "rms_norm linear gated rope cache_write attention gated_gelu sliding_attention",
     ),
     "function": (
         "fn_",
@@ -52,7 +52,8 @@ FIELDS = {
     "bytes:144 offset:152",
     "lap_plugin_node": "size:0 op:8 function:12 reduction:16 softmax:20 pairs:24 op_name:32 name:40 "
     "input_count:48 inputs:56 output:64 first_row:72 alpha:80 beta:84 low:88 high:92 epsilon:96 scale:100 "
-    "taps:104 stride:116 dilation:128 padding:140 groups:152 transposed:156 descending:157 accumulate:158",
+    "taps:104 stride:116 dilation:128 padding:140 groups:152 transposed:156 descending:157 accumulate:158 "
+    "reach:160",
     "lap_plugin_partition": "size:0 node_count:8 nodes:16",
     "lap_plugin_host": "size:0 type_bytes:8 decode:16 encode:24 reached:32",
     "lap_plugin_request": "size:0 host:8 option_count:16 keys:24 values:32 threads:40",

@@ -243,6 +243,7 @@ def test_errors(tiny, model, folder, tmp_path):
 INTERRUPTED = """
 import os, signal, sys, threading, time, lapilli
 assert not {"torch", "lapilli.executorch", "huggingface_hub"} & set(sys.modules)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
 model = lapilli.Model(sys.argv[1], device="cpu", kernels="reference", context_length=400_000, threads=2)
 expected = model.generate("Hello", max_tokens=8, temperature=0).read()
 for prompt in ([1] * 399_000, [1]):  # each would take hours: the first to read, and the second to continue
