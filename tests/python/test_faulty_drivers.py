@@ -111,6 +111,7 @@ def test_a_heap_that_holds_less_than_it_says_costs_layers(gpu):
 
 @pytest.mark.parametrize(("fault_name", "cause"), [("lost", "was lost"), ("hang", "did not finish in time")])
 @pytest.mark.parametrize("when", ["loading", pytest.param("prefill", marks=pytest.mark.full), "decode"])
+@pytest.mark.slow
 def test_a_device_that_stops(gpu, fault_name, cause, when):
     """llama.cpp's issues 8743 and 23359. Under auto the CPU computes the text so far again, and goes on."""
     gpu = functools.partial(gpu, NO_SELF_CHECK=1) if when != "loading" else gpu

@@ -51,6 +51,7 @@ def variation(request, tmp_path_factory):
     return WRITERS[writer](model, tmp_path_factory.mktemp("model")), ids, model.logits(ids)
 
 
+@pytest.mark.gpu_sample(variation=["grouped-folder", "grouped-gguf", "odd-width-large-epsilon"])
 def test_variation(engine, variation):
     engine.assert_matches(*variation)
 

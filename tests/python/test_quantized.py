@@ -120,6 +120,7 @@ def test_weight_only_linear_from_the_vulkan_quantizer(lapilli, options, bits):
 
 @pytest.mark.parametrize("kind", ["vulkan", *costly("xnnpack")])
 @pytest.mark.parametrize("quantize", ["int8", *costly("int8-per-tensor")])
+@pytest.mark.gpu_sample(device=[])
 def test_static_int8(lapilli, options, kind, quantize):
     if (kind, quantize) == ("vulkan", "int8-per-tensor"):
         pytest.skip("ExecuTorch 1.5.1 cannot export it: its Vulkan convolution pattern asserts")

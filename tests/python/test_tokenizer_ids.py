@@ -53,6 +53,7 @@ def llama3(tmp_path_factory):
 
 
 @pytest.mark.parametrize("form", ["tiktoken", "json", "gguf"])
+@pytest.mark.slow
 def test_llama3(llama3, form):
     ours, meta = getattr(llama3, form), llama3.meta
     check_against_tokenizers(ours, llama3.converted, 4000)
