@@ -31,6 +31,10 @@ def shaped(tmp_path_factory):
         ("llama-3.2-1b", 1_235_814_400),
         ("llama-3.2-3b", 3_212_749_824),
         ("llama-3.1-8b", 8_030_261_248),
+        ("qwen2.5-0.5b", 494_032_768),
+        ("qwen3-0.6b", 596_049_920),
+        ("gemma-3-1b", 999_885_952),
+        ("lfm2-1.2b", 1_170_340_608),
     ],
 )
 def test_shapes_have_the_published_parameter_counts(name, parameters):
@@ -45,6 +49,19 @@ def test_a_shaped_model_is_standard_gguf(lapilli, shaped):
     for picking in [[], ["--sample"]]:
         words = ["bench", shaped, "-p", 2, "-n", 2, "-r", 1, "--device", "cpu", "--json", *picking]
         assert json.loads(lapilli(*words).stdout)["decode_tps"] > 0
+
+
+@pytest.mark.parametrize(
+    ("family", "more"),
+    [("qwen2", {}), ("qwen3", {"head": 32}), ("gemma3", {"window": 8}), ("lfm2", {"attending": (1,)})],
+)
+def test_a_shaped_model_of_each_family_runs(lapilli, tmp_path, family, more):
+    path = tmp_path / "small.gguf"
+    script["write_model"](
+        path, "small", script["Shape"](2, 128, 200, 2, 1, 301, 256, 1e4, True, family, **more)
+    )
+    words = ["bench", path, "-p", 2, "-n", 2, "-r", 1, "--device", "cpu", "--json"]
+    assert json.loads(lapilli(*words).stdout)["decode_tps"] > 0
 
 
 @pytest.mark.slow
