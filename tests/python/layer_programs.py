@@ -112,7 +112,8 @@ def norms():
     import torch
     from torch.nn import functional as F
 
-    weight, bias, mean, variance = torch.rand(4, 6) + 0.5
+    # Copies, since the Vulkan exporter forgets where in its storage a constant starts.
+    weight, bias, mean, variance = (row.clone() for row in torch.rand(4, 6) + 0.5)
 
     def forward(x):
         return (

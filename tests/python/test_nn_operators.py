@@ -30,10 +30,21 @@ def test_family(lapilli, device, name):
     check(lapilli, family(name), "--device", device, "--strict")
 
 
+MISEXPORTED = {
+    ("products", "vulkan"): "adds the bias of an addmm whose beta is 0",
+    ("masks", "vulkan"): "drops inputs from a blob, and still passes them",
+    ("products", "xnnpack"): "fails on a constant that is no buffer",
+    ("norms", "xnnpack"): "fails on a constant that is no buffer",
+    ("convolutions", "xnnpack"): "fails to fold a batch norm into a grouped transposed convolution",
+}
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("kind", ["vulkan", "xnnpack"])
 @pytest.mark.parametrize("name", FAMILIES)
-def test_delegated_family(lapilli, device, name, kind):
+def test_delegated_family(request, lapilli, device, name, kind):
+    if fault := MISEXPORTED.get((name, kind)):
+        request.applymarker(pytest.mark.xfail(reason=f"ExecuTorch 1.5.1's exporter {fault}", strict=True))
     check(lapilli, family(name, kind), "--device", device, "--strict")
 
 
