@@ -104,6 +104,7 @@ static lap_status describe(lap_model *model, const char *path, lap_error *error)
     const char *name = lap_path_name(path);
     int32_t longest = longest_context(exported);
     model->info = (lap_model_info){
+        .sampling = LAP_NO_SAMPLING_DEFAULTS,
         .name = lap_arena_string(&model->arena, name),
         .architecture = "program",
         .format = "executorch",

@@ -68,6 +68,7 @@ static lap_status load(lap_loader *loader, const char *path) {
 
 lap_status lap_checkpoint_load(lap_model *model, const char *path, lap_source source, lap_error *error) {
     lap_loader loader = {.model = model, .error = error, .source = source};
+    model->info.sampling = LAP_NO_SAMPLING_DEFAULTS;
     lap_status status = load(&loader, path);
     lap_arena_free(&loader.scratch);
     free(loader.stored.items);

@@ -48,6 +48,8 @@ struct lap_model {
     LAP_LIST(lap_file) files;
 };
 
+#define LAP_NO_SAMPLING_DEFAULTS ((lap_sampling_defaults){-1, -1, -1, -1, -1})
+
 // Fills a zeroed model from the checkpoint that `path` was found to be.
 lap_status lap_checkpoint_load(lap_model *model, const char *path, lap_source source, lap_error *error);
 
