@@ -75,7 +75,8 @@ static lap_status read_value(reader *r, lap_gguf_value *value) {
                         value->key);
     if (kind >= LAP_COUNT(kind_bytes))
         return LAP_DAMAGED(r->error, "'%s' has the unknown value type %" PRIu32, value->key, kind);
-    if (r->in.failed || count > lap_cursor_left(&r->in) / kind_bytes[kind]) return LAP_TRUNCATED(r->error);
+    r->in.failed |= count > lap_cursor_left(&r->in) / kind_bytes[kind];
+    if (r->in.failed) return LAP_TRUNCATED(r->error);
     value->kind = (lap_gguf_kind)kind;
     value->count = (size_t)count;
     if (kind == LAP_GGUF_STRING) return read_strings(r, value);
@@ -108,12 +109,15 @@ static lap_status read_metadata(reader *r, lap_gguf *gguf) {
 
     lap_gguf_value *values = LAP_NEW(r->arena, lap_gguf_value, (size_t)count);
     if (!values) return LAP_NO_MEMORY(r->error);
-    for (size_t i = 0; i < count; i++) LAP_TRY(read_value(r, &values[i]));
-    qsort(values, (size_t)count, sizeof *values, compare_keys);
+    lap_status status = LAP_OK;
+    size_t whole = 0;
+    while (whole < count && (status = read_value(r, &values[whole])) == LAP_OK) whole++;
+    qsort(values, whole, sizeof *values, compare_keys);
+    *gguf = (lap_gguf){.values = values, .value_count = whole};
+    LAP_TRY(status);
     for (size_t i = 1; i < count; i++)
         if (compare_keys(&values[i - 1], &values[i]) == 0)
             return LAP_DAMAGED(r->error, "it has the key '%s' twice", values[i].key);
-    *gguf = (lap_gguf){.values = values, .value_count = (size_t)count};
     return LAP_OK;
 }
 
@@ -166,8 +170,10 @@ static lap_status read_tensors(reader *r, lap_gguf *gguf) {
     for (size_t i = count; i-- > 0;) {
         if (offsets[i] % alignment != 0)
             return LAP_DAMAGED(r->error, "tensor '%s' is not aligned", tensors[i].name);
-        LAP_TRY(lap_check_range(offsets[i], (uint64_t)start + lap_tensor_bytes(&tensors[i]), r->in.size,
-                                r->error));
+        lap_status status = lap_check_range(offsets[i], (uint64_t)start + lap_tensor_bytes(&tensors[i]),
+                                            r->in.size, r->error);
+        r->in.failed = status != LAP_OK;
+        LAP_TRY(status);
         tensors[i].data = r->in.data + start + offsets[i];
     }
     gguf->tensors = tensors;
@@ -181,14 +187,19 @@ bool lap_is_gguf(const uint8_t *data, size_t size) {
 
 lap_status lap_gguf_parse_metadata(lap_arena *arena, const uint8_t *data, size_t size, lap_gguf *gguf,
                                    lap_error *error) {
-    return read_metadata(&(reader){.in = lap_cursor_at(data, size, 0), .arena = arena, .error = error}, gguf);
+    reader r = {.in = lap_cursor_at(data, size, 0), .arena = arena, .error = error};
+    lap_status status = read_metadata(&r, gguf);
+    gguf->truncated = r.in.failed;
+    return status;
 }
 
 lap_status lap_gguf_parse(lap_arena *arena, const uint8_t *data, size_t size, lap_gguf *gguf,
                           lap_error *error) {
     reader r = {.in = lap_cursor_at(data, size, 0), .arena = arena, .error = error};
-    LAP_TRY(read_metadata(&r, gguf));
-    return read_tensors(&r, gguf);
+    lap_status status = read_metadata(&r, gguf);
+    if (status == LAP_OK) status = read_tensors(&r, gguf);
+    gguf->truncated = r.in.failed;
+    return status;
 }
 
 const lap_gguf_value *lap_gguf_get(const lap_gguf *gguf, const char *key) {

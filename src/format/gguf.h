@@ -44,6 +44,7 @@ typedef struct lap_gguf {
     size_t value_count;
     const lap_tensor *tensors;
     size_t tensor_count;
+    bool truncated; // parsing failed because the data ended, and `values` has those that came before
 } lap_gguf;
 
 bool lap_is_gguf(const uint8_t *data, size_t size);

@@ -150,16 +150,22 @@ static lap_status read_attention(const lap_json *settings, lap_config *config, l
     return lap_setting_positive(settings, KEY("attention.scale"), &config->attention_scale, error);
 }
 
-static lap_status read_config(lap_loader *loader, const lap_gguf *gguf, const lap_json *settings) {
-    lap_config *config = &loader->model->config;
-    lap_error *error = loader->error;
-    loader->model->info.name = lap_json_string(lap_json_get(settings, "general.name"));
+// The keys that are refused whatever the others say.
+static lap_status read_family(const lap_json *settings, lap_config *config, lap_error *error) {
     LAP_TRY(lap_family_find(lap_json_string(lap_json_get(settings, "general.architecture")), &config->family,
                             error));
     config->rope_pairs = config->family->gguf_pairs;
     for (size_t i = 0; i < LAP_COUNT(unsupported); i++)
         LAP_TRY(lap_settings_refuse(settings,
                                     (const char *const[]){KEY(unsupported[i]), "adapter.type", NULL}, error));
+    return LAP_OK;
+}
+
+static lap_status read_config(lap_loader *loader, const lap_gguf *gguf, const lap_json *settings) {
+    lap_config *config = &loader->model->config;
+    lap_error *error = loader->error;
+    loader->model->info.name = lap_json_string(lap_json_get(settings, "general.name"));
+    LAP_TRY(read_family(settings, config, error));
     LAP_TRY(read_layers(loader, gguf, *settings));
     if (!config->trained_context)
         return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s is missing", KEY("context_length"));
@@ -210,4 +216,21 @@ lap_status lap_load_gguf(lap_loader *loader) {
         LAP_TRY(lap_loader_blame(loader, path, read_part(loader, path, &file, number == 1)));
     }
     return LAP_OK;
+}
+
+lap_status lap_check_gguf(lap_loader *loader, const uint8_t *data, size_t size) {
+    lap_json settings;
+    lap_gguf gguf;
+    lap_status status = lap_gguf_parse_metadata(&loader->scratch, data, size, &gguf, loader->error);
+    if (!gguf.truncated) LAP_TRY(status);
+    LAP_TRY(read_settings(loader, &gguf, &settings));
+    // Keys come in any order, so none can be called missing until all have been seen.
+    if (gguf.truncated)
+        return lap_json_get(&settings, "general.architecture")
+                   ? read_family(&settings, &loader->model->config, loader->error)
+                   : LAP_OK;
+    if (lap_setting_expect(&settings, "split.no", 0, NULL) == LAP_OK)
+        LAP_TRY(read_config(loader, &gguf, &settings));
+    status = lap_gguf_parse(&loader->scratch, data, size, &gguf, loader->error);
+    return gguf.truncated ? LAP_OK : status;
 }

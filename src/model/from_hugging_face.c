@@ -170,3 +170,9 @@ lap_status lap_load_hugging_face(lap_loader *loader) {
     if (lap_path_ends_with(loader->source.weights, ".json")) return add_shards(loader);
     return lap_loader_add_file(loader, loader->source.weights, lap_safetensors_parse);
 }
+
+lap_status lap_check_hugging_face(lap_loader *loader, const uint8_t *data, size_t size) {
+    const lap_json *settings;
+    LAP_TRY(lap_json_parse(&loader->scratch, data, size, &settings, loader->error));
+    return read_config(loader, settings);
+}

@@ -35,6 +35,10 @@ lap_status lap_load_gguf(lap_loader *loader);
 lap_status lap_load_hugging_face(lap_loader *loader);
 lap_status lap_load_meta(lap_loader *loader);
 
+// They read the settings alone: from any number of a GGUF file's first bytes, and from a whole config.json.
+lap_status lap_check_gguf(lap_loader *loader, const uint8_t *data, size_t size);
+lap_status lap_check_hugging_face(lap_loader *loader, const uint8_t *data, size_t size);
+
 // Reads the RoPE settings of a config.json.
 lap_status lap_load_hugging_face_rope(lap_loader *loader, const lap_json *settings);
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "format/gguf.h"
 #include "model/loader.h"
 
 static lap_status (*const readers[])(lap_loader *) = {
@@ -73,4 +74,18 @@ lap_status lap_checkpoint_load(lap_model *model, const char *path, lap_source so
     lap_arena_free(&loader.scratch);
     free(loader.stored.items);
     return status;
+}
+
+lap_status lap_model_check_settings(const void *data, size_t size, lap_error *error) {
+    if (!data && size) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "lap_model_check_settings needs data");
+    if (size < strlen("GGUF")) return LAP_OK;
+    bool gguf = lap_is_gguf(data, size);
+    lap_model model = {0};
+    lap_error kept = {0}; // data that ends early leaves a message, and is no failure
+    lap_loader loader = {
+        .model = &model, .error = &kept, .source.kind = gguf ? LAP_SOURCE_GGUF : LAP_SOURCE_HUGGING_FACE};
+    lap_status status = (gguf ? lap_check_gguf : lap_check_hugging_face)(&loader, data, size);
+    lap_arena_free(&loader.scratch);
+    lap_arena_free(&model.arena);
+    return status == LAP_OK ? LAP_OK : LAP_FAIL_AS(error, kept);
 }

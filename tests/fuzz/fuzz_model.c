@@ -34,7 +34,12 @@ static bool is_sound(const lap_model *model, const lap_weight *weight) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     lap_model *model;
+    const uint8_t *nul = lap_is_gguf(data, size) ? NULL : memchr(data, 0, size);
+    size_t settings_size = nul ? (size_t)(nul - data) : size;
+    bool refused = lap_model_check_settings(data, settings_size, &(lap_error){0}) != LAP_OK;
+    if (!nul && size) refused |= lap_model_check_settings(data, data[size - 1] * size / 256, NULL) != LAP_OK;
     if (lap_model_open(write_model(data, size), &model, &(lap_error){0}) != LAP_OK) return 0;
+    if (refused && !(nul && lap_is_zip(nul + 1, size - settings_size - 1))) abort(); // what opens must pass
     for (lap_weight weight = {0}; lap_weight_next(model, LAP_SOURCE_GGUF, &weight);)
         if (!is_sound(model, &weight)) abort();
     for (int32_t i = 0; i < model->config.rope.size / 2; i++)
