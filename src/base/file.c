@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/mman.h>
@@ -50,8 +51,8 @@ static lap_status map_descriptor(int descriptor, const char *path, lap_file *fil
         return LAP_FAIL(error, LAP_ERROR_MEMORY, "%s is too large for a 32-bit program", path);
     void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (data == MAP_FAILED) return cannot_open(path, error);
-    *file = (lap_file){data, size};
-    return LAP_OK;
+    *file = (lap_file){data, size, strdup(path), descriptor, about.st_mtim};
+    return file->path ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
 lap_status lap_file_map(const char *path, lap_file *file, lap_error *error) {
@@ -60,15 +61,42 @@ lap_status lap_file_map(const char *path, lap_file *file, lap_error *error) {
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0) return cannot_open(path, error);
     lap_status status = map_descriptor(descriptor, path, file, error);
-    close(descriptor);
+    if (!file->path) close(descriptor);
     if (status == LAP_OK) status = refuse_stand_in(path, file, error);
     if (status != LAP_OK) lap_file_unmap(file);
     return status;
 }
 
+void lap_file_close_descriptor(lap_file *file) {
+    if (file->path) close(file->descriptor);
+    free(file->path);
+    file->path = NULL;
+}
+
 void lap_file_unmap(lap_file *file) {
+    lap_file_close_descriptor(file);
     if (file->data) munmap((void *)file->data, file->size);
     *file = (lap_file){0};
+}
+
+static lap_status check_file(const lap_file *file, lap_error *error) {
+    struct stat now;
+    if (fstat(file->descriptor, &now) != 0)
+        return LAP_FAIL(error, LAP_ERROR_IO, "the file %s changed or went away while it was in use: %s",
+                        file->path, strerror(errno));
+    if ((uint64_t)now.st_size == file->size && now.st_mtim.tv_sec == file->modified.tv_sec &&
+        now.st_mtim.tv_nsec == file->modified.tv_nsec)
+        return LAP_OK;
+    return LAP_FAIL(error, LAP_ERROR_IO,
+                    "the file %s changed while it was in use; open the model again, and next time rename the "
+                    "new file into its place",
+                    file->path);
+}
+
+lap_status lap_files_check(const lap_file *files, size_t count, lap_error *error) {
+    for (size_t i = 0; i < count; i++)
+        if (files[i].path) LAP_TRY(check_file(&files[i], error));
+    return LAP_OK;
 }
 
 void lap_file_release(const void *data, size_t size) {

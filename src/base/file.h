@@ -2,18 +2,30 @@
 #ifndef LAP_BASE_FILE_H
 #define LAP_BASE_FILE_H
 
+#include <time.h>
+
 #include "base/arena.h"
 #include "base/error.h"
 
 typedef struct lap_file {
     const uint8_t *data;
     size_t size;
+    // For lap_files_check. The descriptor is open while there is a path.
+    char *path;
+    int descriptor;
+    struct timespec modified;
 } lap_file;
 
 // Maps a regular file for reading. An empty file, a Git LFS pointer and an HTML page are refused as what they
 // are, since no model or tokenizer file is one of those.
 lap_status lap_file_map(const char *path, lap_file *file, lap_error *error);
 void lap_file_unmap(lap_file *file);
+
+// Fails if one of the files has been written to or cut short since it was mapped: the mapping then shows
+// other bytes, or raises SIGBUS. To delete a file, or to rename another over it, does no harm.
+lap_status lap_files_check(const lap_file *files, size_t count, lap_error *error);
+// Keeps the mapping and gives up the check, for a reader of more files than a process may have open.
+void lap_file_close_descriptor(lap_file *file);
 
 // Drops the resident pages of a range within a mapped file. Reading them again is slower, and still right.
 void lap_file_release(const void *data, size_t size);

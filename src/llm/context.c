@@ -41,7 +41,7 @@ static lap_status start(lap_context *context, lap_error *error) {
     const lap_program *decode;
     LAP_TRY(prepare_decode(context, &decode, error));
     context->rewinds = lap_state_rewinds(decode);
-    return LAP_OK;
+    return lap_model_check_files(context->model, error);
 }
 
 static void stop(lap_context *context) {
@@ -142,7 +142,9 @@ static lap_status run_step(lap_context *context, lap_step_request request, void 
     context->seen = -1;
     context->cached = request.position;
     LAP_TRY(lap_programs_get(&context->programs, &context->setup, request, &ready, error));
-    LAP_TRY(lap_step_program_run(ready, request, result, error));
+    lap_status status = lap_step_program_run(ready, request, result, error);
+    LAP_TRY(lap_model_check_files(context->model, error)); // which would explain a failure too
+    LAP_TRY(status);
     context->seen = context->cached = request.position + request.step.tokens;
     context->info.nodes = ready->program->graph.nodes.count;
     context->info.fallback_nodes = ready->program->schedule.fallback_nodes;
@@ -193,6 +195,7 @@ lap_status lap_context_run(lap_context *context, const int32_t *tokens, size_t c
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "results are wanted for %zu tokens, and only %zu are given", reader.rows, count);
     if (count == 0) return LAP_OK;
+    LAP_TRY(lap_model_check_files(context->model, error));
     size_t end = (size_t)context->info.position + count, row = 0;
     memcpy(context->tokens + context->info.position, tokens, count * sizeof *tokens);
     for (lap_error failure; run_to(context, end, reader, &row, &failure) != LAP_OK; stop(context))

@@ -50,3 +50,10 @@ void lap_model_close(lap_model *model) {
 const lap_model_info *lap_model_describe(const lap_model *model) {
     return &model->info;
 }
+
+lap_status lap_model_check_files(const lap_model *model, lap_error *error) {
+    if (!model) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the model is NULL");
+    const lap_module *module = model->exported ? model->exported->module : NULL;
+    return module ? lap_files_check(module->files.items, module->files.count, error)
+                  : lap_files_check(model->files.items, model->files.count, error);
+}

@@ -54,7 +54,7 @@ static lap_status settle_caches(lap_setup *setup, lap_choice *choice, lap_error 
 }
 
 lap_status lap_setup_open(const lap_model *model, lap_choice *choice, lap_setup *setup, lap_error *error) {
-    if (!model) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the model is NULL");
+    LAP_TRY(lap_model_check_files(model, error));
     LAP_TRY(check_options(&choice->options, &model->info, error));
     const lap_exported *exported = model->exported;
     setup->transformer.model = model;

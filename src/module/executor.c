@@ -16,10 +16,15 @@ lap_status lap_executor_start(lap_executor *executor, lap_error *error) {
     return lap_choice_describe(&executor->choice, &executor->engine.runtime, &executor->info, error);
 }
 
+static lap_status check_files(const lap_module *module, lap_error *error) {
+    return lap_files_check(module->files.items, module->files.count, error);
+}
+
 lap_status lap_executor_create(const lap_module *module, const lap_context_options *options,
                                lap_executor **executor, lap_error *error) {
     *executor = NULL;
     if (!module) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the module is NULL");
+    LAP_TRY(check_files(module, error));
     lap_executor *created = calloc(1, sizeof *created);
     if (!created) return LAP_NO_MEMORY(error);
     created->module = module;
@@ -165,6 +170,7 @@ lap_status lap_executor_call(lap_executor *executor, const lap_pte_method *metho
     lap_arena arena = {0};
     lap_status status = run_and_recover(executor, method, inputs, input_count, &arena, error);
     lap_arena_free(&arena);
+    LAP_TRY(check_files(executor->module, error)); // which would explain a failure too
     if (status != LAP_OK) return status;
     *outputs = executor->kept.items[0].ports.outputs;
     *output_count = executor->kept.items[0].ports.imported.output_count;
@@ -178,6 +184,7 @@ lap_status lap_executor_run(lap_executor *executor, const char *method, const la
     *output_count = 0;
     const lap_module *module = executor->module;
     const lap_pte_method *found;
+    LAP_TRY(check_files(module, error));
     LAP_TRY(lap_module_find(module, method, &found, error));
     LAP_TRY(lap_check_arrays(&module->infos[found - module->pte.methods], inputs, input_count, error));
     return lap_executor_call(executor, found, inputs, input_count, outputs, output_count, error);

@@ -76,6 +76,7 @@ static lap_status map_blob(lap_arena *arena, const char *folder, const lap_json 
     const char *path = lap_path_join(arena, folder, name);
     if (!path) return LAP_NO_MEMORY(error);
     LAP_TRY(lap_file_map(path, file, error));
+    lap_file_close_descriptor(file);
     bool whole = strcmp(lap_blob_name_of(file->data, file->size).text, name) == 0;
     lap_file_release(file->data, file->size);
     return whole ? LAP_OK : BAD(error, "%s is damaged: its contents do not give its name", path);
