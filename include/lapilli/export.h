@@ -15,7 +15,8 @@ typedef struct lap_export_options {
 } lap_export_options;
 
 // Writes the model, with the tokenizer and its chat template unless `tokenizer` is NULL. A file already at
-// `path` is replaced only by a complete one.
+// `path` is replaced only by a complete one, and only if it is empty or is a GGUF file other than the
+// model's.
 LAP_API lap_status lap_export(const lap_model *model, const lap_tokenizer *tokenizer, const char *path,
                               const lap_export_options *options, lap_error *error);
 

@@ -7,6 +7,7 @@
 #include "base/arith.h"
 #include "base/options.h"
 #include "base/output.h"
+#include "base/overwrite.h"
 #include "export/convert.h"
 #include "export/metadata.h"
 
@@ -107,6 +108,13 @@ static lap_status write_file(exporter *e, const char *path, lap_error *error) {
     return lap_output_commit(&e->output, error);
 }
 
+static lap_status check_path(exporter *e, const char *path, lap_error *error) {
+    const char **sources = LAP_NEW(&e->arena, const char *, e->model->files.count);
+    if (!sources) return LAP_NO_MEMORY(error);
+    for (size_t i = 0; i < e->model->files.count; i++) sources[i] = e->model->files.items[i].path;
+    return lap_overwrite_check(path, LAP_CONTENT_GGUF, sources, e->model->files.count, error);
+}
+
 static lap_status lay_out(exporter *e, const lap_tokenizer *tokenizer, lap_error *error) {
     const lap_mix *mix;
     LAP_TRY(lap_mix_find(e->options.quant, &mix, error));
@@ -126,7 +134,8 @@ lap_status lap_export(const lap_model *model, const lap_tokenizer *tokenizer, co
     exporter e = {.model = model};
     LAP_TRY(lap_options_read(options, &e.options, sizeof e.options, error));
     LAP_TRY(lap_pool_create(e.options.threads, &e.pool, error));
-    lap_status status = lay_out(&e, tokenizer, error);
+    lap_status status = check_path(&e, path, error);
+    if (status == LAP_OK) status = lay_out(&e, tokenizer, error);
     if (status == LAP_OK) {
         status = write_file(&e, path, error);
         lap_output_close(&e.output);

@@ -176,11 +176,12 @@ def test_outputs_are_listed_and_their_folder_is_made(lapilli, folder, device, tm
 
 
 def test_an_output_replaces_the_old_file_whole(lapilli, folder, tmp_path):
-    (tmp_path / "output_0.npy").write_text("old")
-    (tmp_path / "output_2.npy").write_text("old")
-    with open(tmp_path / "output_0.npy") as old:
+    earlier = saved(np.arange(3))
+    (tmp_path / "output_0.npy").write_bytes(earlier)
+    (tmp_path / "output_2.npy").write_bytes(earlier)
+    with open(tmp_path / "output_0.npy", "rb") as old:
         done = lapilli("exec", folder / "model.pte", *inputs_of(folder), "-o", tmp_path, *CPU)
-        assert old.read() == "old"
+        assert old.read() == earlier
     assert np.load(tmp_path / "output_0.npy").shape == (3, 70)
     assert "output_2.npy is left from an earlier run" in done.stderr
 

@@ -19,7 +19,7 @@ from tiny_models import QUANTIZABLE, tiny_model
 
 # Scaling that shows within a few tokens.
 SCALING = LLAMA3 | {"rope_type": "llama3", "original_max_position_embeddings": 16}
-OLD = b"an earlier export"
+OLD = b"GGUF of an earlier export"
 # The relative L2 error that a type may have on normally distributed weights.
 ERRORS = {"F32": 0, "F16": 3e-4, "Q8_0": 0.006, "Q6_K": 0.019, "Q5_0": 0.043, "Q4_K": 0.072, "Q4_0": 0.086}
 
@@ -193,16 +193,17 @@ def test_a_tensor_of_many_batches_is_the_same_on_any_number_of_threads(lapilli, 
         np.testing.assert_array_equal(query, model.paired("model.layers.0.self_attn.q_proj.weight"))
 
 
-def test_exporting_onto_the_source_through_a_link(export, tmp_path):
+def test_exporting_through_a_link(export, tmp_path):
     source = tiny_model(**QUANTIZABLE).write_gguf(tmp_path / "model.gguf")
-    source.chmod(0o640)
+    earlier = export(source, output=tmp_path / "earlier.gguf")
+    earlier.chmod(0o640)
     expected = export(source, "q8_0").read_bytes()
     link = tmp_path / "link.gguf"
-    link.symlink_to(source.name)
+    link.symlink_to(earlier.name)
     export(source, "q8_0", link)
     assert link.is_symlink()
-    assert source.read_bytes() == expected
-    assert source.stat().st_mode & 0o777 == 0o640
+    assert earlier.read_bytes() == expected
+    assert earlier.stat().st_mode & 0o777 == 0o640
 
 
 @pytest.mark.parametrize(

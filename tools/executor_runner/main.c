@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "array.h"
+#include "base/overwrite.h"
 #include "gflags.h"
 #include "interrupt.h"
 #include "output.h"
@@ -69,6 +70,26 @@ static lap_status read_inputs(runner *r, lap_array **inputs, lap_error *error) {
     return LAP_OK;
 }
 
+static const char *output_path(runner *r, size_t index) {
+    return lap_arena_format(&r->arena, "%s-%zu.bin", r->request.output_file, index);
+}
+
+static lap_status check_outputs(runner *r, lap_error *error) {
+    const request *asked = &r->request;
+    const char *list = lap_arena_format(&r->arena, "%s,%s", asked->inputs, asked->data_path);
+    const char **inputs = list ? lap_flags_split(&r->arena, list) : NULL;
+    if (!inputs) return LAP_NO_MEMORY(error);
+    size_t count = 0;
+    while (inputs[count]) count++;
+    inputs[count++] = asked->model_path; // in place of the list's end
+    for (size_t i = 0; i < r->method->output_count; i++) {
+        const char *path = output_path(r, i);
+        if (!path) return LAP_NO_MEMORY(error);
+        LAP_TRY(lap_overwrite_check(path, LAP_CONTENT_RAW, inputs, count, error));
+    }
+    return LAP_OK;
+}
+
 static lap_status give_output(runner *r, size_t index, const lap_array *result, lap_error *error) {
     const request *asked = &r->request;
     // ExecuTorch writes and prints elements as they lie in its memory.
@@ -77,7 +98,7 @@ static lap_status give_output(runner *r, size_t index, const lap_array *result, 
     lap_array_scatter(result, r->method->output_orders[index], memory);
     const lap_array *output = &(lap_array){result->dtype, result->rank, result->shape, memory};
     if (*asked->output_file) {
-        const char *path = lap_arena_format(&r->arena, "%s-%zu.bin", asked->output_file, index);
+        const char *path = output_path(r, index);
         if (!path) return LAP_NO_MEMORY(error);
         LAP_TRY(lap_raw_write(path, output, error));
     }
@@ -94,6 +115,7 @@ static lap_status run(runner *r, lap_error *error) {
     size_t count = 0;
     LAP_TRY(open_program(r, error));
     LAP_TRY(read_inputs(r, &inputs, error));
+    if (*r->request.output_file) LAP_TRY(check_outputs(r, error));
     double start = lap_seconds();
     for (uint32_t i = 0; i < r->request.num_executions; i++)
         LAP_TRY(lap_executor_run(r->executor, r->method->name, inputs, r->method->input_count, &outputs,

@@ -60,9 +60,17 @@ static int finish(lap_status status, lap_error *error) {
     return status == LAP_OK ? LAP_EXIT_SUCCESS : LAP_EXIT_FAILURE;
 }
 
+// Before any work, be it here or on another device.
+static lap_status check_outputs(const lap_command *command, const lap_session *session, lap_error *error) {
+    const lap_arguments *arguments = &session->arguments;
+    if (arguments->trace)
+        LAP_TRY(lap_session_check_output(session, arguments->trace, LAP_CONTENT_TRACE, error));
+    if (command != &lap_command_export) return LAP_OK;
+    return lap_session_check_output(session, arguments->output, LAP_CONTENT_GGUF, error);
+}
+
 static lap_status run_here(const lap_command *command, lap_session *session, lap_error *error) {
     const char *trace = session->arguments.trace;
-    if (trace) LAP_TRY(lap_trace_check(trace, error));
     LAP_TRY(command->run(session, error));
     return trace ? lap_trace_write(trace, &session->events, error) : LAP_OK;
 }
@@ -76,6 +84,7 @@ static int run_command(const char *name, char **words, lap_session *session) {
         lap_command_print_help(command);
         return finish(LAP_OK, &error);
     }
+    if (check_outputs(command, session, &error) != LAP_OK) return finish(error.status, &error);
     if (!session->arguments.on) {
         int status = finish(run_here(command, session, &error), &error);
         return status == LAP_EXIT_SUCCESS && session->found_mismatch ? LAP_EXIT_MISMATCH : status;

@@ -5,12 +5,33 @@
 #include <string.h>
 
 #include "array.h"
+#include "base/file.h"
 #include "hub/hub.h"
 #include "input.h"
 #include "interrupt.h"
 #include "npy.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+// Of a model's folder, the library knows which files it reads.
+static const char *input_of(const lap_mention *mention) {
+    if (mention->travel < LAP_TRAVEL_FILE || mention->travel > LAP_TRAVEL_TOKENIZER) return NULL;
+    if (mention->travel == LAP_TRAVEL_MODEL && lap_path_is_folder(mention->value)) return NULL;
+    return strcmp(mention->value, "-") == 0 ? "/dev/stdin" : mention->value;
+}
+
+lap_status lap_session_check_output(const lap_session *session, const char *path, lap_content content,
+                                    lap_error *error) {
+    lap_texts inputs = {0};
+    if (!LAP_RESERVE(&inputs, session->arguments.mentions.count)) return LAP_NO_MEMORY(error);
+    for (size_t i = 0; i < session->arguments.mentions.count; i++) {
+        const char *input = input_of(&session->arguments.mentions.items[i]);
+        if (input) inputs.items[inputs.count++] = input;
+    }
+    const lap_status status = lap_overwrite_check(path, content, inputs.items, inputs.count, error);
+    free(inputs.items);
+    return status;
+}
 
 lap_status lap_session_read_text(lap_session *session, lap_error *error) {
     return lap_read_text(session->arguments.prompt, session->arguments.file, &session->text, error);

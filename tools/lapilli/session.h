@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "base/list.h"
+#include "base/overwrite.h"
 #include "events.h"
 #include "options.h"
 #include "output.h"
@@ -29,6 +30,9 @@ struct lap_session {
     bool found_mismatch;
 };
 
+// Fails unless such a file may be written at `path`, where the inputs are all that the command line names.
+lap_status lap_session_check_output(const lap_session *session, const char *path, lap_content content,
+                                    lap_error *error);
 // Takes the text of -p or -f, byte for byte.
 lap_status lap_session_read_text(lap_session *session, lap_error *error);
 // Downloads what is missing of the model. Opening it does so too.

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/output.h"
+#include "base/overwrite.h"
 #include "output.h"
 
 typedef enum track { CPU_KERNELS = 1, GPU_KERNELS, GPU_SUBMISSIONS, ACCELERATOR_KERNELS, TRACK_END } track;
@@ -69,14 +70,9 @@ static void print_trace(lap_printer *json, const lap_events *events) {
     lap_print_close(json, '}');
 }
 
-lap_status lap_trace_check(const char *path, lap_error *error) {
-    lap_output output;
-    lap_status status = lap_output_open(&output, path, 0, error);
-    lap_output_close(&output);
-    return status;
-}
-
 lap_status lap_trace_write(const char *path, const lap_events *events, lap_error *error) {
+    LAP_TRY(
+        lap_overwrite_check(path, LAP_CONTENT_TRACE, NULL, 0, error)); // the run may have put a file there
     char *text = NULL;
     size_t size = 0;
     lap_printer json = {.file = open_memstream(&text, &size)};

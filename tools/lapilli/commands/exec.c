@@ -19,6 +19,16 @@ static const char *output_path(lap_session *session, size_t index) {
     return name ? lap_path_join(&session->arena, session->arguments.output, name) : NULL;
 }
 
+static lap_status check_outputs(lap_session *session, lap_error *error) {
+    if (!lap_path_is_folder(session->arguments.output)) return LAP_OK;
+    for (size_t i = 0; i < session->method->output_count; i++) {
+        const char *path = output_path(session, i);
+        if (!path) return LAP_NO_MEMORY(error);
+        LAP_TRY(lap_session_check_output(session, path, LAP_CONTENT_NPY, error));
+    }
+    return LAP_OK;
+}
+
 static lap_status write_outputs(lap_session *session, const lap_array *outputs, size_t count,
                                 const char **paths, lap_error *error) {
     LAP_TRY(lap_folder_create(session->arguments.output, error));
@@ -58,6 +68,7 @@ static lap_status execute(lap_session *session, lap_error *error) {
     size_t count;
     LAP_TRY(lap_session_open_module(session, error));
     LAP_TRY(lap_session_read_inputs(session, &inputs, error));
+    LAP_TRY(check_outputs(session, error));
     LAP_TRY(lap_session_create_executor(session, error));
     LAP_TRY(lap_executor_run(session->executor, session->method->name, inputs, session->method->input_count,
                              &outputs, &count, error));
