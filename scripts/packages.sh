@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Installs the missing Debian packages for one of: build, test, lint. Each includes those before it.
+# None may start a daemon or a timer: scripts/unpack.sh has those that would.
 source "$(dirname "$0")/common.sh"
 
 build=(gcc libc6-dev make cmake ninja-build pkgconf glslc libvulkan-dev opencl-c-headers spirv-headers mesa-vulkan-drivers
-    libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libedit-dev libevent-dev libjpeg-dev ca-certificates)
-test=(g++ libcmocka-dev vulkan-validationlayers vulkan-tools python3-venv openssh-client graphviz openssh-server
-    pocl-opencl-icd ocl-icd-libopencl1 oclgrind dpkg-dev file groff-base zsh fish)
+    libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libedit-dev libevent-dev libjpeg-dev libexif-dev ca-certificates)
+test=(g++ libcmocka-dev vulkan-validationlayers vulkan-tools python3-venv openssh-client graphviz
+    pocl-opencl-icd ocl-icd-libopencl1 oclgrind dpkg-dev file groff-base zsh)
 if [[ $(uname -m) == x86_64 ]]; then test+=(qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross); fi
 lint=(clang-format clang-tidy shellcheck)
 
@@ -34,4 +35,5 @@ if ((EUID != 0)); then
 fi
 step "Installing ${missing[*]}"
 "${apt[@]}" update || echo "Some package lists could not be updated; trying with the rest." >&2
-"${apt[@]}" install -y --no-install-recommends "${missing[@]}"
+# Without --no-remove, a cross compiler would silently displace gcc-multilib.
+"${apt[@]}" install -y --no-remove --no-install-recommends "${missing[@]}"

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from conftest import BUILD, ROOT, runner, tool
 from programs import cached
+from unpacked_programs import unpacked
 
 pytestmark = pytest.mark.slow  # a library with sanitizers is not for packages
 
@@ -157,10 +158,13 @@ SHELLS = {
 
 @pytest.mark.parametrize("shell", SHELLS)
 def test_completion(prefix, lapilli, shell, tmp_path):
+    program, libraries = unpacked(shell) if shell == "fish" else (tool(shell).path, {})
+
     def complete(line):
         env = {"SHARE": str(prefix / "share"), "LINE": line, "PATH": f"{prefix}/bin:{os.environ['PATH']}"}
         quiet = ["--no-config"] if shell == "fish" else []
-        return set(re.findall(r"^[^:\t\n]+", tool(shell)(*quiet, "-c", SHELLS[shell], env=env).stdout, re.M))
+        done = runner(program)(*quiet, "-c", SHELLS[shell], env=env | libraries)
+        return set(re.findall(r"^[^:\t\n]+", done.stdout, re.M))
 
     (tmp_path / "model.gguf").touch()
     assert complete("lapilli ") == set(commands_of(lapilli))

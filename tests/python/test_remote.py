@@ -16,6 +16,7 @@ import spirv_faults
 from conftest import BUILD, runner
 from layered_model import layered
 from programs import check
+from unpacked_programs import USR, unpacked
 
 # As the real one does, it joins a command's words and gives them to a shell.
 ADB = """#!/bin/sh
@@ -39,7 +40,7 @@ def write_program(path, text):
 @pytest.fixture(scope="module")
 def sshd(tmp_path_factory):
     """A folder with an ssh that knows the host "board"."""
-    server = shutil.which("sshd", path="/usr/sbin:/usr/bin") or pytest.skip("sshd is not installed")
+    server, env = unpacked("sshd")
     folder = tmp_path_factory.mktemp("ssh")
     for name in ["host", "user"]:
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name], check=True)
@@ -48,17 +49,24 @@ def sshd(tmp_path_factory):
         port = probe.getsockname()[1]
     if os.geteuid() == 0:
         Path("/run/sshd").mkdir(exist_ok=True)
-    (folder / "home").mkdir()  # so that no start-up file of the user's runs
+    # Accounts of its own: ours with no start-up files, and the one that sshd insists on when it runs as root.
+    accounts = [f"tester:x:{os.getuid()}:{os.getgid()}::{folder}:/bin/sh", "sshd:x:65534:65534::/:/bin/false"]
+    (folder / "passwd").write_text("\n".join([*accounts, ""]))
+    env |= {"LD_PRELOAD": "libnss_wrapper.so", "NSS_WRAPPER_PASSWD": folder / "passwd"}
+    env |= {"NSS_WRAPPER_GROUP": "/etc/group"}
     settings = [
         f"ListenAddress 127.0.0.1:{port}",
         f"HostKey {folder}/host",
         f"AuthorizedKeysFile {folder}/user.pub",
     ]
-    settings += ["StrictModes no", "PidFile none", "PasswordAuthentication no", f"SetEnv HOME={folder}/home"]
+    settings += ["StrictModes no", "PidFile none", "PasswordAuthentication no"]
+    for part in USR.glob("lib/openssh/sshd-*"):  # from OpenSSH 9.8 on, sshd is several programs
+        settings.append(f"Sshd{part.name.removeprefix('sshd-').title()}Path {part}")
     (folder / "sshd_config").write_text("\n".join([*settings, ""]))
     (folder / "known").write_text(f"[127.0.0.1]:{port} {(folder / 'host.pub').read_text()}")
     settings = [
         "HostName 127.0.0.1",
+        "User tester",
         f"Port {port}",
         f"IdentityFile {folder}/user",
         f"UserKnownHostsFile {folder}/known",
@@ -68,12 +76,12 @@ def sshd(tmp_path_factory):
     )
     write_program(folder / "ssh", f'#!/bin/sh\nexec {shutil.which("ssh")} -F {folder}/config "$@"\n')
     with subprocess.Popen(
-        [server, "-D", "-e", "-f", folder / "sshd_config"], stderr=subprocess.DEVNULL
+        [server, "-D", "-e", "-f", folder / "sshd_config"], env=env, stderr=subprocess.DEVNULL
     ) as process:
         while subprocess.run([folder / "ssh", "board", "true"], capture_output=True).returncode:
             if process.poll() is not None or (time.time() - (folder / "ssh").stat().st_mtime) > 30:
                 process.kill()
-                pytest.skip("sshd does not let this user in")
+                pytest.fail("sshd does not let this user in")
         yield folder
         process.terminate()
 
