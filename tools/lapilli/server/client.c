@@ -9,7 +9,8 @@
 #include "base/arith.h"
 #include "base/text.h"
 
-#define MAX_UNSENT (4 * LAP_MIB) // of a stream; waiting for its reader would hold up everyone else
+#define MAX_UNSENT (4 * LAP_MIB)  // of a stream; waiting for its reader would hold up everyone else
+#define FIRST_CHANCE_SECONDS 0.25 // for a request to arrive, before its connection may be closed for another
 
 struct lap_client {
     lap_clients *all;
@@ -19,9 +20,9 @@ struct lap_client {
     // Closing with input unread would reset the connection and lose the answer, so a client that is leaving
     // has its input discarded until it closes.
     enum { READING, WAITING, STREAMING, SENDING, LEAVING } state;
-    bool broken;     // a write has failed
-    double deadline; // while reading or leaving
-    lap_job *job;    // while waiting or streaming
+    bool broken;  // a write has failed
+    double since; // when it began to read or to leave, or got the end of its answer
+    lap_job *job; // while waiting or streaming
     lap_incoming request;
 };
 
@@ -143,9 +144,11 @@ static void on_input(struct bufferevent *socket, void *user) {
     size_t size;
     while ((size = client->ev->evbuffer_get_length(input)) && client->state == READING)
         if (read_some(client, input, size, &refusal) != LAP_OK) turn_away(client, &refusal);
+    // A client's leaving comes after all that it has sent, so what cannot be kept must be discarded.
+    if (client->job && size > LAP_MAX_HEAD + client->all->body_limit) client->request.closes = true;
     if (client->request.closes && client->state != READING)
         client->ev->evbuffer_drain(input, size);
-    else if (size > LAP_MAX_HEAD)
+    else if (!client->job && size > LAP_MAX_HEAD)
         client->ev->bufferevent_disable(socket, EV_READ);
 }
 
@@ -153,7 +156,7 @@ static void await_request(lap_client *client) {
     free(client->request.body.items);
     client->state = client->request.closes ? LEAVING : READING;
     client->request = (lap_incoming){.body_limit = client->all->body_limit, .closes = client->request.closes};
-    client->deadline = lap_seconds() + client->all->timeout;
+    client->since = lap_seconds();
     if (client->state == LEAVING) shutdown(client->ev->bufferevent_getfd(client->socket), SHUT_WR);
     client->ev->bufferevent_enable(client->socket, EV_READ);
     on_input(client->socket, client);
@@ -194,6 +197,7 @@ void lap_clients_add(lap_clients *clients, int socket) {
 static void deliver(lap_client *client, const lap_news *news) {
     const lap_libevent *ev = client->ev;
     if (news->last) client->job = NULL;
+    client->since = lap_seconds();
     if (news->lost || ev->evbuffer_get_length(ev->bufferevent_get_output(client->socket)) > MAX_UNSENT)
         drop(client);
     else if (news->events)
@@ -207,12 +211,21 @@ void lap_clients_deliver(lap_clients *clients) {
         if (news.client) deliver(news.client, &news);
 }
 
+bool lap_clients_make_room(lap_clients *clients) {
+    lap_client *oldest = NULL;
+    for (lap_client *client = clients->first; client; client = client->next)
+        if (!client->job && (!oldest || client->since < oldest->since)) oldest = client;
+    if (!oldest || lap_seconds() < oldest->since + FIRST_CHANCE_SECONDS) return false;
+    drop(oldest);
+    return true;
+}
+
 void lap_clients_sweep(lap_clients *clients, lap_sweep which) {
     double now = lap_seconds();
     for (lap_client *client = clients->first, *next; client; client = next) {
         next = client->next;
         bool idle = client->state == READING || client->state == LEAVING,
-             late = idle && now > client->deadline;
+             late = idle && now > client->since + clients->timeout;
         if (which == LAP_SWEEP_LATE && late && client->request.used) {
             lap_refusal refusal = {0};
             (void)LAP_REFUSE(&refusal, LAP_HTTP_TIMEOUT, "the request did not arrive within %d s",

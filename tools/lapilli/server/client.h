@@ -22,6 +22,9 @@ void lap_clients_add(lap_clients *clients, int socket);
 // Sends what the jobs have posted.
 void lap_clients_deliver(lap_clients *clients);
 
+// Closes the connection that has gone longest without a job. False if none can be spared yet.
+bool lap_clients_make_room(lap_clients *clients);
+
 typedef enum lap_sweep {
     LAP_SWEEP_LATE,
     LAP_SWEEP_IDLE, // also those that are owed nothing

@@ -1,5 +1,6 @@
 // Reads one HTTP/1.x request as its bytes arrive. libevent 2.1's own HTTP layer would answer a broken limit
 // in HTML, take a whole body before its sender's key can be checked, and accept any number of connections.
+// libmicrohttpd also answers in HTML, has no 408, and cannot refuse a body midway.
 #ifndef LAP_CLI_SERVER_INCOMING_H
 #define LAP_CLI_SERVER_INCOMING_H
 

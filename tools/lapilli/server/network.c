@@ -9,14 +9,15 @@
 #include "interrupt.h"
 
 enum {
-    MAX_CLIENTS = 512, // more wait in the kernel's backlog
+    MAX_CLIENTS = 512,
     TICK_MICROSECONDS = 100000,
     GRACE_SECONDS = 2, // for the last answers
 };
 
-// Until the next tick.
-static void stop_accepting(struct evconnlistener *listener, void *user) {
-    ((lap_network *)user)->clients.ev.evconnlistener_disable(listener);
+// Failing that, new connections wait in the kernel's backlog until a later tick.
+static void make_room(struct evconnlistener *listener, void *user) {
+    lap_clients *clients = &((lap_network *)user)->clients;
+    if (!lap_clients_make_room(clients)) clients->ev.evconnlistener_disable(listener);
 }
 
 static void on_connection(struct evconnlistener *listener, int socket, struct sockaddr *peer, int size,
@@ -24,7 +25,7 @@ static void on_connection(struct evconnlistener *listener, int socket, struct so
     (void)peer, (void)size;
     lap_network *network = user;
     lap_clients_add(&network->clients, socket);
-    if (network->clients.count >= MAX_CLIENTS) stop_accepting(listener, network);
+    if (network->clients.count > MAX_CLIENTS) make_room(listener, network);
 }
 
 static void on_bell(int bell, short what, void *user) {
@@ -40,10 +41,11 @@ static void on_tick(int none, short what, void *user) {
     if (!network->stopping && lap_interrupted()) network->stopping = lap_seconds();
     lap_clients_sweep(clients, network->stopping ? LAP_SWEEP_IDLE : LAP_SWEEP_LATE);
     if (!network->stopping) {
-        if (clients->count < MAX_CLIENTS) clients->ev.evconnlistener_enable(network->listener);
+        if (clients->count <= MAX_CLIENTS || lap_clients_make_room(clients))
+            clients->ev.evconnlistener_enable(network->listener);
         return;
     }
-    stop_accepting(network->listener, network);
+    clients->ev.evconnlistener_disable(network->listener);
     if (!clients->count || lap_seconds() > network->stopping + GRACE_SECONDS)
         clients->ev.event_base_loopbreak(clients->base);
 }
@@ -63,7 +65,7 @@ static const char *bind_to(lap_network *network, const char *host, int port) {
     failure = errno;
     freeaddrinfo(found);
     if (!network->listener) return strerror(failure);
-    ev->evconnlistener_set_error_cb(network->listener, stop_accepting); // out of descriptors, most likely
+    ev->evconnlistener_set_error_cb(network->listener, make_room); // out of descriptors, most likely
 
     struct sockaddr_storage address;
     socklen_t size = sizeof address;
