@@ -46,7 +46,7 @@ def measure(options: argparse.Namespace) -> list[list[float]]:
         "--temp=0",
         "--ignore-eos",
     ]
-    environment = os.environ | {"LAPILLI_API_KEY": ""}
+    environment = {name: value for name, value in os.environ.items() if name != "LAPILLI_API_KEY"}
     command = [options.lapilli, "serve", *shared, "--port=0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as server:
         try:

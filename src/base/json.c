@@ -25,6 +25,7 @@ typedef struct parser {
     LAP_LIST(lap_json) stack; // the finished children of every open array and object
     lap_bytes text;           // the string being read
     size_t values;
+    bool exact;
 } parser;
 
 _Static_assert(sizeof(lap_json_member) == 2 * sizeof(lap_json), "a member is a key and a value on the stack");
@@ -99,7 +100,10 @@ static lap_status parse_number(parser *p, lap_json *value) {
              exponent - fraction_digits);
     double size = strtod(text, NULL);
     *value = (lap_json){.kind = LAP_JSON_NUMBER, .number = negative ? -size : size};
-    return LAP_OK;
+    if (!p->exact || size < 0x1p53 || (const char *)p->at != whole + whole_digits) return LAP_OK;
+    *value = (lap_json){.kind = LAP_JSON_DIGITS, .count = (uint32_t)(whole_digits + negative)};
+    value->string = lap_arena_text(p->arena, whole - negative, value->count);
+    return value->string ? LAP_OK : LAP_NO_MEMORY(p->error);
 }
 
 // The UTF-16 unit of a \uXXXX escape, or -1.
@@ -235,21 +239,35 @@ static lap_status parse_document(parser *p, lap_json *root) {
     return p->at == p->end ? LAP_OK : invalid(p, "text follows the end");
 }
 
-lap_status lap_json_parse(lap_arena *arena, const void *text, size_t size, const lap_json **root,
-                          lap_error *error) {
+static lap_status parse(lap_arena *arena, const void *text, size_t size, bool exact, const lap_json **root,
+                        lap_error *error) {
     *root = NULL;
     if (size == 0) return LAP_FAIL(error, LAP_ERROR_FORMAT, "the JSON is empty");
     if (size > MAX_MIB * LAP_MIB)
         return LAP_FAIL(error, LAP_ERROR_FORMAT, "the JSON is larger than %d MiB", MAX_MIB);
     lap_json *value = LAP_NEW(arena, lap_json, 1);
     if (!value) return LAP_NO_MEMORY(error);
-    parser p = {
-        .start = text, .at = text, .end = (const uint8_t *)text + size, .arena = arena, .error = error};
+    parser p = {.start = text,
+                .at = text,
+                .end = (const uint8_t *)text + size,
+                .arena = arena,
+                .error = error,
+                .exact = exact};
     lap_status status = parse_document(&p, value);
     free(p.stack.items);
     free(p.text.items);
     if (status == LAP_OK) *root = value;
     return status;
+}
+
+lap_status lap_json_parse(lap_arena *arena, const void *text, size_t size, const lap_json **root,
+                          lap_error *error) {
+    return parse(arena, text, size, false, root, error);
+}
+
+lap_status lap_json_parse_exactly(lap_arena *arena, const void *text, size_t size, const lap_json **root,
+                                  lap_error *error) {
+    return parse(arena, text, size, true, root, error);
 }
 
 lap_status lap_json_read(lap_arena *arena, const char *path, const lap_json **root, lap_error *error) {

@@ -12,6 +12,7 @@ typedef enum lap_json_kind {
     LAP_JSON_STRING,
     LAP_JSON_ARRAY,
     LAP_JSON_OBJECT,
+    LAP_JSON_DIGITS, // only from lap_json_parse_exactly
 } lap_json_kind;
 
 typedef struct lap_json {
@@ -33,6 +34,9 @@ typedef struct lap_json_member {
 // The tree lives in `arena`, and does not point into the text.
 lap_status lap_json_parse(lap_arena *arena, const void *text, size_t size, const lap_json **root,
                           lap_error *error);
+// The same, but an integer that a double might round becomes LAP_JSON_DIGITS, with its spelling in `string`.
+lap_status lap_json_parse_exactly(lap_arena *arena, const void *text, size_t size, const lap_json **root,
+                                  lap_error *error);
 // Reads a file whose root is an object; errors name the file.
 lap_status lap_json_read(lap_arena *arena, const char *path, const lap_json **root, lap_error *error);
 

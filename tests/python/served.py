@@ -74,7 +74,9 @@ class Server:
 def serving(model, *options, env=None, program=(BUILD / "bin" / "lapilli",)):
     """Expects the server to end cleanly, which under sanitizers also means without leaks."""
     words = [*program, "serve", model, "--port", 0, "--device", "cpu", "--threads", 1, "--json", *options]
-    environment = os.environ | {"LAPILLI_API_KEY": ""} | (env or {})
+    environment = {name: value for name, value in os.environ.items() if name != "LAPILLI_API_KEY"} | (
+        env or {}
+    )
     with (
         tempfile.TemporaryFile("w+") as errors,
         subprocess.Popen(

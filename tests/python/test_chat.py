@@ -8,6 +8,7 @@ import select
 import signal
 import subprocess
 import termios
+import time
 
 import pytest
 from tiny_models import reference_greedy, tiny_model
@@ -183,7 +184,7 @@ class Terminal:
 def terminal(lapilli, folder, tmp_path):
     started = []
 
-    def start(*options, editing=True):
+    def start(*options, editing=True, history=""):
         if editing:
             try:
                 ctypes.CDLL("libedit.so.2")
@@ -194,6 +195,7 @@ def terminal(lapilli, folder, tmp_path):
             "LC_ALL": "C",
             "HOME": str(tmp_path),
             "XDG_STATE_HOME": "",
+            "LAPILLI_HISTORY": str(history),
         }
         started.append(Terminal([lapilli.path, "chat", folder, *options], env))
         started[-1].wait_for(">>> ")
@@ -208,7 +210,8 @@ def terminal(lapilli, folder, tmp_path):
 
 
 def test_editing_history_and_pasting(terminal, messages_of, tmp_path):
-    chat = terminal(*SHORT)
+    history = tmp_path / "state" / "history"
+    chat = terminal(*SHORT, history=history)
     left, up, home, rub_out = "\x1b[D", "\x1b[A", "\x01", "\x7f"
     assert messages_of(chat.type(f"wörd日{rub_out}{left}l{home}hello \r").answer()) == [
         ("user", "hello wörld")
@@ -217,12 +220,71 @@ def test_editing_history_and_pasting(terminal, messages_of, tmp_path):
     chat.type("\x1b[200~/clear\r\tb\rc\x1b[201~").wait_for(r"\.\.\. c")
     assert messages_of(chat.type("d\r").answer())[-1] == ("user", "/clear\n\tb\ncd")
     chat.type("\x04").end()
-    assert (tmp_path / ".local/state/lapilli/history").stat().st_mode & 0o077 == 0
+    assert history.stat().st_mode & 0o777 == 0o600
 
-    chat = terminal(*SHORT)
+    chat = terminal(*SHORT, history=history)
     assert messages_of(chat.type("\x12llo w\r").answer()) == [("user", "hello wörld!")]
     chat.process.terminate()
     chat.end(-signal.SIGTERM)
+
+
+def test_no_history_is_kept_unasked_or_over_another_file(terminal, tmp_path):
+    notes = tmp_path / "notes"
+    notes.write_text("notes of my own")
+    for history in "", notes:
+        chat = terminal(*SHORT, history=history)
+        chat.type("secret\r").answer()
+        chat.type("/clear\r").wait_for("(?s)cleared.*>>> ")
+        chat.type("\x04").end()
+        assert list(tmp_path.iterdir()) == [notes] and notes.read_text() == "notes of my own"
+
+
+def test_clear_empties_the_history(terminal, messages_of, tmp_path):
+    history = tmp_path / "history"
+    for editing in True, False:
+        chat = terminal(*SHORT, history=history)
+        chat.type("secret\r").answer()
+        chat.type("\x04").end()
+        assert "secret" in history.read_text()
+        chat = terminal(*SHORT, history=history, editing=editing)
+        chat.type("/clear\r").wait_for("(?s)cleared.*>>> ")
+        assert history.read_text() == ""
+        if editing:
+            assert messages_of(chat.type("\x1b[A\x1b[Anew\r").answer()) == [("user", "new")]
+        chat.type("\x04").end()
+        assert "secret" not in history.read_text()
+
+
+LONG_LINE = "stones " * 800 + "end"  # a terminal's own line editing holds 4 KiB
+
+
+@pytest.mark.parametrize("editing", [True, False])
+def test_a_long_paste_arrives_whole(terminal, editing):
+    chat = terminal(*SHORT, "--ctx", 64, editing=editing)
+    tokens = len(f"[user]{LONG_LINE}[assistant]") + 2
+    for _ in range(2):  # the second is typed ahead
+        chat.type(LONG_LINE + "\r")
+    for _ in range(2):
+        chat.wait_for(rf"\b{tokens} tokens")
+    chat.wait_for(">>> ")
+    chat.type("\x04").end()
+
+
+def test_a_long_paste_arrives_whole_as_a_file(lapilli, folder):
+    reader = Terminal([lapilli.path, "tokenize", folder, "--no-bos", "-f", "-"], {})
+    while termios.tcgetattr(reader.far)[3] & termios.ICANON:
+        assert reader.process.poll() is None
+        time.sleep(0.01)
+    ids = json.loads(reader.type(f"{LONG_LINE}\rab\x04\x04").wait_for(r"\[.*\]"))
+    assert len(ids) == len(LONG_LINE) + 3
+    reader.end()
+
+
+def test_a_plain_terminal_erases(terminal, messages_of):
+    chat = terminal(*SHORT, editing=False)
+    assert messages_of(chat.type("no\x15one twö \x17to日\x7fo\r").answer()) == [("user", "one too")]
+    chat.type("a\0b\r").wait_for("(?s)NUL.*>>> ")
+    chat.type("\x04").end()
 
 
 @pytest.mark.parametrize("editing", [True, False])

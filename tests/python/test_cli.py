@@ -94,7 +94,6 @@ def test_the_manual_has_every_option(lapilli):
         ("frobnicate", "no command 'frobnicate' (see"),
         ("run -p x", "needs a model"),
         ("run m", "either -p TEXT or -f FILE"),
-        ("run m -p x -f y", "either -p TEXT or -f FILE"),
         ("run m -p", "--prompt needs a value"),
         ("run m -p two words", "unexpected argument 'words'"),
         ("run m -p x --temperature 1", "the nearest is --temp "),
@@ -105,6 +104,7 @@ def test_the_manual_has_every_option(lapilli):
         ("run m -p x --top-p 1.5", "from 0 to 1,"),
         ("run m -p x --ctx 0", "from 1 to"),
         ("run m -p x --seed 99999999999999999999", "whole number"),
+        *[(f"run m -p x --seed={bad}", "64 bits") for bad in ["", "-", "1.0", 2**64, -(2**63) - 1]],
         ("export m", "needs -o FILE"),
         ("export m -o x --quant q3", "f16, q8_0, q4_0 or q4_k_m"),
         ("bench m -r 0", "from 1 to"),
@@ -174,7 +174,7 @@ def test_seeds(lapilli, folder):
     assert sample()["seed"] != unseeded["seed"]
     assert sample("--seed", 0)["tokens"] != sample("--seed", 1)["tokens"]
     greedy = sample("--temp", 0)["tokens"]
-    for only_the_best in ["--top-k=1", "--top-p=1e-6", "--min-p=1"]:
+    for only_the_best in ["--top-k=1", "--top-p=1e-6", "--top-p=0", "--min-p=1"]:
         assert sample("--temp", 2, only_the_best)["tokens"] == greedy
     penalised = sample("--temp", 0, "--repeat-penalty", 100)["tokens"]
     assert len(set(penalised)) == len(penalised) > len(set(greedy))
@@ -214,6 +214,18 @@ def test_another_tokenizer(lapilli, folder, bare):
     arguments = [*PROMPT, "-n", 8, "--temp", 0, *EXACT]
     borrowed = lapilli("run", bare, "--tokenizer", folder / "tokenizer.json", *arguments)
     assert borrowed.stdout == lapilli("run", folder, *arguments).stdout
+
+
+def test_weights_that_are_cut_short_in_the_midst_of_a_step(lapilli, folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "model")
+    command = [lapilli.path, "run", copy, *PROMPT, "-n=100000", "--ctx=100000", "--ignore-eos", *EXACT]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        for _ in range(64):
+            os.read(process.stdout.fileno(), 1)
+        os.truncate(copy / "model.safetensors", 0)
+        errors = process.communicate(timeout=60)[1].decode()
+    assert process.returncode == 1
+    assert re.fullmatch(r"lapilli: [^\n]* changed while it was in use;[^\n]*\n", errors)
 
 
 def test_text_streams_and_ctrl_c_ends_it(lapilli, folder):

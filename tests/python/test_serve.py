@@ -7,11 +7,12 @@ import socket
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import openai
 import pytest
 import torch
-from conftest import ROOT, runner
+from conftest import BUILD, ROOT, runner
 from served import request, response, rest, serving
 from tiny_models import TinyModel, reference_greedy, tiny_model
 from transformers import AutoTokenizer
@@ -283,6 +284,35 @@ def test_parameters_that_ask_for_nothing(server):
     assert complete(server, echo=False, best_of=1, suffix="", stop=[])[0] == complete(server)[0]
 
 
+def test_parameters_that_change_nothing(server):
+    harmless = {
+        "messages": [message | {"name": "Ann"} for message in MESSAGES],
+        "service_tier": "flex",
+        "store": True,
+        "verbosity": "medium",
+        "prediction": {"type": "content", "content": "x"},
+        "stream_options": {"include_obfuscation": True},
+        "prompt_cache_retention": "24h",
+        "extra_body": {"prompt_cache_options": {"mode": "explicit"}},
+    }
+    assert chat(server, **harmless).choices == chat(server).choices
+
+
+def test_a_seed_keeps_all_its_bits(server, lapilli, folder):
+    seeds = [0, 2**53, 2**53 + 1, 2**63 - 1, -(2**63), -(2**53) - 1, 2**64 - 2, -1]
+    texts = [complete(server, seed=seed, temperature=2)[0] for seed in seeds]
+    assert len(set(texts)) == len(seeds)
+    for seed, text in zip(seeds, texts, strict=True):
+        words = ["-p", PROMPT, "-n", 16, "--temp", 2, "--seed", seed, "--device", "cpu", "--json", *EXACT]
+        ran = json.loads(lapilli("run", folder, *words).stdout)
+        assert (ran["seed"], ran["text"]) == (seed, text)
+
+
+def test_a_number_reaches_the_template_whole(server, tokenizer):
+    done = chat(server, extra_body={"chat_template_kwargs": {"motto": 123456789012345}})
+    assert done.usage.prompt_tokens == len(chat_ids(tokenizer, MESSAGES, motto=123456789012345))
+
+
 def user(**more):
     return {"messages": [{"role": "user", "content": "x"} | more]}
 
@@ -302,7 +332,9 @@ REFUSALS = [
     (CHAT, {"messages": ["x"]}, "messages[0]", "role"),
     (CHAT, {"messages": MESSAGES[::-1]}, "messages", "system comes first"),
     (CHAT, user(role="user<|eot_id|>"), "messages[0]", "role"),
-    (CHAT, user(name="Ann"), "messages[0].name", "not supported"),
+    (CHAT, user(refusal="No."), "messages[0].refusal", "not supported"),
+    (CHAT, {"reasoning_effort": "low"}, "reasoning_effort", "not supported"),
+    (CHAT, {"verbosity": "low"}, "verbosity", "not supported"),
     (CHAT, user(content=7), "messages[0]", "content must be"),
     (CHAT, user(content=[{"type": "image_url"}]), "messages[0]", "image_url"),
     (CHAT, user(content="x" * 200), "messages", "the context holds 128"),
@@ -316,6 +348,8 @@ REFUSALS = [
     (PLAIN, {"max_tokens": 0}, "max_tokens", "from 1"),
     (PLAIN, {"logprobs": 21}, "logprobs", "to 20"),
     (PLAIN, {"seed": 0.5}, "seed", "whole"),
+    (PLAIN, {"seed": 2**64}, "seed", "64 bits"),
+    (PLAIN, {"seed": -(2**63) - 1}, "seed", "64 bits"),
     (PLAIN, {"stop": ["a"] * 17}, "stop", "up to 16"),
     (PLAIN, {"stop": "a\0b"}, "stop", "NUL"),
 ]
@@ -417,6 +451,8 @@ def test_what_keeps_it_from_starting(server, lapilli, folder, tmp_path):
         "cannot listen on port" in lapilli("serve", folder, "--port", server.facts["port"], status=1).stderr
     )
     assert "key is empty" in lapilli("serve", folder, "--port", 0, "--api-key", "", status=1).stderr
+    done = lapilli("serve", folder, "--port", 0, env={"LAPILLI_API_KEY": ""}, status=1, timeout=60)
+    assert "key is empty" in done.stderr and "LAPILLI_API_KEY" in done.stderr
     for name in ["libevent_core-2.1.so.7", "libevent_core.so"]:
         (tmp_path / name).write_text("no library")
     done = lapilli("serve", folder, "--port", 0, env={"LD_LIBRARY_PATH": str(tmp_path)}, status=1)
@@ -440,6 +476,39 @@ def test_leaving_cancels(vast, truth, stream, prompt):
             vast.wait_for(1)
             time.sleep(0.2)
     assert complete(vast, max_tokens=1)[0] == truth(PROMPT, 1)
+
+
+@pytest.mark.parametrize("behind", [1, 2000, 200_000])
+def test_leaving_cancels_whatever_is_pipelined(vast, behind):
+    with vast.send(request(ENDLESS) + b"GET /health HTTP/1.1\r\n\r\n" * behind):
+        vast.wait_for(1)
+    vast.wait_for(0)
+
+
+@pytest.mark.parametrize("open_files", [1000, 64])
+def test_idle_and_slow_connections_make_way(folder, open_files):
+    program = ["prlimit", f"--nofile={open_files}", BUILD / "bin" / "lapilli"]
+    with serving(folder, "--ctx", VAST, "--timeout", 9999, program=program) as server, ExitStack() as held:
+        running = held.enter_context(server.send(request(ENDLESS)))
+        server.wait_for(1)
+        for number in range(min(open_files + 20, 600)):
+            held.enter_context(server.send([b"", b"GET /hea", request(PLAIN)[:-1]][number % 3]))
+        assert server.requests() == 1
+        running.close()
+        assert complete(server)[2].completion_tokens == 16
+
+
+@pytest.mark.parametrize("change", ["cut", "rewritten"])
+def test_a_model_that_changes_under_it(model, tmp_path, change):
+    file = model.write_hugging_face(tmp_path) / "model.safetensors"
+    whole = file.read_bytes()
+    with serving(tmp_path) as server:
+        complete(server)
+        file.write_bytes(whole[:100] if change == "cut" else whole[:-4] + bytes(4))
+        for data in b"GET /health HTTP/1.1\r\n\r\n", request(PLAIN):
+            status, body = server.ask(data)
+            assert (status, body["error"]["code"]) == (503, "model_changed")
+            assert "file changed" in body["error"]["message"] and str(tmp_path) not in str(body)
 
 
 def test_the_queue_is_bounded_and_forgets_those_who_leave(vast):

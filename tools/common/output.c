@@ -88,6 +88,11 @@ void lap_print_count(lap_printer *json, const char *key, uint64_t count) {
     fprintf(json->file, "%" PRIu64, count);
 }
 
+void lap_print_digits(lap_printer *json, const char *key, const char *number) {
+    begin_value(json, key);
+    fputs(number, json->file);
+}
+
 void lap_print_texts(lap_printer *json, const char *key, const char *const *texts) {
     lap_print_open(json, key, '[');
     for (; *texts; texts++) lap_print_text(json, NULL, *texts);

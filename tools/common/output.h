@@ -24,6 +24,7 @@ void lap_print_text(lap_printer *json, const char *key, const char *text);
 void lap_print_number(lap_printer *json, const char *key, double number);
 void lap_print_bool(lap_printer *json, const char *key, bool value);
 void lap_print_count(lap_printer *json, const char *key, uint64_t count);
+void lap_print_digits(lap_printer *json, const char *key, const char *number);      // spelled as JSON already
 void lap_print_texts(lap_printer *json, const char *key, const char *const *texts); // ends with NULL
 void lap_print_ids(lap_printer *json, const char *key, const int32_t *ids, size_t count);
 

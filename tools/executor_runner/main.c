@@ -1,6 +1,5 @@
 // Stands in for ExecuTorch's executor_runner: the same flags, defaults and standard output.
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -11,6 +10,7 @@
 #include "output.h"
 #include "print.h"
 #include "raw.h"
+#include "signals.h"
 
 #define WRONG(error, ...) LAP_FAIL(error, LAP_ERROR_ARGUMENT, __VA_ARGS__)
 
@@ -182,9 +182,7 @@ static lap_status check_request(const request *r, lap_error *error) {
 }
 
 int main(int argc, char **argv) {
-    // A closed pipe and a file size limit become write errors, which are reported like any other.
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
+    lap_signals_set_up("executor_runner");
     runner r = {0};
     lap_error error;
     bool helped = false;

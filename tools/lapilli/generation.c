@@ -1,10 +1,12 @@
 #include "generation.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <time.h>
 
 #include "interrupt.h"
+#include "sampling.h"
 
 const lap_option lap_generation_options[] = {
     {"--seed", NULL, "S", "seed for sampling (default: a new one each time)", LAP_INTO(seed)},
@@ -21,11 +23,15 @@ static const char *const stop_names[] = {
 
 lap_generation lap_generation_of(const lap_session *session, const int32_t *prompt, size_t count) {
     const lap_arguments *arguments = &session->arguments;
-    lap_generation result = {prompt, count, arguments->generate, .stop = LAP_STOP_MAX_TOKENS};
+    lap_generation result = {prompt, count, lap_sampling_settle(arguments->generate, session->model),
+                             .stop = LAP_STOP_MAX_TOKENS};
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    result.options.seed =
-        arguments->seed >= 0 ? (uint64_t)arguments->seed : (uint32_t)(now.tv_sec ^ now.tv_nsec);
+    result.options.seed = arguments->seed.given ? arguments->seed.bits : (uint32_t)(now.tv_sec ^ now.tv_nsec);
+    if (arguments->seed.negative)
+        snprintf(result.seed, sizeof result.seed, "%" PRId64, (int64_t)result.options.seed);
+    else
+        snprintf(result.seed, sizeof result.seed, "%" PRIu64, result.options.seed);
     return result;
 }
 
@@ -75,11 +81,26 @@ static double prefill_rate(const lap_generation *result) {
     return rate(result->prompt_count - result->reused, result->prefill_seconds);
 }
 
+static bool is_blank(const lap_bytes *text) {
+    for (size_t i = 0; i < text->count; i++)
+        if (!isspace((unsigned char)text->items[i])) return false;
+    return true;
+}
+
 void lap_generation_note_end(const lap_session *session, const lap_generation *result) {
     int32_t length = lap_context_describe(session->context)->length;
     if (result->stop == LAP_STOP_CONTEXT_FULL)
         lap_note("stopped because the context of %d tokens is full; %s for more", length,
                  lap_session_more_context(session, (int64_t)length + 1));
+    if (result->stop == LAP_STOP_MAX_TOKENS)
+        lap_note("stopped at the limit of %d token%s; raise -n for more", result->options.max_tokens,
+                 result->options.max_tokens == 1 ? "" : "s");
+    if (result->stop == LAP_STOP_TOKEN && !result->tokens.count)
+        lap_note("there is no text, because the model's first token was a stop token%s",
+                 result->is_answer ? ""
+                                   : "; to ask an instruction-tuned model a question, use `lapilli chat`");
+    else if (result->tokens.count && is_blank(&result->text))
+        lap_note("there is no text, because the model gave only white space or special tokens");
 }
 
 void lap_generation_note_speed(const lap_generation *result) {
@@ -88,7 +109,7 @@ void lap_generation_note_speed(const lap_generation *result) {
     lap_note("prompt: %zu tokens%s, %.1f tokens/s; generated: %zu tokens, %.1f tokens/s",
              result->prompt_count, reused, prefill_rate(result), result->tokens.count,
              rate(result->decode_steps, result->decode_seconds));
-    if (result->options.temperature > 0) lap_note("seed: %" PRIu64, result->options.seed);
+    if (result->options.temperature > 0) lap_note("seed: %s", result->seed);
 }
 
 void lap_generation_print(const lap_session *session, const lap_generation *result) {
@@ -98,7 +119,7 @@ void lap_generation_print(const lap_session *session, const lap_generation *resu
     lap_print_ids(&json, "prompt_tokens", result->prompt, result->prompt_count);
     lap_print_ids(&json, "tokens", result->tokens.items, result->tokens.count);
     lap_print_text(&json, "stop", stop_names[result->stop]);
-    lap_print_count(&json, "seed", result->options.seed);
+    lap_print_digits(&json, "seed", result->seed);
     if (result->is_answer) {
         lap_print_count(&json, "reused_tokens", result->reused);
         lap_print_count(&json, "dropped_messages", result->dropped);

@@ -10,6 +10,7 @@ typedef struct lap_generation {
     const int32_t *prompt;
     size_t prompt_count;
     lap_generate_options options;
+    char seed[24];  // as the user would spell it
     bool is_answer; // in a chat, where the text loses the space that starts it
     size_t dropped; // messages that the chat left out
 

@@ -1,13 +1,14 @@
 // The `lapilli` program: picks a command, runs it, and turns its result into an exit status.
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/arith.h"
+#include "input.h"
 #include "interrupt.h"
 #include "output.h"
 #include "remote/remote.h"
 #include "session.h"
+#include "signals.h"
 #include "trace.h"
 
 static const lap_command *const commands[] = {
@@ -72,6 +73,7 @@ static lap_status check_outputs(const lap_command *command, const lap_session *s
 static lap_status run_here(const lap_command *command, lap_session *session, lap_error *error) {
     const char *trace = session->arguments.trace;
     LAP_TRY(command->run(session, error));
+    if (session->arguments.text.count) lap_note_unread_input("-f - adds it to the text");
     return trace ? lap_trace_write(trace, &session->events, error) : LAP_OK;
 }
 
@@ -131,9 +133,7 @@ int main(int argc, char **argv) {
         print_help(stderr);
         return LAP_EXIT_WRONG_USAGE;
     }
-    // A closed pipe and a file size limit become write errors, which are reported like any other.
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
+    lap_signals_set_up("lapilli");
     int exit_status = dispatch(argv[1], argv + 2);
     lap_interrupt_pass_on();
     return exit_status;

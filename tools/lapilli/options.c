@@ -8,29 +8,32 @@
 #include <strings.h>
 
 #include "base/arith.h"
+#include "input.h"
+#include "sampling.h"
 
 #define WRONG(error, ...) LAP_FAIL(error, LAP_ERROR_ARGUMENT, __VA_ARGS__)
 
 enum { MAX_NAME = 64, HELP_COLUMN = 26 };
 
 const lap_option lap_text_options[] = {
-    {"--prompt", "-p", "TEXT", "the text", LAP_INTO(prompt)},
+    {"--prompt", "-p", "TEXT", "the text; several of -p and -f are joined in their order", LAP_INTO(prompt)},
     {"--file", "-f", "FILE", "read the text from FILE, or from standard input for -", LAP_INTO(file),
      .travel = LAP_TRAVEL_FILE},
     {0},
 };
 
 const lap_option lap_sampling_options[] = {
-    {"--temp", NULL, "T", "temperature; 0 always takes the likeliest token", LAP_INTO(generate.temperature),
-     .preset = "0.6", .high = 100},
-    {"--top-k", NULL, "K", "keep the K likeliest tokens; 0 keeps all", LAP_INTO(generate.top_k),
-     .preset = "40"},
-    {"--top-p", NULL, "P", "keep the likeliest tokens that add up to P; 1 keeps all",
-     LAP_INTO(generate.top_p), .preset = "0.9", .high = 1},
-    {"--min-p", NULL, "P", "keep tokens at least P times as likely as the best", LAP_INTO(generate.min_p),
-     .preset = "0.05", .high = 1},
-    {"--repeat-penalty", NULL, "R", "above 1, weakens tokens that are in the context already",
-     LAP_INTO(generate.repeat_penalty), .preset = "1", .high = 100},
+    {"--temp", NULL, "T", "temperature; 0 takes the likeliest token (default: the model's, or 0.6)",
+     LAP_INTO(generate.temperature), .high = 100},
+    {"--top-k", NULL, "K", "keep the K likeliest tokens; 0 keeps all (default: the model's, or 40)",
+     LAP_INTO(generate.top_k)},
+    {"--top-p", NULL, "P", "keep the likeliest tokens that add up to P (default: the model's, or 0.9)",
+     LAP_INTO(generate.top_p), .high = 1},
+    {"--min-p", NULL, "P",
+     "keep tokens at least P times as likely as the best (default: the model's, or 0.05)",
+     LAP_INTO(generate.min_p), .high = 1},
+    {"--repeat-penalty", NULL, "R", "above 1, weakens tokens in the context (default: the model's, or 1)",
+     LAP_INTO(generate.repeat_penalty), .high = 100},
     {0},
 };
 
@@ -144,19 +147,22 @@ static bool made_of(const char *text, const char *characters) {
     return *text && !text[strspn(text, characters)];
 }
 
-static lap_status read_integer(const lap_option *option, const char *text, void *field, lap_error *error) {
-    bool wide = option->kind == LAP_OPTION_INT64;
-    long long low = (long long)option->low, largest = wide ? INT64_MAX : INT32_MAX;
-    long long high = option->high ? (long long)option->high : largest;
+static lap_status read_integer(const lap_option *option, const char *text, int32_t *field, lap_error *error) {
+    long long low = (long long)option->low, high = option->high ? (long long)option->high : INT32_MAX;
     errno = 0;
     long long number = strtoll(text, NULL, 10);
     if (!made_of(text, "0123456789") || errno || number < low || number > high)
         return WRONG(error, "%s takes a whole number from %lld to %lld, not '%s'", option->name, low, high,
                      text);
-    if (wide)
-        *(int64_t *)field = number;
-    else
-        *(int32_t *)field = (int32_t)number;
+    *field = (int32_t)number;
+    return LAP_OK;
+}
+
+static lap_status read_seed(const lap_option *option, const char *text, lap_seed *field, lap_error *error) {
+    uint64_t bits;
+    if (!lap_seed_parse(text, &bits))
+        return WRONG(error, "%s takes a whole number of up to 64 bits, not '%s'", option->name, text);
+    *field = (lap_seed){.given = true, .negative = *text == '-', .bits = bits};
     return LAP_OK;
 }
 
@@ -181,6 +187,7 @@ static lap_status set_option(const lap_option *option, const char *text, lap_arg
     if (option->kind == LAP_OPTION_TEXT) return read_text(option, text, field, error);
     if (option->kind == LAP_OPTION_TEXTS) return add_text(text, field, error);
     if (option->kind == LAP_OPTION_FLOAT) return read_float(option, text, field, error);
+    if (option->kind == LAP_OPTION_SEED) return read_seed(option, text, field, error);
     return read_integer(option, text, field, error);
 }
 
@@ -247,20 +254,28 @@ static lap_status read_option(const lap_command *command, char ***words, lap_arg
         LAP_TRY(mention(arguments, *words, NULL, option->travel, error));
     const char *value = equals ? equals + 1 : option->kind == LAP_OPTION_FLAG ? NULL : *++*words;
     LAP_TRY(set_option(option, value, arguments, error));
+    const lap_text_part part = {option->offset == offsetof(lap_arguments, prompt) ? value : NULL,
+                                option->offset == offsetof(lap_arguments, file) ? value : NULL};
+    if ((part.prompt || part.file) && !LAP_PUSH(&arguments->text, part)) return LAP_NO_MEMORY(error);
     return mention(arguments, *words, value, option->travel, error);
 }
 
-static lap_status check_complete(const lap_command *command, const lap_arguments *arguments,
-                                 lap_error *error) {
+static lap_status take_piped_text(const lap_command *command, lap_arguments *arguments, lap_error *error) {
+    if (!lap_input_is_piped())
+        return WRONG(error, "%s needs either -p TEXT or -f FILE, or text through a pipe", command->name);
+    arguments->text_is_piped = true;
+    arguments->file = "-";
+    return LAP_PUSH(&arguments->text, (lap_text_part){.file = "-"}) ? LAP_OK : LAP_NO_MEMORY(error);
+}
+
+static lap_status check_complete(const lap_command *command, lap_arguments *arguments, lap_error *error) {
     if (command->takes_model && !command->model_is_optional && !arguments->model)
         return WRONG(error, "%s needs a model: a file, a folder or hf:ORG/REPO", command->name);
     if (arguments->dot && arguments->json) return WRONG(error, "give either --dot or --json");
-    if (arguments->prompt && arguments->file)
-        return WRONG(error, "%s takes either -p TEXT or -f FILE", command->name);
     const lap_option *option;
     for (size_t i = 0; (option = option_at(command, i)); i++) {
-        if (option == lap_text_options && !arguments->prompt == !arguments->file)
-            return WRONG(error, "%s needs either -p TEXT or -f FILE", command->name);
+        if (option == lap_text_options && !arguments->text.count)
+            LAP_TRY(take_piped_text(command, arguments, error));
         if (option->offset == offsetof(lap_arguments, output) && !arguments->output)
             return WRONG(error, "%s needs %s %s", command->name, option->alias, option->value);
     }
@@ -269,11 +284,15 @@ static lap_status check_complete(const lap_command *command, const lap_arguments
 
 lap_status lap_arguments_parse(const lap_command *command, char **words, lap_arguments *arguments,
                                lap_error *error) {
-    *arguments = (lap_arguments){.seed = -1,
-                                 .submit_ms = -1,
+    *arguments = (lap_arguments){.submit_ms = -1,
                                  .bench = {.prefill = -1, .decode = -1},
                                  .context.size = sizeof arguments->context,
-                                 .generate.size = sizeof arguments->generate,
+                                 .generate = {.size = sizeof arguments->generate,
+                                              .temperature = LAP_NOT_GIVEN,
+                                              .top_k = LAP_NOT_GIVEN,
+                                              .top_p = LAP_NOT_GIVEN,
+                                              .min_p = LAP_NOT_GIVEN,
+                                              .repeat_penalty = LAP_NOT_GIVEN},
                                  .export.size = sizeof arguments->export,
                                  .verify.size = sizeof arguments->verify};
     const lap_option *option;
@@ -296,6 +315,7 @@ lap_status lap_arguments_parse(const lap_command *command, char **words, lap_arg
 }
 
 void lap_arguments_free(lap_arguments *arguments) {
+    free(arguments->text.items);
     free(arguments->inputs.items);
     free(arguments->data.items);
     free(arguments->mentions.items);

@@ -27,17 +27,29 @@ typedef struct lap_mention {
     lap_travel travel;
 } lap_mention;
 
+// The value of one -p, or else of one -f.
+typedef struct lap_text_part {
+    const char *prompt, *file;
+} lap_text_part;
+
+typedef struct lap_seed {
+    bool given, negative;
+    uint64_t bits;
+} lap_seed;
+
 // Everything that a command line can say. What is neither given nor has a default stays zero.
 typedef struct lap_arguments {
     const char *model, *tokenizer, *prompt, *file, *output, *method, *weights;
+    LAP_LIST(lap_text_part) text; // in their order; `prompt` and `file` are the last of each
+    bool text_is_piped;           // there was neither, so the one part is standard input
     lap_texts inputs, data;
     const char *on, *on_binary, *trace;
     LAP_LIST(lap_mention) mentions;
     bool help, json, no_bos, assembly, dot, as_run, all;
     int32_t gpu_mib, submit_ms; // the latter -1 unless given
-    int64_t seed;               // -1 unless given
+    lap_seed seed;
     lap_context_options context;
-    lap_generate_options generate;
+    lap_generate_options generate; // for lap_sampling_settle
     lap_export_options export;
     lap_verify_options verify;
     struct {
@@ -59,7 +71,7 @@ typedef enum lap_option_kind {
     LAP_OPTION_TEXT,
     LAP_OPTION_TEXTS,
     LAP_OPTION_INT32,
-    LAP_OPTION_INT64,
+    LAP_OPTION_SEED,
     LAP_OPTION_FLOAT,
 } lap_option_kind;
 
@@ -80,7 +92,7 @@ typedef struct lap_option {
 // The field of lap_arguments that an option fills.
 #define LAP_INTO(field) \
     .offset = offsetof(lap_arguments, field),                                                             \
-    .kind = _Generic(((lap_arguments *)0)->field, bool: LAP_OPTION_FLAG, const char *: LAP_OPTION_TEXT, lap_texts: LAP_OPTION_TEXTS, int32_t: LAP_OPTION_INT32, int64_t: LAP_OPTION_INT64, float: LAP_OPTION_FLOAT)
+    .kind = _Generic(((lap_arguments *)0)->field, bool: LAP_OPTION_FLAG, const char *: LAP_OPTION_TEXT, lap_texts: LAP_OPTION_TEXTS, int32_t: LAP_OPTION_INT32, lap_seed: LAP_OPTION_SEED, float: LAP_OPTION_FLOAT)
 
 enum { LAP_MAX_OPTION_TABLES = 8, LAP_MAX_THREADS = 256 };
 

@@ -1,5 +1,6 @@
 #include "session.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,8 +12,6 @@
 #include "interrupt.h"
 #include "npy.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 // Of a model's folder, the library knows which files it reads.
 static const char *input_of(const lap_mention *mention) {
     if (mention->travel < LAP_TRAVEL_FILE || mention->travel > LAP_TRAVEL_TOKENIZER) return NULL;
@@ -23,7 +22,8 @@ static const char *input_of(const lap_mention *mention) {
 lap_status lap_session_check_output(const lap_session *session, const char *path, lap_content content,
                                     lap_error *error) {
     lap_texts inputs = {0};
-    if (!LAP_RESERVE(&inputs, session->arguments.mentions.count)) return LAP_NO_MEMORY(error);
+    if (!LAP_RESERVE(&inputs, session->arguments.mentions.count + 1)) return LAP_NO_MEMORY(error);
+    if (session->arguments.text_is_piped) inputs.items[inputs.count++] = "/dev/stdin";
     for (size_t i = 0; i < session->arguments.mentions.count; i++) {
         const char *input = input_of(&session->arguments.mentions.items[i]);
         if (input) inputs.items[inputs.count++] = input;
@@ -33,8 +33,26 @@ lap_status lap_session_check_output(const lap_session *session, const char *path
     return status;
 }
 
-lap_status lap_session_read_text(lap_session *session, lap_error *error) {
-    return lap_read_text(session->arguments.prompt, session->arguments.file, &session->text, error);
+static lap_status join(lap_bytes *text, size_t seam, lap_error *error) {
+    if (!seam || seam == text->count || isspace((unsigned char)text->items[seam - 1]) ||
+        isspace((unsigned char)text->items[seam]))
+        return LAP_OK;
+    if (!LAP_RESERVE(text, 1)) return LAP_NO_MEMORY(error);
+    memmove(text->items + seam + 1, text->items + seam, text->count++ - seam);
+    text->items[seam] = '\n';
+    return LAP_OK;
+}
+
+lap_status lap_session_read_text(lap_session *session, bool allow_nul, lap_error *error) {
+    const lap_arguments *arguments = &session->arguments;
+    for (size_t i = 0; i < arguments->text.count; i++) {
+        const lap_text_part *part = &arguments->text.items[i];
+        const size_t seam = session->text.count;
+        LAP_TRY(lap_read_text(part->prompt, part->file, allow_nul, &session->text, error));
+        LAP_TRY(join(&session->text, seam, error));
+    }
+    if (session->text.count || !arguments->text_is_piped) return LAP_OK;
+    return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "standard input is empty; give -p TEXT or -f FILE");
 }
 
 lap_status lap_session_find_model(lap_session *session, lap_error *error) {
@@ -77,16 +95,14 @@ lap_status lap_session_open_template(lap_session *session, const char **source, 
     *source = lap_tokenizer_describe(session->tokenizer)->chat_template;
     if (path) {
         lap_bytes text = {0};
-        const lap_status status = lap_read_text(NULL, path, &text, error);
+        const lap_status status = lap_read_text(NULL, path, false, &text, error);
         *source = lap_arena_text(&session->arena, text.items, text.count);
         free(text.items);
         LAP_TRY(status);
         if (!*source) return LAP_NO_MEMORY(error);
-        if (!text.count || strlen(*source) < text.count)
+        if (!text.count)
             return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s is empty or is not text, so it is no chat template",
                             path);
-        if (strncmp(*source, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-            *source += strlen(BYTE_ORDER_MARK);
     }
     if (!*source)
         return LAP_FAIL(

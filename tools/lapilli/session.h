@@ -33,8 +33,8 @@ struct lap_session {
 // Fails unless such a file may be written at `path`, where the inputs are all that the command line names.
 lap_status lap_session_check_output(const lap_session *session, const char *path, lap_content content,
                                     lap_error *error);
-// Takes the text of -p or -f, byte for byte.
-lap_status lap_session_read_text(lap_session *session, lap_error *error);
+// Joins the texts of -p and -f, with a newline where there would be no white space between two.
+lap_status lap_session_read_text(lap_session *session, bool allow_nul, lap_error *error);
 // Downloads what is missing of the model. Opening it does so too.
 lap_status lap_session_find_model(lap_session *session, lap_error *error);
 lap_status lap_session_open_model(lap_session *session, lap_error *error);

@@ -1,14 +1,15 @@
 // Stands in for ExecuTorch's llama_main: the same flags, defaults and standard output.
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
 
 #include "gflags.h"
+#include "input.h"
 #include "interrupt.h"
 #include "output.h"
 #include "runner.h"
+#include "signals.h"
 
 #define TOP_P 0.9F
 enum { MILLISECONDS = 1000 };
@@ -104,6 +105,7 @@ static lap_status run(lap_runner *runner, lap_error *error) {
     if (runner->request.warmup) LAP_TRY(generate(runner, false, &unused, error));
     LAP_TRY(generate(runner, true, &times, error));
     report(runner, &times);
+    lap_note_unread_input("--prompt_file=- takes it for the prompt");
     return LAP_OK;
 }
 
@@ -155,7 +157,7 @@ static lap_status read_flags(char **words, lap_request *r, bool *helped, lap_err
 }
 
 int main(int argc, char **argv) {
-    signal(SIGPIPE, SIG_IGN); // a closed pipe becomes a write error, which is reported like any other
+    lap_signals_set_up("llama_main");
     lap_runner runner = {0};
     lap_error error = {0};
     bool helped = false;

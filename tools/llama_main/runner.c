@@ -63,7 +63,7 @@ static lap_status read_prompt(lap_runner *runner, lap_error *error) {
     const lap_tokenizer_info *tokenizer = lap_tokenizer_describe(runner->tokenizer);
     int32_t eos = tokenizer->stop_token_count ? tokenizer->stop_tokens[0] : -1;
     const char *prompt = *request->prompt_file ? NULL : request->prompt;
-    LAP_TRY(lap_read_text(prompt, request->prompt_file, &runner->text, error));
+    LAP_TRY(lap_read_text(prompt, request->prompt_file, false, &runner->text, error));
     LAP_TRY(add_marks(runner, "bos", tokenizer->bos, request->num_bos, error));
     LAP_TRY(add_text(runner, error));
     LAP_TRY(add_marks(runner, "eos", eos, request->num_eos, error));

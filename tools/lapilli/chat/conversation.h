@@ -2,6 +2,7 @@
 #ifndef LAP_CLI_CHAT_CONVERSATION_H
 #define LAP_CLI_CHAT_CONVERSATION_H
 
+#include "chat/editor.h"
 #include "session.h"
 
 // Start from one that has only its session. The system prompt and the variables are in the session's
@@ -12,7 +13,8 @@ typedef struct lap_conversation {
     lap_template *chat_template;
     // The first is the place of the system prompt. The others own their content.
     LAP_LIST(lap_message) messages;
-    bool verbose; // notes each answer's speed
+    bool verbose;       // notes each answer's speed
+    lap_editor *editor; // whose history /clear empties; or NULL
     bool ended;
 } lap_conversation;
 

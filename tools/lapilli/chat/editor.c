@@ -1,5 +1,21 @@
 #include "chat/editor.h"
 
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/overwrite.h"
+#include "hub/settings.h"
+#include "output.h"
+
+#define HISTORY_SETTING "LAPILLI_HISTORY"
+
+static void empty_history_file(void) {
+    const char *path = lap_setting(HISTORY_SETTING);
+    if (path && lap_content_of(path) == LAP_CONTENT_HISTORY && truncate(path, 0) != 0)
+        lap_note("cannot empty the history in %s: %s", path, strerror(errno));
+}
+
 #ifdef LAP_HAVE_EDIT
 
 #include <dlfcn.h>
@@ -8,12 +24,9 @@
 #include <locale.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 #include <wchar.h>
 
 #include "base/file.h"
-#include "hub/settings.h"
 
 #define FUNCTIONS(X) \
     X(el_init)       \
@@ -38,10 +51,6 @@ static struct lap_editor {
 static const char *give_prompt(EditLine *line) {
     (void)line;
     return editor.prompt;
-}
-
-static void wake(int number) {
-    (void)number;
 }
 
 // After the window has changed, or a shell has had the terminal.
@@ -85,6 +94,8 @@ static void configure(EditLine *line) {
     editor.el_set(line, EL_EDITOR, "emacs");
     editor.el_set(line, EL_PROMPT, give_prompt);
     editor.el_set(line, EL_HIST, editor.history, editor.past);
+    // Between two calls the terminal would edit lines itself, and cut a long one that is pasted meanwhile.
+    editor.el_set(line, EL_SETTY, "-x", "-icanon", "-echo", NULL);
     editor.el_wset(line, EL_GETCFN, give_character);
     editor.el_wset(line, EL_ADDFN, L"start-paste", L"", start_paste);
     editor.el_wset(line, EL_ADDFN, L"end-paste", L"", end_paste);
@@ -98,12 +109,16 @@ static void configure(EditLine *line) {
     editor.el_source(line, NULL); // ~/.editrc
 }
 
+// What was typed goes to disk only if the user has named a file for it, and not over something else.
 static const char *find_history(lap_arena *arena) {
-    const char *path = getenv("LAPILLI_HISTORY"), *state = lap_setting("XDG_STATE_HOME"),
-               *home = lap_setting("HOME");
-    if (path) return *path ? path : NULL;
-    if (state) return lap_path_join(arena, state, "lapilli/history");
-    return home ? lap_path_join(arena, home, ".local/state/lapilli/history") : NULL;
+    const char *path = lap_setting(HISTORY_SETTING), *folder = path ? lap_path_folder(arena, path) : NULL;
+    if (!folder) return NULL;
+    lap_error error;
+    if (lap_folder_create(folder, &error) == LAP_OK &&
+        lap_overwrite_check(path, LAP_CONTENT_HISTORY, NULL, 0, &error) == LAP_OK)
+        return path;
+    lap_note("no history is kept: %s", error.message);
+    return NULL;
 }
 
 // Messages are UTF-8, and in another locale libedit would drop characters.
@@ -131,19 +146,15 @@ lap_editor *lap_editor_open(lap_keyboard *keyboard) {
     editor.history_path = find_history(&editor.arena);
     if (editor.history_path) editor.history(editor.past, &event, H_LOAD, editor.history_path);
     configure(editor.line);
-    const struct sigaction waking = {.sa_handler = wake, .sa_flags = SA_RESTART};
-    sigaction(SIGWINCH, &waking, NULL);
-    sigaction(SIGCONT, &waking, NULL);
+    lap_keyboard_wake_on(SIGWINCH);
+    lap_keyboard_wake_on(SIGCONT);
     return &editor;
 }
 
 // A history that cannot be saved is no reason to fail. Only the user may read it.
 static void save_history(lap_editor *e) {
-    const char *folder = lap_path_folder(&e->arena, e->history_path);
     char *temporary = lap_arena_format(&e->arena, "%s.XXXXXX", e->history_path);
-    const bool is_special = access(e->history_path, F_OK) == 0 && !lap_path_is_file(e->history_path);
-    if (is_special || !folder || !temporary || lap_folder_create(folder, NULL) != LAP_OK) return;
-    const int file = mkstemp(temporary);
+    const int file = temporary ? mkstemp(temporary) : -1;
     if (file < 0) return;
     close(file);
     if (e->history(e->past, &(HistEvent){0}, H_SAVE, temporary) < 0 ||
@@ -158,6 +169,11 @@ void lap_editor_close(lap_editor *e) {
     if (e->past) e->history_end(e->past);
     lap_arena_free(&e->arena);
     *e = (lap_editor){0};
+}
+
+void lap_editor_forget(lap_editor *e) {
+    if (e) e->history(e->past, &(HistEvent){0}, H_CLEAR);
+    empty_history_file();
 }
 
 const char *lap_editor_read(lap_editor *e, const char *prompt, bool *pasted) {
@@ -185,6 +201,11 @@ lap_editor *lap_editor_open(lap_keyboard *keyboard) {
 
 void lap_editor_close(lap_editor *editor) {
     (void)editor;
+}
+
+void lap_editor_forget(lap_editor *editor) {
+    (void)editor;
+    empty_history_file();
 }
 
 const char *lap_editor_read(lap_editor *editor, const char *prompt, bool *pasted) {

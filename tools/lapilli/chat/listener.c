@@ -6,6 +6,7 @@
 
 #include "base/arith.h"
 #include "chat/slash.h"
+#include "input.h"
 #include "interrupt.h"
 
 #define QUOTES "\"\"\""
@@ -22,6 +23,7 @@ void lap_listener_open(lap_listener *listener) {
 
 void lap_listener_close(lap_listener *listener) {
     lap_editor_close(listener->editor);
+    lap_keyboard_close(&listener->keyboard);
     free(listener->text.items);
 }
 
@@ -49,17 +51,20 @@ static bool cut_ending(lap_bytes *text, size_t from, const char *ending) {
 
 // Appends a line without its end.
 static lap_status read_line(lap_listener *listener, const char *prompt, bool *pasted, lap_error *error) {
+    lap_bytes *text = &listener->text;
+    const size_t start = text->count;
     if (listener->editor) {
         const char *line = lap_editor_read(listener->editor, prompt, pasted);
+        if (line) LAP_TRY(append(text, line, strcspn(line, "\n"), error));
         listener->ended = !line;
-        return append(&listener->text, line, line ? strcspn(line, "\n") : 0, error);
+    } else {
+        LAP_TRY(lap_keyboard_line(&listener->keyboard, prompt, MAX_MESSAGE_MIB * LAP_MIB, text, error));
+        listener->ended = text->count == start || text->items[text->count - 1] != '\n';
+        if (!listener->ended) text->count--;
     }
-    if (listener->on_terminal) fputs(prompt, stderr);
-    for (int key; !listener->ended && (key = lap_keyboard_next(&listener->keyboard)) != '\n';) {
-        listener->ended = key == LAP_KEY_END || key == LAP_KEY_INTERRUPTED;
-        if (key >= 0) LAP_TRY(append(&listener->text, &(char){(char)key}, 1, error));
-    }
-    cut_ending(&listener->text, 0, "\r");
+    LAP_TRY(lap_text_accept(text, start, "standard input", false, error));
+    LAP_TRY(append(text, "", 0, error));
+    cut_ending(text, start, "\r");
     return LAP_OK;
 }
 

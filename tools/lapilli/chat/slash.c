@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "input.h"
 
 typedef lap_status action(lap_conversation *c, const char *value, lap_error *error);
 static action help;
@@ -16,13 +17,14 @@ static lap_status leave(lap_conversation *c, const char *value, lap_error *error
 static lap_status clear(lap_conversation *c, const char *value, lap_error *error) {
     (void)value, (void)error;
     lap_conversation_clear(c);
+    lap_editor_forget(c->editor);
     fputs("the conversation is cleared\n", stderr);
     return LAP_OK;
 }
 
 // An empty value is none.
 static lap_status keep(lap_conversation *c, const char *value, const char **field, lap_error *error) {
-    *field = *value ? lap_arena_string(&c->session->arena, value) : NULL;
+    *field = *value ? lap_arena_string(&c->session->arena, lap_skip_byte_order_mark(value)) : NULL;
     return *field || !*value ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
@@ -92,7 +94,7 @@ static const struct {
     {"/bye", NULL, "end the chat, as Ctrl-D does", leave, ""},
     {"/exit", NULL, NULL, leave, ""},
     {"/quit", NULL, NULL, leave, ""},
-    {"/clear", NULL, "forget all but the system prompt", clear, ""},
+    {"/clear", NULL, "forget the history, and all messages but the system prompt", clear, ""},
     {"/set system", "TEXT", "replace the system prompt", set_system, NULL},
     {"/set parameter", "NAME N", "such as temperature, top_k, top_p, num_predict or seed", set_parameter,
      NULL},

@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "latency.h"
 #include "profile.h"
+#include "sampling.h"
 
 enum { DEFAULT_PREFILL = 512, DEFAULT_DECODE = 128 };
 
@@ -60,7 +61,7 @@ static lap_status run_greedily(lap_context *context, const int32_t *ids, const p
 
 static lap_status run_sampling(lap_session *session, const int32_t *ids, const phase *work,
                                lap_error *error) {
-    lap_generate_options sampling = session->arguments.generate;
+    lap_generate_options sampling = lap_sampling_settle(session->arguments.generate, session->model);
     sampling.ignore_stop_tokens = true;
     lap_generator *generator;
     const lap_piece *piece;

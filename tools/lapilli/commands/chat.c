@@ -4,6 +4,7 @@
 #include "chat/listener.h"
 #include "chat/slash.h"
 #include "generation.h"
+#include "input.h"
 #include "interrupt.h"
 
 static const lap_option options[] = {
@@ -36,8 +37,11 @@ static lap_status talk(lap_conversation *conversation, lap_listener *listener, l
     for (size_t noted = 0; !conversation->ended && !listener->ended && lap_interrupt_forgive();) {
         while (context->notes[noted]) lap_note("%s", context->notes[noted++]);
         lap_notes_end(true);
-        LAP_TRY(lap_listener_next(listener, error));
-        const lap_status status = respond(conversation, listener, error);
+        lap_status status = lap_listener_next(listener, error);
+        if (status == LAP_OK)
+            status = respond(conversation, listener, error);
+        else if (status != LAP_ERROR_FORMAT)
+            return status;
         if (status == LAP_ERROR_IO) return status;
         if (status != LAP_OK) lap_note("lapilli: %s", error->message);
     }
@@ -58,6 +62,7 @@ static lap_status converse(lap_conversation *conversation, lap_error *error) {
     lap_listener listener;
     LAP_TRY(lap_conversation_open(conversation, error));
     lap_listener_open(&listener);
+    conversation->editor = listener.editor;
     const lap_status status = (listener.on_terminal ? talk : follow_script)(conversation, &listener, error);
     lap_listener_close(&listener);
     return status;
@@ -66,7 +71,7 @@ static lap_status converse(lap_conversation *conversation, lap_error *error) {
 static lap_status answer_once(lap_conversation *conversation, lap_error *error) {
     lap_session *session = conversation->session;
     conversation->verbose = true;
-    LAP_TRY(lap_session_read_text(session, error));
+    LAP_TRY(lap_session_read_text(session, false, error));
     LAP_TRY(lap_conversation_open(conversation, error));
     LAP_TRY(lap_conversation_turn(conversation, &session->text, error));
     lap_session_note_device(session);
@@ -75,7 +80,9 @@ static lap_status answer_once(lap_conversation *conversation, lap_error *error) 
 
 static lap_status chat(lap_session *session, lap_error *error) {
     lap_conversation conversation = {.session = session};
-    const bool once = session->arguments.prompt || session->arguments.file;
+    const char **system = &session->arguments.chat.system;
+    if (*system) *system = lap_skip_byte_order_mark(*system);
+    const bool once = session->arguments.text.count > 0;
     const lap_status status = (once ? answer_once : converse)(&conversation, error);
     lap_conversation_close(&conversation);
     return status;
@@ -83,7 +90,7 @@ static lap_status chat(lap_session *session, lap_error *error) {
 
 const lap_command lap_command_chat = {
     .name = "chat",
-    .usage = "MODEL [-p TEXT | -f FILE] [--system TEXT] [OPTIONS]",
+    .usage = "MODEL [-p TEXT] [-f FILE] [--system TEXT] [OPTIONS]",
     .summary = "Talk with a model, through its chat template",
     .takes_model = true,
     .options = {options, lap_generation_options, lap_sampling_options, lap_tokenizer_options,

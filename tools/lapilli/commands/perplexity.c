@@ -21,7 +21,7 @@ static double perplexity_of(const score *total) {
 
 static lap_status prepare(lap_session *session, score *total, lap_error *error) {
     int32_t *length = &session->arguments.context.length;
-    LAP_TRY(lap_session_read_text(session, error));
+    LAP_TRY(lap_session_read_text(session, false, error));
     lap_bytes *text = &session->text;
     if (text->count && text->items[text->count - 1] == '\n') text->count--;
     LAP_TRY(lap_session_open_model(session, error));
@@ -82,7 +82,7 @@ static lap_status measure_perplexity(lap_session *session, lap_error *error) {
 
 const lap_command lap_command_perplexity = {
     .name = "perplexity",
-    .usage = "MODEL (-f FILE | -p TEXT) [OPTIONS]",
+    .usage = "MODEL [-f FILE] [-p TEXT] [OPTIONS]",
     .summary = "Measure how well a model predicts a text, in chunks of --ctx (512) tokens",
     .takes_model = true,
     .options = {lap_text_options, lap_tokenizer_options, lap_program_options, lap_device_options,

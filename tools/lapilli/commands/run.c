@@ -16,7 +16,7 @@ static lap_status check_fit(const lap_session *session, int32_t length, lap_erro
 
 static lap_status prepare(lap_session *session, lap_error *error) {
     lap_arguments *arguments = &session->arguments;
-    LAP_TRY(lap_session_read_text(session, error));
+    LAP_TRY(lap_session_read_text(session, false, error));
     LAP_TRY(lap_session_open_model(session, error));
     LAP_TRY(lap_session_open_tokenizer(session, error));
     LAP_TRY(lap_session_encode(session, false, error));
@@ -46,7 +46,7 @@ static lap_status run(lap_session *session, lap_error *error) {
 
 const lap_command lap_command_run = {
     .name = "run",
-    .usage = "MODEL (-p TEXT | -f FILE) [OPTIONS]",
+    .usage = "MODEL [-p TEXT] [-f FILE] [OPTIONS]",
     .summary = "Continue a text, with no chat template",
     .takes_model = true,
     .options = {lap_text_options, options, lap_generation_options, lap_sampling_options,

@@ -22,10 +22,10 @@ static const lap_option options[] = {
 
 #ifdef LAP_HAVE_LIBEVENT
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/arith.h"
-#include "hub/settings.h"
 #include "interrupt.h"
 #include "server/answer.h"
 #include "server/network.h"
@@ -48,9 +48,13 @@ static const char *name_of(lap_arena *arena, const char *model) {
 
 static lap_status configure(lap_session *session, server *s, lap_error *error) {
     const lap_arguments *arguments = &session->arguments;
-    const char *key = arguments->serve.api_key ? arguments->serve.api_key : lap_setting("LAPILLI_API_KEY");
+    const char *key = arguments->serve.api_key ? arguments->serve.api_key : getenv("LAPILLI_API_KEY");
     if (key && (!*key || strpbrk(key, " \t\r\n")))
-        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the API key is empty, or holds white space");
+        return LAP_FAIL(
+            error, LAP_ERROR_ARGUMENT,
+            "the API key is empty, or holds white space; give %s a key, or leave it %s to serve without one",
+            arguments->serve.api_key ? "--api-key" : "LAPILLI_API_KEY",
+            arguments->serve.api_key ? "out" : "unset");
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     s->service.name =
@@ -78,6 +82,7 @@ static lap_status load(lap_session *session, server *s, lap_error *error) {
     session->arguments.context.cancelled = lap_answer_is_unwanted;
     session->arguments.context.user = answerer;
     LAP_TRY(lap_session_create_context(session, error));
+    answerer->model = s->service.model = session->model;
     answerer->tokenizer = session->tokenizer;
     answerer->context = session->context;
     s->service.context_length = lap_context_describe(session->context)->length;

@@ -7,7 +7,7 @@ static const lap_option options[] = {
 };
 
 static lap_status tokenize(lap_session *session, lap_error *error) {
-    LAP_TRY(lap_session_read_text(session, error));
+    LAP_TRY(lap_session_read_text(session, true, error));
     LAP_TRY(lap_session_open_tokenizer(session, error));
     LAP_TRY(lap_session_encode(session, false, error));
     lap_print_ids(&(lap_printer){0}, NULL, session->tokens.ids, session->tokens.count);
@@ -16,7 +16,7 @@ static lap_status tokenize(lap_session *session, lap_error *error) {
 
 const lap_command lap_command_tokenize = {
     .name = "tokenize",
-    .usage = "MODEL_OR_TOKENIZER (-p TEXT | -f FILE) [OPTIONS]",
+    .usage = "MODEL_OR_TOKENIZER [-p TEXT] [-f FILE] [OPTIONS]",
     .summary = "Print a text's token ids as a JSON list",
     .takes_model = true,
     .options = {lap_text_options, options, lap_tokenizer_options},

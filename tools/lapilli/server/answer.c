@@ -76,10 +76,13 @@ static lap_status generate(answer *a, lap_refusal *refusal) {
     lap_completion *completion = &a->completion;
     const lap_cancel cancel = {lap_answer_is_unwanted, a->answerer};
     LAP_TRY(lap_go_on(&cancel, &refusal->error));
+    LAP_TRY(lap_refuse_if_changed(a->answerer->model, refusal));
     LAP_TRY(start(a, refusal));
     for (;;) {
         const lap_piece *piece;
-        LAP_TRY(lap_generator_next(a->generator, &piece, &refusal->error));
+        const lap_status status = lap_generator_next(a->generator, &piece, &refusal->error);
+        LAP_TRY(lap_refuse_if_changed(a->answerer->model, refusal)); // the piece may come from other weights
+        LAP_TRY(status);
         LAP_TRY(lap_completion_add(completion, piece, &refusal->error));
         if (piece->stop != LAP_STOP_NONE) return LAP_OK;
         if (completion->query->stream && (completion->text.count || completion->candidates.count))

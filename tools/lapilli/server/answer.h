@@ -5,6 +5,7 @@
 #include "server/queue.h"
 
 typedef struct lap_answerer {
+    const lap_model *model;
     const char *name; // of the model
     lap_context *context;
     const lap_tokenizer *tokenizer;

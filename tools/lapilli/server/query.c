@@ -1,12 +1,12 @@
 #include "server/query.h"
 
-#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/arith.h"
 #include "base/json.h"
+#include "sampling.h"
 
 #define WRONG(refusal, ...) LAP_REFUSE(refusal, LAP_HTTP_BAD_REQUEST, __VA_ARGS__)
 #define MUST_BE(refusal, what) WRONG(refusal, "%s must be %s", (refusal)->param, what)
@@ -30,12 +30,19 @@ static bool is_word(const lap_json *value, const char *word) {
     return lap_json_string(value) && value->count == strlen(word) && strcmp(value->string, word) == 0;
 }
 
+static void print_exactly(lap_printer *json, double number) {
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.17g", number);
+    lap_print_digits(json, NULL, isfinite(number) ? digits : "null");
+}
+
 static void print_value(lap_printer *json, const lap_json *value) {
     bool object = value->kind == LAP_JSON_OBJECT;
     switch (value->kind) {
     case LAP_JSON_NULL: lap_print_text(json, NULL, NULL); return;
     case LAP_JSON_BOOL: lap_print_bool(json, NULL, value->boolean); return;
-    case LAP_JSON_NUMBER: lap_print_number(json, NULL, value->number); return;
+    case LAP_JSON_NUMBER: print_exactly(json, value->number); return;
+    case LAP_JSON_DIGITS: lap_print_digits(json, NULL, value->string); return;
     case LAP_JSON_STRING: lap_print_bytes(json, NULL, value->string, value->count); return;
     default: lap_print_open(json, NULL, object ? '{' : '[');
     }
@@ -110,10 +117,12 @@ static lap_status read_logprobs(const parameter *p, const lap_json *value, lap_q
 
 static lap_status read_seed(const parameter *p, const lap_json *value, lap_query *query,
                             lap_refusal *refusal) {
-    if (value->kind != LAP_JSON_NUMBER || !(fabs(value->number) <= p->high) ||
-        value->number != floor(value->number))
+    (void)p;
+    if (value->kind == LAP_JSON_DIGITS && lap_seed_parse(value->string, &query->generate.seed)) return LAP_OK;
+    int64_t number;
+    if (!lap_json_integer(value, INT64_MIN, INT64_MAX, &number))
         return MUST_BE(refusal, "a whole number of up to 64 bits");
-    query->generate.seed = (uint64_t)(int64_t)fmod(value->number, 0x1p63);
+    query->generate.seed = (uint64_t)number;
     return LAP_OK;
 }
 
@@ -135,13 +144,15 @@ static lap_status read_stop(const parameter *p, const lap_json *value, lap_query
     return LAP_OK;
 }
 
-// Refuses the members that are not `known`, unless they are null, false or empty.
-static lap_status check_members(const lap_json *object, const char *const known[2], lap_query *query,
+// Refuses the members that are not `known`, which ends with NULL, unless they are null, false or empty.
+static lap_status check_members(const lap_json *object, const char *const *known, lap_query *query,
                                 lap_refusal *refusal) {
     for (const lap_json_member *m = object->members; m < object->members + object->count; m++) {
         lap_json_kind kind = m->value.kind;
         bool off = kind == LAP_JSON_BOOL ? !m->value.boolean : kind != LAP_JSON_NUMBER && !m->value.count;
-        if (!off && !is_word(&m->key, known[0]) && !is_word(&m->key, known[1]))
+        const char *const *name = known;
+        while (*name && !is_word(&m->key, *name)) name++;
+        if (!off && !*name)
             return unsupported(refusal,
                                lap_arena_format(&query->arena, "%s.%.64s", refusal->param, m->key.string));
     }
@@ -151,7 +162,8 @@ static lap_status check_members(const lap_json *object, const char *const known[
 static lap_status read_stream_options(const parameter *p, const lap_json *value, lap_query *query,
                                       lap_refusal *refusal) {
     if (value->kind != LAP_JSON_OBJECT) return MUST_BE(refusal, "an object");
-    LAP_TRY(check_members(value, (const char *[]){"include_usage", "include_usage"}, query, refusal));
+    LAP_TRY(
+        check_members(value, (const char *[]){"include_usage", "include_obfuscation", NULL}, query, refusal));
     const lap_json *usage = lap_json_get(value, "include_usage");
     refusal->param = "stream_options.include_usage";
     return usage ? read_flag(p, usage, query, refusal) : LAP_OK;
@@ -214,7 +226,8 @@ static lap_status read_message(const lap_json *value, lap_message *message, lap_
     bool system = is_word(role, "system") || is_word(role, "developer"), ours = is_word(role, "assistant");
     if (!system && !ours && !is_word(role, "user"))
         return MUST_BE(refusal, "an object whose role is system, developer, user or assistant");
-    LAP_TRY(check_members(value, (const char *[]){"role", "content"}, query, refusal));
+    LAP_TRY(check_members(value, (const char *[]){"role", "content", "name", "annotations", NULL}, query,
+                          refusal));
     *message = (lap_message){.role = system ? "system" : role->string, .content = ""};
     if (!content && ours) return LAP_OK;
     if (lap_json_is(content, LAP_JSON_ARRAY)) return join_parts(content, message, &query->arena, refusal);
@@ -251,7 +264,7 @@ static const parameter parameters[] = {
     {"repetition_penalty", read_real, FIELD(generate.repeat_penalty), 0.01, .high = 100},
     {"presence_penalty", read_real, FIELD(generate.presence_penalty), -2, .high = 2},
     {"frequency_penalty", read_real, FIELD(generate.frequency_penalty), -2, .high = 2},
-    {"seed", read_seed, .high = 0x1p64},
+    {"seed", .read = read_seed},
     {"stop", .read = read_stop},
     {"ignore_eos", read_flag, FIELD(generate.ignore_stop_tokens)},
     {"stream", read_flag, FIELD(stream)},
@@ -266,12 +279,16 @@ static const parameter parameters[] = {
     {.name = "metadata"},
     {.name = "safety_identifier"},
     {.name = "prompt_cache_key"},
+    {.name = "prompt_cache_options"},
+    {.name = "prompt_cache_retention"},
     {.name = "parallel_tool_calls"},
+    {.name = "prediction"},
+    {.name = "service_tier"},
+    {.name = "store"},
 
     {"n", read_off, .off = "1"},
     {"best_of", read_off, .off = "1"},
     {"echo", read_off, .off = "false"},
-    {"store", read_off, .off = "false"},
     {"suffix", read_off, .off = "\"\""},
     {"logit_bias", read_off, .off = "{}"},
     {"tools", read_off, .off = "[]"},
@@ -280,7 +297,7 @@ static const parameter parameters[] = {
     {"function_call", read_tool_choice, .off = "\"none\""},
     {"response_format", read_off, .off = "{\"type\": \"text\"}"},
     {"modalities", read_off, .off = "[\"text\"]"},
-    {"service_tier", read_off, .off = "\"auto\""},
+    {"verbosity", read_off, .off = "\"medium\""},
 };
 
 static lap_status read_member(const lap_json_member *member, lap_query *query, lap_refusal *refusal) {
@@ -297,7 +314,7 @@ lap_status lap_query_read(lap_query *query, const lap_bytes *body, lap_refusal *
     lap_generate_options *generate = &query->generate;
     const lap_json *root;
     lap_error error;
-    if (lap_json_parse(&query->arena, body->items, body->count, &root, &error) != LAP_OK)
+    if (lap_json_parse_exactly(&query->arena, body->items, body->count, &root, &error) != LAP_OK)
         return WRONG(refusal, "the body: %s", error.message);
     if (root->kind != LAP_JSON_OBJECT) return WRONG(refusal, "the body must be a JSON object");
     generate->max_tokens = query->chat ? 0 : PLAIN_MAX_TOKENS;
@@ -308,6 +325,5 @@ lap_status lap_query_read(lap_query *query, const lap_bytes *body, lap_refusal *
     if (generate->alternatives && !generate->logprobs)
         return MUST_BE(refusal, "given with \"logprobs\": true");
     refusal->param = NULL;
-    if (generate->top_p == 0 && lap_json_get(root, "top_p")) generate->top_p = FLT_MIN; // 0 would be off
     return LAP_OK;
 }

@@ -1,6 +1,18 @@
 #include "server/reply.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
+
+// Clients are not told the file's path, and standard error is told once.
+lap_status lap_refuse_if_changed(const lap_model *model, lap_refusal *refusal) {
+    static atomic_flag reported = ATOMIC_FLAG_INIT;
+    lap_error error;
+    if (lap_model_check_files(model, &error) == LAP_OK) return LAP_OK;
+    if (!atomic_flag_test_and_set(&reported)) fprintf(stderr, "lapilli: %s\n", error.message);
+    *refusal = (lap_refusal){.code = "model_changed"};
+    return LAP_REFUSE(refusal, LAP_HTTP_UNAVAILABLE,
+                      "the model's file changed while it was in use; start the server again");
+}
 
 int lap_refusal_status(const lap_refusal *refusal) {
     if (refusal->http) return refusal->http;

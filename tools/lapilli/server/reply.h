@@ -28,6 +28,9 @@ typedef struct lap_refusal {
 #define LAP_REFUSE(refusal, status, ...) \
     ((refusal)->http = (status), LAP_FAIL(&(refusal)->error, LAP_ERROR_ARGUMENT, __VA_ARGS__))
 
+// Fails if one of the model's files has changed, and otherwise leaves the refusal alone.
+lap_status lap_refuse_if_changed(const lap_model *model, lap_refusal *refusal);
+
 int lap_refusal_status(const lap_refusal *refusal);
 void lap_print_refusal(lap_printer *json, const lap_refusal *refusal);
 

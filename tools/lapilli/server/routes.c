@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/random.h"
+#include "sampling.h"
 
 #define BEARER "Bearer "
 #define ONE_MODEL "/v1/models/"
@@ -95,6 +96,7 @@ static lap_status fill(lap_service *service, const lap_incoming *request, lap_jo
     query->generate.whole_prompt = true;
     query->generate.seed = lap_random(&service->random);
     LAP_TRY(lap_query_read(query, &request->body, refusal));
+    query->generate = lap_sampling_settle(query->generate, service->model);
     if (lap_queue_count(&service->queue) <= service->most_waiting) return LAP_OK;
     refusal->code = "queue_full";
     return LAP_REFUSE(refusal, LAP_HTTP_UNAVAILABLE,
@@ -105,12 +107,16 @@ static lap_status fill(lap_service *service, const lap_incoming *request, lap_jo
 int lap_route_serve(lap_service *service, const lap_incoming *request, void *client, lap_job **job,
                     lap_printer *json) {
     route wanted = route_of(request->path);
+    lap_refusal refusal = {0};
+    if (wanted != MODELS && wanted != MODEL && lap_refuse_if_changed(service->model, &refusal) != LAP_OK) {
+        lap_print_refusal(json, &refusal);
+        return lap_refusal_status(&refusal);
+    }
     if (wanted != CHAT && wanted != PLAIN) {
         print_facts(service, wanted, json);
         return LAP_HTTP_OK;
     }
     lap_job *made = calloc(1, sizeof *made);
-    lap_refusal refusal = {0};
     if (fill(service, request, made, &refusal) != LAP_OK) {
         lap_print_refusal(json, &refusal);
         lap_job_free(made);

@@ -6,12 +6,13 @@
 #include "server/queue.h"
 
 typedef struct lap_service {
+    const lap_model *model;
     const char *name;    // of the model
     const char *api_key; // or NULL
     time_t started;
     int32_t context_length;
-    lap_generate_options defaults;
-    uint64_t random; // for seeds
+    lap_generate_options defaults; // as the command line gives them
+    uint64_t random;               // for seeds
     size_t most_waiting;
     lap_queue queue;
 } lap_service;
