@@ -29,7 +29,9 @@ static lap_status add_tensor(exporter *e, const char *name, lap_conversion conve
     const lap_shape shape = conversion.source.shape;
     lap_gguf_put_tensor(&e->writer, &(lap_tensor){.name = name, .type = conversion.type, .shape = shape});
     e->total += lap_shape_elements(&shape);
-    if (shape.rank == 1) conversion.source.shape = LAP_SHAPE(1, shape.size[0]);
+    if (shape.rank == 1) // only rows are reordered
+        conversion.source.shape =
+            conversion.head_size ? LAP_SHAPE(shape.size[0], 1) : LAP_SHAPE(1, shape.size[0]);
     return LAP_PUSH(&e->tensors, conversion) ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
@@ -38,18 +40,17 @@ static lap_status add_factors(exporter *e, const char *name, const float *factor
     return factors ? add_tensor(e, name, (lap_conversion){tensor, LAP_F32, 0}, error) : LAP_OK;
 }
 
-// GGUF holds Llama 3's scaling as a divisor for each frequency.
+// GGUF holds a scaling that it has no keys for as a divisor for each frequency.
 static lap_status add_rope_scaling(exporter *e, const lap_rotation *rope, lap_error *error) {
     LAP_TRY(add_factors(e, "rope_factors_long.weight", rope->scaling.longrope.long_factors, error));
     LAP_TRY(add_factors(e, "rope_factors_short.weight", rope->scaling.longrope.short_factors, error));
-    if (rope->scaling.llama3.factor == 0)
+    if (rope->scaling.llama3.factor == 0 && !rope->scaling.yarn.fractional)
         return add_factors(e, "rope_freqs.weight", rope->scaling.divisors, error);
-    const lap_rotation plain = {.size = rope->size, .base = rope->base},
-                       scaled = {rope->size, rope->base, {.llama3 = rope->scaling.llama3}};
+    const lap_rotation plain = {.size = rope->size, .base = rope->base};
     float *divisors = LAP_NEW(&e->arena, float, (size_t)rope->size / 2);
     if (!divisors) return LAP_NO_MEMORY(error);
     for (int32_t i = 0; i < rope->size / 2; i++) {
-        const float before = lap_rope_frequency(&plain, i, 0), after = lap_rope_frequency(&scaled, i, 0);
+        const float before = lap_rope_frequency(&plain, i, 0), after = lap_rope_frequency(rope, i, 0);
         divisors[i] = before == after ? 1 : before / after;
     }
     return add_factors(e, "rope_freqs.weight", divisors, error);
@@ -61,7 +62,8 @@ static lap_status add_weights(exporter *e, const lap_mix *mix, lap_error *error)
     for (lap_weight weight = {0}; lap_weight_next(model, LAP_SOURCE_GGUF, &weight);) {
         if (weight.role == LAP_WEIGHT_HEAD && model->head.data == model->embedding.data) continue;
         lap_conversion conversion = {*weight.tensor, lap_mix_type(mix, model, &weight), 0};
-        const bool rotated = weight.role == LAP_WEIGHT_QUERY || weight.role == LAP_WEIGHT_KEY;
+        const bool rotated = weight.role == LAP_WEIGHT_QUERY || weight.role == LAP_WEIGHT_KEY ||
+                             weight.role == LAP_WEIGHT_QUERY_BIAS || weight.role == LAP_WEIGHT_KEY_BIAS;
         if (rotated && config->rope_pairs != config->family->gguf_pairs)
             conversion.head_size = (size_t)config->head_size;
         LAP_TRY(add_tensor(e, weight.name, conversion, error));

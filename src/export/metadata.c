@@ -25,7 +25,6 @@ static void put_sizes(const lap_config *config, lap_gguf_writer *writer) {
         {"attention.key_length", config->head_size},
         {"attention.value_length", config->head_size},
         {"rope.dimension_count", config->rope.size},
-        {"rope.scaling.original_context_length", config->rope.scaling.longrope.context},
         {"attention.sliding_window", config->window},
         {"shortconv.l_cache", config->taps},
     };
@@ -34,7 +33,6 @@ static void put_sizes(const lap_config *config, lap_gguf_writer *writer) {
 }
 
 static void put_numbers(const lap_config *config, lap_gguf_writer *writer) {
-    const lap_rope_scaling *scaling = &config->rope.scaling;
     const bool usual_scale = config->attention_scale == 1 / sqrtf((float)config->head_size);
     const struct {
         const char *key;
@@ -44,12 +42,55 @@ static void put_numbers(const lap_config *config, lap_gguf_writer *writer) {
         {"attention.scale", usual_scale ? 0 : config->attention_scale},
         {"rope.freq_base", config->rope.base},
         {"rope.freq_base_swa", config->local_rope.base},
-        {"rope.scaling.factor", scaling->linear},
-        {"rope.scaling.attn_factor", scaling->longrope.magnitude},
     };
     for (size_t i = 0; i < LAP_COUNT(numbers); i++)
         if (numbers[i].value != 0) lap_gguf_put_f32(writer, KEY(numbers[i].key), numbers[i].value);
-    if (scaling->linear != 0) lap_gguf_put_text(writer, KEY("rope.scaling.type"), "linear");
+}
+
+static bool has_yarn_keys(const lap_rope_scaling *scaling) {
+    return scaling->yarn.factor > 0 && !scaling->yarn.fractional;
+}
+
+// GGUF's attn_factor multiplies the magnitude that YaRN has anyway.
+static float attention_factor(const lap_rope_scaling *scaling) {
+    const float implied = has_yarn_keys(scaling) ? (float)lap_yarn_magnitude(scaling->yarn.factor, 1) : 1;
+    return scaling->magnitude > 0 ? scaling->magnitude / implied : 1;
+}
+
+static void put_rope_scaling(const lap_config *config, lap_gguf_writer *writer) {
+    const lap_rope_scaling *scaling = &config->rope.scaling;
+    const bool yarn = has_yarn_keys(scaling);
+    const int32_t original = yarn ? scaling->yarn.context : scaling->longrope.context;
+    if (original) lap_gguf_put_u32(writer, KEY("rope.scaling.original_context_length"), (uint32_t)original);
+    if (attention_factor(scaling) != 1)
+        lap_gguf_put_f32(writer, KEY("rope.scaling.attn_factor"), attention_factor(scaling));
+    if (!yarn && scaling->linear == 0) return;
+    lap_gguf_put_text(writer, KEY("rope.scaling.type"), yarn ? "yarn" : "linear");
+    lap_gguf_put_f32(writer, KEY("rope.scaling.factor"), yarn ? scaling->yarn.factor : scaling->linear);
+    if (!yarn) return;
+    lap_gguf_put_f32(writer, KEY("rope.scaling.yarn_beta_fast"), scaling->yarn.fast);
+    lap_gguf_put_f32(writer, KEY("rope.scaling.yarn_beta_slow"), scaling->yarn.slow);
+}
+
+// Sliding layers with a RoPE of their own share attn_factor with the rest, and have no other scaling.
+static bool holds_local_rope(const lap_config *config) {
+    const lap_rope_scaling *local = &config->local_rope.scaling;
+    return !config->local_rope.size ||
+           (local->linear == 0 && local->llama3.factor == 0 && local->yarn.factor == 0 &&
+            fabsf(attention_factor(local) - attention_factor(&config->rope.scaling)) < 1e-6F);
+}
+
+static void put_sampling(const lap_model_info *model, lap_gguf_writer *writer) {
+    const lap_sampling_defaults *sampling = &model->sampling;
+    if (sampling->temperature >= 0) lap_gguf_put_f32(writer, LAP_KEY_TEMPERATURE, sampling->temperature);
+    if (sampling->top_k >= 0) lap_gguf_put_u32(writer, LAP_KEY_TOP_K, (uint32_t)sampling->top_k);
+    if (sampling->top_p >= 0) lap_gguf_put_f32(writer, LAP_KEY_TOP_P, sampling->top_p);
+    if (sampling->min_p >= 0) lap_gguf_put_f32(writer, LAP_KEY_MIN_P, sampling->min_p);
+    if (sampling->repeat_penalty < 0) return;
+    lap_gguf_put_f32(writer, LAP_KEY_REPEAT_PENALTY, sampling->repeat_penalty);
+    // Or llama.cpp would look at the last 64 tokens only.
+    if (sampling->repeat_penalty != 1)
+        lap_gguf_put_u32(writer, LAP_KEY_REPEAT_WINDOW, (uint32_t)model->trained_context);
 }
 
 static void put_layers(const lap_model *model, lap_gguf_writer *writer) {
@@ -79,8 +120,7 @@ static void put_no_vocabulary(const lap_model_info *model, lap_gguf_writer *writ
 
 lap_status lap_export_metadata(const lap_model *model, const lap_tokenizer *tokenizer, const lap_mix *mix,
                                lap_gguf_writer *writer, lap_error *error) {
-    const lap_rope_scaling *local = &model->config.local_rope.scaling;
-    if (local->linear != 0 || local->llama3.factor != 0)
+    if (!holds_local_rope(&model->config))
         return LAP_FAIL(
             error, LAP_ERROR_UNSUPPORTED,
             "GGUF cannot hold the RoPE scaling of sliding layers; run the model from its own files");
@@ -90,7 +130,9 @@ lap_status lap_export_metadata(const lap_model *model, const lap_tokenizer *toke
     lap_gguf_put_u32(writer, "general.quantization_version", QUANTIZATION_VERSION);
     put_sizes(&model->config, writer);
     put_numbers(&model->config, writer);
+    put_rope_scaling(&model->config, writer);
     put_layers(model, writer);
+    put_sampling(&model->info, writer);
     if (tokenizer) return lap_tokenizer_to_gguf(tokenizer, &model->info, writer, error);
     put_no_vocabulary(&model->info, writer);
     return LAP_OK;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "base/file.h"
 
 lap_status lap_new_tensors(lap_arena *arena, uint64_t count, lap_tensor **tensors, lap_error *error) {
     if (count > LAP_MAX_TENSORS) return LAP_DAMAGED(error, "it lists more than %d tensors", LAP_MAX_TENSORS);
@@ -17,6 +18,17 @@ lap_status lap_read_name(lap_arena *arena, const void *text, size_t length, cons
     if (memchr(text, 0, length)) return LAP_DAMAGED(error, "a name holds a NUL");
     *name = lap_arena_text(arena, text, length);
     return *name ? LAP_OK : LAP_NO_MEMORY(error);
+}
+
+bool lap_is_leftover(const char *name) {
+    static const char *const endings[] = {
+        "inv_freq",   "rope.freqs",     "freqs_cos",   "freqs_sin",    "freqs_cis",     "cos_cached",
+        "sin_cached", "attention.mask", "causal_mask", "masked_bias",  "position_ids",  ".k_cache",
+        ".v_cache",   ".cache_k",       ".cache_v",    ".embed_scale", "._extra_state",
+    };
+    for (size_t i = 0; i < LAP_COUNT(endings); i++)
+        if (lap_path_ends_with(name, endings[i])) return true;
+    return false;
 }
 
 lap_status lap_check_shape(const lap_tensor *tensor, lap_error *error) {

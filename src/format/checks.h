@@ -31,6 +31,10 @@ lap_status lap_new_tensors(lap_arena *arena, uint64_t count, lap_tensor **tensor
 lap_status lap_read_name(lap_arena *arena, const void *text, size_t length, const char **name,
                          lap_error *error);
 
+// Whether a tensor is a buffer that checkpoints may carry and that the config determines, such as a causal
+// mask or RoPE's table. These come in any type and layout, so the readers leave them out unread.
+bool lap_is_leftover(const char *name);
+
 // Fails unless the shape fits the type's blocks and all sizes derived from it fit a size_t.
 lap_status lap_check_shape(const lap_tensor *tensor, lap_error *error);
 

@@ -10,8 +10,7 @@
 #include "format/gguf.h"
 
 #define PART_PATTERN "-#####-of-#####"
-#define INDEX_ENDING ".safetensors.index.json"
-#define USE_INSTEAD "use the model's safetensors or GGUF files"
+#define INDEX_ENDING ".index.json"
 
 // Where PART_PATTERN starts, just before the name's last dot; or NULL.
 static const char *find_part(const char *path) {
@@ -45,14 +44,14 @@ static lap_status found(lap_arena *arena, lap_source_kind kind, const char *weig
     return LAP_OK;
 }
 
-// A part stands for the whole: a GGUF's first part, or the index of safetensors shards.
+// A part stands for the whole: a GGUF's first part, or the index of shards.
 static lap_status found_part(lap_arena *arena, lap_source_kind kind, const char *path, lap_source *source,
                              lap_error *error) {
     bool gguf = kind == LAP_SOURCE_GGUF;
     if (lap_part_of(path).count <= 1) return found(arena, kind, path, source, error);
-    const char *whole =
-        gguf ? lap_part_path(arena, path, 1)
-             : lap_arena_format(arena, "%.*s" INDEX_ENDING, (int)(find_part(path) - path), path);
+    const char *whole = gguf ? lap_part_path(arena, path, 1)
+                             : lap_arena_format(arena, "%.*s%s" INDEX_ENDING, (int)(find_part(path) - path),
+                                                path, strrchr(path, '.'));
     if (whole && !lap_path_is_file(whole))
         return LAP_FAIL(error, LAP_ERROR_IO, "%s, the %s, is missing; download it into the same folder",
                         whole, gguf ? "first part of the model" : "index of the model's shards");
@@ -74,21 +73,27 @@ static lap_status read_magic(const char *path, file_kind *kind, lap_error *error
     return LAP_OK;
 }
 
+// Other programs' files end in .bin too.
+static bool is_from_transformers(const char *name) {
+    if (lap_path_ends_with(name, ".bin"))
+        return strstr(name, "pytorch_model") || strstr(name, "adapter_model");
+    return lap_path_ends_with(name, ".safetensors") ||
+           lap_path_ends_with(name, ".safetensors" INDEX_ENDING) ||
+           lap_path_ends_with(name, ".bin" INDEX_ENDING);
+}
+
 static lap_status locate_weights(lap_arena *arena, const char *path, lap_source *source, lap_error *error) {
     file_kind kind;
     LAP_TRY(read_magic(path, &kind, error));
     if (kind == GGUF) return found_part(arena, LAP_SOURCE_GGUF, path, source, error);
     if (kind == EXECUTORCH || lap_path_ends_with(path, ".pte"))
         return found(arena, LAP_SOURCE_EXECUTORCH, path, source, error);
-    if (lap_path_ends_with(path, ".safetensors") || lap_path_ends_with(path, INDEX_ENDING))
+    if (is_from_transformers(lap_path_name(path)))
         return found_part(arena, LAP_SOURCE_HUGGING_FACE, path, source, error);
     if (lap_path_ends_with(path, ".pth")) return found(arena, LAP_SOURCE_META, path, source, error);
     if (kind == OLD_GGML)
-        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "%s is in the old GGML format; " USE_INSTEAD, path);
-    if (strstr(lap_path_name(path), "pytorch_model"))
         return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
-                        "%s is in transformers' older weights format, which is not supported; " USE_INSTEAD,
-                        path);
+                        "%s is in the old GGML format; use the model's safetensors or GGUF files", path);
     if (lap_path_ends_with(path, ".gguf"))
         return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s does not begin as a GGUF file does; download it again",
                         path);
@@ -103,13 +108,16 @@ static const struct {
     const char *start, *ending;
 } wanted[] = {
     {"model.safetensors", ".safetensors"},
-    {"", INDEX_ENDING},
+    {"", ".safetensors" INDEX_ENDING},
     {"consolidated.00", ".pth"},
+    {"pytorch_model.bin", ".bin"},
+    {"", ".bin" INDEX_ENDING},
     {"", ".safetensors"},
     {"", ".gguf"},
     {"", ".pth"},
     {"", ".pte"},
     {"pytorch_model", ".bin"},
+    {"adapter_model", ".bin"},
 };
 
 static size_t rank_of(const char *name) {
@@ -154,10 +162,10 @@ static lap_status locate_in_folder(lap_arena *arena, const char *path, lap_sourc
     closedir(folder);
     if (!scanned) return LAP_NO_MEMORY(error);
     if (!best)
-        return LAP_FAIL(
-            error, LAP_ERROR_IO,
-            "%s holds no model weights (model.safetensors, consolidated.00.pth, a .gguf or a .pte file)",
-            path);
+        return LAP_FAIL(error, LAP_ERROR_IO,
+                        "%s holds no model weights (model.safetensors, pytorch_model.bin, "
+                        "consolidated.00.pth, a .gguf or a .pte file)",
+                        path);
     if (rival)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "%s holds several models, such as %s and %s; name one file", path, best, rival);

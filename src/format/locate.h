@@ -15,7 +15,7 @@ typedef enum lap_source_kind {
 typedef struct lap_source {
     lap_source_kind kind;
     const char *folder;
-    const char *weights; // the first part of a GGUF; a safetensors file or its index; a .pth or .pte file
+    const char *weights; // a file of weights, the first part of a GGUF, or an index of shards
 } lap_source;
 
 lap_status lap_locate(lap_arena *arena, const char *path, lap_source *source, lap_error *error);

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/arith.h"
-#include "base/cursor.h"
 #include "base/list.h"
 #include "format/checks.h"
 
@@ -60,6 +59,7 @@ typedef struct machine {
 } machine;
 
 static lap_status invalid(const machine *m) {
+    if (m->in.failed) return LAP_TRUNCATED(m->error);
     return LAP_DAMAGED(m->error, "its pickle is invalid near byte %zu", m->in.at);
 }
 
@@ -93,7 +93,8 @@ static lap_status push_integer(machine *m, int64_t integer) {
 }
 
 static lap_status push_long(machine *m, size_t width) {
-    return width <= sizeof(int64_t) ? push_integer(m, lap_take_signed(&m->in, width)) : invalid(m);
+    if (width <= sizeof(int64_t)) return push_integer(m, lap_take_signed(&m->in, width));
+    return lap_take(&m->in, width) ? push(m, (lap_pickle){.kind = LAP_PICKLE_OTHER}) : invalid(m);
 }
 
 static lap_status push_string(machine *m, size_t length) {
@@ -138,7 +139,7 @@ static lap_status extend(machine *m, lap_pickle_kind kind, size_t count) {
 
 static lap_status push_line(machine *m) {
     const uint8_t *line = m->in.data + m->in.at, *end = memchr(line, '\n', lap_cursor_left(&m->in));
-    if (!end) return invalid(m);
+    if (!end) return LAP_TRUNCATED(m->error);
     LAP_TRY(push_string(m, (size_t)(end - line)));
     lap_take_u8(&m->in);
     return LAP_OK;
@@ -253,10 +254,11 @@ static lap_status run(machine *m, const lap_pickle **root) {
     return LAP_DAMAGED(m->error, "its pickle has more than %d instructions", MAX_INSTRUCTIONS);
 }
 
-lap_status lap_pickle_parse(lap_arena *arena, const uint8_t *data, size_t size, const char *const *allowed,
+lap_status lap_pickle_parse(lap_arena *arena, lap_cursor *in, const char *const *allowed,
                             const lap_pickle **root, lap_error *error) {
-    machine m = {.in = lap_cursor_at(data, size, 0), .allowed = allowed, .arena = arena, .error = error};
+    machine m = {.in = *in, .allowed = allowed, .arena = arena, .error = error};
     lap_status status = run(&m, root);
+    *in = m.in;
     free(m.stack.items);
     free(m.memo.items);
     free(m.marks.items);

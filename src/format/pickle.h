@@ -3,10 +3,11 @@
 #define LAP_FORMAT_PICKLE_H
 
 #include "base/arena.h"
+#include "base/cursor.h"
 #include "base/error.h"
 
 typedef enum lap_pickle_kind {
-    LAP_PICKLE_OTHER,   // None or a float
+    LAP_PICKLE_OTHER,   // None, a float or an integer of more than 64 bits
     LAP_PICKLE_INTEGER, // booleans too
     LAP_PICKLE_STRING,
     LAP_PICKLE_TUPLE,
@@ -32,7 +33,8 @@ typedef struct lap_pickle {
 } lap_pickle;
 
 // `allowed` holds names such as "collections.OrderedDict" and ends with NULL. Any other global is refused.
-lap_status lap_pickle_parse(lap_arena *arena, const uint8_t *data, size_t size, const char *const *allowed,
+// Leaves the cursor after the pickle.
+lap_status lap_pickle_parse(lap_arena *arena, lap_cursor *in, const char *const *allowed,
                             const lap_pickle **root, lap_error *error);
 
 // NULL unless `tuple`, which may be NULL, is a tuple whose item `index` is of that kind.

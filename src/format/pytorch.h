@@ -1,5 +1,5 @@
 // Reads a dictionary of tensors as torch.save writes it: a zip archive with a pickle and an entry for each
-// storage.
+// storage, or the legacy format of PyTorch before 1.6, in which the storages follow the pickle.
 #ifndef LAP_FORMAT_PYTORCH_H
 #define LAP_FORMAT_PYTORCH_H
 

@@ -51,7 +51,7 @@ static lap_status read_table(lap_arena *arena, const lap_json *header, const lap
     *table = (lap_tensor_table){tensors, 0};
     for (size_t i = 0; i < header->count; i++) {
         const lap_json_member *member = &header->members[i];
-        if (strcmp(member->key.string, "__metadata__") == 0) continue;
+        if (strcmp(member->key.string, "__metadata__") == 0 || lap_is_leftover(member->key.string)) continue;
         lap_tensor *tensor = &tensors[table->count++];
         LAP_TRY(lap_read_name(arena, member->key.string, member->key.count, &tensor->name, error));
         LAP_TRY(read_tensor(&member->value, body, tensor, error));

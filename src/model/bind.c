@@ -7,25 +7,39 @@
 #include "model/settings.h"
 #include "model/weights.h"
 
-// Tables that older checkpoints carry, and that the config determines.
-static const char *const harmless_endings[] = {"rotary_emb.inv_freq", "rope.freqs"};
+enum { COMPARED_BYTES = 1 << 21 }; // of a head and an embedding, before their pages are dropped
 
-// Where transformers 4 and 5 put a language model that is part of a larger one, and the parts beside it.
-static const struct {
-    const char *prefix, *replacement;
-} nestings[] = {
-    {"language_model.", ""},          {"model.language_model.", "model."},
-    {"vision_tower.", NULL},          {"model.vision_tower.", NULL},
-    {"multi_modal_projector.", NULL}, {"model.multi_modal_projector.", NULL},
+// The parts of a checkpoint that take no part in predicting text: those that see images, and a value head.
+static const char *const other_parts[] = {
+    "vision_tower.",
+    "model.vision_tower.",
+    "multi_modal_projector.",
+    "model.multi_modal_projector.",
+    "v.",
+    "mm.",
+    "v_head.",
 };
 
-static lap_status unnest(lap_loader *loader, lap_stored *stored) {
+// Where transformers 4 and 5 put a language model that is part of a larger one.
+static const struct {
+    const char *prefix, *replacement;
+} nestings[] = {{"language_model.", ""}, {"model.language_model.", "model."}};
+
+static bool starts_with(const char *name, const char *prefix) {
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_passed_over(const char *name) {
+    for (size_t i = 0; i < LAP_COUNT(other_parts); i++)
+        if (starts_with(name, other_parts[i])) return true;
+    return lap_is_leftover(name);
+}
+
+static lap_status unnest(lap_loader *loader, const char **name) {
     for (size_t i = 0; i < LAP_COUNT(nestings); i++) {
-        const char **name = &stored->tensor.name, *replacement = nestings[i].replacement;
-        size_t length = strlen(nestings[i].prefix);
-        if (strncmp(*name, nestings[i].prefix, length) != 0) continue;
-        if (replacement) *name = lap_arena_format(&loader->scratch, "%s%s", replacement, *name + length);
-        stored->used = !replacement;
+        if (!starts_with(*name, nestings[i].prefix)) continue;
+        *name = lap_arena_format(&loader->scratch, "%s%s", nestings[i].replacement,
+                                 *name + strlen(nestings[i].prefix));
         return *name ? LAP_OK : LAP_NO_MEMORY(loader->error);
     }
     return LAP_OK;
@@ -38,7 +52,14 @@ static int compare_stored(const void *a, const void *b) {
 static lap_status sort_stored(lap_loader *loader) {
     lap_stored *stored = loader->stored.items;
     if (!stored) return LAP_FAIL(loader->error, LAP_ERROR_FORMAT, "there are no tensors");
-    for (size_t i = 0; loader->nested && i < loader->stored.count; i++) LAP_TRY(unnest(loader, &stored[i]));
+    for (size_t i = 0; i < loader->stored.count; i++) {
+        const char **name = &stored[i].tensor.name;
+        stored[i].used = is_passed_over(*name);
+        if (!stored[i].used && strstr(*name, ".lora_"))
+            return LAP_FAIL(loader->error, LAP_ERROR_UNSUPPORTED,
+                            "tensor '%s' belongs to a LoRA adapter, and " LAP_MERGE_ADAPTER, *name);
+        if (loader->nested) LAP_TRY(unnest(loader, name));
+    }
     qsort(stored, loader->stored.count, sizeof *stored, compare_stored);
     for (size_t i = 1; i < loader->stored.count; i++)
         if (compare_stored(&stored[i - 1], &stored[i]) == 0)
@@ -47,10 +68,14 @@ static lap_status sort_stored(lap_loader *loader) {
     return LAP_OK;
 }
 
-// NULL if there is no such tensor.
+// These two are NULL if there is no such tensor.
+static lap_stored *find(const lap_loader *loader, const char *name) {
+    return bsearch(&(lap_stored){.tensor.name = name}, loader->stored.items, loader->stored.count,
+                   sizeof(lap_stored), compare_stored);
+}
+
 static const lap_tensor *take(lap_loader *loader, const char *name) {
-    lap_stored *stored = bsearch(&(lap_stored){.tensor.name = name}, loader->stored.items,
-                                 loader->stored.count, sizeof *stored, compare_stored);
+    lap_stored *stored = find(loader, name);
     if (stored) stored->used = true;
     return stored ? &stored->tensor : NULL;
 }
@@ -60,15 +85,38 @@ static const lap_tensor *take_first(lap_loader *loader, lap_weight_role role) {
     return take(loader, lap_weight_of(loader->model, role, layer, loader->source.kind).name);
 }
 
-// Checkpoints may store a tied head as a copy. One that has been trained apart differs in every row, and then
-// transformers ignores the flag; one row is compared so that opening stays quick.
+// A bias that the settings allow and the files lack is zero, in transformers as in llama.cpp.
+static void find_biases(lap_loader *loader) {
+    lap_model *model = loader->model;
+    for (int32_t i = 0; i < model->config.layers; i++) {
+        for (lap_weight_role role = LAP_WEIGHT_QUERY_BIAS; role < LAP_WEIGHT_ROLES; role++) {
+            if (!(role < LAP_WEIGHT_FFN_NORM ? loader->attention_biases : loader->ffn_biases)) continue;
+            lap_weight weight = lap_weight_of(model, role, i, loader->source.kind);
+            if (weight.is_bias && find(loader, weight.name)) model->layers[i].optional_biases |= 1U << role;
+        }
+    }
+}
+
+// Of two mapped tensors of one size. Little of them is in memory at a time.
+static bool have_same_bytes(const lap_tensor *a, const lap_tensor *b) {
+    const uint8_t *first = a->data, *second = b->data;
+    bool same = true;
+    for (size_t done = 0, size = lap_tensor_bytes(a); same && done < size;) {
+        size_t count = LAP_MIN(size - done, (size_t)COMPARED_BYTES);
+        same = memcmp(first + done, second + done, count) == 0;
+        done += count;
+        lap_file_release(first, done);
+        lap_file_release(second, done);
+    }
+    return same;
+}
+
+// Checkpoints may store a tied head as a copy. If it differs anywhere, transformers ignores the flag.
 static bool is_tied(const lap_loader *loader, const lap_tensor *embedding, const lap_tensor *head) {
     if (!head) return loader->tying != LAP_UNTIED;
     if (!embedding) return loader->tying == LAP_TIED;
     if (head->type != embedding->type || !lap_shape_equal(&head->shape, &embedding->shape)) return false;
-    if (head->data == embedding->data) return true;
-    if (loader->tying != LAP_TIED || head->shape.rank != 2 || head->shape.size[0] == 0) return false;
-    return memcmp(head->data, embedding->data, lap_type_bytes(head->type, (size_t)head->shape.size[1])) == 0;
+    return head->data == embedding->data || (loader->tying == LAP_TIED && have_same_bytes(head, embedding));
 }
 
 // A size that stays unknown fails the check of shapes.
@@ -122,7 +170,8 @@ static lap_status bind_weight(lap_loader *loader, const lap_weight *weight, cons
     tensor->name = lap_arena_string(&model->arena, weight->name);
     if (!tensor->name || !make_usable(&model->arena, tensor, !weight->is_matrix))
         return LAP_NO_MEMORY(loader->error);
-    if (!weight->is_matrix && model->config.family->norms_less_one && loader->source.kind != LAP_SOURCE_GGUF)
+    if (!weight->is_matrix && !weight->is_bias && model->config.family->norms_less_one &&
+        loader->source.kind != LAP_SOURCE_GGUF)
         for (int64_t i = 0; i < tensor->shape.size[0]; i++) ((float *)tensor->data)[i] += 1;
     return LAP_OK;
 }
@@ -151,6 +200,8 @@ static lap_status bind_weights(lap_loader *loader) {
     for (lap_weight weight = {0}; lap_weight_next(model, loader->source.kind, &weight);) {
         const lap_tensor *stored =
             weight.role == LAP_WEIGHT_EMBEDDING ? embedding : take(loader, weight.name);
+        if (weight.role == LAP_WEIGHT_NORM && !stored && loader->source.kind == LAP_SOURCE_GGUF)
+            stored = take(loader, "output_norm.weight"); // Ollama has kept Llama's name in LFM2
         if (weight.role == LAP_WEIGHT_HEAD && tied)
             model->head = model->embedding;
         else
@@ -163,7 +214,7 @@ static lap_status bind_weights(lap_loader *loader) {
 
 static lap_status bind_factors(lap_loader *loader, const char *name, const float **factors) {
     const lap_tensor *stored = take(loader, name);
-    if (!stored) return LAP_OK;
+    if (!stored || !lap_shape_elements(&stored->shape)) return LAP_OK; // Ollama writes empty ones for none
     LAP_TRY(check_tensor(loader, stored, &LAP_SHAPE(loader->model->config.rope.size / 2)));
     lap_tensor decoded = *stored;
     if (!make_usable(&loader->model->arena, &decoded, true)) return LAP_NO_MEMORY(loader->error);
@@ -183,19 +234,14 @@ static lap_status bind_rope(lap_loader *loader) {
                     "tensors 'rope_factors_short.weight' and 'rope_factors_long.weight' must come together");
 }
 
-static bool is_harmless(const char *name) {
-    for (size_t i = 0; i < LAP_COUNT(harmless_endings); i++)
-        if (lap_path_ends_with(name, harmless_endings[i])) return true;
-    return false;
-}
-
 lap_status lap_loader_bind(lap_loader *loader) {
     LAP_TRY(sort_stored(loader));
+    find_biases(loader);
     LAP_TRY(bind_weights(loader));
     if (loader->source.kind == LAP_SOURCE_GGUF) LAP_TRY(bind_rope(loader));
     for (size_t i = 0; i < loader->stored.count; i++) {
         const lap_stored *stored = &loader->stored.items[i];
-        if (!stored->used && !is_harmless(stored->tensor.name))
+        if (!stored->used)
             return LAP_FAIL(loader->error, LAP_ERROR_UNSUPPORTED,
                             "tensor '%s' is no part of the model that %s describes", stored->tensor.name,
                             loader->settings_name);

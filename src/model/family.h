@@ -23,7 +23,7 @@ typedef struct lap_family {
     lap_rope_pairs gguf_pairs;
     lap_gate_activation activation;
     lap_windows windows;
-    bool biases;           // on the query, key and value
+    bool biases;           // on the query, key and value, always
     bool head_norms;       // on each query and key head, before RoPE
     bool result_norms;     // on each block's result, before it joins the residual
     bool scales_embedding; // by the square root of the width

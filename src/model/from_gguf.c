@@ -9,22 +9,24 @@
 
 #define KEY(ending) lap_gguf_key(config->family, ending).text
 
-enum { GEMMA_27B_LAYERS = 62 };
-
 static const char *const unsupported[] = {"expert_count", "attention.max_alibi_bias", "attention.clamp_kqv",
-                                          "attn_logit_softcapping", "final_logit_softcapping"};
+                                          "attn_logit_softcapping", "rope.scaling.alpha"};
 
 static const char *const stop_keys[] = {
-    "tokenizer.ggml.eos_token_id",
-    "tokenizer.ggml.eot_token_id",
-    "tokenizer.ggml.eom_token_id",
+    "tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id",
+    "tokenizer.ggml.eos_token_ids", // Ollama's
 };
 
-// Arrays are left empty. False if memory runs out.
+// Arrays are left empty, but for short ones of numbers. False if memory runs out.
 static bool to_json(lap_arena *arena, const lap_gguf_value *value, lap_json *json) {
     lap_gguf_string text;
     if (value->is_array) {
-        *json = (lap_json){.kind = LAP_JSON_ARRAY};
+        size_t count = value->kind != LAP_GGUF_STRING && value->count <= LAP_MAX_LAYERS ? value->count : 0;
+        lap_json *items = LAP_NEW(arena, lap_json, count);
+        if (!items) return false;
+        for (size_t i = 0; i < count; i++)
+            if (lap_gguf_number(value, i, &items[i].number)) items[i].kind = LAP_JSON_NUMBER;
+        *json = (lap_json){LAP_JSON_ARRAY, (uint32_t)count, .items = items};
     } else if (lap_gguf_text(value, 0, &text)) {
         size_t length = LAP_MIN(text.length, LAP_MAX_NAME);
         *json =
@@ -36,9 +38,8 @@ static bool to_json(lap_arena *arena, const lap_gguf_value *value, lap_json *jso
     return true;
 }
 
-// There is room for one more member.
 static lap_status read_settings(lap_loader *loader, const lap_gguf *gguf, lap_json *settings) {
-    lap_json_member *members = LAP_NEW(&loader->scratch, lap_json_member, gguf->value_count + 1);
+    lap_json_member *members = LAP_NEW(&loader->scratch, lap_json_member, gguf->value_count);
     if (!members) return LAP_NO_MEMORY(loader->error);
     for (size_t i = 0; i < gguf->value_count; i++) {
         const char *key = gguf->values[i].key;
@@ -48,37 +49,6 @@ static lap_status read_settings(lap_loader *loader, const lap_gguf *gguf, lap_js
     }
     *settings = (lap_json){LAP_JSON_OBJECT, (uint32_t)gguf->value_count, .members = members};
     return LAP_OK;
-}
-
-static lap_status read_long_rope(const lap_json *settings, lap_config *config, lap_error *error) {
-    lap_rotation *rope = &config->rope;
-    if (!config->family->long_rope) {
-        LAP_TRY(lap_setting_expect(settings, KEY("rope.dimension_count"), config->head_size, error));
-        return lap_setting_expect(settings, KEY("rope.scaling.attn_factor"), 1, error);
-    }
-    LAP_TRY(lap_setting_size(settings, KEY("rope.dimension_count"), config->head_size, &rope->size, error));
-    if (rope->size % 2)
-        return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s must be even", KEY("rope.dimension_count"));
-    rope->scaling.longrope.context = config->trained_context;
-    LAP_TRY(lap_setting_size(settings, KEY("rope.scaling.original_context_length"), LAP_MAX_TRAINED_CONTEXT,
-                             &rope->scaling.longrope.context, error));
-    return lap_setting_positive(settings, KEY("rope.scaling.attn_factor"), &rope->scaling.longrope.magnitude,
-                                error);
-}
-
-static lap_status read_linear_rope(const lap_json *settings, lap_config *config, lap_error *error) {
-    const char *type = "linear";
-    float *factor = &config->rope.scaling.linear;
-    LAP_TRY(lap_setting_text(settings, KEY("rope.scaling.type"), &type, error));
-    if (strcmp(type, "none") == 0 || (strcmp(type, "longrope") == 0 && config->family->long_rope))
-        return LAP_OK;
-    if (strcmp(type, "linear") != 0)
-        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
-                        "the RoPE type '%.100s' is not supported, only none and linear", type);
-    LAP_TRY(lap_setting_positive(settings, KEY("rope.scale_linear"), factor, error));
-    // llama.cpp may write 0 for none.
-    if (lap_setting_expect(settings, KEY("rope.scaling.factor"), 0, NULL) == LAP_OK) return LAP_OK;
-    return lap_setting_positive(settings, KEY("rope.scaling.factor"), factor, error);
 }
 
 // Gives `kind` to the layers whose entry in the array is `entry`, and needs the others' to be `other`.
@@ -102,12 +72,7 @@ static lap_status read_windows(lap_loader *loader, const lap_gguf *gguf, const l
     lap_error *error = loader->error;
     LAP_TRY(lap_setting_count(settings, KEY("attention.sliding_window"), LAP_MAX_TRAINED_CONTEXT,
                               &config->window, error));
-    int32_t period = 0;
-    if (config->family->windows == LAP_WINDOWS_LOCAL) {
-        period = LAP_LOCAL_PERIOD;
-        config->local_rope = (lap_rotation){.size = config->head_size, .base = LAP_DEFAULT_ROPE_BASE};
-        LAP_TRY(lap_setting_positive(settings, KEY("rope.freq_base_swa"), &config->local_rope.base, error));
-    }
+    int32_t period = config->family->windows == LAP_WINDOWS_LOCAL ? LAP_LOCAL_PERIOD : 0;
     lap_key key = lap_gguf_key(config->family, "attention.sliding_window_pattern");
     const lap_gguf_value *pattern = lap_gguf_get(gguf, key.text);
     if (pattern && pattern->is_array)
@@ -125,12 +90,11 @@ static lap_status read_layers(lap_loader *loader, const lap_gguf *gguf, lap_json
         LAP_TRY(lap_loader_read_sizes(loader, &settings));
         return read_windows(loader, gguf, &settings);
     }
-    lap_json_member *one = (lap_json_member *)&settings.members[settings.count++]; // hides the array
-    *one = (lap_json_member){{LAP_JSON_STRING, (uint32_t)strlen(heads->key), .string = heads->key},
-                             {LAP_JSON_NUMBER, .number = 1}};
+    lap_json most = {LAP_JSON_NUMBER, .number = 1};
     double count;
     for (size_t i = 0; i < LAP_MAX_LAYERS && lap_gguf_number(heads, i, &count); i++)
-        one->value.number = fmax(one->value.number, count);
+        most.number = fmax(most.number, count);
+    LAP_TRY(lap_settings_put(&loader->scratch, &settings, heads->key, most, loader->error));
     LAP_TRY(lap_loader_read_sizes(loader, &settings));
     LAP_TRY(
         lap_setting_size(&settings, KEY("shortconv.l_cache"), LAP_MAX_TAPS, &config->taps, loader->error));
@@ -142,38 +106,52 @@ static lap_status read_layers(lap_loader *loader, const lap_gguf *gguf, lap_json
 
 static lap_status read_attention(const lap_json *settings, lap_config *config, lap_error *error) {
     LAP_TRY(lap_setting_expect(settings, KEY("attention.value_length"), config->head_size, error));
+    LAP_TRY(lap_setting_expect(settings, KEY("attention.key_length_swa"), config->head_size, error));
+    LAP_TRY(lap_setting_expect(settings, KEY("attention.value_length_swa"), config->head_size, error));
     LAP_TRY(lap_setting_expect(settings, KEY("attention.causal"), true, error));
     // The largest Gemma scales by its width over its heads, and its files do not say so.
-    if (config->family->scales_embedding && config->layers == GEMMA_27B_LAYERS)
+    if (config->family->scales_embedding && config->layers == LAP_GEMMA_27B_LAYERS)
         config->attention_scale = sqrtf((float)config->heads / (float)config->width);
-    if (lap_setting_expect(settings, KEY("attention.scale"), 0, NULL) == LAP_OK) return LAP_OK;
-    return lap_setting_positive(settings, KEY("attention.scale"), &config->attention_scale, error);
+    return lap_setting_unless_zero(settings, KEY("attention.scale"), &config->attention_scale, error);
+}
+
+static lap_status refuse_adapter(const lap_json *settings, lap_error *error) {
+    const char *type = lap_json_string(lap_json_get(settings, "general.type"));
+    if (!lap_json_get(settings, "adapter.type") && !(type && strcmp(type, "adapter") == 0)) return LAP_OK;
+    return LAP_FAIL(
+        error, LAP_ERROR_UNSUPPORTED,
+        "the file is an adapter, such as a LoRA, and adapters are not supported; merge it into its "
+        "base model with llama.cpp's llama-export-lora, and give the result");
 }
 
 // The keys that are refused whatever the others say.
 static lap_status read_family(const lap_json *settings, lap_config *config, lap_error *error) {
+    LAP_TRY(refuse_adapter(settings, error));
     LAP_TRY(lap_family_find(lap_json_string(lap_json_get(settings, "general.architecture")), &config->family,
                             error));
     config->rope_pairs = config->family->gguf_pairs;
     for (size_t i = 0; i < LAP_COUNT(unsupported); i++)
-        LAP_TRY(lap_settings_refuse(settings,
-                                    (const char *const[]){KEY(unsupported[i]), "adapter.type", NULL}, error));
+        LAP_TRY(lap_settings_refuse(settings, (const char *const[]){KEY(unsupported[i]), NULL}, error));
     return LAP_OK;
 }
 
-static lap_status read_config(lap_loader *loader, const lap_gguf *gguf, const lap_json *settings) {
+static lap_status read_config(lap_loader *loader, const lap_gguf *gguf, lap_json *settings) {
     lap_config *config = &loader->model->config;
     lap_error *error = loader->error;
     loader->model->info.name = lap_json_string(lap_json_get(settings, "general.name"));
+    loader->attention_biases = loader->ffn_biases = true;
     LAP_TRY(read_family(settings, config, error));
+    LAP_TRY(lap_amend_ollama(loader, settings));
+    LAP_TRY(
+        lap_settings_refuse(settings, (const char *const[]){KEY("final_logit_softcapping"), NULL}, error));
     LAP_TRY(read_layers(loader, gguf, *settings));
     if (!config->trained_context)
         return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s is missing", KEY("context_length"));
     LAP_TRY(read_attention(settings, config, error));
     for (size_t i = 0; i < LAP_COUNT(stop_keys); i++)
         LAP_TRY(lap_loader_add_stop_tokens(loader, settings, stop_keys[i]));
-    LAP_TRY(read_long_rope(settings, config, error));
-    return read_linear_rope(settings, config, error);
+    LAP_TRY(lap_load_gguf_sampling(loader, settings));
+    return lap_load_gguf_rope(loader, settings);
 }
 
 // Siblings are found by name, so a part's name must agree with its metadata.

@@ -1,7 +1,8 @@
-// A Hugging Face folder: config.json, perhaps generation_config.json, and safetensors.
+// A Hugging Face folder: config.json, perhaps generation_config.json, and safetensors or PyTorch's files.
 #include <math.h>
 #include <string.h>
 
+#include "format/pytorch.h"
 #include "format/safetensors.h"
 #include "model/loader.h"
 #include "model/settings.h"
@@ -9,14 +10,14 @@
 static const char *const unsupported[] = {
     "quantization_config",
     "quantization",
-    "attention_bias",
-    "mlp_bias",
     "conv_bias",
     "num_local_experts",
     "num_experts",
     "attn_logit_softcapping",
     "final_logit_softcapping",
     "use_bidirectional_attention",
+    "attention_chunk_size",
+    "per_layer_config",
     NULL,
 };
 
@@ -36,17 +37,12 @@ static lap_status find_family(lap_loader *loader, const lap_json **settings) {
     return lap_settings_refuse(*settings, unsupported, loader->error);
 }
 
-// Of repeated keys the last counts, so the defaults go first.
 static lap_status add_defaults(lap_loader *loader, const lap_json *given, lap_json *all) {
     const char *text = loader->model->config.family->defaults;
     const lap_json *defaults;
     LAP_TRY(lap_json_parse(&loader->scratch, text, strlen(text), &defaults, loader->error));
-    lap_json_member *members = LAP_NEW(&loader->scratch, lap_json_member, defaults->count + given->count);
-    if (!members) return LAP_NO_MEMORY(loader->error);
-    *all = (lap_json){LAP_JSON_OBJECT, 0, .members = members};
-    for (uint32_t i = 0; i < defaults->count; i++) members[all->count++] = defaults->members[i];
-    for (uint32_t i = 0; i < given->count; i++) members[all->count++] = given->members[i];
-    return LAP_OK;
+    *all = *defaults;
+    return lap_settings_add(&loader->scratch, all, given, loader->error);
 }
 
 static lap_status check_activation(const lap_json *settings, const lap_family *family, lap_error *error) {
@@ -81,8 +77,14 @@ static lap_status read_windows(lap_loader *loader, const lap_json *settings) {
     lap_config *config = &loader->model->config;
     lap_error *error = loader->error;
     lap_windows windows = config->family->windows;
-    if (windows == LAP_WINDOWS_NEVER)
+    if (windows == LAP_WINDOWS_NEVER) {
+        // A Llama that was another family once may have kept a window that hides nothing.
+        int64_t size;
+        if (lap_json_integer(lap_json_get(settings, "sliding_window"), config->trained_context, INT32_MAX,
+                             &size))
+            return LAP_OK;
         return lap_settings_refuse(settings, (const char *const[]){"sliding_window", NULL}, error);
+    }
     bool used = windows != LAP_WINDOWS_LATE;
     int32_t first = 0, period = windows == LAP_WINDOWS_LOCAL ? LAP_LOCAL_PERIOD : 0;
     if (!used) LAP_TRY(lap_setting_flag(settings, "use_sliding_window", &used, error));
@@ -128,20 +130,66 @@ static lap_status read_stop_tokens(lap_loader *loader, const lap_json *settings)
     return lap_loader_add_stop_tokens(loader, settings, "eos_token_id");
 }
 
+static lap_status read_tying(lap_loader *loader, const lap_json *settings, const char *key) {
+    bool tied = false;
+    LAP_TRY(lap_setting_flag(settings, key, &tied, loader->error));
+    if (lap_json_get(settings, key)) loader->tying = tied ? LAP_TIED : LAP_UNTIED;
+    return LAP_OK;
+}
+
+static lap_status read_attention(lap_loader *loader, const lap_json *settings) {
+    bool causal = true;
+    LAP_TRY(lap_setting_flag(settings, "is_causal", &causal, loader->error));
+    if (!causal)
+        return LAP_FAIL(loader->error, LAP_ERROR_UNSUPPORTED, "is_causal is false, which is not supported");
+    LAP_TRY(lap_setting_flag(settings, "attention_bias", &loader->attention_biases, loader->error));
+    return lap_load_hugging_face_rope(loader, settings);
+}
+
 static lap_status read_config(lap_loader *loader, const lap_json *file) {
     const lap_json *given = file;
     lap_json all, *settings = &all;
-    loader->model->config.rope_pairs = LAP_PAIRS_HALVES;
+    lap_config *config = &loader->model->config;
+    config->rope_pairs = LAP_PAIRS_HALVES;
     LAP_TRY(find_family(loader, &given));
     LAP_TRY(add_defaults(loader, given, &all));
-    LAP_TRY(check_activation(settings, loader->model->config.family, loader->error));
+    LAP_TRY(check_activation(settings, config->family, loader->error));
     LAP_TRY(read_layers(loader, settings));
-    LAP_TRY(lap_load_hugging_face_rope(loader, settings));
-    bool tied = false;
-    LAP_TRY(lap_setting_flag(settings, "tie_word_embeddings", &tied, loader->error));
-    if (lap_json_get(settings, "tie_word_embeddings")) loader->tying = tied ? LAP_TIED : LAP_UNTIED;
+    LAP_TRY(read_attention(loader, settings));
+    LAP_TRY(lap_setting_flag(settings, "mlp_bias", &loader->ffn_biases, loader->error));
+    LAP_TRY(read_tying(loader, settings, "tie_word_embeddings"));
+    LAP_TRY(read_tying(loader, file, lap_family_spell(config->family, "tie_word_embeddings")));
     if (loader->nested) LAP_TRY(read_stop_tokens(loader, file));
     return read_stop_tokens(loader, settings);
+}
+
+static lap_status read_config_of_folder(lap_loader *loader, const lap_json *file) {
+    LAP_TRY(read_config(loader, file));
+    const char *found = lap_path_name(loader->source.weights), *named = found;
+    LAP_TRY(lap_setting_text(file, "transformers_weights", &named, loader->error));
+    if (strcmp(named, found) == 0) return LAP_OK;
+    return LAP_FAIL(loader->error, LAP_ERROR_ARGUMENT,
+                    "transformers_weights says that the weights are in %.200s and not in %s; name that file",
+                    named, found);
+}
+
+static lap_status read_generation_config(lap_loader *loader, const lap_json *settings) {
+    LAP_TRY(read_stop_tokens(loader, settings));
+    return lap_load_hugging_face_sampling(loader, settings);
+}
+
+// Models from before generation_config.json have its keys in config.json.
+static lap_status read_older_sampling(lap_loader *loader, const lap_json *file) {
+    lap_json all = {.kind = LAP_JSON_OBJECT};
+    LAP_TRY(lap_settings_add(&loader->scratch, &all, lap_json_get(file, "text_config"), loader->error));
+    LAP_TRY(lap_settings_add(&loader->scratch, &all, file, loader->error));
+    return lap_load_hugging_face_sampling(loader, &all);
+}
+
+static lap_status add_weights(lap_loader *loader, const char *path) {
+    bool pickled = lap_path_ends_with(path, ".bin");
+    loader->model->info.format = pickled ? "pytorch" : "safetensors";
+    return lap_loader_add_file(loader, path, pickled ? lap_pytorch_parse : lap_safetensors_parse);
 }
 
 static lap_status add_shards(lap_loader *loader) {
@@ -154,21 +202,22 @@ static lap_status add_shards(lap_loader *loader) {
     for (size_t i = 0; i < count; i++) {
         const char *path = lap_path_join(&loader->scratch, loader->source.folder, names[i]);
         LAP_TRY(lap_loader_need_part(loader, path, i + 1, count));
-        LAP_TRY(lap_loader_add_file(loader, path, lap_safetensors_parse));
+        LAP_TRY(add_weights(loader, path));
     }
     return LAP_OK;
 }
 
 lap_status lap_load_hugging_face(lap_loader *loader) {
-    loader->model->info.format = "safetensors";
     loader->settings_name = "config.json";
-    LAP_TRY(lap_loader_read_json(loader, loader->settings_name, read_config));
+    LAP_TRY(lap_loader_read_json(loader, loader->settings_name, read_config_of_folder));
     const char *generation = lap_path_join(&loader->scratch, loader->source.folder, "generation_config.json");
     if (!generation) return LAP_NO_MEMORY(loader->error);
     if (lap_path_is_file(generation))
-        LAP_TRY(lap_loader_read_json(loader, lap_path_name(generation), read_stop_tokens));
+        LAP_TRY(lap_loader_read_json(loader, lap_path_name(generation), read_generation_config));
+    else
+        LAP_TRY(lap_loader_read_json(loader, loader->settings_name, read_older_sampling));
     if (lap_path_ends_with(loader->source.weights, ".json")) return add_shards(loader);
-    return lap_loader_add_file(loader, loader->source.weights, lap_safetensors_parse);
+    return add_weights(loader, loader->source.weights);
 }
 
 lap_status lap_check_hugging_face(lap_loader *loader, const uint8_t *data, size_t size) {

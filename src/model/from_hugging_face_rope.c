@@ -14,13 +14,45 @@ static lap_status read_factor(const lap_json *rope, const char *key, float *fact
     return lap_setting_positive(rope, key, factor, error);
 }
 
-static lap_status read_llama3(const lap_json *rope, const lap_config *config, lap_rope_scaling *scaling,
-                              lap_error *error) {
+// The length before scaling. The top level goes first, except where layers differ in their RoPE.
+static lap_status read_original(const lap_json *settings, const lap_json *rope, const lap_config *config,
+                                int32_t *original, lap_error *error) {
+    *original = config->trained_context;
+    LAP_TRY(lap_setting_size(rope, ORIGINAL_CONTEXT, LAP_MAX_TRAINED_CONTEXT, original, error));
+    if (config->family->windows == LAP_WINDOWS_LOCAL) return LAP_OK;
+    return lap_setting_size(settings, ORIGINAL_CONTEXT, LAP_MAX_TRAINED_CONTEXT, original, error);
+}
+
+static lap_status read_llama3(const lap_json *settings, const lap_json *rope, const lap_config *config,
+                              lap_rope_scaling *scaling, lap_error *error) {
     LAP_TRY(read_factor(rope, "factor", &scaling->llama3.factor, error));
     LAP_TRY(read_factor(rope, "low_freq_factor", &scaling->llama3.low, error));
     LAP_TRY(read_factor(rope, "high_freq_factor", &scaling->llama3.high, error));
-    scaling->llama3.context = (float)config->trained_context;
-    return lap_setting_positive(rope, ORIGINAL_CONTEXT, &scaling->llama3.context, error);
+    int32_t original;
+    LAP_TRY(read_original(settings, rope, config, &original, error));
+    scaling->llama3.context = (float)original;
+    return LAP_OK;
+}
+
+static lap_status read_yarn(const lap_json *settings, const lap_json *rope, const lap_config *config,
+                            lap_rope_scaling *scaling, lap_error *error) {
+    LAP_TRY(read_original(settings, rope, config, &scaling->yarn.context, error));
+    float factor = (float)config->trained_context / (float)scaling->yarn.context, above = 0, below = 0;
+    bool whole = true;
+    scaling->yarn.fast = LAP_YARN_FAST;
+    scaling->yarn.slow = LAP_YARN_SLOW;
+    LAP_TRY(lap_setting_positive(rope, "factor", &factor, error));
+    LAP_TRY(lap_setting_unless_zero(rope, "beta_fast", &scaling->yarn.fast, error));
+    LAP_TRY(lap_setting_unless_zero(rope, "beta_slow", &scaling->yarn.slow, error));
+    LAP_TRY(lap_setting_unless_zero(rope, "mscale", &above, error));
+    LAP_TRY(lap_setting_unless_zero(rope, "mscale_all_dim", &below, error));
+    LAP_TRY(lap_setting_flag(rope, "truncate", &whole, error));
+    scaling->yarn.factor = factor;
+    scaling->yarn.fractional = !whole;
+    scaling->magnitude =
+        (float)(above > 0 && below > 0 ? lap_yarn_magnitude(factor, above) / lap_yarn_magnitude(factor, below)
+                                       : lap_yarn_magnitude(factor, 1));
+    return lap_setting_positive(rope, "attention_factor", &scaling->magnitude, error);
 }
 
 static lap_status read_factors(lap_loader *loader, const lap_json *rope, const char *key,
@@ -47,14 +79,12 @@ static lap_status read_longrope(lap_loader *loader, const lap_json *settings, co
     int32_t *original = &scaling->longrope.context;
     LAP_TRY(read_factors(loader, rope, "short_factor", &scaling->longrope.short_factors));
     LAP_TRY(read_factors(loader, rope, "long_factor", &scaling->longrope.long_factors));
-    *original = config->trained_context;
-    LAP_TRY(lap_setting_size(rope, ORIGINAL_CONTEXT, LAP_MAX_TRAINED_CONTEXT, original, loader->error));
-    LAP_TRY(lap_setting_size(settings, ORIGINAL_CONTEXT, LAP_MAX_TRAINED_CONTEXT, original, loader->error));
+    LAP_TRY(read_original(settings, rope, config, original, loader->error));
     float stretch = (float)config->trained_context / (float)*original;
     LAP_TRY(lap_setting_positive(rope, "factor", &stretch, loader->error));
-    scaling->longrope.magnitude =
+    scaling->magnitude =
         stretch > 1 && *original > 1 ? (float)sqrt(1 + log((double)stretch) / log(*original)) : 1;
-    return lap_setting_positive(rope, "attention_factor", &scaling->longrope.magnitude, loader->error);
+    return lap_setting_positive(rope, "attention_factor", &scaling->magnitude, loader->error);
 }
 
 static lap_status read_size(const lap_json *settings, const lap_config *config, lap_rotation *rotation,
@@ -85,12 +115,15 @@ static lap_status read_rotation(lap_loader *loader, const lap_json *settings, co
         return LAP_FAIL(error, LAP_ERROR_FORMAT, "the RoPE scaling has a factor but names no rope_type");
     if (!type || strcmp(type, "default") == 0) return LAP_OK;
     if (strcmp(type, "linear") == 0) return read_factor(rope, "factor", &rotation->scaling.linear, error);
-    if (strcmp(type, "llama3") == 0) return read_llama3(rope, config, &rotation->scaling, error);
-    if (config->family->long_rope && (strcmp(type, "longrope") == 0 || strcmp(type, "su") == 0))
+    if (strcmp(type, "llama3") == 0) return read_llama3(settings, rope, config, &rotation->scaling, error);
+    bool yarn = strcmp(type, "yarn") == 0; // which, like "su", is also an early name of Phi's for LongRoPE
+    if (config->family->long_rope && (yarn || strcmp(type, "longrope") == 0 || strcmp(type, "su") == 0))
         return read_longrope(loader, settings, rope);
+    if (yarn) return read_yarn(settings, rope, config, &rotation->scaling, error);
     return LAP_FAIL(
         error, LAP_ERROR_UNSUPPORTED,
-        "the RoPE type '%.100s' is not supported, only default, linear, llama3 and Phi's longrope", type);
+        "the RoPE type '%.100s' is not supported, only default, linear, llama3, yarn and Phi's longrope",
+        type);
 }
 
 // An empty object counts as none.
@@ -116,8 +149,10 @@ static lap_status read_two_rotations(lap_loader *loader, const lap_json *setting
     config->local_rope = (lap_rotation){.size = config->head_size, .base = LAP_DEFAULT_ROPE_BASE};
     LAP_TRY(lap_setting_positive(settings, "rope_local_base_freq", &config->local_rope.base, loader->error));
     LAP_TRY(read_rotation(loader, settings, sliding, &config->local_rope));
-    LAP_TRY(read_rotation(loader, settings, full, &config->rope));
-    return read_rotation(loader, settings, older, &config->rope);
+    lap_json both = {.kind = LAP_JSON_OBJECT};
+    LAP_TRY(lap_settings_add(&loader->scratch, &both, full, loader->error));
+    LAP_TRY(lap_settings_add(&loader->scratch, &both, older, loader->error));
+    return read_rotation(loader, settings, &both, &config->rope);
 }
 
 // As in transformers 5, the older rope_scaling goes before rope_parameters, and both before the top level.

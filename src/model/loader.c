@@ -1,5 +1,6 @@
 #include "model/loader.h"
 
+#include "base/arith.h"
 #include "model/settings.h"
 
 lap_status lap_loader_read_sizes(lap_loader *loader, const lap_json *settings) {
@@ -29,6 +30,21 @@ lap_status lap_loader_read_json(lap_loader *loader, const char *name, lap_settin
     const lap_json *settings;
     LAP_TRY(lap_json_read(&loader->scratch, path, &settings, loader->error));
     return lap_loader_blame(loader, path, read(loader, settings));
+}
+
+lap_status lap_loader_refuse_adapter(lap_loader *loader) {
+    static const char *const names[] = {"adapter_config.json", "adapter_model.safetensors",
+                                        "adapter_model.bin"};
+    for (size_t i = 0; i < LAP_COUNT(names); i++) {
+        const char *path = lap_path_join(&loader->scratch, loader->source.folder, names[i]);
+        if (!path) return LAP_NO_MEMORY(loader->error);
+        if (lap_path_is_file(path))
+            return LAP_FAIL(loader->error, LAP_ERROR_UNSUPPORTED,
+                            "%s belongs to a LoRA or other adapter, and " LAP_MERGE_ADAPTER
+                            ", or give a folder with the base model alone",
+                            path);
+    }
+    return LAP_OK;
 }
 
 lap_status lap_loader_map(lap_loader *loader, const char *path, lap_file *file) {

@@ -25,6 +25,7 @@ typedef struct lap_loader {
     const char *settings_name; // for messages
     bool nested; // the language model is a part of a larger one, whose other tensors are passed over
     lap_tying tying;
+    bool attention_biases, ffn_biases; // the projections have those biases that are stored
     LAP_LIST(lap_stored) stored;
     int32_t stop_tokens[LAP_MAX_STOP_TOKENS];
     size_t stop_token_count;
@@ -39,8 +40,22 @@ lap_status lap_load_meta(lap_loader *loader);
 lap_status lap_check_gguf(lap_loader *loader, const uint8_t *data, size_t size);
 lap_status lap_check_hugging_face(lap_loader *loader, const uint8_t *data, size_t size);
 
-// Reads the RoPE settings of a config.json.
+// The RoPE settings of a config.json, and of a GGUF's metadata.
 lap_status lap_load_hugging_face_rope(lap_loader *loader, const lap_json *settings);
+lap_status lap_load_gguf_rope(lap_loader *loader, const lap_json *settings);
+
+// The sampling settings of a generation_config.json, and of a GGUF's metadata.
+lap_status lap_load_hugging_face_sampling(lap_loader *loader, const lap_json *settings);
+lap_status lap_load_gguf_sampling(lap_loader *loader, const lap_json *settings);
+
+// Rewrites a GGUF's metadata where Ollama's converter departs from llama.cpp's. The family is known.
+lap_status lap_amend_ollama(lap_loader *loader, lap_json *settings);
+enum { LAP_GEMMA_27B_LAYERS = 62 };
+
+// Fails if the model's folder holds an adapter, which transformers would apply.
+lap_status lap_loader_refuse_adapter(lap_loader *loader);
+#define LAP_MERGE_ADAPTER \
+    "adapters are not supported; merge it into the base model with PEFT's merge_and_unload()"
 
 // Reads lap_settings_read's settings, and gives the model its layers, which attend to all before them.
 lap_status lap_loader_read_sizes(lap_loader *loader, const lap_json *settings);

@@ -57,6 +57,7 @@ static lap_status complete_info(const lap_loader *loader) {
 
 static lap_status load(lap_loader *loader, const char *path) {
     lap_model *model = loader->model;
+    if (loader->source.kind != LAP_SOURCE_GGUF) LAP_TRY(lap_loader_refuse_adapter(loader));
     LAP_TRY(readers[loader->source.kind](loader));
     LAP_TRY(lap_loader_blame(loader, path, lap_loader_bind(loader)));
     LAP_TRY(lap_loader_blame(loader, path, lap_rope_check(&model->config.rope, loader->error)));
@@ -80,7 +81,7 @@ lap_status lap_model_check_settings(const void *data, size_t size, lap_error *er
     if (!data && size) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "lap_model_check_settings needs data");
     if (size < strlen("GGUF")) return LAP_OK;
     bool gguf = lap_is_gguf(data, size);
-    lap_model model = {0};
+    lap_model model = {.info.sampling = LAP_NO_SAMPLING_DEFAULTS};
     lap_error kept = {0}; // data that ends early leaves a message, and is no failure
     lap_loader loader = {
         .model = &model, .error = &kept, .source.kind = gguf ? LAP_SOURCE_GGUF : LAP_SOURCE_HUGGING_FACE};

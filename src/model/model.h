@@ -29,10 +29,12 @@ typedef enum lap_layer_kind { LAP_LAYER_ATTENTION, LAP_LAYER_SLIDING, LAP_LAYER_
 // that the layer lacks is zeroed.
 typedef struct lap_layer {
     lap_layer_kind kind;
+    uint32_t optional_biases; // a bit for the lap_weight_role of each one that the files hold
     lap_tensor attention_norm, query, key, value, output, attention_result_norm;
-    lap_tensor query_bias, key_bias, value_bias, query_norm, key_norm;
+    lap_tensor query_bias, key_bias, value_bias, output_bias, query_norm, key_norm;
     lap_tensor convolution_input, taps; // a convolution's output is `output`
     lap_tensor ffn_norm, gate, up, down, ffn_result_norm;
+    lap_tensor gate_bias, up_bias, down_bias;
     lap_tensor stacked_query_key_value, stacked_gate_up; // of which those are then parts
 } lap_layer;
 

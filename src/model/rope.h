@@ -5,6 +5,8 @@
 #include "base/arena.h"
 #include "base/error.h"
 
+enum { LAP_YARN_FAST = 32, LAP_YARN_SLOW = 1 }; // unless a model says otherwise
+
 // Zeroed, it changes nothing.
 typedef struct lap_rope_scaling {
     float linear; // divides every frequency
@@ -18,8 +20,15 @@ typedef struct lap_rope_scaling {
     struct {
         const float *short_factors, *long_factors;
         int32_t context;
-        float magnitude; // of every cosine and sine
     } longrope;
+    // YaRN keeps the frequencies that turn more than `fast` times in the original context, divides by
+    // `factor` those that turn fewer than `slow` times, and blends by index between.
+    struct {
+        float factor, fast, slow;
+        int32_t context;
+        bool fractional; // the blend need not start and end at a whole index
+    } yarn;
+    float magnitude; // of every cosine and sine
 } lap_rope_scaling;
 
 typedef struct lap_rotation {
@@ -31,6 +40,9 @@ typedef struct lap_rotation {
 // Radians a position, for pair `index` in a context of `length` tokens. It is rounded as transformers rounds
 // it, since far positions magnify the last bit.
 float lap_rope_frequency(const lap_rotation *rope, int32_t index, int32_t length);
+
+// The magnitude that goes with YaRN's factor. `weight` is usually 1.
+double lap_yarn_magnitude(float factor, float weight);
 
 // Fails if the settings give a frequency that is negative or not finite.
 lap_status lap_rope_check(const lap_rotation *rope, lap_error *error);

@@ -23,13 +23,14 @@ static lap_value add(const builder *b, lap_value x, lap_value y) {
     return lap_binary(b->graph, LAP_FN_ADD, x, y);
 }
 
-// These two do nothing where the layer lacks the weight.
+// A norm or a bias that the layer lacks is left out.
 static lap_value norm(const builder *b, lap_value x, const lap_tensor *weight) {
     if (!weight->shape.rank) return x;
     return lap_rms_norm(b->graph, x, lap_constant(b->graph, weight), b->config->norm_epsilon);
 }
 
-static lap_value biased(const builder *b, lap_value x, const lap_tensor *bias) {
+static lap_value biased(const builder *b, lap_value x, const lap_tensor *matrix, const lap_tensor *bias) {
+    x = linear(b, x, matrix);
     return bias->shape.rank ? add(b, x, lap_constant(b->graph, bias)) : x;
 }
 
@@ -73,9 +74,9 @@ static lap_value cached(const builder *b, int32_t layer, int which, lap_value x)
 static lap_value attend(const builder *b, int32_t index, lap_value h) {
     const lap_config *config = b->config;
     const lap_layer *layer = &b->transformer->model->layers[index];
-    lap_value query = biased(b, linear(b, h, &layer->query), &layer->query_bias);
-    lap_value key = biased(b, linear(b, h, &layer->key), &layer->key_bias);
-    lap_value value = biased(b, linear(b, h, &layer->value), &layer->value_bias);
+    lap_value query = biased(b, h, &layer->query, &layer->query_bias);
+    lap_value key = biased(b, h, &layer->key, &layer->key_bias);
+    lap_value value = biased(b, h, &layer->value, &layer->value_bias);
     query = heads(b, query, config->heads, &layer->query_norm);
     key = heads(b, key, config->kv_heads, &layer->key_norm);
     query = rope(b, layer, query);
@@ -135,16 +136,18 @@ static lap_value mixing_block(const builder *b, int32_t index, lap_value x) {
         x = last_rows(b, x);
         h = last_rows(b, h);
     }
-    return add(b, norm(b, linear(b, h, &layer->output), &layer->attention_result_norm), x);
+    return add(b, norm(b, biased(b, h, &layer->output, &layer->output_bias), &layer->attention_result_norm),
+               x);
 }
 
 static lap_value feed_forward_block(const builder *b, int32_t index, lap_value x) {
     const lap_layer *layer = &b->transformer->model->layers[index];
     lap_scope(b->graph, "layer.%d.feed_forward", index);
     lap_value h = norm(b, x, &layer->ffn_norm);
-    lap_value gate = linear(b, h, &layer->gate);
-    lap_value up = linear(b, h, &layer->up);
-    h = linear(b, lap_gated(b->graph, gate, up, b->config->family->activation), &layer->down);
+    lap_value gate = biased(b, h, &layer->gate, &layer->gate_bias);
+    lap_value up = biased(b, h, &layer->up, &layer->up_bias);
+    h = biased(b, lap_gated(b->graph, gate, up, b->config->family->activation), &layer->down,
+               &layer->down_bias);
     return add(b, norm(b, h, &layer->ffn_result_norm), x);
 }
 

@@ -23,7 +23,7 @@ enum {
     CONVOLVES = 1 << 1,
     APART = 1 << 2,
     STACKED = 1 << 3,
-    BIASES = 1 << 4,
+    BIAS = 1 << 4,
     HEAD_NORMS = 1 << 5,
     RESULT_NORMS = 1 << 6,
 };
@@ -49,12 +49,13 @@ static const struct {
     LAYER(key, ATTENDS | APART, KEYS, WIDTH, "attn_k", "self_attn.k_proj", "attention.wk"),
     LAYER(value, ATTENDS | APART, KEYS, WIDTH, "attn_v", "self_attn.v_proj", "attention.wv"),
     LAYER(stacked_query_key_value, ATTENDS | STACKED, QKV, WIDTH, "attn_qkv", "self_attn.qkv_proj"),
-    LAYER(query_bias, ATTENDS | BIASES, QUERIES, NONE, "attn_q", "self_attn.q_proj"),
-    LAYER(key_bias, ATTENDS | BIASES, KEYS, NONE, "attn_k", "self_attn.k_proj"),
-    LAYER(value_bias, ATTENDS | BIASES, KEYS, NONE, "attn_v", "self_attn.v_proj"),
+    LAYER(query_bias, ATTENDS | APART | BIAS, QUERIES, NONE, "attn_q", "self_attn.q_proj"),
+    LAYER(key_bias, ATTENDS | APART | BIAS, KEYS, NONE, "attn_k", "self_attn.k_proj"),
+    LAYER(value_bias, ATTENDS | APART | BIAS, KEYS, NONE, "attn_v", "self_attn.v_proj"),
     LAYER(query_norm, ATTENDS | HEAD_NORMS, HEAD, NONE, "attn_q_norm", "self_attn.q_norm"),
     LAYER(key_norm, ATTENDS | HEAD_NORMS, HEAD, NONE, "attn_k_norm", "self_attn.k_norm"),
     LAYER(output, ATTENDS, WIDTH, QUERIES, "attn_output", "self_attn.o_proj", "attention.wo"),
+    LAYER(output_bias, ATTENDS | BIAS, WIDTH, NONE, "attn_output", "self_attn.o_proj"),
     LAYER(convolution_input, CONVOLVES, WIDTH_3, WIDTH, "shortconv.in_proj", "conv.in_proj"),
     LAYER(taps, CONVOLVES, WIDTH, TAPS, "shortconv.conv", "conv.conv"),
     LAYER(output, CONVOLVES, WIDTH, WIDTH, "shortconv.out_proj", "conv.out_proj"),
@@ -64,15 +65,22 @@ static const struct {
     LAYER(up, APART, HIDDEN, WIDTH, "ffn_up", "mlp.up_proj", "feed_forward.w3"),
     LAYER(stacked_gate_up, STACKED, HIDDEN_2, WIDTH, "ffn_up", "mlp.gate_up_proj"),
     LAYER(down, 0, WIDTH, HIDDEN, "ffn_down", "mlp.down_proj", "feed_forward.w2"),
+    LAYER(gate_bias, APART | BIAS, HIDDEN, NONE, "ffn_gate", "mlp.gate_proj"),
+    LAYER(up_bias, APART | BIAS, HIDDEN, NONE, "ffn_up", "mlp.up_proj"),
+    LAYER(down_bias, BIAS, WIDTH, NONE, "ffn_down", "mlp.down_proj"),
     LAYER(ffn_result_norm, RESULT_NORMS, WIDTH, NONE, "post_ffw_norm", "post_feedforward_layernorm"),
     // clang-format on
 };
 
-static unsigned traits_of(const lap_model *model, int32_t layer) {
+_Static_assert(LAP_WEIGHT_ROLES <= 32, "a layer's optional_biases has a bit for each role");
+
+static unsigned traits_of(const lap_model *model, int32_t layer, int role) {
     const lap_family *family = model->config.family;
+    bool biased =
+        (family->biases && role <= LAP_WEIGHT_VALUE_BIAS) || model->layers[layer].optional_biases >> role & 1;
     return (model->layers[layer].kind == LAP_LAYER_CONVOLUTION ? CONVOLVES : ATTENDS) |
-           (family->stacks ? STACKED : APART) | (family->biases ? BIASES : 0) |
-           (family->head_norms ? HEAD_NORMS : 0) | (family->result_norms ? RESULT_NORMS : 0);
+           (family->stacks ? STACKED : APART) | (biased ? BIAS : 0) | (family->head_norms ? HEAD_NORMS : 0) |
+           (family->result_norms ? RESULT_NORMS : 0);
 }
 
 static lap_shape shape_of(const lap_config *config, lap_weight_role role) {
@@ -97,9 +105,9 @@ static lap_shape shape_of(const lap_config *config, lap_weight_role role) {
 lap_weight lap_weight_of(const lap_model *model, lap_weight_role role, int32_t layer,
                          lap_source_kind naming) {
     lap_weight weight = {role, layer, .is_matrix = roles[role].columns != NONE && role != LAP_WEIGHT_TAPS,
-                         .shape = shape_of(&model->config, role)};
+                         .is_bias = roles[role].needs & BIAS, .shape = shape_of(&model->config, role)};
     // A spelling replaces one of Llama's names, and Llama has no norms on results.
-    const char *name = roles[role].names[naming], *ending = roles[role].needs & BIASES ? "bias" : "weight";
+    const char *name = roles[role].names[naming], *ending = weight.is_bias ? "bias" : "weight";
     if (!(roles[role].needs & RESULT_NORMS)) name = lap_family_spell(model->config.family, name);
     if (layer < 0)
         snprintf(weight.name, sizeof weight.name, "%s.%s", name, ending);
@@ -116,7 +124,7 @@ bool lap_weight_next(const lap_model *model, lap_source_kind naming, lap_weight 
     do {
         if (++role == LAP_WEIGHT_ROLES) role = LAP_WEIGHT_ATTENTION_NORM;
         if (role == LAP_WEIGHT_ATTENTION_NORM && ++layer == model->config.layers) return false;
-    } while (layer >= 0 && roles[role].needs & ~traits_of(model, layer));
+    } while (layer >= 0 && roles[role].needs & ~traits_of(model, layer, role));
     *weight = lap_weight_of(model, (lap_weight_role)role, layer, naming);
     return true;
 }

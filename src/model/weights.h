@@ -21,6 +21,7 @@ typedef enum lap_weight_role {
     LAP_WEIGHT_QUERY_NORM,
     LAP_WEIGHT_KEY_NORM,
     LAP_WEIGHT_OUTPUT,
+    LAP_WEIGHT_OUTPUT_BIAS,
     LAP_WEIGHT_CONVOLUTION_INPUT,
     LAP_WEIGHT_TAPS,
     LAP_WEIGHT_CONVOLUTION_OUTPUT,
@@ -30,6 +31,9 @@ typedef enum lap_weight_role {
     LAP_WEIGHT_UP,
     LAP_WEIGHT_GATE_UP,
     LAP_WEIGHT_DOWN,
+    LAP_WEIGHT_GATE_BIAS,
+    LAP_WEIGHT_UP_BIAS,
+    LAP_WEIGHT_DOWN_BIAS,
     LAP_WEIGHT_FFN_RESULT_NORM,
     LAP_WEIGHT_ROLES,
 } lap_weight_role;
@@ -38,7 +42,8 @@ typedef struct lap_weight {
     lap_weight_role role;
     int32_t layer; // -1 outside the layers
     char name[80];
-    bool is_matrix;           // and otherwise it is always f32
+    bool is_matrix; // and otherwise it is always f32
+    bool is_bias;
     lap_shape shape;          // as the config implies
     const lap_tensor *tensor; // its place in the model; NULL before the first
 } lap_weight;

@@ -21,7 +21,10 @@ static void print_info(const lap_model_info *info) {
     printf("\"name\": \"%s\", \"format\": \"%s\", \"parameters\": %" PRIu64 ", \"stop_tokens\": [",
            info->name, info->format, info->parameters);
     for (size_t i = 0; i < info->stop_token_count; i++) printf("%s%d", i ? ", " : "", info->stop_tokens[i]);
-    printf("],\n");
+    const lap_sampling_defaults *s = &info->sampling;
+    printf("],\n\"sampling\": {\"temperature\": %g, \"top_k\": %d, \"top_p\": %g, \"min_p\": %g, "
+           "\"repetition_penalty\": %g},\n",
+           s->temperature, s->top_k, s->top_p, s->min_p, s->repeat_penalty);
 }
 
 static void print_weights(const lap_model *model, FILE *data) {

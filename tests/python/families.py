@@ -104,7 +104,7 @@ def write_hollow_family(path, name):
 
 def family_model(name, **changes):
     """`changes` are to config.json, where None removes a key."""
-    config = {**SIZES, **CONFIGS[name], **changes}
+    config = {**SIZES, **CONFIGS.get(name, {"model_type": name}), **changes}
     return FamilyModel({key: value for key, value in config.items() if value is not None})
 
 
@@ -209,6 +209,13 @@ class FamilyModel:
         if rope["rope_type"] == "linear":
             writer.add_rope_scaling_type(gguf.RopeScalingType.LINEAR)
             writer.add_rope_scaling_factor(rope["factor"])
+        if rope["rope_type"] == "yarn":
+            writer.add_rope_scaling_type(gguf.RopeScalingType.YARN)
+            writer.add_rope_scaling_factor(rope["factor"])
+            writer.add_rope_scaling_orig_ctx_len(rope["original_max_position_embeddings"])
+            for ours, theirs in [("beta_fast",) * 2, ("beta_slow",) * 2, ("attention_factor", "attn_factor")]:
+                if ours in rope:
+                    getattr(writer, f"add_rope_scaling_yarn_{theirs}")(rope[ours])
         if "partial_rotary_factor" in self.config:
             size = config.hidden_size // config.num_attention_heads
             writer.add_rope_dimension_count(int(size * self.config["partial_rotary_factor"]))

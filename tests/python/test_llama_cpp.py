@@ -151,3 +151,22 @@ def test_smollm2_perplexities_agree(lapilli, llama_cpp, smollm2, tmp_path):
     llama_cpp("perplexity", "--version")  # skips before the export
     lapilli("export", smollm2, "-o", tmp_path / "out.gguf", "--quant", "f16")
     assert_perplexities_agree(lapilli, llama_cpp, tmp_path / "out.gguf", TEXT[:600], 64)
+
+
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("qwen2", {"rope_scaling": YARN}),
+        ("llama", {"rope_scaling": YARN | {"attention_factor": 1.6}}),
+        ("llama", {"rope_scaling": YARN | {"truncate": False, "beta_fast": 4.0}}),
+        ("llama", {"attention_bias": True, "mlp_bias": True}),
+    ],
+)
+def test_llama_cpp_reads_yarn_and_biases_as_we_do(lapilli, llama_cpp, tmp_path, name, changes):
+    folder = family_model(name, **changes).write_hugging_face(tmp_path / "model")
+    (folder / "generation_config.json").write_text('{"do_sample": true, "repetition_penalty": 1.1}')
+    lapilli("export", folder, "-o", tmp_path / "out.gguf")
+    assert_perplexities_agree(lapilli, llama_cpp, tmp_path / "out.gguf", TEXT, 128)

@@ -53,9 +53,15 @@ def gguf_file(tmp_path):
     return tiny_model().write_gguf(tmp_path / "model" / "model.gguf")
 
 
-@pytest.fixture(params=["model.safetensors", "consolidated.00.pth", "model.gguf"])
+@pytest.fixture
+def legacy(tmp_path):
+    return tiny_model().write_pytorch(tmp_path / "model", legacy=True)
+
+
+@pytest.fixture(params=["model.safetensors", "consolidated.00.pth", "model.gguf", "pytorch_model.bin"])
 def weights(request, tmp_path):
     writers = {"model.safetensors": "hugging_face", "consolidated.00.pth": "meta", "model.gguf": "gguf_file"}
+    writers["pytorch_model.bin"] = "legacy"
     request.getfixturevalue(writers[request.param])
     return tmp_path / "model" / request.param
 
@@ -88,7 +94,10 @@ def test_failed_download(refused, weights, content, words):
         ([], "holds no model weights"),
         (["config.json", "tokenizer.json"], "holds no model weights"),
         (["a-q4_0.gguf", "a-q8_0.gguf"], "several models"),
-        (["config.json", "pytorch_model.bin"], "pytorch_model.bin is in transformers' older weights format"),
+        (["pytorch_model.bin"], "config.json is missing"),
+        (["pytorch_model-00001-of-00002.bin"], "pytorch_model.bin.index.json, the index"),
+        (["adapter_config.json", "adapter_model.safetensors"], "adapter_config.json belongs to a LoRA"),
+        (["adapter_model.bin"], "adapter_model.bin belongs to a LoRA"),
         (["model.safetensors"], "config.json is missing"),
         (["consolidated.00.pth"], "params.json is missing"),
         (["model-00001-of-00002.safetensors"], "model.safetensors.index.json, the index"),
@@ -123,6 +132,20 @@ def test_paths_that_are_no_files(refused, tmp_path):
     refused(tmp_path / "pipe", "not a regular file")
 
 
+@pytest.mark.parametrize("name", ["adapter_config.json", "adapter_model.safetensors"])
+def test_an_adapter_beside_the_weights(refused, lapilli, hugging_face, gguf_file, name):
+    (hugging_face / name).write_text("{}")
+    for path in [hugging_face, hugging_face / "model.safetensors"]:
+        refused(path, name, "merge_and_unload()", "base model alone")
+    lapilli("plan", gguf_file, "--device", "cpu")  # which is a whole model, wherever it lies
+
+
+def test_a_big_endian_legacy_checkpoint(refused, legacy):
+    path = legacy / "pytorch_model.bin"
+    path.write_bytes(path.read_bytes().replace(b"little_endianq\x02\x88", b"little_endianq\x02\x89"))
+    refused(legacy, "big-endian")
+
+
 def test_missing_shard(refused, tmp_path):
     folder = tiny_model().write_hugging_face(tmp_path / "model", shards=3)
     (folder / "model-00002-of-00003.safetensors").unlink()
@@ -150,7 +173,8 @@ def test_missing_gguf_part(refused, tmp_path, number):
     [
         ({"model_type": "mamba"}, "architecture 'mamba'"),
         ({"model_type": None, "architectures": ["GPT2Model"]}, "architecture 'GPT2Model'"),
-        ({"rope_scaling": {"rope_type": "yarn", "factor": 4}}, "RoPE type 'yarn'"),
+        ({"rope_scaling": {"rope_type": "yarn", "factor": -4}}, "factor must be a positive"),
+        ({"rope_scaling": {"rope_type": "proportional"}}, "RoPE type 'proportional'"),
         ({"rope_scaling": {"type": "dynamic", "factor": 4}}, "RoPE type 'dynamic'"),
         ({"rope_parameters": {"rope_type": "longrope"}}, "RoPE type 'longrope'"),
         ({"rope_scaling": {"rope_type": "llama3", "factor": 8}}, "low_freq_factor"),
@@ -159,8 +183,11 @@ def test_missing_gguf_part(refused, tmp_path, number):
         ({"rope_scaling": "llama3"}, "rope_scaling must be an object"),
         ({"rope_parameters": {"partial_rotary_factor": 0.5}}, "partial_rotary_factor"),
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
-        ({"attention_bias": True}, "attention_bias"),
-        ({"mlp_bias": True}, "mlp_bias"),
+        ({"mlp_bias": "yes"}, "mlp_bias must be true or false"),
+        ({"is_causal": False}, "is_causal is false"),
+        ({"attention_chunk_size": 8}, "attention_chunk_size"),
+        ({"per_layer_config": {"1": {"rms_norm_eps": 0.1}}}, "per_layer_config"),
+        ({"transformers_weights": "other.safetensors"}, "the weights are in other.safetensors"),
         ({"hidden_act": "gelu"}, "activation 'gelu'"),
         ({"sliding_window": 16}, "sliding_window"),
         ({"num_local_experts": 8}, "num_local_experts"),
@@ -207,6 +234,8 @@ def test_unreadable_config(refused, hugging_face):
         ({f"{QUERY}.bias": torch.ones(72)}, f"'{QUERY}.bias' is no part"),
         ({f"{QUERY}.weight": torch.ones(72, 72).to(torch.float8_e4m3fn)}, "type F8_E4M3"),
         ({f"{QUERY}.weight": torch.ones(72, 72).int()}, "type I32"),
+        ({f"base_model.{QUERY}.lora_A.weight": torch.ones(4, 72)}, "belongs to a LoRA adapter"),
+        ({"score.weight": torch.ones(2, 72)}, "'score.weight' is no part"),
         ({"lm_head.weight": None}, "'lm_head.weight' is missing"),
     ],
 )
@@ -237,7 +266,18 @@ def test_safetensors_header(refused, hugging_face, entry, words):
     ("keys", "words"),
     [
         ({"general.architecture": "gemma2"}, "architecture 'gemma2'"),
-        ({"llama.rope.scaling.type": "yarn"}, "RoPE type 'yarn'"),
+        ({"llama.rope.scaling.type": "longrope"}, "RoPE type 'longrope'"),
+        ({"llama.rope.scaling.type": "yarn", "llama.rope.scaling.yarn_ext_factor": 0.5}, "yarn_ext_factor"),
+        (
+            {"llama.rope.scaling.type": "yarn", "llama.rope.scaling.yarn_log_multiplier": 1.0},
+            "log_multiplier",
+        ),
+        ({"llama.rope.scaling.alpha": 1000.0}, "llama.rope.scaling.alpha"),
+        ({"llama.rope.dimension_count_swa": 6}, "llama.rope.dimension_count_swa"),
+        ({"llama.attention.key_length_swa": 6}, "llama.attention.key_length_swa"),
+        ({"llama.attention.value_length_swa": 6}, "llama.attention.value_length_swa"),
+        ({"general.type": "adapter", "llama.block_count": None}, "llama-export-lora"),
+        ({"adapter.type": "lora"}, "is an adapter"),
         ({"llama.rope.dimension_count": 6}, "llama.rope.dimension_count"),
         ({"llama.attention.value_length": 6}, "llama.attention.value_length"),
         ({"llama.attention.causal": False}, "llama.attention.causal"),
@@ -271,6 +311,11 @@ def test_gguf_tensors(refused, tmp_path, tensors, words):
     [
         ({"dim": 96}, "[331, 72], but params.json implies [331, 96]"),
         ({"quantization_args": {"group_size": 32}}, "quantization_args"),
+        ({"yarn": {"factor": 16}}, "yarn"),
+        ({"no_rope_layer_interval": 4}, "no_rope_layer_interval"),
+        ({"residual_multiplier": 0.22}, "residual_multiplier"),
+        ({"embedding_scale_factor": 12.0}, "embedding_scale_factor"),
+        ({"act_fn": "gelu"}, "act_fn is 'gelu'"),
         ({"use_scaled_rope": "true"}, "use_scaled_rope must be true or false"),
     ],
 )

@@ -7,6 +7,8 @@ from collections import OrderedDict
 
 import pytest
 import torch
+from families import family_model
+from model_files import edit_gguf
 from tiny_models import tiny_model
 
 SIZES = {
@@ -33,6 +35,14 @@ def seeds(tmp_path_factory):
     quantized = tiny_model(**SIZES | {"hidden_size": 32, "intermediate_size": 32})
     quantized = quantized.write_gguf(root / "quantized.gguf", ["Q4_0", "Q8_0"]).read_bytes()
 
+    legacy = model.write_pytorch(root / "legacy", legacy=True) / "pytorch_model.bin"
+    yarn = {"rope_type": "yarn", "factor": 4.0, "beta_fast": 8.0, "original_max_position_embeddings": 256}
+    sizes = SIZES | {"head_dim": 4, "pad_token_id": 0, "bos_token_id": 0}
+    gemma = family_model("gemma3", **sizes, rope_scaling=yarn, attention_bias=True).write_gguf(
+        root / "gemma.gguf"
+    )
+    edit_gguf(gemma, {"gemma3.rope.local.freq_base": 100.0, "general.sampling.top_k": 3})
+
     config = json.dumps(model.config | {"weight_map": {"a": "model.safetensors"}}).encode()
     safetensors = (hugging_face / "model.safetensors").read_bytes()
     params, checkpoint = (meta / "params.json").read_bytes(), (meta / "consolidated.00.pth").read_bytes()
@@ -45,8 +55,14 @@ def seeds(tmp_path_factory):
         "gguf": [gguf, quantized],
         "safetensors": [safetensors],
         "pickle": [pickle.dumps(values, 2), pickle.dumps(values, 5), module],
-        "pytorch": [checkpoint, (root / "module.pth").read_bytes()],
-        "model": [gguf, quantized, config + b"\0" + safetensors, params + b"\0" + checkpoint],
+        "pytorch": [checkpoint, (root / "module.pth").read_bytes(), legacy.read_bytes()],
+        "model": [
+            gguf,
+            quantized,
+            gemma.read_bytes(),
+            config + b"\0" + safetensors,
+            params + b"\0" + checkpoint,
+        ],
     }
     for target, files in contents.items():
         (root / target).mkdir()

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from tiny_models import QUANTIZABLE, tiny_model
+from tiny_models import QUANTIZABLE, TinyModel, tiny_model
 
 gguf = pytest.importorskip("gguf")
 from model_files import (  # noqa: E402
@@ -59,25 +59,30 @@ def paired(model):
 
 @pytest.mark.parametrize("dtype", TYPES, ids=TYPES.values())
 @pytest.mark.parametrize("tied", [False, True])
-@pytest.mark.parametrize("kind", ["safetensors", "shards", "pytorch", "gguf", "split gguf"])
+@pytest.mark.parametrize(
+    "kind", ["safetensors", "shards", "pytorch", "gguf", "split gguf", "bin", "bin shards", "legacy bin"]
+)
 def test_weights_and_config(read, tmp_path, kind, tied, dtype):
     model = tiny_model(dtype=dtype, tie_word_embeddings=tied, head_dim=20)
     folder = tmp_path / "un modèle à moi"
     if kind == "pytorch":
         model.write_meta(folder, head_dim=20, vocab_size=-1, max_seq_len=1024)
+    elif "bin" in kind:
+        model.write_pytorch(folder, shards=3 if "shards" in kind else 1, legacy="legacy" in kind)
     elif "gguf" in kind:
         model.write_gguf(folder / "café.gguf", parts=3 if "split" in kind else 1)
     else:
         model.write_hugging_face(folder, shards=3 if kind == "shards" else 1, tokenizer=False)
     ours = read(folder)
-    halves = kind in ("safetensors", "shards")
+    halves = kind != "pytorch" and "gguf" not in kind
     assert_holds(ours, model.weights if halves else paired(model))
     sizes = ["layers", "width", "hidden", "heads", "kv_heads", "head_size", "vocabulary", "context"]
     assert [ours[size] for size in sizes] == [2, 72, 203, 6, 2, 20, 331, 1024]
     assert ours["epsilon"] == np.float32(1e-5)
     assert ours["pairs"] == ("halves" if halves else "adjacent")
     assert ours["name"] == ("tiny" if "gguf" in kind else folder.name)
-    assert all(weight["mapped"] for weight in ours["weights"].values() if len(weight["shape"]) == 2)
+    if kind != "legacy bin":  # which aligns nothing
+        assert all(weight["mapped"] for weight in ours["weights"].values() if len(weight["shape"]) == 2)
     for file in folder.iterdir():
         assert read(file) == ours, "any file of a model stands for the whole"
 
@@ -99,12 +104,15 @@ def test_mixed_quantized_types(read, tmp_path):
         assert ours[name]["data"] == theirs[gguf_name].data.tobytes()
 
 
-def test_opening_leaves_the_matrices_on_disk(program, tmp_path):
+@pytest.mark.parametrize("head", ["its own", "a copy of the embedding"])
+def test_opening_leaves_the_matrices_on_disk(program, tmp_path, head):
     if not os.access("/usr/bin/time", os.X_OK):
         pytest.skip("GNU time is not installed")
 
     def peak_mib(vocabulary):
-        folder = tiny_model(vocab_size=vocabulary).write_hugging_face(tmp_path / "model", tokenizer=False)
+        model = tiny_model(vocab_size=vocabulary, tie_word_embeddings=head != "its own")
+        model.weights.setdefault(HEAD, model.weights[EMBEDDING].clone())
+        folder = model.write_hugging_face(tmp_path / "model", tokenizer=False)
         command = ["/usr/bin/time", "-f%M", program("dump_model").path, folder]
         return int(subprocess.run(command, capture_output=True, check=True).stderr) / 1024
 
@@ -120,14 +128,18 @@ def test_misaligned_safetensors_are_copied(read, tmp_path):
     assert not any(weight["mapped"] for weight in ours["weights"].values())
 
 
-@pytest.mark.parametrize("stored", ["copy", "head only", "trained apart", "no flag"])
+@pytest.mark.parametrize("stored", ["copy", "head only", "trained apart", "one weight apart", "no flag"])
 def test_ways_to_store_a_tied_head(read, tmp_path, stored):
-    model = tiny_model(tie_word_embeddings=True)
+    model = tiny_model(tie_word_embeddings=True, vocab_size=8000)  # more than is compared at a time
     folder, embedding = model.write_hugging_face(tmp_path / "model"), model.weights[EMBEDDING]
     if stored == "no flag":
         edit_json(folder / "config.json", {"tie_word_embeddings": None})
     elif stored == "trained apart":
         model.weights[HEAD] = embedding * 1.01
+        edit_safetensors(folder, {HEAD: model.weights[HEAD]})
+    elif stored == "one weight apart":
+        model.weights[HEAD] = embedding.clone()
+        model.weights[HEAD][-1, -1] += 1
         edit_safetensors(folder, {HEAD: model.weights[HEAD]})
     else:
         edit_safetensors(folder, {HEAD: embedding} | ({EMBEDDING: None} if stored == "head only" else {}))
@@ -143,8 +155,31 @@ def test_stored_frequency_tables_are_passed_over(read, tmp_path):
     assert_holds(read(meta), paired(model))
 
 
+@pytest.mark.parametrize("kind", ["safetensors", "bin", "legacy bin"])
+def test_leftovers_of_any_type_and_layout_are_passed_over(read, tmp_path, kind):
+    model = tiny_model()
+    leftovers = {
+        "model.causal_mask": torch.ones(8, 8, dtype=torch.bool).triu(1),
+        "model.position_ids": torch.arange(8)[None],
+        "model.layers.0.attention.mask": torch.ones(1, 1, 8, 8, dtype=torch.uint8),
+        "model.layers.0.self_attn.masked_bias": torch.tensor(-1e9),
+        "model.layers.0.self_attn.rotary_emb.cos_cached": torch.ones(8, 12).double(),
+        "v_head.summary.weight": torch.ones(1, 72),
+    }
+    if kind == "safetensors":
+        edit_safetensors(model.write_hugging_face(tmp_path / "model"), leftovers)
+    else:
+        leftovers["freqs_cis"] = torch.ones(6, 8, dtype=torch.complex64).T
+        leftovers["model.layers.0.mlp._extra_state"] = None
+        TinyModel(model.config, model.weights | leftovers).write_pytorch(
+            tmp_path / "model", legacy=kind != "bin"
+        )
+    assert_holds(read(tmp_path / "model"), model.weights)
+
+
+@pytest.mark.parametrize("legacy", [False, True])
 @pytest.mark.parametrize("protocol", [2, 4])
-def test_parameters_that_view_one_storage(read, tmp_path, protocol):
+def test_parameters_that_view_one_storage(read, tmp_path, protocol, legacy):
     model = tiny_model(dtype=torch.bfloat16)
     path = model.write_meta(tmp_path / "model") / "consolidated.00.pth"
     tensors = torch.load(path)
@@ -153,7 +188,7 @@ def test_parameters_that_view_one_storage(read, tmp_path, protocol):
         (n, torch.nn.Parameter(p.view(t.shape))) for (n, t), p in zip(tensors.items(), pieces)
     )
     state._metadata = OrderedDict({"": {"version": 1}})
-    torch.save(state, path, pickle_protocol=protocol)
+    torch.save(state, path, pickle_protocol=protocol, _use_new_zipfile_serialization=not legacy)
     assert_holds(read(path), paired(model))
 
 
@@ -197,6 +232,10 @@ def assert_frequencies(ours, config):
         {"rope_theta": None, "rope_parameters": {"rope_type": "llama3", "rope_theta": 5e5, **LLAMA3}},
         {"rope_theta": None, "rope_parameters": {"rope_type": "default", "rope_theta": 1e6}},
         {"rope_scaling": {"type": "linear", "factor": 2.5}},
+        {
+            "rope_theta": 1e6,
+            "rope_scaling": {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32768},
+        },
     ],
 )
 def test_rope_frequencies(read, tmp_path, rope, head_size):
@@ -240,6 +279,12 @@ def test_llama_2_params_leave_things_out(read, tmp_path):
     assert_frequencies(ours, model.config)
 
 
+def test_executorchs_name_for_ropes_base(read, tmp_path):
+    model = tiny_model(rope_theta=5e5)
+    folder = model.write_meta(tmp_path / "model", rope_theta=None, rope_freq_base=5e5, act_fn="silu")
+    assert_frequencies(read(folder), model.config)
+
+
 def test_stop_tokens(read, tmp_path):
     model = tiny_model(eos_token_id=[7, 8])
     folder = model.write_hugging_face(tmp_path / "model")
@@ -272,3 +317,13 @@ def test_a_folder_prefers_its_own_weights_to_an_export(read, tmp_path):
     assert read(folder)["format"] == "safetensors"
     (folder / "model.safetensors").unlink()
     assert read(folder)["format"] == "gguf"
+
+
+def test_a_folder_of_the_trainers(read, tmp_path):
+    model = tiny_model()
+    folder = model.write_pytorch(tmp_path / "model", shards=2)
+    for name in ["rng_state.pth", "training_args.bin", "optimizer.pt"]:
+        torch.save({"step": 1}, folder / name)
+    assert read(folder)["format"] == "pytorch"
+    model.write_hugging_face(folder)
+    assert read(folder)["format"] == "safetensors"

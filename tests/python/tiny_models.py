@@ -140,6 +140,22 @@ class TinyModel:
             write_byte_tokenizer(folder)
         return folder
 
+    def write_pytorch(self, folder, shards=1, legacy=False, **options):
+        """A Hugging Face folder from before safetensors. Has no tokenizer."""
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "config.json").write_text(json.dumps(self.config))
+        weights = {"lm_head.weight": self.weights["model.embed_tokens.weight"]} | self.weights
+        files = [f"pytorch_model-{i + 1:05}-of-{shards:05}.bin" for i in range(shards)]
+        files = files if shards > 1 else ["pytorch_model.bin"]
+        places = {name: files[i % shards] for i, name in enumerate(weights)}
+        for file in files:
+            tensors = {name: tensor for name, tensor in weights.items() if places[name] == file}
+            torch.save(tensors, folder / file, _use_new_zipfile_serialization=not legacy, **options)
+        if shards > 1:
+            index = {"metadata": {}, "weight_map": places}
+            (folder / "pytorch_model.bin.index.json").write_text(json.dumps(index))
+        return folder
+
     def write_meta(self, folder, **params):
         """Has no tokenizer. `params` are added to params.json."""
         config = self.config
@@ -264,7 +280,7 @@ def reorder_heads(name, tensor, outer, inner):
     """Transposes the rows of each query or key head, seen as an [outer, inner] table."""
     if "q_proj" not in name and "k_proj" not in name:
         return tensor
-    return tensor.reshape(-1, outer, inner, tensor.shape[1]).transpose(1, 2).reshape(tensor.shape)
+    return tensor.reshape(-1, outer, inner, *tensor.shape[1:]).transpose(1, 2).reshape(tensor.shape)
 
 
 def quantize(gguf, values, kind):
