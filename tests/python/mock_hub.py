@@ -1,14 +1,16 @@
 """A Hugging Face hub on loopback, with a second server that stands for the host of large files."""
 
+import contextlib
 import hashlib
 import json
+import socket
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote, urlsplit
 
 REPO = "org/tiny.model"
-LARGE = (".safetensors", ".gguf", ".pth")
+LARGE = (".safetensors", ".gguf", ".pth", ".bin")
 
 
 @dataclass
@@ -30,7 +32,8 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(body)
+            with contextlib.suppress(ConnectionError):  # the client may have seen enough
+                self.wfile.write(body)
 
     def do_HEAD(self):
         self.do_GET()
@@ -39,6 +42,8 @@ class Handler(BaseHTTPRequestHandler):
         hub = self.server.hub
         path = unquote(urlsplit(self.path).path)
         listing = path == f"/api/models/{REPO}/revision/main"
+        if path.startswith("/api/") and not path.startswith("/api/models/"):  # huggingface_hub's own errands
+            return self.reply(404)
         request = Request(
             method=self.command,
             at_hub=self.server is hub.servers[0],
@@ -86,17 +91,29 @@ class Hub:
         self.interfere = lambda handler, request: False
         self.servers = [ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(2)]
         self.urls = [f"http://127.0.0.1:{server.server_port}" for server in self.servers]
+        # One port that refuses connections, and one that takes them and never answers.
+        self.dead_ends = [socket.socket(), socket.create_server(("127.0.0.1", 0))]
+        self.dead_ends[0].bind(("127.0.0.1", 0))
+        self.closed_url, self.silent_url = (
+            f"http://127.0.0.1:{end.getsockname()[1]}" for end in self.dead_ends
+        )
         for server in self.servers:
             server.hub = self
             threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
 
     def close(self):
+        for end in self.dead_ends:
+            end.close()
         for server in self.servers:
             server.shutdown()
             server.server_close()
 
     def etag(self, file):
-        return hashlib.sha256(self.files[file]).hexdigest()
+        """Git LFS's hash for a large file, and Git's for the rest."""
+        data = self.files[file]
+        if file.endswith(LARGE):
+            return hashlib.sha256(data).hexdigest()
+        return hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
 
     def downloaded(self):
         return {request.file for request in self.requests if request.method == "GET" and request.file}

@@ -19,6 +19,7 @@ NAME = f"hf:{REPO}"
 WEIGHTS = "model.safetensors"
 SMALL = {"config.json", "tokenizer.json", "tokenizer_config.json"}
 CLUTTER = dict.fromkeys(["README.md", "onnx/model.onnx", "onnx/config.json", "pytorch_model.bin"], b"unused")
+AT_ONCE = {"Retry-After": 0}
 OFFLINE = {"HF_HUB_OFFLINE": "1"}
 
 
@@ -43,7 +44,7 @@ def forms(tmp_path_factory):
 def hub(forms, tmp_path, monkeypatch):
     hub = Hub({**forms["whole"], **forms["meta"], **CLUTTER})
     for name in list(os.environ):
-        if name.startswith(("HF_", "HUGGINGFACE_")) or name.lower().endswith("_proxy"):
+        if name.startswith(("HF_", "HUGGING", "TRANSFORMERS_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HF_ENDPOINT", hub.urls[0] + "/")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "home é"))
@@ -151,8 +152,8 @@ def test_several_ggufs_are_listed(hub, load, forms):
 
 def test_what_a_repository_lacks(hub, load):
     assert f"{REPO} has no absent.gguf" in load(f"{NAME}/absent.gguf", status=1)
-    hub.files = CLUTTER
-    assert "has no safetensors, .pth or GGUF model" in load(status=1)
+    hub.files = dict.fromkeys(["README.md", "onnx/model.onnx"], b"unused")
+    assert "has no safetensors, PyTorch or GGUF model" in load(status=1)
 
 
 def test_huggingface_hub_finds_our_files(hub, load):
@@ -181,6 +182,7 @@ def test_we_find_huggingface_hubs_files(hub, load):
 def test_where_the_cache_is(hub, load, tmp_path):
     for env, place in [
         ({"HF_HUB_CACHE": str(tmp_path / "own")}, "own"),
+        ({"HF_HUB_CACHE": "$TOP/${PART}s$UNSET_", "TOP": str(tmp_path), "PART": "$PART"}, "$PARTs$UNSET_"),
         ({"HF_HOME": "~/elsewhere", "HOME": str(tmp_path)}, "elsewhere/hub"),
         ({"HF_HOME": "", "XDG_CACHE_HOME": str(tmp_path / "xdg")}, "xdg/huggingface/hub"),
         ({"HF_HOME": "", "XDG_CACHE_HOME": "", "HOME": str(tmp_path)}, ".cache/huggingface/hub"),
@@ -210,13 +212,17 @@ def test_the_cache_serves_when_the_hub_is_down(hub, load):
     hub.interfere = lambda handler, request: True  # hangs up
     assert f"used the cached {REPO}" in load()
     shutil.rmtree(hub.cache)
-    assert "check the network" in load(status=1)
+    assert "check the network" in load(env={"HF_ENDPOINT": hub.closed_url}, status=1)
 
 
 def test_the_token_goes_to_the_hub_alone(hub, load):
     hub.cache.parent.mkdir()
     (hub.cache.parent / "token").write_text("saved\n")
-    for env, token in [({}, "saved"), ({"HF_TOKEN": "given"}, "given")]:
+    for env, token in [
+        ({}, "saved"),
+        ({"HF_TOKEN": "given", "HUGGING_FACE_HUB_TOKEN": "older"}, "given"),
+        ({"HUGGING_FACE_HUB_TOKEN": "older"}, "older"),
+    ]:
         load(env=env)
         seen = {(request.at_hub, request.token) for request in hub.requests}
         assert seen == {(True, f"Bearer {token}"), (False, None)}
@@ -232,7 +238,7 @@ def test_the_token_goes_to_the_hub_alone(hub, load):
     [(401, "set HF_TOKEN"), (403, "terms"), (404, "not found"), (503, "try again later")],
 )
 def test_refusals(hub, load, file, status, advice):
-    on_hub(hub, file, status, b"<html>No</html>")
+    on_hub(hub, file, status, b"<html>No</html>", AT_ONCE)
     message = load(status=1)
     assert f"HTTP {status}" in message
     assert advice in message
@@ -273,7 +279,7 @@ def test_the_server_cannot_write_outside_the_cache(hub, load, forms, tmp_path):
 def test_a_broken_download_resumes(hub, load):
     def drop(handler, data, start):
         if start:
-            handler.reply(503)
+            handler.reply(503, b"", AT_ONCE)
         else:
             handler.reply(200, data[:1000], {"Content-Length": len(data)})
 
@@ -315,6 +321,7 @@ def test_the_wrong_bytes_are_not_kept(hub, load, answer, cause):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_a_stall_times_out(hub, load):
     over = threading.Event()
     on_weights(hub, lambda handler, data, start: over.wait(120))
@@ -338,7 +345,7 @@ def test_the_lock_is_held_during_a_download(hub, load):
     assert refused == [True]
 
 
-def test_a_terminal_gets_a_progress_bar(lapilli, hub):
+def shown_on_a_terminal(lapilli):
     screen, terminal = pty.openpty()
     command = [lapilli.path, "plan", NAME, "--device", "cpu"]
     subprocess.run(command, stdout=subprocess.DEVNULL, stderr=terminal, check=True, timeout=60)
@@ -348,9 +355,17 @@ def test_a_terminal_gets_a_progress_bar(lapilli, hub):
         shown += os.read(screen, 4096)
     os.close(screen)
     os.close(terminal)
+    return shown
+
+
+def test_a_terminal_gets_a_progress_bar(lapilli, hub, monkeypatch):
+    shown = shown_on_a_terminal(lapilli)
     assert b"model.safetensors [====================] 100% of " in shown
     assert shown.endswith(b"\r\033[Kend")
+    shutil.rmtree(hub.cache)
+    monkeypatch.setenv("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    assert shown_on_a_terminal(lapilli) == b"end"
 
 
 def test_libcurl_is_not_needed_to_start(lapilli):
-    assert "curl" not in runner("ldd")(lapilli.path).stdout
+    assert not re.search("curl|crypto", runner("ldd")(lapilli.path).stdout)

@@ -4,13 +4,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/output.h"
 
 #define CANNOT_WRITE(error, path)                                                              \
     LAP_FAIL(error, LAP_ERROR_IO, "cannot write %s: %s; HF_HOME can name another cache", path, \
@@ -61,17 +64,75 @@ static bool list_folder(lap_arena *arena, const char *path, size_t root_length, 
     return ok;
 }
 
-lap_status lap_cache_list(const lap_cache *cache, const char **commit, lap_names *files, lap_error *error) {
+static lap_status read_ref(const lap_cache *cache, const char *name, const char **commit, lap_error *error) {
     char *text = LAP_NEW(cache->arena, char, MAX_HASH + 1);
-    const char *ref = lap_path_join(cache->arena, cache->folder, "refs/main");
+    const char *ref = lap_arena_format(cache->arena, "%s/refs/%s", cache->folder, name);
     if (!text || !ref) return LAP_NO_MEMORY(error);
     lap_read_trimmed(ref, text, MAX_HASH + 1);
-    if (!lap_cache_is_hash(text)) return LAP_OK;
-    *commit = text;
-    const char *snapshot = lap_arena_format(cache->arena, "%s/snapshots/%s", cache->folder, text);
-    if (!snapshot || !list_folder(cache->arena, snapshot, strlen(snapshot) + 1, files))
-        return LAP_NO_MEMORY(error);
+    *commit = lap_cache_is_hash(text) ? text : NULL;
     return LAP_OK;
+}
+
+lap_status lap_cache_read_main(const lap_cache *cache, const char **commit, lap_error *error) {
+    return read_ref(cache, "main", commit, error);
+}
+
+// Whether a branch or a tag names the commit. In doubt, it does.
+static bool is_named(const lap_cache *cache, const char *commit) {
+    const char *refs = lap_path_join(cache->arena, cache->folder, "refs"), *named;
+    lap_names names = {0};
+    bool found = !refs || !list_folder(cache->arena, refs, strlen(refs) + 1, &names);
+    for (size_t i = 0; !found && i < names.count; i++)
+        found = read_ref(cache, names.items[i], &named, NULL) || (named && strcmp(named, commit) == 0);
+    free(names.items);
+    return found;
+}
+
+static const char *snapshot_of(const lap_cache *cache, const char *commit) {
+    return lap_arena_format(cache->arena, "%s/snapshots/%s", cache->folder, commit);
+}
+
+typedef struct dated {
+    const char *commit;
+    double time;
+} dated;
+
+static int later_first(const void *a, const void *b) {
+    double first = ((const dated *)a)->time, second = ((const dated *)b)->time;
+    return (first < second) - (first > second);
+}
+
+lap_status lap_cache_commits(const lap_cache *cache, lap_names *commits, lap_error *error) {
+    const char *head, *all = snapshot_of(cache, "");
+    if (!all) return LAP_NO_MEMORY(error);
+    LAP_TRY(lap_cache_read_main(cache, &head, error));
+    DIR *folder = head ? opendir(all) : NULL;
+    if (!folder) return LAP_OK;
+    LAP_LIST(dated) found = {0};
+    bool ok = true;
+    for (const struct dirent *entry; ok && (entry = readdir(folder));) {
+        const char *path = snapshot_of(cache, entry->d_name);
+        struct stat facts;
+        ok = path != NULL;
+        if (!ok || !lap_cache_is_hash(entry->d_name) || stat(path, &facts) != 0) continue;
+        double time = (double)facts.st_mtim.tv_sec + (double)facts.st_mtim.tv_nsec * 1e-9;
+        if (strcmp(entry->d_name, head) == 0)
+            ok = LAP_PUSH(&found, (dated){head, INFINITY});
+        else if (!is_named(cache, entry->d_name))
+            ok = LAP_PUSH(&found, (dated){lap_path_name(path), time});
+    }
+    closedir(folder);
+    if (found.count) qsort(found.items, found.count, sizeof *found.items, later_first);
+    for (size_t i = 0; ok && i < found.count; i++) ok = LAP_PUSH(commits, found.items[i].commit);
+    free(found.items);
+    return ok ? LAP_OK : LAP_NO_MEMORY(error);
+}
+
+lap_status lap_cache_list(const lap_cache *cache, const char *commit, lap_names *files, lap_error *error) {
+    const char *snapshot = snapshot_of(cache, commit);
+    return snapshot && list_folder(cache->arena, snapshot, strlen(snapshot) + 1, files)
+               ? LAP_OK
+               : LAP_NO_MEMORY(error);
 }
 
 // Makes the folders that lead to `path`.
@@ -113,14 +174,25 @@ lap_status lap_cache_lock_blob(const lap_cache *cache, const char *etag, const c
     return LAP_OK;
 }
 
-lap_status lap_cache_link(const lap_cache *cache, const char *path, const char *etag, lap_error *error) {
+static lap_status copy(const char *blob, const char *path, lap_error *error) {
+    lap_file file;
+    LAP_TRY(lap_file_map(blob, &file, error));
+    lap_status status = lap_output_whole(path, file.data, file.size, error);
+    lap_file_unmap(&file);
+    return status;
+}
+
+lap_status lap_cache_place(const lap_cache *cache, const char *blob, bool is_new, const char *path,
+                           lap_error *error) {
     // A relative link lets the cache be moved.
-    const char *target = lap_arena_format(cache->arena, "blobs/%s", etag);
+    const char *target = blob + strlen(cache->folder) + 1;
     for (const char *c = path + strlen(cache->folder) + 1; target && *c; c++)
         if (*c == '/') target = lap_arena_format(cache->arena, "../%s", target);
     if (!target) return LAP_NO_MEMORY(error);
     LAP_TRY(make_way(cache->arena, path, error));
     if (lap_path_is_file(path)) return LAP_OK;
     unlink(path); // a link whose blob was deleted
-    return symlink(target, path) == 0 ? LAP_OK : CANNOT_WRITE(error, path);
+    if (!lap_setting_is_on("HF_HUB_DISABLE_SYMLINKS") && symlink(target, path) == 0) return LAP_OK;
+    if (!is_new) return copy(blob, path, error);
+    return rename(blob, path) == 0 ? LAP_OK : CANNOT_WRITE(error, path);
 }

@@ -10,18 +10,18 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <time.h>
 
 #include "base/arith.h"
 #include "hub/settings.h"
 
 #define FUNCTIONS(X) \
-    X(easy_init) X(easy_cleanup) X(easy_setopt) X(easy_getinfo) X(easy_perform) X(easy_strerror)
+    X(easy_init) X(easy_cleanup) X(easy_setopt) X(easy_getinfo) X(easy_perform) X(easy_strerror) X(getdate)
 #define DECLARE(name) __typeof__(curl_##name) *(name);
 #define LOAD(name) loaded = loaded && (*(void **)&curl->name = dlsym(library, "curl_" #name));
 #define SET(curl, option, value) (curl)->easy_setopt((curl)->handle, CURLOPT_##option, value)
 
-enum { CONNECT_PATIENCE = 10, DEFAULT_PATIENCE = 20, MAX_PATIENCE = 3600 }; // seconds
-enum { MAX_HEADER = 512 };
+enum { CONNECT_SECONDS = 10, MAX_HEADER = 512 };
 
 struct lap_curl {
     FUNCTIONS(DECLARE)
@@ -29,6 +29,7 @@ struct lap_curl {
 };
 
 typedef struct exchange {
+    const lap_curl *curl;
     const lap_request *request;
     lap_response *response;
     lap_status status;
@@ -41,11 +42,9 @@ static void configure(lap_curl *curl) {
         if (lap_setting(bundles[i])) SET(curl, CAINFO, lap_setting(bundles[i]));
     if (lap_setting("SSL_CERT_DIR")) SET(curl, CAPATH, lap_setting("SSL_CERT_DIR"));
 
-    const char *timeout = lap_setting("HF_HUB_DOWNLOAD_TIMEOUT");
-    long patience = timeout ? strtol(timeout, NULL, 10) : 0;
-    patience = patience > 0 ? LAP_MIN(patience, MAX_PATIENCE) : DEFAULT_PATIENCE;
-    SET(curl, CONNECTTIMEOUT, LAP_MIN(patience, (long)CONNECT_PATIENCE));
-    SET(curl, LOW_SPEED_TIME, patience);
+#if LIBCURL_VERSION_NUM >= 0x075700
+    SET(curl, QUICK_EXIT, 1L); // or a time-out would still wait for a name server that does not answer
+#endif
     SET(curl, LOW_SPEED_LIMIT, 1L);
     SET(curl, NOSIGNAL, 1L);
     SET(curl, SUPPRESS_CONNECT_HEADERS, 1L);
@@ -86,9 +85,17 @@ static void set_etag(lap_response *response, const char *value) {
     snprintf(response->etag, sizeof response->etag, "%.*s", (int)strcspn(value, "\""), value);
 }
 
+// Retry-After is a number of seconds, or a date.
+static long seconds_until(const lap_curl *curl, const char *value) {
+    if (*value >= '0' && *value <= '9') return strtol(value, NULL, 10);
+    time_t date = curl->getdate(value, NULL), now = time(NULL);
+    return date < 0 ? -1 : (long)LAP_MAX(date - now, 0);
+}
+
 static size_t on_header(char *data, size_t one, size_t size, void *user) {
     (void)one;
-    lap_response *response = ((exchange *)user)->response;
+    const exchange *state = user;
+    lap_response *response = state->response;
     char line[MAX_HEADER];
     snprintf(line, sizeof line, "%.*s", (int)LAP_MIN(size, sizeof line - 1), data);
     lap_trim(line);
@@ -96,6 +103,10 @@ static size_t on_header(char *data, size_t one, size_t size, void *user) {
     if (after(line, "HTTP/") && (value = strchr(line, ' '))) response->status = strtol(value, NULL, 10);
     if ((value = after(line, "Content-Range:")) && (value = after(value, "bytes")))
         response->first_byte = strtoll(value, NULL, 10);
+    if ((value = after(line, "Retry-After:"))) response->retry_after = seconds_until(state->curl, value);
+    // The hub's own form: no requests remain, for so many seconds.
+    if ((value = after(line, "RateLimit:")) && (value = strstr(value, ";r=0;t=")))
+        response->retry_after = strtol(value + strlen(";r=0;t="), NULL, 10);
     if ((value = after(line, "ETag:")) && !response->etag_is_linked) set_etag(response, value);
     if ((value = after(line, "Content-Length:")) && !response->size_is_linked)
         response->size = strtoll(value, NULL, 10);
@@ -115,19 +126,29 @@ static size_t on_body(char *data, size_t one, size_t size, void *user) {
     exchange *state = user;
     if (state->response->status / 100 != 2) return size;
     state->status = state->request->receive(state->request->user, state->response, data, size, state->error);
+    state->response->received += (int64_t)size;
     return state->status == LAP_OK ? size : 0;
+}
+
+static bool is_drop(CURLcode code) {
+    return code == CURLE_GOT_NOTHING || code == CURLE_PARTIAL_FILE || code == CURLE_RECV_ERROR ||
+           code == CURLE_SEND_ERROR || code == CURLE_HTTP2 || code == CURLE_HTTP2_STREAM;
 }
 
 lap_status lap_curl_exchange(lap_curl *curl, const lap_request *request, const char *what,
                              lap_response *response, lap_error *error) {
-    exchange state = {request, response, LAP_OK, error};
+    exchange state = {curl, request, response, LAP_OK, error};
     struct curl_slist authorization = {.data = (char *)request->authorization};
     char range[32];
-    snprintf(range, sizeof range, "%" PRId64 "-", request->from);
+    int64_t from = request->from ? *request->from : 0;
+    snprintf(range, sizeof range, "%" PRId64 "-", from);
+    SET(curl, CONNECTTIMEOUT, LAP_MIN(request->patience, (long)CONNECT_SECONDS));
+    SET(curl, LOW_SPEED_TIME, request->patience);
+    SET(curl, TIMEOUT, request->hurried ? request->patience : 0L);
     SET(curl, URL, request->url);
     SET(curl, HTTPGET, 1L);
     SET(curl, NOBODY, (long)!request->receive);
-    SET(curl, RANGE, request->from ? range : NULL);
+    SET(curl, RANGE, from ? range : NULL);
     SET(curl, HTTPHEADER, request->authorization ? &authorization : NULL);
     SET(curl, HEADERFUNCTION, on_header);
     SET(curl, HEADERDATA, &state);
@@ -136,6 +157,7 @@ lap_status lap_curl_exchange(lap_curl *curl, const lap_request *request, const c
     CURLcode code = curl->easy_perform(curl->handle);
     LAP_TRY(state.status);
     if (code != CURLE_OK) {
+        response->transport = is_drop(code) ? LAP_TRANSPORT_DROPPED : LAP_TRANSPORT_UNREACHABLE;
         const char *host = strstr(request->url, "//") + strlen("//");
         return LAP_FAIL(error, LAP_ERROR_IO,
                         "%s could not be downloaded from %.*s (%s); check the network and run again", what,

@@ -14,12 +14,17 @@ typedef struct lap_response {
     int64_t size; // -1 if unknown
     bool etag_is_linked, size_is_linked;
     int64_t first_byte; // where the body starts within the file
+    int64_t received;   // how much of the body has been taken
+    long retry_after;   // the seconds that the server asks us to wait; -1 if it does not say
+    enum { LAP_TRANSPORT_OK, LAP_TRANSPORT_UNREACHABLE, LAP_TRANSPORT_DROPPED } transport;
 } lap_response;
 
 typedef struct lap_request {
     const char *url;
     const char *authorization; // a whole header, or NULL
-    int64_t from;              // the first byte that is wanted
+    const int64_t *from;       // the first byte that is wanted, which `receive` may move on; or NULL
+    long patience;             // the seconds without data that end an exchange
+    bool hurried;              // the whole exchange must take no longer than that, and is tried once
     // Takes the body of a successful response, piece by piece. Without it, the request is a HEAD.
     lap_status (*receive)(void *user, const lap_response *response, const char *data, size_t size,
                           lap_error *error);

@@ -8,10 +8,12 @@ typedef struct lap_download {
     const char *name; // for messages
     const char *url;
     const char *path;
+    const char *digest;
     int64_t size;
+    bool is_gguf_model; // so it is given up as soon as its header shows that it could not run
 } lap_download;
 
-// The bytes collect in PATH.incomplete, which becomes PATH once it has the right size.
+// The bytes collect in PATH.incomplete, which becomes PATH once it has the right hash.
 lap_status lap_download_run(lap_http *http, const lap_download *download, lap_error *error);
 
 #endif

@@ -4,12 +4,18 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <time.h>
 
 #include "hub/settings.h"
+#include "output.h"
 
 #define DEFAULT_ENDPOINT "https://huggingface.co"
 
-enum { MAX_REDIRECTS = 10, MAX_TOKEN = 4096, UNAUTHORIZED = 401, FORBIDDEN = 403, NOT_FOUND = 404 };
+#define NO_TOKEN "HF_HUB_DISABLE_IMPLICIT_TOKEN"
+
+enum { MAX_REDIRECTS = 10, MAX_TOKEN = 4096 };
+enum { MAX_RETRIES = 4, FIRST_PAUSE_MS = 250, MAX_RETRY_AFTER = 60 };
+enum { UNAUTHORIZED = 401, FORBIDDEN = 403, NOT_FOUND = 404, REQUEST_TIMEOUT = 408, TOO_MANY_REQUESTS = 429 };
 
 static bool is_secure(const char *url) {
     return strncasecmp(url, "https://", strlen("https://")) == 0;
@@ -27,7 +33,8 @@ static bool same_origin(const char *endpoint, const char *url) {
 
 static lap_status read_token(lap_http *http, lap_error *error) {
     char token[MAX_TOKEN];
-    const char *given = lap_setting("HF_TOKEN"), *path;
+    if (lap_setting_is_on(NO_TOKEN)) return LAP_OK;
+    const char *given = lap_setting(lap_setting("HF_TOKEN") ? "HF_TOKEN" : "HUGGING_FACE_HUB_TOKEN"), *path;
     snprintf(token, sizeof token, "%s", given ? given : "");
     lap_trim(token);
     if (!*token && lap_setting_path(http->arena, "HF_TOKEN_PATH", "token", &path, NULL) == LAP_OK)
@@ -63,6 +70,8 @@ static lap_status refusal(const lap_http *http, long status, const char *what, l
     const char *meaning = "the hub could not serve it; try again later";
     if (status == UNAUTHORIZED && http->authorization)
         meaning = "the hub did not accept the token for it; check the name and HF_TOKEN";
+    else if (status == UNAUTHORIZED && lap_setting_is_on(NO_TOKEN))
+        meaning = "it does not exist, or is private or gated; check the name, or unset " NO_TOKEN;
     else if (status == UNAUTHORIZED)
         meaning = "it does not exist, or is private or gated; check the name, or set HF_TOKEN";
     else if (status == FORBIDDEN)
@@ -70,15 +79,19 @@ static lap_status refusal(const lap_http *http, long status, const char *what, l
                   "may read it";
     else if (status == NOT_FOUND)
         meaning = "it was not found on the hub; check the name";
+    else if (status == TOO_MANY_REQUESTS)
+        meaning = "the hub has had too many requests from here; try again later";
     return LAP_FAIL(error, LAP_ERROR_IO, "%s gave HTTP %ld: %s", what, status, meaning);
 }
 
-lap_status lap_http_send(lap_http *http, lap_request request, const char *what, lap_response *response,
+static lap_status follow(lap_http *http, lap_request request, const char *what, lap_response *response,
                          lap_error *error) {
     *response = (lap_response){.size = -1};
     for (int hops = 0; hops <= MAX_REDIRECTS; hops++) {
         request.authorization = same_origin(http->endpoint, request.url) ? http->authorization : NULL;
+        response->retry_after = -1;
         LAP_TRY(lap_curl_exchange(http->curl, &request, what, response, error));
+        http->answered = true;
         if (response->status / 100 == 2) return LAP_OK;
         if (!response->redirect) return refusal(http, response->status, what, error);
         if (!request.receive && response->etag_is_linked && response->size_is_linked) return LAP_OK;
@@ -93,6 +106,37 @@ lap_status lap_http_send(lap_http *http, lap_request request, const char *what, 
     }
     return LAP_FAIL(error, LAP_ERROR_IO, "%s was redirected more than %d times; check HF_ENDPOINT", what,
                     MAX_REDIRECTS);
+}
+
+static bool may_pass(const lap_http *http, const lap_response *response) {
+    if (response->transport) return response->transport == LAP_TRANSPORT_DROPPED || http->answered;
+    return response->status == REQUEST_TIMEOUT || response->status == TOO_MANY_REQUESTS ||
+           response->status / 100 == 5;
+}
+
+lap_status lap_http_send(lap_http *http, lap_request request, const char *what, lap_response *response,
+                         lap_error *error) {
+    int64_t furthest = request.from ? *request.from : 0;
+    for (int retries = 0;; retries++) {
+        lap_status status = follow(http, request, what, response, error);
+        if (status == LAP_OK || request.hurried || !may_pass(http, response)) return status;
+        // A large file on a poor connection may take any number of tries, while each gets further.
+        if (request.from && *request.from > furthest) furthest = *request.from, retries = 0;
+        long asked = response->transport ? -1 : response->retry_after;
+        if (asked > MAX_RETRY_AFTER)
+            return LAP_FAIL(error, LAP_ERROR_IO,
+                            "%s gave HTTP %ld: the hub is busy; try again in %ld seconds", what,
+                            response->status, asked);
+        if (retries == MAX_RETRIES) return status;
+        long pause = asked < 0 ? (long)FIRST_PAUSE_MS << retries : asked * 1000;
+        lap_http_progress("waiting for the hub", (uint64_t)retries, MAX_RETRIES, "of the retries");
+        nanosleep(&(struct timespec){pause / 1000, pause % 1000 * 1000000}, NULL);
+        lap_progress_clear();
+    }
+}
+
+void lap_http_progress(const char *label, uint64_t done, uint64_t total, const char *detail) {
+    if (!lap_setting_is_on("HF_HUB_DISABLE_PROGRESS_BARS")) lap_progress(label, done, total, detail);
 }
 
 const char *lap_url_escape(lap_arena *arena, const char *path) {
