@@ -1,7 +1,10 @@
 """--on, over a real sshd on loopback and through a stand-in for adb."""
 
+import contextlib
 import json
 import os
+import pty
+import select
 import shutil
 import signal
 import socket
@@ -16,19 +19,30 @@ import spirv_faults
 from conftest import BUILD, runner
 from layered_model import layered
 from programs import check
+from test_chat import TEMPLATE
+from test_hub_faults import files_that_the_loaders_read
+from tiny_models import tiny_model
 from unpacked_programs import USR, unpacked
 
-# As the real one does, it joins a command's words and gives them to a shell.
+# As the real one does, it joins a command's words and gives them to a shell. ADB_CUT is a shell pattern for
+# the words, or for the script that they read, whose output stops after ADB_CUT_AT bytes. It then exits with
+# ADB_LOST: 0, as older releases do, or 255.
 ADB = """#!/bin/sh
 echo "$*" >>"$ADB_LOG"
 if [ "$1" = -s ]; then [ "$2" = R5C:1 ] || { echo "adb: device '$2' not found" >&2; exit 1; }; shift 2; fi
 verb=$1; shift
-case $verb in
-shell) cd / && exec sh -c "$*" ;;
-push | pull) cp -P "$1" "$2" && echo "1 file copied" && if [ -n "$ADB_DAMAGE" ]; then echo x >>"$2"; fi ;;
+[ "$1 $2 $3" = "-t -e none" ] && shift 3
+if [ -n "$ADB_CUT" ] && [ "$*" = sh ]; then set -- "$(cat)"; fi
+case "$verb $*" in
+${ADB_CUT:-none})
+    if [ $verb = pull ]; then head -c "$ADB_CUT_AT" "$1" >"$2"; else sh -c "$*" | head -c "$ADB_CUT_AT"; fi
+    exit "$ADB_LOST" ;;
+shell*) cd / && exec sh -c "$*" ;;
+push* | pull*) cp -P "$1" "$2" && echo "1 file copied" && if [ -n "$ADB_DAMAGE" ]; then echo x >>"$2"; fi ;;
 *) exit 1 ;;
 esac
 """
+PYTORCH_SHARDS = [f"pytorch_model-0000{i}-of-00002.bin" for i in (1, 2)] + ["pytorch_model.bin.index.json"]
 NASTY = 'it\'s "$HOME" `id` $(id) \\n \\ ; & | > * ? ! # @ é 日本\n\tEND\n-p\n'
 
 
@@ -211,6 +225,142 @@ def test_ctrl_c_ends_the_command_there(far, model):
             return
         time.sleep(0.05)
     pytest.fail("the command goes on")
+
+
+def cut(pattern, at, status=0):
+    return {"ADB_CUT": pattern, "ADB_CUT_AT": str(at), "ADB_LOST": str(status)}
+
+
+@pytest.mark.parametrize("status", [0, 1, 255])
+def test_a_lost_adb_connection_is_a_failure(adb, model, status):
+    done = adb("tokenize", model / "tokenizer.json", "-p", NASTY, env=cut("*run.sh", 10, status), status=1)
+    assert len(done.stdout) == 10 and "connection to adb:R5C:1 was lost" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_lost_ssh_connection_is_a_failure(sshd, tmp_path):
+    far = Far("ssh:board", sshd, tmp_path)
+    # The command's parent is our script, whose parent is the sshd of this connection.
+    write_program(tmp_path / "theirs", "#!/bin/sh\nkill -9 $(cut -d' ' -f4 /proc/$PPID/stat)\n")
+    assert "connection was lost" in far("devices", "--on-binary", tmp_path / "theirs", status=1).stderr
+
+
+def test_output_that_cannot_be_written_is_a_failure(far):
+    with open("/dev/full", "w") as full:
+        words = [BUILD / "bin" / "lapilli", "devices", "--on", far.where]
+        done = subprocess.run(words, env=os.environ | far.env, stdout=full, stderr=subprocess.PIPE)
+    assert done.returncode == 1 and b"cannot write to standard output" in done.stderr
+
+
+@pytest.fixture
+def two_results(tmp_path):
+    """The words of a command that writes two arrays into a folder, and the folder."""
+    script = 'while [ "$1" != -o ]; do shift; done; mkdir "$2"\n'
+    script += 'for i in 0 1; do printf "\\223NUMPY new" >"$2/output_$i.npy"; done\n'
+    write_program(tmp_path / "theirs", f"#!/bin/sh\n{script}")
+    (tmp_path / "model.pte").write_text("unread")
+    (folder := tmp_path / "results").mkdir()
+    (folder / "output_0.npy").write_bytes(b"\x93NUMPY old")
+    return ["exec", tmp_path / "model.pte", "-o", folder, "--on-binary", tmp_path / "theirs"], folder
+
+
+@pytest.mark.parametrize("env", [cut("*ls -tr*", 21), cut("pull*output_1.npy*", 7)])
+def test_results_that_are_cut_short_are_not_taken(adb, two_results, env):
+    words, folder = two_results
+    adb(*words, env=env, status=1)
+    assert [path.read_bytes() for path in folder.iterdir()] == [b"\x93NUMPY old"]
+
+
+def test_results_replace_only_their_own_kind_and_no_input(adb, two_results, tmp_path):
+    words, folder = two_results
+    first, second = folder / "output_0.npy", folder / "output_1.npy"
+    assert "it is the input" in adb(*words, "-i", first, status=1).stderr
+    second.write_text("my own notes\n")
+    assert "it holds text" in adb(*words, status=1).stderr
+    assert {path.read_bytes() for path in folder.iterdir()} == {b"\x93NUMPY old", b"my own notes\n"}
+    second.unlink()
+    second.symlink_to(shutil.copy(first, tmp_path / "linked.npy"))
+    adb(*words)
+    assert second.is_symlink() and first.read_bytes() == second.read_bytes() == b"\x93NUMPY new"
+
+
+def test_an_export_does_not_replace_the_model_in_its_folder(adb, model):
+    weights = model / "the model.gguf"
+    weights.unlink()
+    shutil.copy(layered() / "model.gguf", weights)
+    assert "it is the input" in adb("export", model, "-o", weights, "--quant", "q4_0", status=1).stderr
+    assert weights.read_bytes() == (layered() / "model.gguf").read_bytes()
+
+
+@pytest.fixture
+def chat(tmp_path):
+    """The words of a chat whose template is in a file of its own."""
+    folder = tiny_model().write_hugging_face(tmp_path / "chat")
+    (folder / "chat_template.jinja").write_text(TEMPLATE)
+    return ["chat", folder, "-n", 4, "--temp", 0, "--device", "cpu"]
+
+
+def test_piped_input_arrives(lapilli, far, chat):
+    for words in [chat, ["run", *chat[1:]]]:
+        here, there = (run(*words, "--json", stdin=b"Hi\nAnd then?\n").stdout for run in [lapilli, far])
+        texts = [[json.loads(line)["text"] for line in said.splitlines()] for said in [here, there]]
+        assert texts[0] == texts[1] and len(texts[0]) == (2 if words is chat else 1)
+
+
+def test_chat_gets_a_terminal(far, chat):
+    id, screen = pty.fork()
+    if not id:
+        program = BUILD / "bin" / "lapilli"
+        os.execve(
+            program, [program, *map(str, chat), "--on", far.where], os.environ | far.env | {"TERM": "xterm"}
+        )
+
+    def answer(cue, keys):
+        shown = b""
+        while cue not in shown:
+            assert select.select([screen], [], [], 60)[0], shown
+            shown += os.read(screen, 4096)
+        os.write(screen, keys)
+
+    try:
+        answer(b">>> ", b"/?\r")
+        answer(b"/clear", b"")
+        if far.where.startswith("ssh"):  # the stand-in for adb shares our terminal, and so our signals
+            answer(b"", b"\x03")
+            time.sleep(0.2)  # a terminal drops what is typed with Ctrl-C
+            answer(b"", b"\r~.\r/?\r")
+            answer(b"/clear", b"")
+        os.write(screen, b"/bye\r")
+        with contextlib.suppress(OSError):  # once it has closed
+            answer(b"never", b"")
+    finally:
+        os.close(screen)
+        status = os.waitpid(id, 0)[1]
+    assert status == 0
+    assert far.where.startswith("ssh") or "shell -t -e none" in Path(far.env["ADB_LOG"]).read_text()
+
+
+@pytest.mark.parametrize(
+    ("weights", "name"),
+    [
+        (["model.safetensors"], ""),
+        (["pytorch_model.bin"], ""),
+        (PYTORCH_SHARDS, ""),
+        (PYTORCH_SHARDS, PYTORCH_SHARDS[1]),
+        (["7B/consolidated.00.pth", "7B/params.json"], "7B"),
+    ],
+)
+def test_every_file_that_the_loaders_read_is_copied(adb, tmp_path, weights, name):
+    names = files_that_the_loaders_read()
+    if name == "7B":  # the folder above has only the tokenizer to give
+        names -= {"tokenizer.json", "tokenizer.bin"}
+    for file in [*names, *weights, "training_args.bin"]:
+        (tmp_path / "model" / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "model" / file).write_text(file)
+    write_program(tmp_path / "theirs", '#!/bin/sh\necho "$2"\n')
+    there = Path(adb("plan", tmp_path / "model" / name, "--on-binary", tmp_path / "theirs").stdout.strip())
+    top = there.parent if name else there
+    assert {path.read_text() for path in top.rglob("*") if path.is_file()} == {*names, *weights}
 
 
 def test_a_damaged_copy_is_never_run(adb):

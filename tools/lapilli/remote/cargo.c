@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/overwrite.h"
 
 enum { HASH_DIGITS = 64 };
 
@@ -84,26 +85,49 @@ lap_status lap_cargo_send(lap_cargo *cargo, lap_error *error) {
     return LAP_OK;
 }
 
-static lap_status fetch(const lap_cargo *cargo, const lap_parcel *partial, const char *near,
-                        lap_error *error) {
-    const char *ours, *theirs;
-    LAP_TRY(lap_link_pull(cargo->link, partial->far, partial->near, error));
-    LAP_TRY(hash_all(cargo, partial, 1, false, &ours, error));
-    LAP_TRY(hash_all(cargo, partial, 1, true, &theirs, error));
-    if (strcmp(ours, theirs) != 0) return damaged(cargo, near, error);
-    return rename(partial->near, near) == 0
-               ? LAP_OK
-               : LAP_FAIL(error, LAP_ERROR_IO, "cannot write %s: %s", near, strerror(errno));
+// As with any output, a link is followed. The draft lies beside the file, so that renaming is all that is
+// left.
+static lap_status plan_draft(const lap_cargo *cargo, const lap_parcel *file, size_t number,
+                             const char **target, lap_parcel *draft, lap_error *error) {
+    char *real = lap_path_is_file(file->near) ? realpath(file->near, NULL) : NULL;
+    *target = lap_arena_string(cargo->arena, real ? real : file->near);
+    free(real);
+    const char *folder = *target ? lap_path_folder(cargo->arena, *target) : NULL;
+    if (!folder) return LAP_NO_MEMORY(error);
+    *draft = (lap_parcel){
+        lap_arena_format(cargo->arena, "%s/.%s-%zu", folder, lap_path_name(cargo->job), number), file->far};
+    return draft->near ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
-lap_status lap_cargo_fetch(lap_cargo *cargo, const char *far, const char *near, lap_error *error) {
-    if (access(near, F_OK) == 0 && !lap_path_is_file(near))
-        return LAP_FAIL(error, LAP_ERROR_IO, "cannot write %s: it is no plain file", near);
-    const char *folder = lap_path_folder(cargo->arena, near);
-    lap_parcel partial = {
-        folder ? lap_arena_format(cargo->arena, "%s/.%s", folder, lap_path_name(cargo->job)) : NULL, far};
-    if (!partial.near) return LAP_NO_MEMORY(error);
-    lap_status status = fetch(cargo, &partial, near, error);
-    if (status != LAP_OK) unlink(partial.near);
+static lap_status fetch(const lap_cargo *cargo, const lap_parcel *files, lap_parcel *drafts, size_t count,
+                        lap_error *error) {
+    const char **targets = LAP_NEW(cargo->arena, const char *, count),
+               **ours = LAP_NEW(cargo->arena, const char *, count),
+               **theirs = LAP_NEW(cargo->arena, const char *, count),
+               **inputs = LAP_NEW(cargo->arena, const char *, cargo->parcels.count);
+    if (!targets || !ours || !theirs || !inputs) return LAP_NO_MEMORY(error);
+    for (size_t i = 0; i < cargo->parcels.count; i++) inputs[i] = cargo->parcels.items[i].near;
+    for (size_t i = 0; i < count; i++) {
+        LAP_TRY(plan_draft(cargo, &files[i], i, &targets[i], &drafts[i], error));
+        LAP_TRY(lap_link_pull(cargo->link, drafts[i].far, drafts[i].near, error));
+    }
+    LAP_TRY(hash_all(cargo, drafts, count, false, ours, error));
+    LAP_TRY(hash_all(cargo, drafts, count, true, theirs, error));
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(ours[i], theirs[i]) != 0) return damaged(cargo, files[i].near, error);
+        LAP_TRY(lap_overwrite_check(files[i].near, lap_content_of(drafts[i].near), inputs,
+                                    cargo->parcels.count, error));
+    }
+    for (size_t i = 0; i < count; i++)
+        if (rename(drafts[i].near, targets[i]) != 0)
+            return LAP_FAIL(error, LAP_ERROR_IO, "cannot write %s: %s", files[i].near, strerror(errno));
+    return LAP_OK;
+}
+
+lap_status lap_cargo_fetch(lap_cargo *cargo, const lap_parcel *files, size_t count, lap_error *error) {
+    lap_parcel *drafts = LAP_NEW(cargo->arena, lap_parcel, count);
+    if (!drafts) return LAP_NO_MEMORY(error);
+    lap_status status = fetch(cargo, files, drafts, count, error);
+    for (size_t i = 0; status != LAP_OK && i < count && drafts[i].near; i++) unlink(drafts[i].near);
     return status;
 }

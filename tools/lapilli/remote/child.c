@@ -4,12 +4,14 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/arith.h"
 #include "interrupt.h"
+#include "output.h"
 
 enum { NOT_FOUND = 127, BY_SIGNAL = 128, POLL_MS = 5, READ_BYTES = 4096, MAX_CAPTURED = 16 << 20 };
 enum { READ_END, WRITE_END };
@@ -36,33 +38,40 @@ static pid_t start(const char *const *words, int input, int output, int report) 
     _exit(write(report, &code, sizeof code) < 0 ? 1 : NOT_FOUND);
 }
 
-// Moves what it can through the pipes, waiting a moment at most. False if the output is too much to keep.
-static bool exchange(const lap_child *child, size_t *sent, int *to, int *from) {
+// Moves what it can through the pipes, waiting a moment at most.
+static lap_status exchange(const lap_child *child, size_t *sent, int *to, int *from, lap_error *error) {
     struct pollfd pipes[] = {{*to, POLLOUT, 0}, {*from, POLLIN, 0}};
-    if (poll(pipes, 2, POLL_MS) <= 0) return true;
+    if (poll(pipes, 2, POLL_MS) <= 0) return LAP_OK;
     if (child->text && pipes[0].revents) {
         ssize_t count =
             write(*to, child->text->items + *sent, LAP_MIN(child->text->count - *sent, READ_BYTES));
         *sent += count > 0 ? (size_t)count : 0;
         if (count <= 0 || *sent == child->text->count) shut(to);
     }
-    if (!child->captured || !pipes[1].revents) return true;
+    if (!pipes[1].revents) return LAP_OK;
     char buffer[READ_BYTES];
     ssize_t count = read(*from, buffer, sizeof buffer);
-    if (count <= 0) shut(from);
-    return count <= 0 || (child->captured->count < MAX_CAPTURED &&
-                          lap_bytes_append(child->captured, buffer, (size_t)count));
+    if (count <= 0) {
+        shut(from);
+        return LAP_OK;
+    }
+    if (!child->captured) {
+        fwrite(buffer, 1, (size_t)count, stdout);
+        return lap_output_flush(error);
+    }
+    return child->captured->count < MAX_CAPTURED && lap_bytes_append(child->captured, buffer, (size_t)count)
+               ? LAP_OK
+               : LAP_NO_MEMORY(error);
 }
 
 static lap_status attend(pid_t id, const lap_child *child, int *to, int *from, int *exit_status,
                          lap_error *error) {
     size_t sent = 0;
     int result = 0;
-    bool kept = true, stopped = false;
+    lap_status status = LAP_OK;
     while (*from >= 0 || waitpid(id, &result, WNOHANG) == 0) {
-        kept = exchange(child, &sent, to, from);
-        stopped = lap_interrupted() && !child->ignores_interrupt;
-        if (kept && !stopped) continue;
+        status = exchange(child, &sent, to, from, error);
+        if (status == LAP_OK && (!lap_interrupted() || child->ignores_interrupt)) continue;
         kill(id, SIGKILL);
         waitpid(id, &result, 0);
         break;
@@ -70,15 +79,16 @@ static lap_status attend(pid_t id, const lap_child *child, int *to, int *from, i
     *exit_status = WIFEXITED(result) ? WEXITSTATUS(result) : BY_SIGNAL + WTERMSIG(result);
     if (lap_interrupted() && !child->ignores_interrupt)
         return LAP_FAIL(error, LAP_ERROR_CANCELLED, "interrupted");
-    return kept ? LAP_OK : LAP_NO_MEMORY(error);
+    return status;
 }
 
 lap_status lap_child_run(const char *const *words, lap_child child, int *exit_status, lap_error *error) {
     int to[2] = {-1, -1}, from[2] = {-1, -1}, report[2] = {-1, -1}, code = 0;
+    const bool piped = child.captured || child.relayed;
     bool ready = pipe2(report, O_CLOEXEC) == 0 && (!child.text || pipe2(to, O_CLOEXEC) == 0) &&
-                 (!child.captured || pipe2(from, O_CLOEXEC) == 0);
+                 (!piped || pipe2(from, O_CLOEXEC) == 0);
     pid_t id = ready ? start(words, child.text ? to[READ_END] : child.input,
-                             child.captured ? from[WRITE_END] : child.output, report[WRITE_END])
+                             piped ? from[WRITE_END] : child.output, report[WRITE_END])
                      : -1;
     if (id < 0) code = errno;
     shut(&to[READ_END]);

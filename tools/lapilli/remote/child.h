@@ -10,6 +10,7 @@ typedef struct lap_child {
     const lap_bytes *text; // its input, in place of the next
     int input, output;     // descriptors; -1 for none
     lap_bytes *captured;   // gets its output, in place of the last
+    bool relayed;          // its output passes through us to our own, so that a failure to write it is seen
     bool ignores_interrupt;
 } lap_child;
 

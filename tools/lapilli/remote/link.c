@@ -2,16 +2,25 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <termios.h>
 #include <unistd.h>
 
+#include "base/hash.h"
 #include "remote/child.h"
 
-enum { SSH_FAILURE = 255, MAX_WORDS = 10 };
+enum { SSH_FAILURE = 255, MAX_WORDS = 16 };
+
+// When it loses the device, adb exits with 0, 1 or 255, by its version. So our scripts add this to an exit
+// status that is below it. The status travels after all the output, so one in that range shows that nothing
+// was cut.
+enum { ENDED = 64 };
+#define PASS_STATUS_ON "status=$?; exit $((status < 64 ? status + 64 : status))\n"
 
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
@@ -55,8 +64,8 @@ void lap_script_add(lap_script_text *script, const char *pattern, ...) {
 }
 
 // Runs the link's program with `verb` for adb, and up to two more words.
-static lap_status call(const lap_link *link, const char *verb, const char *first, const char *second,
-                       lap_child child, int *exit_status, lap_error *error) {
+static lap_status call(const lap_link *link, const char *verb, bool terminal, const char *first,
+                       const char *second, lap_child child, int *exit_status, lap_error *error) {
     const char *words[MAX_WORDS] = {0}, **next = words;
     if (link->kind == LAP_LINK_ADB) {
         *next++ = "adb";
@@ -65,9 +74,11 @@ static lap_status call(const lap_link *link, const char *verb, const char *first
     } else if (link->kind == LAP_LINK_SSH) {
         *next++ = "ssh";
         if (link->port) *next++ = "-p", *next++ = link->port;
-        *next++ = "-T";
-        *next++ = link->target;
+        *next++ = "-oServerAliveInterval=15"; // or it would wait for ever for a board that has lost power
+        if (!terminal) *next++ = "-T";
     }
+    if (terminal) *next++ = "-t", *next++ = "-e", *next++ = "none"; // a line may start with "~"
+    if (link->kind == LAP_LINK_SSH) *next++ = link->target;
     *next++ = first;
     *next = second;
     child.ignores_interrupt = link->finishing;
@@ -77,21 +88,29 @@ static lap_status call(const lap_link *link, const char *verb, const char *first
 }
 
 static lap_status require(const lap_link *link, const char *verb, const char *first, const char *second,
-                          lap_child child, const char *what, lap_error *error) {
+                          lap_child child, int success, const char *what, lap_error *error) {
     int exit_status;
-    LAP_TRY(call(link, verb, first, second, child, &exit_status, error));
-    if (exit_status == 0) return LAP_OK;
+    LAP_TRY(call(link, verb, false, first, second, child, &exit_status, error));
+    if (exit_status == success) return LAP_OK;
     return LAP_FAIL(error, LAP_ERROR_DEVICE, "cannot %s %s; check that it is connected, and has room in %s",
                     what, link->name ? link->name : "this machine",
                     link->folder ? link->folder : "its folders");
 }
 
+// A shell runs nothing within brackets until it has read them all, so a script that is cut short does
+// nothing.
 lap_status lap_link_ask(const lap_link *link, lap_script_text *script, lap_bytes *output, lap_error *error) {
-    lap_child child = {.text = &script->text, .input = -1, .output = -1, .captured = output};
+    lap_script_text whole = {.failed = script->failed};
+    lap_script_add(&whole, "( :\n");
+    append(&whole, script->text.items, script->text.count);
+    lap_script_add(&whole, ")\n" PASS_STATUS_ON);
+    lap_child child = {.text = &whole.text, .input = -1, .output = -1, .captured = output};
     *output = (lap_bytes){0};
-    lap_status status = script->failed ? LAP_NO_MEMORY(error)
-                                       : require(link, "shell", "sh", NULL, child, "run a shell on", error);
+    lap_status status = whole.failed
+                            ? LAP_NO_MEMORY(error)
+                            : require(link, "shell", "sh", NULL, child, ENDED, "run a shell on", error);
     if (status == LAP_OK && !LAP_PUSH(output, '\0')) status = LAP_NO_MEMORY(error);
+    free(whole.text.items);
     free(script->text.items);
     *script = (lap_script_text){0};
     return status;
@@ -105,7 +124,7 @@ static lap_status copy(const lap_link *link, bool outward, const char *near, con
     if (link->kind == LAP_LINK_ADB) {
         snprintf(word, sizeof word, "%s%s", near[0] == '-' ? "./" : "", near);
         lap_child child = {.input = -1, .output = STDERR_FILENO};
-        return require(link, outward ? "push" : "pull", outward ? word : far, outward ? far : word, child,
+        return require(link, outward ? "push" : "pull", outward ? word : far, outward ? far : word, child, 0,
                        what, error);
     }
     int file = open(near, O_CLOEXEC | (outward ? O_RDONLY : O_WRONLY | O_CREAT | O_EXCL), 0666);
@@ -114,7 +133,7 @@ static lap_status copy(const lap_link *link, bool outward, const char *near, con
                         strerror(errno));
     snprintf(word, sizeof word, "cat %s%s", outward ? ">" : "", far);
     lap_child child = {.input = outward ? file : -1, .output = outward ? STDERR_FILENO : file};
-    lap_status status = require(link, NULL, word, NULL, child, what, error);
+    lap_status status = require(link, NULL, word, NULL, child, 0, what, error);
     close(file);
     return status;
 }
@@ -127,8 +146,46 @@ lap_status lap_link_pull(const lap_link *link, const char *far, const char *near
     return copy(link, false, near, far, error);
 }
 
-lap_status lap_link_execute(const lap_link *link, const char *far, bool with_input, lap_bytes *output,
-                            int *exit_status, lap_error *error) {
-    lap_child child = {.input = with_input ? STDIN_FILENO : -1, .output = STDOUT_FILENO, .captured = output};
-    return call(link, "shell", "sh", far, child, exit_status, error);
+// The command goes into a file, which leaves standard input free for the user's text. A shell's own echo and
+// printf differ in what they do to backslashes, and a here-document does nothing.
+static lap_status write_script(const lap_link *link, const char *job, const char *line, bool with_input,
+                               lap_error *error) {
+    char end[sizeof "END0123456789abcdef\n"];
+    snprintf(end, sizeof end, "END%016" PRIx64 "\n", lap_hash(LAP_HASH_START, line, strlen(line)));
+    lap_script_text script = {0};
+    lap_bytes output;
+    lap_script_add(&script, "TMPDIR=@; export TMPDIR\ncat >@/run.sh <<\\", job, job);
+    lap_script_add(&script, end);
+    // On a terminal Ctrl-C reaches this shell too, and is the command's to deal with.
+    lap_script_add(&script, "trap : INT\nsh -c @ @/pid", "echo $$ >\"$0\"; exec \"$@\"", job);
+    append(&script, line, strlen(line));
+    lap_script_add(&script, with_input ? "\n" PASS_STATUS_ON : " </dev/null\n" PASS_STATUS_ON);
+    lap_script_add(&script, end);
+    lap_status status = lap_link_ask(link, &script, &output, error);
+    free(output.items);
+    return status;
+}
+
+lap_status lap_link_execute(const lap_link *link, const char *job, const char *line, bool with_input,
+                            lap_bytes *output, int *exit_status, lap_error *error) {
+    LAP_TRY(write_script(link, job, line, with_input, error));
+    char script[PATH_MAX];
+    snprintf(script, sizeof script, "%s/run.sh", job);
+    struct termios settings;
+    const bool terminal = with_input && !output && isatty(STDOUT_FILENO) && isatty(STDERR_FILENO) &&
+                          tcgetattr(STDIN_FILENO, &settings) == 0;
+    lap_child child = {.input = with_input ? STDIN_FILENO : -1,
+                       .output = STDOUT_FILENO,
+                       .captured = output,
+                       .relayed = !terminal};
+    lap_status status = call(link, "shell", terminal, "exec sh", script, child, exit_status, error);
+    if (terminal) tcsetattr(STDIN_FILENO, TCSANOW, &settings); // one that is killed leaves it raw
+    LAP_TRY(status);
+    if (*exit_status < ENDED || *exit_status == SSH_FAILURE)
+        return LAP_FAIL(
+            error, LAP_ERROR_DEVICE,
+            "the connection to %s was lost, so the output may be incomplete; reconnect and run again",
+            link->name);
+    if (*exit_status < LAP_CANNOT_EXECUTE) *exit_status -= ENDED;
+    return LAP_OK;
 }

@@ -7,6 +7,9 @@
 
 typedef enum lap_link_kind { LAP_LINK_LOCAL, LAP_LINK_ADB, LAP_LINK_SSH } lap_link_kind;
 
+// A shell's exit statuses.
+enum { LAP_CANNOT_EXECUTE = 126, LAP_NOT_FOUND = 127 };
+
 // A zeroed one is this machine.
 typedef struct lap_link {
     lap_link_kind kind;
@@ -36,9 +39,12 @@ lap_status lap_link_ask(const lap_link *link, lap_script_text *script, lap_bytes
 // These take a far path that needs no quoting.
 lap_status lap_link_push(const lap_link *link, const char *near, const char *far, lap_error *error);
 lap_status lap_link_pull(const lap_link *link, const char *far, const char *near, lap_error *error);
-// Runs a script that is there. It has our standard input if `with_input`, and our output unless that is NULL.
-lap_status lap_link_execute(const lap_link *link, const char *far, bool with_input, lap_bytes *output,
-                            int *exit_status, lap_error *error);
+
+// Runs a command line, which is quoted for the shell, and gives its exit status. `job` is a folder there,
+// which needs no quoting, for its script and the file "pid". It has our standard input if `with_input`, on a
+// terminal of its own if all our streams are one. `output` gets what it prints; if that is NULL, we print it.
+lap_status lap_link_execute(const lap_link *link, const char *job, const char *line, bool with_input,
+                            lap_bytes *output, int *exit_status, lap_error *error);
 
 // Letters, digits and a few signs that mean nothing to a shell.
 bool lap_is_plain_path(const char *path);

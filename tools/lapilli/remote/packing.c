@@ -9,18 +9,16 @@
 #include "base/arith.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "hub/model_files.h"
 #include "remote/cargo.h"
 
 #define PART_PATTERN "-[0-9][0-9][0-9][0-9][0-9]-of-[0-9][0-9][0-9][0-9][0-9].*"
+#define OLDER_WEIGHTS "pytorch_model*.bin*"
 #define CASES_INDEX "cases.json"
 #define CASE_TENSORS "????????????????.bin"
 
-static const char *const beside[] = {
-    "config.json",    "params.json",     "generation_config.json", "special_tokens_map.json",
-    "tokenizer.json", "tokenizer.model", "tokenizer.bin",          "tokenizer_config.json",
-    CASES_INDEX};
 // A folder's weights are those of the first kind that it has.
-static const char *const kinds[] = {"*.safetensors*", "*.pth", "*.gguf", "*.pte"};
+static const char *const kinds[] = {"*.safetensors*", "*.pth", "*.gguf", "*.pte", OLDER_WEIGHTS};
 
 static bool matches(const char *pattern, const char *name) {
     return fnmatch(pattern, name, FNM_PERIOD) == 0;
@@ -72,12 +70,15 @@ static size_t stem_of(const char *name) {
     return 0;
 }
 
+static bool is_companion(const char *name) {
+    return lap_is_listed(lap_settings_files, name) || lap_is_listed(lap_tokenizer_files, name);
+}
+
 // `kind` is a pattern for weights, or NULL if only the named file's count.
 static bool belongs(const char *other, const char *name, const char *kind) {
-    for (size_t i = 0; i < LAP_COUNT(beside); i++)
-        if (strcmp(other, beside[i]) == 0) return true;
     size_t stem = stem_of(name);
-    return strcmp(other, name) == 0 || (kind && matches(kind, other)) ||
+    return is_companion(other) || strcmp(other, CASES_INDEX) == 0 || strcmp(other, name) == 0 ||
+           (kind && matches(kind, other)) ||
            (stem && stem == stem_of(other) && memcmp(name, other, stem) == 0);
 }
 
@@ -90,11 +91,33 @@ static const char *kind_in(struct dirent *const *entries, int count) {
     return NULL;
 }
 
+// The pattern for the weights that a name in a folder stands for, or NULL if it is only itself and its parts.
+static const char *kind_of(const char *name, struct dirent *const *entries, int count) {
+    if (!name[0] || strcmp(name, "config.json") == 0 || strcmp(name, "params.json") == 0)
+        return kind_in(entries, count);
+    if (!matches("*.index.json", name) && !stem_of(name)) return NULL;
+    return matches(kinds[0], name) ? kinds[0] : matches(OLDER_WEIGHTS, name) ? OLDER_WEIGHTS : NULL;
+}
+
+// Meta's download of Llama 2 has one tokenizer above the folders of the models, so that folder is copied too.
+static lap_status add_above(lap_cargo *cargo, const char *folder, const char **there, lap_error *error) {
+    const char *above = lap_path_join(cargo->arena, folder, "..");
+    const char *tokenizer = above ? lap_path_join(cargo->arena, above, "tokenizer.model") : NULL;
+    if (!tokenizer) return LAP_NO_MEMORY(error);
+    if (!lap_path_is_file(tokenizer)) return LAP_OK;
+    LAP_TRY(add(cargo, above, "tokenizer.model", *there, error));
+    for (const char *const *name = lap_settings_files; *name; name++) {
+        const char *path = lap_path_join(cargo->arena, above, *name);
+        if (!path) return LAP_NO_MEMORY(error);
+        if (lap_path_is_file(path)) LAP_TRY(add(cargo, above, *name, *there, error));
+    }
+    *there = lap_path_join(cargo->arena, *there, "model");
+    return *there ? LAP_OK : LAP_NO_MEMORY(error);
+}
+
 static lap_status add_entries(lap_cargo *cargo, const char *folder, const char *name, struct dirent **entries,
                               int count, const char **there, lap_error *error) {
-    bool whole = !name[0] || matches("*.index.json", name) || (stem_of(name) && matches(kinds[0], name)) ||
-                 strcmp(name, beside[0]) == 0 || strcmp(name, beside[1]) == 0;
-    const char *kind = whole ? kind_in(entries, count) : NULL;
+    const char *kind = kind_of(name, entries, count);
     uint64_t group = LAP_HASH_START;
     for (int i = 0; i < count; i++) {
         char *other = entries[i]->d_name;
@@ -107,6 +130,7 @@ static lap_status add_entries(lap_cargo *cargo, const char *folder, const char *
     }
     if (group == LAP_HASH_START) return LAP_FAIL(error, LAP_ERROR_IO, "%s holds no model", folder);
     LAP_TRY(far_folder(cargo, folder, group, there, error));
+    if (kind == kinds[1] || matches(kinds[1], name)) LAP_TRY(add_above(cargo, folder, there, error));
     for (int i = 0; i < count; i++)
         if (entries[i]->d_name[0]) LAP_TRY(add(cargo, folder, entries[i]->d_name, *there, error));
     return LAP_OK;

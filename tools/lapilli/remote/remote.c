@@ -13,8 +13,6 @@
 #include "interrupt.h"
 #include "remote/cargo.h"
 
-enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
-
 // A file or a folder that the command writes.
 typedef struct result {
     const char *near, *far;
@@ -25,9 +23,9 @@ typedef struct job {
     lap_session *session;
     const lap_command *command;
     lap_cargo cargo;
-    lap_script_text line; // the command's words, as the far side gets them
+    lap_script_text line; // the words after the command's name, as the far side gets them
     LAP_LIST(result) results;
-    bool reads_input, reached;
+    bool reads_input, reached, ended;
 } job;
 
 static bool is_profile(const char *name) {
@@ -55,7 +53,7 @@ static lap_status far_value(job *j, const lap_mention *mention, const char **far
     const char *path = *far = mention->value;
     if (mention->travel >= LAP_TRAVEL_RESULT) return expect_result(j, mention, far, error);
     if (mention->travel == LAP_TRAVEL_IF_FILE && (is_profile(path) || !lap_path_is_file(path))) return LAP_OK;
-    bool is_input = path == j->session->arguments.file && strcmp(path, "-") == 0;
+    bool is_input = mention->travel == LAP_TRAVEL_FILE && strcmp(path, "-") == 0;
     j->reads_input |= is_input;
     if (is_input) return LAP_OK;
     if (mention->travel < LAP_TRAVEL_MODEL) return lap_cargo_add_file(&j->cargo, path, far, error);
@@ -68,6 +66,7 @@ static lap_status far_value(job *j, const lap_mention *mention, const char **far
 static lap_status translate(job *j, char **words, lap_error *error) {
     const lap_arguments *arguments = &j->session->arguments;
     const lap_mention *mention = arguments->mentions.items;
+    j->reads_input = arguments->text_is_piped || (j->command == &lap_command_chat && !arguments->text.count);
     for (size_t done = 0; *words; words++) {
         if (done == arguments->mentions.count || mention[done].word != words) {
             lap_script_add(&j->line, " @", *words);
@@ -127,24 +126,19 @@ static lap_status greet(job *j, const char **far, lap_error *error) {
     return status == LAP_OK ? lap_cargo_add_file(&j->cargo, binary, far, error) : status;
 }
 
-// The command goes into a file, which leaves standard input free for the user's text.
-static lap_status write_script(job *j, const char *binary, const char *path, lap_error *error) {
-    lap_script_text inner = {0}, outer = {0};
-    lap_bytes output = {0};
-    lap_script_add(&inner, "echo $$ >@/pid\nexec @ @", j->cargo.job, binary, j->command->name);
-    bool whole = !inner.failed && lap_bytes_append(&inner.text, j->line.text.items, j->line.text.count);
-    // A shell's own echo and printf differ in what they do to backslashes, and a here-document does nothing.
-    uint64_t hash = whole ? lap_hash(LAP_HASH_START, inner.text.items, inner.text.count) : 0;
-    const char *body = whole ? lap_arena_format(j->cargo.arena, "END%016" PRIx64 "\n%s\nEND%016" PRIx64 "\n",
-                                                hash, inner.text.items, hash)
-                             : NULL;
-    free(inner.text.items);
-    if (!body) return LAP_NO_MEMORY(error);
-    lap_script_add(&outer, "TMPDIR=@; export TMPDIR\ncat >@ <<\\", j->cargo.job, path);
-    outer.failed |= !lap_bytes_append(&outer.text, body, strlen(body));
-    lap_status status = lap_link_ask(j->cargo.link, &outer, &output, error);
-    free(output.items);
-    return status;
+static lap_status execute(job *j, const char *binary, lap_bytes *said, int *exit_status, lap_error *error) {
+    lap_script_text line = {0};
+    lap_script_add(&line, " @ @", binary, j->command->name);
+    lap_status status = line.failed || !lap_bytes_append(&line.text, j->line.text.items, j->line.text.count)
+                            ? LAP_NO_MEMORY(error)
+                            : lap_link_execute(j->cargo.link, j->cargo.job, line.text.items, j->reads_input,
+                                               said, exit_status, error);
+    free(line.text.items);
+    j->ended = status == LAP_OK;
+    if (!j->ended || (*exit_status != LAP_CANNOT_EXECUTE && *exit_status != LAP_NOT_FOUND)) return status;
+    return LAP_FAIL(error, LAP_ERROR_DEVICE,
+                    "%s cannot start this build of lapilli; give one for its system with --on-binary",
+                    j->cargo.link->name);
 }
 
 // Prints what the command said, with the user's paths for the results in place of the far ones.
@@ -163,45 +157,41 @@ static void print_here(const job *j, const char *text) {
     }
 }
 
-static lap_status fetch_folder(job *j, const result *r, char *names, lap_error *error) {
-    const char *folder = r->near;
-    LAP_TRY(lap_folder_create(folder, error));
+static lap_status list_folder(job *j, const result *r, char *names, lap_parcels *files, lap_error *error) {
     for (const char *name; (name = lap_next_answer(&names));) {
         if (!lap_is_plain_path(name) || strchr(name, '/') || name[0] == '.')
             return LAP_FAIL(error, LAP_ERROR_IO, "%s offered a result with an odd name", j->cargo.link->name);
-        const char *far = lap_path_join(j->cargo.arena, r->far, name),
-                   *near = lap_path_join(j->cargo.arena, folder, name);
-        LAP_TRY(far && near ? lap_cargo_fetch(&j->cargo, far, near, error) : LAP_NO_MEMORY(error));
+        lap_parcel file = {lap_path_join(j->cargo.arena, r->near, name),
+                           lap_path_join(j->cargo.arena, r->far, name)};
+        if (!file.near || !file.far || !LAP_PUSH(files, file)) return LAP_NO_MEMORY(error);
     }
-    return LAP_OK;
+    return lap_folder_create(r->near, error);
 }
 
 // A folder's files come in the order that they were written in.
 static lap_status fetch_result(job *j, const result *r, lap_error *error) {
-    if (!r->is_folder) return lap_cargo_fetch(&j->cargo, r->far, r->near, error);
+    if (!r->is_folder) return lap_cargo_fetch(&j->cargo, &(lap_parcel){r->near, r->far}, 1, error);
     lap_script_text script = {0};
     lap_bytes names;
+    lap_parcels files = {0};
     lap_script_add(&script, "for name in $(ls -tr @); do echo lapilli:$name; done\n", r->far);
     lap_status status = lap_link_ask(j->cargo.link, &script, &names, error);
-    if (status == LAP_OK) status = fetch_folder(j, r, names.items, error);
+    if (status == LAP_OK) status = list_folder(j, r, names.items, &files, error);
+    if (status == LAP_OK && files.count) status = lap_cargo_fetch(&j->cargo, files.items, files.count, error);
+    free(files.items);
     free(names.items);
     return status;
 }
 
+// Output that names results waits until they are here.
 static lap_status work(job *j, lap_bytes *said, int *exit_status, lap_error *error) {
-    const char *binary, *script = lap_path_join(j->cargo.arena, j->cargo.job, "run.sh");
-    bool has_result = j->results.count > 0;
-    if (!script) return LAP_NO_MEMORY(error);
+    const lap_arguments *arguments = &j->session->arguments;
+    const char *binary;
     LAP_TRY(greet(j, &binary, error));
     LAP_TRY(lap_cargo_send(&j->cargo, error));
-    LAP_TRY(write_script(j, binary, script, error));
-    LAP_TRY(lap_link_execute(j->cargo.link, script, j->reads_input, has_result ? said : NULL, exit_status,
-                             error));
-    if (*exit_status == CANNOT_EXECUTE || *exit_status == NOT_FOUND)
-        return LAP_FAIL(error, LAP_ERROR_DEVICE,
-                        "%s cannot start this build of lapilli; give one for its system with --on-binary",
-                        j->cargo.link->name);
-    if (!has_result || (*exit_status != LAP_EXIT_SUCCESS && *exit_status != LAP_EXIT_MISMATCH)) return LAP_OK;
+    LAP_TRY(
+        execute(j, binary, arguments->output || arguments->verify.save ? said : NULL, exit_status, error));
+    if (*exit_status != LAP_EXIT_SUCCESS && *exit_status != LAP_EXIT_MISMATCH) return LAP_OK;
     for (size_t i = 0; i < j->results.count; i++) LAP_TRY(fetch_result(j, &j->results.items[i], error));
     if (!LAP_PUSH(said, '\0')) return LAP_NO_MEMORY(error);
     print_here(j, said->items);
@@ -209,11 +199,11 @@ static lap_status work(job *j, lap_bytes *said, int *exit_status, lap_error *err
 }
 
 // A closed connection does not stop a command that is not writing.
-static void clean_up(const job *j, lap_link *link, bool ended) {
+static void clean_up(const job *j, lap_link *link) {
     lap_script_text script = {0};
     lap_bytes output;
     link->finishing = true;
-    if (!ended) lap_script_add(&script, "kill $(cat @/pid 2>/dev/null) 2>/dev/null\n", j->cargo.job);
+    if (!j->ended) lap_script_add(&script, "kill $(cat @/pid 2>/dev/null) 2>/dev/null\n", j->cargo.job);
     lap_script_add(&script, "rm -rf @\n", j->cargo.job);
     (void)lap_link_ask(link, &script, &output, NULL);
     free(output.items);
@@ -230,7 +220,7 @@ lap_status lap_remote_run(lap_session *session, lap_link *link, const lap_comman
         lap_bytes said = {0};
         lap_interrupt_catch();
         status = work(&j, &said, exit_status, error);
-        if (j.reached) clean_up(&j, link, status != LAP_ERROR_CANCELLED && status != LAP_ERROR_DEVICE);
+        if (j.reached) clean_up(&j, link);
         free(said.items);
     }
     free(j.cargo.parcels.items);
