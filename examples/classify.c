@@ -1,90 +1,23 @@
-// Names what a picture shows, with an ImageNet classifier: classify MODEL.pte PICTURE [LABELS.txt]
-// The picture is a binary PPM, or a JPEG in a build that found libjpeg. LABELS.txt has a line for each class.
+// Names what a picture shows, with an ImageNet classifier.
+//
+//     classify [--side PIXELS] MODEL.pte PICTURE [LABELS.txt]
+//
+// The picture is a binary PPM or a JPEG. LABELS.txt has a line for each class, and may have "background"
+// before them. A program with dynamic sizes does not record the one that it was trained at, so it is run at
+// ImageNet's 224 pixels, or at --side.
 #include <lapilli/lapilli.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#ifdef HAVE_JPEG
-#include <jpeglib.h>
-#endif
+#include <strings.h>
 
-enum { CHANNELS = 3, MAX_SIDE = 16384, TOP = 5 };
+#include "picture.h"
 
-typedef struct picture {
-    long width, height;
-    unsigned char *pixels; // rows of red, green, blue
-} picture;
+#define USAGE "usage: classify [--side PIXELS] MODEL.pte PICTURE [LABELS.txt]\n"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-static _Noreturn void fail(const char *subject, const char *problem) {
-    fprintf(stderr, "%s: %s\n", subject, problem);
-    exit(1);
-}
-
-static void *allocate(size_t count, size_t size) {
-    void *memory = calloc(count, size);
-    if (!memory) fail("classify", "out of memory");
-    return memory;
-}
-
-static picture new_picture(const char *path, long width, long height) {
-    if (width < 1 || height < 1 || width > MAX_SIDE || height > MAX_SIDE)
-        fail(path, "its sides are not from 1 to 16384 pixels");
-    return (picture){width, height, allocate((size_t)(width * height), CHANNELS)};
-}
-
-// The next number of a PPM header, and the space after it.
-static long read_number(FILE *file) {
-    char word[16] = "";
-    while (fscanf(file, " %1[#]", word) == 1)
-        for (int c = 0; c != '\n' && c != EOF;) c = fgetc(file);
-    return fscanf(file, "%15[0-9]%*c", word) == 1 ? strtol(word, NULL, 10) : 0;
-}
-
-static picture read_ppm(const char *path, FILE *file) {
-    long width = read_number(file), height = read_number(file);
-    if (read_number(file) != 255) fail(path, "it is no PPM of 8 bits a channel");
-    picture image = new_picture(path, width, height);
-    if (fread(image.pixels, (size_t)(width * height), CHANNELS, file) != CHANNELS)
-        fail(path, "it ends early");
-    return image;
-}
-
-#ifdef HAVE_JPEG
-// libjpeg prints what is wrong with a file, and exits.
-static picture read_jpeg(const char *path, FILE *file) {
-    struct jpeg_error_mgr errors;
-    struct jpeg_decompress_struct jpeg = {.err = jpeg_std_error(&errors)};
-    jpeg_create_decompress(&jpeg);
-    rewind(file);
-    jpeg_stdio_src(&jpeg, file);
-    jpeg_read_header(&jpeg, TRUE);
-    picture image = new_picture(path, jpeg.image_width, jpeg.image_height);
-    jpeg.out_color_space = JCS_RGB;
-    jpeg_start_decompress(&jpeg);
-    for (long y = 0; y < image.height; y++)
-        jpeg_read_scanlines(&jpeg, &(JSAMPROW){image.pixels + y * image.width * CHANNELS}, 1);
-    if (errors.num_warnings) fail(path, "it is damaged");
-    jpeg_destroy_decompress(&jpeg);
-    return image;
-}
-#else
-static picture read_jpeg(const char *path, FILE *file) {
-    (void)file;
-    fail(path, "this build has no libjpeg; convert the picture to PPM");
-}
-#endif
-
-static picture read_picture(const char *path) {
-    char magic[3] = "";
-    FILE *file = fopen(path, "rb");
-    if (!file || fread(magic, 1, 2, file) != 2) fail(path, "cannot read it");
-    bool ppm = strcmp(magic, "P6") == 0;
-    if (!ppm && strcmp(magic, "\xff\xd8") != 0) fail(path, "it is neither a JPEG nor a binary PPM");
-    picture image = ppm ? read_ppm(path, file) : read_jpeg(path, file);
-    fclose(file);
-    return image;
-}
+enum { USUAL_SIDE = 224, LARGEST_SIDE = 4096, TOP = 5 };
 
 // The weighted mean of the pixels within `radius` of a point, from 0 to 1.
 static double sample(const picture *image, int channel, double x, double y, double radius) {
@@ -117,19 +50,83 @@ static float *prepare(const picture *image, int64_t height, int64_t width) {
     return planes;
 }
 
-static void print_label(const char *path, int64_t index) {
-    char *line = NULL;
+// NULL if the program cannot be run at this size.
+static const lap_array *run(lap_executor *executor, const char *method, const picture *image, int64_t height,
+                            int64_t width, lap_error *error) {
+    float *planes = prepare(image, height, width);
+    const lap_array input = {LAP_DTYPE_F32, 4, (int64_t[]){1, CHANNELS, height, width}, planes}, *outputs;
+    size_t count;
+    const lap_status status = lap_executor_run(executor, method, &input, 1, &outputs, &count, error);
+    free(planes);
+    if (status != LAP_OK) return NULL;
+    if (count < 1 || outputs->dtype != LAP_DTYPE_F32 || outputs->rank != 2 || outputs->shape[0] != 1)
+        fail("classify", "the program does not give float32 logits [1, classes]");
+    return outputs;
+}
+
+// The method's shape is an upper bound if it is dynamic, and only a run can tell whether it is.
+static const lap_array *run_at_usual_size(lap_executor *executor, const lap_method_info *method,
+                                          const picture *image, lap_error *error) {
+    const int64_t height = method->inputs->shape[2], width = method->inputs->shape[3];
+    int64_t side = height < width ? height : width;
+    if (side > USUAL_SIDE) side = USUAL_SIDE;
+    const lap_array *logits =
+        side < height || side < width ? run(executor, method->name, image, side, side, error) : NULL;
+    if (!logits) return run(executor, method->name, image, height, width, error);
+    fprintf(stderr, "ran at %lld pixels; if the network was trained at another size, give --side\n",
+            (long long)side);
+    return logits;
+}
+
+static const char *next_line(const char *line) {
+    line += strcspn(line, "\r\n");
+    return line + (strncmp(line, "\r\n", 2) == 0 ? 2 : *line != '\0');
+}
+
+// Gives the text, for the caller to free, and where in it the first class's line starts.
+static char *read_labels(const char *path, int64_t classes, const char **first) {
+    char *text = NULL, problem[128];
     size_t size;
     FILE *file = fopen(path, "r");
-    for (int64_t i = 0; i <= index; i++)
-        if (!file || getline(&line, &size, file) < 0) fail(path, "cannot read a line for each class from it");
-    printf("  %.*s", (int)strcspn(line, "\r\n"), line);
-    free(line);
+    ssize_t length = file ? getdelim(&text, &size, '\0', file) : -1;
+    if (length < 1) fail(path, "it is empty, or cannot be read");
+    if (!text[length - 1]) fail(path, "it is not text, or is in UTF-16; save it as UTF-8");
     fclose(file);
+    while (length > 0 && strchr(" \t\r\n", text[length - 1])) text[--length] = '\0';
+    *first = text + (strncmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0);
+    int64_t lines = 0;
+    for (const char *line = *first; *line; line = next_line(line)) lines++;
+    // TensorFlow's lists are for networks with one more class, which they call "background" or "dummy".
+    const char *word = *first + strspn(*first, "0123456789:_ \t");
+    if (lines == classes + 1 &&
+        (strncasecmp(word, "background", 10) == 0 || strncasecmp(word, "dummy", 5) == 0)) {
+        *first = next_line(*first);
+        lines--;
+    }
+    snprintf(problem, sizeof problem,
+             "it has %lld labels for %lld classes; give the list that goes with the network",
+             (long long)lines, (long long)classes);
+    if (lines != classes) fail(path, problem);
+    return text;
+}
+
+static void print_label(const char *line, int64_t index) {
+    while (index--) line = next_line(line);
+    printf("  %.*s", (int)strcspn(line, "\r\n"), line);
+}
+
+// Some networks end with their own softmax.
+static bool are_probabilities(const float *scores, int64_t classes) {
+    double sum = 0;
+    for (int64_t i = 0; i < classes; i++) sum += scores[i] < 0 ? INFINITY : scores[i];
+    return fabs(sum - 1) < 0.01;
 }
 
 // Prints the probability, the number and the label of the likeliest classes.
 static void print_top(const float *logits, int64_t classes, const char *labels) {
+    for (int64_t i = 0; i < classes; i++)
+        if (isnan(logits[i])) fail("classify", "the program gives NaN for this picture");
+    const bool normalised = are_probabilities(logits, classes);
     for (int place = 0; place < TOP; place++)
         for (int64_t i = 0; i < classes; i++) {
             int64_t ahead = 0;
@@ -138,14 +135,22 @@ static void print_top(const float *logits, int64_t classes, const char *labels) 
             if (ahead != place) continue;
             double odds = 0;
             for (int64_t j = 0; j < classes; j++) odds += exp((double)logits[j] - logits[i]);
-            printf("%5.1f%%  %3lld", 100 / odds, (long long)i);
+            printf("%5.1f%%  %3lld", normalised ? 100.0 * logits[i] : 100 / odds, (long long)i);
             if (labels) print_label(labels, i);
             putchar('\n');
         }
 }
 
 int main(int argc, char **argv) {
-    if (argc != 3 && argc != 4) return fputs("usage: classify MODEL.pte PICTURE [LABELS.txt]\n", stderr), 2;
+    long side = 0;
+    if (argc > 2 && strcmp(argv[1], "--side") == 0) {
+        char *end;
+        side = strtol(argv[2], &end, 10);
+        if (*end || side < 1 || side > LARGEST_SIDE)
+            return fputs("--side takes 1 to 4096 pixels\n", stderr), 2;
+        argc -= 2, argv += 2;
+    }
+    if (argc != 3 && argc != 4) return fputs(USAGE, stderr), 2;
     lap_module *module;
     lap_executor *executor;
     lap_error error;
@@ -157,20 +162,16 @@ int main(int argc, char **argv) {
     lap_array input = method && method->input_count == 1 ? method->inputs[0] : (lap_array){0};
     if (input.dtype != LAP_DTYPE_F32 || input.rank != 4 || input.shape[0] < 1 || input.shape[1] != CHANNELS)
         fail(argv[1], "it does not take one float32 tensor [batch, 3, height, width]");
-    input.shape = (int64_t[]){1, CHANNELS, input.shape[2], input.shape[3]};
     picture image = read_picture(argv[2]);
-    float *planes = prepare(&image, input.shape[2], input.shape[3]);
-    input.data = planes;
+    const lap_array *logits = side ? run(executor, method->name, &image, side, side, &error)
+                                   : run_at_usual_size(executor, method, &image, &error);
+    if (!logits) fail("classify", error.message);
 
-    const lap_array *outputs;
-    size_t count;
-    if (lap_executor_run(executor, method->name, &input, 1, &outputs, &count, &error))
-        fail("classify", error.message);
-    if (count < 1 || outputs->dtype != LAP_DTYPE_F32 || outputs->rank != 2 || outputs->shape[0] != 1)
-        fail(argv[1], "it does not give float32 logits [1, classes]");
-    print_top(outputs->data, outputs->shape[1], argv[3]);
+    const char *first_label = NULL;
+    char *labels = argv[3] ? read_labels(argv[3], logits->shape[1], &first_label) : NULL;
+    print_top(logits->data, logits->shape[1], first_label);
 
-    free(planes);
+    free(labels);
     free(image.pixels);
     lap_executor_free(executor);
     lap_module_close(module);
