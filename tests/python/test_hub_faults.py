@@ -1,6 +1,7 @@
 """Downloads when something goes wrong, by the command line and by the Python package alike."""
 
 import email.utils
+import io
 import itertools
 import json
 import re
@@ -326,6 +327,11 @@ def test_every_file_that_the_loaders_read_is_fetched(hub, get):
     assert hub.downloaded() == {WEIGHTS, *names}
 
 
+def test_a_model_with_an_adapter_is_not_run_without_it(hub, load):
+    hub.files |= {"adapter_config.json": b'{"peft_type": "LORA"}', "adapter_model.safetensors": b"unused"}
+    assert "adapter" in load(status=1)
+
+
 @both_if_full
 def test_a_tokenizer_above_a_meta_checkpoint_is_fetched(hub, get, forms):
     get(name=f"{NAME}/original")
@@ -335,8 +341,6 @@ def test_a_tokenizer_above_a_meta_checkpoint_is_fetched(hub, get, forms):
 @both_if_full
 @pytest.mark.parametrize("form", ["whole", "sharded"])
 def test_pytorchs_weights_are_fetched_where_there_are_no_others(hub, get, forms, form):
-    import io
-
     import safetensors.torch
     import torch
 
@@ -351,7 +355,7 @@ def test_pytorchs_weights_are_fetched_where_there_are_no_others(hub, get, forms,
 
     needed = {renamed(name): converted(name, data) for name, data in forms[form].items()}
     hub.files = needed | {"training_args.bin": b"unused"}
-    get(status=(0, 1))
+    get()
     assert hub.downloaded() == set(needed)
     shutil.rmtree(hub.cache)
     hub.requests.clear()

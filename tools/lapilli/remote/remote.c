@@ -193,6 +193,7 @@ static lap_status work(job *j, lap_bytes *said, int *exit_status, lap_error *err
         execute(j, binary, arguments->output || arguments->verify.save ? said : NULL, exit_status, error));
     if (*exit_status != LAP_EXIT_SUCCESS && *exit_status != LAP_EXIT_MISMATCH) return LAP_OK;
     for (size_t i = 0; i < j->results.count; i++) LAP_TRY(fetch_result(j, &j->results.items[i], error));
+    if (!said->count) return LAP_OK;
     if (!LAP_PUSH(said, '\0')) return LAP_NO_MEMORY(error);
     print_here(j, said->items);
     return LAP_OK;
