@@ -132,7 +132,7 @@ struct lap_backend {
     int slack;                // how many steps an operator's result may be off, where it lies on levels
     lap_cancel cancel;
     lap_fault fault;
-    uint64_t identity;  // of a GPU's driver and this build's shaders
+    uint64_t identity;  // of a GPU's driver and this build's shaders, or of a plug-in
     lap_ledger *ledger; // may be NULL
     lap_observer *observer;
     void *observer_user;

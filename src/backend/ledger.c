@@ -1,10 +1,7 @@
 #include "backend/ledger.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include "base/arith.h"
 #include "base/file.h"
@@ -12,7 +9,7 @@
 #include "base/stash.h"
 #include "base/text.h"
 
-enum { FORMAT = 1, NAME_BYTES = sizeof((lap_entry *)0)->kernel };
+enum { FORMAT = 1 };
 
 uint64_t lap_kernel_key(const char *kernel) {
     return lap_hash_text(LAP_HASH_START, kernel);
@@ -30,7 +27,7 @@ static bool enter(lap_ledger *ledger, uint64_t key, const char *kernel, uint32_t
     lap_entry *known = find(ledger, key, standing == LAP_RIGHT), entry = {key, reach, standing, ""};
     if (known) known->reach = LAP_MAX(known->reach, reach);
     if (known) return true;
-    snprintf(entry.kernel, sizeof entry.kernel, "%.*s", NAME_BYTES - 1, kernel);
+    snprintf(entry.kernel, sizeof entry.kernel, "%.*s", LAP_KERNEL_NAME_BYTES - 1, kernel);
     if (!LAP_PUSH(&ledger->entries, entry)) return false;
     ledger->faults += standing != LAP_RIGHT;
     return true;
@@ -41,7 +38,7 @@ static void merge_file(lap_ledger *ledger) {
     lap_stash_read(ledger->path, &stored);
     const lap_entry *entries = (const lap_entry *)(void *)stored.items;
     for (size_t i = 0; i < stored.count / sizeof *entries; i++)
-        if (entries[i].standing <= LAP_CRASHED)
+        if (entries[i].standing < LAP_CRASHED)
             enter(ledger, entries[i].key, entries[i].kernel, entries[i].standing, entries[i].reach);
     free(stored.items);
 }
@@ -53,55 +50,29 @@ void lap_ledger_save(lap_ledger *ledger) {
     merge_file(&all);
     for (size_t i = 0; i < ledger->entries.count; i++) {
         const lap_entry *entry = &ledger->entries.items[i];
-        enter(&all, entry->key, entry->kernel, entry->standing, entry->reach);
+        if (entry->standing != LAP_CRASHED)
+            enter(&all, entry->key, entry->kernel, entry->standing, entry->reach);
     }
     lap_stash_write(all.path, all.entries.items, all.entries.count * sizeof(lap_entry));
     lap_ledger_close(&all);
 }
 
-// The trial file names the kernel on trial, and is locked by its process, for as long as that lives. So a
-// name in an unlocked file is that of a kernel which took a process with it.
-static int lock_trial_file(const lap_ledger *ledger, int flags) {
-    int file = ledger->trial_path ? open(ledger->trial_path, O_RDWR | O_CLOEXEC | flags, 0666) : -1;
-    if (file < 0 || flock(file, LOCK_EX | LOCK_NB) == 0) return file;
-    close(file);
-    return -1;
-}
-
-static void notice_crash(lap_ledger *ledger) {
-    char kernel[NAME_BYTES] = "";
-    int file = lock_trial_file(ledger, 0);
-    if (file < 0) return;
-    if (read(file, kernel, sizeof kernel - 1) <= 0) {
-        close(file);
-        return;
-    }
-    lap_ledger_bar(ledger, (lap_variant){.kernel = kernel, .family = lap_kernel_key(kernel)}, LAP_CRASHED);
-    lap_ledger_end_trial(file);
-}
-
-int lap_ledger_begin_trial(const lap_ledger *ledger, const char *kernel) {
-    int file = lock_trial_file(ledger, O_CREAT);
-    if (file < 0 || write(file, kernel, strlen(kernel) + 1) > 0) return file;
-    close(file);
-    return -1;
-}
-
-void lap_ledger_end_trial(int trial) {
-    if (trial < 0) return;
-    (void)!ftruncate(trial, 0);
-    close(trial);
+static void bar_crashed(lap_ledger *ledger) {
+    lap_crashes crashes;
+    lap_crashes_read(ledger->crashes_path, &crashes);
+    for (const lap_crash *crash = crashes.items; crash < crashes.items + crashes.count; crash++)
+        enter(ledger, lap_kernel_key(crash->kernel), crash->kernel, LAP_CRASHED, 0);
 }
 
 void lap_ledger_open(lap_ledger *ledger, const char *folder, uint64_t identity) {
     uint64_t key[] = {FORMAT, identity};
     ledger->checks = true;
     ledger->path = lap_stash_path(&ledger->arena, folder, "verdicts", key, sizeof key);
-    ledger->trial_path = lap_stash_path(&ledger->arena, folder, "trial", key, sizeof key);
+    ledger->crashes_path = ledger->path ? lap_arena_format(&ledger->arena, "%s.crashes", ledger->path) : NULL;
     const char *home = ledger->path ? lap_path_folder(&ledger->arena, ledger->path) : NULL;
     if (home) (void)lap_folder_create(home, NULL);
     merge_file(ledger);
-    notice_crash(ledger);
+    bar_crashed(ledger);
 }
 
 void lap_ledger_close(lap_ledger *ledger) {

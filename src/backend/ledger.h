@@ -5,6 +5,7 @@
 
 #include <stdint.h>
 
+#include "backend/crashes.h"
 #include "base/arena.h"
 #include "base/list.h"
 
@@ -18,19 +19,20 @@ typedef struct lap_variant {
 // The family of all a kernel's variants.
 uint64_t lap_kernel_key(const char *kernel);
 
+// The last comes from crashes.h, lapses, and is not saved with the others.
 typedef enum lap_standing { LAP_RIGHT, LAP_WRONG, LAP_UNCOMPILED, LAP_CRASHED } lap_standing;
 
 typedef struct lap_entry {
     uint64_t key;
     int64_t reach; // the longest sum or farthest position that it was right at
     uint32_t standing;
-    char kernel[28];
+    char kernel[LAP_KERNEL_NAME_BYTES];
 } lap_entry;
 
 // A zeroed one is empty, lives in memory alone, and asks for no checks.
 typedef struct lap_ledger {
     bool checks; // variants without a verdict should be checked
-    const char *path, *trial_path;
+    const char *path, *crashes_path;
     LAP_LIST(lap_entry) entries;
     size_t faults; // the entries that are not right
     lap_arena arena;
@@ -52,11 +54,6 @@ bool lap_ledger_trusts(const lap_ledger *ledger, lap_variant variant, int64_t re
 void lap_ledger_trust(lap_ledger *ledger, lap_variant variant, int64_t reach);
 // Sets the variant aside, and saves. False if the ledger is NULL or memory runs out.
 bool lap_ledger_bar(lap_ledger *ledger, lap_variant variant, lap_standing why);
-
-// If the process dies between these two, the next one to open the ledger sets the kernel aside. The first
-// gives what the second takes.
-int lap_ledger_begin_trial(const lap_ledger *ledger, const char *kernel);
-void lap_ledger_end_trial(int trial);
 
 // "matmul (wrong), rope (crashed)"
 typedef struct lap_ledger_text {

@@ -10,9 +10,11 @@
 
 #define F32_TOLERANCE 1e-4
 #define BYTE_TOLERANCE 8e-3 // one step of the largest 8-bit value
-#define SHAKE_FACTOR 3      // noise is the tolerance over this, and what it does counts this many times
-#define MASK_SIZE 1e30F     // larger values are masks, and would drown all others in a norm
-#define TINY 1e-30          // a GPU may flush what is near this to zero
+#define MODEL_CAP 1e-2
+#define BYTE_MODEL_CAP 1e-1
+#define SHAKE_FACTOR 3  // noise is the tolerance over this, and what it does counts this many times
+#define MASK_SIZE 1e30F // larger values are masks, and would drown all others in a norm
+#define TINY 1e-30      // a GPU may flush what is near this to zero
 
 enum { STRETCH = 64 };        // blocks that are skipped together
 enum { ROUNDED_SHARE = 100 }; // one quantized element in this many may be a step off
@@ -129,6 +131,13 @@ void lap_shake(float *x, size_t count, double tolerance, uint64_t seed) {
     for (size_t i = 0; i < count; i++)
         if (fabsf(x[i]) < MASK_SIZE && x[i] != truncf(x[i]))
             x[i] *= (float)(1 + (2 * lap_random_unit(&seed) - 1) * tolerance / SHAKE_FACTOR);
+}
+
+lap_distance lap_cap_magnification(lap_distance shaken, double tolerance) {
+    if (isinf(shaken.error)) return shaken;
+    double most = ((tolerance < BYTE_TOLERANCE ? MODEL_CAP : BYTE_MODEL_CAP) - tolerance) / SHAKE_FACTOR;
+    return (lap_distance){.error = fmin(shaken.error, most),
+                          .worst = fmin(shaken.worst, LAP_WORST_ELEMENT_FACTOR * most)};
 }
 
 lap_finding lap_judge(lap_distance distance, double tolerance, lap_distance shaken) {

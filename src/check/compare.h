@@ -56,6 +56,10 @@ double lap_tolerance_in_run(const char *kernel, const lap_step *step);
 // tolerance, and the distance that this makes is added.
 void lap_shake(float *x, size_t count, double tolerance, uint64_t seed);
 
+// A chaotic model would excuse any result. So for a whole model, the second chance may raise the tolerance
+// only to 1e-2, or to 1e-1 once activations have been rounded to 8 bits.
+lap_distance lap_cap_magnification(lap_distance shaken, double tolerance);
+
 typedef enum lap_flaw { LAP_FLAW_NONE, LAP_FLAW_WRONG, LAP_FLAW_UNSTABLE, LAP_FLAW_OVERWRITES } lap_flaw;
 
 typedef struct lap_finding {

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "backend/gpu/gpu.h"
 #include "check/logits.h"
 #include "check/prefix.h"
 #include "check/probe.h"
@@ -28,16 +29,18 @@ static bool is_picked(const char *filter, const lap_backend *backend, const lap_
 static lap_probe probe_for(const exam *x, const lap_step *step) {
     lap_verification *v = x->verification;
     lap_backend *backend = lap_course_backend(&x->course, step);
-    if (backend->methods->variant && !v->options.no_record && !v->ledger.checks)
-        lap_ledger_open(&v->ledger, v->choice->options.cache_folder, backend->identity);
-    return (lap_probe){backend, &v->ledger, v->pool, v->options.repeats};
+    lap_ledger *ledger = lap_gpu_of(backend) ? &v->gpu_ledger : &v->plugin_ledger;
+    if (backend->methods->variant && !v->options.no_record && !ledger->checks)
+        lap_ledger_open(ledger, v->choice->options.cache_folder, backend->identity);
+    return (lap_probe){backend, ledger, v->pool, v->options.repeats};
 }
 
 // Later runs avoid the kernel.
 static void record(exam *x, size_t index) {
     const lap_step *step = &x->course.steps[index];
-    const lap_backend *backend = probe_for(x, step).backend;
-    lap_ledger *ledger = &x->verification->ledger;
+    lap_probe probe = probe_for(x, step);
+    const lap_backend *backend = probe.backend;
+    lap_ledger *ledger = probe.ledger;
     lap_variant variant =
         backend->methods->variant ? backend->methods->variant(backend, step) : (lap_variant){0};
     if (variant.kernel && ledger->path && !lap_ledger_bars(ledger, variant) &&

@@ -19,8 +19,8 @@ static lap_status judge(lap_prefixes *p, const lap_track *track, const char *act
     *finding = lap_judge(distance, p->plain.tolerance, (lap_distance){0});
     if (!finding->flaw || isinf(distance.error)) return LAP_OK;
     LAP_TRY(lap_reference_seek(&p->shaken, p->plain.done, error));
-    *finding = lap_judge(distance, p->plain.tolerance,
-                         lap_compare(&wanted, lap_reference_contents(&p->shaken, track)));
+    lap_distance shaken = lap_compare(&wanted, lap_reference_contents(&p->shaken, track));
+    *finding = lap_judge(distance, p->plain.tolerance, lap_cap_magnification(shaken, p->plain.tolerance));
     return LAP_OK;
 }
 

@@ -79,13 +79,16 @@ lap_status lap_probe_run(const lap_probe *probe, lap_excerpt *excerpt, lap_findi
                            .offsets = excerpt->offsets,
                            .arena_bytes = excerpt->device_bytes,
                            .is_probe = true};
-    int mark = backend->methods->variant ? lap_ledger_begin_trial(probe->ledger, kernel) : -1;
+    lap_variant variant =
+        backend->methods->variant ? backend->methods->variant(backend, &excerpt->step) : (lap_variant){0};
+    lap_crash_marker marker = lap_crash_marker_set(variant.kernel ? probe->ledger->crashes_path : NULL,
+                                                   variant.kernel, variant.exact);
     lap_status status = backend->methods->prepare(backend, &alone, &t.executable, error);
     if (status == LAP_OK) {
         status = repeat(&t, finding, error);
         backend->methods->release(backend, t.executable);
     }
-    lap_ledger_end_trial(mark);
+    lap_crash_marker_clear(marker);
     free(t.actual);
     free(t.first_output);
     free(t.shaken);

@@ -6,7 +6,7 @@
 
 typedef struct lap_probe {
     lap_backend *backend;
-    const lap_ledger *ledger; // learns of a crash
+    lap_ledger *ledger; // learns of a crash
     lap_pool *pool;
     int repeats;
 } lap_probe;

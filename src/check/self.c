@@ -41,7 +41,7 @@ static lap_status check_partition(lap_probe *probe, const lap_partition *partiti
         int64_t reach = reach_of(step);
         if (!variant.kernel || lap_ledger_trusts(backend->ledger, variant, reach)) continue;
         if (!probe->pool) LAP_TRY(lap_pool_create(threads, &probe->pool, error));
-        if (!admitted) LAP_TRY(backend->methods->admit(backend, partition, error));
+        if (!admitted && backend->methods->admit) LAP_TRY(backend->methods->admit(backend, partition, error));
         admitted = true;
         lap_finding finding;
         LAP_TRY(try_step(probe, step, &finding, error));
@@ -53,22 +53,27 @@ static lap_status check_partition(lap_probe *probe, const lap_partition *partiti
     return LAP_OK;
 }
 
-lap_status lap_self_check(const lap_program *program, const lap_runtime *runtime, lap_error *error) {
-    lap_backend *device = runtime->targets.device;
-    lap_ledger *ledger = device->ledger;
+static lap_status check_backend(const lap_program *program, lap_backend *device, int threads,
+                                lap_error *error) {
+    lap_ledger *ledger = device ? device->ledger : NULL;
     if (!ledger || !ledger->checks) return LAP_OK;
     size_t faults = ledger->faults;
     lap_probe probe = {.backend = device, .ledger = ledger, .repeats = 1};
     lap_status status = LAP_OK;
     for (size_t p = 0; status == LAP_OK && p < program->schedule.partition_count; p++)
         if (program->schedule.partitions[p].backend == device)
-            status = check_partition(&probe, &program->schedule.partitions[p], runtime->threads, error);
+            status = check_partition(&probe, &program->schedule.partitions[p], threads, error);
     if (probe.pool) lap_ledger_save(ledger);
     lap_pool_free(probe.pool);
     if (status != LAP_OK || ledger->faults == faults) return status;
     device->fault = LAP_FAULT_KERNEL;
     return LAP_FAIL(error, LAP_ERROR_DEVICE, "%s has failed the self-check with %s; the next run avoids that",
                     device->device.id, lap_ledger_print(ledger).text);
+}
+
+lap_status lap_self_check(const lap_program *program, const lap_runtime *runtime, lap_error *error) {
+    LAP_TRY(check_backend(program, runtime->targets.accelerator, runtime->threads, error));
+    return check_backend(program, runtime->targets.device, runtime->threads, error);
 }
 
 lap_status lap_self_check_step(const lap_runtime *runtime, const lap_step *step, bool *right,

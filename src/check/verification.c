@@ -45,7 +45,8 @@ lap_status lap_verify(lap_choice *choice, const lap_verify_options *options, lap
     choice->watch.examine = NULL;
     choice->automatic = automatic;
     lap_pool_free(v->pool);
-    lap_ledger_close(&v->ledger);
+    lap_ledger_close(&v->gpu_ledger);
+    lap_ledger_close(&v->plugin_ledger);
     lap_case_writer_close(&v->cases);
     if (status == LAP_OK) return LAP_OK;
     lap_verification_free(v);

@@ -19,7 +19,7 @@ struct lap_verification {
     lap_verify_options options;
     lap_choice *choice;
     lap_pool *pool;
-    lap_ledger ledger; // of its own, so that the kernels under test stay in use
+    lap_ledger gpu_ledger, plugin_ledger; // of its own, so that the kernels under test stay in use
     lap_case_writer cases;
     size_t vocabulary; // if not 0, float outputs are logits
 };

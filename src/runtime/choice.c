@@ -35,7 +35,8 @@ lap_status lap_choice_open(const lap_context_options *options, lap_choice *choic
 }
 
 void lap_choice_close(lap_choice *choice) {
-    lap_ledger_close(&choice->ledger);
+    lap_ledger_close(&choice->device.ledger);
+    lap_ledger_close(&choice->accelerator.ledger);
     lap_arena_free(&choice->arena);
 }
 
@@ -52,28 +53,34 @@ void lap_choice_note(lap_choice *choice, const char *format, ...) {
     choice->notes[count - (count == LAP_MAX_NOTES)] = lap_arena_string(&choice->arena, text);
 }
 
-// However many kernels fail, and whenever, there is one warning.
-static void warn_of_faults(lap_choice *choice, const lap_backend *device) {
+// However many of its kernels fail, and whenever, a back end has one warning.
+static void warn_of_faults(lap_choice *choice, const lap_backend *backend, lap_known_kernels *known) {
     const char **note = choice->notes;
-    while (*note && *note != choice->ledger_note) note++;
+    while (*note && *note != known->note) note++;
     if (!*note && note == choice->notes + LAP_MAX_NOTES) note--;
     const char *text = lap_arena_format(
-        &choice->arena, "warning: on %s these kernels are set aside for plainer ones or the CPU: %s",
-        device->device.id, lap_ledger_print(&choice->ledger).text);
-    if (text) *note = choice->ledger_note = text;
+        &choice->arena, "warning: on %s these kernels are set aside for %s: %s", backend->device.id,
+        known == &choice->device ? "plainer ones or the CPU" : "another device's",
+        lap_ledger_print(&known->ledger).text);
+    if (text) *note = known->note = text;
+}
+
+static void attach(lap_choice *choice, const lap_runtime *runtime, lap_backend *backend,
+                   lap_known_kernels *known) {
+    if (!backend || !backend->methods->variant) return;
+    double start = lap_seconds();
+    if (!choice->options.no_self_check && !runtime->on_paper && !known->ledger.checks)
+        lap_ledger_open(&known->ledger, choice->options.cache_folder, backend->identity);
+    choice->watch.tally.check_seconds += lap_seconds() - start;
+    backend->ledger = &known->ledger;
+    known->faults = known->ledger.faults;
+    if (known->faults) warn_of_faults(choice, backend, known);
 }
 
 void lap_choice_attach(lap_choice *choice, lap_runtime *runtime) {
-    lap_backend *device = runtime->targets.device;
     runtime->watch = &choice->watch;
-    if (!device->methods->variant) return;
-    double start = lap_seconds();
-    if (!choice->options.no_self_check && !runtime->on_paper && !choice->ledger.checks)
-        lap_ledger_open(&choice->ledger, choice->options.cache_folder, device->identity);
-    choice->watch.tally.check_seconds += lap_seconds() - start;
-    device->ledger = &choice->ledger;
-    choice->known_faults = choice->ledger.faults;
-    if (choice->known_faults) warn_of_faults(choice, device);
+    attach(choice, runtime, runtime->targets.accelerator, &choice->accelerator);
+    attach(choice, runtime, runtime->targets.device, &choice->device);
 }
 
 lap_status lap_choice_describe(lap_choice *choice, const lap_runtime *runtime, lap_context_info *info,
@@ -123,12 +130,22 @@ static bool use_cpu(lap_choice *choice, const lap_error *failure) {
     return true;
 }
 
+static lap_fault take_fault(lap_backend *backend) {
+    lap_fault fault = backend ? backend->fault : LAP_FAULT_NONE;
+    if (backend) backend->fault = LAP_FAULT_NONE;
+    return fault;
+}
+
+// Only a kernel that is newly set aside is a reason to expect better of another try.
+static bool has_learnt(lap_fault fault, const lap_known_kernels *known) {
+    return fault == LAP_FAULT_KERNEL && known->ledger.faults > known->faults;
+}
+
 bool lap_choice_recover(lap_choice *choice, const lap_runtime *runtime, const lap_error *failure) {
-    lap_backend *device = runtime->targets.device;
-    lap_fault fault = device ? device->fault : LAP_FAULT_NONE;
+    if (has_learnt(take_fault(runtime->targets.accelerator), &choice->accelerator)) return true;
+    lap_fault fault = take_fault(runtime->targets.device);
     if (!fault) return false;
-    device->fault = LAP_FAULT_NONE;
-    if (fault == LAP_FAULT_KERNEL && choice->ledger.faults > choice->known_faults) return true;
+    if (has_learnt(fault, &choice->device)) return true;
     if (fault == LAP_FAULT_MEMORY && use_less_memory(choice, runtime, failure)) return true;
     return use_cpu(choice, failure);
 }

@@ -22,15 +22,20 @@ typedef struct lap_contest {
     lap_timer *time;
 } lap_contest;
 
+// What is known of one back end's kernels. It outlives the back end, which is opened again after a failure.
+typedef struct lap_known_kernels {
+    lap_ledger ledger;
+    size_t faults;    // in the ledger, when the back end was last opened
+    const char *note; // the one of the choice's that says which kernels are set aside
+} lap_known_kernels;
+
 typedef struct lap_choice {
     lap_context_options options; // its text is in the arena
     bool automatic, own_kernels; // the user left these to us
     bool for_plan;
     lap_contest contest;
     const char *notes[LAP_MAX_NOTES + 1];
-    const char *ledger_note; // the one of them that says which kernels are set aside
-    lap_ledger ledger;
-    size_t known_faults; // in the ledger, when the device was last opened
+    lap_known_kernels device, accelerator;
     lap_watch watch;
     lap_arena arena;
 } lap_choice;
@@ -45,7 +50,7 @@ void lap_choice_note(lap_choice *choice, const char *format, ...) __attribute__(
 // Opens the device. The first time, that settles "auto".
 lap_status lap_choice_start(lap_choice *choice, lap_runtime *runtime, lap_error *error);
 
-// Gives the open device the ledger and the watch, and warns of the kernels that are set aside.
+// Gives the open back ends their ledgers and the watch, and warns of the kernels that are set aside.
 void lap_choice_attach(lap_choice *choice, lap_runtime *runtime);
 
 // Points `info` at the notes, the tally, and at a copy of the device's description that outlives a recovery.

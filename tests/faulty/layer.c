@@ -1,8 +1,7 @@
 // A Vulkan layer that swaps shaders for altered ones. tests/python/plantings.py makes those, and sets:
 //
-//     PLANTED  a folder. SHADER.spv replaces a shader, and SHADER-CONSTANTS.spv one variant of it. An empty
-//     file
-//              fails to compile, and one of a single word takes the process down
+//     PLANTED  a folder. SHADER.spv replaces a shader, and SHADER-CONSTANTS.spv one variant of it. An
+//              empty file fails to compile, and one of a single word takes the process down
 //     PUSH     if set, only dispatches with these push constants get the altered shader
 //     CHANCE   if set, only this many submissions in 100 do, as SEED draws them
 //     WIDEN    if set, each output's binding is this many bytes longer, so that a stray write lands

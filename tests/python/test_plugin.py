@@ -149,6 +149,19 @@ def test_a_wrong_plugin_is_caught(report, program, kind, flaw):
     assert (first["device"], first["kernel"], first["flaw"]) == (MIRROR, "linear", flaw)
 
 
+@pytest.mark.parametrize("kind", ["off", "overrun"])
+def test_the_self_check_takes_a_wrong_operator_from_a_plugin(lapilli, engine_on, tmp_path, kind):
+    device, env = f"{MIRROR},wrong={kind}", {"LAPILLI_CACHE": str(tmp_path / "cache")}
+    assert_right(engine := engine_on(device, LENIENT="1", **env))
+    assert re.search(rf"warning: on {re.escape(MIRROR)} .* set aside .*: linear \(wrong\)", engine.notes)
+    plan = json.loads(lapilli("plan", layered(), "--device", device, "--json", env=env).stdout)
+    assert {node["op"] for node in plan["nodes"] if node["device"] == "cpu"} == {"linear"}
+    done = lapilli(*completion(device), "--strict", env=env, status=1)
+    assert "cannot run linear" in done.stderr and "failed the self-check" in done.stderr
+    assert_right(engine := engine_on(MIRROR, **env))  # with other options it has verdicts of its own
+    assert "set aside" not in engine.notes
+
+
 def test_the_nodes_that_it_takes_are_checked_where_it_declines_others(program):
     done = program("kernels")(
         "--device", f"{MIRROR},wrong=off,skip=gated", "--filter", "norm_gated", status=1

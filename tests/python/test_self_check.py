@@ -136,10 +136,39 @@ def test_a_fault_that_waits_for_a_far_position_is_caught_at_the_start(run, plant
     assert set_aside(run(plant(faults.past_position_1000, *shaders_like("^matvec_(fused|subgroup)"))))
 
 
-def test_a_kernel_that_took_the_process_down_is_avoided_next_time(lapilli, words, run, plant):
-    env = plant(plantings.CRASH, "argmax")
-    lapilli(*words, "--device", "vulkan", env=env, status=-signal.SIGKILL)
-    assert list(set_aside(run(env)).values()) == ["crashed"]
+@pytest.fixture
+def kill(lapilli, words, plant):
+    """Has a process die in the check of one kernel, and gives the environment."""
+
+    def in_check():
+        env = plant(plantings.CRASH, "argmax")
+        lapilli(*words, "--device", "vulkan", env=env, status=-signal.SIGKILL)
+        return env
+
+    return in_check
+
+
+def test_a_process_that_is_killed_costs_no_kernel(run, kill, tmp_path):
+    """Nor do two, if the kernel has passed in between."""
+    for _ in range(2):
+        env = kill()
+        for path in tmp_path.glob("*.spv"):
+            path.unlink()
+        assert not run(env)["notes"]
+        for path in tmp_path.glob("cache/verdicts-" + "?" * 16):
+            path.unlink()
+
+
+def test_a_kernel_that_keeps_taking_the_process_down_is_avoided(run, kill, tmp_path):
+    kill()
+    assert set_aside(run(env := kill())) == {"argmax": "crashed"}
+
+    # A damaged count means nothing.
+    [path] = tmp_path.glob("cache/*.crashes")
+    for planted in tmp_path.glob("*.spv"):
+        planted.unlink()
+    path.write_bytes(path.read_bytes()[:36])
+    assert not run(env)["notes"]
 
 
 def test_what_verify_finds_is_avoided_until_the_verdicts_are_deleted(lapilli, run, plant, tmp_path):
@@ -164,7 +193,7 @@ def test_what_verify_finds_is_avoided_until_the_verdicts_are_deleted(lapilli, ru
 @pytest.mark.parametrize("damage", [b"", b"x" * 99])
 def test_damaged_verdicts_are_made_again(run, plant, tmp_path, damage):
     avoided = set_aside(run(env := plant(faults.nan, "argmax")))
-    [file] = (tmp_path / "cache").glob("verdicts-*")
+    [file] = (tmp_path / "cache").glob("verdicts-" + "?" * 16)
     file.write_bytes(damage)
     assert set_aside(run(env)) == avoided
 
@@ -180,7 +209,7 @@ def test_ctrl_c_during_a_check_is_no_crash(words, run, fault, tmp_path, program)
     with subprocess.Popen(
         command, env=os.environ | fault("slow=20000"), stdout=subprocess.DEVNULL
     ) as process:
-        while not any(path.stat().st_size for path in tmp_path.glob("cache/trial-*")):
+        while not any(path.stat().st_size for path in tmp_path.glob("cache/*.crashes")):
             with pytest.raises(subprocess.TimeoutExpired):
                 process.wait(0.002)
         process.send_signal(signal.SIGINT)

@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from programs import cached
 from zoo import ZOO
 
 SAMPLE = [
@@ -32,12 +33,24 @@ def test_no_operator_prefix_or_saved_case_raises_an_alarm(verify, device, name, 
     assert (result["ok"], result["first_mismatch"], result["mismatches"]) == (True, None, [])
     assert result["device"].startswith(device) and result["node_share"] == 1
     assert result["nodes_checked"] >= result["prefixes_checked"] > 0
-    assert all(one["error"] <= one["tolerance"] for one in result["passes"])
-    if not re.search("int8|8da4w|q8-cache", name):  # quantized activations magnify rounding
-        assert all(one["tolerance"] <= 2e-3 for one in result["passes"])
+    loosest = (
+        0.1 if re.search("int8|8da4w|q8-cache", name) else 2e-3
+    )  # quantized activations magnify rounding
+    assert all(one["error"] <= one["tolerance"] <= loosest for one in result["passes"])
     replayed = verify(tmp_path / "cases", *options)
     assert replayed["ok"] and len(replayed["passes"]) == result["cases_saved"]
     assert replayed["nodes_checked"] == result["nodes_checked"]
+
+
+def write_chaotic(folder):
+    from tiny_models import tiny_model
+
+    tiny_model(sharpness=30, num_hidden_layers=12).write_gguf(folder / "model.gguf", ["F16"])
+
+
+def test_a_model_that_magnifies_rounding_cannot_excuse_any_result(verify):
+    result = verify(cached("chaotic", write_chaotic), "--device", "cpu", "--ctx", 80, "-r", 1, status=(0, 3))
+    assert max(one["tolerance"] for one in result["passes"]) == pytest.approx(1e-2)
 
 
 def test_a_language_model_is_scored_from_prefill_to_the_end_of_its_context(verify, device):

@@ -1,12 +1,15 @@
 #include "backend/plugin/plugin.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "backend/plugin/job.h"
 #include "backend/plugin/view.h"
 #include "base/arith.h"
+#include "base/hash.h"
 
 typedef struct plugin_backend {
     lap_backend base;
@@ -31,6 +34,9 @@ static const char *refuses(const lap_backend *backend, const lap_node *node) {
     plugin_backend *plugin = (plugin_backend *)backend;
     lap_node_view view;
     if (!lap_view_node(node, &view)) return "the plug-in ABI cannot describe it";
+    if (lap_ledger_has_faults(backend->ledger) &&
+        lap_ledger_bars(backend->ledger, (lap_variant){.kernel = view.node.op_name}))
+        return "its operator has failed the self-check";
     const char *reason = plugin->guest.table.refuses(plugin->guest.self, &view.node);
     return reason ? keep(plugin, reason, "the plug-in gave no reason") : NULL;
 }
@@ -51,6 +57,28 @@ static const char *kernel_name(const lap_backend *backend, const lap_step *step)
     char name[64];
     snprintf(name, sizeof name, "%s_%s", view.node.op_name, endings[rounding]);
     return keep(plugin, name, view.node.op_name);
+}
+
+// A plug-in does not say how it picks its kernels, so each likely reason makes a variant: the settings, the
+// types, the weights' shapes, and one token or several. An operator that fails is set aside whole.
+static lap_variant variant(const lap_backend *backend, const lap_step *step) {
+    const lap_node *node = step->node[LAP_ROLE_MAIN];
+    lap_node_view view;
+    lap_view_node(node, &view);
+    const lap_plugin_node *n = &view.node;
+    int64_t settings[] = {n->reduction,  n->softmax,    n->pairs,
+                          n->groups,     n->transposed, n->descending,
+                          n->accumulate, n->reach != 0, node->output.shape.size[0] == 1};
+    uint64_t hash = lap_hash(lap_kernel_key(kernel_name(backend, step)), settings, sizeof settings);
+    const int32_t *window[] = {n->taps, n->stride, n->dilation, n->padding};
+    for (size_t i = 0; i < LAP_COUNT(window); i++) hash = lap_hash(hash, window[i], sizeof n->taps);
+    for (int i = 0; i <= node->input_count; i++) {
+        const lap_value *x = lap_node_operand(node, i);
+        hash = lap_hash(hash, &x->type, sizeof x->type);
+        if (x->storage->kind == LAP_CONSTANT)
+            hash = lap_hash(hash, x->shape.size, (size_t)x->shape.rank * sizeof *x->shape.size);
+    }
+    return (lap_variant){n->op_name, hash, lap_kernel_key(n->op_name)};
 }
 
 static size_t matrix_bytes(const lap_backend *backend, const lap_tensor *matrix) {
@@ -89,6 +117,7 @@ static void describe(plugin_backend *plugin, const lap_plugin_device *device) {
     static const lap_backend_methods methods = {.refuses = refuses,
                                                 .kernel = kernel_name,
                                                 .matrix_bytes = matrix_bytes,
+                                                .variant = variant,
                                                 .prepare = prepare,
                                                 .run = lap_job_run,
                                                 .transfer = transfer,
@@ -108,6 +137,20 @@ static void describe(plugin_backend *plugin, const lap_plugin_device *device) {
                                  .max_binding_bytes = limit && limit < SIZE_MAX ? (size_t)limit : SIZE_MAX};
 }
 
+// Verdicts hold for one build of the library, with the same options and on the same driver.
+static uint64_t identify(const plugin_backend *plugin, const lap_accelerator_name *name) {
+    const lap_device_info *device = &plugin->base.device;
+    uint64_t hash = lap_hash_text(lap_hash_text(LAP_HASH_START, device->name), device->driver);
+    for (size_t i = 0; i < name->count; i++)
+        hash = lap_hash_text(lap_hash_text(hash, name->keys[i]), name->values[i]);
+    Dl_info library;
+    struct stat file = {0};
+    if (dladdr((const void *)plugin->guest.table.run, &library)) stat(library.dli_fname, &file);
+    uint64_t build[] = {file.st_ino, (uint64_t)file.st_size, (uint64_t)file.st_mtim.tv_sec,
+                        (uint64_t)file.st_mtim.tv_nsec};
+    return lap_hash(hash, build, sizeof build);
+}
+
 lap_status lap_plugin_open(const lap_accelerator_name *name, const lap_context_options *options,
                            lap_backend **backend, lap_error *error) {
     static const lap_plugin_host host = {sizeof host, lap_view_type_bytes, lap_view_decode, lap_view_encode,
@@ -124,6 +167,7 @@ lap_status lap_plugin_open(const lap_accelerator_name *name, const lap_context_o
         return status;
     }
     describe(plugin, &device);
+    plugin->base.identity = identify(plugin, name);
     *backend = &plugin->base;
     return LAP_OK;
 }
