@@ -53,6 +53,8 @@ foreach(source ${shader_sources})
   add_shader(${name} ${name}.comp)
 endforeach()
 add_shader(matvec_subgroup matvec_fused.comp -DSUBGROUP)
+add_shader(attention_teams_denormals attention_teams.comp -DKEEPS_DENORMALS)
+add_shader(attention_tiled_denormals attention_tiled.comp -DKEEPS_DENORMALS)
 
 # Khronos's cooperative matrices need a newer glslc than Debian 12's.
 file(WRITE ${shader_folder}/probe.comp "#version 450\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")

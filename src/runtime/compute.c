@@ -6,6 +6,7 @@
 #include "backend/gpu/api.h"
 #include "backend/gpu/gpu.h"
 #include "backend/gpu/spirv.h"
+#include "backend/gpu/submit.h"
 #include "base/options.h"
 #include "runtime/runtime.h"
 
@@ -32,6 +33,7 @@ static lap_status start(lap_compute *compute, const lap_context_options *options
     LAP_TRY(lap_options_read(options, &own, sizeof own, error));
     if (!own.device) own.device = "vulkan";
     own.strict = true;
+    own.no_self_check = true; // none of our kernels will run
     LAP_TRY(lap_runtime_open(&own, &compute->runtime, error));
     compute->gpu = lap_gpu_of(compute->runtime.targets.device);
     int index;
@@ -137,14 +139,9 @@ static lap_status describe(const lap_kernel *kernel, const lap_dispatch_options 
 
 lap_status lap_kernel_dispatch(const lap_kernel *kernel, const lap_dispatch_options *options,
                                lap_error *error) {
-    lap_gpu *gpu = kernel->gpu;
     lap_dispatch_options own;
     lap_gpu_command command = {.action = LAP_GPU_DISPATCH, .program = kernel->program};
-    lap_gpu_recording *recording;
     LAP_TRY(lap_options_read(options, &own, sizeof own, error));
     LAP_TRY(describe(kernel, &own, &command, error));
-    LAP_TRY(gpu->methods->record(gpu, &command, 1, &recording, error));
-    lap_status status = gpu->methods->run(gpu, recording, LAP_GPU_LONG_WAIT, error);
-    gpu->methods->free_recording(gpu, recording);
-    return status;
+    return lap_gpu_run_once(kernel->gpu, &command, 1, LAP_GPU_LONG_WAIT, error);
 }

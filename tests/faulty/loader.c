@@ -8,12 +8,16 @@
 //     most=BYTES    allocations fail beyond that total, whatever the heap says
 //     lost=N        the device is lost at that submission
 //     hang=N        that submission's fence never signals
+//     reset=N       that submission does nothing, and its fence signals
+//     stall=N       that submission takes a second
 //     slow=MICROS   each workgroup takes that long
 //     smallest      the device has the lowest limits that Vulkan allows
 //     heap=BYTES    its heaps have that size
 //     budget=BYTES  of which that much is free
 //     uncached      it has no memory that the host caches
 //     hardware      it is an integrated GPU
+//     broadcom      it has that vendor
+//     partial       it cannot promise full subgroups
 //
 // TRACE names a file that gets a line for each use of the device.
 #include <dlfcn.h>
@@ -49,7 +53,8 @@ static VkInstance the_instance;
 static entry entries[MOST_HANDLES];
 static unsigned long long allocations, submissions, allocated;
 static _Atomic unsigned long long objects;
-static bool shader_has_subgroups, hung;
+static bool shader_has_subgroups, hung, stalled;
+static VkDevice hung_device;
 
 #define REAL(name) ((PFN_vk##name)find(the_instance, "vk" #name))
 #define ALLOCATOR const VkAllocationCallbacks *allocator
@@ -86,6 +91,18 @@ static entry *entry_of(const void *handle) {
             return e;
         }
     abort();
+}
+
+static void GetPhysicalDeviceProperties(VkPhysicalDevice device, VkPhysicalDeviceProperties *properties) {
+    REAL(GetPhysicalDeviceProperties)(device, properties);
+    if (has("broadcom")) properties->vendorID = 0x14e4;
+}
+
+static void GetPhysicalDeviceFeatures2(VkPhysicalDevice device, VkPhysicalDeviceFeatures2 *features) {
+    REAL(GetPhysicalDeviceFeatures2)(device, features);
+    for (VkBaseOutStructure *next = features->pNext; next && has("partial"); next = next->pNext)
+        if (next->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES)
+            ((VkPhysicalDeviceSubgroupSizeControlFeatures *)next)->computeFullSubgroups = VK_FALSE;
 }
 
 static void GetPhysicalDeviceProperties2(VkPhysicalDevice device, VkPhysicalDeviceProperties2 *properties) {
@@ -146,7 +163,24 @@ static VkResult AllocateMemory(VkDevice device, const VkMemoryAllocateInfo *info
     return result;
 }
 
+// A submission that has not ended may use any of its device's objects.
+static void check_idle(VkDevice device) {
+    if (device == hung_device) trace("misuse\n");
+}
+
+#define DESTRUCTION(name, Handle)                                 \
+    static void name(VkDevice device, Handle handle, ALLOCATOR) { \
+        check_idle(device);                                       \
+        REAL(name)(device, handle, allocator);                    \
+    }
+DESTRUCTION(DestroyBuffer, VkBuffer)
+DESTRUCTION(DestroyCommandPool, VkCommandPool)
+DESTRUCTION(DestroyDescriptorPool, VkDescriptorPool)
+DESTRUCTION(DestroyFence, VkFence)
+DESTRUCTION(DestroyPipeline, VkPipeline)
+
 static void FreeMemory(VkDevice device, VkDeviceMemory memory, ALLOCATOR) {
+    check_idle(device);
     if (memory) allocated -= entry_of(memory)->amount;
     if (memory) *entry_of(memory) = (entry){0};
     REAL(FreeMemory)(device, memory, allocator);
@@ -207,6 +241,9 @@ static VkResult CreateComputePipelines(VkDevice device, VkPipelineCache cache, u
                                        VkPipeline *pipelines) {
     const VkSpecializationInfo *constants = infos->stage.pSpecializationInfo;
     if (constants) trace_words("constants", constants->pData, constants->dataSize);
+    if (shader_has_subgroups)
+        trace("subgroups %d\n",
+              !!(infos->stage.flags & VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT));
     *pipelines = VK_NULL_HANDLE;
     if (has("pipeline") || (has("subgroups") && shader_has_subgroups)) return VK_ERROR_INITIALIZATION_FAILED;
     return REAL(CreateComputePipelines)(device, cache, count, infos, allocator, pipelines);
@@ -228,6 +265,7 @@ static void CmdDispatch(VkCommandBuffer buffer, uint32_t x, uint32_t y, uint32_t
 
 static void FreeCommandBuffers(VkDevice device, VkCommandPool pool, uint32_t count,
                                const VkCommandBuffer *buffers) {
+    check_idle(device);
     *entry_of(*buffers) = (entry){0};
     REAL(FreeCommandBuffers)(device, pool, count, buffers);
 }
@@ -237,14 +275,22 @@ static VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *i
     trace("submission %llu\n", groups);
     if (++submissions == amount("lost=")) return VK_ERROR_DEVICE_LOST;
     hung = submissions == amount("hang=");
+    stalled = submissions == amount("stall=");
+    if (submissions == amount("reset=")) count = 0;
     usleep((useconds_t)(groups * amount("slow=")));
     return hung ? VK_SUCCESS : REAL(QueueSubmit)(queue, count, infos, fence);
+}
+
+static VkResult GetFenceStatus(VkDevice device, VkFence fence) {
+    return stalled ? VK_NOT_READY : REAL(GetFenceStatus)(device, fence);
 }
 
 // The time passes at once.
 static VkResult WaitForFences(VkDevice device, uint32_t count, const VkFence *fences, VkBool32 all,
                               uint64_t timeout) {
+    if (stalled && timeout < 1000000000) return VK_TIMEOUT;
     if (!hung) return REAL(WaitForFences)(device, count, fences, all, timeout);
+    hung_device = device;
     trace("waited %llu\n", (unsigned long long)timeout / 1000000000);
     return VK_TIMEOUT;
 }
@@ -265,7 +311,9 @@ PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name) 
         X(EnumerateDeviceExtensionProperties), X(CreateDevice), X(AllocateMemory), X(FreeMemory), X(CreateBuffer),
         X(CreateCommandPool), X(CreateDescriptorPool), X(CreateFence), X(CreatePipelineLayout), X(CreatePipelineCache),
         X(CreateDescriptorSetLayout), X(CreateShaderModule), X(CreateComputePipelines), X(UpdateDescriptorSets),
-        X(CmdDispatch), X(FreeCommandBuffers), X(QueueSubmit), X(WaitForFences),
+        X(CmdDispatch), X(FreeCommandBuffers), X(QueueSubmit), X(WaitForFences), X(GetFenceStatus),
+        X(GetPhysicalDeviceProperties), X(GetPhysicalDeviceFeatures2), X(DestroyBuffer), X(DestroyCommandPool),
+        X(DestroyDescriptorPool), X(DestroyFence), X(DestroyPipeline),
     };
     // clang-format on
     for (size_t i = 0; i < sizeof ours / sizeof *ours; i++)

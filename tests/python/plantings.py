@@ -50,6 +50,15 @@ def plant(build, folder, name, fault, constants=None):
     (folder / f"{hash_of(build, name)}{f'-{constants}' if constants else ''}.spv").write_bytes(code)
 
 
+def flushing_driver(build, folder):
+    """The environment of a driver that treats f16 as Adreno's does, in the shaders that do not forbid it."""
+    env = environment(build, folder)
+    for name, words in shaders(build).items():
+        if not re.search("matrix|denormals", name):
+            (folder / f"{hash_of(build, name)}.spv").write_bytes(faults.flushing(words))
+    return env
+
+
 @dataclass
 class Dispatch:
     run: int  # counted from 0, as `verify` makes them

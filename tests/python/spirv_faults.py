@@ -1,10 +1,13 @@
-"""Plants a fault in a SPIR-V shader, at each of its stores to binding 0, which is the output."""
+"""Plants faults in SPIR-V shaders: at each store to binding 0, which is the output, or in all f16 numbers."""
 
 import struct
 
 TYPE_BOOL, TYPE_INT, TYPE_VECTOR, TYPE_POINTER, CONSTANT, COMPOSITE, FUNCTION = 20, 21, 23, 32, 43, 44, 54
 LOAD, STORE, ACCESS_CHAIN, ARRAY_LENGTH, DECORATE, CONSTRUCT, BITCAST = 61, 62, 65, 68, 71, 80, 124
 ADD, SUBTRACT, OR, SELECT, GREATER = 128, 130, 197, 169, 172
+TYPE_FLOAT, NULL, IMPORT, EXTENDED, CONVERT, AND, FLOAT_LESS = 22, 46, 11, 12, 115, 199, 184
+FLOAT_ARITHMETIC = {129, 131, 133, 136, 142}
+ABS, PACK_HALF, UNPACK_HALF = 4, 58, 62  # of GLSL's extended instructions
 BINDING, UNIFORM, OUTPUT_BINDING, POSITION_BINDING = 33, 2, 0, 6
 
 # Added to the bits of an f32, or of two f16, this changes a number by about 2%.
@@ -107,4 +110,44 @@ def planted(words, fault):
         if instruction[0] == STORE and (chain := chains.get(instruction[1])):
             instruction[2] = fault(module, chain, instruction[2], module.definition(chain[1])[3])
         module.code.append(instruction)
+    return module.to_bytes()
+
+
+def flushed(module, value, type_id):
+    """Floats of any width, with zero in place of each that would be a denormal in f16."""
+    kind, _, *shape = module.definition(type_id)
+
+    def like(scalar):
+        return module.type(TYPE_VECTOR, scalar, shape[1]) if kind == TYPE_VECTOR else scalar
+
+    [glsl] = [known[1] for known in module.globals if known[0] == IMPORT]
+    single = module.type(TYPE_FLOAT, 32)
+    wide = value if type_id == like(single) else module.emit(CONVERT, like(single), value)
+    least = module.emit(BITCAST, single, module.constant(113 << 23))
+    if kind == TYPE_VECTOR:
+        least = module.emit(CONSTRUCT, like(single), *[least] * shape[1])
+    size = module.emit(EXTENDED, like(single), glsl, ABS, wide)
+    is_denormal = module.emit(FLOAT_LESS, like(module.type(TYPE_BOOL)), size, least)
+    module.globals.append([NULL, type_id, zero := module.new_id()])
+    return module.emit(SELECT, type_id, is_denormal, zero, value)
+
+
+def flushing(words):
+    """The shader on a driver that flushes every f16 denormal, and whose packHalf2x16 rounds toward zero."""
+    module = Module(words)
+    code, module.code = module.code, []
+    halves = {known[1] for known in module.globals if known[0] == TYPE_FLOAT and known[2] == 16}
+    halves |= {known[1] for known in module.globals if known[0] == TYPE_VECTOR and known[2] in halves}
+    for instruction in code:
+        op, function = instruction[0], instruction[4] if instruction[0] == EXTENDED else None
+        if function == PACK_HALF:
+            pair = module.type(TYPE_VECTOR, module.type(TYPE_FLOAT, 32), 2)
+            cut = module.combined(AND, instruction[5], pair, module.constant(0xFFFFE000))
+            instruction[5] = flushed(module, cut, pair)
+        module.code.append(instruction)
+        computes = op in FLOAT_ARITHMETIC or op in (CONVERT, BITCAST, EXTENDED)
+        if function == UNPACK_HALF or (computes and instruction[1] in halves):
+            result, instruction[2] = instruction[2], module.new_id()
+            flushed(module, instruction[2], instruction[1])
+            module.code[-1][2] = result
     return module.to_bytes()

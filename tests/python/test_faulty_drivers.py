@@ -109,7 +109,10 @@ def test_a_heap_that_holds_less_than_it_says_costs_layers(gpu):
     assert not right_or_refused(gpu(f"most={2 << 20}"), "memory is full")
 
 
-@pytest.mark.parametrize(("fault_name", "cause"), [("lost", "was lost"), ("hang", "did not finish in time")])
+@pytest.mark.parametrize(
+    ("fault_name", "cause"),
+    [("lost", "was lost"), ("hang", "did not finish in time"), ("reset", "did not run to its end")],
+)
 @pytest.mark.parametrize("when", ["loading", pytest.param("prefill", marks=pytest.mark.full), "decode"])
 @pytest.mark.slow
 def test_a_device_that_stops(gpu, fault_name, cause, when):
@@ -117,11 +120,37 @@ def test_a_device_that_stops(gpu, fault_name, cause, when):
     gpu = functools.partial(gpu, NO_SELF_CHECK=1) if when != "loading" else gpu
     assert_right(engine := gpu("", SUBMIT_MS=-1))
     count = len(seen(engine)["submission"])
-    faults = f"hardware,{fault_name}={ {'loading': 1, 'prefill': count - 3, 'decode': count - 1}[when] }"
+    faults = f"hardware,{fault_name}={ {'loading': 2, 'prefill': count - 3, 'decode': count - 1}[when] }"
     assert not right_or_refused(gpu(faults, LENIENT=1, SUBMIT_MS=-1), cause)
     assert_right(engine := gpu(faults, "auto", LENIENT=1, SUBMIT_MS=-1, LIMITS="adreno-740"))
     assert re.search(f"warning: .*{cause}.*going on with the CPU", engine.notes)
     assert all(seconds <= 120 for (seconds,) in seen(engine)["waited"])
+    assert not seen(engine)["misuse"]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("env", [{"NO_SELF_CHECK": 1}, {}])
+def test_no_submission_is_lost_in_silence(gpu, env):
+    """After a reset, V3D signals the fence and reports success. No kernel gets the blame."""
+    assert_right(engine := gpu("", SUBMIT_MS=-1, **env))
+    for number in range(2 if env else 1, len(seen(engine)["submission"]) + 1):
+        engine = gpu(f"reset={number}", SUBMIT_MS=-1, **env)
+        assert not right_or_refused(engine, "did not run to its end")
+    engine.env["FAULT"] = ""
+    assert_right(engine)
+    assert "set aside" not in engine.notes
+
+
+def test_v3d_is_not_believed_after_a_stall_that_its_watchdog_may_have_ended(gpu):
+    assert_right(gpu("stall=2", NO_SELF_CHECK=1))
+    assert not right_or_refused(gpu("broadcom,stall=2", NO_SELF_CHECK=1), "perhaps to its watchdog")
+
+
+def test_subgroups_are_full_or_not_used(gpu):
+    assert_right(engine := gpu("", NO_SELF_CHECK=1))
+    assert {full for (full,) in seen(engine)["subgroups"]} == {1}
+    assert_right(engine := gpu("partial", NO_SELF_CHECK=1))
+    assert not seen(engine)["subgroups"]
 
 
 def test_subgroup_shaders_that_do_not_compile_give_way_to_plainer_ones(gpu):

@@ -29,9 +29,12 @@ SAMPLED_PROFILES = ["floor", "pi5", "mali-g72", "adreno-740", *costly("pi4", "ma
 MODERN_CAPABILITIES = {9, 61, 63, 65}  # f16; and basic, arithmetic and shuffle subgroup operations
 
 
+EXTENSIONS = ["VK_KHR_shader_float_controls", "VK_KHR_shader_float16_int8", "VK_EXT_subgroup_size_control"]
+
+
 def assert_within(path, limits):
     seen = device_trace.read(path)
-    assert all(limits.modern and names == ["VK_KHR_shader_float16_int8"] for names in seen["extension"])
+    assert all(limits.modern and name in EXTENSIONS for (name,) in seen["extension"])
     assert all(size <= 1024 * MIB and total <= limits.heap * MIB for size, total in seen["allocation"])
     assert all(size <= limits.binding * MIB and offset % 256 == 0 for size, offset in seen["range"])
     assert max(seen["bindings"])[0] <= limits.bindings

@@ -26,6 +26,7 @@ struct lap_gpu_recording {
 static struct world {
     double now, longest, slowness, first_run;
     size_t recordings, live, submissions, cancel_at;
+    uint32_t flag;      // that the last command of each submission clears
     size_t task, group; // the next that must run
     lap_gpu_program programs[PROGRAMS];
     lap_cancel cancel;
@@ -66,7 +67,7 @@ static lap_status run(lap_gpu *gpu, const lap_gpu_recording *recording, int time
     (void)gpu, (void)timeout, (void)error;
     double seconds = LATENCY;
     for (const lap_gpu_command *command = recording->commands;
-         command < recording->commands + recording->count; command++) {
+         command < recording->commands + recording->count - 1; command++) {
         lap_gpu_program *program = &w.programs[w.task % PROGRAMS];
         uint32_t first;
         memcpy(&first, command->push, sizeof first);
@@ -79,6 +80,8 @@ static lap_status run(lap_gpu *gpu, const lap_gpu_recording *recording, int time
         w.group += command->groups[0];
         if (w.group == groups[w.task % PROGRAMS]) w.task++, w.group = 0;
     }
+    assert_int_equal(recording->commands[recording->count - 1].action, LAP_GPU_COPY);
+    w.flag = 0;
     w.now += seconds;
     w.longest = LAP_MAX(w.longest, seconds);
     w.submissions++;
@@ -93,7 +96,8 @@ static bool cancelled(void *user) {
 static int set_up(void **state) {
     (void)state;
     static const lap_gpu_methods methods = {.record = record, .free_recording = free_recording, .run = run};
-    static lap_gpu gpu = {.methods = &methods};
+    static lap_gpu_buffer flag = {sizeof w.flag, (uint8_t *)&w.flag};
+    static lap_gpu gpu = {.methods = &methods, .completion = {.flag = &flag, .is_ready = true}};
     w = (struct world){.slowness = 1,
                        .cancel = {cancelled, NULL},
                        .pacer = {.gpu = &gpu, .cancel = &w.cancel, .bound = BOUND}};

@@ -3,6 +3,7 @@
 
 #include "backend/gpu/planners.h"
 #include "backend/gpu/record.h"
+#include "backend/gpu/submit.h"
 #include "shaders.h"
 
 // Well beyond the device's caches.
@@ -55,7 +56,7 @@ static lap_status measure(lap_gpu_backend *backend, lap_gpu_range data, lap_ceil
                           lap_error *error) {
     double reads = 0, products = 0;
     LAP_TRY(lap_gpu_run_once(backend->gpu, &(lap_gpu_command){.action = LAP_GPU_ZERO, .ranges = {data}}, 1,
-                             error));
+                             LAP_GPU_SHORT_WAIT, error));
     LAP_TRY(find_rate(backend, data, LAP_CEILING_READS, &reads, error));
     LAP_TRY(find_rate(backend, data, LAP_CEILING_PRODUCTS, &products, error));
     ceilings->bytes_per_second = reads * GROUP_BYTES;

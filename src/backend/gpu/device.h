@@ -22,16 +22,19 @@ typedef struct lap_gpu_limits {
     uint32_t lanes;        // that a subgroup really has, where that is not `subgroup_size`; else 0
     uint32_t matrix_side;  // of square cooperative matrices, f16 into f32; 0 without them
     bool khronos_matrices; // they are Khronos's, and otherwise NVIDIA's
-    bool subgroups;        // with arithmetic and shuffles
-    bool halves;           // f16 arithmetic
+    bool subgroups;        // with arithmetic and shuffles, and full ones on request
+    bool halves;           // f16 arithmetic, which rounds to nearest on request
+    bool denormals;        // of f16 are kept on request
     bool timestamps;       //
     bool discrete;         // a card of its own, which only very many threads fill
     bool few_registers;    // about 64 for a thread, which the larger tiles spill
 } lap_gpu_limits;
 
-// No limit tells, so this goes by the PCI vendor: Broadcom's V3D and Arm's Mali.
+enum { LAP_VENDOR_ARM = 0x13b5, LAP_VENDOR_BROADCOM = 0x14e4 }; // PCI's numbers, for Mali and V3D
+
+// No limit tells, so this goes by the vendor.
 static inline bool lap_gpu_has_few_registers(uint64_t vendor) {
-    return vendor == 0x14e4 || vendor == 0x13b5;
+    return vendor == LAP_VENDOR_BROADCOM || vendor == LAP_VENDOR_ARM;
 }
 
 // Shaders index with 32 bits, and some drivers treat those as signed.
@@ -67,7 +70,8 @@ typedef struct lap_shader {
 // A shader made specific.
 typedef struct lap_specialization {
     const lap_shader *shader;
-    bool plain; // it is a user's, and takes no constants
+    bool plain;          // it is a user's, and takes no constants
+    bool full_subgroups; // it needs every lane of each subgroup
     uint32_t bindings;
     uint32_t constants[LAP_CONSTANT_COUNT];
 } lap_specialization;
@@ -124,7 +128,7 @@ typedef struct lap_gpu_methods {
                          lap_gpu_recording **recording, lap_error *error);
     void (*free_recording)(lap_gpu *gpu, lap_gpu_recording *recording);
     // Replays a recording after all earlier ones, and waits until the host can read what it wrote. A device
-    // that has not finished after `timeout` seconds counts as lost.
+    // that has not finished after `timeout` seconds counts as lost, and what it may still use is never freed.
     lap_status (*run)(lap_gpu *gpu, const lap_gpu_recording *recording, int timeout, lap_error *error);
     // After a run: for each command with a stamp, the seconds from the recording's start.
     lap_status (*read_stamps)(lap_gpu *gpu, const lap_gpu_recording *recording, double *seconds,
@@ -143,21 +147,20 @@ enum { LAP_GPU_SHORT_WAIT = 15, LAP_GPU_LONG_WAIT = 120 };
 #define LAP_GPU_FULL \
     "the GPU's memory is full, so use a shorter context, a smaller batch or a smaller quantization"
 #define LAP_GPU_LATE "the device did not finish in time, so use shorter submissions or the CPU"
+#define LAP_GPU_RESET "the device was lost, perhaps to its watchdog, so use shorter submissions or the CPU"
+
+// Belongs to submit.h, and starts zeroed.
+typedef struct lap_gpu_completion {
+    lap_gpu_buffer *zero, *flag;
+    bool is_ready, has_failed;
+    bool may_be_mock; // it may compute nothing, and is believed until it has computed something
+} lap_gpu_completion;
 
 // Each API extends it.
 struct lap_gpu {
     const lap_gpu_methods *methods;
     lap_gpu_description description;
+    lap_gpu_completion completion;
 };
-
-// For a little work that is not worth keeping.
-static inline lap_status lap_gpu_run_once(lap_gpu *gpu, const lap_gpu_command *commands, size_t count,
-                                          lap_error *error) {
-    lap_gpu_recording *recording;
-    LAP_TRY(gpu->methods->record(gpu, commands, count, &recording, error));
-    lap_status status = gpu->methods->run(gpu, recording, LAP_GPU_SHORT_WAIT, error);
-    gpu->methods->free_recording(gpu, recording);
-    return status;
-}
 
 #endif

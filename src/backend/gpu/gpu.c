@@ -5,6 +5,7 @@
 
 #include "backend/gpu/layout.h"
 #include "backend/gpu/record.h"
+#include "backend/gpu/submit.h"
 #include "backend/work.h"
 #include "base/hash.h"
 #include "shaders.h"
@@ -149,7 +150,7 @@ static lap_status transfer(lap_backend *base, lap_extent extent, void *host, lap
         copy.ranges[to_host] = (lap_gpu_range){whole.buffer, whole.offset + extent.offset + done, bytes};
         copy.ranges[!to_host] = (lap_gpu_range){backend->mailbox, 0, bytes};
         if (!to_host) memcpy(backend->mailbox->host, (char *)host + done, bytes);
-        LAP_TRY(note_fault(base, lap_gpu_run_once(backend->gpu, &copy, 1, error)));
+        LAP_TRY(note_fault(base, lap_gpu_run_once(backend->gpu, &copy, 1, LAP_GPU_SHORT_WAIT, error)));
         if (to_host) memcpy((char *)host + done, backend->mailbox->host, bytes);
     }
     return LAP_OK;
@@ -165,7 +166,7 @@ static void close_backend(lap_backend *base) {
     lap_residents_free(&backend->residents, gpu);
     if (backend->arena) gpu->methods->free_buffer(gpu, backend->arena);
     if (backend->mailbox) gpu->methods->free_buffer(gpu, backend->mailbox);
-    gpu->methods->close(gpu);
+    lap_gpu_close(gpu);
     free(backend);
 }
 
@@ -228,6 +229,7 @@ lap_status lap_gpu_open(lap_gpu *gpu, const lap_context_options *options, lap_ba
         gpu->methods->close(gpu);
         return status == LAP_OK ? LAP_NO_MEMORY(error) : status;
     }
+    gpu->completion.may_be_mock = options->no_self_check;
     lap_backend base = {.methods = &methods,
                         .device = device,
                         .kernels = device.kernel_sets[set],

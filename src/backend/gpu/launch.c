@@ -63,6 +63,8 @@ static bool within_limits(const lap_launches *launches, const lap_gpu_limits *li
         if (launch->program.bindings > limits->bindings || launch->shared_bytes > limits->shared_bytes ||
             launch->program.constants[LAP_THREADS] > limits->invocations || launch->groups > INT32_MAX)
             return false;
+        if (launch->program.full_subgroups && launch->program.constants[LAP_THREADS] % limits->subgroup_size)
+            return false;
     }
     return launches->scratch_bytes <= limits->binding_bytes;
 }

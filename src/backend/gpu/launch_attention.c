@@ -17,6 +17,9 @@ enum {
     MOST_BANDS = 8, // of cooperative matrices across a head, all of which stay in registers
 };
 
+// Reading an f16 cache takes a few more instructions where the driver may flush denormals.
+#define CACHE_SHADER(limits, name) ((limits)->denormals ? &lap_shader_##name##_denormals : &lap_shader_##name)
+
 // Rows are heads, and the step is the most keys of a split.
 // clang-format off
 const lap_tiling lap_team_tilings[] = {
@@ -134,8 +137,8 @@ bool lap_launch_attention_teams(const lap_step *step, const lap_gpu_limits *limi
     lap_tiling t = lap_settle_tiling(launches, usual_team_tiling(s, lanes, limits));
     // Three heads take three quarters of the threads.
     uint32_t threads = (uint32_t)(t.threads / lap_power_of_two(t.rows) * t.rows);
-    lap_launch *launch =
-        plan(step, &lap_shader_attention_teams, (share){threads, t.rows, 1, t.step}, limits, launches);
+    lap_launch *launch = plan(step, CACHE_SHADER(limits, attention_teams),
+                              (share){threads, t.rows, 1, t.step}, limits, launches);
     launch->program.constants[LAP_TEAM] = (uint32_t)lanes;
     launch->program.constants[LAP_FEW_REGISTERS] = limits->few_registers;
     launch->shared_bytes = ((size_t)threads * 12 + threads / lanes * 2) * sizeof(float);
@@ -145,7 +148,7 @@ bool lap_launch_attention_teams(const lap_step *step, const lap_gpu_limits *limi
 
 bool lap_launch_attention_tiled(const lap_step *step, const lap_gpu_limits *limits, lap_launches *launches) {
     sizes s = sizes_of(step);
-    lap_launch *launch = plan(step, &lap_shader_attention_tiled,
+    lap_launch *launch = plan(step, CACHE_SHADER(limits, attention_tiled),
                               (share){LAP_FLOOR_THREADS, 1, TILE, LONGEST_SPAN}, limits, launches);
     launch->shared_bytes = TILE * (s.size * (sizeof(float) + sizeof(uint16_t)) + TILE * sizeof(float));
     return has_wide_rows(step) && s.tokens > LAP_FEW_TOKENS && !limits->few_registers;

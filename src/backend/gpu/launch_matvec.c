@@ -59,9 +59,10 @@ static uint16_t usual_threads(const lap_product *product, size_t rows, const lap
     return (uint16_t)LAP_MIN(LAP_MAX(wanted, FEWEST_THREADS), lap_power_of_two(most + 1) / 2);
 }
 
-static lap_tiling usual_tiling(const lap_product *product, const lap_gpu_limits *limits) {
+static lap_tiling usual_tiling(const lap_product *product, bool by_subgroups, const lap_gpu_limits *limits) {
     lap_tiling tiling = {.rows = 2 * LAP_QUAD_ROWS, .ahead = 1};
     tiling.threads = usual_threads(product, tiling.rows, limits);
+    if (by_subgroups) tiling.threads = (uint16_t)LAP_MAX(tiling.threads, limits->subgroup_size);
     bool pairs = lap_type_is_quantized(product->type) && product->tiles % 2 == 0;
     bool room = !limits->few_registers || seems_mali(limits);
     if (seems_adreno(limits) && product->type == LAP_Q8_0) room = false; // the 618 would spill
@@ -72,14 +73,16 @@ static lap_tiling usual_tiling(const lap_product *product, const lap_gpu_limits 
 static bool plan_fused(const lap_step *step, const lap_shader *shader, const lap_gpu_limits *limits,
                        lap_launches *launches) {
     lap_product product = lap_product_of(step);
-    lap_tiling tiling = lap_settle_tiling(launches, usual_tiling(&product, limits));
+    bool by_subgroups = shader == &lap_shader_matvec_subgroup;
+    lap_tiling tiling = lap_settle_tiling(launches, usual_tiling(&product, by_subgroups, limits));
     lap_launch *launch =
         lap_add_tiled_launch(launches, shader, lap_div_up(product.rows, tiling.rows) * product.tokens);
     launch->program.constants[LAP_TOKENS] = product.tokens;
     launch->program.constants[LAP_FEW_REGISTERS] = limits->few_registers;
     launch->program.constants[LAP_BY_BYTES] = seems_mali(limits) || seems_adreno(limits);
     size_t floats = (size_t)tiling.threads * (tiling.rows + 1);
-    launch->shared_bytes = floats * sizeof(float) / (shader == &lap_shader_matvec_subgroup ? 4 : 1);
+    launch->shared_bytes = floats * sizeof(float) / (by_subgroups ? 4 : 1);
+    launch->program.full_subgroups = by_subgroups;
     lap_bind_product(launch, step, product.x);
     if (product.tokens > LAP_FEW_TOKENS || product.tiles % tiling.ahead || !lap_bind_ending(launch, step))
         return false;

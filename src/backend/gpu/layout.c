@@ -4,6 +4,7 @@
 
 #include "base/arith.h"
 #include "tensor/block.h"
+#include "tensor/half.h"
 
 enum { UNIT = 16 }; // bytes; planes are measured in these
 
@@ -59,9 +60,29 @@ size_t lap_layout_bytes(const lap_tensor *matrix) {
     return lap_div_up((size_t)matrix->shape.size[0], LAP_QUAD_ROWS) * lap_layout_quad_bytes(matrix);
 }
 
+enum { SIGN = 0x8000, INFINITE = 0x7c00, MANTISSA_BITS = 10, LEADING_ONE = 1 << MANTISSA_BITS }; // of an f16
+
+typedef struct prescaler {
+    int shift;
+    int32_t largest; // of the finite magnitudes so far, as bits
+} prescaler;
+
+// Free of branches, so that a loop over it is vectorized.
+INLINE uint16_t prescale(prescaler *p, uint16_t half) {
+    int32_t magnitude = half & ~SIGN, finite = -(magnitude < INFINITE);
+    // A denormal counts in units of 2^-24, and converting that count finds its leading one.
+    int32_t count = magnitude << p->shift, stays_denormal = -(count < LEADING_ONE);
+    int32_t normalized = (int32_t)(lap_float_bits((float)count) >> 13) - ((127 - 15 + 24) << MANTISSA_BITS);
+    int32_t small = (count & stays_denormal) | (normalized & ~stays_denormal);
+    int32_t large = magnitude + (p->shift << MANTISSA_BITS & finite), denormal = -(magnitude < LEADING_ONE);
+    p->largest = LAP_MAX(p->largest, magnitude & finite);
+    return (uint16_t)((half & SIGN) | (small & denormal) | (large & ~denormal));
+}
+
 // Where the next bytes of each plane go.
 typedef struct writer {
     uint8_t *low, *high, *scale, *sub, *sub_low;
+    prescaler prescaler;
 } writer;
 
 // Sixteen codes of a row, which are two tiles, in the extension that GCC and Clang share.
@@ -103,11 +124,15 @@ INLINE void put_tiles(writer *out, const lap_block *blocks, size_t column, uint3
     }
 }
 
+INLINE void put_half(writer *out, uint16_t half) {
+    half = prescale(&out->prescaler, half);
+    put(&out->scale, &half, sizeof half);
+}
+
 INLINE void put_scales(writer *out, const lap_block *blocks, lap_scaling scaling) {
-    for (int row = 0; row < LAP_QUAD_ROWS; row++) put(&out->scale, &blocks[row].scale, sizeof blocks->scale);
+    for (int row = 0; row < LAP_QUAD_ROWS; row++) put_half(out, blocks[row].scale);
     if (lap_scaling_has_offset(scaling))
-        for (int row = 0; row < LAP_QUAD_ROWS; row++)
-            put(&out->scale, &blocks[row].offset, sizeof blocks->offset);
+        for (int row = 0; row < LAP_QUAD_ROWS; row++) put_half(out, blocks[row].offset);
     uint8_t bias = lap_scaling_has_offset(scaling) ? 0 : 128;
     for (size_t i = 0; scaling != LAP_SUB_SCALE_OFFSET && i < lap_factor_bytes(scaling); i++)
         for (int row = 0; row < LAP_QUAD_ROWS; row++)
@@ -121,12 +146,16 @@ INLINE void put_scales(writer *out, const lap_block *blocks, lap_scaling scaling
         }
 }
 
-INLINE void pack_codes(const lap_tensor *rows, uint32_t bits, uint8_t *target) {
+INLINE void pack_codes(const lap_tensor *rows, uint32_t bits, prescaler *p, uint8_t *target) {
     const lap_type_info type = lap_types[rows->type];
     lap_scaling scaling = lap_block_formats[rows->type].scaling;
     struct lap_planes planes = lap_layout_planes(rows);
-    writer out = {target, target + (size_t)planes.high * UNIT, target + (size_t)planes.scale * UNIT,
-                  target + (size_t)planes.sub * UNIT, target + (size_t)planes.sub_low * UNIT};
+    writer out = {target,
+                  target + (size_t)planes.high * UNIT,
+                  target + (size_t)planes.scale * UNIT,
+                  target + (size_t)planes.sub * UNIT,
+                  target + (size_t)planes.sub_low * UNIT,
+                  *p};
     lap_block blocks[LAP_QUAD_ROWS] = {0};
     lap_row_span spans[LAP_QUAD_ROWS];
     size_t count = (size_t)rows->shape.size[0];
@@ -140,28 +169,52 @@ INLINE void pack_codes(const lap_tensor *rows, uint32_t bits, uint8_t *target) {
             put_scales(&out, blocks, scaling);
         }
     }
+    *p = out.prescaler;
 }
 
-static void pack_floats(const lap_tensor *rows, uint8_t *target) {
+// The target may be uncached, so it is never read.
+static void copy_halves(const lap_tensor *rows, size_t row, prescaler *shared, uint8_t *target) {
+    enum { RUN = 64 };
+    prescaler p = *shared;
+    lap_row_span span;
+    for (size_t column = 0; lap_tensor_span(rows, row, column, &span); column += LAP_SPAN)
+        for (size_t at = 0; at < span.bytes; at += sizeof(uint16_t[RUN])) {
+            uint16_t run[RUN] = {0};
+            size_t bytes = LAP_MIN(sizeof run, span.bytes - at);
+            memcpy(run, span.data + at, bytes);
+            for (int i = 0; i < RUN; i++) run[i] = prescale(&p, run[i]);
+            put(&target, run, bytes);
+        }
+    *shared = p;
+}
+
+static void pack_floats(const lap_tensor *rows, prescaler *p, uint8_t *target) {
     size_t row_bytes = lap_type_bytes(rows->type, columns_of(rows));
     size_t padded_bytes = lap_layout_quad_bytes(rows) / LAP_QUAD_ROWS;
     for (size_t row = 0; row < LAP_QUAD_ROWS; row++, target += padded_bytes) {
         size_t bytes = row < (size_t)rows->shape.size[0] ? row_bytes : 0;
-        if (bytes) lap_tensor_copy_row(rows, row, target);
+        if (bytes && rows->type == LAP_F16) copy_halves(rows, row, p, target);
+        if (bytes && rows->type != LAP_F16) lap_tensor_copy_row(rows, row, target);
         memset(target + bytes, 0, padded_bytes - bytes);
     }
 }
 
-void lap_layout_pack_quad(const lap_tensor *matrix, size_t quad, uint8_t *target) {
+int lap_layout_usual_shift(const lap_tensor *matrix) {
+    return matrix->type == LAP_F16 || lap_type_is_quantized(matrix->type) ? MANTISSA_BITS : 0;
+}
+
+int lap_layout_pack_quad(const lap_tensor *matrix, size_t quad, int shift, uint8_t *target) {
     int64_t first = (int64_t)quad * LAP_QUAD_ROWS;
     lap_tensor rows = lap_tensor_rows(matrix, first, LAP_MIN(LAP_QUAD_ROWS, matrix->shape.size[0] - first));
+    prescaler p = {.shift = shift};
     switch (lap_block_formats[rows.type].bits) {
-    case 2: pack_codes(&rows, 2, target); break;
-    case 3: pack_codes(&rows, 3, target); break;
-    case 4: pack_codes(&rows, 4, target); break;
-    case 5: pack_codes(&rows, 5, target); break;
-    case 6: pack_codes(&rows, 6, target); break;
-    case 8: pack_codes(&rows, 8, target); break;
-    default: pack_floats(&rows, target);
+    case 2: pack_codes(&rows, 2, &p, target); break;
+    case 3: pack_codes(&rows, 3, &p, target); break;
+    case 4: pack_codes(&rows, 4, &p, target); break;
+    case 5: pack_codes(&rows, 5, &p, target); break;
+    case 6: pack_codes(&rows, 6, &p, target); break;
+    case 8: pack_codes(&rows, 8, &p, target); break;
+    default: pack_floats(&rows, &p, target);
     }
+    return (INFINITE - 1 - p.largest) >> MANTISSA_BITS;
 }

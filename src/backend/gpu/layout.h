@@ -14,6 +14,11 @@
 //   sub      a byte for each row and sub-scale: lap_factor_byte, plus 128 if it is signed. Under
 //            LAP_SUB_SCALE_OFFSET, sub_scale under the top 2 bits of sub_offset.
 //   sub_low  a byte for each row and 64 columns: the low 4 bits of its two sub_offsets.
+//
+// A GPU may flush f16 denormals to zero, and small weights and most of Q6_K's scales are denormals. So a
+// matrix is prescaled: its f16 numbers are stored times 2^shift, which costs a kernel one multiplication for
+// each result. A shift of 10 makes them all normal. A matrix with a number of 64 or more takes less, and
+// what then stays denormal is under 2^-29 of that number.
 #ifndef LAP_BACKEND_GPU_LAYOUT_H
 #define LAP_BACKEND_GPU_LAYOUT_H
 
@@ -26,6 +31,9 @@ struct lap_planes lap_layout_planes(const lap_tensor *matrix);
 size_t lap_layout_quad_bytes(const lap_tensor *matrix);
 size_t lap_layout_bytes(const lap_tensor *matrix);
 
-void lap_layout_pack_quad(const lap_tensor *matrix, size_t quad, uint8_t *target);
+int lap_layout_usual_shift(const lap_tensor *matrix);
+
+// Gives the largest shift that the quad allows. If that is less than `shift`, what it wrote is of no use.
+int lap_layout_pack_quad(const lap_tensor *matrix, size_t quad, int shift, uint8_t *target);
 
 #endif

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "backend/gpu/submit.h"
+
 // The share of the bound that a submission is filled to, which leaves room for a wrong guess.
 #define FILL 0.6
 // How far beyond what was measured a rate is trusted, and how far off a guess must be to count as wrong.
@@ -70,10 +72,9 @@ static bool fill(const lap_pacer *pacer, const lap_script *script, lap_submissio
 static lap_status add_submission(lap_pacer *pacer, lap_script *script, lap_place start, lap_error *error) {
     lap_submission s = {.start = start, .end = start};
     commands list = {0};
-    lap_status status =
-        LAP_RESERVE(&script->submissions, 1) && fill(pacer, script, &s, &list)
-            ? pacer->gpu->methods->record(pacer->gpu, list.items, list.count, &s.recording, error)
-            : LAP_NO_MEMORY(error);
+    lap_status status = LAP_RESERVE(&script->submissions, 1) && fill(pacer, script, &s, &list)
+                            ? lap_gpu_record_commands(pacer->gpu, list.items, list.count, &s.recording, error)
+                            : LAP_NO_MEMORY(error);
     if (status == LAP_OK) script->submissions.items[script->submissions.count++] = s;
     free(list.items);
     return status;
@@ -166,7 +167,7 @@ static lap_status run(lap_pacer *pacer, lap_script *script, bool *outdated, lap_
         if (i == script->submissions.count) LAP_TRY(add_submission(pacer, script, place, error));
         const lap_submission *s = &script->submissions.items[i++];
         double start = lap_seconds();
-        LAP_TRY(pacer->gpu->methods->run(pacer->gpu, s->recording, timeout, error));
+        LAP_TRY(lap_gpu_run(pacer->gpu, s->recording, timeout, error));
         double seconds = lap_seconds() - start;
         if (script->keeper.tell) LAP_TRY(tell_times(pacer, script, s, start, seconds, error));
         place = s->end;

@@ -43,6 +43,7 @@ lap_launch *lap_add_tiled_launch(lap_launches *launches, const lap_shader *shade
 }
 
 void lap_describe_matrices(lap_launch *launch, const lap_gpu_limits *limits) {
+    launch->program.full_subgroups = true;
     launch->program.constants[LAP_SIDE] = limits->matrix_side;
     launch->program.constants[LAP_TEAM] = limits->subgroup_size;
 }

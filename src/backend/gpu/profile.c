@@ -9,19 +9,19 @@ typedef struct known {
     const char *name, *device;
     uint32_t machine_mib, heap_mib, binding_mib, allocation_mib, shared_kib, invocations, bindings,
         subgroup_size;
-    bool subgroups, halves, few_registers;
+    bool subgroups, halves, denormals, few_registers;
 } known;
 
 // Where drivers for one GPU differ, the lowest. docs/devices.md has the sources.
 // clang-format off
 static const known profiles[] = {
-    {"floor",      "Vulkan 1.1's floor",    2048, 1536,  128, 1024, 16,  128,  4,  1, false, false, true},
-    {"pi4",        "Raspberry Pi 4, 4 GB",  3800, 1900, 1024, 1024, 16,  256,  8, 16, false, false, true},
-    {"pi5",        "Raspberry Pi 5, 8 GB",  7900, 4096, 1024, 1024, 16,  256,  8, 16, false, false, true},
-    {"mali-g72",   "Mali-G72, 4 GB",        3600, 3600,  256, 1024, 32,  384, 35,  4, false, false, true},
-    {"mali-g715",  "Mali-G715, 8 GB",       7400, 7400,  256, 1024, 32, 1024, 35, 16, true, true, true},
-    {"adreno-610", "Adreno 610, 4 GB",      3600, 3600,  128, 1024, 16, 1024, 24, 64, false, false, false},
-    {"adreno-740", "Adreno 740, 8 GB",      7200, 7200,  128, 1024, 32, 1024, 35, 64, true, true, false},
+    {"floor",      "Vulkan 1.1's floor",    2048, 1536,  128, 1024, 16,  128,  4,  1, false, false, false, true},
+    {"pi4",        "Raspberry Pi 4, 4 GB",  3800, 1900, 1024, 1024, 16,  256,  8, 16, false, false, true, true},
+    {"pi5",        "Raspberry Pi 5, 8 GB",  7900, 4096, 1024, 1024, 16,  256,  8, 16, false, false, true, true},
+    {"mali-g72",   "Mali-G72, 4 GB",        3600, 3600,  256, 1024, 32,  384, 35,  4, false, false, false, true},
+    {"mali-g715",  "Mali-G715, 8 GB",       7400, 7400,  256, 1024, 32, 1024, 35, 16, true, true, true, true},
+    {"adreno-610", "Adreno 610, 4 GB",      3600, 3600,  128, 1024, 16, 1024, 24, 64, false, false, false, false},
+    {"adreno-740", "Adreno 740, 8 GB",      7200, 7200,  128, 1024, 32, 1024, 35, 64, true, true, false, false},
 };
 // clang-format on
 
@@ -42,6 +42,7 @@ static void expand(const known *k, lap_profile *profile) {
         .subgroup_size = k->subgroup_size,
         .subgroups = k->subgroups,
         .halves = k->halves,
+        .denormals = k->denormals,
         .few_registers = k->few_registers,
     };
 }
@@ -69,6 +70,7 @@ void lap_gpu_limits_narrow(lap_gpu_limits *limits, const lap_gpu_limits *within)
     limits->bindings = LAP_MIN(limits->bindings, within->bindings);
     limits->subgroups &= within->subgroups;
     limits->halves &= within->halves;
+    limits->denormals &= within->denormals;
     if (!within->matrix_side) limits->matrix_side = 0;
     limits->timestamps &= within->timestamps;
     limits->few_registers |= within->few_registers;
@@ -93,13 +95,14 @@ lap_status lap_profile_open(const lap_profile *profile, const lap_gpu_api *api, 
     static const lap_gpu_methods methods = {.create_buffer = no_buffer, .close = close_paper};
     *gpu = malloc(sizeof **gpu);
     if (!*gpu) return LAP_NO_MEMORY(error);
-    **gpu = (lap_gpu){&methods,
-                      {.driver = "none: a profile", .limits = profile->limits, .free_bytes = UINT64_MAX}};
+    **gpu = (lap_gpu){
+        .methods = &methods,
+        .description = {.driver = "none: a profile", .limits = profile->limits, .free_bytes = UINT64_MAX}};
     lap_gpu_description *description = &(*gpu)->description;
     snprintf(description->id, sizeof description->id, "%s:0", api->id);
     memcpy(description->name, profile->name, sizeof profile->name);
     if (api->is_plain) {
-        description->limits.subgroups = description->limits.halves = false;
+        description->limits.subgroups = description->limits.halves = description->limits.denormals = false;
         description->limits.matrix_side = 0;
     }
     return LAP_OK;

@@ -86,6 +86,11 @@ static lap_status read_heaps(const lap_json *heaps, uint64_t *largest, lap_error
     return LAP_OK;
 }
 
+static bool has(const lap_json *root, const char *feature) {
+    const lap_json *value = find(root, feature);
+    return lap_json_is(value, LAP_JSON_BOOL) && value->boolean;
+}
+
 static lap_status read_features(const lap_json *root, lap_gpu_limits *limits, lap_error *error) {
     const lap_json *operations = find(root, "supportedOperations"), *type = find(root, "deviceType");
     if (!operations) operations = find(root, "subgroupSupportedOperations");
@@ -93,10 +98,11 @@ static lap_status read_features(const lap_json *root, lap_gpu_limits *limits, la
         LAP_TRY(read_count(root, "subgroupSize", 1, &limits->subgroup_size, error));
     limits->subgroups = limits->subgroup_size >= 4 && has_flag(operations, BASIC, "_BASIC_BIT") &&
                         has_flag(operations, ARITHMETIC, "_ARITHMETIC_BIT") &&
-                        has_flag(operations, SHUFFLE, "_SHUFFLE_BIT");
-    const lap_json *halves = find(root, "shaderFloat16");
-    limits->halves = halves && halves->kind == LAP_JSON_BOOL && halves->boolean;
-    limits->matrix_side = limits->subgroup_size == 32 && find(root, "VK_NV_cooperative_matrix") ? 16 : 0;
+                        has_flag(operations, SHUFFLE, "_SHUFFLE_BIT") && has(root, "computeFullSubgroups");
+    limits->halves = has(root, "shaderFloat16") && has(root, "shaderRoundingModeRTEFloat16");
+    limits->denormals = has(root, "shaderDenormPreserveFloat16");
+    bool matrices = limits->halves && limits->denormals && find(root, "VK_NV_cooperative_matrix");
+    limits->matrix_side = matrices && limits->subgroup_size == 32 ? 16 : 0;
     uint64_t number;
     limits->discrete = as_number(type, &number)
                            ? number == DISCRETE_GPU

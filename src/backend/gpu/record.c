@@ -1,6 +1,7 @@
 #include "backend/gpu/record.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -79,6 +80,19 @@ static bool assists(const lap_launches *plan, size_t index) {
     return index != (plan->count > 1 && plan->items[1].operands[2].is_matrix);
 }
 
+static float unscale(const recorder *r, lap_operand operand) {
+    return operand.is_matrix ? ldexpf(1, -lap_residents_find(&r->backend->residents, operand)->shift) : 1;
+}
+
+// A matrix's prescaling is settled only as it is uploaded, so no planner can know it.
+static void fill_push_constants(const recorder *r, lap_launch launch, lap_gpu_command *command) {
+    if (launch.operands[2].is_matrix) {
+        launch.params.matrix.unscale = unscale(r, launch.operands[2]);
+        launch.params.matrix.second_unscale = unscale(r, launch.operands[3]);
+    }
+    memcpy(command->push + sizeof(uint32_t), &launch.params, sizeof launch.params);
+}
+
 static lap_status add_dispatch(recorder *r, const lap_step *step, const lap_launches *plan, size_t index,
                                lap_error *error) {
     const lap_launch *launch = &plan->items[index];
@@ -95,7 +109,7 @@ static lap_status add_dispatch(recorder *r, const lap_step *step, const lap_laun
     for (uint32_t i = 0; i < launch->program.bindings; i++)
         command.ranges[i] = launch->operands[i].storage ? locate(r, launch->operands[i]) : scratch;
     if (launch->position) command.ranges[LAP_MAX_BINDINGS] = locate_position(r, launch->position);
-    memcpy(command.push + sizeof(uint32_t), &launch->params, sizeof launch->params);
+    fill_push_constants(r, *launch, &command);
     return append(
         r, (lap_task){command, program, launch->groups, (double)launch->depth, step, assists(plan, index)},
         error);

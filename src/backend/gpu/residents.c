@@ -22,7 +22,10 @@ static bool enlist(lap_residents *residents, const lap_storage *storage, bool is
     if (storage->kind == LAP_TEMPORARY || lap_residents_find(residents, (lap_operand){storage, is_matrix}))
         return true;
     size_t bytes = is_matrix ? lap_layout_bytes(&storage->constant) : storage->bytes;
-    lap_resident resident = {*storage, is_matrix, {.bytes = lap_round_up(bytes, LAP_GPU_ALIGNMENT)}};
+    lap_resident resident = {*storage,
+                             is_matrix,
+                             {.bytes = lap_round_up(bytes, LAP_GPU_ALIGNMENT)},
+                             is_matrix ? lap_layout_usual_shift(&storage->constant) : 0};
     return LAP_PUSH(&residents->all, resident);
 }
 

@@ -8,6 +8,7 @@ typedef struct lap_resident {
     lap_storage storage;
     bool is_matrix; // and so in the layout of layout.h
     lap_gpu_range range;
+    int shift; // of a matrix's prescaling
 } lap_resident;
 
 // A zeroed one is empty.
@@ -31,7 +32,8 @@ void lap_residents_free(lap_residents *residents, lap_gpu *gpu);
 // NULL if the operand has not been admitted.
 const lap_resident *lap_residents_find(const lap_residents *residents, lap_operand operand);
 
-// Fills the ranges of new residents: with their data, or else with zeros.
-lap_status lap_upload(const lap_uplink *uplink, const lap_resident *items, size_t count, lap_error *error);
+// Fills the ranges of new residents: with their data, or else with zeros. Lowers the shift of a matrix that
+// needs it.
+lap_status lap_upload(const lap_uplink *uplink, lap_resident *items, size_t count, lap_error *error);
 
 #endif

@@ -6,6 +6,7 @@
 
 #include "backend/gpu/layout.h"
 #include "backend/gpu/residents.h"
+#include "backend/gpu/submit.h"
 #include "base/arith.h"
 #include "base/pool.h"
 
@@ -22,6 +23,7 @@ typedef struct piece {
     const lap_resident *resident;
     size_t first, units;
     uint8_t *target;
+    int shift; // the resident's, or once it is staged less, if it allows only that
 } piece;
 
 typedef struct load {
@@ -36,6 +38,8 @@ typedef struct uploader {
     lap_pool *pool;
     lap_gpu_buffer *staging;
     load filling, ready;
+    const lap_resident *items;
+    int *shifts;       // for each of them, the least of its pieces'
     lap_error failure; // of the ready load
     lap_status status;
 } uploader;
@@ -45,12 +49,14 @@ static size_t unit_of(const lap_resident *resident) {
     return resident->is_matrix ? lap_layout_quad_bytes(&resident->storage.constant) : 1;
 }
 
-static void stage(const piece *p) {
+static void stage(piece *p) {
     const lap_tensor *tensor = &p->resident->storage.constant;
     size_t unit = unit_of(p->resident);
     if (!p->resident->is_matrix) memcpy(p->target, (const uint8_t *)tensor->data + p->first, p->units);
-    for (size_t i = 0; p->resident->is_matrix && i < p->units; i++)
-        lap_layout_pack_quad(tensor, p->first + i, p->target + i * unit);
+    for (size_t i = 0; p->resident->is_matrix && i < p->units; i++) {
+        int most = lap_layout_pack_quad(tensor, p->first + i, p->resident->shift, p->target + i * unit);
+        p->shift = LAP_MIN(p->shift, most);
+    }
 }
 
 static void release_pages(const load *staged) {
@@ -70,7 +76,8 @@ static void do_item(void *job, size_t index, int thread) {
     if (index >= CHORES)
         stage(&up->filling.pieces.items[index - CHORES]);
     else if (index == SEND && ready->commands.count)
-        up->status = lap_gpu_run_once(up->gpu, ready->commands.items, ready->commands.count, &up->failure);
+        up->status = lap_gpu_run_once(up->gpu, ready->commands.items, ready->commands.count,
+                                      LAP_GPU_SHORT_WAIT, &up->failure);
     else if (index == RELEASE && ready->pieces.count)
         release_pages(ready);
 }
@@ -80,6 +87,11 @@ static lap_status advance(uploader *up, lap_error *error) {
     LAP_TRY(lap_go_on(up->cancel, error));
     lap_pool_run(up->pool, do_item, up, CHORES + up->filling.pieces.count);
     if (up->status != LAP_OK) return LAP_FAIL_AS(error, up->failure);
+    for (size_t i = 0; i < up->filling.pieces.count; i++) {
+        const piece *p = &up->filling.pieces.items[i];
+        int *shift = &up->shifts[p->resident - up->items];
+        *shift = LAP_MIN(*shift, p->shift);
+    }
     load spare = up->ready;
     spare.staged = spare.zeroed = spare.pieces.count = spare.commands.count = 0;
     up->ready = up->filling;
@@ -92,7 +104,7 @@ static bool add_copy(uploader *up, const lap_resident *resident, size_t first, s
     size_t unit = unit_of(resident), offset = to->start + to->staged, step = lap_div_up(PIECE_BYTES, unit);
     for (size_t done = 0; done < units; done += step) {
         piece p = {resident, first + done, LAP_MIN(step, units - done),
-                   up->staging->host + offset + done * unit};
+                   up->staging->host + offset + done * unit, resident->shift};
         if (!LAP_PUSH(&to->pieces, p)) return false;
     }
     lap_gpu_range target = {resident->range.buffer, resident->range.offset + first * unit, units * unit};
@@ -137,16 +149,23 @@ static size_t load_bytes(const lap_gpu_limits *limits, const lap_resident *items
                         LAP_GPU_ALIGNMENT);
 }
 
-static lap_status send_all(uploader *up, const lap_resident *items, size_t count, int threads,
-                           lap_error *error) {
+static lap_status send_all(uploader *up, lap_resident *items, size_t count, int threads, lap_error *error) {
     up->ready.start = load_bytes(&up->gpu->description.limits, items, count);
     LAP_TRY(up->gpu->methods->create_buffer(up->gpu, 2 * up->ready.start, true, &up->staging, error));
     LAP_TRY(lap_pool_create(threads, &up->pool, error));
     for (size_t i = 0; i < count; i++) {
+        up->shifts[i] = items[i].shift;
         if (items[i].is_matrix || items[i].storage.constant.data)
             LAP_TRY(send_constant(up, &items[i], error));
         else
             LAP_TRY(send_zeros(up, items[i].range, error));
+    }
+    LAP_TRY(advance(up, error));
+    // Few matrices need a smaller shift, so sending those again is cheaper than reading them all twice.
+    for (size_t i = 0; i < count; i++) {
+        if (up->shifts[i] == items[i].shift) continue;
+        items[i].shift = up->shifts[i];
+        LAP_TRY(send_constant(up, &items[i], error));
     }
     LAP_TRY(advance(up, error));
     return advance(up, error);
@@ -157,9 +176,12 @@ static void free_load(load *l) {
     free(l->commands.items);
 }
 
-lap_status lap_upload(const lap_uplink *uplink, const lap_resident *items, size_t count, lap_error *error) {
-    uploader up = {.gpu = uplink->gpu, .cancel = uplink->cancel};
-    lap_status status = send_all(&up, items, count, uplink->threads, error);
+lap_status lap_upload(const lap_uplink *uplink, lap_resident *items, size_t count, lap_error *error) {
+    uploader up = {
+        .gpu = uplink->gpu, .cancel = uplink->cancel, .items = items, .shifts = calloc(count, sizeof(int))};
+    lap_status status =
+        up.shifts ? send_all(&up, items, count, uplink->threads, error) : LAP_NO_MEMORY(error);
+    free(up.shifts);
     free_load(&up.filling);
     free_load(&up.ready);
     lap_pool_free(up.pool);

@@ -34,13 +34,23 @@ void load_queries(Place place, uint first_token) {
     [[unroll]] for (uint b = 0; b < BANDS; b++) LOAD(queries[b], gl_SubgroupID * SIDE * PITCH + b * SIDE / 8, PITCH);
 }
 
+uvec4 packed(vec4 left, vec4 right) {
+    return uvec4(packFloat2x16(f16vec2(left.xy)), packFloat2x16(f16vec2(left.zw)), packFloat2x16(f16vec2(right.xy)),
+                 packFloat2x16(f16vec2(right.zw)));
+}
+
+// An 8-bit cache's elements are exact in f16.
+uvec4 as_halves(uvec4 eight) {
+    return CACHE == LAP_ELEMENT_F16 ? eight : packed(widened(eight)[0], widened(eight)[1]);
+}
+
 // Rows from `end` on may hold anything, so the last good one stands in for them.
 void load_rows(Place place, uint first, uint end) {
     [[unroll]] for (uint round = 0; round < (STEP * SLICES + THREADS - 1) / THREADS; round++) {
         uint i = round * THREADS + THREAD, key = min(first + i / SLICES, end - 1), slice = i % SLICES;
         if (STEP * SLICES % THREADS != 0 && i >= STEP * SLICES) continue;
-        staged[i / SLICES * PITCH + slice] = keys_halves(key_at(place, key) + slice * 8);
-        staged[VALUES + i / SLICES * PITCH + slice] = values_halves(value_at(place, key) + slice * 8);
+        staged[i / SLICES * PITCH + slice] = as_halves(keys_eight(key_at(place, key) + slice * 8));
+        staged[VALUES + i / SLICES * PITCH + slice] = as_halves(values_eight(value_at(place, key) + slice * 8));
     }
 }
 
@@ -75,8 +85,7 @@ void weigh(uint first, uint start, uint end) {
     [[unroll]] for (uint i = 0; i < OWN_SCORES; i += 2) {
         vec4 left = exp(scores[i] - base), right = exp(scores[i + 1] - base);
         sum += dot(left + right, vec4(1));
-        staged[OWN_ROW + (SHARE * OWN_SCORES + i) / 2] =
-            uvec4(packHalf2x16(left.xy), packHalf2x16(left.zw), packHalf2x16(right.xy), packHalf2x16(right.zw));
+        staged[OWN_ROW + (SHARE * OWN_SCORES + i) / 2] = packed(left, right);
     }
     for (uint i = SHARE; i < SIDE / 4; i += SHARERS) staged[OWN_ROW + FADE + i] = uvec4(floatBitsToUint(fade));
 }

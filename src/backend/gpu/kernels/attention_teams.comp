@@ -17,10 +17,6 @@ shared float team_weighted[THREADS * 8];
 float highest = NO_SCORE, sum = 0;
 mat2x4 own_query, weighted = mat2x4(0);
 
-mat2x4 widened(uvec4 halves) {
-    return mat2x4(from_halves(halves.xy), from_halves(halves.zw));
-}
-
 float part_of_score(uvec4 key) {
     return dot(own_query[0], widened(key)[0]) + dot(own_query[1], widened(key)[1]);
 }
@@ -37,7 +33,7 @@ vec4 team_total(vec4 own) {
 
 // Spelled out, so that V3D keeps no array in memory.
 void fetch_four(uvec4 from, out uvec4 a, out uvec4 b, out uvec4 c, out uvec4 d) {
-    a = values_halves(from.x), b = values_halves(from.y), c = values_halves(from.z), d = values_halves(from.w);
+    a = values_eight(from.x), b = values_eight(from.y), c = values_eight(from.z), d = values_eight(from.w);
 }
 
 // The values are fetched early if there is room, so that their wait overlaps the keys'.
@@ -45,8 +41,8 @@ void take_four(Place place, uvec4 rows, uint end, uint column) {
     uvec4 read = min(rows, end - 1) * p.keys.stride + column;
     uvec4 keys = read + key_at(place, 0), values = read + value_at(place, 0), a, b, c, d;
     if (!FEW_REGISTERS) fetch_four(values, a, b, c, d);
-    vec4 scores = vec4(part_of_score(keys_halves(keys.x)), part_of_score(keys_halves(keys.y)),
-                       part_of_score(keys_halves(keys.z)), part_of_score(keys_halves(keys.w)));
+    vec4 scores = vec4(part_of_score(keys_eight(keys.x)), part_of_score(keys_eight(keys.y)),
+                       part_of_score(keys_eight(keys.z)), part_of_score(keys_eight(keys.w)));
     scores = team_total(scores);
     if (FEW_REGISTERS) fetch_four(values, a, b, c, d);
 

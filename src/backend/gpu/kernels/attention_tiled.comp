@@ -27,7 +27,7 @@ void load_rows(Place place, uint first, uint end, bool of_keys) {
     for (uint i = THREAD; i < 32 * SLICES; i += THREADS) {
         uint slice = i % SLICES, key = min(first + i / SLICES, end - 1);
         ROW(slice, i / SLICES) =
-            of_keys ? keys_halves(key_at(place, key) + slice * 8) : values_halves(value_at(place, key) + slice * 8);
+            of_keys ? keys_eight(key_at(place, key) + slice * 8) : values_eight(value_at(place, key) + slice * 8);
     }
 }
 
@@ -39,8 +39,8 @@ mat4x2 score(uint pair, uint lane) {
         mat2x4 left = mat2x4(shared_query[one], shared_query[other]);
         mat2x4 right = mat2x4(shared_query[one + 1], shared_query[other + 1]);
         [[unroll]] for (uint i = 0; i < 4; i++) {
-            uvec4 key = ROW(slice, lane + 8 * i);
-            scores[i] += from_halves(key.xy) * left + from_halves(key.zw) * right;
+            mat2x4 key = widened(ROW(slice, lane + 8 * i));
+            scores[i] += key[0] * left + key[1] * right;
         }
     }
     return scores;
@@ -85,8 +85,7 @@ void main() {
             vec2 weight = SCORES(key, pair);
             sum += weight;
             [[unroll]] for (uint s = 0; s < OWN_SLICES; s++) {
-                uvec4 halves = ROW(min(s * 8 + lane, SLICES - 1), key);
-                mat2x4 value = mat2x4(from_halves(halves.xy), from_halves(halves.zw));
+                mat2x4 value = widened(ROW(min(s * 8 + lane, SLICES - 1), key));
                 weighted[s][0] += value * weight.x;
                 weighted[s][1] += value * weight.y;
             }

@@ -1,6 +1,7 @@
 // The start of every shader. Define PARAMS, one of the structs of interface.h, before including it.
 #extension GL_EXT_control_flow_attributes : require
 #include "interface.h"
+#include "f16.glsl"
 
 layout(local_size_x_id = LAP_THREADS) in;
 layout(constant_id = LAP_ELEMENT) const uint ELEMENT = LAP_ELEMENT_F32;
@@ -37,12 +38,4 @@ vec4 activate_gate(vec4 x) {
 
 vec2 rotate(vec2 pair, vec2 cos_sin) {
     return vec2(pair.x * cos_sin.x - pair.y * cos_sin.y, pair.x * cos_sin.y + pair.y * cos_sin.x);
-}
-
-uint to_halves(vec2 pair) {
-    return packHalf2x16(clamp(pair, -65504.0, 65504.0));
-}
-
-vec4 from_halves(uvec2 halves) {
-    return vec4(unpackHalf2x16(halves.x), unpackHalf2x16(halves.y));
 }

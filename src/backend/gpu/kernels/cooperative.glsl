@@ -13,6 +13,8 @@
 layout(constant_id = LAP_SIDE) const uint SIDE = 16;
 layout(constant_id = LAP_TEAM) const uint LANES = 32; // of a subgroup
 
+#define ROUNDS_TO_EVEN
+#define KEEPS_DENORMALS
 #define LANE gl_SubgroupInvocationID
 
 // They move to and from the array `staged`, whose elements the start and the pitch count.

@@ -17,5 +17,5 @@ void main() {
     bvec4 odd = bvec4((row & 1) != 0);
     vec4 four = mix(mix(rows[0], rows[1], odd), mix(rows[2], rows[3], odd), bvec4((row & 2) != 0));
     [[unroll]] for (uint i = 0; i < 4; i++)
-        if (slice * 4 + i < COLUMNS) y[at(p.y, token) + slice * 4 + i] = four[i];
+        if (slice * 4 + i < COLUMNS) y[at(p.y, token) + slice * 4 + i] = four[i] * p.unscale;
 }

@@ -52,8 +52,8 @@ void main() {
     float step = uintBitsToFloat(floatBitsToUint(found.x) & 0x7f800000u) * (2 / LARGEST);
     for (uint t = THREAD; t < TILES; t += THREADS) {
         mat2x4 values = weighted(fetch(t), t) * (1 / step);
-        y[GROUP * TILES + t] = uvec4(packHalf2x16(values[0].xz), packHalf2x16(values[0].yw), packHalf2x16(values[1].xz),
-                                     packHalf2x16(values[1].yw));
+        y[GROUP * TILES + t] = uvec4(to_halves(values[0].xz), to_halves(values[0].yw), to_halves(values[1].xz),
+                                     to_halves(values[1].yw));
     }
     if (THREAD == 0) factors[p.rows * TILES * 4 + GROUP] = NORM ? step * inversesqrt(found.y / COLUMNS + p.epsilon) : step;
 }

@@ -167,6 +167,7 @@ struct lap_matrix_params {
     LAP_STRUCT(lap_planes) planes;
     LAP_STRUCT(lap_view) x, other, y;
     float epsilon;
+    float unscale, second_unscale; // undo the prescaling of each matrix; see layout.h
 };
 
 struct lap_attention_params {

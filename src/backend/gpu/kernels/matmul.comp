@@ -49,6 +49,6 @@ void main() {
     [[unroll]] for (uint i = 0; i < 8; i++) {
         uint token = first_token + tokens + i, row = (first_quad + quad) * 4;
         [[unroll]] for (uint k = 0; k < 4; k++)
-            if (token < p.tokens && row + k < p.rows) y[at(p.y, token) + row + k] = sums[i][k];
+            if (token < p.tokens && row + k < p.rows) y[at(p.y, token) + row + k] = sums[i][k] * p.unscale;
     }
 }

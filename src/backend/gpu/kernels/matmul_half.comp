@@ -2,6 +2,7 @@
 // A quantized linear layer for many tokens, where f16 arithmetic is twice as fast as f32. A thread takes one pair of
 // quads by a few tokens. Sums stay in f16 for only 32 columns, over weights that have been scaled to at most 1.
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#define ROUNDS_TO_EVEN
 #define PARAMS lap_matrix_params
 #include "common.glsl"
 #include "staging.glsl"
@@ -28,8 +29,8 @@ vec4 sums[OWN_TOKENS * 2];
 vec4 bounds(Tile tile) {
     const uint CODE = LEVELS ? 128 : HAS_OFFSET ? 1u << BITS : 1u << BITS - 1;
     const uint FACTOR = SCALING < SUB_SCALE ? 1 : SCALING == NIBBLE_SCALE_OFFSET ? 16 : HAS_OFFSET ? 64 : 128;
-    vec4 bound = abs(from_halves(tile.scales.xy)) * float(CODE * FACTOR) + 1e-30;
-    return HAS_OFFSET ? bound + abs(from_halves(tile.scales.zw)) * float(FACTOR) : bound;
+    vec4 bound = abs(from_normal_halves(tile.scales.xy)) * float(CODE * FACTOR) + 1e-30;
+    return HAS_OFFSET ? bound + abs(from_normal_halves(tile.scales.zw)) * float(FACTOR) : bound;
 }
 
 void stage_tile(uint buffer_index, uint pair, uint side, uint t, Tile tile) {
@@ -73,5 +74,6 @@ void multiply_step(uint buffer_index) {
 void main() {
     [[unroll]] for (uint i = 0; i < OWN_TOKENS * 2; i++) sums[i] = vec4(0);
     multiply();
-    [[unroll]] for (uint i = 0; i < OWN_TOKENS; i++) finish_pair(OWN_TOKEN(i), OWN_PAIR, sums[i * 2], sums[i * 2 + 1]);
+    [[unroll]] for (uint i = 0; i < OWN_TOKENS; i++)
+        finish_pair(OWN_TOKEN(i), OWN_PAIR, sums[i * 2], sums[i * 2 + 1], vec2(p.unscale, p.second_unscale));
 }

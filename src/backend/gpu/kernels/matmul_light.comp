@@ -26,7 +26,7 @@ void load_step(uint first_quad, uint first_token, uint step) {
 
 void store(uint token, uint row, vec4 sums) {
     [[unroll]] for (uint k = 0; k < 4; k++)
-        if (token < p.tokens && row + k < p.rows) y[at(p.y, token) + row + k] = sums[k];
+        if (token < p.tokens && row + k < p.rows) y[at(p.y, token) + row + k] = sums[k] * p.unscale;
 }
 
 void main() {

@@ -20,8 +20,10 @@ Sum sums[TOKEN_BANDS * ROW_BANDS];
 #define OWN_ROW (gl_SubgroupID / 2 * OWN_ROWS)
 #define OWN_TOKEN (gl_SubgroupID % 2 * (TOKENS / 2))
 
+// A prescaled scale times a code could overflow f16, so quantized weights are unscaled here, and others at the end.
 void stage_tile(uint buffer_index, uint pair, uint side, uint t, Tile tile) {
-    vec4 scale = scales(tile), offset = offsets(tile);
+    float unscale = side == 0 ? p.unscale : p.second_unscale;
+    vec4 scale = scales(tile) * unscale, offset = offsets(tile) * unscale;
     [[unroll]] for (uint row = 0; row < QUAD_ROWS; row++)
         staged[buffer_index * BUFFER + (pair * 8 + side * 4 + row) * PITCH + t] = row_halves(tile, row, scale[row], offset[row]);
 }
@@ -53,7 +55,7 @@ void finish_band(uint band) {
         uint token = (i * LANES + LANE) / (OWN_ROWS / 8), pair = (i * LANES + LANE) % (OWN_ROWS / 8);
         uint index = start + token * SUM_PITCH + pair * 2;
         finish_pair(OWN_TOKEN + band * SIDE + token, OWN_ROW / 8 + pair, uintBitsToFloat(staged[index]),
-                    uintBitsToFloat(staged[index + 1]));
+                    uintBitsToFloat(staged[index + 1]), QUANTIZED ? vec2(1) : vec2(p.unscale, p.second_unscale));
     }
     subgroupBarrier();
 }

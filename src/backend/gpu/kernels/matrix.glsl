@@ -1,5 +1,7 @@
 // Reads matrices in the layouts of layout.h, a tile of 4 rows by 8 columns at a time. The matrix is at binding 2.
 // With TWO_MATRICES, a second one of the same layout is at binding 3.
+//
+// The matrix is prescaled, so that it holds no f16 denormal. A shader multiplies its results by p.unscale to undo that.
 #include "rows.glsl"
 
 layout(constant_id = LAP_BITS) const uint BITS = 4;
@@ -73,7 +75,7 @@ vec4 from_bytes(uint word) {
 // Each byte less `zero`. A byte in the mantissa of the f16 for 1024 counts in ones, so one mask converts two.
 vec4 bytes_less(uint word, float zero) {
     if (BY_BYTES) return from_bytes(word) - zero;
-    return from_halves(uvec2(word, word >> 8) & 0x00ff00ffu | 0x64006400u).xzyw - (1024.0 + zero);
+    return from_normal_halves(uvec2(word, word >> 8) & 0x00ff00ffu | 0x64006400u).xzyw - (1024.0 + zero);
 }
 
 // lap_iq4_levels, plus 128, for the code in the lowest four bits.
@@ -146,17 +148,17 @@ uvec4 float_words(Tile tile, uint index) {
 // The same four columns of any matrix before scaling, still with the bias if it is quantized.
 vec4 unscaled(Tile tile, uint row, uint side) {
     if (QUANTIZED && BY_BYTES) return from_bytes(code_bytes(tile, row, side));
-    if (QUANTIZED) return from_halves(biased_codes(tile, row, side)).xzyw;
+    if (QUANTIZED) return from_normal_halves(biased_codes(tile, row, side)).xzyw;
     uvec4 stored = float_words(tile, ELEMENT == LAP_ELEMENT_F32 ? row * 2 + side : row);
     if (ELEMENT == LAP_ELEMENT_F32) return uintBitsToFloat(stored);
     uvec2 words = side == 0 ? stored.xy : stored.zw;
-    if (ELEMENT == LAP_ELEMENT_F16) return from_halves(words);
+    if (ELEMENT == LAP_ELEMENT_F16) return from_normal_halves(words);
     return uintBitsToFloat(uvec4(words.x << 16, words.x & 0xffff0000u, words.y << 16, words.y & 0xffff0000u));
 }
 
 // For each row, weight = scale * (unscaled - BIAS) + offset.
 vec4 scales(Tile tile) {
-    vec4 scale = from_halves(tile.scales.xy);
+    vec4 scale = from_normal_halves(tile.scales.xy);
     if (SCALING == SUB_SCALE || SCALING == STRIP_SCALE) return scale * bytes_less(tile.sub, 128);
     if (SCALING == NIBBLE_SCALE_OFFSET) return scale * bytes_less(tile.sub & 0x0f0f0f0fu, 0);
     if (SCALING == SUB_SCALE_OFFSET) return scale * bytes_less(tile.sub & 0x3f3f3f3fu, 0);
@@ -164,7 +166,7 @@ vec4 scales(Tile tile) {
 }
 
 vec4 offsets(Tile tile) {
-    vec4 offset = from_halves(tile.scales.zw);
+    vec4 offset = from_normal_halves(tile.scales.zw);
     if (SCALING == SCALE_OFFSET) return offset;
     if (SCALING == NIBBLE_SCALE_OFFSET) return offset * bytes_less(tile.sub >> 4 & 0x0f0f0f0fu, 0);
     return offset * bytes_less((tile.sub >> 2 & 0x30303030u) | (tile.sub_low & 0x0f0f0f0fu), 0);

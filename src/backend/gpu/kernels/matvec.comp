@@ -22,5 +22,5 @@ void main() {
     add_up(false);
     if (THREAD != 0) return;
     [[unroll]] for (uint i = 0; i < 4; i++)
-        if (quad * 4 + i < p.rows) y[at(p.y, token) + quad * 4 + i] = total_of(0)[i];
+        if (quad * 4 + i < p.rows) y[at(p.y, token) + quad * 4 + i] = total_of(0)[i] * p.unscale;
 }

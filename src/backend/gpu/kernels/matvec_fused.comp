@@ -64,5 +64,6 @@ void main() {
 
     // The product is linear, so the norm's factor can wait until now.
     float factor = NORM ? inversesqrt(total_squares() / COLUMNS + p.epsilon) : 1.0;
-    finish(token, first_pair + THREAD, total_of(THREAD * 2) * factor, total_of(THREAD * 2 + 1) * factor, others);
+    finish(token, first_pair + THREAD, total_of(THREAD * 2) * (factor * p.unscale),
+           total_of(THREAD * 2 + 1) * (factor * p.second_unscale), others);
 }

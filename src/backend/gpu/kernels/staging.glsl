@@ -90,11 +90,11 @@ void multiply() {
         }
 }
 
-// Takes a token and a pair within the workgroup's block.
-void finish_pair(uint token, uint pair, vec4 a, vec4 b) {
+// Takes a token and a pair within the workgroup's block, and what each quad's sums must still be multiplied by.
+void finish_pair(uint token, uint pair, vec4 a, vec4 b, vec2 unscale) {
     token += first_token;
     pair += first_pair;
     if (token >= p.tokens) return;
-    float factor = factors[p.tokens * TILES * 4 + token];
-    finish(token, pair, a * factor, b * factor, fetch_others(token, pair));
+    vec2 factor = factors[p.tokens * TILES * 4 + token] * unscale;
+    finish(token, pair, a * factor.x, b * factor.y, fetch_others(token, pair));
 }

@@ -1,5 +1,5 @@
 // Adds up `sums` and `squares` over a workgroup. After add_up(), its first QUADS / 2 threads can ask for the totals.
-// With SUBGROUP it goes through subgroups.
+// With SUBGROUP it goes through subgroups, which the pipeline requires to be full.
 vec4 sums[QUADS];
 float squares;
 

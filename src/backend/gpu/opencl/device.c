@@ -77,7 +77,7 @@ static lap_status start(lap_cl_device *device, int index, const lap_gpu_request 
     lap_cl_adapters adapters;
     LAP_TRY(lap_cl_find_adapters(&adapters, error));
     LAP_TRY(lap_gpu_pick(&lap_opencl, adapters.descriptions, adapters.count, &index, error));
-    *device = (lap_cl_device){.base = {&methods, adapters.descriptions[index]},
+    *device = (lap_cl_device){.base = {.methods = &methods, .description = adapters.descriptions[index]},
                               .cl = adapters.cl,
                               .handle = adapters.handles[index],
                               .inspect = request->inspect};

@@ -108,6 +108,7 @@ lap_status lap_vk_find_adapters(const lap_vk_instance *vk, lap_vk_adapter adapte
         adapter->handle = devices[i];
         adapter->inspectable =
             lap_vk_has_extension(vk, devices[i], VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
+        adapter->hides_resets = properties.vendorID == LAP_VENDOR_BROADCOM;
         describe(vk, devices[i], properties.apiVersion, &adapter->description);
         adapter->description.identity = identify(&properties, &adapter->description);
         adapter->clock.tick = properties.limits.timestampPeriod * 1e-9;

@@ -77,8 +77,9 @@ lap_status lap_vk_create_buffer(lap_gpu *gpu, size_t bytes, bool for_host, lap_g
 void lap_vk_free_buffer(lap_gpu *gpu, lap_gpu_buffer *base) {
     const lap_vk_device *device = (const lap_vk_device *)gpu;
     lap_vk_buffer *buffer = (lap_vk_buffer *)base;
-    if (!buffer) return;
-    device->vk.DestroyBuffer(device->handle, buffer->handle, NULL);
-    device->vk.FreeMemory(device->handle, buffer->memory, NULL);
+    if (buffer && !device->is_busy) {
+        device->vk.DestroyBuffer(device->handle, buffer->handle, NULL);
+        device->vk.FreeMemory(device->handle, buffer->memory, NULL);
+    }
     free(buffer);
 }

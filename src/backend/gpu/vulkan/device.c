@@ -4,16 +4,27 @@
 #include "backend/gpu/vulkan/internal.h"
 #include "base/clock.h"
 
+static VkResult wait_for(const lap_vk_device *device, double seconds) {
+    return device->vk.WaitForFences(device->handle, 1, &device->fence, VK_TRUE, (uint64_t)(seconds * 1e9));
+}
+
+// On V3D each dispatch is a job of its own. The kernel kills one that stalls for half a second, and then runs
+// the rest, so the submission still reaches its end. Work that should be short and takes that long cannot be
+// trusted.
+#define WATCHDOG_SECONDS 0.5
+
 static VkResult await(lap_vk_device *device, int timeout) {
     double deadline = lap_seconds() + LAP_GPU_POLL_SECONDS;
     VkResult result = VK_NOT_READY;
     while (result == VK_NOT_READY && device->is_brisk && lap_seconds() < deadline)
         result = device->vk.GetFenceStatus(device->handle, device->fence);
-    if (result == VK_NOT_READY)
-        result = device->vk.WaitForFences(device->handle, 1, &device->fence, VK_TRUE,
-                                          (uint64_t)timeout * 1000000000);
+    if (result == VK_NOT_READY && device->hides_resets && timeout <= LAP_GPU_SHORT_WAIT)
+        result = wait_for(device, WATCHDOG_SECONDS);
+    bool is_suspect = result == VK_TIMEOUT;
+    if (result == VK_NOT_READY || is_suspect) result = wait_for(device, timeout);
     device->is_brisk = !device->base.description.software && lap_seconds() < deadline;
-    return result;
+    device->is_busy = result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST;
+    return result == VK_SUCCESS && is_suspect ? VK_ERROR_DEVICE_LOST : result;
 }
 
 static lap_status run(lap_gpu *gpu, const lap_gpu_recording *recording, int timeout, lap_error *error) {
@@ -32,14 +43,14 @@ static lap_status run(lap_gpu *gpu, const lap_gpu_recording *recording, int time
 
 static void close_device(lap_gpu *gpu) {
     lap_vk_device *device = (lap_vk_device *)gpu;
-    if (device->handle) {
-        device->vk.DestroyPipelineCache(device->handle, lap_vk_cache_get(device), NULL);
+    if (device->handle) device->vk.DestroyPipelineCache(device->handle, lap_vk_cache_get(device), NULL);
+    if (device->handle && !device->is_busy) {
         device->vk.DestroyFence(device->handle, device->fence, NULL);
         device->vk.DestroyCommandPool(device->handle, device->commands, NULL);
         device->vk.DestroyDevice(device->handle, NULL);
     }
     lap_errand_end(&device->cache.opening);
-    lap_vk_instance_close(&device->vk);
+    if (!device->is_busy) lap_vk_instance_close(&device->vk);
     lap_arena_free(&device->arena);
     free(device);
 }
@@ -83,7 +94,8 @@ static lap_status start(lap_vk_device *device, int index, const lap_gpu_request 
     for (size_t i = 0; i < count; i++) descriptions[i] = adapters[i].description;
     LAP_TRY(lap_gpu_pick(&lap_vulkan, descriptions, count, &index, error));
     const lap_vk_adapter *adapter = &adapters[index];
-    device->base = (lap_gpu){&methods, adapter->description};
+    device->base = (lap_gpu){.methods = &methods, .description = adapter->description};
+    device->hides_resets = adapter->hides_resets;
     if (request->within) lap_gpu_limits_narrow(&device->base.description.limits, request->within);
     device->clock = adapter->clock;
     device->inspect = adapter->inspectable ? request->inspect : LAP_INSPECT_NOTHING;

@@ -3,11 +3,12 @@
 
 #include "backend/gpu/vulkan/internal.h"
 
-// VK_KHR_cooperative_matrix is newer than Debian 12's headers. Its features are laid out like NVIDIA's, and
-// its shapes have one more member before the scope.
+// VK_KHR_cooperative_matrix is newer than Debian 12's headers. Its features and properties are laid out like
+// NVIDIA's, and its shapes have one more member before the scope.
 #define KHRONOS_MATRIX_EXTENSION "VK_KHR_cooperative_matrix"
 #define KHRONOS_MATRIX_FEATURES ((VkStructureType)1000506000)
 #define KHRONOS_MATRIX_SHAPE ((VkStructureType)1000506001)
+#define KHRONOS_MATRIX_PROPERTIES ((VkStructureType)1000506002)
 
 typedef struct khronos_shape { // NOLINT(clang-analyzer-optin.performance.Padding): the order is Vulkan's
     VkStructureType sType;
@@ -82,10 +83,19 @@ static void link_to(lap_vk_features *features, void *structure, VkStructureType 
 void lap_vk_request_features(const lap_vk_instance *vk, VkPhysicalDevice device, const lap_gpu_limits *limits,
                              bool inspect, lap_vk_features *f) {
     *f = (lap_vk_features){.half.shaderFloat16 = VK_TRUE,
+                           .subgroups.computeFullSubgroups = VK_TRUE,
                            .memory_model.vulkanMemoryModel = VK_TRUE,
                            .matrix.cooperativeMatrix = VK_TRUE,
                            .inspection.pipelineExecutableInfo = VK_TRUE};
-    const char *half = VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME; // Vulkan 1.2 includes it
+    // Vulkan 1.2 includes these two, and then need not list them.
+    const char *half = VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME,
+               *controls = VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME;
+    if ((limits->halves || limits->denormals || limits->matrix_side) &&
+        lap_vk_has_extension(vk, device, controls))
+        f->extensions[f->extension_count++] = controls;
+    if (limits->subgroups)
+        link_to(f, &f->subgroups, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES,
+                VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
     if (limits->halves || limits->matrix_side)
         link_to(f, &f->half, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES,
                 lap_vk_has_extension(vk, device, half) ? half : NULL);
@@ -103,6 +113,12 @@ void lap_vk_request_features(const lap_vk_instance *vk, VkPhysicalDevice device,
                 VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
 }
 
+static void get_properties(const lap_vk_instance *vk, VkPhysicalDevice device, void *wanted) {
+    VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
+                                       .pNext = wanted};
+    vk->GetPhysicalDeviceProperties2(device, &all);
+}
+
 // A subgroup must have a lane for each row, and must not be narrower than it says.
 static uint32_t find_matrix_side(const lap_vk_instance *vk, VkPhysicalDevice device, lap_gpu_limits *limits) {
     uint32_t side = 0, lanes = limits->subgroup_size;
@@ -111,20 +127,36 @@ static uint32_t find_matrix_side(const lap_vk_instance *vk, VkPhysicalDevice dev
     limits->khronos_matrices =
         !side && HAS_KHRONOS_SHADERS && lap_vk_has_extension(vk, device, KHRONOS_MATRIX_EXTENSION);
     if (limits->khronos_matrices) side = khronos_side(vk, device);
+    VkPhysicalDeviceCooperativeMatrixPropertiesNV matrices = {
+        .sType = limits->khronos_matrices
+                     ? KHRONOS_MATRIX_PROPERTIES
+                     : VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_PROPERTIES_NV};
+    if (side) get_properties(vk, device, &matrices);
+    if (!(matrices.cooperativeMatrixSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT)) return 0;
     return side <= lanes && lanes <= 4 * side && (!limits->lanes || limits->lanes == lanes) ? side : 0;
 }
 
 void lap_vk_find_features(const lap_vk_instance *vk, VkPhysicalDevice device, bool modern,
                           lap_gpu_limits *limits) {
-    limits->halves = modern || lap_vk_has_extension(vk, device, VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME);
+    VkPhysicalDeviceFloatControlsProperties controls = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES};
+    if (modern || lap_vk_has_extension(vk, device, VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME))
+        get_properties(vk, device, &controls);
+    limits->denormals = controls.shaderDenormPreserveFloat16;
+    limits->halves = controls.shaderRoundingModeRTEFloat16 &&
+                     (modern || lap_vk_has_extension(vk, device, VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME));
+    limits->subgroups &= lap_vk_has_extension(vk, device, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
     limits->matrix_side = modern ? find_matrix_side(vk, device, limits) : 0;
+
+    // The structures that would ask for all of that now receive what the device has.
     lap_vk_features has;
     lap_vk_request_features(vk, device, limits, false, &has);
-    has.half.shaderFloat16 = has.memory_model.vulkanMemoryModel = has.matrix.cooperativeMatrix = VK_FALSE;
     VkPhysicalDeviceFeatures2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
                                      .pNext = has.chain};
     vk->GetPhysicalDeviceFeatures2(device, &all);
-    limits->halves = has.half.shaderFloat16;
-    if (!limits->halves || !has.memory_model.vulkanMemoryModel || !has.matrix.cooperativeMatrix)
+    limits->halves &= has.half.shaderFloat16;
+    limits->subgroups &= has.subgroups.computeFullSubgroups;
+    if (!limits->halves || !limits->denormals || !limits->subgroups || !has.memory_model.vulkanMemoryModel ||
+        !has.matrix.cooperativeMatrix)
         limits->matrix_side = 0;
 }

@@ -16,10 +16,7 @@ lap_status lap_vk_check(VkResult result, const char *do_what, lap_error *error) 
     case VK_ERROR_OUT_OF_DEVICE_MEMORY:
         return LAP_FAIL(error, LAP_ERROR_MEMORY, "Vulkan cannot %s: " LAP_GPU_FULL, do_what);
     case VK_ERROR_DEVICE_LOST:
-        return LAP_FAIL(error, LAP_ERROR_DEVICE,
-                        "Vulkan cannot %s: the device was lost, perhaps to its watchdog, so use shorter "
-                        "submissions or the CPU",
-                        do_what);
+        return LAP_FAIL(error, LAP_ERROR_DEVICE, "Vulkan cannot %s: " LAP_GPU_RESET, do_what);
     case VK_TIMEOUT: return LAP_FAIL(error, LAP_ERROR_DEVICE, "Vulkan cannot %s: " LAP_GPU_LATE, do_what);
     default:
         return LAP_FAIL(error, LAP_ERROR_DEVICE, "Vulkan cannot %s: the driver gave error %d", do_what,

@@ -47,18 +47,20 @@ typedef struct lap_vk_adapter {
     VkPhysicalDevice handle;
     lap_vk_clock clock;
     uint32_t queue_family;
-    bool inspectable; // it tells what it compiles shaders to
+    bool inspectable;  // it tells what it compiles shaders to
+    bool hides_resets; // see device.c
     lap_gpu_description description;
 } lap_vk_adapter;
 
 // What a device is asked for beyond Vulkan 1.1. It points into itself.
 typedef struct lap_vk_features {
     VkPhysicalDeviceShaderFloat16Int8Features half;
+    VkPhysicalDeviceSubgroupSizeControlFeatures subgroups;
     VkPhysicalDeviceVulkanMemoryModelFeatures memory_model;
     VkPhysicalDeviceCooperativeMatrixFeaturesNV matrix; // Khronos's has the same members
     VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR inspection;
     void *chain;
-    const char *extensions[3];
+    const char *extensions[5];
     uint32_t extension_count;
 } lap_vk_features;
 
@@ -79,7 +81,9 @@ typedef struct lap_vk_device {
     VkCommandPool commands;
     VkFence fence;
     VkResult failure; // of a run; nothing runs after it
-    bool is_brisk;    // the last run was over within the time that polling is worth
+    bool is_busy;     // a submission has not been seen to end, so nothing that it uses may be destroyed
+    bool hides_resets;
+    bool is_brisk; // the last run was over within the time that polling is worth
     lap_inspection inspect;
     lap_vk_cache cache;
     lap_arena arena;
@@ -115,7 +119,8 @@ lap_status lap_vk_find_adapters(const lap_vk_instance *vk, lap_vk_adapter adapte
 lap_status lap_vk_list(lap_gpu_description descriptions[LAP_MAX_GPUS], size_t *count, lap_error *error);
 
 bool lap_vk_has_extension(const lap_vk_instance *vk, VkPhysicalDevice device, const char *name);
-// Fills in f16 arithmetic and cooperative matrices. `modern` is Vulkan 1.2 or later.
+// Fills in f16 arithmetic, its denormals and cooperative matrices, and takes subgroups away unless they can
+// be full. `modern` is Vulkan 1.2 or later.
 void lap_vk_find_features(const lap_vk_instance *vk, VkPhysicalDevice device, bool modern,
                           lap_gpu_limits *limits);
 // Those that the limits count on.

@@ -50,6 +50,8 @@ static VkResult create_pipeline(lap_vk_device *device, const lap_specialization 
                   .pSpecializationInfo = specialization->plain ? NULL : &constants},
         .layout = program->layout,
     };
+    if (specialization->full_subgroups)
+        info.stage.flags |= VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
     if (device->inspect) info.flags |= VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR;
     if (device->inspect == LAP_INSPECT_CODE)
         info.flags |= VK_PIPELINE_CREATE_CAPTURE_INTERNAL_REPRESENTATIONS_BIT_KHR;
@@ -78,9 +80,10 @@ lap_status lap_vk_create_program(lap_gpu *gpu, const lap_specialization *special
 
 void lap_vk_free_program(lap_gpu *gpu, lap_gpu_program *program) {
     const lap_vk_device *device = (const lap_vk_device *)gpu;
-    if (!program) return;
-    device->vk.DestroyPipeline(device->handle, program->pipeline, NULL);
-    device->vk.DestroyPipelineLayout(device->handle, program->layout, NULL);
-    device->vk.DestroyDescriptorSetLayout(device->handle, program->set_layout, NULL);
+    if (program && !device->is_busy) {
+        device->vk.DestroyPipeline(device->handle, program->pipeline, NULL);
+        device->vk.DestroyPipelineLayout(device->handle, program->layout, NULL);
+        device->vk.DestroyDescriptorSetLayout(device->handle, program->set_layout, NULL);
+    }
     free(program);
 }

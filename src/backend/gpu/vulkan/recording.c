@@ -155,11 +155,12 @@ lap_status lap_vk_record(lap_gpu *gpu, const lap_gpu_command *commands, size_t c
 
 void lap_vk_free_recording(lap_gpu *gpu, lap_gpu_recording *recording) {
     const lap_vk_device *device = (const lap_vk_device *)gpu;
-    if (!recording) return;
-    if (recording->commands)
-        device->vk.FreeCommandBuffers(device->handle, device->commands, 1, &recording->commands);
-    device->vk.DestroyDescriptorPool(device->handle, recording->descriptors, NULL);
-    device->vk.DestroyQueryPool(device->handle, recording->queries, NULL);
+    if (recording && !device->is_busy) {
+        if (recording->commands)
+            device->vk.FreeCommandBuffers(device->handle, device->commands, 1, &recording->commands);
+        device->vk.DestroyDescriptorPool(device->handle, recording->descriptors, NULL);
+        device->vk.DestroyQueryPool(device->handle, recording->queries, NULL);
+    }
     free(recording);
 }
 
