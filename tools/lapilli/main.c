@@ -61,6 +61,12 @@ static int finish(lap_status status, lap_error *error) {
     return status == LAP_OK ? LAP_EXIT_SUCCESS : LAP_EXIT_FAILURE;
 }
 
+// Asked last, so that a slow writer has had all the time there is.
+static int finish_command(const lap_session *session, lap_status status, lap_error *error) {
+    if (session->arguments.text.count) lap_note_unread_input("-f - adds it to the text");
+    return finish(status, error);
+}
+
 // Before any work, be it here or on another device.
 static lap_status check_outputs(const lap_command *command, const lap_session *session, lap_error *error) {
     const lap_arguments *arguments = &session->arguments;
@@ -73,7 +79,6 @@ static lap_status check_outputs(const lap_command *command, const lap_session *s
 static lap_status run_here(const lap_command *command, lap_session *session, lap_error *error) {
     const char *trace = session->arguments.trace;
     LAP_TRY(command->run(session, error));
-    if (session->arguments.text.count) lap_note_unread_input("-f - adds it to the text");
     return trace ? lap_trace_write(trace, &session->events, error) : LAP_OK;
 }
 
@@ -88,13 +93,13 @@ static int run_command(const char *name, char **words, lap_session *session) {
     }
     if (check_outputs(command, session, &error) != LAP_OK) return finish(error.status, &error);
     if (!session->arguments.on) {
-        int status = finish(run_here(command, session, &error), &error);
+        int status = finish_command(session, run_here(command, session, &error), &error);
         return status == LAP_EXIT_SUCCESS && session->found_mismatch ? LAP_EXIT_MISMATCH : status;
     }
     lap_link link;
     if (lap_link_parse(session->arguments.on, &link, &error) != LAP_OK) return wrong_usage(command, &error);
     int theirs = LAP_EXIT_SUCCESS,
-        ours = finish(lap_remote_run(session, &link, command, words, &theirs, &error), &error);
+        ours = finish_command(session, lap_remote_run(session, &link, command, words, &theirs, &error), &error);
     return ours ? ours : theirs;
 }
 
