@@ -15,13 +15,8 @@ MARK = "\ufeff"
 
 
 @pytest.fixture(scope="module")
-def model():
-    return tiny_model()
-
-
-@pytest.fixture(scope="module")
-def folder(model, tmp_path_factory):
-    folder = model.write_hugging_face(tmp_path_factory.mktemp("prompts"))
+def folder(tmp_path_factory):
+    folder = tiny_model().write_hugging_face(tmp_path_factory.mktemp("prompts"))
     (folder / "chat_template.jinja").write_text(TEMPLATE)
     return folder
 
@@ -92,8 +87,8 @@ def test_what_is_not_utf8_text_is_refused(lapilli, folder, tmp_path, content, ca
         )
 
 
-def test_run_says_why_it_stopped_or_printed_nothing(lapilli, model, tmp_path):
-    words = ["run", model.write_hugging_face(tmp_path), "-p", "Hello", "--device", "cpu", "--temp", 0]
+def test_run_says_why_it_stopped_or_printed_nothing(lapilli, tmp_path):
+    words = ["run", tiny_model().write_hugging_face(tmp_path), "-p", "Hello", "--device", "cpu", "--temp", 0]
     done = lapilli(*words, "--ignore-eos", "--json")
     assert "stopped at the limit of 256 tokens; raise -n" in done.stderr
     first = answers(done)[0]["tokens"][0]

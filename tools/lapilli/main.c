@@ -99,7 +99,8 @@ static int run_command(const char *name, char **words, lap_session *session) {
     lap_link link;
     if (lap_link_parse(session->arguments.on, &link, &error) != LAP_OK) return wrong_usage(command, &error);
     int theirs = LAP_EXIT_SUCCESS,
-        ours = finish_command(session, lap_remote_run(session, &link, command, words, &theirs, &error), &error);
+        ours =
+            finish_command(session, lap_remote_run(session, &link, command, words, &theirs, &error), &error);
     return ours ? ours : theirs;
 }
 
