@@ -64,7 +64,7 @@ static void add_block(sums *s, const lap_expectation *e, const char *actual, siz
     bool same = memcmp(actual + at, e->expected + at, size) == 0;
     if (holds(e->expected, at, size, LAP_GUARD)) {
         s->overwritten += !same && !e->is_partial;
-    } else if (e->type == LAP_I32) {
+    } else if (lap_type_is_integer(e->type)) {
         s->broken |= !same && !holds(e->expected, at, size, LAP_UNKNOWN);
     } else if (!same || !e->before || memcmp(actual + at, e->before + at, size) != 0) {
         float got[LAP_CACHE_BLOCK], wanted[LAP_CACHE_BLOCK];

@@ -36,7 +36,7 @@ static lap_status follow_step(lap_course *course, size_t index, lap_error *error
                                  .born = is_state || storage->is_input ? 0 : index + 1};
         track->dies = is_state || storage->is_output ? SIZE_MAX : index + 1;
         if (is_output) track->from_floats |= from_floats;
-        from_floats |= x->type != LAP_I32 || track->from_floats;
+        from_floats |= !lap_type_is_integer(x->type) || track->from_floats;
     }
     for (int role = 0; role < LAP_ROLE_COUNT; role++) {
         const lap_value *position = step->node[role] ? lap_position_input(step->node[role]) : NULL;

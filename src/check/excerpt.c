@@ -121,7 +121,9 @@ lap_status lap_excerpt_compute(lap_excerpt *e, lap_pool *pool, double shake, cha
         LAP_TRY(check_position(node, memory, error));
         if (shake) shake_inputs(node, memory, shake, e->origins[node->output.storage->id]->id);
         LAP_TRY((e->is_sampled ? lap_compute_samples : lap_compute_whole)(node, memory, pool, error));
-        if (node->op == LAP_OP_SCATTER && !node->accumulate) e->is_contested |= mark_contests(node, memory);
+        // Only the CPU has wide nodes, and there the last assignment wins.
+        if (node->op == LAP_OP_SCATTER && !node->accumulate && !lap_node_is_wide(node))
+            e->is_contested |= mark_contests(node, memory);
     }
     return LAP_OK;
 }

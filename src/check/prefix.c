@@ -33,7 +33,7 @@ static lap_status check_tensor(lap_prefixes *p, const lap_track *track, lap_find
     if (!actual) return LAP_NO_MEMORY(error);
     lap_finding found = {0};
     lap_status status = lap_course_fetch(course, p->plain.done, track, actual, error);
-    if (status == LAP_OK && !(track->type == LAP_I32 && track->from_floats))
+    if (status == LAP_OK && !(lap_type_is_integer(track->type) && track->from_floats))
         status = judge(p, track, (char *)actual, &found, error);
     if (status == LAP_OK && p->plain.done == course->step_count)
         *hash = lap_hash_words(*hash, actual, bytes / sizeof *actual);

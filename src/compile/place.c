@@ -1,7 +1,10 @@
 #include "base/arith.h"
 #include "compile/passes.h"
 
+#define TOO_WIDE "it needs float64, or int64 beyond 32 bits, which only the CPU computes"
+
 static const char *refusal(const lap_backend *device, const lap_node *node) {
+    if (lap_node_is_wide(node) && !lap_backend_is_cpu(device)) return TOO_WIDE;
     for (int i = 0; i <= node->input_count; i++) {
         const lap_storage *storage = lap_node_operand(node, i)->storage;
         size_t bytes = i < node->input_count ? lap_backend_input_bytes(device, node, i) : storage->bytes;
@@ -25,8 +28,12 @@ typedef struct offer {
 } offer;
 
 static lap_status ask(const offer *o, lap_error *error) {
-    if (o->backend->methods->claim)
-        return o->backend->methods->claim(o->backend, o->graph, o->refusals, error);
+    if (o->backend->methods->claim) {
+        LAP_TRY(o->backend->methods->claim(o->backend, o->graph, o->refusals, error));
+        for (size_t n = 0; n < o->graph->nodes.count; n++)
+            if (lap_node_is_wide(&o->graph->nodes.items[n])) o->refusals[n] = TOO_WIDE;
+        return LAP_OK;
+    }
     bool before_border = o->home == LAP_HOME_DEVICE && o->targets->cut;
     for (size_t n = 0; o->home != LAP_HOME_FALLBACK && n < o->graph->nodes.count; n++) {
         const lap_node *node = &o->graph->nodes.items[n];

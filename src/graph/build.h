@@ -41,10 +41,12 @@ lap_value lap_contiguous(lap_graph *graph, lap_value x);
 bool lap_broadcast_shapes(const lap_shape *a, const lap_shape *b, lap_shape *result);
 
 // Operators; lap_op says what each computes. Maps broadcast, and lay their result out like their largest
-// input, so that a convolution's channels stay innermost.
+// input, so that a convolution's channels stay innermost. An i32 that meets an i64, in a map or on its
+// way into a target, becomes one. Floats must agree.
 lap_value lap_unary(lap_graph *graph, lap_function function, lap_value x);
 lap_value lap_binary(lap_graph *graph, lap_function function, lap_value a, lap_value b);
 lap_value lap_where(lap_graph *graph, lap_value condition, lap_value a, lap_value b);
+lap_value lap_convert(lap_graph *graph, lap_value x, lap_type type); // `x` itself if it has the type
 lap_value lap_affine(lap_graph *graph, lap_value x, float scale, float shift);
 lap_value lap_snap(lap_graph *graph, lap_value x, float step); // to the nearest multiple
 lap_value lap_clamp(lap_graph *graph, lap_value x, float low, float high);

@@ -11,16 +11,16 @@
     X(ABS, "abs", 1, ANY) \
     X(SIGN, "sign", 1, ANY) /* 0 for NaN */ \
     X(TO_FLOAT, "to_float", 1, TO_FLOAT) \
-    X(TO_INT, "to_int", 1, TO_INT) /* toward zero, saturating; 0 for NaN */ \
-    X(ROUND_F16, "round_f16", 1, FLOAT) /* these two give the nearest such number, as an f32 */ \
-    X(ROUND_BF16, "round_bf16", 1, FLOAT) \
-    X(AFFINE, "affine", 1, FLOAT) /* x * alpha + beta */ \
-    X(CLAMP, "clamp", 1, FLOAT) /* min(max(x, alpha), beta); NaN stays */ \
+    X(TO_INT, "to_int", 1, TO_INT) /* a float goes toward zero and saturates; 0 for NaN */ \
+    X(ROUND_F16, "round_f16", 1, F32) /* these two give the nearest such number, as an f32 */ \
+    X(ROUND_BF16, "round_bf16", 1, F32) \
+    X(AFFINE, "affine", 1, F32) /* x * alpha + beta */ \
+    X(CLAMP, "clamp", 1, F32) /* min(max(x, alpha), beta); NaN stays */ \
     X(FLOOR, "floor", 1, FLOAT) \
     X(CEIL, "ceil", 1, FLOAT) \
     X(TRUNC, "trunc", 1, FLOAT) \
     X(ROUND, "round", 1, FLOAT) /* ties to even */ \
-    X(SNAP, "snap", 1, FLOAT) /* round(x * alpha) * beta */ \
+    X(SNAP, "snap", 1, F32) /* round(x * alpha) * beta */ \
     X(RECIPROCAL, "reciprocal", 1, FLOAT) \
     X(SQRT, "sqrt", 1, FLOAT) \
     X(RSQRT, "rsqrt", 1, FLOAT) \
@@ -62,7 +62,7 @@
     X(AND, "and", 2, INT) \
     X(OR, "or", 2, INT) \
     X(XOR, "xor", 2, INT) \
-    X(SHIFT_LEFT, "shift_left", 2, INT) /* a count outside 0 to 31 shifts every bit out */ \
+    X(SHIFT_LEFT, "shift_left", 2, INT) /* a negative or too large count shifts every bit out */ \
     X(SHIFT_RIGHT, "shift_right", 2, INT) /* arithmetic */ \
     X(EQUAL, "equal", 2, TEST) \
     X(NOT_EQUAL, "not_equal", 2, TEST) \
@@ -81,12 +81,13 @@ typedef enum lap_function {
 } lap_function;
 
 typedef enum lap_function_types {
-    LAP_TYPES_ANY,      // f32 to f32, or i32 to i32
-    LAP_TYPES_FLOAT,    // f32 to f32
-    LAP_TYPES_INT,      // i32 to i32
-    LAP_TYPES_TEST,     // either to i32 0 or 1
-    LAP_TYPES_TO_FLOAT, // i32 to f32
-    LAP_TYPES_TO_INT,   // f32 to i32
+    LAP_TYPES_ANY,      // f32, f64, i32 or i64, to the same
+    LAP_TYPES_FLOAT,    // f32 or f64, to the same
+    LAP_TYPES_F32,      // f32 to f32
+    LAP_TYPES_INT,      // i32 or i64, to the same
+    LAP_TYPES_TEST,     // any to i32 0 or 1
+    LAP_TYPES_TO_FLOAT, // any to another that is f32 or f64
+    LAP_TYPES_TO_INT,   // any to another that is i32 or i64
 } lap_function_types;
 
 typedef struct lap_function_info {

@@ -26,9 +26,9 @@ static bool is_position(const lap_value *x) {
 }
 
 static bool is_matrix(const lap_value *x) {
-    return x->storage && x->storage->kind == LAP_CONSTANT && x->type != LAP_I32 && x->shape.rank == 2 &&
-           lap_shape_elements(&x->shape) > 0 && lap_shape_equal(&x->shape, &x->storage->constant.shape) &&
-           lap_value_is_contiguous(x);
+    return x->storage && x->storage->kind == LAP_CONSTANT && x->type != LAP_I32 &&
+           !lap_type_is_wide(x->type) && x->shape.rank == 2 && lap_shape_elements(&x->shape) > 0 &&
+           lap_shape_equal(&x->shape, &x->storage->constant.shape) && lap_value_is_contiguous(x);
 }
 
 static lap_value add_float_node(lap_graph *graph, lap_node *node, lap_shape shape) {

@@ -41,6 +41,12 @@ lap_operands_text lap_node_print_operands(const lap_node *node) {
     return out;
 }
 
+bool lap_node_is_wide(const lap_node *node) {
+    for (int i = 0; i <= node->input_count; i++)
+        if (lap_type_is_wide(lap_node_operand(node, i)->type)) return true;
+    return false;
+}
+
 int lap_matrix_input(const lap_node *node) {
     switch (node->op) {
     case LAP_OP_EMBEDDING: return 0;

@@ -46,8 +46,9 @@ typedef struct lap_value {
     int64_t offset;
 } lap_value;
 
-// Graphs compute in f32 and i32; booleans are i32 0 and 1. A value may have rank 0, or no elements, but a
-// node's output always has some. Several nodes may write one temporary, in order.
+// Graphs compute in f32 and i32; booleans are i32 0 and 1. The primitives also take f64 and i64, which only
+// the CPU runs. A value may have rank 0, or no elements, but a node's output always has some. Several nodes
+// may write one temporary, in order.
 typedef enum lap_op {
     // The primitives. Their operands may have any strides, and a stride of 0 in an input broadcasts it.
     // Those that work on "lines" do so along the last axis, and their operands agree in the other axes.
@@ -58,7 +59,7 @@ typedef enum lap_op {
     LAP_OP_REDUCE,
     // (x) -> the running sums along each line.
     LAP_OP_SCAN,
-    // (x f32) -> the `softmax` of each line.
+    // (x of floats) -> the `softmax` of each line.
     LAP_OP_SOFTMAX,
     // (x) -> i32, the indices that sort each line, rising unless `descending`. Stable, and NaN is the
     // largest.
@@ -69,15 +70,17 @@ typedef enum lap_op {
     // (x [..., m], index i32 [..., m]) -> [..., n], in place: out[index[j]] = x[j], or += if `accumulate`.
     // Indices are clamped. Of several assignments to one element, any may win.
     LAP_OP_SCATTER,
-    // (a [..., m, k], b [..., k, n]) -> [..., m, n], in f32.
+    // (a [..., m, k], b [..., k, n]) -> [..., m, n], in floats.
     LAP_OP_MATMUL,
     // (x [N, C, D, H, W], weight [O, C / groups, kd, kh, kw], bias [O]) -> [N, O, D', H', W'], clamped to
-    // [low, high], in f32. Position o of an axis and tap t meet input o * stride - padding + t * dilation,
+    // [low, high], in f32, f64 or i64. Position o of an axis and tap t meet input o * stride - padding + t *
+    // dilation,
     // and count as zero where that is outside. If `transposed`, they meet input
     // (o + padding - t * dilation) / stride, where that is whole; the weight's axes mean the same.
     LAP_OP_CONVOLUTION,
-    // (x f32 [N, C, D, H, W]) -> [N, C, D', H', W'], the `reduction` (sum, max or argmax) of the taps that
-    // are inside x, placed as in a convolution. The argmax counts in [D, H, W], and is the first of equals.
+    // (x [N, C, D, H, W], not i32) -> [N, C, D', H', W'], the `reduction` (sum, max or argmax) of the taps
+    // that are inside x, placed as in a convolution. The argmax counts in [D, H, W], and is the first of
+    // equals.
     LAP_OP_POOL,
 
     // The fused operators. Activations are f32, and the last axis of every operand has stride 1. A `matrix`
@@ -199,6 +202,9 @@ typedef struct lap_operands_text {
     char text[512];
 } lap_operands_text;
 lap_operands_text lap_node_print_operands(const lap_node *node);
+
+// Whether any operand is f64 or i64.
+bool lap_node_is_wide(const lap_node *node);
 
 // Which input of the node is a matrix, or -1.
 int lap_matrix_input(const lap_node *node);

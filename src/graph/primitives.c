@@ -10,11 +10,11 @@ const lap_function_info lap_functions[LAP_FN_COUNT] = {
 };
 
 static bool is_number(const lap_value *x) {
-    return x->storage && (x->type == LAP_F32 || x->type == LAP_I32);
+    return x->storage && lap_type_is_computed(x->type);
 }
 
 static bool is_float(const lap_value *x, int least_rank) {
-    return x->storage && x->type == LAP_F32 && x->shape.rank >= least_rank;
+    return is_number(x) && !lap_type_is_integer(x->type) && x->shape.rank >= least_rank;
 }
 
 // No element may be written twice at once.
@@ -39,6 +39,7 @@ lap_value lap_temporary_like(lap_graph *graph, lap_type type, lap_shape shape, c
     return y;
 }
 
+// A conversion is wide if the node's output says so.
 static bool find_result_type(const lap_node *node, lap_type *result) {
     const lap_function_info *info = &lap_functions[node->function];
     lap_type type = node->inputs[info->inputs - 1].type;
@@ -48,12 +49,14 @@ static bool find_result_type(const lap_node *node, lap_type *result) {
         if (i < info->inputs ? !is_number(x) || x->type != wanted : x->storage != NULL) return false;
     }
     *result = type;
+    bool wide = lap_type_is_wide(node->output.type);
     switch (info->types) {
-    case LAP_TYPES_FLOAT: return type == LAP_F32;
-    case LAP_TYPES_INT: return type == LAP_I32;
+    case LAP_TYPES_FLOAT: return !lap_type_is_integer(type);
+    case LAP_TYPES_F32: return type == LAP_F32;
+    case LAP_TYPES_INT: return lap_type_is_integer(type);
     case LAP_TYPES_TEST: *result = LAP_I32; return true;
-    case LAP_TYPES_TO_FLOAT: *result = LAP_F32; return type == LAP_I32;
-    case LAP_TYPES_TO_INT: *result = LAP_I32; return type == LAP_F32;
+    case LAP_TYPES_TO_FLOAT: *result = wide ? LAP_F64 : LAP_F32; return type != *result;
+    case LAP_TYPES_TO_INT: *result = wide ? LAP_I64 : LAP_I32; return type != *result;
     default: return true;
     }
 }
@@ -79,12 +82,25 @@ lap_value lap_unary(lap_graph *graph, lap_function function, lap_value x) {
     return map(graph, (lap_node){.function = function, .inputs = {x}});
 }
 
+lap_value lap_convert(lap_graph *graph, lap_value x, lap_type type) {
+    lap_function function = lap_type_is_integer(type) ? LAP_FN_TO_INT : LAP_FN_TO_FLOAT;
+    return x.type == type ? x
+                          : map(graph, (lap_node){.function = function, .inputs = {x}, .output.type = type});
+}
+
+static lap_value beside(lap_graph *graph, lap_value x, lap_type other) {
+    return x.type == LAP_I32 && other == LAP_I64 ? lap_convert(graph, x, other) : x;
+}
+
 lap_value lap_binary(lap_graph *graph, lap_function function, lap_value a, lap_value b) {
-    return map(graph, (lap_node){.function = function, .inputs = {a, b}});
+    a = beside(graph, a, b.type);
+    return map(graph, (lap_node){.function = function, .inputs = {a, beside(graph, b, a.type)}});
 }
 
 lap_value lap_where(lap_graph *graph, lap_value condition, lap_value a, lap_value b) {
-    return map(graph, (lap_node){.function = LAP_FN_WHERE, .inputs = {condition, a, b}});
+    a = beside(graph, a, b.type);
+    return map(graph,
+               (lap_node){.function = LAP_FN_WHERE, .inputs = {condition, a, beside(graph, b, a.type)}});
 }
 
 lap_value lap_affine(lap_graph *graph, lap_value x, float scale, float shift) {
@@ -101,8 +117,9 @@ lap_value lap_clamp(lap_graph *graph, lap_value x, float low, float high) {
 
 void lap_copy_into(lap_graph *graph, lap_value target, lap_value x) {
     lap_node node = {.op = LAP_OP_MAP, .function = LAP_FN_COPY};
+    x = beside(graph, x, target.type);
     bool valid = is_writable(&target) && is_number(&x) && x.type == target.type;
-    if (!lap_node_require(graph, &node, valid, "f32 or i32, and a writable target of that type")) return;
+    if (!lap_node_require(graph, &node, valid, "numbers, and a writable target of their type")) return;
     if (x.storage == target.storage) x = lap_copy(graph, x); // the two may overlap
     node.inputs[0] = lap_expand(graph, x, target.shape);
     lap_add_node(graph, &node, target);
@@ -137,12 +154,12 @@ static int64_t line_size(const lap_value *x) {
 lap_value lap_reduce(lap_graph *graph, lap_reduction reduction, lap_value x, int axis) {
     lap_node node = {.op = LAP_OP_REDUCE, .inputs = {turn(graph, x, axis)}, .reduction = reduction};
     bool valid = is_number(&x) && (reduction <= LAP_REDUCE_PRODUCT || line_size(&node.inputs[0]) > 0);
-    if (!lap_node_require(graph, &node, valid, "f32 or i32, and some elements to pick from")) return none;
+    if (!lap_node_require(graph, &node, valid, "numbers, and some elements to pick from")) return none;
     return add_line_node(graph, &node, 0, axis, reduction >= LAP_REDUCE_ARGMAX ? LAP_I32 : x.type, 1);
 }
 
 static lap_value along(lap_graph *graph, lap_node node, lap_value x, int axis, lap_type result) {
-    if (!lap_node_require(graph, &node, is_number(&x), "f32 or i32")) return none;
+    if (!lap_node_require(graph, &node, is_number(&x), "numbers")) return none;
     node.inputs[0] = turn(graph, x, axis);
     return add_line_node(graph, &node, 0, axis, result, line_size(&node.inputs[0]));
 }
@@ -153,8 +170,8 @@ lap_value lap_scan(lap_graph *graph, lap_value x, int axis) {
 
 lap_value lap_softmax(lap_graph *graph, lap_value x, int axis, lap_softmax_kind kind) {
     lap_node node = {.op = LAP_OP_SOFTMAX, .softmax = kind};
-    return lap_node_require(graph, &node, is_float(&x, 1), "f32") ? along(graph, node, x, axis, LAP_F32)
-                                                                  : none;
+    return lap_node_require(graph, &node, is_float(&x, 1), "floats") ? along(graph, node, x, axis, x.type)
+                                                                     : none;
 }
 
 lap_value lap_argsort(lap_graph *graph, lap_value x, int axis, bool descending) {
@@ -184,13 +201,14 @@ static bool is_index_of(const lap_value *index, const lap_value *x) {
 lap_value lap_gather(lap_graph *graph, lap_value x, int axis, lap_value index) {
     lap_node node = {.op = LAP_OP_GATHER, .inputs = {turn(graph, x, axis), turn(graph, index, axis)}};
     bool valid = is_index_of(&node.inputs[1], &node.inputs[0]) && broadcast_outer(graph, &node, 1);
-    if (!lap_node_require(graph, &node, valid, "f32 or i32, and an i32 index that fits it")) return none;
+    if (!lap_node_require(graph, &node, valid, "numbers, and an i32 index that fits it")) return none;
     return add_line_node(graph, &node, 1, axis, x.type, line_size(&node.inputs[1]));
 }
 
 void lap_scatter(lap_graph *graph, lap_value target, int axis, lap_value index, lap_value x,
                  bool accumulate) {
     lap_node node = {.op = LAP_OP_SCATTER, .accumulate = accumulate};
+    x = beside(graph, x, target.type);
     lap_value lines = turn(graph, target, axis), indices = turn(graph, index, axis);
     bool valid = is_writable(&lines) && is_index_of(&indices, &lines) && x.storage && x.type == target.type &&
                  x.storage != target.storage && index.storage != target.storage;
@@ -206,18 +224,19 @@ void lap_scatter(lap_graph *graph, lap_value target, int axis, lap_value index, 
 
 lap_value lap_matmul(lap_graph *graph, lap_value a, lap_value b) {
     lap_node node = {.op = LAP_OP_MATMUL, .inputs = {a, b}};
-    bool valid = is_float(&a, 2) && is_float(&b, 2) && line_size(&a) == b.shape.size[b.shape.rank - 2] &&
-                 broadcast_outer(graph, &node, 2);
-    if (!lap_node_require(graph, &node, valid, "f32 [..., m, k] and [..., k, n]")) return none;
+    bool valid = is_float(&a, 2) && is_float(&b, 2) && a.type == b.type &&
+                 line_size(&a) == b.shape.size[b.shape.rank - 2] && broadcast_outer(graph, &node, 2);
+    if (!lap_node_require(graph, &node, valid, "floats of one type, [..., m, k] and [..., k, n]"))
+        return none;
     lap_shape shape = node.inputs[0].shape;
     shape.size[shape.rank - 1] = line_size(&b);
-    return lap_add_node(graph, &node, lap_temporary(graph, LAP_F32, shape));
+    return lap_add_node(graph, &node, lap_temporary(graph, a.type, shape));
 }
 
 // The bound keeps every position that a kernel computes within 32 bits.
 static bool is_window(const lap_window *window, const lap_value *x, const int64_t *sizes) {
     const int64_t most = 1 << 29;
-    if (!is_float(x, 0) || x->shape.rank != 2 + LAP_SPATIAL_AXES) return false;
+    if (!is_number(x) || x->type == LAP_I32 || x->shape.rank != 2 + LAP_SPATIAL_AXES) return false;
     for (int i = 0; i < LAP_SPATIAL_AXES; i++)
         if (window->size[i] < 1 || window->stride[i] < 1 || window->dilation[i] < 1 ||
             window->padding[i] < 0 || window->padding[i] > most || x->shape.size[2 + i] < 1 ||
@@ -238,23 +257,23 @@ lap_value lap_convolve(lap_graph *graph, lap_value x, lap_value weight, lap_valu
                        lap_convolution settings, const int64_t sizes[LAP_SPATIAL_AXES]) {
     lap_node node = {.op = LAP_OP_CONVOLUTION, .inputs = {x, weight, bias}, .convolution = settings};
     const int64_t *w = weight.shape.size;
-    bool valid = is_window(&settings.window, &x, sizes) && is_float(&weight, 0) &&
-                 weight.shape.rank == x.shape.rank && is_float(&bias, 0) &&
+    bool valid = is_window(&settings.window, &x, sizes) && weight.storage && weight.type == x.type &&
+                 weight.shape.rank == x.shape.rank && bias.storage && bias.type == x.type &&
                  lap_shape_equal(&bias.shape, &LAP_SHAPE(w[0])) && settings.groups >= 1 &&
                  w[0] % settings.groups == 0 && w[1] >= 1 && x.shape.size[1] % settings.groups == 0 &&
                  x.shape.size[1] / settings.groups == w[1];
     for (int i = 0; valid && i < LAP_SPATIAL_AXES; i++) valid = w[2 + i] == settings.window.size[i];
-    if (!lap_node_require(graph, &node, valid, "f32 images, and a weight, a bias and a window that fit them"))
+    if (!lap_node_require(graph, &node, valid, "images, and a weight, a bias and a window that fit them"))
         return none;
-    return add_image_node(graph, &node, LAP_F32, w[0], sizes);
+    return add_image_node(graph, &node, x.type, w[0], sizes);
 }
 
 lap_value lap_pool_windows(lap_graph *graph, lap_reduction reduction, lap_value x, lap_window window,
                            const int64_t sizes[LAP_SPATIAL_AXES]) {
     lap_node node = {.op = LAP_OP_POOL, .inputs = {x}, .reduction = reduction, .window = window};
     bool known = reduction == LAP_REDUCE_SUM || reduction == LAP_REDUCE_MAX || reduction == LAP_REDUCE_ARGMAX;
-    if (!lap_node_require(graph, &node, known && is_window(&window, &x, sizes), "f32 images and a window"))
+    if (!lap_node_require(graph, &node, known && is_window(&window, &x, sizes), "images and a window"))
         return none;
-    return add_image_node(graph, &node, reduction == LAP_REDUCE_ARGMAX ? LAP_I32 : LAP_F32, x.shape.size[1],
+    return add_image_node(graph, &node, reduction == LAP_REDUCE_ARGMAX ? LAP_I32 : x.type, x.shape.size[1],
                           sizes);
 }

@@ -36,6 +36,8 @@ static void build_like(lap_graph *g, const lap_node *node) {
     case LAP_OP_MAP:
         if (node->function == LAP_FN_WHERE)
             lap_where(g, x[0], x[1], x[2]);
+        else if (node->function == (lap_type_is_integer(y->type) ? LAP_FN_TO_INT : LAP_FN_TO_FLOAT))
+            lap_convert(g, x[0], y->type);
         else
             lap_binary(g, node->function, x[0], x[1]);
         break;

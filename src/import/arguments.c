@@ -4,6 +4,7 @@
 #include "base/arith.h"
 #include "import/constants.h"
 #include "import/dtype.h"
+#include "import/wide.h"
 
 void lap_refuse(lap_call *call, const char *rule) {
     lap_error *error = &call->graph->error;
@@ -22,51 +23,51 @@ bool lap_has_arg(const lap_call *call, size_t index) {
 }
 
 // The one element of a tensor or a symbol.
-static double element_of(lap_call *call, const lap_arg *arg) {
+static lap_scalar element_of(lap_call *call, const lap_arg *arg) {
     bool is_tensor = arg->kind == LAP_ARG_TERM || arg->kind == LAP_ARG_STORED || arg->kind == LAP_ARG_SYMBOL;
-    if (!lap_expect(call, is_tensor, "a number")) return 0;
+    if (!lap_expect(call, is_tensor, "a number")) return (lap_scalar){0};
     lap_value x = arg->kind == LAP_ARG_STORED ? lap_stored_value(call, &arg->stored) : arg->term.value;
     if (!lap_expect(call, lap_shape_elements(&x.shape) == 1, "a number, or a tensor of one element"))
-        return 0;
+        return (lap_scalar){0};
     const void *data = lap_evaluate(call, x);
-    return !data ? 0 : x.type == LAP_F32 ? (double)*(const float *)data : (double)*(const int32_t *)data;
+    return data ? lap_element_load(x.type, data, 0) : (lap_scalar){0};
+}
+
+static bool is_float(const lap_arg *arg) {
+    return arg->kind == LAP_ARG_REAL || (arg->kind == LAP_ARG_TERM && lap_dtype_is_float(arg->term.dtype)) ||
+           (arg->kind == LAP_ARG_STORED && lap_dtype_is_float(arg->stored.dtype));
 }
 
 int64_t lap_as_integer(lap_call *call, const lap_arg *arg) {
     if (arg->kind == LAP_ARG_INTEGER || arg->kind == LAP_ARG_BOOL) return arg->integer;
-    bool is_float = arg->kind == LAP_ARG_REAL ||
-                    (arg->kind == LAP_ARG_TERM && lap_dtype_is_float(arg->term.dtype)) ||
-                    (arg->kind == LAP_ARG_STORED && lap_dtype_is_float(arg->stored.dtype));
-    if (!lap_expect(call, !is_float, "an integer")) return 0;
-    int64_t integer = (int64_t)element_of(call, arg);
+    if (!lap_expect(call, !is_float(arg), "an integer")) return 0;
+    int64_t integer = element_of(call, arg).i;
     bool fits = arg->kind != LAP_ARG_SYMBOL || LAP_ADD(integer, arg->integer, &integer);
     return lap_expect(call, fits, "integers that fit 64 bits") ? integer : 0;
 }
 
 double lap_as_real(lap_call *call, const lap_arg *arg) {
-    switch (arg->kind) {
-    case LAP_ARG_REAL: return arg->real;
-    case LAP_ARG_TERM:
-    case LAP_ARG_STORED: return element_of(call, arg);
-    default: return (double)lap_as_integer(call, arg);
-    }
+    if (!is_float(arg)) return (double)lap_as_integer(call, arg);
+    return arg->kind == LAP_ARG_REAL ? arg->real : element_of(call, arg).f;
 }
 
-lap_term lap_as_term(lap_call *call, const lap_arg *arg) {
+lap_term lap_as_held_term(lap_call *call, const lap_arg *arg) {
     switch (arg->kind) {
     case LAP_ARG_TERM: return arg->term;
     case LAP_ARG_STORED: return (lap_term){arg->stored.dtype, lap_stored_value(call, &arg->stored)};
     case LAP_ARG_BOOL: return (lap_term){LAP_DTYPE_BOOL, lap_number(call, LAP_I32, arg->integer != 0)};
-    case LAP_ARG_INTEGER: return (lap_term){LAP_DTYPE_I64, lap_number(call, LAP_I32, (double)arg->integer)};
+    case LAP_ARG_INTEGER: return (lap_term){LAP_DTYPE_I64, lap_integer(call, arg->integer)};
     case LAP_ARG_REAL: return (lap_term){LAP_DTYPE_F32, lap_number(call, LAP_F32, arg->real)};
-    case LAP_ARG_SYMBOL: {
-        lap_value x = arg->term.value;
-        if (arg->integer)
-            x = lap_binary(call->graph, LAP_FN_ADD, x, lap_number(call, LAP_I32, (double)arg->integer));
-        return (lap_term){LAP_DTYPE_I64, x};
-    }
+    case LAP_ARG_SYMBOL:
+        return (lap_term){LAP_DTYPE_I64, lap_exact_shift(call, arg->term.value, arg->integer)};
     default: lap_expect(call, false, "a tensor"); return (lap_term){.dtype = LAP_DTYPE_F32};
     }
+}
+
+lap_term lap_as_term(lap_call *call, const lap_arg *arg) {
+    lap_term term = lap_as_held_term(call, arg);
+    if (term.dtype == LAP_DTYPE_F64) term.value = lap_convert(call->graph, term.value, LAP_F64);
+    return term;
 }
 
 lap_shape lap_shape_of(lap_call *call, const lap_arg *arg) {

@@ -128,11 +128,7 @@ bool lap_can_import(const char *name, const lap_array *tensors, size_t count) {
 static int64_t integer_at(const lap_pte_tensor *tensor, size_t index) {
     lap_dtype dtype = (lap_dtype)tensor->dtype;
     const uint8_t *element = tensor->data.data + index * lap_dtype_bytes(dtype);
-    int64_t wide;
-    int32_t narrow;
-    if (dtype == LAP_DTYPE_I64) return memcpy(&wide, element, sizeof wide), wide;
-    lap_dtype_load(dtype, element, &narrow, 1);
-    return narrow;
+    return lap_dtype_element(dtype, element).i;
 }
 
 size_t lap_import_metadata(const lap_pte *pte, const char *name, int64_t *integers, size_t capacity) {

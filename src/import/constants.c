@@ -1,5 +1,6 @@
 #include "import/constants.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,7 +11,7 @@
 #define MAX_COMPUTED_BYTES (1024 * LAP_MIB)
 #define MAX_CONVERTED_BYTES LAP_MIN((uint64_t)16 << 30, SIZE_MAX / 2)
 
-enum { ELEMENT_BYTES = 4, FIRST_CAPACITY = 64 };
+enum { WORD_BYTES = 4, FIRST_CAPACITY = 64 };
 
 static const lap_value none;
 
@@ -86,8 +87,8 @@ static void take_draft(lap_constants *store, const void *draft) {
     store->drafts.items[i] = store->drafts.items[--store->drafts.count];
 }
 
-void *lap_draft(lap_call *call, lap_shape shape) {
-    size_t bytes = ELEMENT_BYTES;
+void *lap_draft(lap_call *call, lap_type type, lap_shape shape) {
+    size_t bytes = lap_types[type].block_bytes;
     bool fits = true;
     for (int axis = 0; fits && axis < shape.rank; axis++)
         fits = shape.size[axis] >= 0 && LAP_MUL(bytes, shape.size[axis], &bytes);
@@ -101,9 +102,9 @@ void *lap_draft(lap_call *call, lap_shape shape) {
 lap_value lap_keep(lap_call *call, lap_type type, lap_shape shape, void *draft) {
     if (!draft) return none;
     lap_constants *store = store_of(call);
-    lap_kept key = {.bytes = lap_shape_elements(&shape) * ELEMENT_BYTES, .data = draft};
+    lap_kept key = {.bytes = lap_type_bytes(type, lap_shape_elements(&shape)), .data = draft};
     key.hash = (uintptr_t)store; // so that a file cannot plan collisions
-    for (size_t i = 0; i < key.bytes / ELEMENT_BYTES; i++) key.hash = mix(key.hash, ((uint32_t *)draft)[i]);
+    for (size_t i = 0; i < key.bytes / WORD_BYTES; i++) key.hash = mix(key.hash, ((uint32_t *)draft)[i]);
     lap_kept *kept = look_up(call, &key);
     if (!kept) return none;
     take_draft(store, draft);
@@ -118,20 +119,32 @@ lap_value lap_keep(lap_call *call, lap_type type, lap_shape shape, void *draft) 
                         &(lap_tensor){.name = "constant", .type = type, .shape = shape, .data = kept->data});
 }
 
-lap_value lap_number(lap_call *call, lap_type type, double number) {
-    bool fits = type == LAP_F32 || (number > INT32_MIN - 1.0 && number < INT32_MAX + 1.0);
-    lap_expect(call, fits, "integers that fit 32 bits");
-    void *draft = lap_draft(call, (lap_shape){0});
-    if (draft && type == LAP_F32) *(float *)draft = (float)number;
-    if (draft && type != LAP_F32) *(int32_t *)draft = (int32_t)number;
+static lap_value scalar(lap_call *call, lap_type type, lap_scalar x) {
+    void *draft = lap_draft(call, type, (lap_shape){0});
+    if (draft) lap_element_store(type, draft, 0, x);
     return lap_keep(call, type, (lap_shape){0}, draft);
+}
+
+lap_value lap_number(lap_call *call, lap_type type, double number) {
+    if (!lap_expect(call, lap_type_is_computed(type), "a tensor that it can compute with")) return none;
+    if (!lap_type_is_integer(type)) return scalar(call, type, (lap_scalar){.f = number});
+    bool fits =
+        type == LAP_I64 ? fabs(number) < 0x1p63 : number > INT32_MIN - 1.0 && number < INT32_MAX + 1.0;
+    if (!lap_expect(call, fits, type == LAP_I64 ? "integers that fit 64 bits" : "integers that fit 32 bits"))
+        return none;
+    return scalar(call, type, (lap_scalar){.i = (int64_t)number});
+}
+
+lap_value lap_integer(lap_call *call, int64_t integer) {
+    return scalar(call, lap_dtype_fits_i32(LAP_DTYPE_I64, &integer, 1) ? LAP_I32 : LAP_I64,
+                  (lap_scalar){.i = integer});
 }
 
 lap_value lap_range(lap_call *call, int64_t count) {
     // Ranges of many lengths share a few constants.
     if (!lap_expect(call, count >= 0 && count <= INT32_MAX, "a length that fits 32 bits")) return none;
     lap_shape shape = LAP_SHAPE((int64_t)lap_power_of_two(count));
-    int32_t *draft = lap_draft(call, shape);
+    int32_t *draft = lap_draft(call, LAP_I32, shape);
     for (int32_t i = 0; draft && i < shape.size[0]; i++) draft[i] = i;
     return lap_slice(call->graph, lap_keep(call, LAP_I32, shape, draft), 0, 0, count);
 }
@@ -148,40 +161,49 @@ void *lap_memo(lap_call *call, const void *subject, size_t bytes) {
     return key.data;
 }
 
-static const void *convert(lap_call *call, const lap_stored *stored, size_t count) {
+// NULL also for an int64 that does not fit, which is no failure.
+static const void *convert(lap_call *call, const lap_stored *stored, lap_type type, size_t count) {
     lap_constants *store = store_of(call);
-    lap_kept key = {.source = stored->data, .dtype = stored->dtype, .bytes = count * ELEMENT_BYTES};
+    lap_kept key = {.source = stored->data, .dtype = stored->dtype, .bytes = count * WORD_BYTES};
     key.hash = mix(mix((uintptr_t)stored->data, count), stored->dtype);
     lap_kept *kept = look_up(call, &key);
     if (!kept || kept->data) return kept ? kept->data : NULL;
-    if (!lap_expect(call, count <= (MAX_CONVERTED_BYTES - store->converted_bytes) / ELEMENT_BYTES,
+    if (!lap_dtype_fits_i32(stored->dtype, stored->data, count)) return NULL;
+    if (!lap_expect(call, count <= (MAX_CONVERTED_BYTES - store->converted_bytes) / WORD_BYTES,
                     "the constants that are widened to 32 bits to total at most 16 GiB"))
         return NULL;
     store->converted_bytes += key.bytes;
     key.data = allocate_draft(call, key.bytes);
-    if (!key.data || !lap_expect(call, lap_dtype_load(stored->dtype, stored->data, key.data, count),
-                                 "the elements of an int64 constant to fit 32 bits"))
-        return NULL;
+    if (!key.data) return NULL;
+    lap_dtype_load(stored->dtype, stored->data, type, key.data, count);
     take_draft(store, key.data);
     *kept = key;
     store->count++;
     return key.data;
 }
 
-lap_value lap_stored_value(lap_call *call, const lap_stored *stored) {
-    lap_type type = lap_dtype_type(stored->dtype);
+static lap_value stored_as(lap_call *call, const lap_stored *stored, lap_type type) {
     if (call->graph->error.status != LAP_OK) return none;
     if (lap_shape_elements(&stored->shape) == 0) return lap_temporary(call->graph, type, stored->shape);
     // All permutations of a constant are views of one flat tensor.
     int64_t count = 1;
     for (int axis = 0; axis < stored->shape.rank; axis++)
         count += (stored->shape.size[axis] - 1) * stored->stride[axis];
-    bool in_place = stored->dtype == LAP_DTYPE_F32 || stored->dtype == LAP_DTYPE_I32;
-    const void *data = in_place ? stored->data : convert(call, stored, count);
-    bool mapped = in_place && lap_stored_is_mapped(call);
+    bool in_place = stored->dtype == LAP_DTYPE_F32 || stored->dtype == LAP_DTYPE_I32 || type == LAP_F64;
+    const void *data = in_place ? stored->data : convert(call, stored, type, count);
+    if (!data && stored->dtype == LAP_DTYPE_I64) data = stored->data, type = LAP_I64;
+    bool mapped = data == stored->data && lap_stored_is_mapped(call);
     lap_value flat = lap_constant(
         call->graph,
         &(lap_tensor){
             .name = "constant", .type = type, .shape = LAP_SHAPE(count), .data = data, .mapped = mapped});
     return lap_restride(call->graph, flat, stored->shape, stored->stride, 0);
+}
+
+lap_value lap_stored_value(lap_call *call, const lap_stored *stored) {
+    return stored_as(call, stored, lap_dtype_type(stored->dtype));
+}
+
+lap_value lap_stored_narrow_value(lap_call *call, const lap_stored *stored) {
+    return stored_as(call, stored, stored->dtype == LAP_DTYPE_F64 ? LAP_F32 : lap_dtype_type(stored->dtype));
 }

@@ -25,6 +25,7 @@ size_t lap_dtype_bytes(lap_dtype dtype) {
 }
 
 lap_type lap_dtype_type(lap_dtype dtype) {
+    if (dtype == LAP_DTYPE_F64) return LAP_F64;
     return (size_t)dtype < LAP_COUNT(dtypes) && dtypes[dtype].is_float ? LAP_F32 : LAP_I32;
 }
 
@@ -37,23 +38,44 @@ lap_type lap_dtype_type(lap_dtype dtype) {
         memcpy((char *)target + i * sizeof y, &y, sizeof y);       \
     }
 
-bool lap_dtype_load(lap_dtype dtype, const void *source, void *target, size_t count) {
-    bool fits = true;
+bool lap_dtype_fits_i32(lap_dtype dtype, const void *source, size_t count) {
+    for (size_t i = 0; dtype == LAP_DTYPE_I64 && i < count; i++) {
+        int64_t x = lap_element_load(LAP_I64, source, (int64_t)i).i;
+        if (x < INT32_MIN || x > INT32_MAX) return false;
+    }
+    return true;
+}
+
+void lap_dtype_load(lap_dtype dtype, const void *source, lap_type type, void *target, size_t count) {
+    if (lap_type_is_wide(type)) {
+        CONVERT(uint64_t, uint64_t, x)
+        return;
+    }
     switch (dtype) {
     case LAP_DTYPE_BOOL: CONVERT(uint8_t, int32_t, x != 0) break;
     case LAP_DTYPE_U8: CONVERT(uint8_t, int32_t, x) break;
     case LAP_DTYPE_I8: CONVERT(int8_t, int32_t, x) break;
     case LAP_DTYPE_I16: CONVERT(int16_t, int32_t, x) break;
-    case LAP_DTYPE_I64: CONVERT(int64_t, int32_t, (fits &= x == (int32_t)x, x)) break;
+    case LAP_DTYPE_I64: CONVERT(int64_t, int32_t, x) break;
     case LAP_DTYPE_F64: CONVERT(double, float, x) break;
     case LAP_DTYPE_F16: lap_type_decode(LAP_F16, source, target, count); break;
     case LAP_DTYPE_BF16: lap_type_decode(LAP_BF16, source, target, count); break;
     default: CONVERT(uint32_t, uint32_t, x)
     }
-    return fits;
 }
 
-void lap_dtype_store(lap_dtype dtype, const void *source, void *target, size_t count) {
+lap_scalar lap_dtype_element(lap_dtype dtype, const void *source) {
+    lap_type type = dtype == LAP_DTYPE_I64 ? LAP_I64 : lap_dtype_type(dtype);
+    lap_scalar memory;
+    lap_dtype_load(dtype, source, type, &memory, 1);
+    return lap_element_load(type, &memory, 0);
+}
+
+void lap_dtype_store(lap_type type, const void *source, lap_dtype dtype, void *target, size_t count) {
+    if (lap_type_is_wide(type)) {
+        CONVERT(uint64_t, uint64_t, x)
+        return;
+    }
     switch (dtype) {
     case LAP_DTYPE_BOOL:
     case LAP_DTYPE_U8:

@@ -1,12 +1,15 @@
-// The elements of values, for lowerings that need them, and checks on indices.
+// The elements of values, for lowerings that need them, and checks on their ranges.
 #include "import/evaluate.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/arith.h"
+#include "tensor/element.h"
 
 enum { ELEMENTS_PER_STEP = 4 };
+
+#define NARROW_RULE "int64 results that fit 32 bits"
 
 bool lap_storage_is_known(lap_importer *importer, const lap_storage *storage) {
     const lap_graph *graph = importer->graph;
@@ -57,61 +60,107 @@ static int64_t offset_of(const lap_value *x, size_t index) {
     return offset;
 }
 
+// Computes `x`, and with it the guards that no trial has seen yet, since it may come of what they guard.
+static bool compute(lap_importer *importer, lap_value x, void *elements, bool is_known) {
+    const lap_range_check *first = is_known ? NULL : *importer->untried_check;
+    size_t count = 1;
+    for (const lap_range_check *each = first; each; each = each->next) count++;
+    lap_fetch *fetches = LAP_SCRATCH(importer, lap_fetch, count), *next = fetches;
+    if (!fetches) return false;
+    *next++ = (lap_fetch){lap_copy(importer->graph, x), elements};
+    for (const lap_range_check *each = first; each; each = each->next)
+        if (each->is_guard && !each->index.storage->is_input &&
+            lap_spend(importer, each->index.storage->bytes / sizeof(int32_t) / ELEMENTS_PER_STEP))
+            *next++ = (lap_fetch){each->index, lap_scratch(importer, each->index.storage->bytes, 1)};
+    if (!lap_try(importer, fetches, (size_t)(next - fetches))) return false;
+    if (!is_known) importer->untried_check = importer->last_check;
+    for (next = fetches + 1; first; first = first->next)
+        if (first->is_guard && !first->index.storage->is_input && !lap_passes(importer, first, next++->data))
+            return false;
+    return true;
+}
+
 const void *lap_evaluate(lap_call *call, lap_value value) {
     lap_importer *importer = call->importer;
-    bool valid = value.storage && (value.type == LAP_F32 || value.type == LAP_I32) &&
+    bool valid = value.storage && lap_type_is_computed(value.type) &&
                  (value.storage->kind != LAP_CONSTANT || value.storage->constant.data);
     size_t count = lap_shape_elements(&value.shape);
     if (!lap_expect(call, valid, "a tensor whose elements it can read") ||
         !lap_spend(importer, 1 + count / ELEMENTS_PER_STEP))
         return NULL;
-    int32_t *elements = LAP_SCRATCH(importer, int32_t, LAP_MAX(count, 1));
+    size_t width = lap_types[value.type].block_bytes;
+    char *elements = lap_scratch(importer, LAP_MAX(count, 1), width);
     if (!elements || count == 0) return elements;
-    if (!lap_is_known(call, value) && !may_vary(importer)) return NULL;
+    bool is_known = lap_is_known(call, value);
+    if (!is_known && !may_vary(importer)) return NULL;
     const lap_storage *storage = value.storage;
     if (storage->kind != LAP_CONSTANT && !storage->is_input)
-        return lap_try(importer, &(lap_fetch){lap_copy(call->graph, value), elements}, 1) ? elements : NULL;
-    const int32_t *memory = storage->is_input ? lap_feed_of(importer, storage) : storage->constant.data;
+        return compute(importer, value, elements, is_known) ? elements : NULL;
+    const char *memory = storage->is_input ? lap_feed_of(importer, storage) : storage->constant.data;
     for (size_t i = 0; memory && i < count; i++)
-        memcpy(&elements[i], &memory[offset_of(&value, i)], sizeof *elements);
+        memcpy(elements + i * width, memory + (size_t)offset_of(&value, i) * width, width);
     return memory ? elements : NULL;
 }
 
-lap_status lap_range_check_run(const lap_range_check *check, const int32_t *memory, lap_error *error) {
+lap_status lap_range_check_run(const lap_range_check *check, const void *memory, lap_error *error) {
     for (size_t i = 0, count = lap_shape_elements(&check->index.shape); i < count; i++) {
-        int32_t index = memory[offset_of(&check->index, i)];
-        if (index < check->low || index >= check->end)
-            return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
-                            "%s needs %s, but %" PRId32 " is not from %" PRId64 " to %" PRId64, check->op,
-                            check->rule, index, check->low, check->end - 1);
+        int64_t index = lap_element_load(check->index.type, memory, offset_of(&check->index, i)).i;
+        if (index >= check->low && index < check->end) continue;
+        if (check->is_guard)
+            return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "%s needs " NARROW_RULE, check->op);
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
+                        "%s needs %s, but %" PRId64 " is not from %" PRId64 " to %" PRId64, check->op,
+                        check->rule, index, check->low, check->end - 1);
     }
     return LAP_OK;
 }
 
-void lap_expect_range(lap_call *call, lap_value index, int64_t low, int64_t end, const char *rule) {
+bool lap_passes(lap_importer *importer, const lap_range_check *check, const void *memory) {
+    if (lap_range_check_run(check, memory, &importer->graph->error) == LAP_OK) return true;
+    importer->imported->overflowed = check->is_guard;
+    return false;
+}
+
+// Leaves the check to the runs, unless its elements are known. Then it fails if they are out of range.
+static lap_status add_check(lap_call *call, lap_range_check check, lap_error *error) {
     lap_importer *importer = call->importer;
-    if (!lap_expect(call, index.storage && index.type == LAP_I32, "indices that are integers")) return;
-    for (int axis = 0; axis < index.shape.rank; axis++)
-        if (index.stride[axis] == 0) index.shape.size[axis] = LAP_MIN(index.shape.size[axis], 1);
-    size_t count = lap_shape_elements(&index.shape);
-    if (count == 0) return;
-    lap_range_check check = {index, low, LAP_MAX(end, INT32_MIN), call->op ? call->op->name : "the program",
-                             rule,  NULL};
-    if (lap_is_known(call, index)) {
-        const int32_t *elements = lap_evaluate(call, index);
-        check.index = (lap_value){.shape = LAP_SHAPE((int64_t)count), .stride = {1}};
-        if (elements) (void)lap_range_check_run(&check, elements, &call->graph->error);
-        return;
+    lap_value *x = &check.index;
+    if (!lap_expect(call, x->storage && lap_type_is_integer(x->type), "indices that are integers"))
+        return LAP_OK;
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        if (x->stride[axis] == 0) x->shape.size[axis] = LAP_MIN(x->shape.size[axis], 1);
+    size_t count = lap_shape_elements(&x->shape);
+    if (count == 0) return LAP_OK;
+    check.op = call->op ? call->op->name : "the program";
+    if (lap_is_known(call, *x)) {
+        const void *elements = lap_evaluate(call, *x);
+        *x = (lap_value){.type = x->type, .shape = LAP_SHAPE((int64_t)count), .stride = {1}};
+        return elements ? lap_range_check_run(&check, elements, error) : LAP_OK;
     }
-    if (!index.storage->is_input) {
-        bool whole = index.storage->kind == LAP_TEMPORARY && index.storage->bytes == count * sizeof(int32_t);
-        if (!whole) check.index = lap_copy(call->graph, index);
-        lap_output(call->graph, check.index);
+    if (!x->storage->is_input) {
+        bool whole = x->storage->kind == LAP_TEMPORARY && x->storage->bytes == lap_type_bytes(x->type, count);
+        if (!whole) *x = lap_copy(call->graph, *x);
+        lap_output(call->graph, *x);
     }
     lap_range_check *kept = LAP_NEW(&call->graph->arena, lap_range_check, 1);
     if (!kept) lap_import_fail(importer, LAP_ERROR_MEMORY, "out of memory");
-    if (!kept || !lap_import_is_sound(importer)) return;
+    if (!kept || !lap_import_is_sound(importer)) return LAP_OK;
     *kept = check;
     *importer->last_check = kept;
     importer->last_check = &kept->next;
+    return LAP_OK;
+}
+
+void lap_expect_range(lap_call *call, lap_value index, int64_t low, int64_t end, const char *rule) {
+    lap_range_check check = {index, low, LAP_MAX(end, INT32_MIN), .rule = rule};
+    (void)add_check(call, check, &call->graph->error);
+}
+
+bool lap_add_guard(lap_call *call, lap_value x, int64_t low, int64_t end) {
+    return add_check(call, (lap_range_check){x, low, end, .is_guard = true}, NULL) == LAP_OK;
+}
+
+void lap_fail_as_overflow(lap_call *call) {
+    call->importer->imported->overflowed |= lap_import_is_sound(call->importer);
+    lap_refuse(call, NARROW_RULE);
 }

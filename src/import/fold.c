@@ -27,7 +27,7 @@ static void need(folder *f, const lap_value *value) {
     u->needed = true;
     u->type = value->type;
     u->folded = storage->kind == LAP_TEMPORARY && !storage->is_output && !u->rewritten &&
-                storage->bytes <= f->room && storage->bytes % sizeof(float) == 0 &&
+                storage->bytes <= f->room && storage->bytes % lap_types[u->type].block_bytes == 0 &&
                 lap_storage_is_known(f->importer, storage);
     if (u->folded) f->room -= storage->bytes, f->count++;
 }
@@ -71,8 +71,9 @@ static void replace(const folder *f, lap_fetch *fetches) {
     for (size_t id = 0, i = 0; i < f->count; id++) {
         if (!f->uses[id].folded) continue;
         lap_storage *storage = graph->storages.items[id];
-        lap_shape shape = LAP_SHAPE((int64_t)(storage->bytes / sizeof(float)));
-        fetches[i++] = (lap_fetch){{storage, f->uses[id].type, shape, {1}, 0}, lap_draft(&call, shape)};
+        lap_type type = f->uses[id].type;
+        lap_shape shape = LAP_SHAPE((int64_t)(storage->bytes / lap_types[type].block_bytes));
+        fetches[i++] = (lap_fetch){{storage, type, shape, {1}, 0}, lap_draft(&call, type, shape)};
     }
     if (!lap_try(f->importer, fetches, f->count)) return;
     size_t kept = 0;

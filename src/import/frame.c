@@ -85,7 +85,7 @@ static lap_arg reshaped(lap_frame *frame, lap_arg tensor, lap_shape shape) {
             return tensor;
         }
     }
-    lap_term term = lap_as_term(&frame->call, &tensor);
+    lap_term term = lap_as_held_term(&frame->call, &tensor);
     return lap_arg_of((lap_term){term.dtype, lap_reshape(frame->call.graph, term.value, shape)});
 }
 
@@ -168,7 +168,7 @@ static lap_arg conform(lap_frame *frame, lap_arg tensor, const lap_pte_tensor *d
     lap_call *call = &frame->call;
     lap_dtype dtype = (lap_dtype)declared->dtype;
     if (!is_tensor(&tensor) || dtype_of(&tensor) != dtype)
-        tensor = lap_arg_of((lap_term){dtype, lap_cast(call, lap_as_term(call, &tensor), dtype)});
+        tensor = lap_arg_of((lap_term){dtype, lap_cast(call, lap_as_held_term(call, &tensor), dtype)});
     lap_shape shape = lap_shape_of(call, &tensor);
     size_t elements = lap_shape_elements(&shape), most = lap_shape_elements(&declared->shape);
     if (declared->dynamic ? elements > most && !declared->unbounded : elements != most)

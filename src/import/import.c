@@ -194,7 +194,8 @@ lap_status lap_import(const lap_import_source *source, const lap_import_request 
                              .constants = &source->store->constants,
                              .imported = imported,
                              .frame = &frame,
-                             .last_check = &imported->checks};
+                             .last_check = &imported->checks,
+                             .untried_check = &imported->checks};
     if (lap_frame_open(&frame, &importer, request->method)) {
         bind_inputs(&frame, request->inputs, request->input_count);
         run(&frame);

@@ -16,6 +16,7 @@ typedef struct lap_state_slot {
     lap_type type;
     size_t elements;
     lap_tensor initial; // without data for zeros
+    bool is_strided;    // as its file has it, and not row-major
 } lap_state_slot;
 
 // What the graphs for one set of back ends share. A zeroed one is empty; it must outlive those back ends.
@@ -25,6 +26,8 @@ typedef struct lap_store {
 } lap_store;
 
 void lap_store_free(lap_store *store);
+// Hides the state from slot `first` on, which only a graph that never ran has used.
+void lap_store_hide_state(lap_store *store, size_t first);
 
 // The elements to put in one of a graph's inputs.
 typedef struct lap_feed {
@@ -59,6 +62,10 @@ typedef struct lap_import_request {
     const lap_feed *feeds;
     size_t feed_count;
 
+    // No int64 is held in 32 bits that could outgrow them; see import/wide.h. State that has been is moved to
+    // a new slot, so earlier graphs that use it must not run again.
+    bool wide;
+
     // For language models. The state that lap_state_term is told is a KV cache gets this type. Any but f32
     // fails the import, before anything has run, if another operator reads it. Give every import of a store
     // the same.
@@ -75,6 +82,7 @@ typedef struct lap_range_check {
     int64_t low, end;
     const char *op, *rule;
     const struct lap_range_check *next;
+    bool is_guard; // its failure is no fault of the caller's, and a wide import would not have it
 } lap_range_check;
 
 // Lives in the graph's arena.
@@ -86,6 +94,7 @@ typedef struct lap_imported {
     const lap_range_check
         *conditions; // each on one element of an input; the graph serves only those that pass
     bool single_use; // the graph is valid only for these feeds, and the state as it is now
+    bool overflowed; // the import has failed on a guard
 } lap_imported;
 
 // Where the program and its long-lived parts are.
@@ -109,7 +118,7 @@ lap_status lap_import_survey(const lap_pte *pte, const lap_pte_delegate *delegat
                              lap_error *error);
 
 // Fails if an element is out of range. `memory` is the index's whole storage.
-lap_status lap_range_check_run(const lap_range_check *check, const int32_t *memory, lap_error *error);
+lap_status lap_range_check_run(const lap_range_check *check, const void *memory, lap_error *error);
 
 // Stores up to `capacity` of the integers or bools that a constant method such as "get_eos_ids" returns,
 // alone or in tensors, and gives their count. 0 if there is no such method.

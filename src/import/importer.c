@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "import/wide.h"
 
 enum { MAX_WORK = 1 << 26, MAX_NODES = 1 << 17, MAX_STORAGES = 1 << 19 };
 
@@ -14,6 +15,11 @@ void lap_store_free(lap_store *store) {
     lap_constants_free(&store->constants);
     free(store->states.items);
     *store = (lap_store){0};
+}
+
+void lap_store_hide_state(lap_store *store, size_t first) {
+    for (size_t i = first; i < store->states.count; i++)
+        store->states.items[i].key.owner = store; // as no key has
 }
 
 lap_constants *lap_importer_constants(lap_importer *importer) {
@@ -70,7 +76,7 @@ const lap_operator *lap_find_lowering(const char *name) {
 static lap_arg cast_result(lap_call *call, lap_arg result, lap_dtype dtype) {
     bool differs = (result.kind == LAP_ARG_TERM && result.term.dtype != dtype) ||
                    (result.kind == LAP_ARG_STORED && result.stored.dtype != dtype);
-    return differs ? lap_arg_of((lap_term){dtype, lap_cast(call, lap_as_term(call, &result), dtype)})
+    return differs ? lap_arg_of((lap_term){dtype, lap_cast(call, lap_as_held_term(call, &result), dtype)})
                    : result;
 }
 
@@ -82,6 +88,7 @@ void lap_call_operator(lap_call *call, const char *name) {
         return;
     }
     if (!lap_spend(call->importer, 1)) return;
+    size_t nodes = call->graph->nodes.count;
     call->op->lower(call);
     for (size_t i = 0; i < LAP_MAX_RESULTS && lap_spend(call->importer, 0); i++) {
         lap_arg *result = &call->results[i];
@@ -91,6 +98,8 @@ void lap_call_operator(lap_call *call, const char *name) {
                 ((lap_arg *)result->items)[k] = cast_result(call, result->items[k], call->dtypes[i]);
         }
         *result = cast_result(call, *result, call->dtypes[i]);
+        if (result->kind == LAP_ARG_TERM && call->graph->nodes.count > nodes)
+            result->term.value = lap_compacted(call, result->term.value);
     }
 }
 

@@ -19,7 +19,8 @@ struct lap_importer {
     LAP_LIST(lap_storage *) states; // by slot; NULL for those that this graph does not use
     LAP_LIST(bool) varies;          // by storage id: whether it depends on inputs or state
     size_t nodes_seen;              // by `varies`
-    const lap_range_check **last_check;
+    const lap_range_check **last_check,
+        **untried_check; // the links to the next, and to the first that no trial has run
 };
 
 // Records a failure in the graph, unless it has one. Always false.

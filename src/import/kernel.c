@@ -55,6 +55,11 @@ static void append_row(lap_frame *frame, lap_indices args) {
         memcpy(shape.size + 1, x.shape.size, (size_t)x.shape.rank * sizeof *shape.size);
         stack = lap_temporary(call->graph, x.type, shape);
     }
+    if (x.type == LAP_I64 && stack.type == LAP_I32) {
+        lap_value earlier = lap_slice(call->graph, stack, 0, 0, index);
+        stack = lap_temporary(call->graph, x.type, stack.shape);
+        lap_copy_into(call->graph, lap_slice(call->graph, stack, 0, 0, index), earlier);
+    }
     lap_copy_into(call->graph, lap_slice(call->graph, stack, 0, index, 1), x);
     lap_value rows = lap_slice(call->graph, stack, 0, 0, index + 1);
     lap_write(frame, (size_t)args.items[0], lap_arg_of((lap_term){dtype, rows}));

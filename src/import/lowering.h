@@ -11,8 +11,9 @@
 #include "graph/build.h"
 #include "lapilli/module.h"
 
-// A tensor as PyTorch sees it. Its value is f32 for every float dtype, and i32 for the rest, and holds only
-// numbers that the dtype can. Nothing writes to a term's elements but an operator that mutates it.
+// A tensor as PyTorch sees it. Its value is f32 for the float dtypes and i32 for the rest, and holds only
+// numbers that the dtype can. A dtype of 64 bits has a wide value where it needs one: see import/wide.h.
+// Nothing writes to a term's elements but an operator that mutates it.
 typedef struct lap_term {
     lap_dtype dtype;
     lap_value value;
@@ -104,7 +105,10 @@ const lap_arg *lap_arg_at(const lap_call *call, size_t index);
 bool lap_has_arg(const lap_call *call, size_t index); // that is not none
 int64_t lap_as_integer(lap_call *call, const lap_arg *arg);
 double lap_as_real(lap_call *call, const lap_arg *arg);
-lap_term lap_as_term(lap_call *call, const lap_arg *arg);   // a number becomes a constant of rank 0
+// A number becomes a constant of rank 0, and a float64 has an f64 value.
+lap_term lap_as_term(lap_call *call, const lap_arg *arg);
+// The same for what only moves elements: a float64 that was made of f32 numbers keeps its f32 value.
+lap_term lap_as_held_term(lap_call *call, const lap_arg *arg);
 lap_shape lap_shape_of(lap_call *call, const lap_arg *arg); // converts nothing
 // These give `fallback` for none.
 int64_t lap_integer_arg(lap_call *call, size_t index, int64_t fallback);
@@ -131,15 +135,16 @@ bool lap_dtype_is_float(lap_dtype dtype);
 lap_dtype lap_promote(lap_call *call, const lap_arg *args, size_t count);
 // Converts as PyTorch does: rounding, wrapping or testing for zero.
 lap_value lap_cast(lap_call *call, lap_term term, lap_dtype dtype);
-// Makes a freshly computed f32 or i32 value hold only numbers of `dtype`.
+// Makes a freshly computed value hold only numbers of `dtype`.
 lap_value lap_narrow(lap_call *call, lap_value value, lap_dtype dtype);
 
 // Constants. They are kept by content for as long as the back ends live, so importing again adds none.
 lap_value lap_number(lap_call *call, lap_type type, double number); // of rank 0
+lap_value lap_integer(lap_call *call, int64_t integer);             // i32 if it fits
 lap_value lap_range(lap_call *call, int64_t count);                 // i32 0, 1, ...
 // Zeroed memory for elements that the lowering computes, or NULL after a failure. Fill it, and hand it to
 // lap_keep.
-void *lap_draft(lap_call *call, lap_shape shape);
+void *lap_draft(lap_call *call, lap_type type, lap_shape shape);
 lap_value lap_keep(lap_call *call, lap_type type, lap_shape shape, void *draft);
 
 // Whether stored constants lie in mapped files, so that their pages may be dropped.
@@ -155,7 +160,7 @@ bool lap_is_known(lap_call *call, lap_value value);
 // graph so far runs on the caller's inputs, and the finished graph is valid for this one run only.
 const void *lap_evaluate(lap_call *call, lap_value value);
 
-// Has the run fail with "OPERATOR needs RULE" unless every element of the i32 `index` is in [low, end).
+// Has the run fail with "OPERATOR needs RULE" unless every element of the integer `index` is in [low, end).
 void lap_expect_range(lap_call *call, lap_value index, int64_t low, int64_t end, const char *rule);
 
 #endif

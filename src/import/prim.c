@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/arith.h"
-#include "import/lowering.h"
+#include "import/wide.h"
 
 enum { EQUAL, GREATER, LESS, GREATER_EQUAL, LESS_EQUAL, NOT_EQUAL };
 enum { COPY, EMPTY };
@@ -58,8 +58,8 @@ static lap_arg compute(lap_call *call, lap_function function, const lap_arg *a, 
     bool shifts =
         function == LAP_FN_ADD ? a_varies != b_varies : function == LAP_FN_SUB && a_varies && !b_varies;
     if ((a_varies || b_varies) && !cancels && !shifts)
-        return symbol(
-            lap_binary(call->graph, function, lap_as_term(call, a).value, lap_as_term(call, b).value));
+        return symbol(lap_exact_map(call, LAP_DTYPE_I64, function, lap_as_term(call, a).value,
+                                    lap_as_term(call, b).value));
     lap_arg result = shifts ? *(a_varies ? a : b) : lap_arg_integer(0);
     bool exists = integer_result(function, a_varies ? a->integer : lap_as_integer(call, a),
                                  b_varies ? b->integer : lap_as_integer(call, b), &result.integer);

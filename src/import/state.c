@@ -4,7 +4,9 @@
 #include "base/arith.h"
 #include "base/file.h"
 #include "import/dtype.h"
+#include "import/evaluate.h"
 #include "import/frame.h"
+#include "import/wide.h"
 
 enum { CELLS_PER_STEP = 8, ARENA_SHIFT = 48 };
 
@@ -20,27 +22,59 @@ static bool is_all_zeros(const lap_call *call, const lap_stored *stored) {
     return zeros;
 }
 
-// Adds the slot if it is new, and gives its index, or the count of slots after a failure.
+// Gives the slot's index, or the count of slots after a failure.
+static size_t add_slot(lap_call *call, lap_state_slot slot) {
+    lap_store *store = call->importer->source->store;
+    size_t index = store->states.count;
+    if (lap_import_is_sound(call->importer) && !LAP_PUSH(&store->states, slot))
+        lap_import_fail(call->importer, LAP_ERROR_MEMORY, "out of memory");
+    return index;
+}
+
+// A slot of i64 that starts as an i32 one is now.
+static lap_state_slot widened(lap_call *call, size_t index) {
+    lap_state_slot slot = call->importer->source->store->states.items[index];
+    lap_shape flat = LAP_SHAPE((int64_t)slot.elements);
+    lap_value old = lap_state(call->graph, index, LAP_I32, flat);
+    if (old.storage) old.storage->constant = slot.initial;
+    int32_t *narrow = LAP_SCRATCH(call->importer, int32_t, slot.elements + 1);
+    int64_t *wide = lap_draft(call, LAP_I64, flat);
+    if (!wide || !lap_try(call->importer, &(lap_fetch){lap_copy(call->graph, old), narrow}, 1)) return slot;
+    for (size_t i = 0; i < slot.elements; i++) wide[i] = narrow[i];
+    const lap_storage *contents = lap_keep(call, LAP_I64, flat, wide).storage;
+    if (contents) slot.initial = contents->constant;
+    slot.type = LAP_I64;
+    return slot;
+}
+
+static bool is_alike(lap_type a, lap_type b) {
+    return lap_type_is_integer(a) == lap_type_is_integer(b) && (a == LAP_F64) == (b == LAP_F64);
+}
+
+// Adds the slot if it is new. Of several with one key, the last counts.
 static size_t find_slot(lap_call *call, lap_state_key key, const lap_stored *initial, bool is_cache) {
     lap_store *store = call->importer->source->store;
-    lap_state_slot slot = {key, lap_dtype_type(initial->dtype), lap_shape_elements(&initial->shape), {0}};
+    bool wide = call->importer->request->wide && initial->dtype == LAP_DTYPE_I64;
+    lap_state_slot slot = {key, wide ? LAP_I64 : lap_dtype_type(initial->dtype),
+                           lap_shape_elements(&initial->shape), .is_strided = false};
     if (!lap_spend(call->importer, store->states.count)) return store->states.count;
-    for (size_t i = 0; i < store->states.count; i++) {
+    for (size_t i = store->states.count; i-- > 0;) {
         const lap_state_slot *other = &store->states.items[i];
         if (is_same_key(&other->key, &key) && other->elements == slot.elements &&
-            (other->type == LAP_I32) == (slot.type == LAP_I32))
-            return i;
+            is_alike(other->type, slot.type))
+            return wide && other->type == LAP_I32 ? add_slot(call, widened(call, i)) : i;
     }
     if (!is_all_zeros(call, initial)) {
         const lap_storage *data = lap_stored_value(call, initial).storage;
         if (!data) return store->states.count;
         slot.initial = data->constant;
+        if (wide) slot.initial.type = LAP_I64, slot.initial.data = initial->data;
+        slot.type = slot.initial.type;
+        slot.is_strided = true;
     } else if (is_cache && slot.type == LAP_F32) {
         slot.type = call->importer->request->cache_type;
     }
-    size_t index = store->states.count;
-    if (!LAP_PUSH(&store->states, slot)) lap_import_fail(call->importer, LAP_ERROR_MEMORY, "out of memory");
-    return index;
+    return add_slot(call, slot);
 }
 
 lap_term lap_state_term(lap_call *call, lap_state_key key, const lap_stored *initial, bool is_cache) {
@@ -59,7 +93,7 @@ lap_term lap_state_term(lap_call *call, lap_state_key key, const lap_stored *ini
     if (!*storage) return failed;
     (*storage)->constant = slot->initial;
     lap_value all = {*storage, slot->type, flat, {1}, 0};
-    return (lap_term){initial->dtype, slot->initial.data && initial->data
+    return (lap_term){initial->dtype, slot->is_strided && initial->data
                                           ? lap_restride(call->graph, all, initial->shape, initial->stride, 0)
                                           : lap_reshape(call->graph, all, initial->shape)};
 }
@@ -148,7 +182,8 @@ void lap_save_state(lap_frame *frame) {
     for (size_t i = 0; i < frame->cell_count && lap_import_is_sound(frame->importer); i++) {
         lap_cell *cell = &frame->cells[i];
         if (!has_changed(frame, cell)) continue;
-        lap_value state = cell->state.value, content = lap_as_term(&frame->call, &cell->content).value;
+        lap_value state = cell->state.value, content = lap_as_held_term(&frame->call, &cell->content).value;
+        content = lap_fitted(&frame->call, content, state.type);
         shield(frame, state.storage);
         lap_copy_into(graph, state, lap_reshape(graph, content, state.shape));
         cell->content = lap_arg_of(cell->state);

@@ -70,7 +70,8 @@ static bool spare_state(trial *t, const lap_node *node) {
     lap_storage *state = add_storage(t, *storage);
     if (!state) return false;
     *storage = (lap_storage){.id = storage->id, .kind = LAP_TEMPORARY, .bytes = storage->bytes};
-    lap_value from = {state, node->output.type, LAP_SHAPE((int64_t)(state->bytes / sizeof(float))), {1}, 0};
+    int64_t count = (int64_t)(state->bytes / lap_types[node->output.type].block_bytes);
+    lap_value from = {state, node->output.type, LAP_SHAPE(count), {1}, 0};
     lap_value to = from;
     to.storage = storage;
     lap_copy_into(&t->run.graph, to, from);
@@ -105,8 +106,8 @@ static bool check_inputs(lap_importer *importer) {
     for (const lap_range_check *check = importer->imported->checks; check; check = check->next) {
         if (!lap_spend(importer, 1)) return false;
         if (!check->index.storage->is_input) continue;
-        const int32_t *memory = lap_feed_of(importer, check->index.storage);
-        if (!memory || lap_range_check_run(check, memory, &importer->graph->error) != LAP_OK) return false;
+        const void *memory = lap_feed_of(importer, check->index.storage);
+        if (!memory || !lap_passes(importer, check, memory)) return false;
     }
     return true;
 }

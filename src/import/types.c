@@ -1,9 +1,9 @@
 // PyTorch's rules for promoting and converting dtypes.
 #include "import/dtype.h"
-#include "import/lowering.h"
+#include "import/wide.h"
 
 bool lap_dtype_is_float(lap_dtype dtype) {
-    return lap_dtype_type(dtype) == LAP_F32;
+    return lap_dtype_type(dtype) != LAP_I32;
 }
 
 // Booleans, then integers, then floats.
@@ -48,8 +48,8 @@ lap_value lap_narrow(lap_call *call, lap_value value, lap_dtype dtype) {
     lap_graph *graph = call->graph;
     if (dtype == LAP_DTYPE_BOOL)
         return lap_binary(graph, LAP_FN_NOT_EQUAL, value, lap_number(call, value.type, 0));
-    if (value.type != lap_dtype_type(dtype))
-        value = lap_unary(graph, value.type == LAP_F32 ? LAP_FN_TO_INT : LAP_FN_TO_FLOAT, value);
+    if (dtype == LAP_DTYPE_I64) return lap_type_is_integer(value.type) ? value : lap_truncated(call, value);
+    value = lap_convert(graph, value, lap_dtype_type(dtype));
     switch (dtype) {
     case LAP_DTYPE_F16: return lap_unary(graph, LAP_FN_ROUND_F16, value);
     case LAP_DTYPE_BF16: return lap_unary(graph, LAP_FN_ROUND_BF16, value);

@@ -47,16 +47,25 @@ lap_status lap_engine_import(lap_engine *engine, const lap_import_request *reque
     return status;
 }
 
-static lap_status check(const lap_program *program, const lap_range_check *checks, bool of_inputs,
-                        lap_error *error) {
+static lap_status run_some(const lap_program *program, const lap_range_check *checks, bool of_inputs,
+                           bool guards, lap_error *error) {
     for (; checks; checks = checks->next)
-        if (checks->index.storage->is_input == of_inputs)
+        if (checks->index.storage->is_input == of_inputs && checks->is_guard == guards)
             LAP_TRY(lap_range_check_run(checks, lap_program_memory(program, &checks->index), error));
     return LAP_OK;
 }
 
+// A result that has wrapped around may fail other checks too, so guards come first.
+lap_status lap_run_checks(const lap_program *program, const lap_range_check *checks, bool of_inputs,
+                          bool *overflowed, lap_error *error) {
+    lap_status status = run_some(program, checks, of_inputs, true, error);
+    *overflowed = status != LAP_OK;
+    return *overflowed ? status : run_some(program, checks, of_inputs, false, error);
+}
+
 lap_status lap_run_checked(lap_program *program, const lap_range_check *checks, lap_error *error) {
-    LAP_TRY(check(program, checks, true, error));
+    bool overflowed;
+    LAP_TRY(lap_run_checks(program, checks, true, &overflowed, error));
     LAP_TRY(lap_program_run(program, error));
-    return check(program, checks, false, error);
+    return lap_run_checks(program, checks, false, &overflowed, error);
 }

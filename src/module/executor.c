@@ -45,8 +45,12 @@ static void drop(lap_executor *executor, size_t index) {
     memmove(item, item + 1, (executor->kept.count - index) * sizeof *item);
 }
 
-static void stop(lap_executor *executor) {
+static void drop_all(lap_executor *executor) {
     while (executor->kept.count) drop(executor, executor->kept.count - 1);
+}
+
+static void stop(lap_executor *executor) {
+    drop_all(executor);
     lap_engine_close(&executor->engine);
 }
 
@@ -78,18 +82,32 @@ static lap_status fit(lap_executor *executor, lap_graph *graph, lap_error *error
     return LAP_OK;
 }
 
-static lap_status append(lap_executor *executor, const lap_pte_method *method, const lap_array *inputs,
-                         size_t count, lap_error *error) {
+// One call, which may take several runs.
+typedef struct attempt {
+    const lap_pte_method *method;
+    const lap_array *inputs;
+    size_t count;
+    lap_arena arena; // for copies of the inputs
+    // Of the last run.
+    bool overflowed;
+    const lap_checkpoint *checkpoint; // of its program, if that began to run
+} attempt;
+
+static lap_status append(lap_executor *executor, attempt *a, lap_error *error) {
     if (!LAP_RESERVE(&executor->kept, 1)) return LAP_NO_MEMORY(error);
     lap_graph graph = {0};
     lap_compiled *item = &executor->kept.items[executor->kept.count];
-    lap_status status =
-        lap_ports_import(&executor->engine, method, inputs, count, true, &graph, &item->ports, error);
+    lap_status status = lap_ports_import(&executor->engine, a->method, a->inputs, a->count, true, &graph,
+                                         &item->ports, error);
+    a->overflowed = item->ports.imported.overflowed;
     if (status == LAP_OK && !executor->fitted) status = fit(executor, &graph, error);
     if (status == LAP_OK)
         status = lap_program_create(&executor->engine.runtime, &graph, &item->program, error);
     lap_graph_free(&graph);
-    executor->kept.count += status == LAP_OK;
+    if (status != LAP_OK) return status;
+    executor->kept.count++;
+    status = lap_checkpoint_open(item->program, item->ports.imported.checks, &item->checkpoint, error);
+    if (status != LAP_OK) drop(executor, executor->kept.count - 1);
     return status;
 }
 
@@ -104,15 +122,16 @@ static void make_room(lap_executor *executor, const lap_pte_method *method) {
 }
 
 // Puts the program for these inputs first.
-static lap_status find(lap_executor *executor, const lap_pte_method *method, const lap_array *inputs,
-                       size_t count, lap_error *error) {
+static lap_status find(lap_executor *executor, attempt *a, lap_error *error) {
     size_t index = 0;
-    while (index < executor->kept.count && !lap_ports_fit(&executor->kept.items[index].ports, method, inputs))
-        index++;
+    for (; index < executor->kept.count; index++) {
+        const lap_ports *ports = &executor->kept.items[index].ports;
+        if (ports->wide == executor->engine.wide && lap_ports_fit(ports, a->method, a->inputs)) break;
+    }
     if (index == executor->kept.count) {
-        make_room(executor, method);
+        make_room(executor, a->method);
         index = executor->kept.count;
-        LAP_TRY(append(executor, method, inputs, count, error));
+        LAP_TRY(append(executor, a, error));
     }
     lap_compiled *items = executor->kept.items, found = items[index];
     memmove(items + 1, items, index * sizeof found);
@@ -120,14 +139,46 @@ static lap_status find(lap_executor *executor, const lap_pte_method *method, con
     return LAP_OK;
 }
 
-static lap_status run(lap_executor *executor, const lap_pte_method *method, const lap_array *inputs,
-                      size_t count, lap_error *error) {
+// The inputs may be the last run's outputs, which running or starting again overwrites or frees.
+static lap_status copy_inputs(attempt *a, lap_error *error) {
+    lap_array *copies = LAP_NEW(&a->arena, lap_array, a->count);
+    if (!copies) return LAP_NO_MEMORY(error);
+    for (size_t i = 0; i < a->count; i++) {
+        const lap_array *x = &a->inputs[i];
+        char *shape = lap_arena_text(&a->arena, (const char *)x->shape, (size_t)x->rank * sizeof(int64_t));
+        char *data = lap_arena_text(&a->arena, x->data, lap_array_bytes(x));
+        if (!shape || !data) return LAP_NO_MEMORY(error);
+        copies[i] = (lap_array){x->dtype, x->rank, (const int64_t *)(void *)shape, data};
+    }
+    a->inputs = copies;
+    return LAP_OK;
+}
+
+// Whether a run that fails a guard would have overwritten an input that the next needs.
+static bool spoils_inputs(const lap_ports *ports, const attempt *a) {
+    for (size_t i = 0; ports->imported.checks && i < a->count; i++)
+        for (const lap_array *y = ports->outputs; y < ports->outputs + ports->imported.output_count; y++)
+            if (y->data && (uintptr_t)a->inputs[i].data - (uintptr_t)y->data < lap_array_bytes(y))
+                return true;
+    return false;
+}
+
+static lap_status run(lap_executor *executor, attempt *a, bool wide, lap_error *error) {
+    a->overflowed = false;
+    a->checkpoint = NULL;
     if (!executor->engine.runtime.targets.device) LAP_TRY(lap_executor_start(executor, error));
-    LAP_TRY(find(executor, method, inputs, count, error));
-    lap_program *program = executor->kept.items[0].program;
-    const lap_ports *ports = &executor->kept.items[0].ports;
-    LAP_TRY(lap_ports_fill(ports, program, inputs, error));
-    LAP_TRY(lap_run_checked(program, ports->imported.checks, error));
+    executor->engine.wide = wide;
+    LAP_TRY(find(executor, a, error));
+    const lap_compiled *item = &executor->kept.items[0];
+    lap_program *program = item->program;
+    const lap_ports *ports = &item->ports;
+    if (spoils_inputs(ports, a)) LAP_TRY(copy_inputs(a, error));
+    lap_ports_fill(ports, program, a->inputs);
+    LAP_TRY(lap_run_checks(program, ports->imported.checks, true, &a->overflowed, error));
+    if (executor->has_state) LAP_TRY(lap_checkpoint_transfer(&item->checkpoint, LAP_TO_HOST, error));
+    a->checkpoint = &item->checkpoint;
+    LAP_TRY(lap_program_run(program, error));
+    LAP_TRY(lap_run_checks(program, ports->imported.checks, false, &a->overflowed, error));
     lap_ports_collect(ports, program);
     executor->has_state = executor->engine.store.states.count > 0;
     executor->info.nodes = program->graph.nodes.count;
@@ -136,29 +187,54 @@ static lap_status run(lap_executor *executor, const lap_pte_method *method, cons
     return LAP_OK;
 }
 
-// The inputs may be the last run's outputs, which starting again frees.
-static const lap_array *copy_arrays(const lap_array *arrays, size_t count, lap_arena *arena) {
-    lap_array *copies = LAP_NEW(arena, lap_array, count);
-    for (size_t i = 0; copies && i < count; i++) {
-        size_t shape_bytes = (size_t)arrays[i].rank * sizeof(int64_t), bytes = lap_array_bytes(&arrays[i]);
-        char *shape = lap_arena_text(arena, (const char *)arrays[i].shape, shape_bytes);
-        char *data = lap_arena_text(arena, arrays[i].data, bytes);
-        if (!shape || !data) return NULL;
-        copies[i] = (lap_array){arrays[i].dtype, arrays[i].rank, (const int64_t *)(void *)shape, data};
+// Puts the state back as it was before a run that has overflowed.
+static lap_status take_back(lap_executor *executor, const attempt *a, lap_error *error) {
+    if (!a->checkpoint || !a->checkpoint->bytes) return LAP_OK;
+    if (executor->has_state && lap_checkpoint_is_kept(a->checkpoint))
+        return lap_checkpoint_transfer(a->checkpoint, LAP_TO_DEVICE, error);
+    stop(executor);
+    if (!executor->has_state) return LAP_OK;
+    executor->has_state = false;
+    executor->stays_wide = true;
+    return LAP_FAIL(
+        error, LAP_ERROR_UNSUPPORTED,
+        "an int64 result of method '%.100s' has outgrown 32 bits, and a run that writes over %d MiB of "
+        "state cannot be taken back; the state is as it was at first, and runs now use 64 bits, so "
+        "start again",
+        a->method->name, LAP_MAX_CHECKPOINT_MIB);
+}
+
+// Runs with int64 in 32 bits, and again in 64 if it needs them: see import/wide.h.
+static lap_status run_exactly(lap_executor *executor, attempt *a, lap_error *error) {
+    if (executor->stays_wide) return run(executor, a, true, error);
+    a->checkpoint = NULL;
+    if (lap_arrays_are_narrow(a->inputs, a->count)) {
+        lap_status status = run(executor, a, false, error);
+        if (!a->overflowed) return status;
     }
-    return copies;
+    LAP_TRY(copy_inputs(a, error));
+    LAP_TRY(take_back(executor, a, error));
+    lap_store *store = &executor->engine.store;
+    size_t slots = store->states.count;
+    if (slots) drop_all(executor);
+    lap_status status = run(executor, a, true, error);
+    // A call that is refused leaves the state where it was.
+    executor->stays_wide = a->checkpoint && store->states.count;
+    if (!a->checkpoint && store->states.count > slots) {
+        lap_store_hide_state(store, slots);
+        drop_all(executor);
+    }
+    return status;
 }
 
 // State that earlier runs have left on a device cannot be brought to another.
-static lap_status run_and_recover(lap_executor *executor, const lap_pte_method *method,
-                                  const lap_array *inputs, size_t count, lap_arena *arena, lap_error *error) {
+static lap_status run_and_recover(lap_executor *executor, attempt *a, lap_error *error) {
     lap_error failure;
-    while (run(executor, method, inputs, count, &failure) != LAP_OK) {
+    while (run_exactly(executor, a, &failure) != LAP_OK) {
         if (executor->has_state ||
             !lap_choice_recover(&executor->choice, &executor->engine.runtime, &failure))
             return LAP_FAIL_AS(error, failure);
-        inputs = copy_arrays(inputs, count, arena);
-        if (!inputs) return LAP_NO_MEMORY(error);
+        LAP_TRY(copy_inputs(a, error));
         stop(executor);
     }
     return LAP_OK;
@@ -167,9 +243,9 @@ static lap_status run_and_recover(lap_executor *executor, const lap_pte_method *
 lap_status lap_executor_call(lap_executor *executor, const lap_pte_method *method, const lap_array *inputs,
                              size_t input_count, const lap_array **outputs, size_t *output_count,
                              lap_error *error) {
-    lap_arena arena = {0};
-    lap_status status = run_and_recover(executor, method, inputs, input_count, &arena, error);
-    lap_arena_free(&arena);
+    attempt a = {method, inputs, input_count, .arena = {0}};
+    lap_status status = run_and_recover(executor, &a, error);
+    lap_arena_free(&a.arena);
     LAP_TRY(check_files(executor->module, error)); // which would explain a failure too
     if (status != LAP_OK) return status;
     *outputs = executor->kept.items[0].ports.outputs;

@@ -2,11 +2,13 @@
 #ifndef LAP_MODULE_EXECUTOR_H
 #define LAP_MODULE_EXECUTOR_H
 
+#include "module/checkpoint.h"
 #include "module/ports.h"
 
 typedef struct lap_compiled {
     lap_program *program;
     lap_ports ports;
+    lap_checkpoint checkpoint;
 } lap_compiled;
 
 // One with a module and an open choice is ready. Its first run starts it, if nothing else has.
@@ -19,6 +21,7 @@ struct lap_executor {
     LAP_LIST(lap_compiled) kept; // the latest first
     bool fitted;                 // to the device's memory, by its first graph
     bool has_state;              // that a run has left, and that cannot be made again
+    bool stays_wide;             // since its state has been widened
 };
 
 // Opens the device.

@@ -33,6 +33,7 @@ typedef struct lap_engine {
     lap_runtime folder; // the CPU, for values that depend on constants alone; open only while importing
     int threads;
     lap_type cache_type; // for lap_ports_import, as in lap_import_request
+    bool wide;           // likewise
     lap_store store;
 } lap_engine;
 
@@ -52,6 +53,10 @@ lap_status lap_time_method(const lap_module *module, const lap_pte_method *metho
 // lap_import, for these back ends.
 lap_status lap_engine_import(lap_engine *engine, const lap_import_request *request, lap_graph *graph,
                              lap_imported *imported, lap_error *error);
+
+// Runs the checks on a program's inputs, or else those on its results. A guard's failure sets `overflowed`.
+lap_status lap_run_checks(const lap_program *program, const lap_range_check *checks, bool of_inputs,
+                          bool *overflowed, lap_error *error);
 
 // Runs a program whose inputs are filled. The checks on inputs come first, so that a bad one changes no
 // state.

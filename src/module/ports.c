@@ -30,25 +30,21 @@ lap_status lap_check_arrays(const lap_method_info *method, const lap_array *inpu
     return LAP_OK;
 }
 
+bool lap_arrays_are_narrow(const lap_array *arrays, size_t count) {
+    for (const lap_array *x = arrays; x < arrays + count; x++)
+        if (!lap_dtype_fits_i32(x->dtype, x->data, lap_array_bytes(x) / sizeof(int64_t))) return false;
+    return true;
+}
+
 // None unless the array is one number that can be of this kind.
 static lap_arg number_of(const lap_array *array, lap_arg_kind kind) {
     lap_shape shape = shape_of(array);
     bool is_float = lap_dtype_is_float(array->dtype);
     if (!array->data || lap_shape_elements(&shape) != 1 || (is_float && kind != LAP_ARG_REAL))
         return (lap_arg){0};
-    union {
-        int64_t i64;
-        double f64;
-        int32_t i32;
-        float f32;
-    } x;
-    bool wide = lap_dtype_bytes(array->dtype) == sizeof x;
-    if (wide)
-        memcpy(&x, array->data, sizeof x);
-    else
-        lap_dtype_load(array->dtype, array->data, &x, 1);
-    if (is_float) return lap_arg_real(wide ? x.f64 : x.f32);
-    int64_t integer = wide ? x.i64 : x.i32;
+    lap_scalar x = lap_dtype_element(array->dtype, array->data);
+    if (is_float) return lap_arg_real(x.f);
+    int64_t integer = x.i;
     if (kind == LAP_ARG_REAL) return lap_arg_real((double)integer);
     return (lap_arg){.kind = kind, .integer = kind == LAP_ARG_BOOL ? integer != 0 : integer};
 }
@@ -67,7 +63,8 @@ static lap_status add_inputs(lap_ports *ports, const lap_array *arrays, lap_grap
         const lap_array *array = &arrays[i];
         lap_arg *input = &ports->inputs[i++];
         if (value->kind == LAP_PTE_TENSOR) {
-            lap_value x = lap_input(graph, lap_dtype_type(array->dtype), shape_of(array));
+            bool is_i64 = ports->wide && array->dtype == LAP_DTYPE_I64;
+            lap_value x = lap_input(graph, is_i64 ? LAP_I64 : lap_dtype_type(array->dtype), shape_of(array));
             *input = lap_arg_of((lap_term){array->dtype, x});
             continue;
         }
@@ -80,13 +77,8 @@ static lap_status add_inputs(lap_ports *ports, const lap_array *arrays, lap_grap
     return graph->error.status == LAP_OK ? LAP_OK : LAP_FAIL_AS(error, graph->error);
 }
 
-static lap_status load(const lap_array *inputs, size_t index, void *memory, lap_error *error) {
-    lap_shape shape = shape_of(&inputs[index]);
-    if (lap_dtype_load(inputs[index].dtype, inputs[index].data, memory, lap_shape_elements(&shape)))
-        return LAP_OK;
-    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
-                    "input %zu has an element that does not fit 32 bits, in which integers are computed",
-                    index);
+static void load(const lap_array *array, const lap_value *input, void *memory) {
+    lap_dtype_load(array->dtype, array->data, input->type, memory, lap_shape_elements(&input->shape));
 }
 
 static lap_status make_feeds(const lap_ports *ports, const lap_array *inputs, lap_arena *arena,
@@ -100,7 +92,7 @@ static lap_status make_feeds(const lap_ports *ports, const lap_array *inputs, la
         lap_value input = ports->inputs[i].term.value;
         void *memory = lap_arena_alloc(arena, input.storage->bytes, 1);
         if (!memory) return LAP_NO_MEMORY(error);
-        LAP_TRY(load(inputs, i, memory, error));
+        load(&inputs[i], &input, memory);
         feeds[request->feed_count++] = (lap_feed){input, memory};
     }
     return LAP_OK;
@@ -115,7 +107,7 @@ static lap_array add_tensor(lap_graph *graph, lap_term *term) {
     lap_value *x = &term->value;
     size_t count = lap_shape_elements(&x->shape);
     bool whole = x->storage->kind == LAP_TEMPORARY && !x->storage->is_input && lap_value_is_contiguous(x) &&
-                 x->storage->bytes == count * sizeof(float);
+                 x->storage->bytes == lap_type_bytes(x->type, count);
     if (!whole) *x = lap_copy(graph, *x);
     lap_output(graph, *x);
     size_t width = lap_dtype_bytes(term->dtype);
@@ -153,12 +145,17 @@ static lap_status add_outputs(lap_ports *ports, lap_graph *graph, lap_error *err
 lap_status lap_ports_import(lap_engine *engine, const lap_pte_method *method, const lap_array *inputs,
                             size_t count, bool has_data, lap_graph *graph, lap_ports *ports,
                             lap_error *error) {
-    *ports =
-        (lap_ports){.method = method, .inputs = LAP_NEW(&graph->arena, lap_arg, count), .input_count = count};
+    *ports = (lap_ports){.method = method,
+                         .inputs = LAP_NEW(&graph->arena, lap_arg, count),
+                         .input_count = count,
+                         .wide = engine->wide};
     if (!ports->inputs) return LAP_NO_MEMORY(error);
     LAP_TRY(add_inputs(ports, inputs, graph, error));
-    lap_import_request request = {
-        .method = method, .inputs = ports->inputs, .input_count = count, .cache_type = engine->cache_type};
+    lap_import_request request = {.method = method,
+                                  .inputs = ports->inputs,
+                                  .input_count = count,
+                                  .wide = engine->wide,
+                                  .cache_type = engine->cache_type};
     lap_arena feeds = {0};
     lap_status status = has_data ? make_feeds(ports, inputs, &feeds, &request, error) : LAP_OK;
     if (status == LAP_OK) status = lap_engine_import(engine, &request, graph, &ports->imported, error);
@@ -194,12 +191,12 @@ bool lap_ports_fit(const lap_ports *ports, const lap_pte_method *method, const l
     return same;
 }
 
-lap_status lap_ports_fill(const lap_ports *ports, const lap_program *program, const lap_array *inputs,
-                          lap_error *error) {
-    for (size_t i = 0; i < ports->input_count; i++)
+void lap_ports_fill(const lap_ports *ports, const lap_program *program, const lap_array *inputs) {
+    for (size_t i = 0; i < ports->input_count; i++) {
+        const lap_value *input = &ports->inputs[i].term.value;
         if (ports->inputs[i].kind == LAP_ARG_TERM)
-            LAP_TRY(load(inputs, i, lap_program_memory(program, &ports->inputs[i].term.value), error));
-    return LAP_OK;
+            load(&inputs[i], input, lap_program_memory(program, input));
+    }
 }
 
 void lap_ports_collect(const lap_ports *ports, const lap_program *program) {
@@ -208,8 +205,8 @@ void lap_ports_collect(const lap_ports *ports, const lap_program *program) {
         if (output->kind != LAP_ARG_TERM) continue;
         const void *memory = lap_program_memory(program, &output->term.value);
         if (needs_conversion(output->term.dtype))
-            lap_dtype_store(output->term.dtype, memory, (void *)ports->outputs[i].data,
-                            lap_shape_elements(&output->term.value.shape));
+            lap_dtype_store(output->term.value.type, memory, output->term.dtype,
+                            (void *)ports->outputs[i].data, lap_shape_elements(&output->term.value.shape));
         else
             ports->outputs[i].data = memory;
     }

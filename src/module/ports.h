@@ -9,6 +9,7 @@ typedef struct lap_ports {
     const lap_pte_method *method;
     lap_arg *inputs; // numbers, and inputs of the graph
     size_t input_count;
+    bool wide;             // as in lap_import_request; int64 inputs are then i64
     lap_imported imported; // its terms are contiguous outputs of the graph
     lap_array *outputs;
 } lap_ports;
@@ -23,11 +24,13 @@ lap_status lap_ports_import(lap_engine *engine, const lap_pte_method *method, co
 lap_status lap_check_arrays(const lap_method_info *method, const lap_array *inputs, size_t count,
                             lap_error *error);
 
+// Whether all their int64 elements fit 32 bits, without which the import must be wide.
+bool lap_arrays_are_narrow(const lap_array *arrays, size_t count);
+
 // Whether the graph serves these inputs too.
 bool lap_ports_fit(const lap_ports *ports, const lap_pte_method *method, const lap_array *inputs);
 
-lap_status lap_ports_fill(const lap_ports *ports, const lap_program *program, const lap_array *inputs,
-                          lap_error *error);
+void lap_ports_fill(const lap_ports *ports, const lap_program *program, const lap_array *inputs);
 // Points `outputs` at the results of a run.
 void lap_ports_collect(const lap_ports *ports, const lap_program *program);
 

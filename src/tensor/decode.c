@@ -1,5 +1,6 @@
 #include "tensor/block.h"
 #include "tensor/cache.h"
+#include "tensor/element.h"
 #include "tensor/half.h"
 
 enum { GROUP = 16 }; // elements that share a sub-scale
@@ -31,12 +32,6 @@ static uint16_t half_at(const uint8_t *bytes, size_t index) {
     return value;
 }
 
-static int32_t integer_at(const uint8_t *bytes, size_t index) {
-    int32_t value;
-    memcpy(&value, bytes + index * sizeof value, sizeof value);
-    return value;
-}
-
 void lap_type_decode(lap_type type, const void *source, float *target, size_t elements) {
     const uint8_t *bytes = source;
     const lap_type_info *info = &lap_types[type];
@@ -48,8 +43,12 @@ void lap_type_decode(lap_type type, const void *source, float *target, size_t el
     case LAP_BF16:
         for (size_t i = 0; i < elements; i++) target[i] = lap_bf16_to_float(half_at(bytes, i));
         break;
+    case LAP_F64:
+        for (size_t i = 0; i < elements; i++) target[i] = (float)lap_element_load(type, bytes, (int64_t)i).f;
+        break;
     case LAP_I32:
-        for (size_t i = 0; i < elements; i++) target[i] = (float)integer_at(bytes, i);
+    case LAP_I64:
+        for (size_t i = 0; i < elements; i++) target[i] = (float)lap_element_load(type, bytes, (int64_t)i).i;
         break;
     case LAP_Q8_CACHE: lap_cache_decode(source, target, elements); break;
     default:

@@ -1,5 +1,5 @@
 // Opens a program, and imports each of its methods, delegates included. What is small enough also runs, on
-// the CPU.
+// the CPU, with int64 in 32 bits and then in 64.
 #include <stdlib.h>
 
 #include "base/arith.h"
@@ -36,10 +36,11 @@ static void run(lap_engine *engine, const lap_pte_method *method, const lap_meth
     lap_program *program = NULL;
     lap_error error;
     if (lap_ports_import(engine, method, inputs, info->input_count, true, &graph, &ports, &error) == LAP_OK &&
-        is_small(&graph) && lap_program_create(&engine->runtime, &graph, &program, &error) == LAP_OK &&
-        lap_ports_fill(&ports, program, inputs, &error) == LAP_OK &&
-        lap_run_checked(program, ports.imported.checks, &error) == LAP_OK)
-        lap_ports_collect(&ports, program);
+        is_small(&graph) && lap_program_create(&engine->runtime, &graph, &program, &error) == LAP_OK) {
+        lap_ports_fill(&ports, program, inputs);
+        if (lap_run_checked(program, ports.imported.checks, &error) == LAP_OK)
+            lap_ports_collect(&ports, program);
+    }
     lap_program_free(program);
     lap_graph_free(&graph);
 }
@@ -55,8 +56,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (lap_choice_open(&options, &choice, &error) != LAP_OK ||
         lap_engine_open(module, &choice, &engine, &error) != LAP_OK)
         abort();
-    for (size_t i = 0; i < LAP_MIN(module->pte.method_count, MAX_METHODS); i++)
-        run(&engine, &module->pte.methods[i], &module->infos[i]);
+    for (int pass = 0; pass < 2; pass++, engine.wide = true)
+        for (size_t i = 0; i < LAP_MIN(module->pte.method_count, MAX_METHODS); i++)
+            run(&engine, &module->pte.methods[i], &module->infos[i]);
     lap_engine_close(&engine);
     lap_choice_close(&choice);
     lap_module_close(module);

@@ -4,8 +4,9 @@
 //
 // INPUTS is a folder with input_N.npy, or "-" for the outputs of the call before, as they lie in the
 // executor. OUTPUTS is a folder for output_N.npy. Prints a line for each call: "0" and the nodes that ran, or
-// the status and the message.
+// the status and the message. The device is strict, unless CALLS_FALL_BACK is set.
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -42,7 +43,8 @@ int main(int argc, char **argv) {
     session s = {0};
     lap_module *module;
     lap_error error;
-    lap_context_options options = {.size = sizeof options, .device = argv[DEVICE], .strict = true};
+    lap_context_options options = {
+        .size = sizeof options, .device = argv[DEVICE], .strict = !getenv("CALLS_FALL_BACK")};
     bool ready = lap_module_open(argv[MODEL], NULL, &module, &error) == LAP_OK &&
                  lap_executor_create(module, &options, &s.executor, &error) == LAP_OK;
     if (!ready) printf("%d %s\n", error.status, error.message);

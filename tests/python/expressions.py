@@ -73,10 +73,10 @@ def export(name, text, more=(), kind="portable"):
     return programs.export(f"operators-{name}", build, text, more, kind=kind)
 
 
-def check(lapilli, name, text, device, more=(), kind="portable", tolerance=programs.TOLERANCE):
+def check(lapilli, name, text, device, more=(), kind="portable", tolerance=programs.TOLERANCE, strict=True):
     folder = export(name, text, more, kind)
     for run in programs.runs(folder):
-        actual = programs.execute(lapilli, folder, "--device", device, "--strict", run=run)
+        actual = programs.execute(lapilli, folder, "--device", device, *["--strict"] * strict, run=run)
         outputs = zip(split(text), actual, programs.arrays(folder / run, "output"), strict=True)
         problems = {source: programs.mismatch(*pair, tolerance) for source, *pair in outputs}
         wrong = [f"{source} {problem}" for source, problem in problems.items() if problem]

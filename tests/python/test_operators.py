@@ -73,11 +73,11 @@ GROUPS = {
     """,
     # ExecuTorch's issue 13503: its Vulkan delegate takes dtypes that it has no shaders for, and then aborts.
     "dtypes": """
-        h + h2; h * 0.375; aten.mul.Scalar(h, 0.1); h / f2; bf * bf2; d - i2; h * one; l * one; u + c2; u * u
+        h + h2; h * 0.375; aten.mul.Scalar(h, 0.1); h / f2; bf * bf2; h * one; l * one; u + c2; u * u
         c * c
         s * s * s; -u; ~u; ~b; b + b2; b * f; u - 200; c.abs(); c // c2; u << 2; c >> 1
         exp(c2); sigmoid(b); h.relu(); s.clamp(-5, 5); h > 0.1; where(b, u, h2)
-        cat([b, c]); u.sum(); c.cumsum(1); h.amax(1); b.amin(0); u.argmax(1); d.mean(1)
+        cat([b, c]); u.sum(); c.cumsum(1); h.amax(1); b.amin(0); u.argmax(1)
         f.half(); f.bfloat16(); f.long(); f.bool(); l.to(uint8); (l * 9).to(int8); b.double(); h.int()
         u.flip(0)
     """,
@@ -122,7 +122,7 @@ def test_every_pair_of_dtypes(lapilli, device, left):
     text = each(forms.replace("B", "$2"), " ".join(expressions.DTYPES))
     text += "; A + 1; A * 2.5; A == True; A.sum(0); A.cumsum(0); A.amax(1); A.any(0); A.sort(stable=True)[1]"
     text = text.replace("A.abs()", "A" if left == "b" else "A.abs()").replace("A", left)
-    expressions.check(lapilli, f"dtypes-{left}", text, device)
+    expressions.check(lapilli, f"dtypes-{left}", text, device, strict=False)  # float64 is the CPU's
 
 
 def test_the_portable_library_is_covered(program):
@@ -166,22 +166,6 @@ def test_a_position_is_data(lapilli, device, tmp_path):
 def test_views_and_numbers_cost_no_nodes(lapilli):
     text = "x.view(6, 20).t()[3:9:2, None].expand(3, 2, 6).clone().unbind(1)[1].split(2)[0][1] * 3"
     assert [node["op"] for node in plan(lapilli, expressions.export("free", text))["nodes"]] == ["affine"]
-
-
-@pytest.mark.parametrize(
-    ("text", "elements"),
-    [
-        ("l2 + l2.flip(0)", [2**31 - 1, 0, 0, 1]),
-        ("l2 * l2", [1, 2, 2**16, 3]),
-        ("l2 << 20", [1, 2, 2**11, 3]),
-        ("l2.prod()", [1000] * 4),
-        ("l2.cumsum(0)", [2**30, 2**30, -(2**30), 0]),
-        ("f2.long()", [1, 2, 3e9, 4]),
-    ],
-)
-def test_an_int64_past_32_bits_is_refused(lapilli, device, tmp_path, text, elements):
-    folder = expressions.export("wide", text)
-    assert "int64 results that fit 32 bits" in refusal(lapilli, device, folder, tmp_path, {0: elements})
 
 
 def test_an_int64_may_use_all_32_bits(lapilli, device):

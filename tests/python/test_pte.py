@@ -7,7 +7,7 @@ import pytest
 from programs import arrays, check, mismatches, runs
 from pte_programs import EXPORTS, METADATA, inline, stateful
 
-ARGUMENT, UNSUPPORTED = 1, 4
+ARGUMENT = 1
 
 
 @pytest.fixture
@@ -115,7 +115,6 @@ BAD_CALLS = [
     ("forward", [], ARGUMENT, "takes 1 input, not 0"),
     ("forward", [INTEGERS.astype(np.int32)], ARGUMENT, "input 0 must be int64, not int32"),
     ("forward", [INTEGERS.T], ARGUMENT, "input 0 must have the shape [2, 3], not [3, 2]"),
-    ("forward", [INTEGERS + 2**31], UNSUPPORTED, "input 0 has an element that does not fit 32 bits"),
     ("sizes", [np.zeros((41, 3), np.float32)], ARGUMENT, "a shape of at most [40, 3], not [41, 3]"),
     ("sizes", [np.zeros(4, np.float32)], ARGUMENT, "a shape of at most [40, 3], not [4]"),
     ("fixed", [FLOATS[:3, 0], np.int64(5), np.float64(0.5)], ARGUMENT, "input 1 was fixed at 4"),

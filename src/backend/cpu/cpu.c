@@ -53,7 +53,8 @@ static const lap_cpu_kernel *const tuned_kernels[LAP_OP_COUNT][4] = {
 
 static const lap_cpu_kernel *first_taker(const lap_cpu_isa *isa, const lap_step *step) {
     lap_op op = step->node[LAP_ROLE_MAIN]->op;
-    for (size_t i = 0; isa && i < LAP_COUNT(tuned_kernels[op]); i++) {
+    bool is_tuned = isa && !lap_node_is_wide(step->node[LAP_ROLE_MAIN]);
+    for (size_t i = 0; is_tuned && i < LAP_COUNT(tuned_kernels[op]); i++) {
         const lap_cpu_kernel *kernel = tuned_kernels[op][i];
         if (kernel && (!kernel->takes || kernel->takes(isa, step))) return kernel;
     }

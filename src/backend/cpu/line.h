@@ -15,9 +15,6 @@ typedef struct lap_line {
     int64_t size, stride;
 } lap_line;
 
-// Computes `y` from a line of each of the node's inputs. `scratch` is the thread's share of the kernel's.
-typedef void lap_line_task(const lap_node *node, lap_line y, const lap_line *x, void *scratch);
-
 static inline lap_element *lap_line_at(lap_line line, int64_t index) {
     return line.data + index * line.stride;
 }

@@ -36,9 +36,11 @@ static const lap_value *operand(const lap_node *node, int index) {
     return index == 0 ? &node->output : &node->inputs[index - 1];
 }
 
-static lap_element *element_at(const walk_job *job, int index, size_t step) {
-    lap_element *start = lap_cpu_at(job->call, operand(job->call->node, index), 0, 0);
-    return start + lap_walk_offset(&job->walk, index, step);
+static lap_typed_line line_at(const walk_job *job, int index, size_t step, int64_t size, int64_t stride) {
+    const lap_value *value = operand(job->call->node, index);
+    char *start = lap_cpu_at(job->call, value, 0, 0);
+    start += lap_walk_offset(&job->walk, index, step) * lap_types[value->type].block_bytes;
+    return (lap_typed_line){value->type, start, size, stride};
 }
 
 static void do_runs(const void *argument, size_t first, size_t end, int thread) {
@@ -48,9 +50,9 @@ static void do_runs(const void *argument, size_t first, size_t end, int thread) 
     size_t longest = (size_t)job->walk.size[0];
     for (size_t size; first < end; first += size) {
         size = LAP_MIN(longest - first % longest, end - first);
-        lap_line lines[LAP_WALK_OPERANDS] = {0};
+        lap_typed_line lines[LAP_WALK_OPERANDS] = {0};
         for (int i = 0; i <= node->input_count; i++)
-            lines[i] = (lap_line){element_at(job, i, first), (int64_t)size, job->walk.stride[i][0]};
+            lines[i] = line_at(job, i, first, (int64_t)size, job->walk.stride[i][0]);
         job->task(node, lines[0], lines + 1, NULL);
     }
 }
@@ -68,10 +70,10 @@ static void do_lines(const void *argument, size_t first, size_t end, int thread)
     if (call->kernel->scratch_bytes)
         scratch = (char *)call->scratch + call->kernel->scratch_bytes(call->step, thread);
     for (int last = node->output.shape.rank - 1; first < end; first++) {
-        lap_line lines[LAP_WALK_OPERANDS] = {0};
+        lap_typed_line lines[LAP_WALK_OPERANDS] = {0};
         for (int i = 0; i <= node->input_count; i++) {
             const lap_value *value = operand(node, i);
-            lines[i] = (lap_line){element_at(job, i, first), value->shape.size[last], value->stride[last]};
+            lines[i] = line_at(job, i, first, value->shape.size[last], value->stride[last]);
         }
         job->task(node, lines[0], lines + 1, scratch);
     }

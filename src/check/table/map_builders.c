@@ -87,7 +87,8 @@ void lap_build_function(lap_trial *trial, const lap_case *c) {
     lap_function_types types = lap_functions[c->function].types;
     trial->least = least_result(c->function);
     if (types != LAP_TYPES_INT && types != LAP_TYPES_TO_FLOAT) try_function(trial, c->function, LAP_F32);
-    if (types != LAP_TYPES_FLOAT && types != LAP_TYPES_TO_INT) try_function(trial, c->function, LAP_I32);
+    if (types != LAP_TYPES_FLOAT && types != LAP_TYPES_F32 && types != LAP_TYPES_TO_INT)
+        try_function(trial, c->function, LAP_I32);
 }
 
 // A view meets a dense value, a scalar, and values that lack its first or its last axis.

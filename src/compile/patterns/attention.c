@@ -183,7 +183,7 @@ static bool write_cache(const lap_rewriter *r, const lap_node *node) {
 
 bool lap_find_attention(const lap_rewriter *r, const lap_node *node) {
     if (node->op == LAP_OP_SCATTER) return write_cache(r, node);
-    if (node->op != LAP_OP_MATMUL) return false;
+    if (node->op != LAP_OP_MATMUL || node->output.type != LAP_F32) return false;
     lap_shape batch = node->output.shape;
     batch.rank -= 2;
     int64_t heads = (int64_t)lap_shape_elements(&batch);

@@ -72,3 +72,20 @@ bool lap_update_in_place(const lap_rewriter *r, const lap_node *node) {
     return (is_copy(node) && lap_value_is_same(&direct.inputs[0], &direct.output)) ||
            lap_emit(r->graph, direct);
 }
+
+static bool is_narrow_state(const lap_value *x) {
+    return x->storage->kind == LAP_STATE && !lap_type_is_wide(x->type);
+}
+
+// State lives on one back end. A wide node would take it to the CPU, with all the nodes that use it.
+bool lap_buffer_state(const lap_rewriter *r, const lap_node *node) {
+    if (!lap_node_is_wide(node)) return false;
+    lap_node apart = *node;
+    for (lap_value *x = apart.inputs; x < apart.inputs + node->input_count; x++)
+        if (is_narrow_state(x)) *x = lap_copy(r->graph, *x);
+    if (!is_narrow_state(&node->output)) return lap_emit(r->graph, apart);
+    apart.output = lap_temporary(r->graph, node->output.type, node->output.shape);
+    lap_emit(r->graph, apart);
+    lap_copy_into(r->graph, node->output, apart.output);
+    return true;
+}

@@ -16,6 +16,7 @@ typedef struct lap_shared {
 lap_rule lap_skip_copies;     // reads what a copy read
 lap_rule lap_absorb_copy;     // has a map write where its copy would
 lap_rule lap_update_in_place; // works on state itself, not on a copy that then replaces it
+lap_rule lap_buffer_state;    // keeps wide nodes off narrow state
 lap_rule lap_find_attention;  // causal attention, and the writes to its caches
 lap_rule lap_find_rotation;   // RoPE
 lap_rule lap_find_layer;      // norms, gates, and what follows a linear layer or a convolution

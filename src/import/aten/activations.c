@@ -25,32 +25,32 @@ static void give_by_sign(lap_call *call, lap_term x, lap_value negative, lap_val
 // (x, slope)
 static void leaky_relu(lap_call *call) {
     lap_term x = float_arg(call);
-    give_by_sign(call, x, lap_affine(call->graph, x.value, (float)lap_real_arg(call, 1, 0.01), 0), x.value);
+    give_by_sign(call, x, lap_scaled(call, x.value, lap_real_arg(call, 1, 0.01), 0), x.value);
 }
 
 // (x, alpha, scale, input scale)
 static void elu(lap_call *call) {
     lap_graph *graph = call->graph;
     lap_term x = float_arg(call);
-    float alpha = (float)lap_real_arg(call, 1, 1), scale = (float)lap_real_arg(call, 2, 1);
-    float input_scale = (float)lap_real_arg(call, 3, 1);
-    lap_value inner = input_scale == 1 ? x.value : lap_affine(graph, x.value, input_scale, 0);
-    lap_value negative = lap_affine(graph, lap_unary(graph, LAP_FN_EXPM1, inner), alpha * scale, 0);
-    give_by_sign(call, x, negative, scale == 1 ? x.value : lap_affine(graph, x.value, scale, 0));
+    double alpha = lap_real_arg(call, 1, 1), scale = lap_real_arg(call, 2, 1);
+    double input_scale = lap_real_arg(call, 3, 1);
+    lap_value inner = input_scale == 1 ? x.value : lap_scaled(call, x.value, input_scale, 0);
+    lap_value negative = lap_scaled(call, lap_unary(graph, LAP_FN_EXPM1, inner), alpha * scale, 0);
+    give_by_sign(call, x, negative, scale == 1 ? x.value : lap_scaled(call, x.value, scale, 0));
 }
 
 // (x, threshold)
 static void hardshrink(lap_call *call) {
     lap_term x = float_arg(call);
     lap_value small = lap_with_number(call, LAP_FN_LESS_EQUAL, lap_unary(call->graph, LAP_FN_ABS, x.value),
-                                      lap_converted(lap_real_arg(call, 1, 0.5), x.dtype));
-    lap_give(call, x.dtype, lap_where(call->graph, small, lap_number(call, LAP_F32, 0), x.value));
+                                      lap_rounded(lap_real_arg(call, 1, 0.5), x.dtype));
+    lap_give(call, x.dtype, lap_where(call->graph, small, lap_number(call, x.value.type, 0), x.value));
 }
 
 static void hardsigmoid(lap_call *call) {
     lap_term x = float_arg(call);
-    lap_value line = lap_affine(call->graph, x.value, 1.0F / 6, 0.5F);
-    lap_give_narrowed(call, x.dtype, lap_clamp(call->graph, line, 0, 1));
+    lap_value line = lap_scaled(call, x.value, 1.0 / 6, 0.5);
+    lap_give_narrowed(call, x.dtype, lap_limited(call, line, 0, 1));
 }
 
 const lap_operator lap_activation_operators[] = {

@@ -9,50 +9,33 @@ static bool is_real(const lap_arg *arg, lap_dtype dtype, double *number) {
     return lap_dtype_is_float(dtype) && lap_is_fixed(arg, number);
 }
 
-static bool can_wrap(lap_function function) {
-    return function == LAP_FN_ADD || function == LAP_FN_SUB || function == LAP_FN_MUL ||
-           function == LAP_FN_POW || function == LAP_FN_SHIFT_LEFT;
-}
-
-static lap_value compute(lap_call *call, lap_function function, lap_dtype dtype, lap_value a, lap_value b) {
-    lap_graph *graph = call->graph;
-    lap_value y = lap_binary(graph, function, a, b);
-    if (dtype != LAP_DTYPE_I64 || !can_wrap(function)) return y;
-    b = lap_to_float(call, b);
-    if (function == LAP_FN_SHIFT_LEFT) {
-        function = LAP_FN_MUL;
-        b = lap_binary(graph, LAP_FN_POW, lap_number(call, LAP_F32, 2), b);
-    }
-    lap_expect_unwrapped(call, y, lap_binary(graph, function, lap_to_float(call, a), b));
-    return y;
-}
-
 // Adding -0 leaves every float as it is, the zeros too.
 static lap_value scaled(lap_call *call, const lap_arg *arg, lap_dtype dtype, double factor) {
     lap_value x = lap_operand(call, arg, dtype);
-    if (factor == 1) return x;
-    return x.type == LAP_F32 ? lap_affine(call->graph, x, (float)factor, -0.0F)
-                             : compute(call, LAP_FN_MUL, dtype, x, lap_number(call, LAP_I32, factor));
+    return factor == 1 ? x : lap_scaled(call, x, factor, -0.0);
 }
 
 static lap_value apply(lap_call *call, lap_function function, lap_dtype dtype) {
     lap_value a = lap_operand_arg(call, 0, dtype);
-    return compute(call, function, dtype, a, lap_operand_arg(call, 1, dtype));
+    return lap_exact_map(call, dtype, function, a, lap_operand_arg(call, 1, dtype));
 }
 
 // a + alpha * b, or a - alpha * b
 static void combine(lap_call *call, const lap_arg *a, lap_function function, const lap_arg *b) {
-    lap_graph *graph = call->graph;
     lap_dtype dtype = lap_common_dtype(call, 0, 2);
     double alpha = lap_real_arg(call, 2, 1), signed_alpha = function == LAP_FN_SUB ? -alpha : alpha, number;
     lap_value y;
     if (is_real(b, dtype, &number)) {
-        y = lap_affine(graph, lap_operand(call, a, dtype), 1, (float)(signed_alpha * number));
+        y = lap_scaled(call, lap_operand(call, a, dtype), 1, (signed_alpha * number));
     } else if (is_real(a, dtype, &number)) {
-        y = lap_affine(graph, lap_operand(call, b, dtype), (float)signed_alpha, (float)number);
+        y = lap_scaled(call, lap_operand(call, b, dtype), signed_alpha, number);
     } else {
         y = lap_operand(call, a, dtype);
-        y = compute(call, function, dtype, y, scaled(call, b, dtype, alpha));
+        bool is_float = lap_dtype_is_float(dtype);
+        lap_value other = scaled(call, b, dtype, is_float ? alpha : 1);
+        if (!is_float && alpha != 1)
+            other = lap_exact_map(call, dtype, LAP_FN_MUL, other, lap_operand_arg(call, 2, dtype));
+        y = lap_exact_map(call, dtype, function, y, other);
     }
     lap_give_narrowed(call, dtype, y);
 }

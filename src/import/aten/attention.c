@@ -4,21 +4,21 @@
 #include "import/aten/layer.h"
 
 static void softmax(lap_call *call) {
-    lap_value x = lap_f32_arg(call, 0);
+    lap_value x = lap_floats_arg(call, 0);
     int axis = lap_axis(call, lap_integer_arg(call, 1, -1), x.shape.rank);
     lap_value lines = lap_with_line(call, x);
-    lap_give_f32(call,
-                 lap_reshape(call->graph, lap_softmax(call->graph, lines, axis, call->op->variant), x.shape));
+    lap_give_computed(
+        call, lap_reshape(call->graph, lap_softmax(call->graph, lines, axis, call->op->variant), x.shape));
 }
 
 static void glu(lap_call *call) {
     lap_graph *graph = call->graph;
-    lap_value x = lap_f32_arg(call, 0);
+    lap_value x = lap_floats_arg(call, 0);
     int axis = lap_axis(call, lap_integer_arg(call, 1, -1), x.shape.rank);
     int64_t half = x.shape.size[axis] / 2;
     lap_expect(call, x.shape.size[axis] % 2 == 0, "an axis of even size");
     lap_value gate = lap_unary(graph, LAP_FN_SIGMOID, lap_slice(graph, x, axis, half, half));
-    lap_give_f32(call, lap_binary(graph, LAP_FN_MUL, lap_slice(graph, x, axis, 0, half), gate));
+    lap_give_computed(call, lap_binary(graph, LAP_FN_MUL, lap_slice(graph, x, axis, 0, half), gate));
 }
 
 // Repeats each head of [..., heads, tokens, size] until there are `heads`.
@@ -36,8 +36,8 @@ static lap_value share_heads(lap_call *call, lap_value x, int64_t heads) {
 static void attention(lap_call *call) {
     enum { QUERY, KEYS, VALUES, MASK, DROPOUT, CAUSAL, SCALE, SHARED_HEADS };
     lap_graph *graph = call->graph;
-    lap_value query = lap_f32_arg(call, QUERY), keys = lap_f32_arg(call, KEYS),
-              values = lap_f32_arg(call, VALUES);
+    lap_value query = lap_floats_arg(call, QUERY), keys = lap_floats_arg(call, KEYS),
+              values = lap_floats_arg(call, VALUES);
     int last = query.shape.rank - 1;
     lap_expect(call, lap_real_arg(call, DROPOUT, 0) == 0,
                "no dropout; call eval() on the model before exporting it");
@@ -49,10 +49,10 @@ static void attention(lap_call *call) {
         values = share_heads(call, values, query.shape.size[last - 2]);
     }
 
-    float scale = (float)lap_real_arg(call, SCALE, 1 / sqrt((double)query.shape.size[last]));
+    double scale = lap_real_arg(call, SCALE, 1 / sqrt((double)query.shape.size[last]));
     lap_value scores =
-        lap_matmul(graph, lap_affine(graph, query, scale, 0), lap_transpose(graph, keys, last - 1, last));
-    lap_value never = lap_number(call, LAP_F32, -INFINITY);
+        lap_matmul(graph, lap_scaled(call, query, scale, 0), lap_transpose(graph, keys, last - 1, last));
+    lap_value never = lap_number(call, query.type, -INFINITY);
     if (lap_integer_arg(call, CAUSAL, 0)) {
         lap_value rows = lap_along_axis(call, lap_range(call, query.shape.size[last - 1]), 0, 2);
         lap_value seen =
@@ -61,11 +61,13 @@ static void attention(lap_call *call) {
     }
     if (lap_has_arg(call, MASK)) {
         lap_value mask = lap_term_arg(call, MASK).value;
-        scores = mask.type == LAP_I32 ? lap_where(graph, mask, scores, never)
-                                      : lap_binary(graph, LAP_FN_ADD, scores, mask);
+        scores = mask.type == LAP_I32
+                     ? lap_where(graph, mask, scores, never)
+                     : lap_binary(graph, LAP_FN_ADD, scores, lap_convert(graph, mask, scores.type));
     }
     lap_softmax_kind kind = lap_has_arg(call, MASK) ? LAP_SOFTMAX_SAFE : LAP_SOFTMAX_PLAIN;
-    lap_give_f32(call, lap_matmul(graph, lap_softmax(graph, scores, scores.shape.rank - 1, kind), values));
+    lap_give_computed(call,
+                      lap_matmul(graph, lap_softmax(graph, scores, scores.shape.rank - 1, kind), values));
 }
 
 const lap_operator lap_attention_operators[] = {

@@ -78,7 +78,7 @@ static lap_value absorb_padding(lap_call *call, lap_value x, lap_sliding *slidin
 
 static void convolution(lap_call *call) {
     lap_graph *graph = call->graph;
-    lap_value x = lap_f32_arg(call, INPUT), weight = lap_f32_arg(call, WEIGHT);
+    lap_value x = lap_image_arg(call, INPUT), weight = lap_image_arg(call, WEIGHT);
     int axes = weight.shape.rank - 2;
     int64_t groups = lap_integer_arg(call, GROUPS, 1);
     lap_expect(call, axes >= 1 && axes <= LAP_SPATIAL_AXES, "a weight with one to three spatial axes");
@@ -105,11 +105,11 @@ static void convolution(lap_call *call) {
     } else {
         lap_count_windows(call, &sliding, &image, false, sizes);
     }
-    lap_value bias = lap_has_arg(call, BIAS) ? lap_f32_arg(call, BIAS)
-                                             : lap_copy(graph, lap_expand(graph, lap_number(call, LAP_F32, 0),
+    lap_value bias = lap_has_arg(call, BIAS) ? lap_image_arg(call, BIAS)
+                                             : lap_copy(graph, lap_expand(graph, lap_number(call, x.type, 0),
                                                                           LAP_SHAPE(weight.shape.size[0])));
     lap_value y = lap_convolve(graph, image, arrange(call, weight), bias, settings, sizes);
-    lap_give_f32(call, lap_from_image(call, y, axes, x.shape.rank));
+    lap_give_computed(call, lap_from_image(call, y, axes, x.shape.rank));
 }
 
 bool lap_find_convolution(lap_call *call, lap_value x, lap_node *node) {

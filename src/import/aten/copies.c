@@ -2,6 +2,7 @@
 #include "base/arith.h"
 #include "import/aten/layer.h"
 #include "import/aten/operand.h"
+#include "import/dtype.h"
 #include "import/importer.h"
 
 // The shape that an item adds to the result: `stack` gives it a new axis.
@@ -45,19 +46,25 @@ static void join(lap_call *call) {
     int axis = 0;
     lap_shape whole = joined_shape(call, list, &axis);
     lap_dtype dtype = lap_promote(call, list->items, list->count);
-    lap_value y = {0};
+    lap_value y = {0}, *pieces = LAP_SCRATCH(call->importer, lap_value, list->count);
+    lap_type type = lap_dtype_type(dtype);
+    for (size_t i = 0; pieces && i < list->count; i++) {
+        pieces[i] = lap_operand(call, &list->items[i], dtype);
+        if (pieces[i].type == LAP_I64) type = LAP_I64;
+    }
     int64_t first = 0;
-    for (size_t i = 0; i < list->count && lap_expect(call, whole.rank > 0, "tensors that have axes"); i++) {
+    for (size_t i = 0;
+         pieces && i < list->count && lap_expect(call, whole.rank > 0, "tensors that have axes"); i++) {
         lap_shape shape = piece_shape(call, &list->items[i]);
         if (shape.rank != whole.rank) continue;
-        lap_value x = lap_reshape(graph, lap_operand(call, &list->items[i], dtype), shape);
+        lap_value x = lap_reshape(graph, pieces[i], shape);
         if (lap_shape_equal(&shape, &whole)) {
             y = x;
             break;
         }
         if (!y.storage)
-            y = shape.size[axis] > 1 ? lap_temporary_like(graph, x.type, whole, &x)
-                                     : lap_temporary(graph, x.type, whole);
+            y = shape.size[axis] > 1 ? lap_temporary_like(graph, type, whole, &x)
+                                     : lap_temporary(graph, type, whole);
         lap_copy_into(graph, lap_slice(graph, y, axis, first, shape.size[axis]), x);
         first += shape.size[axis];
     }

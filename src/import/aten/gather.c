@@ -50,12 +50,13 @@ static void scatter(lap_call *call) {
     lines read = read_lines(call);
     bool accumulate = call->op->variant;
     lap_dtype dtype = read.input.dtype;
-    lap_value index = lap_with_line(call, read.index), y = lap_copy(call->graph, read.x);
-    lap_value source = lap_operand_arg(call, SOURCE, dtype);
+    lap_value index = lap_with_line(call, read.index), source = lap_operand_arg(call, SOURCE, dtype);
+    lap_value y = lap_copy_to_update(call, (lap_term){dtype, read.x}, source, accumulate);
     lap_expect(call, !lap_has_arg(call, SOURCE + 1), "no `reduce`; use scatter_add");
     if (lap_shape_elements(&index.shape) > 0) {
         if (source.shape.rank) source = crop(call, source, &index, -1);
-        lap_scatter(call->graph, crop(call, y, &index, read.axis), read.axis, index, source, accumulate);
+        lap_exact_scatter(call, dtype, crop(call, y, &index, read.axis), read.axis, index, source,
+                          accumulate);
     }
     y = lap_reshape(call->graph, y, read.input.value.shape);
     lap_give(call, dtype, accumulate ? lap_narrow(call, y, dtype) : y);
@@ -93,34 +94,35 @@ static lap_value find_members(lap_call *call, lap_value offsets, int64_t count, 
     return has_end ? members : begun;
 }
 
-// Of its four results, the last three serve only its gradient, and are left empty.
 // Its other results serve only its gradient, and are left out.
 static void embedding_bag(lap_call *call) {
     enum { IDS = 1, OFFSETS, MODE = 4, SAMPLE_WEIGHTS = 6, HAS_END, PADDING_ID };
     enum { SUM, MEAN, MAX };
     lap_graph *graph = call->graph;
-    lap_value rows = look_up(call), zero = lap_number(call, LAP_F32, 0);
+    lap_value rows = look_up(call);
+    if (lap_layer_dtype(call) == LAP_DTYPE_F64) rows = lap_convert(graph, rows, LAP_F64);
+    lap_value zero = lap_number(call, rows.type, 0);
     int64_t count = rows.shape.size[0], mode = lap_integer_arg(call, MODE, SUM);
     lap_expect(call, mode >= SUM && mode <= MAX, "a known mode");
     if (lap_has_arg(call, SAMPLE_WEIGHTS))
         rows = lap_binary(graph, LAP_FN_MUL, rows,
-                          lap_along_axis(call, lap_f32_arg(call, SAMPLE_WEIGHTS), 0, 2));
+                          lap_along_axis(call, lap_floats_arg(call, SAMPLE_WEIGHTS), 0, 2));
     lap_value offsets = lap_checked_index(call, lap_term_arg(call, OFFSETS), count + 1, false);
     lap_value members = find_members(call, offsets, count, lap_integer_arg(call, HAS_END, 0));
     lap_value padding = lap_number(call, LAP_I32, (double)lap_integer_arg(call, PADDING_ID, -1));
     lap_value counted = lap_binary(graph, LAP_FN_NOT_EQUAL, lap_term_arg(call, IDS).value, padding);
     members = lap_binary(graph, LAP_FN_AND, members, counted);
 
-    lap_value shares = lap_unary(graph, LAP_FN_TO_FLOAT, members),
+    lap_value shares = lap_convert(graph, members, rows.type),
               sizes = lap_reduce(graph, LAP_REDUCE_SUM, shares, 1), y;
     if (mode == MAX && count > 0) {
-        y = lap_where(graph, lap_add_axis(call, members, 2), rows, lap_number(call, LAP_F32, -INFINITY));
+        y = lap_where(graph, lap_add_axis(call, members, 2), rows, lap_number(call, rows.type, -INFINITY));
         y = lap_drop_axis(call, lap_reduce(graph, LAP_REDUCE_MAX, y, 1), 1);
     } else {
         y = lap_matmul(graph, shares, rows);
     }
     if (mode == MEAN) y = lap_binary(graph, LAP_FN_DIV, y, sizes);
-    lap_give_f32(call, lap_where(graph, lap_binary(graph, LAP_FN_EQUAL, sizes, zero), zero, y));
+    lap_give_computed(call, lap_where(graph, lap_binary(graph, LAP_FN_EQUAL, sizes, zero), zero, y));
 }
 
 const lap_operator lap_gather_operators[] = {

@@ -106,7 +106,8 @@ static bool put_number(lap_call *call, lap_term x, lap_value number, bool accumu
     while (axis + mask.value.shape.rank < x.value.shape.rank)
         mask.value.shape.size[mask.value.shape.rank++] = 1;
     number = lap_reshape(call->graph, number, (lap_shape){0});
-    if (accumulate) number = lap_narrow(call, lap_binary(call->graph, LAP_FN_ADD, x.value, number), x.dtype);
+    if (accumulate)
+        number = lap_narrow(call, lap_exact_map(call, x.dtype, LAP_FN_ADD, x.value, number), x.dtype);
     lap_give(call, x.dtype, lap_where(call->graph, mask.value, number, x.value));
     return true;
 }
@@ -114,7 +115,7 @@ static bool put_number(lap_call *call, lap_term x, lap_value number, bool accumu
 static void index_put(lap_call *call) {
     lap_graph *graph = call->graph;
     lap_term x = lap_term_arg(call, INPUT);
-    lap_value values = lap_cast(call, lap_term_arg(call, VALUES), x.dtype);
+    lap_value values = lap_cast(call, lap_as_held_term(call, lap_arg_at(call, VALUES)), x.dtype);
     bool accumulate = lap_integer_arg(call, ACCUMULATE, 0);
     if (put_number(call, x, values, accumulate)) return;
 
@@ -124,8 +125,10 @@ static void index_put(lap_call *call) {
     lap_shape lines = found.merged;
     lines.size[found.axis] = found.index.shape.size[found.axis];
     values = lap_reshape(graph, lap_expand(graph, values, found.shape), lines);
-    lap_value y = lap_copy(graph, lap_permute(graph, x.value, found.order));
-    lap_scatter(graph, lap_reshape(graph, y, found.merged), found.axis, found.index, values, accumulate);
+    x.value = lap_permute(graph, x.value, found.order);
+    lap_value y = lap_copy_to_update(call, x, values, accumulate);
+    lap_exact_scatter(call, x.dtype, lap_reshape(graph, y, found.merged), found.axis, found.index, values,
+                      accumulate);
     y = lap_unpermute(call, y, found.order);
     lap_give(call, x.dtype, accumulate ? lap_narrow(call, y, x.dtype) : y);
 }

@@ -2,18 +2,38 @@
 
 #include "base/arith.h"
 
-lap_value lap_f32_arg(lap_call *call, size_t index) {
-    return lap_operand_arg(call, index, LAP_DTYPE_F32);
+lap_dtype lap_layer_dtype(lap_call *call) {
+    bool wide = call->dtypes[0] == LAP_DTYPE_F64 || lap_common_dtype(call, 0, 1) == LAP_DTYPE_F64;
+    return wide ? LAP_DTYPE_F64 : LAP_DTYPE_F32;
 }
 
-void lap_give_f32(lap_call *call, lap_value value) {
-    lap_give(call, LAP_DTYPE_F32, value);
+lap_value lap_floats_arg(lap_call *call, size_t index) {
+    return lap_operand_arg(call, index, lap_layer_dtype(call));
+}
+
+lap_value lap_image_arg(lap_call *call, size_t index) {
+    lap_dtype dtype = lap_common_dtype(call, 0, 1);
+    if (dtype != LAP_DTYPE_I32 && dtype != LAP_DTYPE_I64) return lap_floats_arg(call, index);
+    return lap_convert(call->graph, lap_operand_arg(call, index, dtype), LAP_I64);
+}
+
+lap_arg lap_arg_computed(lap_value value) {
+    static const lap_dtype dtypes[LAP_TYPE_COUNT] = {[LAP_F32] = LAP_DTYPE_F32,
+                                                     [LAP_F64] = LAP_DTYPE_F64,
+                                                     [LAP_I32] = LAP_DTYPE_I32,
+                                                     [LAP_I64] = LAP_DTYPE_I64};
+    return lap_arg_of((lap_term){dtypes[value.type], value});
+}
+
+void lap_give_computed(lap_call *call, lap_value value) {
+    lap_give(call, lap_arg_computed(value).term.dtype, value);
 }
 
 lap_value lap_checked_index(lap_call *call, lap_term index, int64_t size, bool wraps) {
     lap_expect(call, !lap_dtype_is_float(index.dtype), "indices that are integers");
-    if (lap_shape_elements(&index.value.shape) == 0) return index.value;
+    if (lap_shape_elements(&index.value.shape) == 0) return lap_convert(call->graph, index.value, LAP_I32);
     lap_expect_range(call, index.value, wraps ? -size : 0, size, "indices within the size of their axis");
+    index.value = lap_convert(call->graph, index.value, LAP_I32);
     if (!wraps) return index.value;
     return lap_binary(call->graph, LAP_FN_REMAINDER, index.value, lap_number(call, LAP_I32, (double)size));
 }

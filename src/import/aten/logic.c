@@ -28,8 +28,9 @@ static void logical_not(lap_call *call) {
 }
 
 static void bitwise_not(lap_call *call) {
+    lap_arg ones = lap_arg_integer(-1);
     lap_term x = lap_term_arg(call, 0);
-    lap_give(call, x.dtype, lap_with_number(call, LAP_FN_XOR, x.value, lap_converted(-1, x.dtype)));
+    lap_give(call, x.dtype, lap_binary(call->graph, LAP_FN_XOR, x.value, lap_operand(call, &ones, x.dtype)));
 }
 
 static void is_nan(lap_call *call) {
@@ -38,7 +39,8 @@ static void is_nan(lap_call *call) {
 }
 
 static void is_infinite(lap_call *call) {
-    lap_value size = lap_unary(call->graph, LAP_FN_ABS, lap_operand_arg(call, 0, LAP_DTYPE_F32));
+    lap_value x = lap_operand_arg(call, 0, lap_floating(lap_common_dtype(call, 0, 1)));
+    lap_value size = lap_unary(call->graph, LAP_FN_ABS, x);
     lap_give(call, LAP_DTYPE_BOOL, lap_with_number(call, LAP_FN_EQUAL, size, INFINITY));
 }
 
@@ -68,9 +70,9 @@ static void give_clamped(lap_call *call, lap_dtype dtype, const lap_arg *lower, 
     double low = -INFINITY, high = INFINITY;
     bool fixed_low = is_fixed_bound(lower, &low), fixed_high = is_fixed_bound(upper, &high);
     if (fixed_low && fixed_high && lap_dtype_is_float(dtype)) {
-        x = lap_clamp(graph, x, (float)lap_converted(low, dtype), (float)lap_converted(high, dtype));
+        x = lap_limited(call, x, lap_rounded(low, dtype), lap_rounded(high, dtype));
     } else {
-        // No integer reaches a bound past 32 bits.
+        // No i32 reaches a bound past 32 bits.
         if (!fixed_low || low > (x.type == LAP_I32 ? (double)INT32_MIN : -INFINITY))
             x = lap_binary(graph, LAP_FN_MAX, x, lap_operand(call, lower, dtype));
         if (!fixed_high || high < (x.type == LAP_I32 ? (double)INT32_MAX : INFINITY))
@@ -85,7 +87,8 @@ static void clamp(lap_call *call) {
 }
 
 static void hardtanh(lap_call *call) {
-    lap_arg low = lap_arg_real(lap_real_arg(call, 1, -1)), high = lap_arg_real(lap_real_arg(call, 2, 1));
+    lap_arg low = lap_has_arg(call, 1) ? *lap_arg_at(call, 1) : lap_arg_integer(-1);
+    lap_arg high = lap_has_arg(call, 2) ? *lap_arg_at(call, 2) : lap_arg_integer(1);
     give_clamped(call, lap_common_dtype(call, 0, 1), &low, &high);
 }
 

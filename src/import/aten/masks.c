@@ -16,7 +16,7 @@ lap_value lap_nonzero(lap_call *call, lap_value x) {
     int64_t elements = holds ? (int64_t)lap_shape_elements(&x.shape) : 0;
     lap_shape shape = LAP_SHAPE(0, x.shape.rank);
     for (int64_t i = 0; i < elements; i++) shape.size[0] += holds[i];
-    int32_t *places = lap_draft(call, shape), *place = places;
+    int32_t *places = lap_draft(call, LAP_I32, shape), *place = places;
     for (int64_t i = 0; places && i < elements; i++) {
         if (!holds[i]) continue;
         int64_t rest = i;
@@ -71,16 +71,17 @@ static void masked_scatter(lap_call *call) {
 // Gives each index of a vector as often as its element says.
 static void repeat_interleave(lap_call *call) {
     lap_term repeats = lap_term_arg(call, 0);
-    if (!lap_expect(call, repeats.value.type == LAP_I32 && repeats.value.shape.rank == 1,
+    if (!lap_expect(call, lap_type_is_integer(repeats.value.type) && repeats.value.shape.rank == 1,
                     "a vector of integers"))
         return;
+    if (repeats.value.type == LAP_I64) repeats.value = lap_checked_index(call, repeats, INT32_MAX, false);
     const int32_t *times = evaluate(call, repeats.value);
     int32_t count = times ? (int32_t)repeats.value.shape.size[0] : 0;
     int64_t total = 0;
     for (int32_t i = 0; i < count && lap_expect(call, times[i] >= 0, "counts that are not negative"); i++)
         total += times[i];
     lap_expect(call, lap_integer_arg(call, 1, total) == total, "counts that sum to its output_size");
-    int32_t *indices = lap_draft(call, LAP_SHAPE(total)), *next = indices;
+    int32_t *indices = lap_draft(call, LAP_I32, LAP_SHAPE(total)), *next = indices;
     for (int32_t i = 0; indices && i < count; i++)
         for (int32_t k = 0; k < times[i]; k++) *next++ = i;
     lap_give(call, repeats.dtype, lap_keep(call, LAP_I32, LAP_SHAPE(total), indices));

@@ -1,4 +1,5 @@
 // Products of matrices.
+#include "base/arith.h"
 #include "import/aten/layer.h"
 #include "import/quantized/matrix.h"
 
@@ -7,10 +8,11 @@ static lap_value multiply_integers(lap_call *call, lap_value a, lap_value b) {
     bool fit = a.shape.rank >= 2 && b.shape.rank >= 2 &&
                a.shape.size[a.shape.rank - 1] == b.shape.size[b.shape.rank - 2];
     if (!lap_expect(call, fit, "matrices [..., m, k] and [..., k, n]")) return a;
-    lap_value products = lap_binary(call->graph, LAP_FN_MUL, lap_add_axis(call, a, a.shape.rank),
-                                    lap_add_axis(call, b, b.shape.rank - 2));
-    int axis = products.shape.rank - 2;
-    return lap_drop_axis(call, lap_reduce(call->graph, LAP_REDUCE_SUM, products, axis), axis);
+    lap_dtype dtype = call->dtypes[0];
+    lap_value products = lap_exact_map(call, dtype, LAP_FN_MUL, lap_add_axis(call, a, a.shape.rank),
+                                       lap_add_axis(call, b, b.shape.rank - 2));
+    int axis = LAP_MAX(products.shape.rank - 2, 0);
+    return lap_drop_axis(call, lap_exact_reduce(call, dtype, LAP_REDUCE_SUM, products, axis), axis);
 }
 
 // Exporters turn a linear layer on a batch into a batched product with its weight repeated.
@@ -36,29 +38,30 @@ static lap_value multiply(lap_call *call, lap_value a, size_t index, bool transp
     if (matrix.storage) return lap_apply_matrix(call, a, matrix, none);
     lap_value b = lap_as_term(call, arg).value;
     if (transposed) b = lap_transpose(call->graph, b, 0, 1);
-    return a.type == LAP_F32 ? lap_matmul(call->graph, a, b) : multiply_integers(call, a, b);
-}
-
-static void give_sums(lap_call *call, lap_value sums) {
-    lap_give(call, sums.type == LAP_F32 ? LAP_DTYPE_F32 : LAP_DTYPE_I32, sums);
+    return lap_type_is_integer(a.type) ? multiply_integers(call, a, b) : lap_matmul(call->graph, a, b);
 }
 
 static void matmul(lap_call *call) {
-    give_sums(call, multiply(call, lap_term_arg(call, 0).value, 1, false));
+    lap_give_computed(call, multiply(call, lap_term_arg(call, 0).value, 1, false));
 }
 
-static lap_value scale(lap_call *call, lap_value x, double factor) {
-    return factor == 1 ? x : lap_binary(call->graph, LAP_FN_MUL, x, lap_number(call, x.type, factor));
+static lap_value combine(lap_call *call, lap_function function, lap_value a, lap_value b) {
+    return lap_exact_map(call, call->dtypes[0], function, a, b);
+}
+
+// Times the argument at `index`, if there is one.
+static lap_value scale(lap_call *call, lap_value x, size_t index) {
+    if (lap_real_arg(call, index, 1) == 1) return x;
+    lap_dtype dtype = lap_type_is_integer(x.type) ? call->dtypes[0] : lap_layer_dtype(call);
+    return combine(call, LAP_FN_MUL, x, lap_operand_arg(call, index, dtype));
 }
 
 static void addmm(lap_call *call) {
     enum { ADDEND, A, B, BETA, ALPHA };
-    double beta = lap_real_arg(call, BETA, 1);
-    lap_value y =
-        scale(call, multiply(call, lap_term_arg(call, A).value, B, false), lap_real_arg(call, ALPHA, 1));
-    if (beta != 0) // even a NaN is then ignored
-        y = lap_binary(call->graph, LAP_FN_ADD, y, scale(call, lap_term_arg(call, ADDEND).value, beta));
-    give_sums(call, y);
+    lap_value y = scale(call, multiply(call, lap_term_arg(call, A).value, B, false), ALPHA);
+    if (lap_real_arg(call, BETA, 1) != 0) // even a NaN is then ignored
+        y = combine(call, LAP_FN_ADD, y, scale(call, lap_term_arg(call, ADDEND).value, BETA));
+    lap_give_computed(call, y);
 }
 
 static void linear(lap_call *call) {
@@ -68,9 +71,9 @@ static void linear(lap_call *call) {
                     "an input [..., k] and a weight [n, k]"))
         return;
     lap_value y = multiply(call, lap_dense_rows(call, x, x.shape.rank - 1), WEIGHT, true);
-    if (lap_has_arg(call, BIAS)) y = lap_binary(call->graph, LAP_FN_ADD, y, lap_term_arg(call, BIAS).value);
+    if (lap_has_arg(call, BIAS)) y = combine(call, LAP_FN_ADD, y, lap_term_arg(call, BIAS).value);
     x.shape.size[x.shape.rank - 1] = y.shape.size[1];
-    give_sums(call, lap_reshape(call->graph, y, x.shape));
+    lap_give_computed(call, lap_reshape(call->graph, y, x.shape));
 }
 
 const lap_operator lap_matmul_operators[] = {

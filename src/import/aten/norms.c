@@ -3,39 +3,43 @@
 
 #include "import/aten/convolution.h"
 #include "import/aten/layer.h"
+#include "import/dtype.h"
 
 // Of each row of [rows, n]. All but `centered` are [rows, 1].
 typedef struct moments {
     lap_value mean, centered, inverse_deviation;
 } moments;
 
-static lap_value mean_of_rows(lap_graph *graph, lap_value x) {
-    return lap_affine(graph, lap_reduce(graph, LAP_REDUCE_SUM, x, 1), 1 / (float)x.shape.size[1], 0);
+static lap_value mean_of_rows(lap_call *call, lap_value x) {
+    return lap_divided(call, lap_reduce(call->graph, LAP_REDUCE_SUM, x, 1), (double)x.shape.size[1]);
 }
 
-static lap_value inverse_root(lap_graph *graph, lap_value variance, float epsilon) {
-    return lap_unary(graph, LAP_FN_RSQRT, lap_affine(graph, variance, 1, epsilon));
+static lap_value inverse_root(lap_call *call, lap_value variance, double epsilon) {
+    return lap_unary(call->graph, LAP_FN_RSQRT, lap_scaled(call, variance, 1, epsilon));
 }
 
-static moments find_moments(lap_graph *graph, lap_value x, float epsilon) {
-    moments found = {.mean = mean_of_rows(graph, x)};
+static moments find_moments(lap_call *call, lap_value x, double epsilon) {
+    lap_graph *graph = call->graph;
+    moments found = {.mean = mean_of_rows(call, x)};
     found.centered = lap_binary(graph, LAP_FN_SUB, x, found.mean);
     lap_value squares = lap_binary(graph, LAP_FN_MUL, found.centered, found.centered);
-    found.inverse_deviation = inverse_root(graph, mean_of_rows(graph, squares), epsilon);
+    found.inverse_deviation = inverse_root(call, mean_of_rows(call, squares), epsilon);
     return found;
 }
 
 static void give_moments(lap_call *call, const moments *found, lap_shape shape) {
-    lap_give_f32(call, lap_reshape(call->graph, found->mean, shape));
-    lap_give_f32(call, lap_reshape(call->graph, found->inverse_deviation, shape));
+    lap_give_computed(call, lap_reshape(call->graph, found->mean, shape));
+    lap_give_computed(call, lap_reshape(call->graph, found->inverse_deviation, shape));
 }
 
 // A parameter as a dense vector; `fallback` throughout if the argument is none.
-static lap_value vector_arg(lap_call *call, size_t index, int64_t size, float fallback) {
+static lap_value vector_arg(lap_call *call, size_t index, int64_t size, double fallback) {
     lap_shape shape = LAP_SHAPE(size);
     if (!lap_has_arg(call, index))
-        return lap_copy(call->graph, lap_expand(call->graph, lap_number(call, LAP_F32, fallback), shape));
-    lap_value x = lap_f32_arg(call, index);
+        return lap_copy(call->graph,
+                        lap_expand(call->graph,
+                                   lap_number(call, lap_dtype_type(lap_layer_dtype(call)), fallback), shape));
+    lap_value x = lap_floats_arg(call, index);
     lap_expect(call, (int64_t)lap_shape_elements(&x.shape) == size,
                "parameters of the size that it normalizes");
     return lap_contiguous(call->graph, lap_reshape(call->graph, x, shape));
@@ -50,31 +54,38 @@ static int first_normalized_axis(lap_call *call, const lap_value *x) {
     return lap_expect(call, valid, "a shape that its input ends with") ? first : 0;
 }
 
-static lap_value normalize_rows(lap_call *call, lap_value rows, size_t weight, float epsilon) {
+static lap_value normalize_rows(lap_call *call, lap_value rows, size_t weight, double epsilon) {
     if (lap_shape_elements(&rows.shape) == 0) return rows;
     lap_value factors = vector_arg(call, weight, rows.shape.size[1], 1);
-    return lap_rms_norm(call->graph, lap_dense_rows(call, rows, 1), factors, epsilon);
+    lap_graph *graph = call->graph;
+    if (rows.type != LAP_F64)
+        return lap_rms_norm(graph, lap_dense_rows(call, rows, 1), factors, (float)epsilon);
+    lap_value scale =
+        inverse_root(call, mean_of_rows(call, lap_binary(graph, LAP_FN_MUL, rows, rows)), epsilon);
+    return lap_binary(graph, LAP_FN_MUL, lap_binary(graph, LAP_FN_MUL, rows, scale), factors);
 }
 
 static void rms_norm(lap_call *call) {
     enum { INPUT, SHAPE, WEIGHT, EPSILON };
-    lap_value x = lap_f32_arg(call, INPUT), rows = lap_dense_rows(call, x, first_normalized_axis(call, &x));
-    lap_value y = normalize_rows(call, rows, WEIGHT, (float)lap_real_arg(call, EPSILON, FLT_EPSILON));
-    lap_give_f32(call, lap_reshape(call->graph, y, x.shape));
+    lap_value x = lap_floats_arg(call, INPUT),
+              rows = lap_dense_rows(call, x, first_normalized_axis(call, &x));
+    lap_value y = normalize_rows(call, rows, WEIGHT,
+                                 lap_real_arg(call, EPSILON, x.type == LAP_F64 ? DBL_EPSILON : FLT_EPSILON));
+    lap_give_computed(call, lap_reshape(call->graph, y, x.shape));
 }
 
 // The RMS norm of the centered rows.
 static void layer_norm(lap_call *call) {
     enum { INPUT, SHAPE, WEIGHT, BIAS, EPSILON };
     lap_graph *graph = call->graph;
-    lap_value x = lap_f32_arg(call, INPUT);
+    lap_value x = lap_floats_arg(call, INPUT);
     int first = first_normalized_axis(call, &x);
-    float epsilon = (float)lap_real_arg(call, EPSILON, 0);
-    moments found = find_moments(graph, lap_dense_rows(call, x, first), epsilon);
+    double epsilon = lap_real_arg(call, EPSILON, 0);
+    moments found = find_moments(call, lap_dense_rows(call, x, first), epsilon);
     lap_value y = normalize_rows(call, found.centered, WEIGHT, epsilon);
     if (lap_has_arg(call, BIAS))
         y = lap_binary(graph, LAP_FN_ADD, y, vector_arg(call, BIAS, y.shape.size[1], 0));
-    lap_give_f32(call, lap_reshape(graph, y, x.shape));
+    lap_give_computed(call, lap_reshape(graph, y, x.shape));
     for (int axis = first; axis < x.shape.rank; axis++) x.shape.size[axis] = 1;
     give_moments(call, &found, x.shape);
 }
@@ -83,7 +94,7 @@ static void layer_norm(lap_call *call) {
 enum { INPUT, WEIGHT, BIAS };
 
 static lap_value channels_arg(lap_call *call) {
-    lap_value x = lap_f32_arg(call, INPUT);
+    lap_value x = lap_floats_arg(call, INPUT);
     lap_expect(call, x.shape.rank >= 2, "an input [N, C, ...]");
     return x;
 }
@@ -102,28 +113,28 @@ static void group_norm(lap_call *call) {
                     "groups that divide its channels"))
         return;
     lap_shape rows = LAP_SHAPE(batch * groups, lap_elements_between(&x.shape, 1, x.shape.rank) / groups);
-    moments found = find_moments(graph, lap_reshape(graph, x, rows), (float)lap_real_arg(call, EPSILON, 0));
+    moments found = find_moments(call, lap_reshape(graph, x, rows), lap_real_arg(call, EPSILON, 0));
     lap_value y =
         lap_reshape(graph, lap_binary(graph, LAP_FN_MUL, found.centered, found.inverse_deviation), x.shape);
     lap_value weight = vector_arg(call, WEIGHT, channels, 1);
-    lap_give_f32(call, scale_channels(call, y, weight, vector_arg(call, BIAS, channels, 0)));
+    lap_give_computed(call, scale_channels(call, y, weight, vector_arg(call, BIAS, channels, 0)));
     give_moments(call, &found, LAP_SHAPE(batch, groups));
 }
 
-static void normalize_by_batch(lap_call *call, float epsilon) {
+static void normalize_by_batch(lap_call *call, double epsilon) {
     lap_graph *graph = call->graph;
     lap_value x = lap_transpose(graph, channels_arg(call), 0, 1);
     int64_t channels = x.shape.size[0];
-    moments found = find_moments(graph, lap_dense_rows(call, x, 1), epsilon);
+    moments found = find_moments(call, lap_dense_rows(call, x, 1), epsilon);
     lap_value y =
         lap_reshape(graph, lap_binary(graph, LAP_FN_MUL, found.centered, found.inverse_deviation), x.shape);
     lap_value weight = vector_arg(call, WEIGHT, channels, 1);
-    lap_give_f32(call, scale_channels(call, lap_transpose(graph, y, 0, 1), weight,
-                                      vector_arg(call, BIAS, channels, 0)));
+    lap_give_computed(call, scale_channels(call, lap_transpose(graph, y, 0, 1), weight,
+                                           vector_arg(call, BIAS, channels, 0)));
     give_moments(call, &found, LAP_SHAPE(channels));
 }
 
-static void normalize_by_statistics(lap_call *call, float epsilon) {
+static void normalize_by_statistics(lap_call *call, double epsilon) {
     enum { MEAN = BIAS + 1, VARIANCE };
     lap_graph *graph = call->graph;
     lap_value x = channels_arg(call);
@@ -131,15 +142,15 @@ static void normalize_by_statistics(lap_call *call, float epsilon) {
     bool convolved = lap_find_convolution(call, x, &convolution);
 
     int64_t channels = x.shape.size[1];
-    lap_value scale = inverse_root(graph, vector_arg(call, VARIANCE, channels, 1), epsilon);
+    lap_value scale = inverse_root(call, vector_arg(call, VARIANCE, channels, 1), epsilon);
     scale = lap_binary(graph, LAP_FN_MUL, scale, vector_arg(call, WEIGHT, channels, 1));
     lap_value shift = lap_binary(graph, LAP_FN_MUL, scale, vector_arg(call, MEAN, channels, 0));
     shift = lap_binary(graph, LAP_FN_SUB, vector_arg(call, BIAS, channels, 0), shift);
     if (convolved && lap_is_known(call, shift)) {
-        lap_give_f32(call,
-                     lap_reshape(graph, lap_convolve_scaled(call, &convolution, scale, shift), x.shape));
+        lap_give_computed(call,
+                          lap_reshape(graph, lap_convolve_scaled(call, &convolution, scale, shift), x.shape));
     } else {
-        lap_give_f32(call, scale_channels(call, x, scale, shift));
+        lap_give_computed(call, scale_channels(call, x, scale, shift));
     }
     lap_value empty = lap_temporary(graph, LAP_F32, LAP_SHAPE(0));
     give_moments(call, &(moments){.mean = empty, .inverse_deviation = empty}, empty.shape);
@@ -149,7 +160,7 @@ static void normalize_by_statistics(lap_call *call, float epsilon) {
 // whether it trains, but for the no_training operator; the momentum; and epsilon.
 static void batch_norm(lap_call *call) {
     enum { WITHOUT_STATISTICS = 6, WITH_TRAINING = 8 };
-    float epsilon = (float)lap_real_arg(call, call->count - 1, 0);
+    double epsilon = lap_real_arg(call, call->count - 1, 0);
     lap_expect(call, call->count != WITH_TRAINING || !lap_integer_arg(call, call->count - 3, 0),
                "to be in inference mode; call eval() on the model before exporting it");
     (call->count == WITHOUT_STATISTICS ? normalize_by_batch : normalize_by_statistics)(call, epsilon);

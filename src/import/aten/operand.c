@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/arith.h"
+#include "import/constants.h"
 #include "import/dtype.h"
 
 lap_dtype lap_common_dtype(lap_call *call, size_t first, size_t count) {
@@ -14,57 +15,58 @@ lap_dtype lap_floating(lap_dtype dtype) {
     return lap_dtype_is_float(dtype) ? dtype : LAP_DTYPE_F32;
 }
 
-static double element(lap_dtype dtype, const void *data) {
-    if (dtype == LAP_DTYPE_I64) return (double)*(const int64_t *)data;
-    union {
-        float real;
-        int32_t integer;
-    } word;
-    lap_dtype_load(dtype, data, &word, 1);
-    return lap_dtype_is_float(dtype) ? (double)word.real : (double)word.integer;
+static lap_arg number_arg(lap_type type, lap_scalar x) {
+    return lap_type_is_integer(type) ? lap_arg_integer(x.i) : lap_arg_real(x.f);
 }
 
-static bool is_fixed_value(const lap_value *x, double *number) {
-    if (!x->storage || x->storage->kind != LAP_CONSTANT || !x->storage->constant.data || x->shape.rank > 0)
-        return false;
-    *number = element(x->type == LAP_F32 ? LAP_DTYPE_F32 : LAP_DTYPE_I32,
-                      (const int32_t *)x->storage->constant.data + x->offset);
-    return true;
+// An integer or a real, or none if the argument is not fixed.
+static lap_arg fixed_number(const lap_arg *arg) {
+    const lap_value *x = &arg->term.value;
+    if (arg->kind == LAP_ARG_BOOL || arg->kind == LAP_ARG_INTEGER) return lap_arg_integer(arg->integer);
+    if (arg->kind == LAP_ARG_STORED && arg->stored.shape.rank == 0)
+        return number_arg(lap_dtype_type(arg->stored.dtype),
+                          lap_dtype_element(arg->stored.dtype, arg->stored.data));
+    if (arg->kind == LAP_ARG_TERM && x->storage && x->storage->kind == LAP_CONSTANT &&
+        x->storage->constant.data && x->shape.rank == 0)
+        return number_arg(x->type, lap_element_load(x->type, x->storage->constant.data, x->offset));
+    return arg->kind == LAP_ARG_REAL ? *arg : (lap_arg){0};
 }
 
 bool lap_is_fixed(const lap_arg *arg, double *number) {
-    switch (arg->kind) {
-    case LAP_ARG_BOOL:
-    case LAP_ARG_INTEGER: *number = (double)arg->integer; return true;
-    case LAP_ARG_REAL: *number = arg->real; return true;
-    case LAP_ARG_TERM: return is_fixed_value(&arg->term.value, number);
-    case LAP_ARG_STORED:
-        if (arg->stored.shape.rank > 0) return false;
-        *number = element(arg->stored.dtype, arg->stored.data);
-        return true;
-    default: return false;
-    }
+    lap_arg fixed = fixed_number(arg);
+    if (fixed.kind != LAP_ARG_NONE) *number = fixed.kind == LAP_ARG_REAL ? fixed.real : (double)fixed.integer;
+    return fixed.kind != LAP_ARG_NONE;
 }
 
-double lap_converted(double number, lap_dtype dtype) {
-    if (dtype == LAP_DTYPE_BOOL) return number != 0;
-    if (!lap_dtype_is_float(dtype) && !(fabs(number) <= INT32_MAX)) return number;
-    union {
-        double real;
-        int64_t integer;
-    } stored;
-    if (lap_dtype_is_float(dtype))
-        lap_dtype_store(dtype, &(float){(float)number}, &stored, 1);
-    else
-        lap_dtype_store(dtype, &(int32_t){(int32_t)number}, &stored, 1);
-    return element(dtype, &stored);
+// Through the memory of a tensor of `dtype`, which rounds or wraps it.
+static lap_scalar stored_as(lap_scalar x, lap_dtype dtype) {
+    lap_type type = dtype == LAP_DTYPE_I64 ? LAP_I64 : lap_dtype_type(dtype);
+    lap_scalar computed, stored;
+    lap_element_store(type, &computed, 0, x);
+    lap_dtype_store(type, &computed, dtype, &stored, 1);
+    return lap_dtype_element(dtype, &stored);
+}
+
+double lap_rounded(double number, lap_dtype dtype) {
+    return stored_as((lap_scalar){.f = number}, dtype).f;
+}
+
+static lap_value fixed_operand(lap_call *call, lap_arg fixed, lap_dtype dtype) {
+    double number = lap_as_real(call, &fixed);
+    if (dtype == LAP_DTYPE_BOOL) return lap_integer(call, number != 0);
+    if (lap_dtype_is_float(dtype)) return lap_number(call, lap_dtype_type(dtype), lap_rounded(number, dtype));
+    if (fixed.kind == LAP_ARG_REAL &&
+        lap_expect(call, number >= -0x1p63 && number < 0x1p63, "integers that fit 64 bits"))
+        fixed.integer = (int64_t)number;
+    return lap_integer(call, stored_as((lap_scalar){.i = fixed.integer}, dtype).i);
 }
 
 lap_value lap_operand(lap_call *call, const lap_arg *arg, lap_dtype dtype) {
-    double number;
-    if (lap_is_fixed(arg, &number))
-        return lap_number(call, lap_dtype_type(dtype), lap_converted(number, dtype));
-    return lap_cast(call, lap_as_term(call, arg), dtype);
+    lap_arg fixed = fixed_number(arg);
+    if (fixed.kind != LAP_ARG_NONE) return fixed_operand(call, fixed, dtype);
+    if (arg->kind == LAP_ARG_STORED && arg->stored.dtype == LAP_DTYPE_F64 && lap_dtype_type(dtype) == LAP_F32)
+        return lap_narrow(call, lap_stored_narrow_value(call, &arg->stored), dtype);
+    return lap_cast(call, lap_as_held_term(call, arg), dtype);
 }
 
 lap_value lap_operand_arg(lap_call *call, size_t index, lap_dtype dtype) {
@@ -75,18 +77,25 @@ lap_value lap_with_number(lap_call *call, lap_function function, lap_value x, do
     return lap_binary(call->graph, function, x, lap_number(call, x.type, number));
 }
 
+// The graph's affine and clamp have f32 settings.
+lap_value lap_scaled(lap_call *call, lap_value x, double scale, double shift) {
+    if (x.type != LAP_F64) return lap_affine(call->graph, x, (float)scale, (float)shift);
+    if (scale != 1) x = lap_with_number(call, LAP_FN_MUL, x, scale);
+    return shift == 0 ? x : lap_with_number(call, LAP_FN_ADD, x, shift);
+}
+
+lap_value lap_divided(lap_call *call, lap_value x, double count) {
+    return x.type == LAP_F64 ? lap_with_number(call, LAP_FN_DIV, x, count)
+                             : lap_scaled(call, x, 1 / count, 0);
+}
+
+lap_value lap_limited(lap_call *call, lap_value x, double low, double high) {
+    if (x.type != LAP_F64) return lap_clamp(call->graph, x, (float)low, (float)high);
+    return lap_with_number(call, LAP_FN_MIN, lap_with_number(call, LAP_FN_MAX, x, low), high);
+}
+
 void lap_give_narrowed(lap_call *call, lap_dtype dtype, lap_value value) {
     lap_give(call, dtype, lap_narrow(call, value, dtype));
-}
-
-void lap_expect_unwrapped(lap_call *call, lap_value result, lap_value estimate) {
-    lap_value gap = lap_binary(call->graph, LAP_FN_SUB, estimate, lap_to_float(call, result));
-    lap_expect_range(call, lap_unary(call->graph, LAP_FN_TO_INT, gap), -(1 << 30), 1 << 30,
-                     "int64 results that fit 32 bits");
-}
-
-lap_value lap_to_float(lap_call *call, lap_value integers) {
-    return lap_unary(call->graph, LAP_FN_TO_FLOAT, integers);
 }
 
 int lap_axis_arg(lap_call *call, size_t index, int64_t fallback, int rank) {

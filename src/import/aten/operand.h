@@ -2,7 +2,7 @@
 #ifndef LAP_IMPORT_ATEN_OPERAND_H
 #define LAP_IMPORT_ATEN_OPERAND_H
 
-#include "import/lowering.h"
+#include "import/wide.h"
 
 // PyTorch's result type for up to three arguments from `first` on.
 lap_dtype lap_common_dtype(lap_call *call, size_t first, size_t count);
@@ -11,21 +11,20 @@ lap_dtype lap_floating(lap_dtype dtype);
 
 // Whether the argument is a number, or a constant of rank 0, which is how exporters write most numbers.
 bool lap_is_fixed(const lap_arg *arg, double *number);
-// What the number becomes in a tensor of `dtype`. An integer past 32 bits stays, for lap_number to refuse.
-double lap_converted(double number, lap_dtype dtype);
+// What the number becomes in a tensor of a float `dtype`.
+double lap_rounded(double number, lap_dtype dtype);
 // A tensor or a number, converted to `dtype`.
 lap_value lap_operand(lap_call *call, const lap_arg *arg, lap_dtype dtype);
 lap_value lap_operand_arg(lap_call *call, size_t index, lap_dtype dtype);
 
 // function(x, number), in the type of `x`.
 lap_value lap_with_number(lap_call *call, lap_function function, lap_value x, double number);
+// For floats, with numbers as precise as their type: x * scale + shift, x / count, and a clamp.
+lap_value lap_scaled(lap_call *call, lap_value x, double scale, double shift);
+lap_value lap_divided(lap_call *call, lap_value x, double count);
+lap_value lap_limited(lap_call *call, lap_value x, double low, double high);
 // Rounds or wraps a freshly computed value to `dtype`, and makes it the next result.
 void lap_give_narrowed(lap_call *call, lap_dtype dtype, lap_value value);
-
-// Graphs hold an int64 in 32 bits. This has the run fail if the i32 `result` has wrapped around, which shows
-// against an `estimate` of it, computed in f32.
-void lap_expect_unwrapped(lap_call *call, lap_value result, lap_value estimate);
-lap_value lap_to_float(lap_call *call, lap_value integers);
 
 // An axis of a tensor of this rank.
 int lap_axis_arg(lap_call *call, size_t index, int64_t fallback, int rank);

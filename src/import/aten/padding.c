@@ -37,9 +37,11 @@ static void pad_with_constant(lap_call *call) {
     lap_term input = lap_term_arg(call, 0);
     lap_value x = input.value;
     margins pad = margins_arg(call, &x);
-    lap_value y = lap_temporary_like(graph, x.type, pad.padded, &x), middle = y;
-    lap_copy_into(graph, y,
-                  lap_has_arg(call, 2) ? lap_operand_arg(call, 2, input.dtype) : lap_number(call, x.type, 0));
+    lap_value filler =
+        lap_has_arg(call, 2) ? lap_operand_arg(call, 2, input.dtype) : lap_number(call, x.type, 0);
+    lap_value y = lap_temporary_like(graph, filler.type == LAP_I64 ? LAP_I64 : x.type, pad.padded, &x),
+              middle = y;
+    lap_copy_into(graph, y, filler);
     for (int axis = 0; axis < pad.padded.rank; axis++) {
         int64_t first = LAP_MAX(-pad.before[axis], 0);
         int64_t count = LAP_MAX(x.shape.size[axis] - first + LAP_MIN(pad.after[axis], 0), 0);
@@ -62,7 +64,7 @@ static void pad_from_edges(lap_call *call) {
         lap_expect(call, !reflects || LAP_MAX(pad.before[axis], pad.after[axis]) <= last,
                    "amounts below the size of their axis");
         lap_shape shape = LAP_SHAPE(pad.padded.size[axis]);
-        int32_t *index = lap_draft(call, shape);
+        int32_t *index = lap_draft(call, LAP_I32, shape);
         for (int64_t i = 0, at = -pad.before[axis]; index && i < shape.size[0]; i++, at++)
             index[i] = (int32_t)(reflects ? last - llabs(last - llabs(at)) : LAP_MIN(LAP_MAX(at, 0), last));
         x.value = lap_select(call, x.value, axis, lap_keep(call, LAP_I32, shape, index));

@@ -2,7 +2,7 @@
 // graph gives new numbers on every run.
 #include <math.h>
 
-#include "import/aten/operand.h"
+#include "import/aten/layer.h"
 #include "import/importer.h"
 
 // A logical shift: i32 shifts bring in the sign.
@@ -32,7 +32,7 @@ static lap_value uniform(lap_call *call, lap_shape shape, int bits) {
     lap_value hash =
         scrambled(call, lap_binary(graph, LAP_FN_ADD, places, scrambled(call, scrambled(call, draw))));
     lap_value fraction =
-        lap_affine(graph, lap_to_float(call, top_bits(call, hash, bits)), ldexpf(1, -bits), 0);
+        lap_scaled(call, lap_convert(graph, top_bits(call, hash, bits), LAP_F32), ldexpf(1, -bits), 0);
     return lap_reshape(graph, fraction, shape);
 }
 
@@ -46,26 +46,25 @@ static void rand_uniform(lap_call *call) {
 static void rand_normal(lap_call *call) {
     lap_graph *graph = call->graph;
     lap_shape shape = lap_integers_arg(call, 0);
-    lap_value logarithm = lap_unary(graph, LAP_FN_LOG, lap_affine(graph, uniform(call, shape, 24), -1, 1));
-    lap_value radius = lap_unary(graph, LAP_FN_SQRT, lap_affine(graph, logarithm, -2, 0));
-    lap_value cosine =
-        lap_unary(graph, LAP_FN_COS, lap_affine(graph, uniform(call, shape, 24), 6.2831853F, 0));
+    lap_value logarithm = lap_unary(graph, LAP_FN_LOG, lap_scaled(call, uniform(call, shape, 24), -1, 1));
+    lap_value radius = lap_unary(graph, LAP_FN_SQRT, lap_scaled(call, logarithm, -2, 0));
+    lap_value cosine = lap_unary(graph, LAP_FN_COS, lap_scaled(call, uniform(call, shape, 24), 6.2831853, 0));
     lap_give(call, LAP_DTYPE_F32, lap_binary(graph, LAP_FN_MUL, radius, cosine));
 }
 
 // (x, probability, training?) -> (result, which elements were kept)
 static void dropout(lap_call *call) {
     lap_graph *graph = call->graph;
-    lap_value x = lap_operand_arg(call, 0, LAP_DTYPE_F32);
+    lap_value x = lap_floats_arg(call, 0);
     lap_value kept = lap_expand(graph, lap_number(call, LAP_I32, 1), x.shape);
     double chance = 1 - lap_real_arg(call, 1, 0);
     lap_expect(call, chance >= 0 && chance <= 1, "a probability from 0 to 1");
     if (lap_integer_arg(call, 2, true) && chance < 1) {
         kept = lap_with_number(call, LAP_FN_LESS, uniform(call, x.shape, 24), chance);
         x = lap_binary(graph, LAP_FN_MUL, x,
-                       lap_affine(graph, lap_to_float(call, kept), chance > 0 ? (float)(1 / chance) : 0, 0));
+                       lap_scaled(call, lap_convert(graph, kept, x.type), chance > 0 ? 1 / chance : 0, 0));
     }
-    lap_give(call, LAP_DTYPE_F32, x);
+    lap_give_computed(call, x);
     lap_give(call, LAP_DTYPE_BOOL, kept);
 }
 

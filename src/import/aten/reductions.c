@@ -1,7 +1,7 @@
 // Reductions, running sums and sorting.
 #include <math.h>
 
-#include "import/aten/operand.h"
+#include "import/aten/layer.h"
 
 typedef struct reduced_axes {
     unsigned axes;
@@ -21,7 +21,8 @@ static reduced_axes axes_of(lap_call *call, const lap_shape *shape, size_t keep_
 }
 
 // Keeps the axes, with size 1. Those that follow each other in memory take one node.
-static lap_value reduce(lap_call *call, lap_reduction reduction, lap_value x, unsigned axes) {
+static lap_value reduce(lap_call *call, lap_reduction reduction, lap_term term, unsigned axes) {
+    lap_value x = term.value;
     for (int axis = LAP_MAX_RANK - 1; axis >= 0; axis--) {
         if (axis >= x.shape.rank || !(axes >> axis & 1) || x.shape.size[axis] == 1) continue;
         for (int outer = axis - 1; outer >= 0; outer--) {
@@ -29,7 +30,7 @@ static lap_value reduce(lap_call *call, lap_reduction reduction, lap_value x, un
             x.shape.size[axis] *= x.shape.size[outer];
             x.shape.size[outer] = 1;
         }
-        x = lap_reduce(call->graph, reduction, x, axis);
+        x = lap_exact_reduce(call, term.dtype, reduction, x, axis);
     }
     return x;
 }
@@ -39,11 +40,12 @@ static void give_reduced(lap_call *call, lap_dtype dtype, lap_value y, reduced_a
 }
 
 static lap_value average(lap_call *call, lap_value x, unsigned axes, double count) {
-    return lap_affine(call->graph, reduce(call, LAP_REDUCE_SUM, x, axes), (float)(1 / count), 0);
+    return lap_divided(call, reduce(call, LAP_REDUCE_SUM, lap_arg_computed(x).term, axes), count);
 }
 
-static bool can_wrap(lap_call *call) {
-    return call->dtypes[0] == LAP_DTYPE_I64 && lap_common_dtype(call, 0, 1) != LAP_DTYPE_BOOL;
+// The dtype whose range a sum or a product must keep to. Those of bools fit an int32.
+static lap_dtype total_dtype(lap_call *call) {
+    return lap_common_dtype(call, 0, 1) == LAP_DTYPE_BOOL ? LAP_DTYPE_I32 : call->dtypes[0];
 }
 
 // Sums and products, whose elements first take the result's dtype.
@@ -51,16 +53,14 @@ static void accumulate(lap_call *call) {
     lap_dtype dtype = call->dtypes[0];
     lap_value x = lap_operand_arg(call, 0, dtype);
     reduced_axes over = axes_of(call, &x.shape, 2);
-    lap_value y = reduce(call, call->op->variant, x, over.axes);
-    if (can_wrap(call))
-        lap_expect_unwrapped(call, y, reduce(call, call->op->variant, lap_to_float(call, x), over.axes));
+    lap_value y = reduce(call, call->op->variant, (lap_term){total_dtype(call), x}, over.axes);
     give_reduced(call, dtype, lap_narrow(call, y, dtype), over);
 }
 
 static void mean(lap_call *call) {
-    lap_value x = lap_operand_arg(call, 0, LAP_DTYPE_F32);
+    lap_value x = lap_floats_arg(call, 0);
     reduced_axes over = axes_of(call, &x.shape, 2);
-    give_reduced(call, LAP_DTYPE_F32, average(call, x, over.axes, over.count), over);
+    give_reduced(call, lap_layer_dtype(call), average(call, x, over.axes, over.count), over);
 }
 
 enum { ROOT = 1, WITH_MEAN = 2 };
@@ -68,20 +68,21 @@ enum { ROOT = 1, WITH_MEAN = 2 };
 // (x, axes, correction or unbiased, keepdim). Two passes, since the mean of the squares cancels badly.
 static void variance(lap_call *call) {
     lap_graph *graph = call->graph;
-    lap_value x = lap_operand_arg(call, 0, LAP_DTYPE_F32);
+    lap_value x = lap_floats_arg(call, 0);
     reduced_axes over = axes_of(call, &x.shape, 3);
     lap_value centre = average(call, x, over.axes, over.count);
     lap_value offset = lap_binary(graph, LAP_FN_SUB, x, centre);
     lap_value y = average(call, lap_binary(graph, LAP_FN_MUL, offset, offset), over.axes,
                           fmax(over.count - lap_real_arg(call, 2, 1), 0));
-    give_reduced(call, LAP_DTYPE_F32, call->op->variant & ROOT ? lap_unary(graph, LAP_FN_SQRT, y) : y, over);
-    if (call->op->variant & WITH_MEAN) give_reduced(call, LAP_DTYPE_F32, centre, over);
+    give_reduced(call, lap_layer_dtype(call), call->op->variant & ROOT ? lap_unary(graph, LAP_FN_SQRT, y) : y,
+                 over);
+    if (call->op->variant & WITH_MEAN) give_reduced(call, lap_layer_dtype(call), centre, over);
 }
 
 static void extreme(lap_call *call) {
     lap_term x = lap_term_arg(call, 0);
     reduced_axes over = axes_of(call, &x.value.shape, 2);
-    give_reduced(call, x.dtype, reduce(call, call->op->variant, x.value, over.axes), over);
+    give_reduced(call, x.dtype, reduce(call, call->op->variant, x, over.axes), over);
 }
 
 // `any` is the maximum of the truths, and `all` their product. Here an empty list of axes means none.
@@ -91,7 +92,8 @@ static void truth(lap_call *call) {
     if (lap_arg_at(call, 1)->kind == LAP_ARG_LIST && lap_arg_at(call, 1)->count == 0) over.axes = 0;
     lap_reduction reduction = call->op->variant;
     if (reduction == LAP_REDUCE_MAX && over.count == 0) reduction = LAP_REDUCE_SUM;
-    give_reduced(call, LAP_DTYPE_BOOL, reduce(call, reduction, x, over.axes), over);
+    give_reduced(call, LAP_DTYPE_BOOL, reduce(call, reduction, (lap_term){LAP_DTYPE_BOOL, x}, over.axes),
+                 over);
 }
 
 // (x, axis?, keepdim). Without an axis, the index counts through all elements.
@@ -119,8 +121,7 @@ static void extreme_with_index(lap_call *call) {
 static void cumsum(lap_call *call) {
     lap_value x = lap_operand_arg(call, 0, call->dtypes[0]);
     int axis = lap_axis_arg(call, 1, 0, x.shape.rank);
-    lap_value lines = lap_with_line(call, x), y = lap_scan(call->graph, lines, axis);
-    if (can_wrap(call)) lap_expect_unwrapped(call, y, lap_scan(call->graph, lap_to_float(call, lines), axis));
+    lap_value y = lap_exact_scan(call, total_dtype(call), lap_with_line(call, x), axis);
     lap_give_narrowed(call, call->dtypes[0], lap_reshape(call->graph, y, x.shape));
 }
 

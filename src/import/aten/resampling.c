@@ -4,44 +4,55 @@
 
 #include "base/arith.h"
 #include "import/aten/layer.h"
+#include "tensor/element.h"
 
 enum { INPUT, SIZES };
 enum { MAX_SIZE = 1 << 24 }; // f32 counts exactly up to here
 
 typedef struct resizing {
     int64_t from, to;
-    float ratio; // inputs for each output. PyTorch places its samples in f32, so doubles would differ
+    double ratio; // inputs for each output
     bool align_corners;
+    lap_type type; // that PyTorch places its samples in; another would place them differently
 } resizing;
 
 // The inputs [first, end), whose weights fall by `slope` with each step from `center`, and sum to 1.
 typedef struct span {
     int64_t first, end;
-    float center, slope;
+    double center, slope;
 } span;
 
 typedef span filter(const resizing *axis, int64_t output);
 
-static int64_t input_at(const resizing *axis, float position) {
-    return (int64_t)fminf(fmaxf(position, 0), (float)(axis->from - 1));
+static double rounded(const resizing *axis, double x) {
+    return axis->type == LAP_F64 ? x : (float)x;
+}
+
+static int64_t input_at(const resizing *axis, double position) {
+    return (int64_t)fmin(fmax(rounded(axis, position), 0), (double)(axis->from - 1));
+}
+
+// The place among the inputs of an output's middle.
+static double center_of(const resizing *axis, int64_t output) {
+    return rounded(axis, rounded(axis, axis->ratio * rounded(axis, (double)output + 0.5)) - 0.5);
 }
 
 static span nearest(const resizing *axis, int64_t output) {
-    int64_t first = input_at(axis, (float)output * axis->ratio);
+    int64_t first = input_at(axis, (double)output * axis->ratio);
     return (span){.first = first, .end = first + 1};
 }
 
 static span linear(const resizing *axis, int64_t output) {
     if (axis->from == axis->to) return (span){.first = output, .end = output + 1};
-    float center =
-        axis->align_corners ? axis->ratio * (float)output : axis->ratio * ((float)output + 0.5F) - 0.5F;
-    center = fminf(fmaxf(center, 0), (float)(axis->from - 1));
+    double center =
+        axis->align_corners ? rounded(axis, axis->ratio * (double)output) : center_of(axis, output);
+    center = fmin(fmax(center, 0), (double)(axis->from - 1));
     return (span){(int64_t)center, input_at(axis, center + 1) + 1, center, 1};
 }
 
 static span antialiased(const resizing *axis, int64_t output) {
     if (axis->from == axis->to) return linear(axis, output);
-    float reach = fmaxf(axis->ratio, 1), center = axis->ratio * ((float)output + 0.5F) - 0.5F;
+    double reach = fmax(axis->ratio, 1), center = center_of(axis, output);
     return (span){input_at(axis, center - reach + 1), input_at(axis, center + reach) + 1, center, 1 / reach};
 }
 
@@ -55,14 +66,19 @@ typedef struct taps {
     lap_value index, weight;
 } taps;
 
-static void fill_taps(span inputs, int64_t count, int32_t *index, float *weight) {
-    float total = 0;
-    for (int64_t i = 0, at = inputs.first; i < count; i++, at++) {
+static double weight_at(span inputs, int64_t at) {
+    return at < inputs.end ? fmax(1 - fabs((double)at - inputs.center) * inputs.slope, 0) : 0;
+}
+
+// Fills `count` places from `first` on.
+static void fill_taps(span inputs, int64_t first, int64_t count, int32_t *index, lap_type type,
+                      void *weight) {
+    double total = 0;
+    for (int64_t at = inputs.first; at < inputs.end; at++) total += weight_at(inputs, at);
+    for (int64_t i = first, at = inputs.first; i < first + count; i++, at++) {
         index[i] = (int32_t)LAP_MIN(at, inputs.end - 1);
-        if (at < inputs.end)
-            total += weight[i] = fmaxf(1 - fabsf((float)at - inputs.center) * inputs.slope, 0);
+        if (total > 0) lap_element_store(type, weight, i, (lap_scalar){.f = weight_at(inputs, at) / total});
     }
-    for (int64_t i = 0; total > 0 && i < count; i++) weight[i] /= total;
 }
 
 static taps find_taps(lap_call *call, const resizing *axis, filter *span_of) {
@@ -75,11 +91,11 @@ static taps find_taps(lap_call *call, const resizing *axis, filter *span_of) {
         count = LAP_MAX(count, inputs.end - inputs.first);
     }
     lap_shape shape = LAP_SHAPE(axis->to, count);
-    int32_t *index = lap_draft(call, shape);
-    float *weight = lap_draft(call, shape);
+    int32_t *index = lap_draft(call, LAP_I32, shape);
+    void *weight = lap_draft(call, axis->type, shape);
     for (int64_t output = 0; index && weight && output < axis->to; output++)
-        fill_taps(span_of(axis, output), count, index + output * count, weight + output * count);
-    return (taps){lap_keep(call, LAP_I32, shape, index), lap_keep(call, LAP_F32, shape, weight)};
+        fill_taps(span_of(axis, output), output * count, count, index, axis->type, weight);
+    return (taps){lap_keep(call, LAP_I32, shape, index), lap_keep(call, axis->type, shape, weight)};
 }
 
 // Replaces `axis` by two: the outputs, and the inputs of each.
@@ -122,13 +138,14 @@ static lap_value upsample(lap_call *call, lap_value x, filter *span_of, bool ali
     int first = first_spatial_axis(call, &x, sizes.rank == 0 || sizes.rank == call->op->variant);
     for (int axis = x.shape.rank - 1; first >= 0 && axis >= first; axis--) {
         double scale = scale_arg(call, scales, axis - first);
-        resizing resized = {x.shape.size[axis], sizes.size[axis - first], 0, align_corners};
+        resizing resized = {x.shape.size[axis], sizes.size[axis - first], 0, align_corners,
+                            span_of == nearest ? LAP_F32 : x.type};
         if (sizes.rank == 0) resized.to = (int64_t)fmin(fmax((double)resized.from * scale, 0), MAX_SIZE + 1);
         if (!align_corners)
-            resized.ratio =
-                scale > 0 ? (float)(1 / scale) : (float)resized.from / (float)LAP_MAX(resized.to, 1);
+            resized.ratio = scale > 0 ? 1 / scale : (double)resized.from / (double)LAP_MAX(resized.to, 1);
         else if (resized.to > 1)
-            resized.ratio = (float)(resized.from - 1) / (float)(resized.to - 1);
+            resized.ratio = (double)(resized.from - 1) / (double)(resized.to - 1);
+        resized.ratio = rounded(&resized, resized.ratio);
         x = resize(call, x, axis, &resized, span_of);
     }
     return x;
@@ -142,8 +159,9 @@ static void upsample_nearest(lap_call *call) {
 static void interpolate(lap_call *call, filter *span_of) {
     enum { ALIGN_CORNERS = SIZES + 1, SCALES };
     lap_value y =
-        upsample(call, lap_f32_arg(call, INPUT), span_of, lap_integer_arg(call, ALIGN_CORNERS, 0), SCALES);
-    lap_give_f32(call, lap_dtype_is_float(call->dtypes[0]) ? y : lap_unary(call->graph, LAP_FN_ROUND, y));
+        upsample(call, lap_floats_arg(call, INPUT), span_of, lap_integer_arg(call, ALIGN_CORNERS, 0), SCALES);
+    lap_give_computed(call,
+                      lap_dtype_is_float(call->dtypes[0]) ? y : lap_unary(call->graph, LAP_FN_ROUND, y));
 }
 
 static void upsample_linear(lap_call *call) {
@@ -155,14 +173,14 @@ static void upsample_antialiased(lap_call *call) {
 }
 
 static void adaptive_avg_pool(lap_call *call) {
-    lap_value x = lap_f32_arg(call, INPUT);
+    lap_value x = lap_floats_arg(call, INPUT);
     lap_shape sizes = lap_integers_arg(call, SIZES);
     int first = first_spatial_axis(call, &x, sizes.rank == call->op->variant);
     for (int axis = x.shape.rank - 1; first >= 0 && axis >= first; axis--) {
-        resizing resized = {.from = x.shape.size[axis], .to = sizes.size[axis - first]};
+        resizing resized = {.from = x.shape.size[axis], .to = sizes.size[axis - first], .type = x.type};
         if (resized.from != resized.to) x = resize(call, x, axis, &resized, adaptive);
     }
-    lap_give_f32(call, x);
+    lap_give_computed(call, x);
 }
 
 // Going from the last axis to the first finds the first of equal maxima.

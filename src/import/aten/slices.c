@@ -18,11 +18,12 @@ static bool varies(lap_call *call, const lap_arg *arg) {
 
 // Has the run fail unless the symbol is in [low, end), and gives its value.
 static lap_value checked_symbol(lap_call *call, const lap_arg *symbol, int64_t low, int64_t end) {
-    lap_value x = lap_as_term(call, symbol).value; // refuses an integer part past 32 bits
+    lap_value x = symbol->term.value,
+              shift = lap_number(call, LAP_I32, (double)symbol->integer); // or refuses it
     if (lap_expect(call, low < end, "a part that lies within its axis"))
-        lap_expect_range(call, symbol->term.value, low - symbol->integer, end - symbol->integer,
-                         "a position within its axis");
-    return x;
+        lap_expect_range(call, x, low - symbol->integer, end - symbol->integer, "a position within its axis");
+    x = lap_convert(call->graph, x, LAP_I32);
+    return symbol->integer ? lap_binary(call->graph, LAP_FN_ADD, x, shift) : x;
 }
 
 // `length` elements from the symbol on, of which every step-th counts.
@@ -87,7 +88,7 @@ static lap_value take_one(lap_call *call, lap_value x, part one) {
 }
 
 static void give_replaced(lap_call *call, lap_term x, part some, lap_value source) {
-    lap_value y = lap_copy(call->graph, x.value);
+    lap_value y = lap_copy_to_update(call, x, source, false);
     if (some.index.storage)
         lap_scatter(call->graph, y, some.axis, some.index, source, false);
     else

@@ -12,7 +12,7 @@ static void real_function(lap_call *call) {
 
 static void signed_function(lap_call *call) {
     lap_term x = lap_term_arg(call, 0);
-    lap_value y = lap_unary(call->graph, call->op->variant, x.value);
+    lap_value y = lap_exact_map(call, x.dtype, call->op->variant, x.value, (lap_value){0});
     lap_give(call, x.dtype, lap_dtype_is_float(x.dtype) ? y : lap_narrow(call, y, x.dtype));
 }
 
@@ -41,9 +41,9 @@ static void logit(lap_call *call) {
     lap_graph *graph = call->graph;
     lap_dtype dtype = lap_floating(lap_common_dtype(call, 0, 1));
     lap_value x = lap_operand_arg(call, 0, dtype);
-    float epsilon = (float)lap_real_arg(call, 1, -1);
-    if (epsilon >= 0) x = lap_clamp(graph, x, epsilon, 1 - epsilon);
-    lap_value odds = lap_binary(graph, LAP_FN_DIV, x, lap_affine(graph, x, -1, 1));
+    double epsilon = lap_real_arg(call, 1, -1);
+    if (epsilon >= 0) x = lap_limited(call, x, epsilon, 1 - epsilon);
+    lap_value odds = lap_binary(graph, LAP_FN_DIV, x, lap_scaled(call, x, -1, 1));
     lap_give_narrowed(call, dtype, lap_unary(graph, LAP_FN_LOG, odds));
 }
 

@@ -1,14 +1,12 @@
 // Operators that only rearrange a tensor's axes. They add no nodes, unless a reshape must copy. Since terms
 // are never written to, the "_copy" forms are views too.
-#include <math.h>
-
 #include "base/arith.h"
 #include "import/aten/operand.h"
 
 // The first argument's shape and strides. That of a stored constant has no storage.
 static lap_value layout(lap_call *call) {
     const lap_arg *arg = lap_arg_at(call, 0);
-    if (arg->kind != LAP_ARG_STORED) return lap_as_term(call, arg).value;
+    if (arg->kind != LAP_ARG_STORED) return lap_as_held_term(call, arg).value;
     lap_value x = {.type = LAP_F32, .shape = arg->stored.shape};
     for (int axis = 0; axis < x.shape.rank; axis++) x.stride[axis] = arg->stored.stride[axis];
     return x;
@@ -33,22 +31,13 @@ static void give_reshaped(lap_call *call, lap_shape shape) {
     if (lap_view_as(&x, shape, &view)) {
         give_layout(call, view);
     } else {
-        lap_term term = lap_term_arg(call, 0);
+        lap_term term = lap_as_held_term(call, lap_arg_at(call, 0));
         lap_give(call, term.dtype, lap_reshape(call->graph, term.value, shape));
     }
 }
 
 static void alias(lap_call *call) {
     give_layout(call, layout(call));
-}
-
-// Infinities pass. They have no integer in PyTorch either, and T5 converts some that it then ignores.
-static void expect_32_bits(lap_call *call, lap_value x) {
-    lap_graph *graph = call->graph;
-    lap_value size = lap_unary(graph, LAP_FN_ABS, x);
-    lap_value past = lap_binary(graph, LAP_FN_SUB, lap_with_number(call, LAP_FN_LESS, size, INFINITY),
-                                lap_with_number(call, LAP_FN_LESS, size, 0x1p31));
-    lap_expect_range(call, past, 0, 1, "int64 results that fit 32 bits");
 }
 
 // The result's dtype is the one that the file declares.
@@ -58,8 +47,9 @@ static void to_copy(lap_call *call) {
         alias(call);
         return;
     }
-    if (lap_dtype_is_float(from) && to == LAP_DTYPE_I64) expect_32_bits(call, lap_term_arg(call, 0).value);
-    lap_give(call, to, lap_operand_arg(call, 0, to));
+    // Quantizers make scales float64 only to pass them on, which must not take them to the CPU.
+    bool stays_f32 = to == LAP_DTYPE_F64 && from != LAP_DTYPE_I32 && from != LAP_DTYPE_I64;
+    lap_give(call, to, lap_operand_arg(call, 0, stays_f32 ? LAP_DTYPE_F32 : to));
 }
 
 // (x, sizes), of which one may be -1.

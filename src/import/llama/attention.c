@@ -6,6 +6,7 @@
 
 #include "base/arith.h"
 #include "import/importer.h"
+#include "import/wide.h"
 
 enum { BATCH, POSITIONS, HEADS, SIZE, RANK };
 enum { MASK, DROPOUT, CAUSAL, SCALE }; // the order of the arguments that say how to attend
@@ -27,7 +28,9 @@ static bool expect_sequence(lap_call *call, lap_value x) {
 // The next power of two after the tokens that are fed, where their position is an input.
 static int64_t visible_as_fed(lap_call *call, const lap_arg *start, int64_t tokens, int64_t length) {
     const lap_import_request *request = call->importer->request;
-    if (start->kind != LAP_ARG_SYMBOL || start->integer || length <= MIN_VISIBLE) return length;
+    if (start->kind != LAP_ARG_SYMBOL || start->integer || start->term.value.type != LAP_I32 ||
+        length <= MIN_VISIBLE)
+        return length;
     lap_value position = start->term.value;
     const lap_feed *feed = request->feeds, *end = feed + request->feed_count;
     while (feed < end && feed->input.storage != position.storage) feed++;
@@ -54,7 +57,7 @@ static int64_t visible_length(lap_call *call, const lap_arg *start, int64_t toke
 static lap_value position_of(lap_call *call, const lap_arg *arg, int64_t tokens, int64_t length) {
     lap_graph *graph = call->graph;
     lap_value position = lap_as_term(call, arg).value;
-    bool is_integer = position.type == LAP_I32 && lap_shape_elements(&position.shape) == 1;
+    bool is_integer = lap_type_is_integer(position.type) && lap_shape_elements(&position.shape) == 1;
     if (!lap_expect(call, is_integer, "an integer position") ||
         !lap_expect(call, tokens <= length, FITS_CACHE))
         return none;
@@ -62,11 +65,12 @@ static lap_value position_of(lap_call *call, const lap_arg *arg, int64_t tokens,
     if (arg->kind == LAP_ARG_INTEGER)
         return lap_expect(call, arg->integer >= 0 && arg->integer <= length - tokens, FITS_CACHE) ? position
                                                                                                   : none;
-    bool is_input = position.storage && position.storage->is_input;
+    bool is_input = position.storage && position.storage->is_input && position.type == LAP_I32;
     lap_expect_range(call, position, 0, length - tokens + 1, FITS_CACHE);
     if (is_input) return position;
     // A computed position is checked only after the run, and the fused kernels trust it.
-    position = lap_binary(graph, LAP_FN_MAX, position, lap_number(call, LAP_I32, 0));
+    position =
+        lap_binary(graph, LAP_FN_MAX, lap_convert(graph, position, LAP_I32), lap_number(call, LAP_I32, 0));
     return lap_binary(graph, LAP_FN_MIN, position, lap_number(call, LAP_I32, (double)(length - tokens)));
 }
 
@@ -98,9 +102,11 @@ static bool expect_cache_rows(lap_call *call, lap_term rows, lap_term cache) {
 }
 
 // `places` is [batch or 1, tokens].
-static void scatter_rows(lap_graph *graph, lap_value cache, lap_value places, lap_value rows) {
+static void scatter_rows(lap_call *call, lap_value cache, lap_value places, lap_value rows) {
+    lap_graph *graph = call->graph;
     lap_shape shape = LAP_SHAPE(size_of(places, 0), size_of(places, 1), 1, 1);
-    lap_scatter(graph, cache, POSITIONS, lap_reshape(graph, places, shape), rows, false);
+    lap_scatter(graph, cache, POSITIONS, lap_reshape(graph, places, shape),
+                lap_fitted(call, rows, cache.type), false);
 }
 
 static void write_rows(lap_call *call, lap_term rows, lap_term cache, const lap_arg *start) {
@@ -110,12 +116,12 @@ static void write_rows(lap_call *call, lap_term rows, lap_term cache, const lap_
     lap_value position = position_of(call, start, tokens, size_of(cache.value, POSITIONS));
     // A GPU writes a cache in pairs, and an int8 cache's scales are rows of one.
     bool is_unpaired = cache.value.type == LAP_F32 && size_of(cache.value, SIZE) % 2 != 0;
-    if (size_of(rows.value, BATCH) == 1 && lap_dtype_is_float(cache.dtype) && !is_unpaired &&
+    if (size_of(rows.value, BATCH) == 1 && rows.value.type == LAP_F32 && !is_unpaired &&
         lap_value_is_contiguous(&cache.value))
         lap_cache_write(graph, sole_sequence(graph, cache.value),
                         sole_sequence(graph, with_dense_rows(graph, rows.value)), position);
     else
-        scatter_rows(graph, cache.value, lap_transpose(graph, token_positions(call, position, tokens), 0, 1),
+        scatter_rows(call, cache.value, lap_transpose(graph, token_positions(call, position, tokens), 0, 1),
                      rows.value);
 }
 
@@ -133,7 +139,7 @@ static void update_cache_with_indices(lap_call *call) {
         !lap_expect(call, lap_shape_equal(&places.shape, &shape), "indices of [batch, tokens]"))
         return;
     lap_expect_range(call, places, 0, size_of(cache.value, POSITIONS), FITS_CACHE);
-    scatter_rows(call->graph, cache.value, places, rows.value);
+    scatter_rows(call, cache.value, lap_convert(call->graph, places, LAP_I32), rows.value);
 }
 
 typedef struct attention {
@@ -228,7 +234,8 @@ static lap_value dequantized(lap_call *call, size_t index) {
     lap_graph *graph = call->graph;
     lap_value codes = lap_cast(call, lap_term_arg(call, index), LAP_DTYPE_F32);
     lap_value zero = lap_cast(call, lap_term_arg(call, GRIDS + 2 * index), LAP_DTYPE_F32);
-    lap_value scale = value_arg(call, GRIDS + 2 * index + 1);
+    lap_value scale =
+        lap_cast(call, lap_as_held_term(call, lap_arg_at(call, GRIDS + 2 * index + 1)), LAP_DTYPE_F32);
     lap_value x = lap_binary(graph, LAP_FN_MUL, lap_binary(graph, LAP_FN_SUB, codes, zero), scale);
     return lap_integer_arg(call, HEADS_FIRST, false) ? lap_transpose(graph, x, POSITIONS, HEADS) : x;
 }

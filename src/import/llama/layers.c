@@ -70,7 +70,8 @@ static pairs halves_at_position(lap_call *call, size_t index) {
     if (!lap_expect(call, table.shape.rank == 2 && last_size(table) % 2 == 0, "tables of [positions, size]"))
         return (pairs){none, none};
     lap_expect_range(call, start, 0, table.shape.size[0] - tokens + 1, "positions that its tables have");
-    lap_value rows = lap_binary(graph, LAP_FN_ADD, lap_range(call, tokens), start);
+    lap_value rows =
+        lap_binary(graph, LAP_FN_ADD, lap_range(call, tokens), lap_convert(graph, start, LAP_I32));
     table = lap_gather(graph, table, 0, lap_reshape(graph, rows, LAP_SHAPE(tokens, 1)));
     return pairs_of(graph, for_heads(graph, table), last_size(table) / 2, LAP_PAIRS_HALVES);
 }
@@ -115,7 +116,7 @@ static void rms_norm(lap_call *call) {
 
 // Sylvester's matrix, made orthonormal.
 static lap_value hadamard_matrix(lap_call *call, int64_t n) {
-    float *matrix = lap_draft(call, LAP_SHAPE(n, n)), scale = 1 / sqrtf((float)n);
+    float *matrix = lap_draft(call, LAP_F32, LAP_SHAPE(n, n)), scale = 1 / sqrtf((float)n);
     for (int64_t i = 0; matrix && i < n * n; i++)
         matrix[i] = __builtin_parityll((uint64_t)((i / n) & (i % n))) ? -scale : scale;
     return lap_keep(call, LAP_F32, LAP_SHAPE(n, n), matrix);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "import/constants.h"
 #include "import/quantized/matrix.h"
 #include "import/quantized/rounding.h"
 
@@ -24,8 +25,9 @@ lap_value lap_float_arg(lap_call *call, size_t index) {
     const lap_arg *arg = lap_arg_at(call, index);
     if (arg->kind == LAP_ARG_NONE) return (lap_value){0};
     if (arg->kind == LAP_ARG_INTEGER) return lap_number(call, LAP_F32, (double)arg->integer);
-    lap_value x = lap_as_term(call, arg).value;
-    return x.type == LAP_F32 ? x : lap_unary(call->graph, LAP_FN_TO_FLOAT, x);
+    lap_value x = arg->kind == LAP_ARG_STORED ? lap_stored_narrow_value(call, &arg->stored)
+                                              : lap_as_held_term(call, arg).value;
+    return lap_convert(call->graph, x, LAP_F32);
 }
 
 static lap_grid shaped_grid(lap_call *call, size_t index, lap_shape shape) {
@@ -222,9 +224,13 @@ static lap_grid choose(lap_call *call, lap_shape block, mapping kind, lap_code_r
     return (lap_grid){scale, lap_clamp(g, zero, range.low, range.high)};
 }
 
+// Both stay in 32 bits, though PyTorch declares them float64 and int64.
 static void give_grid(lap_call *call, lap_grid grid, lap_shape shape) {
-    lap_give(call, LAP_DTYPE_F32, lap_reshape(call->graph, grid.scale, shape));
-    lap_give(call, LAP_DTYPE_F32, lap_reshape(call->graph, grid.zero, shape));
+    lap_value zero = lap_reshape(call->graph, grid.zero, shape);
+    if (call->dtypes[1] == LAP_DTYPE_I64) zero = lap_convert(call->graph, zero, LAP_I32);
+    lap_give(call, call->dtypes[0] == LAP_DTYPE_F64 ? LAP_DTYPE_F64 : LAP_DTYPE_F32,
+             lap_reshape(call->graph, grid.scale, shape));
+    lap_give(call, zero.type == LAP_I32 ? LAP_DTYPE_I64 : LAP_DTYPE_F32, zero);
 }
 
 // (x, low, high, least scale, dtype)

@@ -102,12 +102,13 @@ static void give_rows(lap_call *call, const lap_quantized *table, size_t ids_ind
     lap_graph *g = call->graph;
     lap_value matrix = lap_quantized_matrix(call, table), ids = lap_term_arg(call, ids_index).value;
     lap_shape shape = ids.shape;
-    if (!lap_expect(call, ids.type == LAP_I32 && shape.rank < LAP_MAX_RANK, "integer ids of at most 5 axes"))
+    if (!lap_expect(call, lap_type_is_integer(ids.type) && shape.rank < LAP_MAX_RANK,
+                    "integer ids of at most 5 axes"))
         return;
     int64_t tokens = (int64_t)lap_shape_elements(&shape);
     shape.size[shape.rank++] = table->columns;
     lap_expect_range(call, ids, 0, matrix.shape.size[0], "ids within its table");
-    ids = lap_contiguous(g, lap_reshape(g, ids, LAP_SHAPE(tokens)));
+    ids = lap_contiguous(g, lap_reshape(g, lap_convert(g, ids, LAP_I32), LAP_SHAPE(tokens)));
     lap_give(call, LAP_DTYPE_F32,
              tokens ? lap_reshape(g, lap_embedding(g, matrix, ids), shape)
                     : lap_temporary(g, LAP_F32, shape));

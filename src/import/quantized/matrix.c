@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "import/dtype.h"
 #include "import/importer.h"
 #include "import/quantized/rounding.h"
 #include "import/quantized/rows.h"
@@ -33,7 +34,7 @@ static lap_tensor tensor_of(lap_call *call, const lap_weight *weight) {
                          .type = weight->type,
                          .shape = LAP_SHAPE((int64_t)weight->rows, (int64_t)weight->columns)};
     lap_shape words = LAP_SHAPE(sizeof *weight / sizeof(int32_t));
-    void *draft = lap_draft(call, words);
+    void *draft = lap_draft(call, LAP_I32, words);
     if (draft) memcpy(draft, weight, sizeof *weight);
     lap_value kept = lap_keep(call, LAP_I32, words, draft);
     if (kept.storage) matrix.source = kept.storage->constant.data;
@@ -68,8 +69,7 @@ static lap_value float_matrix(lap_call *call, const lap_stored *stored, bool map
                          .shape = LAP_SHAPE((int64_t)rows, (int64_t)columns),
                          .data = stored->data,
                          .mapped = mapped};
-    if (!row_major || weight.type != type || stored->dtype == LAP_DTYPE_F64)
-        matrix = tensor_of(call, &weight);
+    if (!row_major || weight.type != type) matrix = tensor_of(call, &weight);
     return lap_constant(call->graph, &matrix);
 }
 
@@ -94,7 +94,7 @@ lap_value lap_as_matrix(lap_call *call, const lap_arg *arg, bool transposed) {
     lap_shape shape = lap_shape_of(call, arg);
     if (shape.rank != 2 || lap_shape_elements(&shape) == 0) return none;
     if (arg->kind == LAP_ARG_TERM) return viewed_matrix(call, arg->term.value, transposed);
-    if (!lap_dtype_is_float(arg->stored.dtype)) return none;
+    if (lap_dtype_type(arg->stored.dtype) != LAP_F32) return none;
     return float_matrix(call, &arg->stored, lap_stored_is_mapped(call), transposed);
 }
 

@@ -19,13 +19,9 @@ static const uint8_t *address(const lap_plane *plane, size_t row, size_t column)
 
 static float number_at(const lap_plane *plane, size_t row, size_t column) {
     if (!plane->data) return 0;
-    union {
-        float real;
-        int32_t integer;
-    } number;
     if (plane->dtype == LAP_DTYPE_F32) return *(const float *)address(plane, row, column);
-    lap_dtype_load(plane->dtype, address(plane, row, column), &number, 1);
-    return lap_dtype_type(plane->dtype) == LAP_F32 ? number.real : (float)number.integer;
+    lap_scalar number = lap_dtype_element(plane->dtype, address(plane, row, column));
+    return lap_type_is_integer(lap_dtype_type(plane->dtype)) ? (float)number.i : (float)number.f;
 }
 
 // Signed bytes are made unsigned, as a lap_block has them, and so get a zero of their own.

@@ -6,6 +6,7 @@
 
 #include "base/arith.h"
 #include "import/blob.h"
+#include "import/wide.h"
 
 // The fields and unions of the schema.
 enum { GRAPH_CHAIN = 1, GRAPH_VALUES, GRAPH_INPUTS, GRAPH_OUTPUTS, GRAPH_CONSTANTS };
@@ -216,6 +217,31 @@ static void set_result(lifting *lifter, entry result, lap_arg arg) {
     set(lifter, result.id, arg);
 }
 
+static bool is_named(const instruction *step, const char *const *names) {
+    while (*names && strcmp(step->name, *names) != 0) names++;
+    return *names != NULL;
+}
+
+// The exporter declares int64 as int32. Whether such a result was int64 follows from the arguments, of which
+// those that the program passes have kept their dtypes. Constants have not.
+static bool was_int64(const instruction *step, lap_call *call) {
+    static const char *const casts[] = {"aten::_to_copy", "dim_order_ops::_to_dim_order_copy", NULL};
+    static const char *const totals[] = {"aten::sum", "aten::cumsum", "aten::prod", NULL};
+    const lap_arg *first = lap_arg_at(call, 0);
+    bool is_list = first->kind == LAP_ARG_LIST;
+    lap_arg terms[MAX_ARGS];
+    size_t count = 0;
+    for (size_t i = 0; i < (is_list ? first->count : call->count) && count < MAX_ARGS; i++) {
+        const lap_arg *arg = is_list ? &first->items[i] : &call->args[i];
+        if (arg->kind == LAP_ARG_TERM) terms[count++] = *arg;
+    }
+    lap_dtype given = lap_promote(call, terms, count);
+    if (is_named(step, totals)) return true;
+    if (count == 0 && first->kind == LAP_ARG_STORED) return false; // so that its views stay in the file
+    if (is_named(step, casts)) return given != LAP_DTYPE_I64;
+    return given != LAP_DTYPE_I32 && (strstr(step->name, "aten::") || strstr(step->name, "dim_order_ops::"));
+}
+
 // Several results come as a list of values, whether the operator gives a list or a tuple.
 static void run_step(lifting *lifter, const instruction *step) {
     lap_arg args[MAX_ARGS];
@@ -231,8 +257,10 @@ static void run_step(lifting *lifter, const instruction *step) {
         .importer = lifter->call->importer, .graph = lifter->call->graph, .args = args, .count = count};
     bool is_list = result.kind == VALUES;
     lap_flat_vector ids = is_list ? lap_flat_numbers(result.body, CONTENT, ID_BYTES) : (lap_flat_vector){0};
-    for (size_t i = 0; i < LAP_MAX_RESULTS; i++)
+    for (size_t i = 0; i < LAP_MAX_RESULTS; i++) {
         call.dtypes[i] = result_dtype(lifter, i < ids.count ? value_at(lifter, ids, i) : result);
+        if (call.dtypes[i] == LAP_DTYPE_I32 && was_int64(step, &call)) call.dtypes[i] = LAP_DTYPE_I64;
+    }
     if (!lap_blob_is_sound(&lifter->blob, call.graph)) return;
     lap_scope(call.graph, "%s %%%zu", step->name, result.id);
     lap_call_operator(&call, step->name);
@@ -282,7 +310,8 @@ static void run_chain(lifting *lifter) {
         const holder *slot = &lifter->slots[id];
         if (!slot->state.value.storage) continue;
         lap_value next = lap_cast(lifter->call, lap_as_term(lifter->call, &slot->arg), slot->state.dtype);
-        lap_copy_into(lifter->call->graph, slot->state.value, next);
+        lap_copy_into(lifter->call->graph, slot->state.value,
+                      lap_fitted(lifter->call, next, slot->state.value.type));
     }
 }
 

@@ -4,112 +4,116 @@
 #include "backend/cpu/plain/plain.h"
 #include "base/arith.h"
 
-#define SIGN_BIT 0x80000000U
+#define SIGN_BIT ((uint64_t)1 << 63)
 
-static int64_t find_extreme(lap_type type, lap_line x, double sign) {
+static int64_t find_extreme(lap_typed_line x, bool maximum) {
     int64_t best = 0;
     for (int64_t i = 1; i < x.size; i++)
-        if (lap_beats(sign * lap_number(type, *lap_line_at(x, i)),
-                      sign * lap_number(type, *lap_line_at(x, best))))
-            best = i;
+        if (lap_beats(x.type, lap_line_get(x, i), lap_line_get(x, best), maximum)) best = i;
     return best;
 }
 
 // Stores the running result at each place of `y`, which for a reduction are all one.
-static void accumulate(lap_type type, bool multiply, lap_line x, lap_line y) {
-    double real = multiply;
-    uint32_t whole = multiply;
-    *y.data = type == LAP_I32 ? (lap_element){.bits = whole} : (lap_element){.f = (float)real};
+static void accumulate(bool multiply, lap_typed_line x, lap_typed_line y) {
+    lap_scalar total =
+        lap_type_is_integer(x.type) ? (lap_scalar){.i = multiply} : (lap_scalar){.f = multiply};
+    lap_line_set(y, 0, total);
     for (int64_t i = 0; i < x.size; i++) {
-        lap_element next = *lap_line_at(x, i);
-        if (type == LAP_I32) {
-            whole = multiply ? whole * next.bits : whole + next.bits;
-            lap_line_at(y, i)->bits = whole;
-        } else {
-            real = multiply ? real * next.f : real + next.f;
-            lap_line_at(y, i)->f = (float)real;
-        }
+        lap_scalar next = lap_line_get(x, i);
+        total = multiply ? lap_times(x.type, total, next) : lap_sum(x.type, total, next);
+        lap_line_set(y, i, total);
     }
 }
 
-static void reduce(const lap_node *node, lap_line y, const lap_line *x, void *scratch) {
+static void reduce(const lap_node *node, lap_typed_line y, const lap_typed_line *x, void *scratch) {
     (void)scratch;
-    lap_type type = node->inputs[0].type;
-    switch (node->reduction) {
-    case LAP_REDUCE_MAX: *y.data = *lap_line_at(*x, find_extreme(type, *x, 1)); break;
-    case LAP_REDUCE_MIN: *y.data = *lap_line_at(*x, find_extreme(type, *x, -1)); break;
-    case LAP_REDUCE_ARGMAX: y.data->i = (int32_t)find_extreme(type, *x, 1); break;
-    case LAP_REDUCE_ARGMIN: y.data->i = (int32_t)find_extreme(type, *x, -1); break;
-    default: accumulate(type, node->reduction == LAP_REDUCE_PRODUCT, *x, (lap_line){y.data, x->size, 0});
+    lap_reduction r = node->reduction;
+    if (r == LAP_REDUCE_SUM || r == LAP_REDUCE_PRODUCT) {
+        accumulate(r == LAP_REDUCE_PRODUCT, *x, (lap_typed_line){y.type, y.data, x->size, 0});
+        return;
     }
+    int64_t best = find_extreme(*x, r == LAP_REDUCE_MAX || r == LAP_REDUCE_ARGMAX);
+    lap_line_set(y, 0, r >= LAP_REDUCE_ARGMAX ? (lap_scalar){.i = best} : lap_line_get(*x, best));
 }
 
-static void scan(const lap_node *node, lap_line y, const lap_line *x, void *scratch) {
-    (void)scratch;
-    accumulate(node->output.type, false, *x, y);
+static void scan(const lap_node *node, lap_typed_line y, const lap_typed_line *x, void *scratch) {
+    (void)node, (void)scratch;
+    accumulate(false, *x, y);
 }
 
-static void softmax(const lap_node *node, lap_line y, const lap_line *x, void *scratch) {
+static void softmax(const lap_node *node, lap_typed_line y, const lap_typed_line *x, void *scratch) {
     (void)scratch;
-    double highest = lap_line_at(*x, find_extreme(LAP_F32, *x, 1))->f, sum = 0;
-    for (int64_t i = 0; i < y.size; i++) sum += exp(lap_line_at(*x, i)->f - highest);
+    double highest = lap_line_get(*x, find_extreme(*x, true)).f, sum = 0;
+    for (int64_t i = 0; i < y.size; i++) sum += exp(lap_line_get(*x, i).f - highest);
     double log_sum = log(sum);
     for (int64_t i = 0; i < y.size; i++) {
-        double logarithm = lap_line_at(*x, i)->f - highest - log_sum;
+        double logarithm = lap_line_get(*x, i).f - highest - log_sum;
         if (node->softmax == LAP_SOFTMAX_SAFE && highest == -INFINITY) logarithm = -INFINITY;
-        lap_line_at(y, i)->f = (float)(node->softmax == LAP_SOFTMAX_LOG ? logarithm : exp(logarithm));
+        lap_line_set(y, i, (lap_scalar){.f = node->softmax == LAP_SOFTMAX_LOG ? logarithm : exp(logarithm)});
     }
 }
 
 // An unsigned number that sorts as `x` does.
-static uint32_t sort_key(lap_type type, lap_element x) {
-    if (type == LAP_I32) return x.bits ^ SIGN_BIT;
-    if (isnan(x.f)) return UINT32_MAX;
-    return x.f < 0 ? ~x.bits : x.bits | SIGN_BIT;
+static uint64_t sort_key(lap_type type, lap_scalar x) {
+    uint64_t bits = (uint64_t)x.i;
+    if (lap_type_is_integer(type)) return bits ^ SIGN_BIT;
+    if (isnan(x.f)) return UINT64_MAX;
+    return x.f < 0 ? ~bits : bits | SIGN_BIT;
 }
 
-static int compare_entries(const void *a, const void *b) {
-    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
+typedef struct entry {
+    uint64_t key;
+    int64_t index;
+} entry;
+
+// Equal keys keep their order.
+static int compare_entries(const void *first, const void *second) {
+    const entry *a = first, *b = second;
+    if (a->key != b->key) return a->key < b->key ? -1 : 1;
+    return (a->index > b->index) - (a->index < b->index);
 }
 
-// An entry is a key above an index, so that equal keys keep their order.
-static void argsort(const lap_node *node, lap_line y, const lap_line *x, void *scratch) {
-    uint64_t *entries = scratch;
+static void argsort(const lap_node *node, lap_typed_line y, const lap_typed_line *x, void *scratch) {
+    entry *entries = scratch;
     for (int64_t i = 0; i < y.size; i++) {
-        uint32_t key = sort_key(node->inputs[0].type, *lap_line_at(*x, i));
-        entries[i] = (uint64_t)(node->descending ? ~key : key) << 32 | (uint32_t)i;
+        uint64_t key = sort_key(x->type, lap_line_get(*x, i));
+        entries[i] = (entry){node->descending ? ~key : key, i};
     }
     qsort(entries, (size_t)y.size, sizeof *entries, compare_entries);
-    for (int64_t i = 0; i < y.size; i++) lap_line_at(y, i)->bits = (uint32_t)entries[i];
+    for (int64_t i = 0; i < y.size; i++) lap_line_set(y, i, (lap_scalar){.i = entries[i].index});
 }
 
 size_t lap_plain_argsort_scratch(const lap_step *step, int threads) {
     const lap_value *y = lap_step_output(step);
-    return (size_t)threads * lap_cpu_size(y, y->shape.rank - 1) * sizeof(uint64_t);
+    return (size_t)threads * lap_cpu_size(y, y->shape.rank - 1) * sizeof(entry);
 }
 
-// The element of `line` that place `i` of `indices` names.
-static lap_element *indexed(lap_line line, lap_line indices, int64_t i) {
-    int64_t index = lap_line_at(indices, i)->i;
-    return lap_line_at(line, LAP_MAX(LAP_MIN(index, line.size - 1), 0));
+// The place in a line of `size` that place `i` of `indices` names.
+static int64_t indexed(int64_t size, lap_typed_line indices, int64_t i) {
+    int64_t index = lap_element_load(LAP_I32, indices.data, i * indices.stride).i;
+    return LAP_MAX(LAP_MIN(index, size - 1), 0);
 }
 
-static void gather(const lap_node *node, lap_line y, const lap_line *x, void *scratch) {
+// Moves the bits as they are, which converting a NaN might not.
+static void move(lap_typed_line y, int64_t to, lap_typed_line x, int64_t from) {
+    lap_type bits = lap_type_is_wide(y.type) ? LAP_I64 : LAP_I32;
+    lap_element_store(bits, y.data, to * y.stride, lap_element_load(bits, x.data, from * x.stride));
+}
+
+static void gather(const lap_node *node, lap_typed_line y, const lap_typed_line *x, void *scratch) {
     (void)node, (void)scratch;
-    for (int64_t i = 0; i < y.size; i++) *lap_line_at(y, i) = *indexed(x[0], x[1], i);
+    const lap_typed_line source = x[0], indices = x[1];
+    for (int64_t i = 0; i < y.size; i++) move(y, i, source, indexed(source.size, indices, i));
 }
 
-static void scatter(const lap_node *node, lap_line y, const lap_line *x, void *scratch) {
+static void scatter(const lap_node *node, lap_typed_line y, const lap_typed_line *x, void *scratch) {
     (void)scratch;
     for (int64_t i = 0; i < x->size; i++) {
-        lap_element *target = indexed(y, x[1], i), value = *lap_line_at(x[0], i);
-        if (!node->accumulate)
-            *target = value;
-        else if (node->output.type == LAP_I32)
-            target->bits += value.bits;
+        int64_t target = indexed(y.size, x[1], i);
+        if (node->accumulate)
+            lap_line_set(y, target, lap_sum(y.type, lap_line_get(y, target), lap_line_get(x[0], i)));
         else
-            target->f += value.f;
+            move(y, target, x[0], i);
     }
 }
 

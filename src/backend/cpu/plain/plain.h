@@ -1,4 +1,4 @@
-// The reference kernels of the primitives. They take any strides, and keep their sums in double precision.
+// The reference kernels of the primitives. They take any strides and types, and keep their sums in 64 bits.
 #ifndef LAP_BACKEND_CPU_PLAIN_PLAIN_H
 #define LAP_BACKEND_CPU_PLAIN_PLAIN_H
 
@@ -15,18 +15,25 @@ void lap_plain_matmul(lap_cpu_call *call);
 void lap_plain_convolution(lap_cpu_call *call);
 void lap_plain_pool(lap_cpu_call *call);
 
-// A double holds either type exactly.
-static inline double lap_number(lap_type type, lap_element x) {
-    return type == LAP_I32 ? (double)x.i : (double)x.f;
+// Whether `x` replaces `best` as the maximum, or else as the minimum.
+static inline bool lap_beats(lap_type type, lap_scalar x, lap_scalar best, bool maximum) {
+    if (lap_type_is_integer(type)) return maximum ? x.i > best.i : x.i < best.i;
+    return (maximum ? x.f > best.f : x.f < best.f) || (isnan(x.f) && !isnan(best.f));
 }
 
-// Whether `x` replaces `best` as the maximum.
-static inline bool lap_beats(double x, double best) {
-    return x > best || (isnan(x) && !isnan(best));
+// In these two, integers wrap around.
+static inline lap_scalar lap_sum(lap_type type, lap_scalar a, lap_scalar b) {
+    if (!lap_type_is_integer(type)) return (lap_scalar){.f = a.f + b.f};
+    return (lap_scalar){.i = (int64_t)((uint64_t)a.i + (uint64_t)b.i)};
+}
+
+static inline lap_scalar lap_times(lap_type type, lap_scalar a, lap_scalar b) {
+    if (!lap_type_is_integer(type)) return (lap_scalar){.f = a.f * b.f};
+    return (lap_scalar){.i = (int64_t)((uint64_t)a.i * (uint64_t)b.i)};
 }
 
 // NaN stays.
-static inline float lap_clamped(float x, float low, float high) {
+static inline double lap_clamped(double x, double low, double high) {
     if (x < low) x = low;
     return x > high ? high : x;
 }

@@ -1,0 +1,45 @@
+#include "module/checkpoint.h"
+
+typedef struct lap_saved_state {
+    const lap_storage *storage;
+    lap_backend *home;
+    void *contents;
+    struct lap_saved_state *next;
+} lap_saved_state;
+
+static bool has_late_guard(const lap_range_check *checks) {
+    while (checks && !(checks->is_guard && !checks->index.storage->is_input)) checks = checks->next;
+    return checks != NULL;
+}
+
+lap_status lap_checkpoint_open(lap_program *program, const lap_range_check *checks,
+                               lap_checkpoint *checkpoint, lap_error *error) {
+    lap_graph *graph = &program->graph;
+    *checkpoint = (lap_checkpoint){0};
+    if (!has_late_guard(checks)) return LAP_OK;
+    bool *listed = LAP_NEW(&graph->arena, bool, graph->storages.count);
+    if (!listed) return LAP_NO_MEMORY(error);
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const lap_storage *storage = graph->nodes.items[n].output.storage;
+        if (storage->kind != LAP_STATE || listed[storage->id]) continue;
+        listed[storage->id] = true;
+        checkpoint->bytes += storage->bytes;
+        if (!lap_checkpoint_is_kept(checkpoint)) break;
+        lap_saved_state *saved = LAP_NEW(&graph->arena, lap_saved_state, 1);
+        void *contents = lap_arena_alloc(&graph->arena, storage->bytes, 1);
+        if (!saved || !contents) return LAP_NO_MEMORY(error);
+        *saved =
+            (lap_saved_state){storage, program->schedule.placements[n].backend, contents, checkpoint->states};
+        checkpoint->states = saved;
+    }
+    return LAP_OK;
+}
+
+lap_status lap_checkpoint_transfer(const lap_checkpoint *checkpoint, lap_direction direction,
+                                   lap_error *error) {
+    if (!lap_checkpoint_is_kept(checkpoint)) return LAP_OK;
+    for (const lap_saved_state *s = checkpoint->states; s; s = s->next)
+        LAP_TRY(s->home->methods->transfer(s->home, (lap_extent){s->storage, 0, s->storage->bytes},
+                                           s->contents, direction, error));
+    return LAP_OK;
+}
