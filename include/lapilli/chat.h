@@ -6,9 +6,11 @@
 
 // This struct never grows.
 typedef struct lap_message {
-    const char *role;    // such as "system", "user" or "assistant"
-    const char *content; // UTF-8; special tokens spelled out in it stay plain text
-    size_t length;
+    const char *role; // such as "system", "user" or "assistant"
+    // UTF-8. Special tokens spelled out in it stay plain text. So does the template's other markup, such as
+    // <think>, unless the message is the assistant's.
+    const char *content;
+    size_t length; // if 0, the content ends at its NUL, or is NULL
 } lap_message;
 
 // A parsed template. It is immutable, and may be shared between threads.
@@ -26,6 +28,8 @@ typedef struct lap_prompt_options {
     int32_t max_tokens;
     bool no_generation_prompt; // leaves out the opening of the assistant's answer
     const char *variables;     // a JSON object with more for the template, such as {"enable_thinking": false}
+    // By default, a template that leaves out a system message or the user's last one is an error.
+    bool allow_unused_messages;
 } lap_prompt_options;
 
 typedef struct lap_prompt {

@@ -41,10 +41,8 @@ static lap_status index_token(lap_tokenizer *tokenizer, int32_t id, lap_normaliz
     lap_text text = lap_token_text(tokenizer, (size_t)id);
     // Matching part of a character would leave broken text on either side.
     if (!lap_kind_is_added(token->kind) || lap_utf8_check(text) < text.length) return LAP_OK;
-    bool normalized = token->match & LAP_MATCH_NORMALIZED;
-    if (!normalized || lap_kind_is_special(token->kind))
-        LAP_TRY(insert(&tokenizer->added[false], text, id, error));
-    if (!normalized) return LAP_OK;
+    LAP_TRY(insert(&tokenizer->added[false], text, id, error));
+    if (!(token->match & LAP_MATCH_NORMALIZED)) return LAP_OK;
     if (!(token->match & LAP_MATCH_VERBATIM)) LAP_TRY(lap_normalize(tokenizer, normalizer, &text, error));
     return insert(&tokenizer->added[true], text, id, error);
 }
@@ -58,23 +56,24 @@ lap_status lap_added_index(lap_tokenizer *tokenizer, lap_error *error) {
     return status;
 }
 
-static bool may_match(const lap_added_search *search, int32_t id, bool touches_literal) {
+static bool may_match(const lap_added_search *search, int32_t id, unsigned touched) {
     const lap_token *token = &search->tokenizer->tokens.items[id];
-    if (search->literal && lap_kind_is_special(token->kind)) return !search->normalized && !touches_literal;
+    if (search->literal && lap_kind_is_special(token->kind))
+        return !search->normalized && !(touched & LAP_NO_SPECIAL);
+    if (search->markup && search->markup[id]) return !search->normalized && !(touched & LAP_NO_MARKUP);
     return search->normalized == !!(token->match & LAP_MATCH_NORMALIZED);
 }
 
 lap_added_match lap_added_at(const lap_added_search *search, size_t at) {
     const lap_map *trie = &search->tokenizer->added[search->normalized];
     lap_added_match match = {-1, at, at};
-    bool touches_literal = false;
+    unsigned touched = 0;
     for (int32_t node = ROOT; at < search->text.length; at++) {
         node = follow(trie, node, (uint8_t)search->text.data[at]);
         if (node < 0) break;
-        touches_literal |= !search->normalized && search->literal && search->literal[at];
+        if (!search->normalized && search->literal) touched |= search->literal[at];
         int32_t id = follow(trie, node, END);
-        if (id >= 0 && may_match(search, id, touches_literal))
-            match = (lap_added_match){id, match.start, at + 1};
+        if (id >= 0 && may_match(search, id, touched)) match = (lap_added_match){id, match.start, at + 1};
     }
     return match;
 }

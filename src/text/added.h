@@ -7,13 +7,17 @@
 // Builds the tokenizer's tries.
 lap_status lap_added_index(lap_tokenizer *tokenizer, lap_error *error);
 
+// What a byte of text may be no part of.
+enum { LAP_NO_SPECIAL = 1, LAP_NO_MARKUP = 2 };
+
 typedef struct lap_added_search {
     const lap_tokenizer *tokenizer;
     lap_text text;
     bool normalized;
-    // NULL, or a flag for each byte of the raw text that may be no part of a special token. The flags do not
-    // survive normalization, so where there are any, every special token is sought in the raw text.
-    const bool *literal;
+    // NULL, or those flags for each byte of the raw text. They do not survive normalization, so where there
+    // are any, every special token is sought in the raw text.
+    const uint8_t *literal;
+    const bool *markup; // NULL, or by id whether a token is markup, which is then sought in the same way
 } lap_added_search;
 
 typedef struct lap_added_match {

@@ -181,7 +181,8 @@ lap_status lap_normalize(const lap_tokenizer *tokenizer, lap_normalizer *normali
 lap_status lap_normalize_stretch(const lap_tokenizer *tokenizer, lap_normalizer *normalizer, bool first,
                                  lap_text *text, lap_error *error) {
     if (!text->length || !spaces_come_late(tokenizer)) return LAP_OK;
-    bool missing = !lap_text_starts(*text, " ") && !lap_text_starts(*text, space_of(tokenizer).data);
+    bool missing = tokenizer->squeezes_spaces ||
+                   (!lap_text_starts(*text, " ") && !lap_text_starts(*text, space_of(tokenizer).data));
     bool prefix = missing && (first || tokenizer->extra_space == LAP_SPACE_IF_MISSING);
     if (!write_spaces(tokenizer, *text, prefix, &normalizer->completed)) return LAP_NO_MEMORY(error);
     *text = lap_text_in(&normalizer->completed);

@@ -15,9 +15,6 @@ typedef struct opener {
 } opener;
 
 static const char *const tokenizer_names[] = {"tokenizer.json", "tokenizer.model", "tokenizer.bin"};
-// Later files have the last word, but stop tokens add up.
-static const char *const config_names[] = {"special_tokens_map.json", "tokenizer_config.json",
-                                           "generation_config.json"};
 
 static bool is_json(const uint8_t *data, size_t size) {
     const lap_text text = lap_skip_byte_order_mark(data, size);
@@ -49,69 +46,70 @@ static lap_status read_file(opener *o, const char *path) {
 }
 
 // The path of a file in a folder, or NULL if there is none.
-static lap_status find(opener *o, const char *folder, const char *name, const char **path) {
-    *path = lap_path_join(&o->arena, folder, name);
-    if (!*path) return LAP_NO_MEMORY(o->error);
+static lap_status find(lap_arena *arena, const char *folder, const char *name, const char **path,
+                       lap_error *error) {
+    *path = lap_path_join(arena, folder, name);
+    if (!*path) return LAP_NO_MEMORY(error);
     if (!lap_path_is_file(*path)) *path = NULL;
     return LAP_OK;
 }
 
-static lap_status read_config(opener *o, const char *path) {
-    const lap_json *config;
-    LAP_TRY(lap_json_read(&o->arena, path, &config, o->error));
-    const lap_status status = lap_read_tokenizer_config(o->tokenizer, config, o->from_json, o->error);
-    if (status != LAP_OK) lap_error_prefix(o->error, "%s", path);
-    return status;
+static lap_status read_json(opener *o, const char *folder, const char *name, const lap_json **json) {
+    const char *path;
+    LAP_TRY(find(&o->arena, folder, name, &path, o->error));
+    return path ? lap_json_read(&o->arena, path, json, o->error) : LAP_OK;
 }
 
-static lap_status read_template(opener *o, const char *path) {
+static lap_status read_template(opener *o, const char *folder) {
+    const char *path;
     lap_file file;
+    LAP_TRY(find(&o->arena, folder, "chat_template.jinja", &path, o->error));
+    if (!path) return LAP_OK;
     LAP_TRY(lap_file_map(path, &file, o->error));
     const lap_status status =
-        lap_set_chat_template(o->tokenizer, lap_skip_byte_order_mark(file.data, file.size), o->error);
+        lap_set_chat_template(o->tokenizer, (lap_text){(const char *)file.data, file.size}, o->error);
     lap_file_unmap(&file);
     return status;
 }
 
 static lap_status read_companions(opener *o, const char *folder) {
-    const char *path;
-    for (size_t i = 0; i < LAP_COUNT(config_names); i++) {
-        LAP_TRY(find(o, folder, config_names[i], &path));
-        if (path) LAP_TRY(read_config(o, path));
-    }
-    // As in transformers, the model's configuration stands in for a missing generation_config.json.
-    const bool stands_in = !path;
-    LAP_TRY(find(o, folder, "config.json", &path));
-    if (path && stands_in) LAP_TRY(read_config(o, path));
-    LAP_TRY(find(o, folder, "chat_template.jinja", &path));
-    return path ? read_template(o, path) : LAP_OK;
+    lap_companions files = {.beside_json = o->from_json};
+    LAP_TRY(read_json(o, folder, "tokenizer_config.json", &files.tokenizer_config));
+    LAP_TRY(read_json(o, folder, "special_tokens_map.json", &files.special_tokens_map));
+    if (!lap_added_tokens_decoder(&files))
+        LAP_TRY(read_json(o, folder, "added_tokens.json", &files.added_tokens));
+    LAP_TRY(read_json(o, folder, "generation_config.json", &files.generation_config));
+    LAP_TRY(read_json(o, folder, "config.json", &files.config));
+    const lap_status status = lap_read_companions(o->tokenizer, &files, o->error);
+    if (status != LAP_OK) lap_error_prefix(o->error, "%s", folder);
+    return status == LAP_OK ? read_template(o, folder) : status;
 }
 
 // A file of another name may lie in a folder of unrelated things, so it is read alone.
 static lap_status open_file(opener *o, const char *path) {
     LAP_TRY(read_file(o, path));
     const char *folder = lap_path_folder(&o->arena, path);
-    if (!folder) return LAP_NO_MEMORY(o->error);
+    o->tokenizer->path = lap_arena_string(&o->tokenizer->arena, path);
+    if (!folder || !o->tokenizer->path) return LAP_NO_MEMORY(o->error);
     for (size_t i = 0; i < LAP_COUNT(tokenizer_names); i++)
         if (strcmp(lap_path_name(path), tokenizer_names[i]) == 0) return read_companions(o, folder);
     return LAP_OK;
 }
 
 // The path is a model, or a folder that holds only a tokenizer.
-static lap_status open_model(opener *o, const char *path) {
+static lap_status locate_for_model(lap_arena *arena, const char *path, const char **file, lap_error *error) {
     lap_source source = {.kind = LAP_SOURCE_HUGGING_FACE, .folder = path};
-    const lap_status located = lap_locate(&o->arena, path, &source, o->error);
+    const lap_status located = lap_locate(arena, path, &source, error);
     if (located != LAP_OK && !lap_path_is_folder(path)) return located;
-    if (located == LAP_OK && source.kind == LAP_SOURCE_GGUF) return read_file(o, source.weights);
-
-    const char *file = NULL;
-    for (size_t i = 0; !file && i < LAP_COUNT(tokenizer_names); i++)
-        LAP_TRY(find(o, source.folder, tokenizer_names[i], &file));
+    *file = located == LAP_OK && source.kind == LAP_SOURCE_GGUF ? source.weights : NULL;
+    for (size_t i = 0; !*file && i < LAP_COUNT(tokenizer_names); i++)
+        LAP_TRY(find(arena, source.folder, tokenizer_names[i], file, error));
     // Meta's download of Llama 2 has one tokenizer above the folders of the models.
-    if (!file && source.kind == LAP_SOURCE_META) LAP_TRY(find(o, source.folder, "../tokenizer.model", &file));
-    if (file) return open_file(o, file);
+    if (!*file && source.kind == LAP_SOURCE_META)
+        LAP_TRY(find(arena, source.folder, "../tokenizer.model", file, error));
+    if (*file) return LAP_OK;
     if (located != LAP_OK && located != LAP_ERROR_IO) return located;
-    return LAP_FAIL(o->error, LAP_ERROR_NO_TOKENIZER,
+    return LAP_FAIL(error, LAP_ERROR_NO_TOKENIZER,
                     "%s has no tokenizer (tokenizer.json or tokenizer.model); give one with --tokenizer",
                     source.folder);
 }
@@ -121,11 +119,19 @@ static bool names_a_model(const char *path) {
     for (size_t i = 0; i < LAP_COUNT(endings); i++)
         if (lap_path_ends_with(path, endings[i])) return true;
     const char *name = lap_path_name(path);
-    return lap_path_is_folder(path) || strcmp(name, "config.json") == 0 || strcmp(name, "params.json") == 0;
+    return lap_path_is_folder(path) || strcmp(name, "config.json") == 0 || strcmp(name, "params.json") == 0 ||
+           strstr(name, "pytorch_model");
+}
+
+lap_status lap_tokenizer_locate(lap_arena *arena, const char *path, const char **file, lap_error *error) {
+    *file = path;
+    return names_a_model(path) ? locate_for_model(arena, path, file, error) : LAP_OK;
 }
 
 static lap_status open_path(opener *o, const char *path) {
-    LAP_TRY(names_a_model(path) ? open_model(o, path) : open_file(o, path));
+    const char *file;
+    LAP_TRY(lap_tokenizer_locate(&o->arena, path, &file, o->error));
+    LAP_TRY(open_file(o, file));
     const lap_status status = lap_tokenizer_finish(o->tokenizer, o->error);
     if (status != LAP_OK) lap_error_prefix(o->error, "%s", path);
     return status;

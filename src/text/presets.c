@@ -8,33 +8,44 @@
 #define PATTERN_LLAMA3 PATTERN_WITH("\\p{N}{1,3}")
 #define PATTERN_QWEN2 PATTERN_WITH("\\p{N}")
 
-// These also cut a word where its case changes.
-#define CAPITALS "[^\\r\\n\\p{L}\\p{N}]?[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]"
-#define SMALL "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]"
-#define CASED_WITH(ending, digits)                                             \
-    CAPITALS "*" SMALL "+" ending "|" CAPITALS "+" SMALL "*" ending "|" digits \
-             "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n/]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
-#define PATTERN_GPT4O CASED_WITH("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", "\\p{N}{1,3}")
-#define PATTERN_TEKKEN CASED_WITH("", "\\p{N}")
+// DeepSeek's files hold their control characters and ideographs as such, and an export compares the spelling.
+#define DEEPSEEK_LINE_END "[\r\n]"
+#define DEEPSEEK_IDEOGRAPHS "[\u4e00-\u9fa5\u0800-\u4e00\uac00-\ud7ff]+"
+// Its first models list their letters: those with a case, less these.
+#define DEEPSEEK_LETTERS                                                                                 \
+    ("\\s?(?:(?![\u0560-\u0588\u10c7-\u10ff\u1c80-\u1c8f\u2d00-\u2d2d\ua790-\uab68\U00010570-\U000105bc" \
+     "\U00010d40-\U00010d8f\U00016e40-\U0001dfff])\\p{L&})+")
+#define DEEPSEEK_PUNCTUATION "\\s?[!-/:-~\uff01-\uff0f\uff1a-\uff5e\u2018-\u201f\u3000-\u3002]+"
+#define DEEPSEEK3_WORDS                                                                               \
+    "[!\"#$%&'()*+,\\-./:;<=>?@\\[\\\\\\]^_`{|}~][A-Za-z]+|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+" \
+    "| ?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+|\\s+(?!\\S)|\\s+"
 
 typedef struct preset {
-    const char *names[5]; // the first is the one we write
-    const char *patterns[2];
+    const char *names[6]; // the first is the one we write
+    const char *patterns[LAP_MAX_PATTERNS];
     bool whole_words, adds_bos;
     lap_normal_form form;
 } preset;
 
 static const preset presets[] = {
-    {{"llama-bpe", "llama3", "llama-v3", "falcon3", "lfm2"},
+    {{"llama-bpe", "llama3", "llama-v3", "falcon3", "lfm2", "midm-2.0"},
      {PATTERN_LLAMA3},
      .whole_words = true,
      .adds_bos = true},
     {{"smaug-bpe", "dbrx"}, .patterns = {PATTERN_LLAMA3}},
-    {{"smollm", "starcoder", "refact"}, .patterns = {LAP_PATTERN_DIGIT, LAP_PATTERN_GPT2}},
-    {{"gpt-2", "phi-2"}, .patterns = {LAP_PATTERN_GPT2}},
+    {{"smollm", "starcoder", "refact", "minerva-7b"}, .patterns = {LAP_PATTERN_DIGIT, LAP_PATTERN_GPT2}},
+    {{"gpt-2", "phi-2", "gigachat", "a.x-4.0", "mellum", "trillion"}, .patterns = {LAP_PATTERN_GPT2}},
     {{"qwen2", "deepseek-r1-qwen"}, {PATTERN_QWEN2}, .form = LAP_FORM_NFC},
-    {{"gpt-4o", "llama4"}, .patterns = {PATTERN_GPT4O}},
-    {{"tekken", "pixtral"}, {PATTERN_TEKKEN}, .whole_words = true, .adds_bos = true},
+    {{"gpt-4o", "llama4"}, .patterns = {LAP_PATTERN_GPT4O}},
+    {{"tekken", "pixtral"}, {LAP_PATTERN_TEKKEN}, .whole_words = true, .adds_bos = true},
+    {{"deepseek-llm"},
+     .patterns = {DEEPSEEK_LINE_END, DEEPSEEK_LETTERS, DEEPSEEK_PUNCTUATION, "\\s+$", DEEPSEEK_IDEOGRAPHS,
+                  "\\p{N}+"}},
+    {{"deepseek-coder"},
+     .patterns = {DEEPSEEK_LINE_END, "\\s?\\p{L}+", "\\s?\\p{P}+", DEEPSEEK_IDEOGRAPHS, LAP_PATTERN_DIGIT}},
+    {{"deepseek-v3"},
+     .patterns = {"\\p{N}{1,3}", "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+", DEEPSEEK3_WORDS}},
+    {{"default"}, .patterns = {"[\\p{P}$+<=>^~|]+", LAP_PATTERN_GPT2, "\\p{N}+", "[0-9]{3}"}},
 };
 
 static const preset *preset_named(lap_text name) {
@@ -45,7 +56,9 @@ static const preset *preset_named(lap_text name) {
 }
 
 static size_t pattern_count(const preset *p) {
-    return p->patterns[1] ? 2 : 1;
+    size_t count = 0;
+    while (count < LAP_COUNT(p->patterns) && p->patterns[count]) count++;
+    return count;
 }
 
 lap_status lap_preset_apply(lap_tokenizer *tokenizer, lap_text name, lap_error *error) {
@@ -75,7 +88,9 @@ const char *lap_preset_name(const lap_tokenizer *tokenizer) {
 }
 
 bool lap_pattern_takes_all(lap_text source) {
-    for (const preset *p = presets; p < presets + LAP_COUNT(presets); p++)
-        if (lap_text_is(source, p->patterns[pattern_count(p) - 1])) return true;
+    static const char *const patterns[] = {LAP_PATTERN_GPT2, PATTERN_LLAMA3, PATTERN_QWEN2, LAP_PATTERN_GPT4O,
+                                           LAP_PATTERN_TEKKEN};
+    for (size_t i = 0; i < LAP_COUNT(patterns); i++)
+        if (lap_text_is(source, patterns[i])) return true;
     return false;
 }

@@ -20,10 +20,15 @@ bool lap_is_llama2c(const uint8_t *data, size_t size);
 // Sets an added token from its description in tokenizer.json or tokenizer_config.json.
 lap_status lap_read_added_token(lap_tokenizer *tokenizer, size_t id, const lap_json *token, lap_error *error);
 
-// Takes added tokens, the BOS, stop tokens and the chat template from one of the JSON files that accompany a
-// Hugging Face tokenizer. `bos_is_settled` says that a tokenizer.json has decided whether a BOS is added.
-lap_status lap_read_tokenizer_config(lap_tokenizer *tokenizer, const lap_json *config, bool bos_is_settled,
-                                     lap_error *error);
+// The JSON files that accompany a Hugging Face tokenizer. Any may be NULL.
+typedef struct lap_companions {
+    const lap_json *tokenizer_config, *special_tokens_map, *added_tokens, *generation_config, *config;
+    bool beside_json; // a tokenizer.json has settled how text is encoded
+} lap_companions;
+
+// Takes their added tokens, settings, BOS, stop tokens and chat template; the second, only the added tokens.
+lap_status lap_read_companions(lap_tokenizer *tokenizer, const lap_companions *files, lap_error *error);
+lap_status lap_read_added_tokens(lap_tokenizer *tokenizer, const lap_companions *files, lap_error *error);
 
 lap_status lap_set_chat_template(lap_tokenizer *tokenizer, lap_text source, lap_error *error);
 
@@ -42,10 +47,20 @@ static inline bool lap_json_flag(const lap_json *object, const char *key, bool o
     return lap_json_is(value, LAP_JSON_BOOL) ? value->boolean : otherwise;
 }
 
-static inline lap_text lap_skip_byte_order_mark(const uint8_t *data, size_t size) {
-    const char *mark = "\xef\xbb\xbf";
-    const lap_text text = {(const char *)data, size};
-    return lap_text_slice(text, lap_text_starts(text, mark) ? strlen(mark) : 0, size);
+// A token is given by its text, or by an object that holds it.
+static inline lap_text lap_json_token(const lap_json *token) {
+    const lap_json *content = lap_json_get(token, "content");
+    return lap_json_text(content ? content : token);
+}
+
+// Members such as "eos_token" and "image_token", but no flag such as "add_bos_token".
+static inline bool lap_names_a_role(const lap_json_member *member) {
+    const char *ending = strrchr(member->key.string, '_');
+    return ending && strcmp(ending, "_token") == 0 && member->value.kind != LAP_JSON_BOOL;
+}
+
+static inline const lap_json *lap_added_tokens_decoder(const lap_companions *files) {
+    return lap_json_get(files->tokenizer_config, "added_tokens_decoder");
 }
 
 #endif

@@ -1,53 +1,19 @@
 // Reads the JSON files that transformers saves beside a tokenizer.
-#include <stdlib.h>
-
+#include "text/markers.h"
+#include "text/presets.h"
 #include "text/read.h"
 
-lap_status lap_read_added_token(lap_tokenizer *tokenizer, size_t id, const lap_json *token,
-                                lap_error *error) {
-    const bool special = lap_json_flag(token, "special", false);
-    const lap_text text = lap_json_text(lap_json_get(token, "content"));
-    if (!text.length) return LAP_FAIL(error, LAP_ERROR_FORMAT, "added token %zu has no \"content\"", id);
-    LAP_TRY(lap_token_set(tokenizer, id, text, special ? LAP_TOKEN_CONTROL : LAP_TOKEN_USER, error));
-    tokenizer->tokens.items[id].match =
-        (lap_json_flag(token, "lstrip", false) ? LAP_MATCH_STRIP_LEFT : 0) |
-        (lap_json_flag(token, "rstrip", false) ? LAP_MATCH_STRIP_RIGHT : 0) |
-        (lap_json_flag(token, "single_word", false) ? LAP_MATCH_WHOLE_WORD : 0) |
-        (lap_json_flag(token, "normalized", !special) ? LAP_MATCH_NORMALIZED : 0);
-    return LAP_OK;
-}
-
-// An object from ids to tokens. What the tokenizer's own file says of an added token stands.
-static lap_status read_added_tokens(lap_tokenizer *tokenizer, const lap_json *tokens, lap_error *error) {
-    for (size_t i = 0; i < lap_json_count(tokens, LAP_JSON_OBJECT); i++) {
-        const lap_text key = lap_json_text(&tokens->members[i].key);
-        if (!key.length || strspn(key.data, "0123456789") != key.length)
-            return LAP_FAIL(error, LAP_ERROR_FORMAT, "the key \"%.*s\" of added_tokens_decoder is not an id",
-                            LAP_QUOTE(key));
-        const size_t id = strtoul(key.data, NULL, 10);
-        if (id >= tokenizer->tokens.count || !lap_kind_is_added(tokenizer->tokens.items[id].kind))
-            LAP_TRY(lap_read_added_token(tokenizer, id, &tokens->members[i].value, error));
-    }
-    return LAP_OK;
-}
-
-// A token is named by its text, or by an object that holds it.
-static lap_text token_text(const lap_json *token) {
-    const lap_json *content = lap_json_get(token, "content");
-    return lap_json_text(content ? content : token);
-}
+enum { FEWEST_TEKKEN_TOKENS = 100000 };
 
 static int32_t token_at(const lap_tokenizer *tokenizer, const lap_json *config, const char *key) {
-    return lap_token_named(tokenizer, token_text(lap_json_get(config, key)));
+    return lap_token_named(tokenizer, lap_json_token(lap_json_get(config, key)));
 }
 
-// Members such as "eos_token" and "image_token", but no flag such as "add_bos_token".
 static lap_status read_roles(lap_tokenizer *tokenizer, const lap_json *object, lap_error *error) {
     for (size_t i = 0; i < lap_json_count(object, LAP_JSON_OBJECT); i++) {
         const lap_json_member *member = &object->members[i];
-        const char *ending = strrchr(member->key.string, '_');
-        if (ending && strcmp(ending, "_token") == 0 && member->value.kind != LAP_JSON_BOOL)
-            LAP_TRY(lap_role_set(tokenizer, member->key.string, token_text(&member->value), error));
+        if (lap_names_a_role(member))
+            LAP_TRY(lap_role_set(tokenizer, member->key.string, lap_json_token(&member->value), error));
     }
     return LAP_OK;
 }
@@ -69,21 +35,77 @@ static lap_text default_template(const lap_json *templates) {
 }
 
 lap_status lap_set_chat_template(lap_tokenizer *tokenizer, lap_text source, lap_error *error) {
+    source = lap_skip_byte_order_mark(source.data, source.length);
     if (!source.length) return LAP_OK;
     tokenizer->info.chat_template = lap_arena_text(&tokenizer->arena, source.data, source.length);
     return tokenizer->info.chat_template ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
-lap_status lap_read_tokenizer_config(lap_tokenizer *tokenizer, const lap_json *config, bool bos_is_settled,
-                                     lap_error *error) {
-    lap_tokenizer_info *info = &tokenizer->info;
-    LAP_TRY(read_added_tokens(tokenizer, lap_json_get(config, "added_tokens_decoder"), error));
-    const int32_t bos = token_at(tokenizer, config, "bos_token");
-    if (bos >= 0 && !(bos_is_settled && info->adds_bos)) info->bos = bos;
-    if (!bos_is_settled) info->adds_bos = lap_json_flag(config, "add_bos_token", info->adds_bos);
-    lap_stop_add(tokenizer, token_at(tokenizer, config, "eos_token"));
-    read_stop_ids(tokenizer, lap_json_get(config, "eos_token_id"));
-    LAP_TRY(read_roles(tokenizer, config, error));
-    LAP_TRY(read_roles(tokenizer, lap_json_get(config, "extra_special_tokens"), error));
-    return lap_set_chat_template(tokenizer, default_template(lap_json_get(config, "chat_template")), error);
+static bool is_model_type(const lap_companions *files, const char *type) {
+    return lap_text_is(lap_json_text(lap_json_get(files->config, "model_type")), type);
+}
+
+// transformers' LlamaTokenizer takes only the pieces of a SentencePiece model, and decides on spaces itself.
+// For Mistral and Phi-3 it passes over that class, and like the others follows the model.
+static void read_spaces(lap_tokenizer *tokenizer, const lap_companions *files) {
+    const lap_json *config = files->tokenizer_config;
+    const bool is_llama =
+        lap_text_starts(lap_json_text(lap_json_get(config, "tokenizer_class")), "LlamaTokenizer") &&
+        !is_model_type(files, "mistral") && !is_model_type(files, "phi3");
+    if (is_llama) {
+        tokenizer->extra_space =
+            lap_json_flag(config, "add_prefix_space", true) ? LAP_SPACE_IF_MISSING : LAP_SPACE_NEVER;
+        tokenizer->squeezes_spaces = false;
+        tokenizer->character_map.length = 0;
+    }
+    if (lap_space_comes_first(tokenizer->extra_space) && !lap_json_flag(config, "legacy", !is_llama))
+        tokenizer->extra_space = LAP_SPACE_IF_FIRST;
+}
+
+static lap_status read_settings(lap_tokenizer *tokenizer, const lap_companions *files, lap_error *error) {
+    const lap_json *config = files->tokenizer_config;
+    if (lap_json_flag(config, "split_special_tokens", false))
+        return LAP_FAIL(
+            error, LAP_ERROR_UNSUPPORTED,
+            "split_special_tokens is not supported; take it out of tokenizer_config.json, and mark "
+            "the text as literal");
+    if (!files->beside_json) {
+        tokenizer->info.adds_bos = lap_json_flag(config, "add_bos_token", tokenizer->info.adds_bos);
+        if (!tokenizer->byte_level) read_spaces(tokenizer, files);
+        lap_markers_make_special(tokenizer);
+    }
+    // Some of Mistral's tokenizer.json files have Llama 3's pattern in place of their own.
+    if (!lap_json_flag(config, "fix_mistral_regex", false) || !is_model_type(files, "mistral") ||
+        tokenizer->tokens.count <= FEWEST_TEKKEN_TOKENS || !tokenizer->pattern_count)
+        return LAP_OK;
+    lap_pattern_free(&tokenizer->patterns[0]);
+    tokenizer->patterns[0] = (lap_pattern){0};
+    return lap_pattern_compile(&tokenizer->arena, lap_text_of(LAP_PATTERN_TEKKEN), &tokenizer->patterns[0],
+                               error);
+}
+
+// A later file has the last word, but stop tokens add up.
+static lap_status read_names(lap_tokenizer *tokenizer, const lap_json *file, bool bos_is_settled,
+                             lap_error *error) {
+    const int32_t bos = token_at(tokenizer, file, "bos_token");
+    if (bos >= 0 && !bos_is_settled) tokenizer->info.bos = bos;
+    lap_stop_add(tokenizer, token_at(tokenizer, file, "eos_token"));
+    read_stop_ids(tokenizer, lap_json_get(file, "eos_token_id"));
+    LAP_TRY(read_roles(tokenizer, file, error));
+    LAP_TRY(read_roles(tokenizer, lap_json_get(file, "extra_special_tokens"), error));
+    return lap_set_chat_template(tokenizer, default_template(lap_json_get(file, "chat_template")), error);
+}
+
+lap_status lap_read_companions(lap_tokenizer *tokenizer, const lap_companions *files, lap_error *error) {
+    LAP_TRY(lap_read_added_tokens(tokenizer, files, error));
+    LAP_TRY(read_settings(tokenizer, files, error));
+    const bool bos_is_settled = files->beside_json && tokenizer->info.adds_bos;
+    // As in transformers, special_tokens_map.json gives way only to a tokenizer_config.json of the newer
+    // kind, and the model's configuration stands in for a missing generation_config.json.
+    const lap_json *map = files->special_tokens_map;
+    const bool is_newer = lap_added_tokens_decoder(files);
+    LAP_TRY(read_names(tokenizer, is_newer ? map : files->tokenizer_config, bos_is_settled, error));
+    LAP_TRY(read_names(tokenizer, is_newer ? files->tokenizer_config : map, bos_is_settled, error));
+    return read_names(tokenizer, files->generation_config ? files->generation_config : files->config,
+                      bos_is_settled, error);
 }

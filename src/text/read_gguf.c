@@ -1,11 +1,14 @@
 // Reads the vocabulary in a GGUF file's metadata.
+#include "base/arith.h"
 #include "format/gguf.h"
 #include "text/gguf_keys.h"
+#include "text/markers.h"
 #include "text/presets.h"
 #include "text/read.h"
 
 // The ids that a "llama" vocabulary has unless it says otherwise.
 enum { DEFAULT_UNKNOWN = 0, DEFAULT_BOS = 1, DEFAULT_EOS = 2 };
+enum { LLAMA3_EOT = 128009 };
 
 static size_t count_of(const lap_gguf_value *value) {
     return value ? value->count : 0;
@@ -24,6 +27,10 @@ static int64_t integer_at(const lap_gguf_value *value, size_t index, int64_t oth
 
 static int64_t integer_of(const lap_gguf *gguf, const char *key, int64_t otherwise) {
     return integer_at(lap_gguf_get(gguf, key), 0, otherwise);
+}
+
+static lap_text architecture_of(const lap_gguf *gguf) {
+    return text_at(lap_gguf_get(gguf, "general.architecture"), 0);
 }
 
 // -1 if it is outside the vocabulary, which is how some converters say "none".
@@ -81,18 +88,29 @@ static lap_status read_merges(lap_tokenizer *tokenizer, const lap_gguf_value *me
     return LAP_OK;
 }
 
-static lap_status read_gpt2(lap_tokenizer *tokenizer, const lap_gguf *gguf, lap_error *error) {
+// The first conversions of Llama 3 are older than its pre-tokenizer's name. Ollama mends them likewise.
+static lap_text pre_tokenizer_of(const lap_gguf *gguf) {
     const lap_text pre = text_at(lap_gguf_get(gguf, LAP_KEY_PRE), 0);
+    if (pre.length && !lap_text_is(pre, "default")) return pre;
+    const bool is_llama3 = lap_text_is(text_at(lap_gguf_get(gguf, LAP_KEY_TOKENS), LLAMA3_EOT), "<|eot_id|>");
+    return lap_text_of(is_llama3 ? "llama-bpe" : "default");
+}
+
+static bool has_word(const lap_tokenizer *tokenizer, const char *text) {
+    return lap_map_get(&tokenizer->ids, text, strlen(text)) >= 0;
+}
+
+static lap_status read_gpt2(lap_tokenizer *tokenizer, const lap_gguf *gguf, lap_error *error) {
     const lap_gguf_value *merges = lap_gguf_get(gguf, LAP_KEY_MERGES);
-    if (!pre.length)
-        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
-                        "the file does not name its pre-tokenizer (" LAP_KEY_PRE
-                        "); convert the model again, or "
-                        "give its tokenizer.json with --tokenizer");
     if (!merges) return damaged(LAP_KEY_MERGES, error);
     tokenizer->byte_level = true;
-    LAP_TRY(lap_preset_apply(tokenizer, pre, error));
+    LAP_TRY(lap_preset_apply(tokenizer, pre_tokenizer_of(gguf), error));
     LAP_TRY(read_tokens(tokenizer, gguf, error));
+    // Ollama calls every tokenizer.json "gpt2". Read as such, this one would lose all spaces.
+    if (!has_word(tokenizer, " ") && has_word(tokenizer, LAP_SPACE_MARK))
+        return LAP_FAIL(error, LAP_ERROR_FORMAT,
+                        "the file calls a SentencePiece vocabulary \"gpt2\"; give the model's tokenizer.json "
+                        "with --tokenizer");
     return read_merges(tokenizer, merges, error);
 }
 
@@ -110,7 +128,9 @@ static lap_status read_llama(lap_tokenizer *tokenizer, const lap_gguf *gguf, lap
     LAP_TRY(read_tokens(tokenizer, gguf, error));
     tokenizer->by_score = !merges;
     tokenizer->fuses_unknown = tokenizer->info.adds_bos = true;
-    tokenizer->extra_space = integer_of(gguf, LAP_KEY_ADDS_SPACE, true) ? LAP_SPACE_BEFORE : LAP_SPACE_NEVER;
+    const bool is_gemma = lap_text_starts(architecture_of(gguf), "gemma"); // Ollama leaves its key out
+    tokenizer->extra_space =
+        integer_of(gguf, LAP_KEY_ADDS_SPACE, !is_gemma) ? LAP_SPACE_BEFORE : LAP_SPACE_NEVER;
     tokenizer->squeezes_spaces = integer_of(gguf, LAP_KEY_SQUEEZES, false);
     tokenizer->unknown = id_of(tokenizer, gguf, LAP_KEY_UNKNOWN, DEFAULT_UNKNOWN);
     tokenizer->info.bos = DEFAULT_BOS;
@@ -121,15 +141,16 @@ static lap_status read_llama(lap_tokenizer *tokenizer, const lap_gguf *gguf, lap
 }
 
 static void read_special_ids(lap_tokenizer *tokenizer, const lap_gguf *gguf) {
+    static const char *const keys[] = {LAP_KEY_EOT, LAP_KEY_EOM, LAP_KEY_FIM_PAD, LAP_KEY_FIM_REPOSITORY,
+                                       LAP_KEY_FIM_SEPARATOR};
     lap_tokenizer_info *info = &tokenizer->info;
     const lap_gguf_value *stops = lap_gguf_get(gguf, LAP_KEY_STOPS);
     info->bos = id_of(tokenizer, gguf, LAP_KEY_BOS, info->bos);
     info->adds_bos = integer_of(gguf, LAP_KEY_ADDS_BOS, info->adds_bos);
     lap_stop_add(tokenizer, integer_of(gguf, LAP_KEY_EOS, tokenizer->byte_level || stops ? -1 : DEFAULT_EOS));
-    lap_stop_add(tokenizer, integer_of(gguf, LAP_KEY_EOT, -1));
-    lap_stop_add(tokenizer, integer_of(gguf, LAP_KEY_EOM, -1));
+    for (size_t i = 0; i < LAP_COUNT(keys); i++) lap_stop_add(tokenizer, integer_of(gguf, keys[i], -1));
     for (size_t i = 0; i < count_of(stops); i++) lap_stop_add(tokenizer, integer_at(stops, i, -1));
-    lap_stop_add_known(tokenizer);
+    lap_stop_add_known(tokenizer, NULL);
 }
 
 static lap_status read_own_settings(lap_tokenizer *tokenizer, const lap_gguf *gguf, lap_error *error) {
@@ -147,8 +168,7 @@ static lap_status read_own_settings(lap_tokenizer *tokenizer, const lap_gguf *gg
 
 // What other converters leave out. Phi-3's added tokens take the white space after them.
 static void complete_added_tokens(lap_tokenizer *tokenizer, const lap_gguf *gguf) {
-    const bool is_phi3 =
-        !tokenizer->byte_level && lap_text_is(text_at(lap_gguf_get(gguf, "general.architecture"), 0), "phi3");
+    const bool is_phi3 = !tokenizer->byte_level && lap_text_is(architecture_of(gguf), "phi3");
     lap_markers_make_special(tokenizer);
     for (size_t id = DEFAULT_EOS; is_phi3 && id < tokenizer->tokens.count; id++)
         if (lap_kind_is_added(tokenizer->tokens.items[id].kind) &&

@@ -1,6 +1,7 @@
 // Reads llama2.c's tokenizer.bin: a SentencePiece vocabulary as a score, a length and a text for each token.
 // ExecuTorch's variant also states the count of tokens, the BOS and the EOS.
 #include "base/cursor.h"
+#include "text/markers.h"
 #include "text/read.h"
 
 #define UNKNOWN "<unk>"

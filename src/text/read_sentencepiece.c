@@ -1,5 +1,6 @@
 // Reads a SentencePiece model, which is a protocol buffer.
 #include "base/cursor.h"
+#include "text/markers.h"
 #include "text/read.h"
 
 enum { WIRE_VARINT = 0, WIRE_64_BITS = 1, WIRE_BYTES = 2, WIRE_32_BITS = 5 };

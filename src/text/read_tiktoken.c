@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/arith.h"
+#include "text/markers.h"
 #include "text/presets.h"
 #include "text/read.h"
 
@@ -123,7 +124,7 @@ static lap_status add_special_tokens(lap_tokenizer *tokenizer, lap_error *error)
         LAP_TRY(lap_token_set(tokenizer, tokenizer->tokens.count, lap_text_of(name ? name : numbered),
                               LAP_TOKEN_CONTROL, error));
     }
-    lap_stop_add_known(tokenizer);
+    lap_stop_add_known(tokenizer, NULL);
     return LAP_OK;
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "text/gguf_keys.h"
+#include "text/markers.h"
 #include "text/presets.h"
 
 // SentencePiece's score for a piece that should come last.
@@ -192,7 +193,7 @@ static void put_settings(const lap_tokenizer *tokenizer, lap_gguf_writer *writer
 lap_status lap_tokenizer_to_gguf(const lap_tokenizer *tokenizer, const lap_model_info *model,
                                  lap_gguf_writer *writer, lap_error *error) {
     const char *pre = lap_preset_name(tokenizer);
-    if (tokenizer->info.vocabulary > model->vocabulary)
+    if (lap_tokens_needed(tokenizer) > (size_t)model->vocabulary)
         return LAP_FAIL(
             error, LAP_ERROR_ARGUMENT,
             "the tokenizer has %d tokens but the model only %d; give the model's own with --tokenizer",
@@ -201,7 +202,7 @@ lap_status lap_tokenizer_to_gguf(const lap_tokenizer *tokenizer, const lap_model
         return LAP_FAIL(
             error, LAP_ERROR_UNSUPPORTED,
             "GGUF has no name for the way this tokenizer cuts words; it can hold the pre-tokenizers of "
-            "Llama 3, SmolLM, GPT-2, Qwen2, GPT-4o and Tekken");
+            "Llama 3, SmolLM, GPT-2, Qwen2, GPT-4o, Tekken, and DeepSeek's Coder and V3");
     exporter e = {.tokenizer = tokenizer, .count = (size_t)model->vocabulary, .writer = writer};
     const bool complete = (tokenizer->byte_level ? put_gpt2(&e, pre) : put_llama(&e)) && put_tokens(&e);
     put_stops(&e, model);

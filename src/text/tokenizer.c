@@ -3,13 +3,9 @@
 #include <stdlib.h>
 
 #include "base/arith.h"
+#include "base/hash.h"
 #include "text/added.h"
-
-// Files often name only one of the tokens that their model ends with.
-static const char *const known_stops[] = {
-    "<|end_of_text|>", "<|endoftext|>", "</s>",          "<|eot_id|>", "<|eom_id|>",
-    "<|im_end|>",      "<|end|>",       "<end_of_turn>", "<eos>",
-};
+#include "text/markers.h"
 
 lap_tokenizer *lap_tokenizer_create(void) {
     lap_tokenizer *tokenizer = calloc(1, sizeof *tokenizer);
@@ -148,55 +144,18 @@ lap_status lap_pattern_add(lap_tokenizer *tokenizer, lap_text source, lap_error 
 }
 
 int32_t lap_token_named(const lap_tokenizer *tokenizer, lap_text text) {
-    for (size_t id = tokenizer->tokens.count; text.length && id-- > 0;) {
-        lap_text other = lap_token_text(tokenizer, id);
-        if (other.length == text.length && !memcmp(other.data, text.data, text.length)) return (int32_t)id;
-    }
+    for (size_t id = tokenizer->tokens.count; text.length && id-- > 0;)
+        if (lap_text_equals(lap_token_text(tokenizer, id), text)) return (int32_t)id;
     return -1;
 }
 
-void lap_stop_add(lap_tokenizer *tokenizer, int64_t id) {
-    size_t *count = &tokenizer->info.stop_token_count;
-    if (id < 0 || (uint64_t)id >= tokenizer->tokens.count || *count == LAP_MAX_STOPS) return;
-    for (size_t i = 0; i < *count; i++)
-        if (tokenizer->stops[i] == id) return;
-    tokenizer->stops[(*count)++] = (int32_t)id;
-}
-
-static bool names_a_stop(lap_text text) {
-    for (size_t i = 0; i < LAP_COUNT(known_stops); i++)
-        if (lap_text_is(text, known_stops[i])) return true;
-    return false;
-}
-
-bool lap_stop_is_known(const lap_tokenizer *tokenizer, int32_t id) {
-    return (size_t)id < tokenizer->tokens.count && tokenizer->tokens.items[id].kind == LAP_TOKEN_CONTROL &&
-           names_a_stop(lap_token_text(tokenizer, (size_t)id));
-}
-
-void lap_stop_add_known(lap_tokenizer *tokenizer) {
-    for (int32_t id = 0; (size_t)id < tokenizer->tokens.count; id++)
-        if (lap_stop_is_known(tokenizer, id)) lap_stop_add(tokenizer, id);
-}
-
-// Gemma's and Phi-3's tokenizer files name only the token that ends a text, and not the one that ends a turn.
-static void add_stops_of_template(lap_tokenizer *tokenizer) {
-    const char *source = tokenizer->info.chat_template;
-    for (int32_t id = 0; source && (size_t)id < tokenizer->tokens.count; id++) {
-        const lap_text text = lap_token_text(tokenizer, (size_t)id);
-        if (lap_stop_is_known(tokenizer, id) && memmem(source, strlen(source), text.data, text.length))
-            lap_stop_add(tokenizer, id);
+size_t lap_tokens_needed(const lap_tokenizer *tokenizer) {
+    size_t count = tokenizer->tokens.count;
+    for (; count; count--) {
+        const lap_token *last = &tokenizer->tokens.items[count - 1];
+        if (last->kind == LAP_TOKEN_NORMAL || last->kind == LAP_TOKEN_BYTE || last->last_merge >= 0) break;
     }
-}
-
-void lap_markers_make_special(lap_tokenizer *tokenizer) {
-    for (size_t id = 0; id < tokenizer->tokens.count; id++) {
-        const lap_text text = lap_token_text(tokenizer, id);
-        uint8_t *kind = &tokenizer->tokens.items[id].kind;
-        if (*kind == LAP_TOKEN_USER &&
-            (names_a_stop(text) || lap_text_is(text, "<start_of_turn>") || lap_text_is(text, "<|im_start|>")))
-            *kind = LAP_TOKEN_CONTROL;
-    }
+    return count;
 }
 
 // The count, if there is no such role.
@@ -230,15 +189,30 @@ int32_t lap_role_id(const lap_tokenizer *tokenizer, const char *name) {
     return text ? lap_token_named(tokenizer, lap_text_of(text)) : -1;
 }
 
+// Where spaces are marked only after added tokens have been picked out, a user-defined piece with such a mark
+// can still come from merging.
+static lap_status admit_spaced_pieces(lap_tokenizer *tokenizer, lap_error *error) {
+    for (size_t id = 0; tokenizer->by_score && id < tokenizer->tokens.count; id++) {
+        const lap_text text = lap_token_text(tokenizer, id);
+        if (tokenizer->tokens.items[id].match & LAP_MATCH_VERBATIM && lap_text_has_space_mark(text) &&
+            !lap_map_put(&tokenizer->ids, text.data, text.length, (int32_t)id))
+            return LAP_NO_MEMORY(error);
+    }
+    return LAP_OK;
+}
+
 lap_status lap_tokenizer_finish(lap_tokenizer *tokenizer, lap_error *error) {
     if (!tokenizer->ids.entries.count) return LAP_FAIL(error, LAP_ERROR_FORMAT, "the vocabulary is empty");
     lap_tokenizer_info *info = &tokenizer->info;
     info->vocabulary = (int32_t)tokenizer->tokens.count;
     info->adds_bos = info->adds_bos && info->bos >= 0;
-    if (!info->stop_token_count) lap_stop_add_known(tokenizer);
-    add_stops_of_template(tokenizer);
+    if (!info->stop_token_count) lap_stop_add_known(tokenizer, NULL);
+    // Gemma's and Phi-3's files name only the token that ends a text, and not the one that ends a turn.
+    if (info->chat_template) lap_stop_add_known(tokenizer, info->chat_template);
+    tokenizer->hash = lap_hash(LAP_HASH_START, tokenizer->texts.items, tokenizer->texts.count);
     LAP_TRY(lap_role_offer(tokenizer, "bos_token", info->bos, error));
     LAP_TRY(lap_role_offer(tokenizer, "eos_token", info->stop_token_count ? tokenizer->stops[0] : -1, error));
     LAP_TRY(lap_role_offer(tokenizer, "unk_token", tokenizer->unknown, error));
+    LAP_TRY(admit_spaced_pieces(tokenizer, error));
     return lap_added_index(tokenizer, error);
 }

@@ -49,10 +49,6 @@ typedef enum lap_extra_space {
     LAP_SPACE_IF_FIRST,   // likewise, but only at the start of the text
 } lap_extra_space;
 
-// A flag of lap_encode for chat templates, which spell out the space that SentencePiece adds after a special
-// token.
-enum { LAP_ENCODE_SPACES_GIVEN = 1 << 16 };
-
 typedef enum lap_normal_form { LAP_FORM_NONE, LAP_FORM_NFC, LAP_FORM_NFKC } lap_normal_form;
 
 typedef struct lap_token {
@@ -80,6 +76,8 @@ typedef struct lap_token_role {
 struct lap_tokenizer {
     lap_tokenizer_info info;
     lap_arena arena;
+    const char *path; // of the file with the vocabulary
+    uint64_t hash;    // of the tokens' texts
 
     LAP_LIST(lap_token) tokens;
     lap_bytes texts;
@@ -105,6 +103,9 @@ struct lap_tokenizer {
     LAP_LIST(lap_merge) merges; // best first
 };
 
+// The file that lap_tokenizer_open would take the vocabulary from.
+lap_status lap_tokenizer_locate(lap_arena *arena, const char *path, const char **file, lap_error *error);
+
 // NULL if memory runs out. A reader fills it, and lap_tokenizer_finish makes it usable.
 lap_tokenizer *lap_tokenizer_create(void);
 lap_status lap_tokenizer_finish(lap_tokenizer *tokenizer, lap_error *error);
@@ -122,16 +123,6 @@ lap_status lap_merge_add_joined(lap_tokenizer *tokenizer, lap_text pair, lap_err
 
 lap_status lap_pattern_add(lap_tokenizer *tokenizer, lap_text source, lap_error *error);
 
-// Ids outside the vocabulary, repeats, and those past LAP_MAX_STOPS are passed over.
-void lap_stop_add(lap_tokenizer *tokenizer, int64_t id);
-// Adds the control tokens whose names are known to end a text or a turn.
-void lap_stop_add_known(lap_tokenizer *tokenizer);
-bool lap_stop_is_known(const lap_tokenizer *tokenizer, int32_t id);
-
-// SentencePiece models, and GGUF files made from them, may hold the marks of a turn as user-defined tokens,
-// which a message could then spell.
-void lap_markers_make_special(lap_tokenizer *tokenizer);
-
 // An empty text says that there is no such token. Roles past LAP_MAX_ROLES are passed over.
 lap_status lap_role_set(lap_tokenizer *tokenizer, const char *name, lap_text text, lap_error *error);
 // Gives a token the role, unless that is settled or the id is outside the vocabulary.
@@ -141,6 +132,10 @@ int32_t lap_role_id(const lap_tokenizer *tokenizer, const char *name);
 
 // The id of the token of any kind with this text, or -1. It searches the whole vocabulary.
 int32_t lap_token_named(const lap_tokenizer *tokenizer, lap_text text);
+
+// The smallest vocabulary that a model can have. It may lack added tokens at the end, as Gemma 3 1B lacks the
+// one for images.
+size_t lap_tokens_needed(const lap_tokenizer *tokenizer);
 
 // The byte that a text such as <0x0A> names, or -1.
 int lap_byte_named(lap_text text);

@@ -32,8 +32,27 @@ static inline bool lap_text_starts(lap_text text, const char *start) {
     return text.length >= strlen(start) && !memcmp(text.data, start, strlen(start));
 }
 
+static inline bool lap_text_equals(lap_text a, lap_text b) {
+    return a.length == b.length && !memcmp(a.data, b.data, a.length);
+}
+
 static inline bool lap_text_is(lap_text text, const char *string) {
-    return text.length == strlen(string) && lap_text_starts(text, string);
+    return lap_text_equals(text, lap_text_of(string));
+}
+
+static inline bool lap_text_has_space_mark(lap_text text) {
+    return memmem(text.data, text.length, LAP_SPACE_MARK, strlen(LAP_SPACE_MARK));
+}
+
+// A text as the public structs hold it: with a length of 0, it ends at its NUL.
+static inline lap_text lap_text_given(const char *data, size_t length) {
+    return length ? (lap_text){data, length} : lap_text_of(data ? data : "");
+}
+
+static inline lap_text lap_skip_byte_order_mark(const void *data, size_t size) {
+    const char *mark = "\xef\xbb\xbf";
+    const lap_text text = {data, size};
+    return lap_text_slice(text, lap_text_starts(text, mark) ? strlen(mark) : 0, size);
 }
 
 // The arguments of "%.*s", cut short for a message.

@@ -26,7 +26,8 @@ static void check_prompt(const lap_template *chat_template, const char *source) 
                                     {"assistant", text, strlen(text)},
                                     {"user", text, strlen(text)}};
     const lap_prompt_options options = {.size = sizeof options,
-                                        .variables = "{\"n\": 3, \"d\": {\"a\": [1.5, null]}}"};
+                                        .variables = "{\"n\": 3, \"d\": {\"a\": [1.5, null]}}",
+                                        .allow_unused_messages = strlen(source) % 2};
     lap_prompt *prompt;
     if (lap_prompt_create(chat_template, messages, LAP_COUNT(messages), &options, &prompt, &(lap_error){0}))
         return;

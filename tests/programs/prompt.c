@@ -1,8 +1,11 @@
 // Makes many prompts in one process: `prompt TOKENIZER`. Each line of input gives one line of output.
 //
 //   {"template": TEXT, "messages": [{"role": TEXT, "content": TEXT}], "variables": TEXT, "max_tokens": N,
-//    "no_generation_prompt": true}  ->  the dropped count, "t" and the text in hex, and the ids; or "!", the
-//   status and the error
+//    "no_generation_prompt": true, "no_lengths": true, "checked": true}  ->  the dropped count, "t" and the
+//    text
+//   in hex, and the ids; or "!", the status and the error
+//
+// Unless a request is "checked", its template need not use the messages.
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -17,13 +20,13 @@ static lap_status make_prompt(const lap_template *chat_template, lap_arena *aren
     for (size_t i = 0; i < count; i++) {
         const lap_text content = lap_json_text(lap_json_get(&list->items[i], "content"));
         messages[i] = (lap_message){lap_json_string(lap_json_get(&list->items[i], "role")), content.data,
-                                    content.length};
+                                    lap_json_flag(request, "no_lengths", false) ? 0 : content.length};
     }
     int64_t most = 0;
     lap_json_integer(lap_json_get(request, "max_tokens"), INT32_MIN, INT32_MAX, &most);
-    const lap_prompt_options options = {sizeof options, (int32_t)most,
-                                        lap_json_flag(request, "no_generation_prompt", false),
-                                        lap_json_string(lap_json_get(request, "variables"))};
+    const lap_prompt_options options = {
+        sizeof options, (int32_t)most, lap_json_flag(request, "no_generation_prompt", false),
+        lap_json_string(lap_json_get(request, "variables")), !lap_json_flag(request, "checked", false)};
     return lap_prompt_create(chat_template, messages, count, &options, prompt, error);
 }
 

@@ -17,6 +17,13 @@ CONFIG = {
     "eos_token_id": [1, 3],
     "chat_template": [{"name": "default", "template": "{{ x }}"}],
 }
+OLDER_CONFIG = {
+    "tokenizer_class": "LlamaTokenizer",
+    "legacy": False,
+    "added_tokens": {"<a>": 1, "</s>": 3},  # which the target takes for added_tokens.json
+    "pad_token": {"content": "<a>", "lstrip": True},
+    "additional_special_tokens": ["e", "<b>"],
+}
 
 
 def shrunk(tokenizer):
@@ -44,7 +51,7 @@ def seeds(tmp_path_factory):
     ]
     contents = {
         "tokenizer_json": [shrunk(tiny.with_added_tokens(pipeline)) for pipeline in pipelines],
-        "tokenizer_config": [json.dumps(CONFIG).encode()],
+        "tokenizer_config": [json.dumps(config).encode() for config in [CONFIG, OLDER_CONFIG]],
         "tiktoken": [tiny.tiktoken_file()],
         "sentencepiece": [tiny.train_sentencepiece(normalization_rule_tsv=str(rules), **options)],
     }

@@ -226,7 +226,9 @@ def test_gguf_keys_of_a_byte_level_tokenizer(tmp_path):
     assert [fields[f"{name}_token_id"] for name in ["bos", "eos", "eot", "eom"]] == [0, 1, 7, 8]
     assert fields["tokenizer.chat_template"] == "{{ é }}"
     assert sorted(exported.describe()["stops"]) == [1, 2, 7, 8, 9]
-    assert "but the model only" in ours.to_gguf(tmp_path / "small", padding=-1, status=1)
+    assert "but the model only" in ours.to_gguf(tmp_path / "small", padding=-2, status=1)
+    # Gemma 3 1B lacks the added token for images.
+    assert ours.to_gguf(tmp_path / "short", padding=-1).describe()["vocabulary"] == size - 1
 
     keys = ["model", "pre", "tokens", "merges", "token_type", "bos_token_id"]
     plain = write_gguf(tmp_path / "plain.gguf", {key: fields[key] for key in keys})

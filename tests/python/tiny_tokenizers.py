@@ -235,7 +235,7 @@ def save(folder, files):
 def write_gguf(path, fields, architecture="llama"):
     writer = gguf.GGUFWriter(path, architecture)
     for name, value in fields.items():
-        kind = gguf.GGUFValueType.get_type(value)
+        kind = gguf.GGUFValueType.UINT32 if name.endswith("_id") else gguf.GGUFValueType.get_type(value)
         writer.add_key_value(f"tokenizer.ggml.{name}", value, kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

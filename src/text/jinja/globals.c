@@ -53,7 +53,7 @@ static jinja_value strftime_now(jinja *j, const jinja_call *call) {
     struct tm local;
     uint32_t mark = 0;
     lap_jinja_spend(j, MAX_DATE_BYTES);
-    for (size_t i = 0; i < format.count; i++) mark |= format.characters[i] & JINJA_LITERAL;
+    for (size_t i = 0; i < format.count; i++) mark |= format.characters[i] & JINJA_MARKS;
     const size_t length =
         localtime_r(&now, &local) ? strftime(text, sizeof text, JINJA_NAME(j, format), &local) : 0;
     if (format.count && !length)

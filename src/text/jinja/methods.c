@@ -50,7 +50,7 @@ jinja_value lap_jinja_recase(jinja *j, const jinja_call *call) {
             const int32_t letter = raised && all_capitals ? utf8proc_toupper(letters[k])
                                    : raised && k == 0     ? utf8proc_totitle(letters[k])
                                                           : utf8proc_tolower(letters[k]);
-            lap_jinja_append_character(j, &result, (uint32_t)letter | (string.characters[i] & JINJA_LITERAL));
+            lap_jinja_append_character(j, &result, (uint32_t)letter | (string.characters[i] & JINJA_MARKS));
         }
     }
     return result;

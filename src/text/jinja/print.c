@@ -87,7 +87,7 @@ static void print_string(printer *p, jinja_value string) {
     for (size_t i = 0; i < string.count; i++) {
         char escape[24];
         spell_escape(p, jinja_at(string, i), *quote, escape);
-        lap_jinja_append_ascii(p->j, &p->text, escape, string.characters[i] & JINJA_LITERAL);
+        lap_jinja_append_ascii(p->j, &p->text, escape, string.characters[i] & JINJA_MARKS);
         if (!*escape) lap_jinja_append_character(p->j, &p->text, string.characters[i]);
     }
     put(p, quote);
@@ -172,7 +172,7 @@ jinja_value lap_jinja_escape(jinja *j, jinja_value value) {
         const int32_t c = jinja_at(string, i);
         const char *mark = c > 0 && c < 0x80 ? strchr(marks, c) : NULL;
         if (mark)
-            lap_jinja_append_ascii(j, &result, entities[mark - marks], string.characters[i] & JINJA_LITERAL);
+            lap_jinja_append_ascii(j, &result, entities[mark - marks], string.characters[i] & JINJA_MARKS);
         if (!mark) lap_jinja_append_character(j, &result, string.characters[i]);
     }
     return result;

@@ -34,9 +34,9 @@ typedef enum jinja_kind {
 #define JINJA_ITERABLES (JINJA_SIZED | JINJA_SET(GENERATOR))
 #define JINJA_NOTHING (JINJA_SET(ABSENT) | JINJA_SET(NONE))
 
-// A string is an array of code points. Those that came from a message carry this bit wherever they are
-// copied.
-enum { JINJA_LITERAL = 1 << 24 };
+// A string is an array of code points. Those that came from a message carry marks in these bits
+// wherever they are copied.
+enum { JINJA_MARK_SHIFT = 24, JINJA_MARKS = 0x7f << JINJA_MARK_SHIFT };
 
 struct jinja_value {
     uint8_t kind;
@@ -81,7 +81,7 @@ static inline double jinja_number(jinja_value value) {
 
 // A code point, or -1 outside the string.
 static inline int32_t jinja_at(jinja_value string, size_t index) {
-    return index < string.count ? (int32_t)(string.characters[index] % JINJA_LITERAL) : -1;
+    return index < string.count ? (int32_t)(string.characters[index] & ~(uint32_t)JINJA_MARKS) : -1;
 }
 
 // value.c
@@ -105,7 +105,7 @@ jinja_value lap_jinja_pairs(jinja *j, jinja_value dict);
 
 // string.c
 
-// `mark` is 0 or JINJA_LITERAL. Bytes that are not UTF-8 fail.
+// `mark` is within JINJA_MARKS. Bytes that are not UTF-8 fail.
 jinja_value lap_jinja_decode(jinja *j, lap_text text, uint32_t mark);
 jinja_value lap_jinja_string(jinja *j, const char *text);
 // With a NUL after it.
