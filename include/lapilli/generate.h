@@ -55,6 +55,10 @@ typedef struct lap_piece {
     size_t alternative_count;
 } lap_piece;
 
+// Fails with LAP_ERROR_ARGUMENT if the tokenizer plainly belongs to another model. Generators ask it.
+LAP_API lap_status lap_model_check_tokenizer(const lap_model *model, const lap_tokenizer *tokenizer,
+                                             lap_error *error);
+
 typedef struct lap_generator lap_generator;
 
 // Prepares to continue the context's tokens and `prompt`, which is copied and must not be empty. Without a
@@ -66,7 +70,8 @@ LAP_API lap_status lap_generator_create(lap_context *context, const lap_tokenize
 LAP_API void lap_generator_free(lap_generator *generator);
 
 // Computes one more piece, valid until the next call; the first call also reads the prompt. The last piece
-// has a stop reason, and may have a token and text too.
+// has a stop reason, and may have a token and text too. If anything else has changed the context meanwhile,
+// the generator puts its own tokens back first.
 LAP_API lap_status lap_generator_next(lap_generator *generator, const lap_piece **piece, lap_error *error);
 
 // Adds to `*loss` the negative log-likelihood of tokens[first..count), each given those before it. The

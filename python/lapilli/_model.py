@@ -2,6 +2,7 @@
 
 import ctypes
 import secrets
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from ctypes import byref
 from typing import Any, Literal, Self, TypedDict, Unpack
@@ -18,7 +19,7 @@ STOPS: list[Stop | None] = [None, "stop_token", "max_tokens", "context_full", "s
 
 
 class Sampling(TypedDict, total=False):
-    """As in lap_generate_options, with the command line's defaults."""
+    """As in lap_generate_options, but a top_p of 0 keeps only the likeliest token."""
 
     max_tokens: int | None
     stop: str | Iterable[str]
@@ -35,6 +36,7 @@ class Sampling(TypedDict, total=False):
 
 
 DEFAULTS: Sampling = {"temperature": 0.6, "top_k": 40, "top_p": 0.9, "min_p": 0.05}
+LEAST_TOP_P = 1e-30  # keeps only the likeliest token, where the library takes 0 for no filter
 
 
 class Model(OnDevice):
@@ -63,10 +65,12 @@ class Model(OnDevice):
         info = call("model_describe", model).contents
         self.name, self.architecture = text_of(info.name), text_of(info.architecture)
         self.parameters: int = info.parameters
+        own = {name: getattr(info.sampling, name) for name, *_ in info.sampling._fields_}
+        self._defaults = {**DEFAULTS, **{name: value for name, value in own.items() if value >= 0}}
         self._tokenizer: Tokenizer | str  # or why there is none
         try:
             self._tokenizer = Tokenizer(tokenizer or path, template=template, _guard=self._guard)
-            self._own(self._tokenizer._handle)
+            call("model_check_tokenizer", model, self._own(self._tokenizer._handle))
         except NoTokenizerError as error:
             self._tokenizer = str(error).replace("with --tokenizer", "as `tokenizer`")
         self._start(model, options, length=context_length, batch=batch, kv_cache=kv_cache)
@@ -91,7 +95,7 @@ class Model(OnDevice):
         variables: Mapping[str, object] | None = None,
         **sampling: Unpack[Sampling],
     ) -> "Stream":
-        """Answers a conversation. Its oldest turns are left out if the answer would have too little room."""
+        """Answers a conversation. Its oldest turns are left out, with a warning, to make room."""
         messages = messages if isinstance(messages, str) else list(messages)
         length = self.context_length
         room = max(0, min(sampling.get("max_tokens") or length, length // 4))
@@ -100,6 +104,12 @@ class Model(OnDevice):
         except ContextFullError:
             prompt = self.tokenizer.prompt(messages, variables=variables, max_tokens=length)
         stream = Stream(self, prompt.tokens, sampling)
+        if prompt.dropped_messages:
+            warnings.warn(
+                f"the oldest {prompt.dropped_messages} of {len(messages)} messages are left out to fit the "
+                f"context of {length} tokens; raise context_length to keep them",
+                stacklevel=2,
+            )
         stream.dropped_messages, stream._trims = prompt.dropped_messages, True
         return stream
 
@@ -110,20 +120,15 @@ class Model(OnDevice):
         self._user = Handle("generator_free", self._runner, tokenizer or self._runner)
         return self._user.create("generator_create", self._runner, tokenizer, ids, len(ids), byref(options))
 
-    def _hold(self, tokens: list[int]) -> None:
-        """Makes the context hold just these tokens."""
-        if tokens:
-            with self._generator(tokens) as reader:
-                call("generator_next", reader, byref(ctypes.c_void_p()))
-        call("context_rewind", self._runner, len(tokens))
-
 
 class Stream(Iterator[str]):
     """The pieces of a text, each computed when it is asked for. The attributes grow with it."""
 
     def __init__(self, model: Model, prompt: Iterable[int], sampling: Sampling) -> None:
         check_names(sampling, Sampling)
-        fields: dict[str, Any] = {**DEFAULTS, **sampling}
+        fields: dict[str, Any] = {**model._defaults, **sampling}
+        if (top_p := sampling.get("top_p")) is not None and 0 <= top_p < LEAST_TOP_P:
+            fields["top_p"] = LEAST_TOP_P
         if fields.get("max_tokens") == 0:
             raise ArgumentError("max_tokens is at least 1, or None for no limit")
         if fields.get("seed") is None:
@@ -140,22 +145,18 @@ class Stream(Iterator[str]):
         self._trims = False  # an answer loses the space that starts it
         with model._guard.lock:
             self._generator = model._generator(self.prompt_tokens, **fields)
-            self._position: int = model._info().position
 
     def _step(self) -> str:
         model, pointer = self._model, ctypes.POINTER(c.lap_piece)()
         if self.stop:
             return ""
-        self._generator.get()
-        if model._user is not self._generator:
-            model._hold((self.prompt_tokens + self.tokens)[: self._position])
-            model._user = self._generator
+        model._user = self._generator
         call("generator_next", self._generator, byref(pointer))
         piece = pointer.contents
         text = ctypes.string_at(piece.text, piece.length).decode()
         if self._trims and not self.tokens:
             text = text.removeprefix(" ")
-        self._position, self.reused_tokens = model._info().position, piece.reused
+        self.reused_tokens = piece.reused
         self.tokens += [piece.token] * (piece.token >= 0)
         self.text += text
         self.stop = STOPS[piece.stop]

@@ -38,6 +38,16 @@ class lap_device_info(Structure):
     )
 
 
+class lap_sampling_defaults(Structure):
+    _fields_ = (
+        ("temperature", c_float),
+        ("top_p", c_float),
+        ("min_p", c_float),
+        ("repeat_penalty", c_float),
+        ("top_k", c_int32),
+    )
+
+
 class lap_model_info(Structure):
     _fields_ = (
         ("name", c_char_p),
@@ -47,6 +57,11 @@ class lap_model_info(Structure):
         ("weight_bytes", c_uint64),
         ("layers", c_int32),
         ("vocabulary", c_int32),
+        ("trained_context", c_int32),
+        ("stop_tokens", POINTER(c_int32)),
+        ("stop_token_count", c_size_t),
+        ("longest_context", c_int32),
+        ("sampling", lap_sampling_defaults),
     )
 
 

@@ -14,9 +14,10 @@ struct lap_context {
     float *rope_table;
     int32_t *tokens; // the info.position tokens that it holds, and room for info.length
     size_t vocabulary;
-    bool rewinds;   // see llm/state.h
-    int64_t seen;   // tokens that the state has seen, or -1 after a failed step
-    int32_t cached; // tokens whose rows of a KV cache are right
+    bool rewinds;            // see llm/state.h
+    int64_t seen;            // tokens that the state has seen, or -1 after a failed step
+    uint64_t tokenizer_hash; // of the last one that was found to fit the model
+    int32_t cached;          // tokens whose rows of a KV cache are right
 };
 
 // Whom to give the results of the last `rows` tokens, one row at a time and in order. A row stays in the

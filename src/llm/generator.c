@@ -8,6 +8,7 @@
 #include "llm/logprobs.h"
 #include "llm/sampler.h"
 #include "llm/stops.h"
+#include "text/tokenizer.h"
 
 enum { MOST_MISSES = 4 };
 
@@ -16,8 +17,7 @@ struct lap_generator {
     const lap_tokenizer *tokenizer;
     lap_decoder *decoder; // NULL without a tokenizer
     lap_sampler sampler;
-    int32_t *pending; // what the context has yet to see: the prompt, and later the newest token
-    size_t pending_count;
+    LAP_LIST(int32_t) tokens; // the whole text so far, of which the context may hold any part
     int32_t generated;
     int misses; // shortlists that were too short; each costs its step again
     lap_stops stops;
@@ -25,11 +25,26 @@ struct lap_generator {
     lap_piece piece;
 };
 
-// The prompt's last token is always computed, since its logits are needed.
-static size_t shared_prefix(const lap_context *context, const int32_t *prompt, size_t count) {
-    size_t most = LAP_MIN((size_t)context->info.position, count - 1), shared = 0;
-    while (shared < most && context->tokens[shared] == prompt[shared]) shared++;
-    return shared;
+// Makes the context forget what is not this generator's, and gives the tokens that it has yet to see. The
+// last is always among them, since its logits are needed.
+static const int32_t *take_context(lap_generator *generator, size_t *count) {
+    lap_context *context = generator->context;
+    const int32_t *tokens = generator->tokens.items;
+    size_t most = LAP_MIN((size_t)context->info.position, generator->tokens.count - 1), shared = 0;
+    while (shared < most && context->tokens[shared] == tokens[shared]) shared++;
+    (void)lap_context_rewind(context, (int32_t)shared, NULL);
+    if (generator->sampler.options.whole_prompt && !generator->generated)
+        generator->piece.reused = LAP_MIN(generator->piece.reused, shared);
+    *count = generator->tokens.count - shared;
+    return tokens + shared;
+}
+
+// The check may read a file, and a server makes a generator for each request.
+static lap_status check_tokenizer(lap_context *context, const lap_tokenizer *tokenizer, lap_error *error) {
+    if (context->tokenizer_hash != tokenizer->hash)
+        LAP_TRY(lap_model_check_tokenizer(context->model, tokenizer, error));
+    context->tokenizer_hash = tokenizer->hash;
+    return LAP_OK;
 }
 
 static lap_status start(lap_generator *generator, const int32_t *prompt, size_t count,
@@ -37,6 +52,7 @@ static lap_status start(lap_generator *generator, const int32_t *prompt, size_t 
     lap_context *context = generator->context;
     lap_generate_options own;
     LAP_TRY(lap_options_read(options, &own, sizeof own, error));
+    if (generator->tokenizer) LAP_TRY(check_tokenizer(context, generator->tokenizer, error));
     LAP_TRY(lap_sampler_open(&own, context->vocabulary, &generator->sampler, error));
     LAP_TRY(lap_stops_open(own.stop_texts, &generator->stops, error));
     if (generator->stops.texts.count && !generator->tokenizer)
@@ -47,20 +63,17 @@ static lap_status start(lap_generator *generator, const int32_t *prompt, size_t 
     if (count == 0)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "the prompt is empty; give the model some text to continue");
-    LAP_TRY(lap_context_check(context, own.whole_prompt ? 0 : context->info.position, prompt, count, error));
-    if (own.whole_prompt) {
-        size_t shared = generator->piece.reused = shared_prefix(context, prompt, count);
-        LAP_TRY(lap_context_rewind(context, (int32_t)shared, error));
-        prompt += shared;
-        count -= shared;
-    }
-    generator->pending = malloc(count * sizeof *prompt);
-    if (!generator->pending) return LAP_NO_MEMORY(error);
-    memcpy(generator->pending, prompt, count * sizeof *prompt);
-    generator->pending_count = count;
+    const size_t held = own.whole_prompt ? 0 : (size_t)context->info.position;
+    LAP_TRY(lap_context_check(context, (int32_t)held, prompt, count, error));
+    if (!LAP_RESERVE(&generator->tokens, held + count)) return LAP_NO_MEMORY(error);
+    memcpy(generator->tokens.items, context->tokens, held * sizeof *prompt);
+    memcpy(generator->tokens.items + held, prompt, count * sizeof *prompt);
+    generator->tokens.count = held + count;
+    generator->piece.reused = own.whole_prompt ? count : 0;
+    take_context(generator, &count);
     if (!generator->tokenizer) return LAP_OK;
-    bool only_bos = context->info.position == 0 && count == 1 &&
-                    prompt[0] == lap_tokenizer_describe(generator->tokenizer)->bos;
+    bool only_bos =
+        generator->tokens.count == 1 && prompt[0] == lap_tokenizer_describe(generator->tokenizer)->bos;
     return lap_decoder_create(generator->tokenizer, !only_bos, &generator->decoder, error);
 }
 
@@ -84,14 +97,10 @@ void lap_generator_free(lap_generator *generator) {
     if (!generator) return;
     lap_decoder_free(generator->decoder);
     lap_sampler_close(&generator->sampler);
-    free(generator->pending);
+    free(generator->tokens.items);
     lap_stops_close(&generator->stops);
     lap_logprobs_close(&generator->logprobs);
     free(generator);
-}
-
-static size_t history_length(const lap_generator *generator) {
-    return (size_t)generator->context->info.position + generator->pending_count;
 }
 
 static lap_status sample(void *user, size_t row, void *logits, size_t vocabulary, lap_error *error) {
@@ -100,7 +109,7 @@ static lap_status sample(void *user, size_t row, void *logits, size_t vocabulary
     lap_context *context = generator->context;
     lap_tally_node(&context->choice.watch.tally, false, (double)vocabulary);
     if (generator->logprobs.all) LAP_TRY(lap_logprobs_compute(&generator->logprobs, logits, error));
-    return lap_sampler_pick(&generator->sampler, logits, context->tokens, history_length(generator),
+    return lap_sampler_pick(&generator->sampler, logits, generator->tokens.items, generator->tokens.count,
                             &generator->piece.token, error);
 }
 
@@ -111,7 +120,7 @@ static lap_status sample_shortlist(void *user, size_t row, void *result, size_t 
     lap_context *context = generator->context;
     const lap_shortlist *list = result;
     lap_tally_node(&context->choice.watch.tally, false, (double)list->shape.runs * list->shape.width);
-    return lap_shortlist_pick(list, &generator->sampler, context->tokens, history_length(generator),
+    return lap_shortlist_pick(list, &generator->sampler, generator->tokens.items, generator->tokens.count,
                               &generator->piece.token, error);
 }
 
@@ -120,24 +129,21 @@ static lap_status sample_shortlist(void *user, size_t row, void *result, size_t 
 static lap_status pick_quickly(lap_generator *generator, lap_error *error) {
     lap_context *context = generator->context;
     int32_t *token = &generator->piece.token;
+    size_t count;
+    const int32_t *pending = take_context(generator, &count);
     lap_reader reader = {.rows = 1,
                          .shortlist = lap_shortlist_for(&generator->sampler),
                          .read = sample_shortlist,
                          .user = generator};
     if (lap_sampler_is_greedy(&generator->sampler)) {
-        LAP_TRY(lap_context_feed_greedy(context, generator->pending, generator->pending_count, token, error));
+        LAP_TRY(lap_context_feed_greedy(context, pending, count, token, error));
         if (*token == 0) *token = -1; // a device also answers 0 when the logits are NaN
     } else if (reader.shortlist.runs && context->rewinds && strcmp(context->info.device->kind, "cpu") != 0 &&
                generator->misses < MOST_MISSES) {
-        LAP_TRY(lap_context_run(context, generator->pending, generator->pending_count, reader, error));
+        LAP_TRY(lap_context_run(context, pending, count, reader, error));
         generator->misses += *token < 0;
-    } else {
-        return LAP_OK;
     }
-    if (*token >= 0) return LAP_OK;
-    generator->pending[0] = generator->pending[generator->pending_count - 1];
-    generator->pending_count = 1;
-    return lap_context_rewind(context, context->info.position - 1, error);
+    return LAP_OK;
 }
 
 // Feeds the pending tokens, and puts the one that follows them into the piece.
@@ -145,7 +151,9 @@ static lap_status pick(lap_generator *generator, lap_error *error) {
     if (!generator->logprobs.all) LAP_TRY(pick_quickly(generator, error));
     if (generator->piece.token >= 0) return LAP_OK;
     lap_reader reader = {.rows = 1, .read = sample, .user = generator};
-    return lap_context_run(generator->context, generator->pending, generator->pending_count, reader, error);
+    size_t count;
+    const int32_t *pending = take_context(generator, &count);
+    return lap_context_run(generator->context, pending, count, reader, error);
 }
 
 static bool contains(const int32_t *tokens, size_t count, int32_t token) {
@@ -194,9 +202,9 @@ lap_status lap_generator_next(lap_generator *generator, const lap_piece **piece,
     *next = (lap_piece){.token = -1, .text = "", .stop = next->stop, .reused = next->reused};
     *piece = next;
     if (next->stop != LAP_STOP_NONE) return LAP_OK;
+    if (!LAP_RESERVE(&generator->tokens, 1)) return LAP_NO_MEMORY(error);
     LAP_TRY(pick(generator, error));
-    generator->pending[0] = next->token;
-    generator->pending_count = 1;
+    generator->tokens.items[generator->tokens.count++] = next->token;
     generator->generated++;
     generator->sampler.uses[next->token]++;
     if (generator->logprobs.all) {

@@ -5,6 +5,7 @@ import shutil
 
 import lapilli as package
 import pytest
+from llama_programs import tiny_llama
 from programs import export
 from test_exec import assorted
 from test_python import EXACT, GREEDY
@@ -52,6 +53,14 @@ def test_files_may_be_renamed_over_and_tokenizers_rewritten(shard):
         (shard.parent / "new").rename(shard)
         truncate(shard.parent / "tokenizer.json")
         assert model.generate("Hello", max_tokens=8, **GREEDY).read() == expected
+
+
+def test_a_changed_language_model_of_executorch(tmp_path):
+    path = aged(shutil.copy(tiny_llama("portable") / "model.pte", tmp_path / "model.pte"))
+    with package.Model(path, device="cpu") as model:
+        truncate(path)
+        with pytest.raises(package.FileError, match=f"{path} changed"):
+            model.generate([1]).read()
 
 
 def test_a_changed_program(tmp_path):

@@ -74,7 +74,8 @@ def test_the_declarations_match_the_headers(tmp_path):
         for field, kind in getattr(struct, "_fields_", []):
             member, place = f"(({name} *)0)->{field}", getattr(struct, field)
             facts += [f"offsetof({name}, {field}) == {place.offset}", f"sizeof({member}) == {place.size}"]
-            facts += [f"__builtin_classify_type({member}) {classes.get(c_type(kind), '< 5')}"]
+            if not issubclass(kind, ctypes.Structure):
+                facts += [f"__builtin_classify_type({member}) {classes.get(c_type(kind), '< 5')}"]
     whole = ["lap_error", "lap_span", "lap_tokens", "lap_message", "lap_array"]
     facts += [f"sizeof({name}) == {ctypes.sizeof(getattr(_structs, name))}" for name in whole]
     statuses = ["ARGUMENT", "IO", "FORMAT", "UNSUPPORTED", "MEMORY", "DEVICE", "CONTEXT_FULL", "NO_TOKENIZER"]
@@ -123,7 +124,9 @@ def test_tokenizing(folder):
         prompt = tokenizer.prompt("Hi", variables={"note": "é"})
         assert prompt.text == "<s>é[user]Hi<|eot_id|>[assistant]"
         assert prompt.tokens == reference.encode(prompt.text, add_special_tokens=False).ids
-    assert package.Tokenizer(folder, template="{{ messages | length }}").prompt("Hi").text == "1"
+    assert package.Tokenizer(folder, template="{{ messages[0].content | length }}").prompt("Hi").text == "2"
+    with pytest.raises(package.FormatError, match="leaves out the user's message"):
+        package.Tokenizer(folder, template="{{ messages | length }}").prompt("Hi")
 
 
 def test_generating_equals_transformers(tiny, folder, device):
@@ -160,10 +163,31 @@ def test_chatting_and_sampling_equal_the_command_line(lapilli, model, folder):
     second = model.chat([*turns, turns[0]], max_tokens=1)
     second.read()
     assert second.reused_tokens >= len(stream.prompt_tokens)
-    long = model.chat([*turns * 9, turns[0]], **GREEDY)
+    with pytest.warns(UserWarning, match="oldest 12 of 19 messages are left out") as warned:
+        long = model.chat([*turns * 9, turns[0]], **GREEDY)
+    assert warned[0].filename == __file__
     long.read()
     assert (long.stop, long.dropped_messages) == ("context_full", 12)  # 21 tokens, and 24 a turn
     assert len(long.tokens) >= 128 // 4
+
+
+def test_sampling_follows_the_model_where_the_caller_is_silent(tiny, model, tmp_path):
+    def tokens(model, **sampling):
+        stream = model.generate(
+            "Hello", **{"max_tokens": 20, "seed": 1, "ignore_stop_tokens": True} | sampling
+        )
+        stream.read()
+        return stream.tokens
+
+    own = {"temperature": 3, "top_k": 7, "top_p": 0.75, "min_p": 0.125}
+    settings = {"do_sample": True, "repetition_penalty": 1.5, **own}
+    (tiny.write_hugging_face(tmp_path) / "generation_config.json").write_text(json.dumps(settings))
+    with package.Model(tmp_path, context_length=128, **EXACT) as opinionated:
+        assert tokens(opinionated) == tokens(model, repeat_penalty=1.5, **own) != tokens(model)
+        assert tokens(opinionated, top_k=2) == tokens(model, repeat_penalty=1.5, **own | {"top_k": 2})
+    assert tokens(model, temperature=9, top_p=0) == tokens(model, temperature=0)
+    seeds = [2**64 - 1, 2**64 - 2, 2**32 - 1]
+    assert len({tuple(tokens(model, temperature=2, seed=seed)) for seed in seeds}) == 3
 
 
 def test_stop_texts(model):

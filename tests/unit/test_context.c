@@ -96,6 +96,31 @@ static generation generate(lap_context *on, lap_generate_options options) {
     return result;
 }
 
+// The other generator, a score and a feed each change the context between two steps.
+static void a_generator_continues_its_own_text(void **state) {
+    (void)state;
+    enum { HELD = 2, STEPS = 12 };
+    static const int32_t other[] = {3, 14, 7, 1, 2, 8};
+    const lap_generate_options options = {sizeof options, .seed = 1, .max_tokens = STEPS, .temperature = 1,
+                                          .repeat_penalty = 2};
+    const generation alone = generate(context, options);
+    lap_generator *own, *rival;
+    const lap_piece *piece;
+    assert_ok(lap_context_rewind(context, HELD, &error));
+    assert_ok(lap_generator_create(context, NULL, prompt + HELD, PROMPT - HELD, &options, &own, &error));
+    assert_ok(lap_generator_create(context, NULL, other, LAP_COUNT(other), NULL, &rival, &error));
+    for (size_t i = 0; i < STEPS; i++) {
+        if (i % 4 == 0) assert_ok(lap_generator_next(rival, &piece, &error));
+        if (i % 4 == 1) assert_ok(lap_score(context, other, LAP_COUNT(other), 1, &(double){0}, &error));
+        if (i % 4 == 2) assert_ok(lap_context_feed(context, other, 1, NULL, 0, &error));
+        if (i % 4 == 3) assert_ok(lap_context_rewind(context, 1, &error));
+        assert_ok(lap_generator_next(own, &piece, &error));
+        assert_int_equal(piece->token, alone.tokens[i]);
+    }
+    lap_generator_free(own);
+    lap_generator_free(rival);
+}
+
 static void null_means_defaults_or_nothing(void **state) {
     (void)state;
     lap_context *other;
@@ -375,13 +400,14 @@ static void a_plan_tells_what_a_context_does(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(null_means_defaults_or_nothing),   TEST(options_may_be_older_or_newer),
-        TEST(impossible_options_are_refused),   TEST(a_cache_larger_than_memory_is_refused),
-        TEST(a_cancelled_call_changes_nothing), TEST(failures_leave_the_context_as_it_was),
-        TEST(generation_says_why_it_stopped),   TEST(a_generator_checks_its_prompt_and_stays_stopped),
-        TEST(the_seed_decides_what_is_sampled), TEST(token_zero_is_told_from_nan),
-        TEST(two_threads_share_a_model),        TEST(a_score_adds_the_loss_of_the_later_tokens),
-        TEST(a_plan_tells_what_a_context_does), TEST(logprobs_are_the_models_own_and_penalties_count_uses),
+        TEST(null_means_defaults_or_nothing),     TEST(options_may_be_older_or_newer),
+        TEST(impossible_options_are_refused),     TEST(a_cache_larger_than_memory_is_refused),
+        TEST(a_cancelled_call_changes_nothing),   TEST(failures_leave_the_context_as_it_was),
+        TEST(generation_says_why_it_stopped),     TEST(a_generator_checks_its_prompt_and_stays_stopped),
+        TEST(the_seed_decides_what_is_sampled),   TEST(token_zero_is_told_from_nan),
+        TEST(two_threads_share_a_model),          TEST(a_score_adds_the_loss_of_the_later_tokens),
+        TEST(a_plan_tells_what_a_context_does),   TEST(logprobs_are_the_models_own_and_penalties_count_uses),
+        TEST(a_generator_continues_its_own_text),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

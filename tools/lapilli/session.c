@@ -86,7 +86,8 @@ lap_status lap_session_open_tokenizer(lap_session *session, lap_error *error) {
     if (given || !path)
         LAP_TRY(lap_hub_resolve(&session->arena, given ? given : session->arguments.model, LAP_HUB_TOKENIZER,
                                 &path, error));
-    return lap_tokenizer_open(path, &session->tokenizer, error);
+    LAP_TRY(lap_tokenizer_open(path, &session->tokenizer, error));
+    return session->model ? lap_model_check_tokenizer(session->model, session->tokenizer, error) : LAP_OK;
 }
 
 lap_status lap_session_open_template(lap_session *session, const char **source, lap_template **chat_template,
