@@ -39,6 +39,13 @@ DEFAULTS: Sampling = {"temperature": 0.6, "top_k": 40, "top_p": 0.9, "min_p": 0.
 LEAST_TOP_P = 1e-30  # keeps only the likeliest token, where the library takes 0 for no filter
 
 
+def _defaults_of(sampling: c.lap_sampling_defaults) -> dict[str, Any]:
+    """As on the command line, our filters are not added to settings that a model's makers have tested."""
+    own = {name: value for name, *_ in sampling._fields_ if (value := getattr(sampling, name)) >= 0}
+    stated = own.get("temperature") or own.keys() & {"top_k", "top_p", "min_p"}
+    return {"temperature": DEFAULTS["temperature"], **own} if stated else {**DEFAULTS, **own}
+
+
 class Model(OnDevice):
     """A language model on a device. `path` is what the command line takes, such as hf:ORG/REPO."""
 
@@ -65,8 +72,7 @@ class Model(OnDevice):
         info = call("model_describe", model).contents
         self.name, self.architecture = text_of(info.name), text_of(info.architecture)
         self.parameters: int = info.parameters
-        own = {name: getattr(info.sampling, name) for name, *_ in info.sampling._fields_}
-        self._defaults = {**DEFAULTS, **{name: value for name, value in own.items() if value >= 0}}
+        self._defaults = _defaults_of(info.sampling)
         self._tokenizer: Tokenizer | str  # or why there is none
         try:
             self._tokenizer = Tokenizer(tokenizer or path, template=template, _guard=self._guard)

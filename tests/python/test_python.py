@@ -190,6 +190,16 @@ def test_sampling_follows_the_model_where_the_caller_is_silent(tiny, model, tmp_
     assert len({tuple(tokens(model, temperature=2, seed=seed)) for seed in seeds}) == 3
 
 
+@pytest.mark.parametrize("settings", [{"temperature": 2}, {"top_k": 90}, {"repetition_penalty": 2}])
+def test_the_models_sampling_is_completed_as_on_the_command_line(lapilli, tiny, settings, tmp_path):
+    (tiny.write_hugging_face(tmp_path) / "generation_config.json").write_text(json.dumps(settings))
+    words = ["--device", "cpu", "--kernels", "reference", "--json", "-n", 30, "--seed", 2**64 - 1]
+    expected = json.loads(lapilli("run", tmp_path, "-p", "Hi", *words).stdout)
+    with package.Model(tmp_path, **EXACT) as model:
+        stream = model.generate("Hi", max_tokens=30, seed=2**64 - 1)
+        assert (stream.read(), stream.tokens) == (expected["text"], expected["tokens"])
+
+
 def test_stop_texts(model):
     text = model.generate("Hello", max_tokens=100, **GREEDY).read()
     word = re.search(r"[!-~]{2}", text[3:])[0]
