@@ -89,7 +89,8 @@ def test_raw_files_in_and_out(call, folder, device, tmp_path):
         "--num_executions=3",
         "--cpu_threads=2",
     ]
-    done = call("dtypes", arrays(folder / "dtypes", "input"), *flags, "--device", device, "--strict")
+    done = call("dtypes", arrays(folder / "dtypes", "input"), *flags, "--device", device)
+    call("dtypes", [], "--device", device, "--strict", status=int(device != "cpu"))  # float64 is the CPU's
     assert done.stdout == ""
     assert "3 time(s)" in done.stderr
     assert f"device: {device}" in done.stderr

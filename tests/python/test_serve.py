@@ -176,7 +176,7 @@ def test_another_template_and_the_space_that_starts_an_answer(model, tmp_path):
     file.write_text(json.dumps(tokenizer))
     (tmp_path / "other").write_text("{{ messages[-1].content }}")
     with serving(tmp_path, "--template", tmp_path / "other") as server:
-        done = chat(server, max_tokens=3)
+        done = chat(server, messages=MESSAGES[1:], max_tokens=3)
         assert (done.choices[0].message.content, done.usage.prompt_tokens) == ("  ", len("Où?".encode()))
         assert complete(server, max_tokens=3)[0] == "   "
 
