@@ -23,23 +23,45 @@ void load_queries(Place place, uint first_token) {
 }
 
 // Rows from `end` on may hold anything, so the last good one stands in for them.
+uvec4 fetch_slice(Place place, uint key, uint end, uint slice, bool of_keys) {
+    key = min(key, end - 1);
+    return of_keys ? keys_eight(key_at(place, key) + slice * 8) : values_eight(value_at(place, key) + slice * 8);
+}
+
+// Sixteen threads read each staged slice, and converting with care for denormals would double their work. So the few
+// slices that have one are marked while staging, and only those are fetched again and converted so.
+#ifdef KEEPS_DENORMALS
+const bool MARKS = false;
+#else
+const bool MARKS = CACHE == LAP_ELEMENT_F16;
+#endif
+const uint MARK = 0xffffffffu;
+
 void load_rows(Place place, uint first, uint end, bool of_keys) {
     for (uint i = THREAD; i < 32 * SLICES; i += THREADS) {
-        uint slice = i % SLICES, key = min(first + i / SLICES, end - 1);
-        ROW(slice, i / SLICES) =
-            of_keys ? keys_eight(key_at(place, key) + slice * 8) : values_eight(value_at(place, key) + slice * 8);
+        uvec4 eight = fetch_slice(place, first + i / SLICES, end, i % SLICES, of_keys);
+        if (MARKS && has_denormal(eight)) eight.x = MARK;
+        ROW(i % SLICES, i / SLICES) = eight;
     }
 }
 
+mat2x4 read_slice(Place place, uint first, uint end, uint key, uint slice, bool of_keys) {
+    uvec4 eight = ROW(slice, key);
+    if (!MARKS) return widened(eight);
+    mat2x4 wide = mat2x4(from_normal_halves(eight.xy), from_normal_halves(eight.zw));
+    [[dont_flatten]] if (eight.x == MARK) wide = widened(fetch_slice(place, first + key, end, slice, of_keys));
+    return wide;
+}
+
 // Column i holds the pair's scores for key lane + 8 i.
-mat4x2 score(uint pair, uint lane) {
+mat4x2 score(Place place, uint first, uint end, uint pair, uint lane) {
     mat4x2 scores = mat4x2(0);
     for (uint slice = 0; slice < SLICES; slice++) {
         uint one = (pair * 2 * SLICES + slice) * 2, other = one + SLICES * 2;
         mat2x4 left = mat2x4(shared_query[one], shared_query[other]);
         mat2x4 right = mat2x4(shared_query[one + 1], shared_query[other + 1]);
         [[unroll]] for (uint i = 0; i < 4; i++) {
-            mat2x4 key = widened(ROW(slice, lane + 8 * i));
+            mat2x4 key = read_slice(place, first, end, lane + 8 * i, slice, true);
             scores[i] += key[0] * left + key[1] * right;
         }
     }
@@ -62,7 +84,7 @@ void main() {
     for (uint first = start_of_keys(place, first_token); first < end; first += 32) {
         load_rows(place, first, end, true);
         barrier();
-        mat4x2 scores = score(pair, lane);
+        mat4x2 scores = score(place, first, end, pair, lane);
         [[unroll]] for (uint i = 0; i < 4; i++) {
             scores[i] = mix(vec2(NO_SCORE), scores[i], lessThan(uvec2(first + lane + 8 * i), ends));
             if (SLIDING) scores[i] = mix(scores[i], vec2(NO_SCORE), lessThan(uvec2(first + lane + 8 * i), starts));
@@ -85,7 +107,7 @@ void main() {
             vec2 weight = SCORES(key, pair);
             sum += weight;
             [[unroll]] for (uint s = 0; s < OWN_SLICES; s++) {
-                mat2x4 value = widened(ROW(min(s * 8 + lane, SLICES - 1), key));
+                mat2x4 value = read_slice(place, first, end, key, min(s * 8 + lane, SLICES - 1), false);
                 weighted[s][0] += value * weight.x;
                 weighted[s][1] += value * weight.y;
             }
