@@ -103,10 +103,12 @@ static lap_status write_tensor(exporter *e, const lap_conversion *conversion, la
 
 // The buffer starts with the file's head in it.
 static lap_status write_file(exporter *e, const char *path, lap_error *error) {
+    LAP_TRY(lap_files_check(e->model->files.items, e->model->files.count, error));
     LAP_TRY(lap_output_open(&e->output, path, e->buffer.count + e->writer.data_bytes, error));
     LAP_TRY(lap_output_write(&e->output, e->buffer.items, e->buffer.count, error));
     e->buffer.count = 0;
     for (size_t i = 0; i < e->tensors.count; i++) LAP_TRY(write_tensor(e, &e->tensors.items[i], error));
+    LAP_TRY(lap_files_check(e->model->files.items, e->model->files.count, error));
     return lap_output_commit(&e->output, error);
 }
 
