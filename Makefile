@@ -2,7 +2,7 @@
 MODEL ?= hf:HuggingFaceTB/SmolLM2-135M-Instruct
 PROMPT ?= The capital of France is
 
-.PHONY: all demo test suite lint clean
+.PHONY: all demo test test-all suite lint clean
 .NOTPARALLEL:
 
 all:
@@ -16,6 +16,9 @@ demo:
 
 test:
 	scripts/test.sh
+
+test-all:
+	scripts/test.sh all
 
 suite:
 	scripts/suite.sh

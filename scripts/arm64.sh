@@ -4,15 +4,8 @@
 source "$(dirname "$0")/common.sh"
 
 suite=trixie-backports
-packages=(mesa-vulkan-drivers mesa-teflon-delegate mesa-drm-shim vulkan-validationlayers musl-dev linux-libc-dev)
+packages=(mesa-vulkan-drivers mesa-opencl-icd mesa-teflon-delegate mesa-drm-shim vulkan-validationlayers musl-dev linux-libc-dev)
 root=$cache/arm64
-
-# Only Rusticl needs LLVM, and only the costly tests use Rusticl.
-unused='^(libllvm|libz3|mesa-libgallium)|python3'
-if [[ ${LAPILLI_FULL:-} == 1 ]]; then
-    packages+=(mesa-opencl-icd)
-    unused=python3
-fi
 
 wanted="$suite ${packages[*]}"
 [[ -f $root/unpacked && $(<"$root/unpacked") == "$wanted" ]] && exit 0
@@ -40,7 +33,7 @@ apt=(apt-get -qq -o Dir::Etc::sourcelist="$work/sources.list" -o Dir::Etc::sourc
 (cd "$work" && "${apt[@]}" download "qemu-user:$host/$suite")
 
 for package in "$work"/archives/*.deb; do
-    [[ ${package##*/} =~ $unused ]] || dpkg -x "$package" "$work/root"
+    [[ ${package##*/} =~ python3 ]] || dpkg -x "$package" "$work/root"
 done
 dpkg --fsys-tarfile "$work"/qemu-user_*.deb | tar -x -C "$work/root" ./usr/bin/qemu-aarch64
 [[ -e $work/root/lib ]] || ln -s usr/lib "$work/root/lib"

@@ -56,21 +56,24 @@ add_library(mirror_plugin MODULE plugin/mirror.c)
 target_include_directories(mirror_plugin PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(mirror_plugin PRIVATE lapilli m)
 
-# In parts, so that CTest can spread them over the cores. test_limits.py runs the GPU's other sets. Sanitizers see
-# nothing of shaders, so under them a GPU runs a sample.
+# In parts, so that CTest can spread them over the cores. test_limits.py runs the GPU's other sets. The quick tier has
+# a sample, which is smaller under sanitizers, since they see nothing of shaders.
 add_test(NAME kernels_cpu COMMAND kernels --device cpu)
-set(parts 1 2)
-set(count 2)
-if(LAPILLI_SANITIZE)
-  set(count 14)
-endif()
-foreach(set default reference)
-  if(set STREQUAL reference AND NOT "$ENV{LAPILLI_FULL}" STREQUAL 1)
-    math(EXPR count "${count} * 2") # half as many
-  endif()
-  foreach(part ${parts})
-    add_test(NAME kernels_${set}_${part} COMMAND kernels --device vulkan --kernels ${set} --part ${part}/${count})
+function(add_gpu_table set part count label)
+  add_test(NAME kernels_${set}_${part} COMMAND kernels --device vulkan --kernels ${set} --part ${part}/${count})
+  set_tests_properties(kernels_${set}_${part} PROPERTIES LABELS ${label})
+  if(NOT DEFINED ENV{CI})
     set_tests_properties(kernels_${set}_${part} PROPERTIES SKIP_REGULAR_EXPRESSION "no GPU was checked")
+  endif()
+endfunction()
+foreach(set default reference)
+  if(LAPILLI_SANITIZE)
+    add_gpu_table(${set} 1 14 quick)
+    continue()
+  endif()
+  add_gpu_table(${set} 1 5 quick)
+  foreach(part RANGE 2 5)
+    add_gpu_table(${set} ${part} 5 slow)
   endforeach()
 endforeach()
 

@@ -6,14 +6,17 @@ import os
 import re
 import shutil
 import subprocess
+import zlib
 from pathlib import Path
 
 import pytest
 from engine import TOLERANCE, Engine
+from prerequisites import missing
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("LAPILLI_BUILD", ROOT / "build")).resolve()
 FULL = os.environ.get("LAPILLI_FULL") == "1"
+SLICE = os.environ.get("LAPILLI_SLICE")
 os.environ["LAPILLI_CACHE"] = str(BUILD / "cache")
 os.environ["LAPILLI_OPENCL"] = ""  # its drivers are slow to load, so only its own tests have it
 
@@ -38,7 +41,7 @@ LONGEST = ["test_mobile.py", "test_llama_programs.py", "test_limits.py", "test_l
 
 
 def costly(*values):
-    """Parameters that CI leaves out."""
+    """Parameters that are marked `full`."""
     return [pytest.param(value, marks=pytest.mark.full) for value in values]
 
 
@@ -52,15 +55,26 @@ def mark_by_cost(item):
         sample = item.get_closest_marker("gpu_sample")
         if sample and any(params[name] not in values for name, values in sample.kwargs.items()):
             item.add_marker(pytest.mark.full)
-    if item.get_closest_marker("full") and not FULL:
-        item.add_marker(pytest.mark.skip(reason="too costly for CI; LAPILLI_FULL=1 runs it"))
+
+
+# The tiers beyond the quick one, the costliest first, and into how many slices CI cuts each.
+SLICES = {"huge": None, "full": 24, "slow": 2}
+
+
+def is_wanted(item):
+    tier = next((name for name in SLICES if item.get_closest_marker(name)), None)
+    if SLICE is None:
+        return FULL or tier in (None, "slow")
+    return bool(SLICES.get(tier)) and (zlib.crc32(item.nodeid.encode()) - int(SLICE)) % SLICES[tier] == 0
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     items.sort(key=lambda item: [*LONGEST, item.path.name].index(item.path.name))
     for item in items:
         mark_by_cost(item)
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 def runner(program):
@@ -81,7 +95,7 @@ def runner(program):
 
 
 def tool(name):
-    return runner(shutil.which(name) or pytest.skip(f"{name} is not installed"))
+    return runner(shutil.which(name) or missing(f"{name} is not installed"))
 
 
 @pytest.fixture(scope="session")
@@ -100,7 +114,7 @@ def vulkan(lapilli):
     """The device name "vulkan", or a skip if there is no such device."""
     done = lapilli("devices", "--json")
     if not any(device["id"].startswith("vulkan") for device in json.loads(done.stdout)):
-        pytest.skip(f"`lapilli devices` lists no Vulkan device {done.stderr.strip()}")
+        missing(f"`lapilli devices` lists no Vulkan device {done.stderr.strip()}")
     return "vulkan"
 
 
@@ -137,7 +151,7 @@ def download():
         try:
             return Path(snapshot_download(repo, allow_patterns=list(patterns)))
         except OSError as error:
-            pytest.skip(f"cannot download {repo}: {error}")
+            missing(f"cannot download {repo}: {error}")
 
     return fetch
 

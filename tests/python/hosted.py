@@ -14,9 +14,9 @@ import sys
 import llama_programs
 import numpy as np
 import programs
-import pytest
 import smollm2_programs
 from conftest import BUILD, ROOT
+from prerequisites import missing
 
 PACKAGE = ROOT / "python" / "lapilli" / "executorch"
 
@@ -26,7 +26,7 @@ def use_libraries():
     is_plain = "LAPILLI_SANITIZE:STRING=\n" in (BUILD / "CMakeCache.txt").read_text()
     folder = (BUILD if is_plain else ROOT / "build") / "lib"
     if not (folder / "liblapilli_executorch.so").exists():
-        pytest.skip(f"{folder} has no delegate, which needs ExecuTorch's wheel and a C++ compiler")
+        missing(f"{folder} has no delegate, which needs ExecuTorch's wheel and a C++ compiler")
     os.environ["LAPILLI_LIBRARY_DIR"] = str(folder)
     if str(PACKAGE.parents[1]) not in sys.path:
         sys.path.append(str(PACKAGE.parents[1]))

@@ -5,7 +5,7 @@
 
 from pathlib import Path
 
-import pytest
+from prerequisites import missing
 from programs import export
 
 
@@ -17,7 +17,7 @@ def download(repo):
         hf_hub_download(repo, "config.json")
         return Path(hf_hub_download(repo, "model.safetensors")).parent
     except OSError as error:
-        pytest.skip(f"cannot download {repo}: {error}")
+        missing(f"cannot download {repo}: {error}")
 
 
 def picture():

@@ -8,7 +8,7 @@ import subprocess
 from importlib import metadata
 from pathlib import Path
 
-import pytest
+from prerequisites import missing
 from programs import cached
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -31,7 +31,7 @@ def xnnpack():
             "ai_edge_litert/libpywrap_litert_common.so"
         )
     except metadata.PackageNotFoundError:
-        pytest.skip("ai-edge-litert is not installed")
+        missing("ai-edge-litert is not installed")
     lines = subprocess.run(["nm", "-P", str(litert)], capture_output=True, text=True, check=True).stdout
     symbols = {name: rest for name, *rest in map(str.split, lines.splitlines())}
     anchor = "Wrapped_PyInit__pywrap_litert_interpreter_wrapper"

@@ -8,8 +8,8 @@ import shutil
 import subprocess
 import sys
 
-import pytest
 from llama_programs import CONTEXT, SHAPE
+from prerequisites import missing
 from programs import cached
 
 PACKAGES = ["optimum-executorch==1.1.0", "optimum==2.0.0", "transformers==5.0.0rc1", "accelerate==1.12.0"]
@@ -28,7 +28,7 @@ main_export({source!r}, "text-generation", "xnnpack", {folder!r}, max_seq_len={c
 def install(folder, packages):
     command = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder, *packages]
     if subprocess.run(command, check=False).returncode:
-        pytest.skip("cannot install optimum-executorch")
+        missing("cannot install optimum-executorch")
 
 
 def write_optimum_llama(folder, options):

@@ -30,7 +30,7 @@ from importlib import metadata
 from pathlib import Path
 
 import numpy as np
-import pytest
+from prerequisites import missing
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lapilli-dev" / "exports"
 KINDS = ["portable", "vulkan", "xnnpack"]
@@ -67,7 +67,7 @@ def exporter_version():
     try:
         return "-".join(f"{name}-{metadata.version(name)}" for name in ["executorch", "torch"])
     except metadata.PackageNotFoundError as error:
-        pytest.skip(f"{error.name} is not installed")
+        missing(f"{error.name} is not installed")
 
 
 def fingerprint(value, seen):

@@ -12,6 +12,7 @@ import gguf
 import numpy as np
 import pytest
 from conftest import ROOT, runner
+from prerequisites import missing
 
 script = runpy.run_path(str(ROOT / "bench/shaped_model.py"))
 
@@ -68,7 +69,7 @@ def test_a_shaped_model_of_each_family_runs(lapilli, tmp_path, family, more):
 def test_compare(lapilli, shaped):
     peer = Path(os.environ.get("LLAMA_CPP_BIN", os.devnull), "llama-bench")
     if not peer.exists():
-        pytest.skip("set LLAMA_CPP_BIN to llama.cpp's programs")
+        missing("set LLAMA_CPP_BIN to llama.cpp's programs")
     arguments = [ROOT / "bench/compare.py", shaped, "--lapilli", lapilli.path, "--llama-bench", peer]
     arguments += ["-n", 4, "--depth", 2, "--threads", 1, "--rounds", 2, "-r", 1]
     # The validation layer is for our programs, and it would write into llama-bench's JSON.

@@ -11,6 +11,7 @@ import termios
 import time
 
 import pytest
+from prerequisites import missing
 from tiny_models import reference_greedy, tiny_model
 from tokenizers import Tokenizer
 
@@ -189,7 +190,7 @@ def terminal(lapilli, folder, tmp_path):
             try:
                 ctypes.CDLL("libedit.so.2")
             except OSError:
-                pytest.skip("libedit is not installed")
+                missing("libedit is not installed")
         env = {
             "TERM": "xterm" if editing else "dumb",
             "LC_ALL": "C",

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from conftest import BUILD, runner
 from PIL import Image, ImageOps
+from prerequisites import missing
 from programs import Method, arrays, export, module
 from test_exec import assorted
 
@@ -37,7 +38,7 @@ def pictures(tmp_path_factory):
 @pytest.mark.parametrize("form", ["ppm", "jpeg"])
 def test_the_likeliest_classes_are_pytorchs(classify, folder, pictures, form, tmp_path):
     if form == "jpeg" and b"has no libjpeg" in classify.path.read_bytes():
-        pytest.skip("the build found no libjpeg")
+        missing("the build found no libjpeg")
     (tmp_path / "labels.txt").write_text("".join(f"class {number}\n" for number in range(1000)))
     lines = classify(folder / "model.pte", pictures[form], tmp_path / "labels.txt").stdout.splitlines()
     shares, numbers, labels = zip(*(line.split(maxsplit=2) for line in lines))
@@ -154,7 +155,7 @@ def jpeg_of(mode="RGB", **options):
 @pytest.fixture
 def on_jpeg(classify, tmp_path):
     if b"has no libjpeg" in classify.path.read_bytes():
-        pytest.skip("the build found no libjpeg")
+        missing("the build found no libjpeg")
 
     def run(data, status=0):
         (tmp_path / "picture").write_bytes(data)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from conftest import ROOT, tool
+from prerequisites import missing
 
 pytestmark = pytest.mark.slow
 
@@ -42,7 +43,7 @@ def test_rounded_activations_keep_the_perplexity(lapilli, smollm2, tmp_path):
     """The same weights widened to f16 meet f32 activations. A few hundred tokens would be too noisy."""
     prose = Path("/usr/share/common-licenses/GPL-3")
     if not prose.exists():
-        pytest.skip(f"{prose} is missing")
+        missing(f"{prose} is missing")
     text, quantized, widened = (tmp_path / name for name in ["text.txt", "quantized.gguf", "widened.gguf"])
     text.write_text(prose.read_text()[:10000])
     lapilli("export", smollm2, "-o", quantized, "--quant", "q4_k_m")

@@ -6,7 +6,7 @@ import pytest
 from engine import distance
 from exporters import LLAMAS, RELEASES, SMALL, exported_by, write_checkpoint
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.huge
 
 NAMES = [f"{program}-{kind}" for program in SMALL for kind in programs.KINDS]
 

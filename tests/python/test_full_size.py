@@ -1,18 +1,16 @@
 """Random weights of the Llama 3.2 1B shape against transformers, which uses CUDA if it can.
 
-    LAPILLI_FULL_SIZE=1 pytest -s tests/python/test_full_size.py -k vulkan
+    LAPILLI_FULL=1 pytest -s tests/python/test_full_size.py -k vulkan
 
 Takes 4 GB of disk and 16 GB of memory, and is too slow for a software Vulkan device.
 """
-
-import os
 
 import pytest
 import torch
 from engine import distance
 from tiny_models import reference_logits, tiny_model
 
-pytestmark = pytest.mark.skipif(not os.environ.get("LAPILLI_FULL_SIZE"), reason="set LAPILLI_FULL_SIZE=1")
+pytestmark = pytest.mark.huge
 
 LLAMA_3_2_1B = {
     "hidden_size": 2048,

@@ -13,7 +13,7 @@ import pytest
 from engine import Engine, distance
 from programs import cached
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.huge
 
 SHAPE = {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16, "vocab_size": 128256}
 SHAPE |= {"num_attention_heads": 32, "num_key_value_heads": 8, "tie_word_embeddings": True}

@@ -20,6 +20,7 @@ import pytest
 from conftest import BUILD, ROOT, costly, runner, tool
 from engine import Engine, distance
 from hosted import Hosted, export_for_us
+from prerequisites import missing
 from programs import arrays, mismatches
 from test_delegates import vulkan_with
 from test_opencl import POCL, on_pocl  # noqa: F401
@@ -54,7 +55,7 @@ def exported(name):
 @pytest.fixture(scope="module")
 def app():
     path = BUILD / "tests" / "app"
-    return runner(path) if path.exists() else pytest.skip("the delegate was not built")
+    return runner(path) if path.exists() else missing("the delegate was not built")
 
 
 def run_app(app, folder, scratch, *words, tolerance=programs.TOLERANCE, **options):

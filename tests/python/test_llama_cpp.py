@@ -13,6 +13,7 @@ from conftest import ROOT
 from engine import Engine
 from families import family_model
 from model_files import LLAMA3
+from prerequisites import missing
 from tiny_models import QUANTIZABLE, tiny_model
 
 pytestmark = pytest.mark.slow
@@ -30,7 +31,7 @@ def llama_cpp():
             f"llama-{name}"
         )
         if not found:
-            pytest.skip(f"llama-{name} is neither in LLAMA_CPP_BIN nor on the PATH")
+            missing(f"llama-{name} is neither in LLAMA_CPP_BIN nor on the PATH")
         done = subprocess.run([found, *map(str, arguments)], capture_output=True, text=True, errors="replace")
         assert done.returncode == 0, done.stderr
         return done

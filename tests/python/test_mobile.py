@@ -15,6 +15,7 @@ from conftest import BUILD, FULL, ROOT, costly, runner, tool
 from families import REAL_SIZES, write_hollow_family
 from hollow_models import LLAMA_1B, write_hollow
 from layered_model import layered
+from prerequisites import missing
 from programs import locked
 from zoo import ZOO
 
@@ -28,7 +29,7 @@ def build(preset, targets, *options, env=None):
     cmake, folder = tool("cmake"), BUILD / f"{preset}-test"
     tool("aarch64-linux-gnu-gcc")
     if not mobile.QEMU.exists():
-        pytest.skip("scripts/arm64.sh has not fetched the arm64 packages")
+        missing("scripts/arm64.sh has not fetched the arm64 packages")
     with locked(folder):  # the tests of Teflon use it too
         cmake("-S", ROOT, "--preset", preset, "-B", folder, "-DLAPILLI_WERROR=ON", *options, env=env)
         cmake("--build", folder, "--target", *targets, env=env)
@@ -133,8 +134,6 @@ def test_every_shader_compiles(board, device):
 @pytest.mark.full
 @pytest.mark.parametrize("device", mobile.OPENCL_DEVICES)
 def test_rusticl_compiles_every_shader(board, device):
-    if not mobile.RUSTICL.exists():
-        pytest.skip("`LAPILLI_FULL=1 scripts/arm64.sh` has not fetched Rusticl")
     names = set()
     for options in [[], ["--kernels", "reference"], ["--limits", "mali-g72"]]:
         words = ["kernels", "--device", "opencl", "--json", *options]

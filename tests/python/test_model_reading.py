@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from prerequisites import missing
 from tiny_models import QUANTIZABLE, TinyModel, tiny_model
 
 gguf = pytest.importorskip("gguf")
@@ -107,7 +108,7 @@ def test_mixed_quantized_types(read, tmp_path):
 @pytest.mark.parametrize("head", ["its own", "a copy of the embedding"])
 def test_opening_leaves_the_matrices_on_disk(program, tmp_path, head):
     if not os.access("/usr/bin/time", os.X_OK):
-        pytest.skip("GNU time is not installed")
+        missing("GNU time is not installed")
 
     def peak_mib(vocabulary):
         model = tiny_model(vocab_size=vocabulary, tie_word_embeddings=head != "its own")

@@ -10,6 +10,7 @@ import npu_models as models
 import pytest
 from conftest import costly, runner
 from npu import left, on_npu, plan
+from prerequisites import missing
 from programs import files
 from test_mobile import board  # noqa: F401
 
@@ -23,7 +24,7 @@ CHIPS = {"a311d": ["convolution", "add"], "imx8mp": ["convolution", "add"], "rk3
 
 def mock_kernel(compiler):
     if not (mobile.ROOT / "usr/lib/teflon").exists():
-        pytest.skip("scripts/arm64.sh has not fetched Teflon")
+        missing("scripts/arm64.sh has not fetched Teflon")
     return npu.library("kernel.c", "-idirafter", str(mobile.ROOT / "usr/include"), compiler=compiler)
 
 

@@ -10,11 +10,12 @@ import pytest
 from conftest import BUILD
 from engine import Engine
 from layered_model import assert_right, layered
+from prerequisites import missing
 from programs import check, export, module
 
 POCL = {
     "LAPILLI_OPENCL": "libOpenCL.so.1",
-    "OCL_ICD_VENDORS": "pocl.icd",
+    "OCL_ICD_VENDORS": "libpocl.so.2",
     "POCL_CACHE_DIR": str(BUILD / "pocl"),
 }
 OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt.so")
@@ -26,7 +27,7 @@ WHOLE = pytest.param("1/1", marks=pytest.mark.full)
 @pytest.fixture(scope="module")
 def on_pocl(lapilli):
     if "opencl:0" not in lapilli("devices", env=POCL).stdout:
-        pytest.skip("PoCL is not installed")
+        missing("PoCL is not installed")
     return lambda *words, env=None, **options: lapilli(*words, env=POCL | (env or {}), **options)
 
 
@@ -59,7 +60,7 @@ def test_the_kernel_table(on_pocl, program, part):
 @pytest.mark.parametrize("part", ["2/97", WHOLE])
 def test_oclgrind_finds_no_race_or_bad_access(program, tmp_path, part):
     if not OCLGRIND.exists():
-        pytest.skip("Oclgrind is not installed")
+        missing("Oclgrind is not installed")
     log = tmp_path / "log"
     env = {"LAPILLI_OPENCL": str(OCLGRIND), "LAPILLI_CACHE": "", "OCLGRIND_LOG": str(log)}
     env |= dict.fromkeys(["OCLGRIND_DATA_RACES", "OCLGRIND_CHECK_API"], "1")

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from conftest import BUILD, ROOT, runner, tool
+from prerequisites import missing
 from programs import cached
 from unpacked_programs import unpacked
 
@@ -84,7 +85,7 @@ def test_nothing_installed_names_where_it_was_built(prefix):
 
 def test_the_delegate_is_installed_on_request(prefix, tmp_path):
     if not (BUILD / "lib/liblapilli_executorch.so").exists():
-        pytest.skip("the delegate was not built")
+        missing("the delegate was not built")
     tool("cmake")("--install", BUILD, "--prefix", tmp_path, "--component", "executorch")
     assert {path.name for path in tmp_path.glob("*/*")} == {
         "liblapilli_executorch.so",
