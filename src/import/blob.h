@@ -2,7 +2,7 @@
 #ifndef LAP_IMPORT_BLOB_H
 #define LAP_IMPORT_BLOB_H
 
-#include "import/importer.h"
+#include "import/misexports.h"
 
 extern const lap_delegate lap_vulkan_delegate, lap_xnnpack_delegate;
 
@@ -17,6 +17,7 @@ typedef struct lap_blob {
     lap_flat flat; // its `failed` also stands for contents that make no sense
     lap_flat_table root;
     lap_region data;
+    lap_views views;
 } lap_blob;
 
 // `blob` must stay where it is.

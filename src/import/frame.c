@@ -184,6 +184,7 @@ void lap_write(lap_frame *frame, size_t value, lap_arg arg) {
     lap_binding *binding = &frame->bindings[value];
     bool fits = arg.kind != LAP_ARG_LIST && frame->method->values[value].kind < LAP_PTE_INTEGERS;
     if (!lap_expect(&frame->call, fits, "a single value where it has a list")) return;
+    binding->is_set = true;
     if (declared && !declared->dynamic && lap_shape_elements(&declared->shape) == 0) return;
     if (declared && arg.kind != LAP_ARG_NONE) {
         arg = conform(frame, arg, declared);

@@ -19,6 +19,7 @@ typedef struct lap_cell {
 typedef struct lap_binding {
     lap_cell *cell; // NULL unless it is a tensor
     lap_shape shape;
+    bool is_set; // by the caller or an instruction
 } lap_binding;
 
 typedef struct lap_frame {

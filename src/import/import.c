@@ -90,6 +90,12 @@ lap_arg lap_delegate_input(lap_delegate_call *call, size_t index) {
     return has_argument(call, index) ? lap_read(call->frame, (size_t)call->values[index]) : (lap_arg){0};
 }
 
+bool lap_delegate_has_input(const lap_delegate_call *call, size_t index) {
+    const lap_pte_tensor *tensor = lap_delegate_tensor(call, index);
+    return index < call->count &&
+           (call->frame->bindings[call->values[index]].is_set || (tensor && tensor->data.data));
+}
+
 void lap_delegate_output(lap_delegate_call *call, size_t index, lap_arg result) {
     if (has_argument(call, index)) lap_write(call->frame, (size_t)call->values[index], result);
 }

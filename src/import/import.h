@@ -92,9 +92,10 @@ typedef struct lap_imported {
     size_t output_count;
     const lap_range_check *checks;
     const lap_range_check
-        *conditions; // each on one element of an input; the graph serves only those that pass
-    bool single_use; // the graph is valid only for these feeds, and the state as it is now
-    bool overflowed; // the import has failed on a guard
+        *conditions;     // each on one element of an input; the graph serves only those that pass
+    bool single_use;     // the graph is valid only for these feeds, and the state as it is now
+    bool overflowed;     // the import has failed on a guard
+    const char *warning; // that the file may differ from its model; or NULL
 } lap_imported;
 
 // Where the program and its long-lived parts are.

@@ -75,6 +75,8 @@ typedef struct lap_delegate_call {
 
 // An index past the count is a failure. Tensors have PyTorch's axes, whatever their order in memory.
 lap_arg lap_delegate_input(lap_delegate_call *call, size_t index);
+// Whether an argument is sure to be no output: the method has given it a value, or its file has.
+bool lap_delegate_has_input(const lap_delegate_call *call, size_t index);
 // Casts a tensor to the dtype that the program declares.
 void lap_delegate_output(lap_delegate_call *call, size_t index, lap_arg result);
 // What the program declares an argument to be, with its order in memory; NULL if it is no tensor.

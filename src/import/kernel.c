@@ -31,7 +31,7 @@ static void view(lap_frame *frame, lap_indices args) {
     if (valid && open) *open = elements / known;
     valid = valid && lap_check_shape(&(lap_tensor){.name = "", .shape = shape}, NULL) == LAP_OK;
     if (lap_expect(&call, valid, "each view to have as many elements as its tensor"))
-        frame->bindings[args.items[2]] = (lap_binding){frame->bindings[args.items[0]].cell, shape};
+        frame->bindings[args.items[2]] = (lap_binding){frame->bindings[args.items[0]].cell, shape, true};
 }
 
 // (rows, x, index) appends x to the rows, as map and scan collect their results.

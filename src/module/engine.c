@@ -5,7 +5,7 @@
 
 lap_status lap_engine_open(const lap_module *module, lap_choice *choice, lap_engine *engine,
                            lap_error *error) {
-    *engine = (lap_engine){.module = module, .threads = choice->options.threads};
+    *engine = (lap_engine){.module = module, .choice = choice, .threads = choice->options.threads};
     LAP_TRY(lap_choice_start(choice, &engine->runtime, error));
     engine->runtime.guard = lap_self_check;
     return LAP_OK;
@@ -44,6 +44,8 @@ lap_status lap_engine_import(lap_engine *engine, const lap_import_request *reque
                                 engine};
     lap_status status = lap_import(&source, request, graph, imported, error);
     lap_runtime_close(&engine->folder);
+    if (status == LAP_OK && imported->warning)
+        lap_choice_note(engine->choice, "warning: %s", imported->warning);
     return status;
 }
 

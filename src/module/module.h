@@ -29,6 +29,7 @@ uint64_t lap_module_shape(const lap_module *module);
 // A module's back ends, and the constants and state that they know.
 typedef struct lap_engine {
     const lap_module *module;
+    lap_choice *choice; // takes the warnings
     lap_runtime runtime;
     lap_runtime folder; // the CPU, for values that depend on constants alone; open only while importing
     int threads;

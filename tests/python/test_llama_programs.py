@@ -26,15 +26,9 @@ def truth(name="vulkan"):
 CACHED = ["vulkan", *costly("portable", "xnnpack", "plain-cache", "full-logits", *OPTIONS)]
 UNCACHED = costly("no-cache", "no-cache-static")
 TABLE_LOOKUP = {"remainder", "gather", "copy"}  # of the position's angles, once for all layers
-LOST_SCALES = pytest.mark.xfail(
-    reason="the exporter loses the scales, and its own runtime is wrong too",
-    raises=AssertionError,
-    strict=True,
-)
 ROUNDED = [
     "vulkan-8da4w",
     *costly("xnnpack-8da4w", "vulkan-8da4w-fp16", "vulkan-4w", "int8-cache"),
-    pytest.param("xnnpack-4w", marks=[pytest.mark.full, LOST_SCALES]),
 ]
 
 
@@ -65,6 +59,12 @@ def test_quantized_logits(engine, name):
     error, noise = distance(logits.reshape(expected.shape), expected), distance(expected, exact[:QUANTIZED])
     print(f"relative L2 {error:.3f}, and quantizing {noise:.3f}")
     assert error < noise / 4
+
+
+@pytest.mark.full
+def test_an_export_that_has_lost_its_scales_is_refused(lapilli):
+    done = lapilli("run", tiny_llama("xnnpack-4w") / "model.pte", "-p", "Hi", "--device", "cpu", status=1)
+    assert "lost their scales" in done.stderr and "8da4w" in done.stderr
 
 
 @pytest.mark.parametrize("name", ["vulkan", "vulkan-8da4w", *costly("portable", "xnnpack-8da4w")])

@@ -32,7 +32,6 @@ def test_family(lapilli, device, name):
 
 MISEXPORTED = {
     ("products", "vulkan"): "adds the bias of an addmm whose beta is 0",
-    ("masks", "vulkan"): "drops inputs from a blob, and still passes them",
     ("products", "xnnpack"): "fails on a constant that is no buffer",
     ("norms", "xnnpack"): "fails on a constant that is no buffer",
     ("convolutions", "xnnpack"): "fails to fold a batch norm into a grouped transposed convolution",

@@ -119,10 +119,11 @@ def test_delegated(lapilli, device, group, kind):
 def test_every_pair_of_dtypes(lapilli, device, left):
     forms = "A + B; A * B; A / B; A < B; maximum(A, B); where(b, A, B); cat([A[0], B]); A.abs().to(B.dtype)"
     forms += "; A + B[0]; A[1, 1] * B[0]"
-    text = each(forms.replace("B", "$2"), " ".join(expressions.DTYPES))
+    others = [name for name in expressions.DTYPES if left == "d" or name != "d"]  # only the CPU has float64
+    text = each(forms.replace("B", "$2"), " ".join(others))
     text += "; A + 1; A * 2.5; A == True; A.sum(0); A.cumsum(0); A.amax(1); A.any(0); A.sort(stable=True)[1]"
     text = text.replace("A.abs()", "A" if left == "b" else "A.abs()").replace("A", left)
-    expressions.check(lapilli, f"dtypes-{left}", text, device, strict=False)  # float64 is the CPU's
+    expressions.check(lapilli, f"dtypes-{left}", text, device, strict=left != "d")
 
 
 def test_the_portable_library_is_covered(program):

@@ -20,8 +20,10 @@ IMAGES = {"X": "(x.double() / 3)", "W": "d2.sin().view(2, 1, 1, 2)", "M": "m.dou
 FLOAT64 = {
     "elements": """
         d[:, 1:] - d[:, :-1]; sub(d, d2, alpha=0.1); d * d2; d / d2; d // d2; d % d2; d.abs() ** d2; d - i2
-        d * tensor(0.1, dtype=float64); d + tensor([0.1, 0.2, 0.3, 0.4], dtype=float64); d * f2; (d + 1).float()
-        d.exp(); d.sin(); d.sqrt(); d.sigmoid(); d.floor(); -d; (d * d).isinf(); d[2] < d[2, 1]; d[2].long() * 9
+        d * tensor(0.1, dtype=float64); d + tensor([0.1, 0.2, 0.3, 0.4], dtype=float64); d * f2
+        (d + 1).float()
+        d.exp(); d.sin(); d.sqrt(); d.sigmoid(); d.floor(); -d; (d * d).isinf(); d[2] < d[2, 1]
+        d[2].long() * 9
         d.clamp(-0.1, 0.7); F.leaky_relu(d, 0.1); where(b, d, 0.1); full((2,), 0.1, dtype=float64)
         arange(0.1, 1, 0.3, dtype=float64); cat([d, f]); F.pad(d, (1, 0), value=0.1); (l + 2**40).double()
     """,
@@ -36,14 +38,17 @@ FLOAT64 = {
     """,
     "functions": each("$(d[:2])", FUNCTIONS)
     + """; logit(d, 0.1); round(d[0], decimals=2); F.gelu(d); F.gelu(d, approximate="tanh"); F.elu(d, 0.3)
-        F.hardtanh(d, -0.1, 0.3); F.hardswish(d); F.hardshrink(d, 0.1); F.hardsigmoid(d); F.glu(d); atan2(d, d2)
-        fmod(d, d2); maximum(d, d2); d ** 3; d.log_softmax(1); d.median(1)[0]; d[:2].std(1); d.tril(); d.half()
+        F.hardtanh(d, -0.1, 0.3); F.hardswish(d); F.hardshrink(d, 0.1); F.hardsigmoid(d); F.glu(d)
+        atan2(d, d2)
+        fmod(d, d2); maximum(d, d2); d ** 3; d.log_softmax(1); d.median(1)[0]; d[:2].std(1); d.tril()
+        d.half()
     """,
     "more layers": """
         F.conv_transpose2d(X[:, :2], W, stride=2); F.group_norm(X, 3); F.rms_norm(M, (6,), d2.repeat(2)[:6])
         F.batch_norm(X, d[0, :3], d2[:3].abs()); F.interpolate(X, (7, 8)); F.adaptive_max_pool2d(X, 3)
         F.interpolate(X, (3, 3), mode="bilinear", antialias=True); cdist(M, M[:2], 3); F.pdist(M)
-        F.grid_sample(X, X[..., :2].sin(), "bicubic", "reflection", False); F.scaled_dot_product_attention(X, X, X)
+        F.grid_sample(X, X[..., :2].sin(), "bicubic", "reflection", False)
+        F.scaled_dot_product_attention(X, X, X)
         F.embedding_bag(l2.abs() % 3, M, at - 2, mode="mean"); d.scatter_add(1, l.abs() % 4, d)
     """,
 }
@@ -63,13 +68,16 @@ def test_float64(lapilli, device, group):
 LARGER = [{"l2": [2**31 - 1, -(2**31), 70000, -1]}, {"l2": [2**62 + 1, -(2**55) - 3, 2**62 + 2, 7]}]
 INT64 = {
     "elements": """
-        l + l2; sub(l, l2, alpha=3); l * l2; l2 ** 3; l2 << 20; l2 >> 33; -l2; l2.abs(); l2 // l2[3]; l2 % 1000
-        l2 & l; ~l2; l2 < l2[2]; maximum(l, l2); l2.clamp(-5); where(b, l, l2); l2.int(); l2.float(); l2.bool()
+        l + l2; sub(l, l2, alpha=3); l * l2; l2 ** 3; l2 << 20; l2 >> 33; -l2; l2.abs(); l2 // l2[3]
+        l2 % 1000
+        l2 & l; ~l2; l2 < l2[2]; maximum(l, l2); l2.clamp(-5); where(b, l, l2); l2.int(); l2.float()
+        l2.bool()
         cat([l[0], l2]); (f2 * l2[2] / 8).long(); m[l2 % 4]
     """,
     "lines": """
         l2.sum(); l2.prod(); l2.cumsum(0); l2.amax(); l2.argmax(); l2.sort()[0]; l2[at]; l @ l2[:, None]
-        l.index_put([at], l2, True); l.scatter(0, at.expand(1, 4), l2[None]); slice_scatter(l, l2[None], 0, 1, 2)
+        l.index_put([at], l2, True); l.scatter(0, at.expand(1, 4), l2[None])
+        slice_scatter(l, l2[None], 0, 1, 2)
         F.max_pool2d(l2.view(1, 2, 2), 2)
     """,
 }
@@ -157,7 +165,8 @@ def test_strict_says_why_a_gpu_cannot(lapilli, vulkan, tmp_path):
 
 
 def test_wide_work_on_constants_leaves_the_gpu_whole(lapilli, vulkan):
-    text = """x[0, 0, 0] * (arange(5, dtype=float64) / 7).sin().float(); m[arange(4) * 2**20 * 2**20 % 3 + at - 2]
+    text = """x[0, 0, 0] * (arange(5, dtype=float64) / 7).sin().float()
+        m[arange(4) * 2**20 * 2**20 % 3 + at - 2]
         l + (arange(4, dtype=float64) * 2.5).long(); x.double().view(-1).float() + 1"""
     expressions.check(lapilli, "wide-constants", text, vulkan)
 

@@ -149,7 +149,9 @@ static lap_arg read_constant(lifting *lifter, entry tensor) {
     size_t index = lap_flat_unsigned(tensor.body, TENSOR_CONSTANT, ID_BYTES);
     lap_region bytes = lap_blob_constant(importer, &lifter->blob, lifter->constants, index);
     lap_shape shape = lap_blob_shape(lifter->call, tensor.body, TENSOR_SHAPE);
-    return lap_arg_stored(importer, bytes, dtype_in(lifter, tensor, TENSOR_TYPE), shape);
+    lap_arg constant = lap_arg_stored(importer, bytes, dtype_in(lifter, tensor, TENSOR_TYPE), shape);
+    lap_check_view(importer, &lifter->blob.views, "Vulkan", bytes, &constant);
+    return constant;
 }
 
 static lap_arg get(lifting *lifter, entry value);
@@ -288,17 +290,62 @@ static bool goes_on(lifting *lifter) {
     return lap_blob_is_sound(&lifter->blob, lifter->call->graph) && lap_spend(lifter->call->importer, 1);
 }
 
+// Whether the program's argument `index` could be this value of the blob.
+static bool could_be(lifting *lifter, size_t index, entry value) {
+    const lap_pte_tensor *given = lap_delegate_tensor(lifter->outer, index);
+    if (value.kind != TENSOR) return !given || lap_shape_elements(&given->shape) == 1;
+    lap_shape shape = lap_blob_shape(lifter->call, value.body, TENSOR_SHAPE);
+    return given && lap_shape_equal(&given->shape, &shape) &&
+           lap_dtype_is_float((lap_dtype)given->dtype) ==
+               lap_dtype_is_float(dtype_in(lifter, value, TENSOR_TYPE));
+}
+
+// Of two outputs that are one tensor the exporter declares only the first, and nothing says which they were.
+static void check_outputs(lifting *lifter, lap_flat_vector outputs) {
+    size_t before = lifter->outer->count - outputs.count - 1;
+    if (lap_delegate_has_input(lifter->outer, before)) return;
+    for (size_t i = 0; i < outputs.count && goes_on(lifter); i++)
+        if (could_be(lifter, before, value_at(lifter, outputs, i)))
+            lap_import_fail(
+                lifter->call->importer, LAP_ERROR_UNSUPPORTED,
+                "the Vulkan exporter has left out one of the outputs of %s, as it does when two are "
+                "copies of one tensor; return that tensor once, and export the model again",
+                lifter->call->graph->scope);
+}
+
+// The exporter does not declare an input that a blob has no more use for, but the program still passes it.
+// Gives each declared input's argument, if their shapes leave one way to pair them in order; or else NULL.
+static const size_t *pair_inputs(lifting *lifter, lap_flat_vector inputs, size_t given) {
+    size_t *earliest = LAP_SCRATCH(lifter->call->importer, size_t, inputs.count + 1), paired = 0;
+    for (size_t at = 0; earliest && at < given && paired < inputs.count && goes_on(lifter); at++)
+        if (given == inputs.count || could_be(lifter, at, value_at(lifter, inputs, paired)))
+            earliest[paired++] = at;
+    bool certain = earliest && paired == inputs.count;
+    for (size_t at = given; certain && given > inputs.count && paired > 0 && at-- > 0 && goes_on(lifter);)
+        if (could_be(lifter, at, value_at(lifter, inputs, paired - 1))) certain = earliest[--paired] == at;
+    if (certain) return earliest;
+    lap_import_fail(
+        lifter->call->importer, LAP_ERROR_UNSUPPORTED,
+        "the Vulkan exporter passes %zu inputs to %s, which declares %zu, and their shapes do not tell "
+        "which it needs; export the model with another partitioner, or with none",
+        given, lifter->call->graph->scope, inputs.count);
+    return NULL;
+}
+
 static void run_chain(lifting *lifter) {
     lap_delegate_call *outer = lifter->outer;
     lap_flat_vector inputs = lap_flat_numbers(lifter->blob.root, GRAPH_INPUTS, ID_BYTES);
     lap_flat_vector outputs = lap_flat_numbers(lifter->blob.root, GRAPH_OUTPUTS, ID_BYTES);
-    lap_blob_require(&lifter->blob, inputs.count + outputs.count <= outer->count);
+    if (!lap_blob_require(&lifter->blob, inputs.count + outputs.count <= outer->count)) return;
+    if (inputs.count + outputs.count < outer->count) check_outputs(lifter, outputs);
+    const size_t *arguments = pair_inputs(lifter, inputs, outer->count - outputs.count);
+    if (!arguments) return;
     for (size_t i = 0; i < lifter->chain.count && goes_on(lifter); i++) {
         instruction step = read_step(lifter->chain, i);
         find_state(lifter, &step);
     }
     for (size_t i = 0; i < inputs.count && goes_on(lifter); i++)
-        take_input(lifter, value_at(lifter, inputs, i), lap_delegate_input(outer, i));
+        take_input(lifter, value_at(lifter, inputs, i), lap_delegate_input(outer, arguments[i]));
     for (size_t i = 0; i < lifter->chain.count && goes_on(lifter); i++) {
         instruction step = read_step(lifter->chain, i);
         run_step(lifter, &step);

@@ -95,6 +95,7 @@ static lap_arg transposed(lap_xnn_node *node, size_t index) {
 static void fully_connected(lap_xnn_node *node) {
     enum { FLAGS = 4 };
     lap_arg weight = word(node, FLAGS) & TRANSPOSED_WEIGHTS ? transposed(node, 1) : input(node, 1);
+    lap_check_scales(node->call.importer, &weight);
     give(node, ATEN(node, "aten::linear", input(node, 0), weight, input(node, 2)));
 }
 
