@@ -17,7 +17,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 ROWS, COLUMNS = 64, 256
 BAND_TOKENS, TILE_TOKENS = 4, 128
-SOURCES = ["bench/arm_tile.c", "src/backend/cpu/panels.c", "src/tensor/block.c", "src/tensor/type.c"]
+SOURCES = ["bench/arm_tile.c", "src/backend/cpu/pack/panels.c", "src/tensor/block.c", "src/tensor/type.c"]
 # The flags of each set, and a core that would use it. The Neoverse N1 is a Cortex-A76 made for servers.
 SETS = {
     "neon": ("armv8-a", "cortex-a72"),
@@ -42,7 +42,7 @@ def build(compiler: str, name: str, program: Path) -> None:
     flags += ["--target=aarch64-linux-gnu" if "clang" in compiler else "-fno-schedule-insns"]
     flags += ["-D_GNU_SOURCE", f"-DLOOPS=lap_integers_{name}", f"-DCOLUMNS={COLUMNS}", "-Isrc", "-Iinclude"]
     flags += ["-static", "-ffunction-sections", "-Wl,--gc-sections"]
-    output(compiler, *flags, *SOURCES, f"src/backend/cpu/simd/{name}.c", "-lm", "-o", program)
+    output(compiler, *flags, *SOURCES, f"src/backend/cpu/microkernels/{name}.c", "-lm", "-o", program)
 
 
 def disassemble(program: Path) -> dict[int, str]:

@@ -3,14 +3,14 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "backend/cpu/integers.h"
+#include "backend/cpu/microkernels/integers.h"
 
-enum { STRIPS = COLUMNS / LAP_STRIP, MOST_TOKENS = 2 * LAP_BAND_TOKENS };
+enum { SUB_BLOCKS = COLUMNS / LAP_SUB_BLOCK, MOST_TOKENS = 2 * LAP_MICROTILE_TOKENS };
 
 // The loops take the same path whatever the numbers are.
 static uint8_t panels[LAP_TILE_ROWS * COLUMNS * 2];
-static lap_strip token[STRIPS];
-static lap_band bands[MOST_TOKENS / LAP_BAND_TOKENS * STRIPS];
+static lap_activation_block token[SUB_BLOCKS];
+static lap_activation_tile microtiles[MOST_TOKENS / LAP_MICROTILE_TOKENS * SUB_BLOCKS];
 static alignas(64) float sums[MOST_TOKENS][LAP_TILE_ROWS];
 
 int main(int argc, char **argv) {
@@ -19,10 +19,11 @@ int main(int argc, char **argv) {
     while (type < LAP_TYPE_COUNT && strcasecmp(lap_types[type].name, argv[1]) != 0) type++;
     size_t digits = strtoul(argv[2], NULL, 10), tokens = strtoul(argv[3], NULL, 10);
     if (type == LAP_TYPE_COUNT || tokens > MOST_TOKENS) return EXIT_FAILURE;
-    lap_panel_tile tile = {type, panels, LAP_TILE_ROWS, lap_panel_row_bytes(type, COLUMNS), STRIPS, digits};
+    lap_panel_tile tile = {type,       panels, LAP_TILE_ROWS, lap_panel_row_bytes(type, COLUMNS),
+                           SUB_BLOCKS, digits};
     if (tokens == 1)
-        LOOPS.multiply_token(&tile, token, sums[0]);
+        LOOPS.gemv(&tile, token, sums[0]);
     else
-        LOOPS.multiply_bands(&tile, bands, tokens / LAP_BAND_TOKENS, sums);
+        LOOPS.gemm(&tile, microtiles, tokens / LAP_MICROTILE_TOKENS, sums);
     return EXIT_SUCCESS;
 }

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-sys.path.append(str(ROOT / "tests/python"))
+sys.path.append(str(ROOT / "tests/python/support"))
 mobile, hollow_models = map(importlib.import_module, ["mobile", "hollow_models"])
 
 MULTIPLY = re.compile(r"fmul|mad\.f|mul\.f|FMA\.")

@@ -1,12 +1,12 @@
 # Each instruction set's file is compiled with that set's flags, and called only where the processor has it.
-set(simd ${PROJECT_SOURCE_DIR}/src/backend/cpu/simd)
+set(microkernels ${PROJECT_SOURCE_DIR}/src/backend/cpu/microkernels)
 
 # The loops are written as a * b + c, and count on fused multiply-adds.
-file(GLOB simd_sources ${simd}/*.c)
-set_property(SOURCE ${simd_sources} PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
+file(GLOB microkernels_sources ${microkernels}/*.c)
+set_property(SOURCE ${microkernels_sources} PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
 # With UBSan's checks of pointers, each takes minutes to compile. ASan still checks every access.
 if(LAPILLI_SANITIZE)
-  set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS
+  set_property(SOURCE ${microkernels_sources} APPEND PROPERTY COMPILE_OPTIONS
                -fno-sanitize=null,alignment,pointer-overflow,object-size,bounds
                $<$<C_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
 endif()
@@ -16,14 +16,14 @@ include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" TARGET_IS_X86_64)
 check_symbol_exists(__aarch64__ "" TARGET_IS_AARCH64)
 if(TARGET_IS_X86_64)
-  set_property(SOURCE ${simd}/avx2.c ${simd}/avxvnni.c APPEND PROPERTY COMPILE_OPTIONS -mavx2 -mfma -mf16c)
-  set_property(SOURCE ${simd}/avxvnni.c APPEND PROPERTY COMPILE_OPTIONS -mavxvnni)
-  set_property(SOURCE ${simd}/avx512bw.c ${simd}/avx512.c APPEND PROPERTY COMPILE_OPTIONS
+  set_property(SOURCE ${microkernels}/avx2.c ${microkernels}/avxvnni.c APPEND PROPERTY COMPILE_OPTIONS -mavx2 -mfma -mf16c)
+  set_property(SOURCE ${microkernels}/avxvnni.c APPEND PROPERTY COMPILE_OPTIONS -mavxvnni)
+  set_property(SOURCE ${microkernels}/avx512bw.c ${microkernels}/avx512.c APPEND PROPERTY COMPILE_OPTIONS
                -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
-  set_property(SOURCE ${simd}/avx512.c APPEND PROPERTY COMPILE_OPTIONS -mavx512vnni)
+  set_property(SOURCE ${microkernels}/avx512.c APPEND PROPERTY COMPILE_OPTIONS -mavx512vnni)
 elseif(TARGET_IS_AARCH64)
   # GCC would move loads so far ahead that the sums no longer fit in the registers.
-  set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
-  set_property(SOURCE ${simd}/dotprod.c APPEND PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod)
-  set_property(SOURCE ${simd}/i8mm.c APPEND PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod+i8mm)
+  set_property(SOURCE ${microkernels_sources} APPEND PROPERTY COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  set_property(SOURCE ${microkernels}/dotprod.c APPEND PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod)
+  set_property(SOURCE ${microkernels}/i8mm.c APPEND PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod+i8mm)
 endif()

@@ -30,7 +30,7 @@ set(shader_list "")
 # add_shader(NAME SOURCE [-DOPTION...])
 macro(add_shader name source)
   set(words ${shader_folder}/${name}.inc)
-  set(path ${PROJECT_SOURCE_DIR}/src/backend/gpu/kernels/${source})
+  set(path ${PROJECT_SOURCE_DIR}/src/backend/gpu/shaders/${source})
   add_custom_command(
     OUTPUT ${words}
     COMMAND ${GLSLC} --target-env=vulkan1.1 -O -Werror -mfmt=num -I${PROJECT_SOURCE_DIR}/src ${ARGN}
@@ -47,7 +47,7 @@ macro(add_shader name source)
   string(APPEND shader_list "&lap_shader_${name}, ")
 endmacro()
 
-file(GLOB shader_sources CONFIGURE_DEPENDS src/backend/gpu/kernels/*.comp)
+file(GLOB shader_sources CONFIGURE_DEPENDS src/backend/gpu/shaders/*.comp)
 foreach(source ${shader_sources})
   cmake_path(GET source STEM name)
   add_shader(${name} ${name}.comp)
@@ -68,7 +68,7 @@ endif()
 
 string(APPEND shader_declarations "extern const lap_shader *const lap_shaders[]; // ends with NULL\n")
 string(APPEND shader_definitions "const lap_shader *const lap_shaders[] = {${shader_list}NULL};\n")
-file(CONFIGURE OUTPUT ${shader_folder}/shaders.h CONTENT "#include \"backend/gpu/device.h\"\n${shader_declarations}")
+file(CONFIGURE OUTPUT ${shader_folder}/shaders.h CONTENT "#include \"backend/gpu/device/device.h\"\n${shader_declarations}")
 file(CONFIGURE OUTPUT ${shader_folder}/shaders.c CONTENT "#include \"shaders.h\"\n${shader_definitions}")
 target_sources(lapilli PRIVATE ${shader_folder}/shaders.c)
 target_include_directories(lapilli PRIVATE ${shader_folder})

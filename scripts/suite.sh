@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Exports ExecuTorch's whole operator suite into the cache, and runs it on the CPU and on Vulkan.
-# Options go to tests/python/operator_suite.py.
+# Options go to tests/python/support/operator_suite.py.
 source "$(dirname "$0")/common.sh"
 
 scripts/packages.sh test
@@ -9,4 +9,4 @@ step "Building"
 cmake --preset release
 cmake --build --preset release
 step "The operator suite"
-"$venv/bin/python" tests/python/operator_suite.py all --device cpu --device vulkan "$@"
+"$venv/bin/python" tests/python/support/operator_suite.py all --device cpu --device vulkan "$@"

@@ -24,7 +24,7 @@ typedef struct lap_model_info {
     int32_t trained_context;
     const int32_t *stop_tokens; // as the model's own files list them; its tokenizer may know more
     size_t stop_token_count;
-    int32_t longest_context; // what an ExecuTorch program was exported for; 0 if there is no limit
+    int32_t longest_context;        // what an ExecuTorch program was exported for; 0 if there is no limit
     lap_sampling_defaults sampling; // from generation_config.json, or a GGUF's general.sampling keys
 } lap_model_info;
 

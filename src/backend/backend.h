@@ -2,10 +2,10 @@
 #ifndef LAP_BACKEND_BACKEND_H
 #define LAP_BACKEND_BACKEND_H
 
-#include "backend/ledger.h"
-#include "base/clock.h"
+#include "backend/verdicts.h"
 #include "graph/graph.h"
 #include "lapilli/doctor.h"
+#include "os/clock.h"
 
 // The nodes that one kernel computes: `main` alone, or a linear node or a convolution with the neighbours
 // fused into it. What follows a convolution fills its storage, and has every operand laid out like the
@@ -22,31 +22,34 @@ typedef enum lap_role {
     LAP_ROLE_COUNT = LAP_ROLE_CACHE + 5, // the nodes of a step that `claim` has made follow main in order
 } lap_role;
 
-typedef struct lap_step {
+typedef union lap_group {
+    struct {
+        const lap_node *prologue, *main;
+    };
     const lap_node *node[LAP_ROLE_COUNT]; // NULL where a role is not filled
-} lap_step;
+} lap_group;
 
-enum { LAP_MAX_STEP_INPUTS = LAP_ROLE_COUNT * LAP_MAX_INPUTS };
+enum { LAP_MAX_GROUP_INPUTS = LAP_ROLE_COUNT * LAP_MAX_INPUTS };
 
 // What a step reads and writes in memory. Values passed between its nodes have none.
-size_t lap_step_inputs(const lap_step *step, const lap_value *inputs[LAP_MAX_STEP_INPUTS]);
-const lap_value *lap_step_output(const lap_step *step);
+size_t lap_group_inputs(const lap_group *group, const lap_value *inputs[LAP_MAX_GROUP_INPUTS]);
+const lap_value *lap_group_output(const lap_group *group);
 
 // Both: its inputs, then its output.
 typedef struct lap_operands {
-    const lap_value *values[LAP_MAX_STEP_INPUTS + 1];
+    const lap_value *values[LAP_MAX_GROUP_INPUTS + 1];
     size_t count;
 } lap_operands;
-lap_operands lap_step_operands(const lap_step *step);
+lap_operands lap_group_operands(const lap_group *group);
 
 // What the step adds to its product, or NULL.
-const lap_value *lap_step_residual(const lap_step *step);
+const lap_value *lap_group_residual(const lap_group *group);
 
 // "rms_norm+linear"
-typedef struct lap_step_text {
+typedef struct lap_group_text {
     char text[128];
-} lap_step_text;
-lap_step_text lap_step_print(const lap_step *step);
+} lap_group_text;
+lap_group_text lap_group_print(const lap_group *group);
 
 enum { LAP_ARENA_ALIGNMENT = 256 };
 
@@ -54,8 +57,8 @@ enum { LAP_ARENA_ALIGNMENT = 256 };
 // all its partitions: nothing in it outlives the run of one.
 typedef struct lap_partition {
     struct lap_backend *backend;
-    const lap_step *steps;
-    size_t step_count;
+    const lap_group *groups;
+    size_t group_count;
     const size_t *offsets; // in the arena, by storage id; multiples of LAP_ARENA_ALIGNMENT
     size_t arena_bytes;
     const lap_storage **imports, **exports; // copied whole from the host before a run, and to it after
@@ -86,14 +89,14 @@ typedef struct lap_backend_methods {
     // reason: it will be split.
     const char *(*refuses)(const lap_backend *backend, const lap_node *node);
     // The kernel that would run the step, or NULL if there is none, which keeps its nodes from being fused.
-    const char *(*kernel)(const lap_backend *backend, const lap_step *step);
+    const char *(*kernel)(const lap_backend *backend, const lap_group *group);
     // The memory that a matrix takes in the back end's own layout.
     size_t (*matrix_bytes)(const lap_backend *backend, const lap_tensor *matrix);
     // What a step needs on the device beyond its operands. NULL for too little to plan for.
-    size_t (*scratch_bytes)(const lap_backend *backend, const lap_step *step);
+    size_t (*scratch_bytes)(const lap_backend *backend, const lap_group *group);
 
-    // What the ledger knows the step's kernel by. NULL for a back end without a driver to distrust.
-    lap_variant (*variant)(const lap_backend *backend, const lap_step *step);
+    // What the verdict cache knows the step's kernel by. NULL for a back end without a driver to distrust.
+    lap_variant (*variant)(const lap_backend *backend, const lap_group *group);
 
     // Takes in the constants and state that the back end has not seen yet. NULL if only `prepare` does.
     lap_status (*admit)(lap_backend *backend, const lap_partition *partition, lap_error *error);
@@ -132,8 +135,8 @@ struct lap_backend {
     int slack;                // how many steps an operator's result may be off, where it lies on levels
     lap_cancel cancel;
     lap_fault fault;
-    uint64_t identity;  // of a GPU's driver and this build's shaders, or of a plug-in
-    lap_ledger *ledger; // may be NULL
+    uint64_t identity;           // of a GPU's driver and this build's shaders, or of a plug-in
+    lap_verdict_cache *verdicts; // may be NULL
     lap_observer *observer;
     void *observer_user;
 };

@@ -74,10 +74,10 @@ void lap_tally_node(lap_tally *tally, bool on_gpu, double operations) {
     tally->gpu_operations += on_gpu ? operations : 0;
 }
 
-static void count_step(const lap_step *step, int32_t position, double share, lap_event *event) {
-    lap_operands in_memory = lap_step_operands(step);
+static void count_step(const lap_group *group, int32_t position, double share, lap_event *event) {
+    lap_operands in_memory = lap_group_operands(group);
     for (int role = 0; role < LAP_ROLE_COUNT; role++) {
-        const lap_node *node = step->node[role];
+        const lap_node *node = group->node[role];
         if (!node) continue;
         event->operations += share * lap_node_operations(node, position);
         for (int i = 0; i <= node->input_count; i++)
@@ -86,12 +86,12 @@ static void count_step(const lap_step *step, int32_t position, double share, lap
     }
 }
 
-void lap_report(const lap_executable *executable, const lap_step *step, double share, lap_event event) {
+void lap_report(const lap_executable *executable, const lap_group *group, double share, lap_event event) {
     const lap_backend *backend = executable->partition->backend;
-    lap_step_text operators = step ? lap_step_print(step) : (lap_step_text){""};
+    lap_group_text operators = group ? lap_group_print(group) : (lap_group_text){""};
     event.device = backend->device.id;
     event.operators = operators.text;
-    event.name = step ? step->node[LAP_ROLE_MAIN]->name : "";
-    if (step) count_step(step, executable->position, share, &event);
+    event.name = group ? group->main->name : "";
+    if (group) count_step(group, executable->position, share, &event);
     backend->observer(backend->observer_user, &event);
 }

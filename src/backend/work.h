@@ -15,6 +15,6 @@ static inline bool lap_is_observed(const lap_partition *partition) {
 
 // Completes an event that has its kernel and times, and did this share of a step, and gives it to the
 // observer. The step may be NULL.
-void lap_report(const lap_executable *executable, const lap_step *step, double share, lap_event event);
+void lap_report(const lap_executable *executable, const lap_group *group, double share, lap_event event);
 
 #endif

@@ -7,7 +7,6 @@
 #include <utf8proc.h>
 
 #include "base/arith.h"
-#include "base/file.h"
 #include "base/list.h"
 
 enum {
@@ -268,17 +267,6 @@ lap_status lap_json_parse(lap_arena *arena, const void *text, size_t size, const
 lap_status lap_json_parse_exactly(lap_arena *arena, const void *text, size_t size, const lap_json **root,
                                   lap_error *error) {
     return parse(arena, text, size, true, root, error);
-}
-
-lap_status lap_json_read(lap_arena *arena, const char *path, const lap_json **root, lap_error *error) {
-    lap_file file;
-    LAP_TRY(lap_file_map(path, &file, error));
-    lap_status status = lap_json_parse(arena, file.data, file.size, root, error);
-    lap_file_unmap(&file);
-    if (status == LAP_OK && !lap_json_is(*root, LAP_JSON_OBJECT))
-        status = LAP_FAIL(error, LAP_ERROR_FORMAT, "the JSON is not an object");
-    if (status != LAP_OK) lap_error_prefix(error, "%s", path);
-    return status;
 }
 
 bool lap_json_is(const lap_json *value, lap_json_kind kind) {

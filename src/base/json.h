@@ -37,8 +37,6 @@ lap_status lap_json_parse(lap_arena *arena, const void *text, size_t size, const
 // The same, but an integer that a double might round becomes LAP_JSON_DIGITS, with its spelling in `string`.
 lap_status lap_json_parse_exactly(lap_arena *arena, const void *text, size_t size, const lap_json **root,
                                   lap_error *error);
-// Reads a file whose root is an object; errors name the file.
-lap_status lap_json_read(lap_arena *arena, const char *path, const lap_json **root, lap_error *error);
 
 // The accessors take NULL and values of the wrong kind, so that calls can be chained.
 

@@ -102,10 +102,10 @@ bool lap_rounds_to_f16(const char *kernel) {
 }
 
 // Vulkan lets a device round to f16 either way.
-double lap_tolerance(const char *kernel, const lap_step *step) {
+double lap_tolerance(const char *kernel, const lap_group *group) {
     if (strstr(kernel, "int8")) return LAP_INT8_TOLERANCE;
-    if (lap_step_output(step)->type == LAP_Q8_CACHE) return BYTE_TOLERANCE;
-    if (lap_rounds_to_f16(kernel) || lap_step_output(step)->type == LAP_F16) return LAP_F16_TOLERANCE;
+    if (lap_group_output(group)->type == LAP_Q8_CACHE) return BYTE_TOLERANCE;
+    if (lap_rounds_to_f16(kernel) || lap_group_output(group)->type == LAP_F16) return LAP_F16_TOLERANCE;
     return strstr(kernel, "int16") ? LAP_INT16_TOLERANCE : F32_TOLERANCE;
 }
 
@@ -119,10 +119,10 @@ static double tolerance_of_rounding(const lap_node *node) {
     }
 }
 
-double lap_tolerance_in_run(const char *kernel, const lap_step *step) {
-    double tolerance = lap_tolerance(kernel, step);
+double lap_tolerance_in_run(const char *kernel, const lap_group *group) {
+    double tolerance = lap_tolerance(kernel, group);
     for (int role = 0; role < LAP_ROLE_COUNT; role++)
-        tolerance = fmax(tolerance, tolerance_of_rounding(step->node[role]));
+        tolerance = fmax(tolerance, tolerance_of_rounding(group->node[role]));
     return tolerance;
 }
 

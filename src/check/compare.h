@@ -47,9 +47,9 @@ lap_distance lap_compare(const lap_expectation *expectation, const char *actual)
 bool lap_rounds_to_f16(const char *kernel);
 
 // Of the error, by what the kernel rounds its operands and its result to.
-double lap_tolerance(const char *kernel, const lap_step *step);
+double lap_tolerance(const char *kernel, const lap_group *group);
 // The same where the inputs are a little off already, so that what the model rounds may go the other way.
-double lap_tolerance_in_run(const char *kernel, const lap_step *step);
+double lap_tolerance_in_run(const char *kernel, const lap_group *group);
 
 // Some results magnify rounding: sums that cancel, deep models, quantized activations. A result beyond its
 // tolerance therefore has a second chance. The reference runs again with its inputs shaken by less than the

@@ -2,8 +2,8 @@
 #ifndef LAP_CHECK_PARTS_H
 #define LAP_CHECK_PARTS_H
 
-#include "base/pool.h"
 #include "graph/graph.h"
+#include "os/pool.h"
 
 // No more than a part of a matrix's file stays in memory.
 lap_status lap_compute_whole(const lap_node *node, void *const *memory, lap_pool *pool, lap_error *error);

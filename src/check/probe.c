@@ -6,7 +6,7 @@
 
 typedef struct trial {
     const lap_probe *probe;
-    lap_excerpt *excerpt;
+    lap_isolated_group *isolated;
     double tolerance;
     lap_executable *executable;
     char *actual, *first_output, *shaken;
@@ -20,8 +20,8 @@ static size_t changed_words(const char *a, const char *b, size_t first, size_t e
 }
 
 static lap_status judge(trial *t, lap_finding *finding, lap_error *error) {
-    lap_excerpt *e = t->excerpt;
-    const lap_value *y = lap_step_output(&e->step);
+    lap_isolated_group *e = t->isolated;
+    const lap_value *y = lap_group_output(&e->group);
     const lap_node *last = &e->nodes[e->node_count - 1];
     size_t at = e->offsets[y->storage->id], bytes = y->storage->bytes;
     lap_expectation wanted = {y->type, bytes, e->expected + at, e->before + at, e->is_sampled, 0, 0};
@@ -33,26 +33,26 @@ static lap_status judge(trial *t, lap_finding *finding, lap_error *error) {
                             changed_words(t->actual, e->before, at + bytes, e->device_bytes);
     *finding = lap_judge(distance, t->tolerance, (lap_distance){0});
     if (finding->flaw != LAP_FLAW_WRONG || isinf(distance.error)) return LAP_OK;
-    if (!t->shaken) LAP_TRY(lap_excerpt_compute(e, t->probe->pool, t->tolerance, &t->shaken, error));
+    if (!t->shaken) LAP_TRY(lap_isolated_compute(e, t->probe->pool, t->tolerance, &t->shaken, error));
     *finding = lap_judge(distance, t->tolerance, lap_compare(&wanted, t->shaken + at));
     return LAP_OK;
 }
 
 static lap_status run_once(trial *t, lap_error *error) {
     lap_backend *backend = t->probe->backend;
-    lap_extent arena = {.bytes = t->excerpt->device_bytes};
-    void *nothing_on_host[LAP_EXCERPT_STORAGES] = {0};
-    LAP_TRY(backend->methods->transfer(backend, arena, t->excerpt->before, LAP_TO_DEVICE, error));
+    lap_extent arena = {.bytes = t->isolated->device_bytes};
+    void *nothing_on_host[LAP_ISOLATED_STORAGES] = {0};
+    LAP_TRY(backend->methods->transfer(backend, arena, t->isolated->before, LAP_TO_DEVICE, error));
     LAP_TRY(backend->methods->run(backend, t->executable, nothing_on_host, error));
     return backend->methods->transfer(backend, arena, t->actual, LAP_TO_HOST, error);
 }
 
 static lap_status repeat(trial *t, lap_finding *finding, lap_error *error) {
-    const lap_storage *y = lap_step_output(&t->excerpt->step)->storage;
-    t->actual = malloc(t->excerpt->device_bytes);
+    const lap_storage *y = lap_group_output(&t->isolated->group)->storage;
+    t->actual = malloc(t->isolated->device_bytes);
     t->first_output = t->probe->repeats > 1 ? malloc(y->bytes) : NULL;
     if (!t->actual || (t->probe->repeats > 1 && !t->first_output)) return LAP_NO_MEMORY(error);
-    const void *output = lap_excerpt_at(t->excerpt, t->actual, y);
+    const void *output = lap_isolated_at(t->isolated, t->actual, y);
     bool changes = false;
     for (int i = 0; i < t->probe->repeats; i++) {
         lap_finding found;
@@ -62,26 +62,26 @@ static lap_status repeat(trial *t, lap_finding *finding, lap_error *error) {
         if (i == 0 && t->first_output) memcpy(t->first_output, output, y->bytes);
         changes |= t->first_output && memcmp(t->first_output, output, y->bytes) != 0;
     }
-    if (changes && !t->excerpt->is_contested) finding->flaw = LAP_FLAW_UNSTABLE;
+    if (changes && !t->isolated->is_contested) finding->flaw = LAP_FLAW_UNSTABLE;
     return LAP_OK;
 }
 
-lap_status lap_probe_run(const lap_probe *probe, lap_excerpt *excerpt, lap_finding *finding,
+lap_status lap_probe_run(const lap_probe *probe, lap_isolated_group *isolated, lap_finding *finding,
                          lap_error *error) {
     lap_backend *backend = probe->backend;
-    const char *kernel = backend->methods->kernel(backend, &excerpt->step);
+    const char *kernel = backend->methods->kernel(backend, &isolated->group);
     *finding = (lap_finding){0};
-    if (!kernel) return LAP_OK; // it has just been set aside, or a changed excerpt suits none
-    trial t = {.probe = probe, .excerpt = excerpt, .tolerance = lap_tolerance(kernel, &excerpt->step)};
+    if (!kernel) return LAP_OK; // it has just been set aside, or a changed isolated group suits none
+    trial t = {.probe = probe, .isolated = isolated, .tolerance = lap_tolerance(kernel, &isolated->group)};
     lap_partition alone = {.backend = backend,
-                           .steps = &excerpt->step,
-                           .step_count = 1,
-                           .offsets = excerpt->offsets,
-                           .arena_bytes = excerpt->device_bytes,
+                           .groups = &isolated->group,
+                           .group_count = 1,
+                           .offsets = isolated->offsets,
+                           .arena_bytes = isolated->device_bytes,
                            .is_probe = true};
     lap_variant variant =
-        backend->methods->variant ? backend->methods->variant(backend, &excerpt->step) : (lap_variant){0};
-    lap_crash_marker marker = lap_crash_marker_set(variant.kernel ? probe->ledger->crashes_path : NULL,
+        backend->methods->variant ? backend->methods->variant(backend, &isolated->group) : (lap_variant){0};
+    lap_crash_marker marker = lap_crash_marker_set(variant.kernel ? probe->verdicts->crashes_path : NULL,
                                                    variant.kernel, variant.exact);
     lap_status status = backend->methods->prepare(backend, &alone, &t.executable, error);
     if (status == LAP_OK) {

@@ -3,17 +3,17 @@
 #include "backend/work.h"
 #include "base/arith.h"
 #include "check/probe.h"
-#include "check/staging.h"
+#include "check/synthetic.h"
 
 // The longest sum or the farthest position in a step. A variant is checked again when this grows.
-static int64_t reach_of(const lap_step *step) {
-    const lap_node *main_node = step->node[LAP_ROLE_MAIN];
+static int64_t reach_of(const lap_group *group) {
+    const lap_node *main_node = group->main;
     double terms = lap_node_operations(main_node, 0) / (double)lap_shape_elements(&main_node->output.shape);
     int64_t reach = main_node->op == LAP_OP_ATTENTION ? 0 : (int64_t)terms;
     if (main_node->op == LAP_OP_SCAN || main_node->op == LAP_OP_SOFTMAX || main_node->op == LAP_OP_ARGSORT)
         reach = main_node->output.shape.size[main_node->output.shape.rank - 1];
     for (int role = 0; role < LAP_ROLE_COUNT; role++) {
-        const lap_node *node = step->node[role];
+        const lap_node *node = group->node[role];
         if (node && lap_position_input(node))
             reach = LAP_MAX(reach,
                             LAP_MIN(lap_position_limit(node) + node->inputs[0].shape.size[0], LAP_FARTHEST));
@@ -21,13 +21,13 @@ static int64_t reach_of(const lap_step *step) {
     return reach;
 }
 
-static lap_status try_step(const lap_probe *probe, const lap_step *step, lap_finding *finding,
-                           lap_error *error) {
-    lap_excerpt e;
-    LAP_TRY(lap_stage(probe->backend, step, &e, error));
-    lap_status status = lap_excerpt_compute(&e, probe->pool, 0, &e.expected, error);
+static lap_status try_group(const lap_probe *probe, const lap_group *group, lap_finding *finding,
+                            lap_error *error) {
+    lap_isolated_group e;
+    LAP_TRY(lap_isolate_with_synthetic_inputs(probe->backend, group, &e, error));
+    lap_status status = lap_isolated_compute(&e, probe->pool, 0, &e.expected, error);
     if (status == LAP_OK) status = lap_probe_run(probe, &e, finding, error);
-    lap_excerpt_free(&e);
+    lap_isolated_free(&e);
     return status;
 }
 
@@ -36,18 +36,19 @@ static lap_status check_partition(lap_probe *probe, const lap_partition *partiti
                                   lap_error *error) {
     lap_backend *backend = probe->backend;
     bool admitted = false;
-    for (const lap_step *step = partition->steps; step < partition->steps + partition->step_count; step++) {
-        lap_variant variant = backend->methods->variant(backend, step);
-        int64_t reach = reach_of(step);
-        if (!variant.kernel || lap_ledger_trusts(backend->ledger, variant, reach)) continue;
+    for (const lap_group *group = partition->groups; group < partition->groups + partition->group_count;
+         group++) {
+        lap_variant variant = backend->methods->variant(backend, group);
+        int64_t reach = reach_of(group);
+        if (!variant.kernel || lap_verdicts_trusts(backend->verdicts, variant, reach)) continue;
         if (!probe->pool) LAP_TRY(lap_pool_create(threads, &probe->pool, error));
         if (!admitted && backend->methods->admit) LAP_TRY(backend->methods->admit(backend, partition, error));
         admitted = true;
         lap_finding finding;
-        LAP_TRY(try_step(probe, step, &finding, error));
+        LAP_TRY(try_group(probe, group, &finding, error));
         if (!finding.flaw)
-            lap_ledger_trust(backend->ledger, variant, reach);
-        else if (!lap_ledger_bar(backend->ledger, variant, LAP_WRONG))
+            lap_verdicts_trust(backend->verdicts, variant, reach);
+        else if (!lap_verdicts_block(backend->verdicts, variant, LAP_WRONG))
             return LAP_NO_MEMORY(error);
     }
     return LAP_OK;
@@ -55,20 +56,20 @@ static lap_status check_partition(lap_probe *probe, const lap_partition *partiti
 
 static lap_status check_backend(const lap_program *program, lap_backend *device, int threads,
                                 lap_error *error) {
-    lap_ledger *ledger = device ? device->ledger : NULL;
-    if (!ledger || !ledger->checks) return LAP_OK;
-    size_t faults = ledger->faults;
-    lap_probe probe = {.backend = device, .ledger = ledger, .repeats = 1};
+    lap_verdict_cache *verdicts = device ? device->verdicts : NULL;
+    if (!verdicts || !verdicts->checks) return LAP_OK;
+    size_t faults = verdicts->faults;
+    lap_probe probe = {.backend = device, .verdicts = verdicts, .repeats = 1};
     lap_status status = LAP_OK;
     for (size_t p = 0; status == LAP_OK && p < program->schedule.partition_count; p++)
         if (program->schedule.partitions[p].backend == device)
             status = check_partition(&probe, &program->schedule.partitions[p], threads, error);
-    if (probe.pool) lap_ledger_save(ledger);
+    if (probe.pool) lap_verdicts_save(verdicts);
     lap_pool_free(probe.pool);
-    if (status != LAP_OK || ledger->faults == faults) return status;
+    if (status != LAP_OK || verdicts->faults == faults) return status;
     device->fault = LAP_FAULT_KERNEL;
     return LAP_FAIL(error, LAP_ERROR_DEVICE, "%s has failed the self-check with %s; the next run avoids that",
-                    device->device.id, lap_ledger_print(ledger).text);
+                    device->device.id, lap_verdicts_print(verdicts).text);
 }
 
 lap_status lap_self_check(const lap_program *program, const lap_runtime *runtime, lap_error *error) {
@@ -76,13 +77,13 @@ lap_status lap_self_check(const lap_program *program, const lap_runtime *runtime
     return check_backend(program, runtime->targets.device, runtime->threads, error);
 }
 
-lap_status lap_self_check_step(const lap_runtime *runtime, const lap_step *step, bool *right,
-                               lap_error *error) {
+lap_status lap_self_check_group(const lap_runtime *runtime, const lap_group *group, bool *right,
+                                lap_error *error) {
     lap_backend *device = runtime->targets.device;
-    lap_probe probe = {.backend = device, .ledger = device->ledger, .repeats = 1};
+    lap_probe probe = {.backend = device, .verdicts = device->verdicts, .repeats = 1};
     lap_finding finding;
     LAP_TRY(lap_pool_create(runtime->threads, &probe.pool, error));
-    lap_status status = try_step(&probe, step, &finding, error);
+    lap_status status = try_group(&probe, group, &finding, error);
     lap_pool_free(probe.pool);
     *right = status == LAP_OK && !finding.flaw;
     return status;

@@ -9,7 +9,7 @@
 lap_status lap_self_check(const lap_program *program, const lap_runtime *runtime, lap_error *error);
 
 // Tries one step of a prepared program, as its device would now run it. It records nothing.
-lap_status lap_self_check_step(const lap_runtime *runtime, const lap_step *step, bool *right,
-                               lap_error *error);
+lap_status lap_self_check_group(const lap_runtime *runtime, const lap_group *group, bool *right,
+                                lap_error *error);
 
 #endif

@@ -10,11 +10,11 @@ lap_status lap_compile(lap_graph *graph, lap_targets *targets, lap_schedule *sch
         LAP_TRY(lap_split(graph, targets->accelerator, error));
     LAP_TRY(lap_place(graph, targets, schedule, error));
 
-    size_t step_count;
-    lap_step *steps = LAP_NEW(&graph->arena, lap_step, graph->nodes.count);
-    if (!steps) return LAP_NO_MEMORY(error);
-    LAP_TRY(lap_fuse(graph, schedule->placements, steps, &step_count, error));
-    LAP_TRY(lap_partition_steps(graph, steps, step_count, schedule, error));
+    size_t group_count;
+    lap_group *groups = LAP_NEW(&graph->arena, lap_group, graph->nodes.count);
+    if (!groups) return LAP_NO_MEMORY(error);
+    LAP_TRY(lap_fuse(graph, schedule->placements, groups, &group_count, error));
+    LAP_TRY(lap_partition_groups(graph, groups, group_count, schedule, error));
     for (size_t i = 0; i < schedule->partition_count; i++)
         LAP_TRY(lap_plan_memory(graph, &schedule->partitions[i], error));
     return LAP_OK;

@@ -32,8 +32,8 @@ static bool count_node(const lap_node *node, const lap_backend *backend, storage
 static size_t arena_bytes(const lap_partition *partition) {
     const lap_backend *backend = partition->backend;
     size_t scratch = 0;
-    for (size_t i = 0; backend->methods->scratch_bytes && i < partition->step_count; i++) {
-        size_t bytes = backend->methods->scratch_bytes(backend, &partition->steps[i]);
+    for (size_t i = 0; backend->methods->scratch_bytes && i < partition->group_count; i++) {
+        size_t bytes = backend->methods->scratch_bytes(backend, &partition->groups[i]);
         scratch = LAP_MAX(scratch, bytes);
     }
     return partition->arena_bytes + scratch;

@@ -21,12 +21,12 @@ static void keep_alive(slot *slots, const lap_storage *storage, size_t step) {
 
 static void find_lifetimes(const lap_partition *partition, slot *slots) {
     for (size_t i = 0; i < partition->import_count; i++) keep_alive(slots, partition->imports[i], 0);
-    for (size_t i = 0; i < partition->step_count; i++) {
-        lap_operands operands = lap_step_operands(&partition->steps[i]);
+    for (size_t i = 0; i < partition->group_count; i++) {
+        lap_operands operands = lap_group_operands(&partition->groups[i]);
         for (size_t k = 0; k < operands.count; k++) keep_alive(slots, operands.values[k]->storage, i);
     }
     for (size_t i = 0; i < partition->export_count; i++)
-        keep_alive(slots, partition->exports[i], partition->step_count);
+        keep_alive(slots, partition->exports[i], partition->group_count);
 }
 
 static int by_falling_size(const void *left, const void *right) {

@@ -6,22 +6,21 @@ typedef struct reach {
     size_t imported_by, exported_by; // the latest so far
 } reach;
 
-static void cut(const lap_graph *graph, const lap_step *steps, size_t step_count, lap_schedule *schedule) {
+static void cut(const lap_graph *graph, const lap_group *groups, size_t group_count, lap_schedule *schedule) {
     lap_partition *current = NULL;
-    for (size_t i = 0; i < step_count; i++) {
-        lap_backend *backend =
-            schedule->placements[steps[i].node[LAP_ROLE_MAIN] - graph->nodes.items].backend;
+    for (size_t i = 0; i < group_count; i++) {
+        lap_backend *backend = schedule->placements[groups[i].main - graph->nodes.items].backend;
         if (!current || current->backend != backend) {
             current = &schedule->partitions[schedule->partition_count++];
-            *current = (lap_partition){.backend = backend, .steps = &steps[i]};
+            *current = (lap_partition){.backend = backend, .groups = &groups[i]};
         }
-        current->step_count++;
+        current->group_count++;
     }
 }
 
 static void note_reach(const lap_partition *partition, size_t number, reach *reaches) {
-    for (size_t i = 0; i < partition->step_count; i++) {
-        lap_operands operands = lap_step_operands(&partition->steps[i]);
+    for (size_t i = 0; i < partition->group_count; i++) {
+        lap_operands operands = lap_group_operands(&partition->groups[i]);
         for (size_t k = 0; k < operands.count; k++) {
             reach *r = &reaches[operands.values[k]->storage->id];
             if (!r->first) r->first = number;
@@ -45,11 +44,11 @@ static void note_border(lap_partition *partition, size_t number, const lap_stora
 
 static bool list_borders(lap_arena *arena, lap_partition *partition, size_t number, reach *reaches) {
     partition->imports =
-        LAP_NEW(arena, const lap_storage *, partition->step_count *(LAP_MAX_STEP_INPUTS + 1));
-    partition->exports = LAP_NEW(arena, const lap_storage *, partition->step_count);
+        LAP_NEW(arena, const lap_storage *, partition->group_count *(LAP_MAX_GROUP_INPUTS + 1));
+    partition->exports = LAP_NEW(arena, const lap_storage *, partition->group_count);
     if (!partition->imports || !partition->exports) return false;
-    for (size_t i = 0; i < partition->step_count; i++) {
-        lap_operands operands = lap_step_operands(&partition->steps[i]);
+    for (size_t i = 0; i < partition->group_count; i++) {
+        lap_operands operands = lap_group_operands(&partition->groups[i]);
         for (size_t k = 0; k < operands.count; k++) {
             const lap_storage *storage = operands.values[k]->storage;
             if (storage->kind == LAP_TEMPORARY)
@@ -59,12 +58,12 @@ static bool list_borders(lap_arena *arena, lap_partition *partition, size_t numb
     return true;
 }
 
-lap_status lap_partition_steps(lap_graph *graph, const lap_step *steps, size_t step_count,
-                               lap_schedule *schedule, lap_error *error) {
+lap_status lap_partition_groups(lap_graph *graph, const lap_group *groups, size_t group_count,
+                                lap_schedule *schedule, lap_error *error) {
     reach *reaches = LAP_NEW(&graph->arena, reach, graph->storages.count);
-    schedule->partitions = LAP_NEW(&graph->arena, lap_partition, step_count);
+    schedule->partitions = LAP_NEW(&graph->arena, lap_partition, group_count);
     if (!reaches || !schedule->partitions) return LAP_NO_MEMORY(error);
-    cut(graph, steps, step_count, schedule);
+    cut(graph, groups, group_count, schedule);
     for (size_t p = 0; p < schedule->partition_count; p++)
         note_reach(&schedule->partitions[p], p + 1, reaches);
     for (size_t p = 0; p < schedule->partition_count; p++)

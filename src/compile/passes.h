@@ -18,12 +18,12 @@ lap_status lap_place(lap_graph *graph, lap_targets *targets, lap_schedule *sched
 
 // Groups the nodes into steps, in running order, and names each node's kernel. `steps` has room for every
 // node.
-lap_status lap_fuse(lap_graph *graph, lap_placement *placements, lap_step *steps, size_t *step_count,
+lap_status lap_fuse(lap_graph *graph, lap_placement *placements, lap_group *groups, size_t *group_count,
                     lap_error *error);
 
 // Cuts the steps where the back end changes, and lists what crosses each border.
-lap_status lap_partition_steps(lap_graph *graph, const lap_step *steps, size_t step_count,
-                               lap_schedule *schedule, lap_error *error);
+lap_status lap_partition_groups(lap_graph *graph, const lap_group *groups, size_t group_count,
+                                lap_schedule *schedule, lap_error *error);
 
 // Gives the partition's temporaries their offsets.
 lap_status lap_plan_memory(lap_graph *graph, lap_partition *partition, lap_error *error);

@@ -2,7 +2,7 @@
 #ifndef LAP_EXPORT_CONVERT_H
 #define LAP_EXPORT_CONVERT_H
 
-#include "base/pool.h"
+#include "os/pool.h"
 #include "tensor/tensor.h"
 
 typedef struct lap_conversion {

@@ -6,10 +6,10 @@
 
 #include "base/arith.h"
 #include "base/options.h"
-#include "base/output.h"
-#include "base/overwrite.h"
 #include "export/convert.h"
 #include "export/metadata.h"
+#include "os/output.h"
+#include "os/overwrite.h"
 
 enum { BATCH_WEIGHTS = 1 << 20 }; // between two reports of progress
 

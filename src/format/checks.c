@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/arith.h"
-#include "base/file.h"
+#include "os/file.h"
 
 lap_status lap_new_tensors(lap_arena *arena, uint64_t count, lap_tensor **tensors, lap_error *error) {
     if (count > LAP_MAX_TENSORS) return LAP_DAMAGED(error, "it lists more than %d tensors", LAP_MAX_TENSORS);

@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/arith.h"
-#include "base/file.h"
 #include "format/gguf.h"
+#include "os/file.h"
 
 #define PART_PATTERN "-#####-of-#####"
 #define INDEX_ENDING ".index.json"
@@ -23,12 +23,12 @@ static const char *find_part(const char *path) {
     return part;
 }
 
-lap_part lap_part_of(const char *path) {
+lap_file_part lap_part_of(const char *path) {
     const char *part = find_part(path);
-    if (!part) return (lap_part){0};
+    if (!part) return (lap_file_part){0};
     char *end;
     int number = (int)strtol(part + 1, &end, 10);
-    return (lap_part){number, (int)strtol(end + strlen("-of-"), NULL, 10)};
+    return (lap_file_part){number, (int)strtol(end + strlen("-of-"), NULL, 10)};
 }
 
 char *lap_part_path(lap_arena *arena, const char *path, int number) {

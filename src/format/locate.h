@@ -21,12 +21,12 @@ typedef struct lap_source {
 lap_status lap_locate(lap_arena *arena, const char *path, lap_source *source, lap_error *error);
 
 // A file that is one of several, named like "model-00002-of-00003.gguf".
-typedef struct lap_part {
+typedef struct lap_file_part {
     int number, count; // the first is 1
-} lap_part;
+} lap_file_part;
 
 // Zeroed if the name is not of that form.
-lap_part lap_part_of(const char *path);
+lap_file_part lap_part_of(const char *path);
 
 // The path of another part, for a `path` of that form. NULL if memory runs out.
 char *lap_part_path(lap_arena *arena, const char *path, int number);

@@ -162,7 +162,7 @@ void *lap_memo(lap_call *call, const void *subject, size_t bytes) {
 }
 
 // NULL also for an int64 that does not fit, which is no failure.
-static const void *convert(lap_call *call, const lap_stored *stored, lap_type type, size_t count) {
+static const void *convert(lap_call *call, const lap_stored_tensor *stored, lap_type type, size_t count) {
     lap_constants *store = store_of(call);
     lap_kept key = {.source = stored->data, .dtype = stored->dtype, .bytes = count * WORD_BYTES};
     key.hash = mix(mix((uintptr_t)stored->data, count), stored->dtype);
@@ -182,7 +182,7 @@ static const void *convert(lap_call *call, const lap_stored *stored, lap_type ty
     return key.data;
 }
 
-static lap_value stored_as(lap_call *call, const lap_stored *stored, lap_type type) {
+static lap_value stored_as(lap_call *call, const lap_stored_tensor *stored, lap_type type) {
     if (call->graph->error.status != LAP_OK) return none;
     if (lap_shape_elements(&stored->shape) == 0) return lap_temporary(call->graph, type, stored->shape);
     // All permutations of a constant are views of one flat tensor.
@@ -200,10 +200,10 @@ static lap_value stored_as(lap_call *call, const lap_stored *stored, lap_type ty
     return lap_restride(call->graph, flat, stored->shape, stored->stride, 0);
 }
 
-lap_value lap_stored_value(lap_call *call, const lap_stored *stored) {
+lap_value lap_stored_value(lap_call *call, const lap_stored_tensor *stored) {
     return stored_as(call, stored, lap_dtype_type(stored->dtype));
 }
 
-lap_value lap_stored_narrow_value(lap_call *call, const lap_stored *stored) {
+lap_value lap_stored_narrow_value(lap_call *call, const lap_stored_tensor *stored) {
     return stored_as(call, stored, stored->dtype == LAP_DTYPE_F64 ? LAP_F32 : lap_dtype_type(stored->dtype));
 }

@@ -19,9 +19,9 @@ void lap_constants_drop_drafts(lap_constants *constants);
 void lap_constants_free(lap_constants *constants);
 
 // The stored constant in the type that its dtype is computed in. It stays in the file if it has that type.
-lap_value lap_stored_value(lap_call *call, const lap_stored *stored);
+lap_value lap_stored_value(lap_call *call, const lap_stored_tensor *stored);
 // The same, but a float64 is rounded to f32.
-lap_value lap_stored_narrow_value(lap_call *call, const lap_stored *stored);
+lap_value lap_stored_narrow_value(lap_call *call, const lap_stored_tensor *stored);
 
 // Memory that goes with an address for as long as the constants live. Zeroed at first; NULL after a failure.
 void *lap_memo(lap_call *call, const void *subject, size_t bytes);

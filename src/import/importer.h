@@ -57,7 +57,7 @@ lap_arg lap_arg_stored(lap_importer *importer, lap_region bytes, lap_dtype dtype
 // The state with this key, which starts as `initial` if that has data, and otherwise as zeros. With
 // `is_cache`, its value has the request's cache_type, which perhaps only lap_cache_write and lap_attention
 // take. The interpreter sets `is_cache` for state that a "llama::" operator is the first to read.
-lap_term lap_state_term(lap_call *call, lap_state_key key, const lap_stored *initial, bool is_cache);
+lap_term lap_state_term(lap_call *call, lap_state_key key, const lap_stored_tensor *initial, bool is_cache);
 
 // Mutation. An operator whose name ends in '_', or one of "llama::", may write to the term of an argument,
 // after lap_own has made sure that it may. The interpreter then shields the views that others hold of it.

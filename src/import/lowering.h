@@ -21,12 +21,12 @@ typedef struct lap_term {
 
 // A constant as its file stores it. It becomes a term only if a lowering asks for that, so that a large or
 // packed weight is never converted or even read without need.
-typedef struct lap_stored {
+typedef struct lap_stored_tensor {
     lap_dtype dtype;
     lap_shape shape;
     int64_t stride[LAP_MAX_RANK]; // permuting a stored constant gives another
     const void *data;             // outlives the back ends, and is aligned for its dtype
-} lap_stored;
+} lap_stored_tensor;
 
 typedef enum lap_arg_kind {
     LAP_ARG_NONE,
@@ -54,7 +54,7 @@ typedef struct lap_arg {
             size_t count;
         };
         lap_term term;
-        lap_stored stored;
+        lap_stored_tensor stored;
     };
 } lap_arg;
 

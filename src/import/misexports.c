@@ -10,12 +10,12 @@
 
 enum { BYTES_A_STEP = 4096 };
 
-typedef struct lap_view {
+typedef struct lap_stored_view {
     const uint8_t *storage;
     size_t bytes, covered; // of the first view, and of all
     bool is_harmless;      // the storage repeats the view, so it does not matter where that starts
-    struct lap_view *next;
-} lap_view;
+    struct lap_stored_view *next;
+} lap_stored_view;
 
 void lap_check_view(lap_importer *importer, lap_views *views, const char *backend, lap_region bytes,
                     const lap_arg *constant) {
@@ -23,14 +23,15 @@ void lap_check_view(lap_importer *importer, lap_views *views, const char *backen
     const lap_stored *stored = &constant->stored;
     size_t size = lap_shape_elements(&stored->shape) * lap_dtype_bytes(stored->dtype);
     if (size == 0 || size >= bytes.size) return;
-    lap_view *view = views->first;
+    lap_stored_view *view = views->first;
     while (view && view->storage != bytes.data && lap_spend(importer, 1)) view = view->next;
     if (!view) {
-        if (!lap_spend(importer, bytes.size / BYTES_A_STEP) || !(view = LAP_SCRATCH(importer, lap_view, 1)))
+        if (!lap_spend(importer, bytes.size / BYTES_A_STEP) ||
+            !(view = LAP_SCRATCH(importer, lap_stored_view, 1)))
             return;
         bool repeats =
             bytes.size % size == 0 && memcmp(bytes.data, bytes.data + size, bytes.size - size) == 0;
-        *view = (lap_view){bytes.data, size, 0, repeats, views->first};
+        *view = (lap_stored_view){bytes.data, size, 0, repeats, views->first};
         views->first = view;
     }
     view->covered += size;

@@ -8,7 +8,7 @@
 // For a constant that is a view, both delegates write the whole storage, and not where the view starts in it.
 // This lists a blob's constants that have more bytes than elements. A zeroed one is empty.
 typedef struct lap_views {
-    struct lap_view *first;
+    struct lap_stored_view *first;
 } lap_views;
 
 // Refuses views that cannot all start at the beginning, and warns of one that may not.

@@ -2,11 +2,11 @@
 #include <string.h>
 
 #include "base/arith.h"
-#include "base/file.h"
 #include "import/dtype.h"
 #include "import/evaluate.h"
 #include "import/frame.h"
 #include "import/wide.h"
+#include "os/file.h"
 
 enum { CELLS_PER_STEP = 8, ARENA_SHIFT = 48 };
 
@@ -14,7 +14,7 @@ static bool is_same_key(const lap_state_key *a, const lap_state_key *b) {
     return a->owner == b->owner && a->id == b->id && strcmp(a->name, b->name) == 0;
 }
 
-static bool is_all_zeros(const lap_call *call, const lap_stored *stored) {
+static bool is_all_zeros(const lap_call *call, const lap_stored_tensor *stored) {
     size_t bytes = lap_shape_elements(&stored->shape) * lap_dtype_bytes(stored->dtype);
     const uint8_t *data = stored->data;
     bool zeros = !data || bytes == 0 || (data[0] == 0 && memcmp(data, data + 1, bytes - 1) == 0);
@@ -52,7 +52,7 @@ static bool is_alike(lap_type a, lap_type b) {
 }
 
 // Adds the slot if it is new. Of several with one key, the last counts.
-static size_t find_slot(lap_call *call, lap_state_key key, const lap_stored *initial, bool is_cache) {
+static size_t find_slot(lap_call *call, lap_state_key key, const lap_stored_tensor *initial, bool is_cache) {
     lap_store *store = call->importer->source->store;
     bool wide = call->importer->request->wide && initial->dtype == LAP_DTYPE_I64;
     lap_state_slot slot = {key, wide ? LAP_I64 : lap_dtype_type(initial->dtype),
@@ -77,7 +77,7 @@ static size_t find_slot(lap_call *call, lap_state_key key, const lap_stored *ini
     return add_slot(call, slot);
 }
 
-lap_term lap_state_term(lap_call *call, lap_state_key key, const lap_stored *initial, bool is_cache) {
+lap_term lap_state_term(lap_call *call, lap_state_key key, const lap_stored_tensor *initial, bool is_cache) {
     lap_importer *importer = call->importer;
     lap_term failed = {.dtype = initial->dtype};
     if (!key.name) key.name = "";
@@ -111,7 +111,7 @@ static lap_state_key key_of(const lap_frame *frame, const lap_pte_tensor *tensor
 
 void lap_open_state(lap_frame *frame, lap_cell *cell) {
     const lap_pte_tensor *tensor = cell->first;
-    lap_stored initial = {.dtype = (lap_dtype)tensor->dtype, .shape = tensor->shape};
+    lap_stored_tensor initial = {.dtype = (lap_dtype)tensor->dtype, .shape = tensor->shape};
     if (tensor->data.data) initial = lap_declared_data(frame->importer, tensor).stored;
     if (!lap_spend(frame->importer, frame->importer->source->pte->method_count)) return;
     cell->state = lap_state_term(&frame->call, key_of(frame, tensor), &initial, frame->reads_caches);

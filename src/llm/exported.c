@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/arith.h"
-#include "base/file.h"
 #include "llm/logits.h"
+#include "os/file.h"
 
 enum {
     MAX_STOP_TOKENS = 256,

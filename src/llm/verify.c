@@ -1,9 +1,9 @@
 // What a language model is put through to verify it.
 #include "base/arith.h"
 #include "base/random.h"
-#include "check/verification.h"
 #include "llm/context.h"
 #include "llm/state.h"
+#include "verify/verification.h"
 
 // The token counts fill no tile evenly.
 enum { PROMPT_TOKENS = 67, FAR_PROMPT_TOKENS = 19, ROWS = 8 };

@@ -159,7 +159,7 @@ static lap_status check_part(const lap_json *settings, const char *path, lap_err
     int64_t index = 0, count = 1;
     lap_json_integer(lap_json_get(settings, "split.no"), 0, UINT16_MAX, &index);
     lap_json_integer(lap_json_get(settings, "split.count"), 1, UINT16_MAX, &count);
-    lap_part named = lap_part_of(path);
+    lap_file_part named = lap_part_of(path);
     if (count == 1 ? named.count <= 1 : named.number == index + 1 && named.count == count) return LAP_OK;
     if (count == 1)
         return LAP_FAIL(error, LAP_ERROR_FORMAT,

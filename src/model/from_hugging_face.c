@@ -6,6 +6,7 @@
 #include "format/safetensors.h"
 #include "model/loader.h"
 #include "model/settings.h"
+#include "os/file.h"
 
 static const char *const unsupported[] = {
     "quantization_config",

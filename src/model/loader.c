@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "model/settings.h"
+#include "os/file.h"
 
 lap_status lap_loader_read_sizes(lap_loader *loader, const lap_json *settings) {
     lap_model *model = loader->model;

@@ -3,12 +3,12 @@
 #define LAP_MODEL_MODEL_H
 
 #include "base/arena.h"
-#include "base/file.h"
 #include "base/list.h"
 #include "format/locate.h"
 #include "lapilli/model.h"
 #include "model/family.h"
 #include "model/rope.h"
+#include "os/file.h"
 
 typedef struct lap_config {
     int32_t layers, width, hidden, heads, kv_heads, head_size, vocabulary, trained_context;

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "check/tuner.h"
-#include "check/verification.h"
+#include "check/autotuner.h"
+#include "verify/verification.h"
 
 enum { KEPT_PROGRAMS = 16 }; // of each method
 
@@ -290,13 +290,13 @@ lap_status lap_executor_verify(lap_executor *executor, const char *method, const
                       verification, error);
 }
 
-static lap_status rehearse(void *subject, lap_tuner *tuner, lap_error *error) {
+static lap_status rehearse(void *subject, lap_autotuner *autotuner, lap_error *error) {
     const call *c = subject;
     const lap_pte_method *method;
     const lap_array *outputs;
     size_t count;
     LAP_TRY(lap_module_find(c->executor->module, c->method, &method, error));
-    tuner->pass = method->name;
+    autotuner->pass = method->name;
     return lap_executor_run(c->executor, c->method, c->inputs, c->input_count, &outputs, &count, error);
 }
 

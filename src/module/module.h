@@ -2,8 +2,8 @@
 #ifndef LAP_MODULE_MODULE_H
 #define LAP_MODULE_MODULE_H
 
-#include "base/file.h"
 #include "import/import.h"
+#include "os/file.h"
 #include "runtime/fit.h"
 
 struct lap_module {

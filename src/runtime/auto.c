@@ -6,7 +6,7 @@
 #include "backend/cpu/cpu.h"
 #include "backend/gpu/gpu.h"
 #include "base/hash.h"
-#include "base/stash.h"
+#include "os/disk_cache.h"
 #include "runtime/choice.h"
 
 typedef struct times {
@@ -39,12 +39,12 @@ static const char *stash_of(lap_choice *choice, const lap_device_info *gpu) {
         lap_hash_text(lap_hash_text(lap_hash_text(LAP_HASH_START, gpu->name), gpu->driver), cpu->device.name);
     uint64_t key[] = {devices, gpu->memory_bytes, (uint64_t)options->threads, choice->contest.shape};
     cpu->methods->close(cpu);
-    return lap_stash_path(&choice->arena, options->cache_folder, "auto", key, sizeof key);
+    return lap_disk_cache_path(&choice->arena, options->cache_folder, "auto", key, sizeof key);
 }
 
 static bool recall(const char *path, times *found) {
     lap_bytes stored;
-    lap_stash_read(path, &stored);
+    lap_disk_cache_read(path, &stored);
     if (stored.count == sizeof *found) memcpy(found, stored.items, sizeof *found);
     free(stored.items);
     return stored.count == sizeof *found;
@@ -65,7 +65,7 @@ static lap_status measure(lap_choice *choice, const char *gpu, const char *path,
         if (status == LAP_ERROR_CANCELLED) return LAP_FAIL(error, status, "%s", failures[i].message);
         if (status != LAP_OK) *results[i] = INFINITY;
     }
-    if (isfinite(found->gpu) && isfinite(found->cpu)) lap_stash_write(path, found, sizeof *found);
+    if (isfinite(found->gpu) && isfinite(found->cpu)) lap_disk_cache_write(path, found, sizeof *found);
     if (isinf(found->gpu) && isfinite(found->cpu))
         lap_choice_note(choice, "warning: auto chose the CPU, since %s failed: %s", gpu, failures[0].message);
     return LAP_OK;

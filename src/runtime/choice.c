@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/arith.h"
-#include "base/clock.h"
 #include "base/options.h"
+#include "os/clock.h"
 
 static bool keep_text(lap_arena *arena, const char **text) {
     if (!*text) return true;
@@ -35,8 +35,8 @@ lap_status lap_choice_open(const lap_context_options *options, lap_choice *choic
 }
 
 void lap_choice_close(lap_choice *choice) {
-    lap_ledger_close(&choice->device.ledger);
-    lap_ledger_close(&choice->accelerator.ledger);
+    lap_verdicts_close(&choice->device.verdicts);
+    lap_verdicts_close(&choice->accelerator.verdicts);
     lap_arena_free(&choice->arena);
 }
 
@@ -61,7 +61,7 @@ static void warn_of_faults(lap_choice *choice, const lap_backend *backend, lap_k
     const char *text = lap_arena_format(
         &choice->arena, "warning: on %s these kernels are set aside for %s: %s", backend->device.id,
         known == &choice->device ? "plainer ones or the CPU" : "another device's",
-        lap_ledger_print(&known->ledger).text);
+        lap_verdicts_print(&known->verdicts).text);
     if (text) *note = known->note = text;
 }
 
@@ -69,11 +69,11 @@ static void attach(lap_choice *choice, const lap_runtime *runtime, lap_backend *
                    lap_known_kernels *known) {
     if (!backend || !backend->methods->variant) return;
     double start = lap_seconds();
-    if (!choice->options.no_self_check && !runtime->on_paper && !known->ledger.checks)
-        lap_ledger_open(&known->ledger, choice->options.cache_folder, backend->identity);
+    if (!choice->options.no_self_check && !runtime->on_paper && !known->verdicts.checks)
+        lap_verdicts_open(&known->verdicts, choice->options.cache_folder, backend->identity);
     choice->watch.tally.check_seconds += lap_seconds() - start;
-    backend->ledger = &known->ledger;
-    known->faults = known->ledger.faults;
+    backend->verdicts = &known->verdicts;
+    known->faults = known->verdicts.faults;
     if (known->faults) warn_of_faults(choice, backend, known);
 }
 
@@ -138,7 +138,7 @@ static lap_fault take_fault(lap_backend *backend) {
 
 // Only a kernel that is newly set aside is a reason to expect better of another try.
 static bool has_learnt(lap_fault fault, const lap_known_kernels *known) {
-    return fault == LAP_FAULT_KERNEL && known->ledger.faults > known->faults;
+    return fault == LAP_FAULT_KERNEL && known->verdicts.faults > known->faults;
 }
 
 bool lap_choice_recover(lap_choice *choice, const lap_runtime *runtime, const lap_error *failure) {

@@ -24,8 +24,8 @@ typedef struct lap_contest {
 
 // What is known of one back end's kernels. It outlives the back end, which is opened again after a failure.
 typedef struct lap_known_kernels {
-    lap_ledger ledger;
-    size_t faults;    // in the ledger, when the back end was last opened
+    lap_verdict_cache verdicts;
+    size_t faults;    // in the verdict cache, when the back end was last opened
     const char *note; // the one of the choice's that says which kernels are set aside
 } lap_known_kernels;
 
@@ -50,7 +50,7 @@ void lap_choice_note(lap_choice *choice, const char *format, ...) __attribute__(
 // Opens the device. The first time, that settles "auto".
 lap_status lap_choice_start(lap_choice *choice, lap_runtime *runtime, lap_error *error);
 
-// Gives the open back ends their ledgers and the watch, and warns of the kernels that are set aside.
+// Gives the open back ends their verdict caches and the watch, and warns of the kernels that are set aside.
 void lap_choice_attach(lap_choice *choice, lap_runtime *runtime);
 
 // Points `info` at the notes, the tally, and at a copy of the device's description that outlives a recovery.

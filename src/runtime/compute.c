@@ -3,10 +3,10 @@
 
 #include <stdlib.h>
 
-#include "backend/gpu/api.h"
+#include "backend/gpu/device/api.h"
+#include "backend/gpu/device/spirv.h"
+#include "backend/gpu/device/submit.h"
 #include "backend/gpu/gpu.h"
-#include "backend/gpu/spirv.h"
-#include "backend/gpu/submit.h"
 #include "base/options.h"
 #include "runtime/runtime.h"
 
@@ -125,11 +125,11 @@ static lap_status describe(const lap_kernel *kernel, const lap_dispatch_options 
             return WRONG(error, "buffer %zu is not from the kernel's lap_compute", i);
         command->ranges[i] = (lap_gpu_range){buffer->memory, 0, buffer->memory->bytes};
     }
-    for (size_t axis = 0; axis < LAP_COUNT(command->groups); axis++) {
-        command->groups[axis] = LAP_MAX(options->groups[axis], 1);
-        if (command->groups[axis] > LAP_GPU_MAX_GROUPS)
-            return WRONG(error, "an axis has at most %d workgroups, not %u", LAP_GPU_MAX_GROUPS,
-                         command->groups[axis]);
+    for (size_t axis = 0; axis < LAP_COUNT(command->workgroups); axis++) {
+        command->workgroups[axis] = LAP_MAX(options->groups[axis], 1);
+        if (command->workgroups[axis] > LAP_GPU_MAX_WORKGROUPS)
+            return WRONG(error, "an axis has at most %d workgroups, not %u", LAP_GPU_MAX_WORKGROUPS,
+                         command->workgroups[axis]);
     }
     if (options->push_bytes > sizeof command->push || (options->push_bytes && !options->push))
         return WRONG(error, "the push constants are NULL, or more than %zu bytes", sizeof command->push);

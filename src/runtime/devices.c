@@ -1,9 +1,9 @@
 #include <stdlib.h>
 
 #include "backend/cpu/cpu.h"
-#include "backend/gpu/api.h"
+#include "backend/gpu/device/api.h"
+#include "backend/gpu/device/profile.h"
 #include "backend/gpu/gpu.h"
-#include "backend/gpu/profile.h"
 #include "backend/npu/npu.h"
 
 struct lap_devices {

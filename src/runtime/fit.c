@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "backend/gpu/gpu.h"
-#include "base/memory.h"
+#include "os/memory.h"
 
 enum { MARGIN = 10, SHORTEST_CONTEXT = 64 };
 

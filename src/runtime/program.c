@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "backend/work.h"
-#include "base/clock.h"
+#include "os/clock.h"
 #include "runtime/runtime.h"
 
 static bool give_host_memory(lap_program *program, const lap_storage *storage) {

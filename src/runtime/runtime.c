@@ -5,9 +5,9 @@
 
 #include "backend/accelerator.h"
 #include "backend/cpu/cpu.h"
-#include "backend/gpu/api.h"
+#include "backend/gpu/device/api.h"
+#include "backend/gpu/device/profile.h"
 #include "backend/gpu/gpu.h"
-#include "backend/gpu/profile.h"
 #include "backend/npu/npu.h"
 #include "backend/plugin/plugin.h"
 #include "base/arith.h"

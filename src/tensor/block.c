@@ -20,7 +20,7 @@ const lap_block_format lap_block_formats[LAP_TYPE_COUNT] = {
     [LAP_IQ4_NL] = {4, 0, true, LAP_SCALE},
     [LAP_Q2_K] = {2, 0, false, LAP_NIBBLE_SCALE_OFFSET},
     [LAP_Q3_K] = {3, 4, false, LAP_SUB_SCALE},
-    [LAP_IQ4_XS] = {4, 0, true, LAP_STRIP_SCALE},
+    [LAP_IQ4_XS] = {4, 0, true, LAP_SUB_SCALE_32},
 };
 
 const int8_t lap_iq4_levels[16] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};

@@ -17,7 +17,7 @@ typedef enum lap_scaling {
     LAP_SCALE_OFFSET,        // sub_scale and sub_offset are 1
     LAP_SUB_SCALE,           // a signed 8-bit sub_scale for each 16 elements; offset is 0
     LAP_SUB_SCALE_OFFSET,    // an unsigned 6-bit sub_scale and sub_offset for each 32 elements
-    LAP_STRIP_SCALE,         // a signed 8-bit sub_scale for each 32 elements; offset is 0
+    LAP_SUB_SCALE_32,        // a signed 8-bit sub_scale for each 32 elements; offset is 0
     LAP_NIBBLE_SCALE_OFFSET, // an unsigned 4-bit sub_scale and sub_offset for each 16 elements
 } lap_scaling;
 
@@ -32,7 +32,7 @@ static inline size_t lap_factor_bytes(lap_scaling scaling) {
     case LAP_SUB_SCALE:
     case LAP_NIBBLE_SCALE_OFFSET: return 16;
     case LAP_SUB_SCALE_OFFSET: return 12;
-    case LAP_STRIP_SCALE: return 8;
+    case LAP_SUB_SCALE_32: return 8;
     default: return 0;
     }
 }
@@ -57,7 +57,7 @@ typedef struct lap_block {
 static inline uint8_t lap_factor_byte(const lap_block *block, lap_scaling scaling, size_t index) {
     if (scaling == LAP_NIBBLE_SCALE_OFFSET)
         return (uint8_t)(block->sub_scale[index] | block->sub_offset[index] << 4);
-    return (uint8_t)block->sub_scale[scaling == LAP_STRIP_SCALE ? 2 * index : index];
+    return (uint8_t)block->sub_scale[scaling == LAP_SUB_SCALE_32 ? 2 * index : index];
 }
 
 // Fills as much of `block` as the type's blocks have elements. `source` needs no alignment.

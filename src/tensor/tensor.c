@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/arith.h"
-#include "base/file.h"
+#include "os/file.h"
 
 size_t lap_shape_elements(const lap_shape *shape) {
     size_t elements = 1;

@@ -12,7 +12,7 @@ typedef struct lap_symbol {
 } symbol;
 
 // A merge of a symbol with the next. It is out of date once either of them has changed.
-typedef struct lap_candidate {
+typedef struct lap_merge_candidate {
     float rank; // the lowest goes first
     int32_t left, end, id;
 } candidate;

@@ -11,7 +11,7 @@ typedef LAP_LIST(int32_t) lap_ids;
 typedef struct lap_merger {
     lap_bytes word;
     LAP_LIST(struct lap_symbol) symbols;
-    LAP_LIST(struct lap_candidate) heap;
+    LAP_LIST(struct lap_merge_candidate) heap;
 } lap_merger;
 
 // Appends the ids of a word of valid UTF-8, in O(n log n) time. False if memory runs out.

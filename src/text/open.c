@@ -2,9 +2,9 @@
 #include <malloc.h>
 
 #include "base/arith.h"
-#include "base/file.h"
 #include "format/gguf.h"
 #include "format/locate.h"
+#include "os/file.h"
 #include "text/read.h"
 
 typedef struct opener {

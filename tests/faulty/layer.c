@@ -1,4 +1,5 @@
-// A Vulkan layer that swaps shaders for altered ones. tests/python/plantings.py makes those, and sets:
+// A Vulkan layer that swaps shaders for altered ones. tests/python/support/plantings.py makes those, and
+// sets:
 //
 //     PLANTED  a folder. SHADER.spv replaces a shader, and SHADER-CONSTANTS.spv one variant of it. An
 //              empty file fails to compile, and one of a single word takes the process down

@@ -9,9 +9,9 @@
 #include <string.h>
 
 #include "base/arith.h"
-#include "base/file.h"
 #include "base/random.h"
 #include "fuzz.h"
+#include "os/file.h"
 
 enum { DEFAULT_RUNS = 2000, MAX_EDITS = 4, MAX_SPAN = 32 };
 

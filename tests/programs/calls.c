@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "npy.h"
+#include "os/file.h"
 
 enum { MODEL = 1, DEVICE, CALLS, MAX_INPUTS = 8 };
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "lapilli/model.h"
+#include "os/file.h"
 
 int main(int argc, char **argv) {
     lap_file file;

@@ -6,7 +6,7 @@
 
 #include "backend/gpu/gpu.h"
 #include "backend/gpu/tune.h"
-#include "check/table/check.h"
+#include "verify/conformance/check.h"
 
 enum { EXIT_USAGE = 2, MAX_GPU_KERNELS = 256 };
 
@@ -26,7 +26,7 @@ static void note_gpu_kernel(session *s, const char *kernel) {
         if (strcmp(lap_gpu_kernel_name(i), kernel) == 0) s->gpu_kernel_ran[i] = true;
 }
 
-static void print_verdict(const char *name, const lap_verdict *verdict) {
+static void print_verdict(const char *name, const lap_case_result *verdict) {
     if (verdict->declined) {
         printf("declined %s: %s\n", name, verdict->reason);
         return;
@@ -41,7 +41,7 @@ static void print_verdict(const char *name, const lap_verdict *verdict) {
 static void run_case(session *s, lap_checker *checker, size_t index) {
     lap_case_name name = lap_case_print(index);
     if (s->filter && !strstr(name.text, s->filter)) return;
-    lap_verdict verdict;
+    lap_case_result verdict;
     lap_error error;
     if (lap_check_case(checker, index, &verdict, &error) != LAP_OK)
         printf("FAIL %s: %s\n", name.text, error.message);

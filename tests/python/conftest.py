@@ -1,48 +1,19 @@
-"""Fixtures that every test file shares. LAPILLI_BUILD names the build folder under test."""
+"""The tiers of tests, and the fixtures that every test file shares."""
 
 import ctypes
 import json
 import os
 import re
-import shutil
-import subprocess
 import zlib
 from pathlib import Path
 
 import pytest
 from engine import TOLERANCE, Engine
+from harness import BUILD, FULL, runner
 from prerequisites import missing
-
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("LAPILLI_BUILD", ROOT / "build")).resolve()
-FULL = os.environ.get("LAPILLI_FULL") == "1"
-SLICE = os.environ.get("LAPILLI_SLICE")
-os.environ["LAPILLI_CACHE"] = str(BUILD / "cache")
-os.environ["LAPILLI_OPENCL"] = ""  # its drivers are slow to load, so only its own tests have it
-
-# Wherever the Khronos validation layer is installed, every program runs under it and it must stay silent.
-# Under sanitizers it would double the time, and see the same calls again.
-SANITIZED = any(
-    re.search("LAPILLI_SANITIZE:STRING=.", file.read_text()) for file in BUILD.glob("CMakeCache.txt")
-)
-HAS_VALIDATION = not SANITIZED and any(
-    Path(folder, "vulkan/explicit_layer.d/VkLayer_khronos_validation.json").exists()
-    for folder in ["/etc", "/usr/local/share", "/usr/share", *os.environ.get("XDG_DATA_DIRS", "").split(":")]
-)
-VALIDATION = {
-    "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
-    "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
-}
-VALIDATION_MESSAGE = re.compile(r"Validation (Error|Warning|Performance)|VUID-|SYNC-HAZARD|UNASSIGNED-")
-
 
 # Workers take whole files, so the longest should start first.
 LONGEST = ["test_mobile.py", "test_llama_programs.py", "test_limits.py", "test_logits.py", "test_smollm2.py"]
-
-
-def costly(*values):
-    """Parameters that are marked `full`."""
-    return [pytest.param(value, marks=pytest.mark.full) for value in values]
 
 
 def mark_by_cost(item):
@@ -59,6 +30,7 @@ def mark_by_cost(item):
 
 # The tiers beyond the quick one, the costliest first, and into how many slices CI cuts each.
 SLICES = {"huge": None, "full": 24, "slow": 2}
+SLICE = os.environ.get("LAPILLI_SLICE")
 
 
 def is_wanted(item):
@@ -75,27 +47,6 @@ def pytest_collection_modifyitems(config, items):
         mark_by_cost(item)
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
-
-
-def runner(program):
-    def run(*arguments, status=0, env=None, stdin=None, timeout=900):
-        """Runs the program, checks its exit status, and gives its output as text, untranslated."""
-        command = [str(program), *map(str, arguments)]
-        environment = {**os.environ, **(VALIDATION if HAS_VALIDATION else {}), **(env or {})}
-        done = subprocess.run(command, input=stdin, capture_output=True, env=environment, timeout=timeout)
-        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode(errors="replace")
-        for line in (done.stdout + done.stderr).splitlines():
-            assert not VALIDATION_MESSAGE.search(line), f"{command} broke a rule of Vulkan:\n{line}"
-        allowed = status if isinstance(status, tuple) else [status]
-        assert done.returncode in allowed, f"{command} ended with {done.returncode}:\n{done.stderr}"
-        return done
-
-    run.path = program
-    return run
-
-
-def tool(name):
-    return runner(shutil.which(name) or missing(f"{name} is not installed"))
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "check/table/check.h"
+#include "verify/conformance/check.h"
 
 #define CASE_NAME "gated tokens=33 n=64 view"
 enum { ELEMENTS = 33 * 64 };
@@ -24,13 +24,13 @@ static float *start_of(void *const *host, const lap_value *value) {
 
 static lap_status run_with_fault(lap_backend *backend, lap_executable *executable, void *const *host,
                                  lap_error *error) {
-    const lap_node *node = executable->partition->steps[0].node[LAP_ROLE_MAIN];
+    const lap_node *node = executable->partition->groups[0].main;
     lap_status status = sound->run(backend, executable, host, error);
     if (injected) injected(start_of(host, &node->inputs[0]), start_of(host, &node->output));
     return status;
 }
 
-static lap_verdict verdict_with(fault *chosen) {
+static lap_case_result verdict_with(fault *chosen) {
     size_t index = 0;
     while (strcmp(lap_case_print(index).text, CASE_NAME) != 0) assert_true(++index < lap_case_count());
     lap_checker checker;
@@ -40,7 +40,7 @@ static lap_verdict verdict_with(fault *chosen) {
     faulty.run = run_with_fault;
     checker.subject.targets.device->methods = &faulty;
     injected = chosen;
-    lap_verdict verdict;
+    lap_case_result verdict;
     assert_int_equal(lap_check_case(&checker, index, &verdict, NULL), LAP_OK);
     lap_checker_close(&checker);
     assert_int_equal(verdict.passed, chosen == NULL);
@@ -77,7 +77,7 @@ static void stray_writes_are_counted(void **state) {
 
 static void each_measure_sees_what_the_other_misses(void **state) {
     (void)state;
-    lap_verdict everywhere = verdict_with(scale_slightly), once = verdict_with(nudge_one);
+    lap_case_result everywhere = verdict_with(scale_slightly), once = verdict_with(nudge_one);
     assert_true(everywhere.error > everywhere.tolerance);
     assert_true(once.error < once.tolerance);
 }

@@ -63,8 +63,8 @@ static const char *refuses_nothing(const lap_backend *backend, const lap_node *n
     return NULL;
 }
 
-static const char *any_kernel(const lap_backend *backend, const lap_step *step) {
-    (void)backend, (void)step;
+static const char *any_kernel(const lap_backend *backend, const lap_group *group) {
+    (void)backend, (void)group;
     return "any";
 }
 
@@ -106,7 +106,7 @@ static void a_layer_fuses_into_seven_steps_and_dead_nodes_go(void **state) {
     (void)state;
     lap_graph g = {0};
     normed(&g, project(&g, layer(&g).y, 0));
-    assert_int_equal(compile_whole(&g).step_count, 7);
+    assert_int_equal(compile_whole(&g).group_count, 7);
     assert_int_equal(g.nodes.count, 17);
     lap_graph_free(&g);
 }
@@ -118,8 +118,8 @@ static void a_result_that_others_read_stays_in_memory(void **state) {
     lap_output(&g, y);
     lap_output(&g, lap_binary(&g, LAP_FN_ADD, y, h));
     lap_partition partition = compile_whole(&g);
-    assert_int_equal(partition.step_count, 3);
-    assert_null(partition.steps[1].node[LAP_ROLE_ADD]);
+    assert_int_equal(partition.group_count, 3);
+    assert_null(partition.groups[1].node[LAP_ROLE_ADD]);
     lap_graph_free(&g);
 }
 
@@ -131,8 +131,8 @@ static void a_read_is_not_moved_past_a_write(void **state) {
     lap_cache_write(&g, heads(&g, memory), heads(&g, x), lap_input(&g, LAP_I32, LAP_SHAPE(1)));
     lap_output(&g, lap_binary(&g, LAP_FN_ADD, old, x));
     lap_partition partition = compile_whole(&g);
-    assert_int_equal(partition.step_count, 3);
-    assert_int_equal(partition.steps[0].node[LAP_ROLE_MAIN]->op, LAP_OP_LINEAR);
+    assert_int_equal(partition.group_count, 3);
+    assert_int_equal(partition.groups[0].main->op, LAP_OP_LINEAR);
     lap_graph_free(&g);
 }
 
@@ -156,8 +156,8 @@ static void decomposed_operators_are_recognised(void **state) {
         lap_output(&g,
                    decomposed_block(&g, lap_input(&g, LAP_F32, LAP_SHAPE(1, tokens, WIDTH)), 1.0F / WIDTH));
         lap_partition partition = compile_whole(&g);
-        assert_int_equal(partition.step_count, 2);
-        assert_true(partition.steps[0].node[LAP_ROLE_NORM]->epsilon == 0.25F);
+        assert_int_equal(partition.group_count, 2);
+        assert_true(partition.groups[0].prologue->epsilon == 0.25F);
         lap_graph_free(&g);
 
         lap_output(&g, decomposed_block(&g, lap_input(&g, LAP_F32, LAP_SHAPE(1, tokens, WIDTH)), 1));
@@ -177,7 +177,7 @@ static void a_clamp_folds_into_the_convolution_that_only_it_reads(void **state) 
                                    plain, (int64_t[]){1, 3, 3});
         lap_output(&g, lap_clamp(&g, lap_reshape(&g, y, LAP_SHAPE(2, 5, 3, 3)), 0, 6));
         if (shared) lap_output(&g, y);
-        assert_int_equal(compile_whole(&g).step_count, 1 + shared);
+        assert_int_equal(compile_whole(&g).group_count, 1 + shared);
         assert_true(g.nodes.items[0].convolution.high == (shared ? INFINITY : 6));
         lap_graph_free(&g);
     }

@@ -7,19 +7,19 @@
 
 #include <cmocka.h>
 
-#include "backend/gpu/layout.h"
+#include "backend/gpu/dispatch/layout.h"
 #include "backend/gpu/record.h"
 #include "base/arith.h"
-#include "check/table/builders.h"
-#include "check/table/check.h"
+#include "verify/conformance/builders.h"
+#include "verify/conformance/check.h"
 
 static const lap_gpu_limits floor_limits = {
     .binding_bytes = 128 * LAP_MIB, .shared_bytes = 16 * LAP_KIB, .invocations = 128, .bindings = 4};
 
 static void check_floor(const lap_node *node, lap_kernel_set set) {
     lap_launches launches;
-    assert_non_null(lap_choose_kernel(&(lap_step){.node = {[LAP_ROLE_MAIN] = node}}, &floor_limits, set, NULL,
-                                      (lap_tuning){0}, &launches));
+    assert_non_null(
+        lap_choose_kernel(&(lap_group){.main = node}, &floor_limits, set, NULL, (lap_tuning){0}, &launches));
     for (const lap_launch *launch = launches.items; launch < launches.items + launches.count; launch++) {
         assert_in_range(launch->program.bindings, 2, 4);
         assert_in_range(launch->program.constants[LAP_THREADS], 1, 128);
@@ -30,15 +30,15 @@ static void every_case_has_kernels_on_the_smallest_device(void **state) {
     (void)state;
     for (size_t i = 0; i < lap_case_count(); i++) {
         lap_arena constants = {0};
-        lap_trial trial = {.settings = lap_case_get(i), .index = i, .constants = &constants};
-        trial.settings.build(&trial, &trial.settings);
-        assert_int_equal(trial.graph.error.status, LAP_OK);
-        for (size_t n = 0; n < trial.graph.nodes.count; n++) {
-            check_floor(&trial.graph.nodes.items[n], LAP_SET_REFERENCE);
-            check_floor(&trial.graph.nodes.items[n], LAP_SET_PORTABLE);
+        lap_fixture fixture = {.settings = lap_case_get(i), .index = i, .constants = &constants};
+        fixture.settings.build(&fixture, &fixture.settings);
+        assert_int_equal(fixture.graph.error.status, LAP_OK);
+        for (size_t n = 0; n < fixture.graph.nodes.count; n++) {
+            check_floor(&fixture.graph.nodes.items[n], LAP_SET_REFERENCE);
+            check_floor(&fixture.graph.nodes.items[n], LAP_SET_PORTABLE);
         }
-        free(trial.fills.items);
-        lap_graph_free(&trial.graph);
+        free(fixture.fills.items);
+        lap_graph_free(&fixture.graph);
         lap_arena_free(&constants);
     }
 }
@@ -67,7 +67,7 @@ static void large_workgroups_give_the_same_results(void **state) {
     for (size_t i = 0; i < lap_case_count(); i++) {
         lap_case c = lap_case_get(i);
         if (c.tokens != 1 || (c.build != lap_build_attention && c.k < 1024)) continue;
-        lap_verdict verdict;
+        lap_case_result verdict;
         assert_int_equal(lap_check_case(&checker, i, &verdict, NULL), LAP_OK);
         if (!verdict.passed) fail_msg("%s: error %g", lap_case_print(i).text, verdict.error);
     }

@@ -1,4 +1,5 @@
-// What a plug-in's host does that the command line cannot show. tests/python/test_plugin.py has the rest.
+// What a plug-in's host does that the command line cannot show. tests/python/backends/test_plugin.py has the
+// rest.
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>

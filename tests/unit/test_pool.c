@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "base/pool.h"
+#include "os/pool.h"
 
 enum { MAX_ITEMS = 37, MAX_THREADS = 9, JOBS = 2000, JOBS_A_NAP = 200, NAP_MICROSECONDS = 2000 };
 

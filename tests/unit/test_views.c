@@ -8,7 +8,7 @@
 
 #include "base/random.h"
 #include "graph/build.h"
-#include "graph/walk.h"
+#include "graph/loop_nest.h"
 
 enum { ROUNDS = 3000, MOST_ELEMENTS = 4096 };
 
@@ -111,14 +111,14 @@ static void check_walk(const lap_node *node, int own) {
     outer.output.shape.rank = outer.inputs[0].shape.rank = outer.inputs[1].shape.rank -= own;
     size_t count = lap_shape_elements(&outer.output.shape);
     for (size_t i = 0; i < count; i++) element_at[address(&outer.output, i)] = i + 1;
-    lap_walk walk = lap_walk_node(node, own);
+    lap_loop_nest walk = lap_nest_node(node, own);
     assert_int_equal(walk.count, count);
     for (size_t step = 0; step < count; step++) {
-        int64_t at = lap_walk_offset(&walk, 0, step);
-        assert_true(step == 0 || at > lap_walk_offset(&walk, 0, step - 1));
+        int64_t at = lap_nest_offset(&walk, 0, step);
+        assert_true(step == 0 || at > lap_nest_offset(&walk, 0, step - 1));
         assert_int_not_equal(element_at[at], 0);
         for (int i = 0; i < 2; i++)
-            assert_int_equal(outer.inputs[i].offset + lap_walk_offset(&walk, 1 + i, step),
+            assert_int_equal(outer.inputs[i].offset + lap_nest_offset(&walk, 1 + i, step),
                              address(&outer.inputs[i], element_at[at] - 1));
         element_at[at] = 0;
     }
@@ -143,7 +143,8 @@ static void a_walk_joins_the_axes_that_it_can(void **state) {
     lap_value x = lap_permute(&g, lap_input(&g, LAP_F32, LAP_SHAPE(2, 3, 1, 4, 5)), (int[]){0, 4, 1, 2, 3});
     lap_binary(&g, LAP_FN_ADD, x, x);
     lap_binary(&g, LAP_FN_ADD, x, lap_input(&g, LAP_F32, LAP_SHAPE(5, 1, 1, 1)));
-    lap_walk dense = lap_walk_node(&g.nodes.items[0], 0), by_channel = lap_walk_node(&g.nodes.items[1], 0);
+    lap_loop_nest dense = lap_nest_node(&g.nodes.items[0], 0),
+                  by_channel = lap_nest_node(&g.nodes.items[1], 0);
     assert_int_equal(dense.rank, 1);
     assert_int_equal(by_channel.rank, 2);
     assert_int_equal(by_channel.size[0], 5);

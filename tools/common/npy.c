@@ -8,8 +8,8 @@
 #include "array.h"
 #include "base/arith.h"
 #include "base/cursor.h"
-#include "base/file.h"
-#include "base/output.h"
+#include "os/file.h"
+#include "os/output.h"
 
 #define MAGIC "\x93NUMPY"
 #define DAMAGED(error, ...) LAP_FAIL(error, LAP_ERROR_FORMAT, __VA_ARGS__)

@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "base/clock.h"
 #include "lapilli/context.h"
+#include "os/clock.h"
 
 // Writes one JSON value and a newline. A zeroed printer is ready. `key` is NULL for the
 // outermost value and for the items of a list.

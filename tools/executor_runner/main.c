@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "array.h"
-#include "base/overwrite.h"
 #include "gflags.h"
 #include "interrupt.h"
+#include "os/overwrite.h"
 #include "output.h"
 #include "print.h"
 #include "raw.h"

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/output.h"
+#include "os/output.h"
 
 lap_status lap_raw_read(lap_arena *arena, const char *path, const int *order, lap_array *array,
                         lap_error *error) {

@@ -22,14 +22,14 @@ typedef struct lap_generation {
 } lap_generation;
 
 // One that has yet to start, with the session's options and --seed, or else a new seed.
-lap_generation lap_generation_of(const lap_session *session, const int32_t *prompt, size_t count);
+lap_generation lap_generation_of(const lap_invocation *session, const int32_t *prompt, size_t count);
 void lap_generation_free(lap_generation *result);
 
 // Streams the text, unless the result is to be JSON. An interruption ends it, and is no failure.
-lap_status lap_generation_run(const lap_session *session, lap_generation *result, lap_error *error);
+lap_status lap_generation_run(const lap_invocation *session, lap_generation *result, lap_error *error);
 
-void lap_generation_note_end(const lap_session *session, const lap_generation *result);
+void lap_generation_note_end(const lap_invocation *session, const lap_generation *result);
 void lap_generation_note_speed(const lap_generation *result);
-void lap_generation_print(const lap_session *session, const lap_generation *result);
+void lap_generation_print(const lap_invocation *session, const lap_generation *result);
 
 #endif

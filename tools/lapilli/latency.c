@@ -16,7 +16,7 @@ typedef struct results {
     lap_ceilings ceilings;
 } results;
 
-static lap_status run_once(lap_session *session, const lap_array *inputs, lap_error *error) {
+static lap_status run_once(lap_invocation *session, const lap_array *inputs, lap_error *error) {
     const lap_array *outputs;
     size_t count;
     return lap_executor_run(session->executor, session->method->name, inputs, session->method->input_count,
@@ -24,13 +24,13 @@ static lap_status run_once(lap_session *session, const lap_array *inputs, lap_er
 }
 
 // The warm-up compiles the method and brings its weights to the device, so it counts as loading.
-static lap_status measure(lap_session *session, double start, results *result, lap_error *error) {
+static lap_status measure(lap_invocation *session, double start, results *result, lap_error *error) {
     lap_array *inputs;
     if (session->arguments.inputs.count)
-        LAP_TRY(lap_session_read_inputs(session, &inputs, error));
+        LAP_TRY(lap_invocation_read_inputs(session, &inputs, error));
     else
         LAP_TRY(lap_inputs_of_ones(&session->arena, session->method, &inputs, error));
-    LAP_TRY(lap_session_create_executor(session, error));
+    LAP_TRY(lap_invocation_create_executor(session, error));
     LAP_TRY(run_once(session, inputs, error));
     result->load_seconds = lap_seconds() - start;
 
@@ -63,10 +63,10 @@ static void print_text(const results *result) {
     lap_timings_print(&result->profile, 1, &result->ceilings, NULL);
 }
 
-static void print_json(const lap_session *session, const results *result) {
+static void print_json(const lap_invocation *session, const results *result) {
     lap_printer json = {0};
     lap_print_open(&json, NULL, '{');
-    lap_session_print_device(session, &json);
+    lap_invocation_print_device(session, &json);
     lap_print_number(&json, "load_s", result->load_seconds);
     lap_print_count(&json, "peak_rss_bytes", result->peak_rss);
     lap_print_number(&json, "latency_ms", result->mean);
@@ -77,10 +77,10 @@ static void print_json(const lap_session *session, const results *result) {
     lap_print_close(&json, '}');
 }
 
-lap_status lap_bench_program(lap_session *session, double start, lap_error *error) {
+lap_status lap_bench_program(lap_invocation *session, double start, lap_error *error) {
     results result = {.fastest = INFINITY};
     LAP_TRY(measure(session, start, &result, error));
-    lap_session_note_device(session);
+    lap_invocation_note_device(session);
     if (session->arguments.json)
         print_json(session, &result);
     else

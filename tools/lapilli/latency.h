@@ -5,6 +5,6 @@
 #include "session.h"
 
 // Times the session's method, and prints the result. Loading began at `start`.
-lap_status lap_bench_program(lap_session *session, double start, lap_error *error);
+lap_status lap_bench_program(lap_invocation *session, double start, lap_error *error);
 
 #endif

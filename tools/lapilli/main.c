@@ -62,27 +62,27 @@ static int finish(lap_status status, lap_error *error) {
 }
 
 // Asked last, so that a slow writer has had all the time there is.
-static int finish_command(const lap_session *session, lap_status status, lap_error *error) {
+static int finish_command(const lap_invocation *session, lap_status status, lap_error *error) {
     if (session->arguments.text.count) lap_note_unread_input("-f - adds it to the text");
     return finish(status, error);
 }
 
 // Before any work, be it here or on another device.
-static lap_status check_outputs(const lap_command *command, const lap_session *session, lap_error *error) {
+static lap_status check_outputs(const lap_command *command, const lap_invocation *session, lap_error *error) {
     const lap_arguments *arguments = &session->arguments;
     if (arguments->trace)
-        LAP_TRY(lap_session_check_output(session, arguments->trace, LAP_CONTENT_TRACE, error));
+        LAP_TRY(lap_invocation_check_output(session, arguments->trace, LAP_CONTENT_TRACE, error));
     if (command != &lap_command_export) return LAP_OK;
-    return lap_session_check_output(session, arguments->output, LAP_CONTENT_GGUF, error);
+    return lap_invocation_check_output(session, arguments->output, LAP_CONTENT_GGUF, error);
 }
 
-static lap_status run_here(const lap_command *command, lap_session *session, lap_error *error) {
+static lap_status run_here(const lap_command *command, lap_invocation *session, lap_error *error) {
     const char *trace = session->arguments.trace;
     LAP_TRY(command->run(session, error));
     return trace ? lap_trace_write(trace, &session->events, error) : LAP_OK;
 }
 
-static int run_command(const char *name, char **words, lap_session *session) {
+static int run_command(const char *name, char **words, lap_invocation *session) {
     lap_error error;
     const lap_command *command = find_command(name, &error);
     if (!command || lap_arguments_parse(command, words, &session->arguments, &error) != LAP_OK)
@@ -128,9 +128,9 @@ static int dispatch(const char *name, char **words) {
         complete(words);
         return finish(LAP_OK, &error);
     }
-    lap_session session = {0};
+    lap_invocation session = {0};
     int exit_status = run_command(name, words, &session);
-    lap_session_close(&session);
+    lap_invocation_close(&session);
     return exit_status;
 }
 

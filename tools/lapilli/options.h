@@ -96,7 +96,7 @@ typedef struct lap_option {
 
 enum { LAP_MAX_OPTION_TABLES = 8, LAP_MAX_THREADS = 256 };
 
-typedef struct lap_session lap_session;
+typedef struct lap_invocation lap_invocation;
 
 typedef struct lap_command {
     const char *name;
@@ -105,7 +105,7 @@ typedef struct lap_command {
     bool takes_model, model_is_optional;
     const lap_option
         *options[LAP_MAX_OPTION_TABLES]; // besides --json, --on and --help, which all commands have
-    lap_status (*run)(lap_session *session, lap_error *error);
+    lap_status (*run)(lap_invocation *session, lap_error *error);
 } lap_command;
 
 extern const lap_command lap_command_bench, lap_command_chat, lap_command_devices, lap_command_doctor,

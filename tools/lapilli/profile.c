@@ -17,7 +17,7 @@ static int by_falling_time(const void *left, const void *right) {
     return (a->sum.seconds < b->sum.seconds) - (a->sum.seconds > b->sum.seconds);
 }
 
-lap_status lap_timing_sum(lap_session *session, size_t first, const char *phase, size_t steps,
+lap_status lap_timing_sum(lap_invocation *session, size_t first, const char *phase, size_t steps,
                           lap_timing *profile, lap_error *error) {
     const lap_events *events = &session->events;
     if (!session->arguments.bench.profile) return LAP_OK;
@@ -43,7 +43,7 @@ lap_status lap_timing_sum(lap_session *session, size_t first, const char *phase,
     return LAP_OK;
 }
 
-lap_status lap_timing_ceilings(lap_session *session, const lap_context_info *info, lap_ceilings *ceilings,
+lap_status lap_timing_ceilings(lap_invocation *session, const lap_context_info *info, lap_ceilings *ceilings,
                                lap_error *error) {
     if (!session->arguments.bench.profile) return LAP_OK;
     lap_context_options options = session->arguments.context;

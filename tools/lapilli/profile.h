@@ -18,9 +18,9 @@ typedef struct lap_timing {
 } lap_timing;
 
 // Of the session's events from `first` on, which `steps` steps gave.
-lap_status lap_timing_sum(lap_session *session, size_t first, const char *phase, size_t steps,
+lap_status lap_timing_sum(lap_invocation *session, size_t first, const char *phase, size_t steps,
                           lap_timing *profile, lap_error *error);
-lap_status lap_timing_ceilings(lap_session *session, const lap_context_info *info, lap_ceilings *ceilings,
+lap_status lap_timing_ceilings(lap_invocation *session, const lap_context_info *info, lap_ceilings *ceilings,
                                lap_error *error);
 
 // As tables, or unless `json` is NULL as members of an object.

@@ -6,11 +6,11 @@
 #include <string.h>
 
 #include "array.h"
-#include "base/file.h"
 #include "hub/hub.h"
 #include "input.h"
 #include "interrupt.h"
 #include "npy.h"
+#include "os/file.h"
 
 // Of a model's folder, the library knows which files it reads.
 static const char *input_of(const lap_mention *mention) {
@@ -19,8 +19,8 @@ static const char *input_of(const lap_mention *mention) {
     return strcmp(mention->value, "-") == 0 ? "/dev/stdin" : mention->value;
 }
 
-lap_status lap_session_check_output(const lap_session *session, const char *path, lap_content content,
-                                    lap_error *error) {
+lap_status lap_invocation_check_output(const lap_invocation *session, const char *path, lap_content content,
+                                       lap_error *error) {
     lap_texts inputs = {0};
     if (!LAP_RESERVE(&inputs, session->arguments.mentions.count + 1)) return LAP_NO_MEMORY(error);
     if (session->arguments.text_is_piped) inputs.items[inputs.count++] = "/dev/stdin";
@@ -43,7 +43,7 @@ static lap_status join(lap_bytes *text, size_t seam, lap_error *error) {
     return LAP_OK;
 }
 
-lap_status lap_session_read_text(lap_session *session, bool allow_nul, lap_error *error) {
+lap_status lap_invocation_read_text(lap_invocation *session, bool allow_nul, lap_error *error) {
     const lap_arguments *arguments = &session->arguments;
     for (size_t i = 0; i < arguments->text.count; i++) {
         const lap_text_part *part = &arguments->text.items[i];
@@ -55,33 +55,33 @@ lap_status lap_session_read_text(lap_session *session, bool allow_nul, lap_error
     return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "standard input is empty; give -p TEXT or -f FILE");
 }
 
-lap_status lap_session_find_model(lap_session *session, lap_error *error) {
+lap_status lap_invocation_find_model(lap_invocation *session, lap_error *error) {
     if (session->model_path) return LAP_OK;
     return lap_hub_resolve(&session->arena, session->arguments.model, LAP_HUB_MODEL, &session->model_path,
                            error);
 }
 
-lap_status lap_session_open_model(lap_session *session, lap_error *error) {
+lap_status lap_invocation_open_model(lap_invocation *session, lap_error *error) {
     const lap_arguments *arguments = &session->arguments;
     lap_model_options options = {.size = sizeof options,
                                  .data_paths = arguments->data.items,
                                  .weights = arguments->weights,
                                  .method = arguments->method};
-    LAP_TRY(lap_session_find_model(session, error));
+    LAP_TRY(lap_invocation_find_model(session, error));
     return lap_model_open_with(session->model_path, &options, &session->model, error);
 }
 
-int32_t lap_session_longest_context(const lap_session *session) {
+int32_t lap_invocation_longest_context(const lap_invocation *session) {
     int32_t longest = lap_model_describe(session->model)->longest_context;
     return longest ? longest : INT32_MAX;
 }
 
-const char *lap_session_more_context(const lap_session *session, int64_t tokens) {
-    return tokens > lap_session_longest_context(session) ? "export with a larger --max_context_length"
-                                                         : "raise --ctx";
+const char *lap_invocation_more_context(const lap_invocation *session, int64_t tokens) {
+    return tokens > lap_invocation_longest_context(session) ? "export with a larger --max_context_length"
+                                                            : "raise --ctx";
 }
 
-lap_status lap_session_open_tokenizer(lap_session *session, lap_error *error) {
+lap_status lap_invocation_open_tokenizer(lap_invocation *session, lap_error *error) {
     const char *given = session->arguments.tokenizer, *path = session->model_path;
     if (given || !path)
         LAP_TRY(lap_hub_resolve(&session->arena, given ? given : session->arguments.model, LAP_HUB_TOKENIZER,
@@ -90,8 +90,8 @@ lap_status lap_session_open_tokenizer(lap_session *session, lap_error *error) {
     return session->model ? lap_model_check_tokenizer(session->model, session->tokenizer, error) : LAP_OK;
 }
 
-lap_status lap_session_open_template(lap_session *session, const char **source, lap_template **chat_template,
-                                     lap_error *error) {
+lap_status lap_invocation_open_template(lap_invocation *session, const char **source,
+                                        lap_template **chat_template, lap_error *error) {
     const char *path = session->arguments.chat.template_file;
     *source = lap_tokenizer_describe(session->tokenizer)->chat_template;
     if (path) {
@@ -114,13 +114,13 @@ lap_status lap_session_open_template(lap_session *session, const char **source, 
     return lap_template_create(session->tokenizer, *source, chat_template, error);
 }
 
-lap_status lap_session_encode(lap_session *session, bool literal, lap_error *error) {
+lap_status lap_invocation_encode(lap_invocation *session, bool literal, lap_error *error) {
     lap_span span = {session->text.count ? session->text.items : "", session->text.count, literal};
     unsigned flags = session->arguments.no_bos ? LAP_ENCODE_NO_BOS : 0;
     return lap_encode(session->tokenizer, &span, 1, flags, &session->tokens, error);
 }
 
-static const lap_context_options *options_for_running(lap_session *session) {
+static const lap_context_options *options_for_running(lap_invocation *session) {
     lap_arguments *arguments = &session->arguments;
     lap_interrupt_catch();
     if (!arguments->context.cancelled) arguments->context.cancelled = lap_interrupt_cancels;
@@ -129,15 +129,15 @@ static const lap_context_options *options_for_running(lap_session *session) {
     return &arguments->context;
 }
 
-lap_status lap_session_create_context(lap_session *session, lap_error *error) {
+lap_status lap_invocation_create_context(lap_invocation *session, lap_error *error) {
     return lap_context_create(session->model, options_for_running(session), &session->context, error);
 }
 
-lap_status lap_session_open_module(lap_session *session, lap_error *error) {
+lap_status lap_invocation_open_module(lap_invocation *session, lap_error *error) {
     const lap_arguments *arguments = &session->arguments;
     lap_module_options options = {
         .size = sizeof options, .data_paths = arguments->data.items, .weights = arguments->weights};
-    LAP_TRY(lap_session_find_model(session, error));
+    LAP_TRY(lap_invocation_find_model(session, error));
     LAP_TRY(lap_module_open(session->model_path, &options, &session->module, error));
     return lap_method_find(session->module, arguments->method, &session->method, error);
 }
@@ -151,7 +151,7 @@ static lap_status refuse_count(const lap_method_info *method, size_t given, lap_
                     given == 1 ? "" : "s", method->name, method->input_count, list);
 }
 
-lap_status lap_session_read_inputs(lap_session *session, lap_array **inputs, lap_error *error) {
+lap_status lap_invocation_read_inputs(lap_invocation *session, lap_array **inputs, lap_error *error) {
     const lap_method_info *method = session->method;
     const lap_texts *paths = &session->arguments.inputs;
     if (paths->count != method->input_count) return refuse_count(method, paths->count, error);
@@ -166,35 +166,35 @@ lap_status lap_session_read_inputs(lap_session *session, lap_array **inputs, lap
     return LAP_OK;
 }
 
-lap_status lap_session_create_executor(lap_session *session, lap_error *error) {
+lap_status lap_invocation_create_executor(lap_invocation *session, lap_error *error) {
     return lap_executor_create(session->module, options_for_running(session), &session->executor, error);
 }
 
-lap_status lap_session_open_cases(lap_session *session, lap_error *error) {
+lap_status lap_invocation_open_cases(lap_invocation *session, lap_error *error) {
     return lap_cases_open(session->arguments.model, options_for_running(session), &session->cases, error);
 }
 
-lap_status lap_session_open_either(lap_session *session, lap_error *error) {
-    LAP_TRY(lap_session_find_model(session, error));
+lap_status lap_invocation_open_either(lap_invocation *session, lap_error *error) {
+    LAP_TRY(lap_invocation_find_model(session, error));
     if (lap_is_module(session->model_path)) {
-        LAP_TRY(lap_session_open_module(session, error));
+        LAP_TRY(lap_invocation_open_module(session, error));
         if (session->arguments.method || !lap_module_is_language_model(session->module)) return LAP_OK;
         lap_module_close(session->module);
         session->module = NULL;
     }
-    return lap_session_open_model(session, error);
+    return lap_invocation_open_model(session, error);
 }
 
-lap_status lap_session_plan(lap_session *session, lap_error *error) {
+lap_status lap_invocation_plan(lap_invocation *session, lap_error *error) {
     const lap_context_options *options = &session->arguments.context;
     if (!session->arguments.model) return lap_plan_create_for_kernels(options, &session->plan, error);
-    LAP_TRY(lap_session_open_either(session, error));
+    LAP_TRY(lap_invocation_open_either(session, error));
     return session->module ? lap_plan_create_for_module(session->module, session->method->name, options,
                                                         &session->plan, error)
                            : lap_plan_create(session->model, options, &session->plan, error);
 }
 
-void lap_session_close(lap_session *session) {
+void lap_invocation_close(lap_invocation *session) {
     lap_events_free(&session->events);
     lap_verification_free(session->verification);
     lap_cases_close(session->cases);
@@ -210,17 +210,17 @@ void lap_session_close(lap_session *session) {
     lap_arguments_free(&session->arguments);
 }
 
-static const lap_context_info *describe(const lap_session *session) {
+static const lap_context_info *describe(const lap_invocation *session) {
     if (session->cases) return lap_cases_describe(session->cases);
     return session->executor ? lap_executor_describe(session->executor)
                              : lap_context_describe(session->context);
 }
 
-void lap_session_note_device(const lap_session *session) {
+void lap_invocation_note_device(const lap_invocation *session) {
     lap_note_device(describe(session));
 }
 
-void lap_session_print_device(const lap_session *session, lap_printer *json) {
+void lap_invocation_print_device(const lap_invocation *session, lap_printer *json) {
     const lap_context_info *info = describe(session);
     lap_print_text(json, "device", info->device->id);
     lap_print_text(json, "device_name", info->device->name);

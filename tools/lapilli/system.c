@@ -14,6 +14,7 @@
 #include "base/arith.h"
 #include "base/json.h"
 #include "lapilli/status.h"
+#include "os/file.h"
 
 typedef void visitor(lap_facts *facts, const char *path);
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/output.h"
-#include "base/overwrite.h"
+#include "os/output.h"
+#include "os/overwrite.h"
 #include "output.h"
 
 typedef enum track { CPU_KERNELS = 1, GPU_KERNELS, GPU_SUBMISSIONS, ACCELERATOR_KERNELS, TRACK_END } track;

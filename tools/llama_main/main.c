@@ -109,8 +109,8 @@ static lap_status run(lap_runner *runner, lap_error *error) {
     return LAP_OK;
 }
 
-static lap_status read_flags(char **words, lap_request *r, bool *helped, lap_error *error) {
-    *r = (lap_request){
+static lap_status read_flags(char **words, lap_runner_request *r, bool *helped, lap_error *error) {
+    *r = (lap_runner_request){
         .model_path = "llama2.pte",
         .data_paths = "",
         .tokenizer_path = LAP_DEFAULT_TOKENIZER,

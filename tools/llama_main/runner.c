@@ -5,16 +5,16 @@
 #include <string.h>
 
 #include "base/arith.h"
-#include "base/file.h"
 #include "gflags.h"
 #include "input.h"
 #include "interrupt.h"
+#include "os/file.h"
 #include "output.h"
 
 enum { MAX_MARKS = 1 << 16 }; // for --num_bos and --num_eos
 
 static lap_status open_model(lap_runner *runner, const char *weights, lap_error *error) {
-    const lap_request *request = &runner->request;
+    const lap_runner_request *request = &runner->request;
     lap_model_options options = {
         .size = sizeof options,
         .data_paths = lap_flags_split(&runner->arena, request->data_paths),
@@ -59,7 +59,7 @@ static lap_status add_text(lap_runner *runner, lap_error *error) {
 }
 
 static lap_status read_prompt(lap_runner *runner, lap_error *error) {
-    const lap_request *request = &runner->request;
+    const lap_runner_request *request = &runner->request;
     const lap_tokenizer_info *tokenizer = lap_tokenizer_describe(runner->tokenizer);
     int32_t eos = tokenizer->stop_token_count ? tokenizer->stop_tokens[0] : -1;
     const char *prompt = *request->prompt_file ? NULL : request->prompt;
@@ -73,7 +73,7 @@ static lap_status read_prompt(lap_runner *runner, lap_error *error) {
 
 // The prompt and the new tokens together. --max_new_tokens goes before --seq_len, and -1 turns either off.
 static lap_status choose_length(lap_runner *runner, int32_t *length, lap_error *error) {
-    const lap_request *request = &runner->request;
+    const lap_runner_request *request = &runner->request;
     int64_t prompt = (int64_t)runner->prompt.count;
     int64_t most = lap_model_describe(runner->model)->trained_context, wanted = most;
     if (prompt >= most)
@@ -127,7 +127,7 @@ static lap_status make_fit(lap_runner *runner, const lap_context_options *option
 }
 
 lap_status lap_runner_open(lap_runner *runner, lap_error *error) {
-    const lap_request *request = &runner->request;
+    const lap_runner_request *request = &runner->request;
     lap_context_options options = {
         .size = sizeof options,
         .device = request->device,

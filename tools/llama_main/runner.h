@@ -11,17 +11,17 @@
 #define LAP_DEFAULT_METHOD "forward"
 
 // Named as the flags are.
-typedef struct lap_request {
+typedef struct lap_runner_request {
     const char *model_path, *data_paths, *tokenizer_path, *method_name, *etdump_path;
     const char *prompt, *prompt_file;
     const char *device, *weights;
     double temperature;
     int32_t seq_len, max_new_tokens, cpu_threads, num_bos, num_eos;
     bool warmup, ignore_eos, strict, no_self_check;
-} lap_request;
+} lap_runner_request;
 
 typedef struct lap_runner {
-    lap_request request;
+    lap_runner_request request;
     lap_arena arena;
     lap_bytes text; // the prompt
     LAP_LIST(int32_t) prompt;

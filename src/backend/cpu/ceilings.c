@@ -2,10 +2,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "backend/cpu/kernel.h"
-#include "backend/cpu/pages.h"
+#include "backend/cpu/ops/kernel.h"
+#include "backend/cpu/pack/pages.h"
 #include "base/arith.h"
-#include "base/memory.h"
+#include "os/memory.h"
 
 #define STREAM_BYTES (512 * LAP_MIB) // well beyond any cache
 #define PIECE_BYTES LAP_MIB

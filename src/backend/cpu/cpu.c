@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backend/cpu/filters.h"
-#include "backend/cpu/kernel.h"
+#include "backend/cpu/ops/filters.h"
+#include "backend/cpu/ops/kernel.h"
+#include "backend/cpu/pack/weights.h"
 #include "backend/cpu/processor.h"
-#include "backend/cpu/weights.h"
 #include "backend/work.h"
 #include "base/arith.h"
 
@@ -51,26 +51,27 @@ static const lap_cpu_kernel *const tuned_kernels[LAP_OP_COUNT][4] = {
     [LAP_OP_ATTENTION] = {&lap_cpu_attention},
 };
 
-static const lap_cpu_kernel *first_taker(const lap_cpu_isa *isa, const lap_step *step) {
-    lap_op op = step->node[LAP_ROLE_MAIN]->op;
-    bool is_tuned = isa && !lap_node_is_wide(step->node[LAP_ROLE_MAIN]);
+static const lap_cpu_kernel *first_taker(const lap_cpu_isa *isa, const lap_group *group) {
+    lap_op op = group->main->op;
+    bool is_tuned = isa && !lap_node_is_wide(group->main);
     for (size_t i = 0; is_tuned && i < LAP_COUNT(tuned_kernels[op]); i++) {
         const lap_cpu_kernel *kernel = tuned_kernels[op][i];
-        if (kernel && (!kernel->takes || kernel->takes(isa, step))) return kernel;
+        if (kernel && (!kernel->takes || kernel->takes(isa, group))) return kernel;
     }
     return &lap_cpu_reference[op];
 }
 
 // Norms, RoPE and cache writes are not fused: for one token they run on the calling thread, with no barrier
 // to save.
-static const lap_cpu_kernel *choose_kernel(const cpu_backend *cpu, const lap_step *step) {
-    const lap_node *up = step->node[LAP_ROLE_UP];
-    if (step->node[LAP_ROLE_NORM] || step->node[LAP_ROLE_ROPE] || step->node[LAP_ROLE_CACHE]) return NULL;
-    const lap_cpu_kernel *kernel = first_taker(cpu->isa, step);
-    const lap_node *node = step->node[LAP_ROLE_MAIN];
-    if (kernel == &lap_cpu_reference[node->op]) return lap_step_output(step) == &node->output ? kernel : NULL;
+static const lap_cpu_kernel *choose_kernel(const cpu_backend *cpu, const lap_group *group) {
+    const lap_node *up = group->node[LAP_ROLE_UP];
+    if (group->prologue || group->node[LAP_ROLE_ROPE] || group->node[LAP_ROLE_CACHE]) return NULL;
+    const lap_cpu_kernel *kernel = first_taker(cpu->isa, group);
+    const lap_node *node = group->main;
+    if (kernel == &lap_cpu_reference[node->op])
+        return lap_group_output(group) == &node->output ? kernel : NULL;
     if (!up) return kernel;
-    bool alike = kernel == first_taker(cpu->isa, &(lap_step){.node[LAP_ROLE_MAIN] = up});
+    bool alike = kernel == first_taker(cpu->isa, &(lap_group){.main = up});
     return alike && kernel != &lap_cpu_linear_blocked ? kernel : NULL;
 }
 
@@ -79,8 +80,8 @@ static const char *refuses(const lap_backend *backend, const lap_node *node) {
     return NULL;
 }
 
-static const char *kernel_name(const lap_backend *backend, const lap_step *step) {
-    const lap_cpu_kernel *kernel = choose_kernel((const cpu_backend *)backend, step);
+static const char *kernel_name(const lap_backend *backend, const lap_group *group) {
+    const lap_cpu_kernel *kernel = choose_kernel((const cpu_backend *)backend, group);
     return kernel ? kernel->name : NULL;
 }
 
@@ -120,24 +121,25 @@ static lap_status bind_storage(cpu_backend *cpu, cpu_executable *executable, con
     return LAP_OK;
 }
 
-static lap_status prepare_step(cpu_backend *cpu, cpu_executable *executable, size_t index, lap_error *error) {
-    const lap_step *step = &executable->base.partition->steps[index];
-    const lap_value *inputs[LAP_MAX_STEP_INPUTS];
-    size_t count = lap_step_inputs(step, inputs);
+static lap_status prepare_group(cpu_backend *cpu, cpu_executable *executable, size_t index,
+                                lap_error *error) {
+    const lap_group *group = &executable->base.partition->groups[index];
+    const lap_value *inputs[LAP_MAX_GROUP_INPUTS];
+    size_t count = lap_group_inputs(group, inputs);
     for (size_t i = 0; i < count; i++) LAP_TRY(bind_storage(cpu, executable, inputs[i]->storage, error));
-    LAP_TRY(bind_storage(cpu, executable, lap_step_output(step)->storage, error));
+    LAP_TRY(bind_storage(cpu, executable, lap_group_output(group)->storage, error));
 
     lap_cpu_call *call = &executable->calls[index];
-    *call = (lap_cpu_call){.kernel = choose_kernel(cpu, step),
-                           .step = step,
-                           .node = step->node[LAP_ROLE_MAIN],
+    *call = (lap_cpu_call){.kernel = choose_kernel(cpu, group),
+                           .group = group,
+                           .node = group->main,
                            .isa = cpu->isa,
                            .pool = cpu->pool};
     for (int role = 0; role < LAP_ROLE_COUNT; role++)
-        if (step->node[role]) call->panels[role] = lap_cpu_weights_find(&cpu->weights, step->node[role]);
+        if (group->node[role]) call->panels[role] = lap_cpu_weights_find(&cpu->weights, group->node[role]);
     LAP_TRY(lap_filters_join(&cpu->filters, call, error));
     size_t scratch =
-        call->kernel->scratch_bytes ? call->kernel->scratch_bytes(step, lap_pool_threads(cpu->pool)) : 0;
+        call->kernel->scratch_bytes ? call->kernel->scratch_bytes(group, lap_pool_threads(cpu->pool)) : 0;
     return lap_pages_reserve(&cpu->scratch, scratch, LAP_PAGES_SMALL, error);
 }
 
@@ -158,13 +160,14 @@ static lap_status prepare(lap_backend *backend, const lap_partition *partition, 
     if (!cpu->pool) LAP_TRY(lap_pool_create(cpu->threads, &cpu->pool, error));
     LAP_TRY(lap_pages_reserve(&cpu->arena, partition->arena_bytes, LAP_PAGES_HUGE, error));
     if (cpu->isa) LAP_TRY(lap_cpu_weights_add(&cpu->weights, partition, cpu->isa->lanes, cpu->pool, error));
-    cpu_executable *executable = calloc(1, sizeof *executable + partition->step_count * sizeof(lap_cpu_call));
+    cpu_executable *executable =
+        calloc(1, sizeof *executable + partition->group_count * sizeof(lap_cpu_call));
     if (!executable) return LAP_NO_MEMORY(error);
-    executable->base = (lap_executable){.partition = partition, .dispatches = partition->step_count};
-    executable->call_count = partition->step_count;
+    executable->base = (lap_executable){.partition = partition, .dispatches = partition->group_count};
+    executable->call_count = partition->group_count;
     lap_status status = LAP_OK;
-    for (size_t i = 0; i < partition->step_count && status == LAP_OK; i++)
-        status = prepare_step(cpu, executable, i, error);
+    for (size_t i = 0; i < partition->group_count && status == LAP_OK; i++)
+        status = prepare_group(cpu, executable, i, error);
     if (status == LAP_OK)
         *result = &executable->base;
     else
@@ -187,7 +190,7 @@ static lap_status run(lap_backend *backend, lap_executable *base, void *const *h
     cpu_executable *executable = (cpu_executable *)base;
     bool observed = lap_is_observed(base->partition);
     place_temporaries(cpu, executable, host);
-    for (size_t i = 0; i < base->partition->step_count; i++) {
+    for (size_t i = 0; i < base->partition->group_count; i++) {
         lap_cpu_call *call = &executable->calls[i];
         LAP_TRY(lap_go_on(&backend->cancel, error));
         call->memory = executable->memory.items;
@@ -196,7 +199,7 @@ static lap_status run(lap_backend *backend, lap_executable *base, void *const *h
         call->kernel->run(call);
         if (!observed) continue;
         event.seconds = lap_seconds() - event.start;
-        lap_report(base, call->step, 1, event);
+        lap_report(base, call->group, 1, event);
     }
     return LAP_OK;
 }
@@ -266,10 +269,10 @@ lap_status lap_cpu_open(const char *kernels, int threads, lap_backend **backend,
 
 lap_status lap_cpu_evaluate(const lap_node *node, void *const *memory, lap_pool *pool, lap_error *error) {
     const lap_cpu_kernel *kernel = &lap_cpu_reference[node->op];
-    lap_step step = {.node[LAP_ROLE_MAIN] = node};
-    lap_cpu_call call = {.kernel = kernel, .step = &step, .node = node, .pool = pool, .memory = memory};
+    lap_group group = {.main = node};
+    lap_cpu_call call = {.kernel = kernel, .group = &group, .node = node, .pool = pool, .memory = memory};
     call.scratch =
-        malloc(1 + (kernel->scratch_bytes ? kernel->scratch_bytes(&step, lap_pool_threads(pool)) : 0));
+        malloc(1 + (kernel->scratch_bytes ? kernel->scratch_bytes(&group, lap_pool_threads(pool)) : 0));
     if (!call.scratch) return LAP_NO_MEMORY(error);
     kernel->run(&call);
     free(call.scratch);

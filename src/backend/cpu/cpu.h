@@ -3,7 +3,7 @@
 #define LAP_BACKEND_CPU_CPU_H
 
 #include "backend/backend.h"
-#include "base/pool.h"
+#include "os/pool.h"
 
 // `kernels` may be NULL, and `threads` 0, for the best choice. Threads start when the first partition is
 // prepared.

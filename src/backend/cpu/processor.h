@@ -2,7 +2,7 @@
 #ifndef LAP_BACKEND_CPU_PROCESSOR_H
 #define LAP_BACKEND_CPU_PROCESSOR_H
 
-#include "backend/cpu/isa.h"
+#include "backend/cpu/microkernels/isa.h"
 
 enum { LAP_MAX_CPU_SETS = 7 };
 

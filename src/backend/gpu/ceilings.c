@@ -1,9 +1,9 @@
-// Measures how fast a GPU can read and compute, through the pacer, so that no watchdog minds.
+// Measures how fast a GPU can read and compute, through the scheduler, so that no watchdog minds.
 #include <math.h>
 
-#include "backend/gpu/planners.h"
+#include "backend/gpu/device/submit.h"
+#include "backend/gpu/dispatch/builders.h"
 #include "backend/gpu/record.h"
-#include "backend/gpu/submit.h"
 #include "shaders.h"
 
 // Well beyond the device's caches.
@@ -18,16 +18,17 @@ enum {
     RUNS = 3
 };
 
-static lap_status time_task(lap_pacer *pacer, lap_task task, double *seconds, lap_error *error) {
-    lap_script script = {0};
-    lap_status status = LAP_PUSH(&script.tasks, task) ? LAP_OK : LAP_NO_MEMORY(error);
+static lap_status time_launch(lap_scheduler *scheduler, lap_launch_command item, double *seconds,
+                              lap_error *error) {
+    lap_command_list command_list = {0};
+    lap_status status = LAP_PUSH(&command_list.launches, item) ? LAP_OK : LAP_NO_MEMORY(error);
     *seconds = INFINITY;
     for (int run = 0; status == LAP_OK && run < RUNS; run++) {
         double start = lap_seconds();
-        status = lap_script_run(pacer, &script, error);
+        status = lap_command_list_run(scheduler, &command_list, error);
         *seconds = fmin(*seconds, lap_seconds() - start);
     }
-    lap_script_free(pacer, &script);
+    lap_command_list_free(scheduler, &command_list);
     return status;
 }
 
@@ -38,16 +39,17 @@ static lap_status find_rate(lap_gpu_backend *backend, lap_gpu_range data, uint32
                                  .bindings = 2,
                                  .constants = {[LAP_THREADS] = LAP_FLOOR_THREADS, [LAP_MODE] = mode}};
     struct lap_ceiling_params params = {(uint32_t)(data.bytes / GROUP_BYTES), 0.25F};
-    lap_task task = {.command = {.action = LAP_GPU_DISPATCH,
-                                 .ranges = {{data.buffer, data.bytes, LAP_GPU_ALIGNMENT}, data}},
-                     .depth = 1};
-    LAP_TRY(lap_gpu_find_program(backend, &wanted, &task.program, error));
-    task.command.program = backend->pacer.programs.items[task.program].program;
-    memcpy(task.command.push + sizeof(uint32_t), &params, sizeof params);
-    task.groups = mode == LAP_CEILING_READS ? params.period : FEWEST_GROUPS;
-    for (double seconds = 0; seconds < ENOUGH_SECONDS && task.groups <= MOST_GROUPS; task.groups *= 4) {
-        LAP_TRY(time_task(&backend->pacer, task, &seconds, error));
-        *rate = (double)task.groups / seconds;
+    lap_launch_command item = {.command = {.action = LAP_GPU_DISPATCH,
+                                           .ranges = {{data.buffer, data.bytes, LAP_GPU_ALIGNMENT}, data}},
+                               .depth = 1};
+    LAP_TRY(lap_gpu_find_program(backend, &wanted, &item.program, error));
+    item.command.program = backend->scheduler.programs.items[item.program].program;
+    memcpy(item.command.push + sizeof(uint32_t), &params, sizeof params);
+    item.workgroups = mode == LAP_CEILING_READS ? params.period : FEWEST_GROUPS;
+    for (double seconds = 0; seconds < ENOUGH_SECONDS && item.workgroups <= MOST_GROUPS;
+         item.workgroups *= 4) {
+        LAP_TRY(time_launch(&backend->scheduler, item, &seconds, error));
+        *rate = (double)item.workgroups / seconds;
     }
     return LAP_OK;
 }

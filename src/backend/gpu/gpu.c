@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backend/gpu/layout.h"
+#include "backend/gpu/device/submit.h"
+#include "backend/gpu/dispatch/layout.h"
 #include "backend/gpu/record.h"
-#include "backend/gpu/submit.h"
 #include "backend/work.h"
 #include "base/hash.h"
 #include "shaders.h"
@@ -15,36 +15,36 @@ enum { MOBILE_SUBMIT_MS = 100 };
 
 typedef struct gpu_executable {
     lap_executable base;
-    lap_script script;
+    lap_command_list command_list;
     size_t generation; // of the back end's buffers, when it was recorded
 } gpu_executable;
 
-static const char *kernel(const lap_backend *base, const lap_step *step) {
+static const char *kernel(const lap_backend *base, const lap_group *group) {
     lap_launches launches;
-    return lap_gpu_choose((const lap_gpu_backend *)base, step, &launches);
+    return lap_gpu_choose((const lap_gpu_backend *)base, group, &launches);
 }
 
-static lap_variant variant(const lap_backend *base, const lap_step *step) {
+static lap_variant variant(const lap_backend *base, const lap_group *group) {
     lap_launches launches;
-    return lap_gpu_choose((const lap_gpu_backend *)base, step, &launches) ? lap_launches_variant(&launches)
-                                                                          : (lap_variant){0};
+    return lap_gpu_choose((const lap_gpu_backend *)base, group, &launches) ? lap_launches_variant(&launches)
+                                                                           : (lap_variant){0};
 }
 
 // Faster kernels suit only some sizes. So a node whose floor kernel is set aside leaves in every graph of a
 // model, or its weights and its cache would be needed on both sides.
-static bool lacks_floor(const lap_gpu_backend *backend, const lap_step *step) {
+static bool lacks_floor(const lap_gpu_backend *backend, const lap_group *group) {
     lap_launches floor;
-    return lap_ledger_has_faults(backend->base.ledger) &&
-           lap_choose_kernel(step, &backend->gpu->description.limits, LAP_SET_REFERENCE, NULL,
+    return lap_verdicts_have_faults(backend->base.verdicts) &&
+           lap_choose_kernel(group, &backend->gpu->description.limits, LAP_SET_REFERENCE, NULL,
                              (lap_tuning){0}, &floor) &&
-           lap_ledger_bars(backend->base.ledger, lap_launches_variant(&floor));
+           lap_verdicts_blocks(backend->base.verdicts, lap_launches_variant(&floor));
 }
 
 static const char *refuses(const lap_backend *base, const lap_node *node) {
-    lap_step step = {.node = {[LAP_ROLE_MAIN] = node}};
-    if (lacks_floor((const lap_gpu_backend *)base, &step))
+    lap_group group = {.main = node};
+    if (lacks_floor((const lap_gpu_backend *)base, &group))
         return "its plainest kernel has failed on this driver";
-    if (kernel(base, &step)) return NULL;
+    if (kernel(base, &group)) return NULL;
     if (node->op == LAP_OP_CACHE_WRITE) return "the cache's rows do not lie in whole pairs";
     if (node->op == LAP_OP_ATTENTION) return "its size is beyond the device's limits, so try a smaller batch";
     return "its lines are too long for the GPU's kernel";
@@ -55,9 +55,9 @@ static size_t matrix_bytes(const lap_backend *base, const lap_tensor *matrix) {
     return lap_layout_bytes(matrix);
 }
 
-static size_t scratch_bytes(const lap_backend *base, const lap_step *step) {
+static size_t scratch_bytes(const lap_backend *base, const lap_group *group) {
     lap_launches launches;
-    lap_gpu_choose((const lap_gpu_backend *)base, step, &launches);
+    lap_gpu_choose((const lap_gpu_backend *)base, group, &launches);
     return launches.scratch_bytes;
 }
 
@@ -67,37 +67,39 @@ static lap_status note_fault(lap_backend *base, lap_status status) {
     return status;
 }
 
-static void tell(void *user, const lap_task *task, double share, double start, double seconds) {
+static void tell(void *user, const lap_launch_command *item, double share, double start, double seconds) {
     const lap_executable *executable = user;
     const lap_gpu_backend *backend = (const lap_gpu_backend *)executable->partition->backend;
     lap_event event = {.start = start, .seconds = seconds};
-    if (task)
-        event.kernel = task->step ? backend->pacer.programs.items[task->program].specialization.shader->name
-                                  : "transfer";
-    if (task && !task->step) event.bytes = (double)task->command.ranges[0].bytes;
-    lap_report(executable, task ? task->step : NULL, task && !task->assists ? share : 0, event);
+    if (item)
+        event.kernel = item->group
+                           ? backend->scheduler.programs.items[item->program].specialization.shader->name
+                           : "transfer";
+    if (item && !item->group) event.bytes = (double)item->command.ranges[0].bytes;
+    lap_report(executable, item ? item->group : NULL, item && !item->assists ? share : 0, event);
 }
 
 static lap_status record(lap_gpu_backend *backend, gpu_executable *executable, lap_error *error) {
     const lap_partition *partition = executable->base.partition;
-    lap_script_free(&backend->pacer, &executable->script);
-    LAP_TRY(lap_gpu_record(backend, partition, &executable->script, error));
-    if (lap_is_observed(partition)) executable->script.keeper = (lap_timekeeper){tell, executable};
+    lap_command_list_free(&backend->scheduler, &executable->command_list);
+    LAP_TRY(lap_gpu_record(backend, partition, &executable->command_list, error));
+    if (lap_is_observed(partition)) executable->command_list.timer = (lap_command_timer){tell, executable};
     executable->base.dispatches =
-        executable->script.tasks.count - partition->import_count - partition->export_count;
+        executable->command_list.launches.count - partition->import_count - partition->export_count;
     executable->generation = backend->generation;
     return LAP_OK;
 }
 
 static void release(lap_backend *base, lap_executable *executable) {
-    lap_script_free(&((lap_gpu_backend *)base)->pacer, &((gpu_executable *)executable)->script);
+    lap_command_list_free(&((lap_gpu_backend *)base)->scheduler,
+                          &((gpu_executable *)executable)->command_list);
     free(executable);
 }
 
 static lap_status admit(lap_backend *base, const lap_partition *partition, lap_error *error) {
     lap_gpu_backend *backend = (lap_gpu_backend *)base;
     lap_uplink uplink = {backend->gpu, backend->threads, &base->cancel};
-    return note_fault(base, lap_residents_admit(&backend->residents, &uplink, partition, error));
+    return note_fault(base, lap_persistent_admit(&backend->persistents, &uplink, partition, error));
 }
 
 static lap_status prepare(lap_backend *base, const lap_partition *partition, lap_executable **result,
@@ -122,15 +124,15 @@ static lap_status run(lap_backend *base, lap_executable *prepared, void *const *
     if (executable->generation != backend->generation)
         LAP_TRY(note_fault(base, record(backend, executable, error)));
 
-    uint8_t *mail = backend->mailbox->host;
+    uint8_t *io = backend->io_buffer->host;
     for (size_t i = 0; i < partition->import_count; i++) {
-        memcpy(mail, host[partition->imports[i]->id], partition->imports[i]->bytes);
-        mail += lap_mailbox_bytes(partition->imports[i]);
+        memcpy(io, host[partition->imports[i]->id], partition->imports[i]->bytes);
+        io += lap_io_bytes(partition->imports[i]);
     }
-    LAP_TRY(note_fault(base, lap_script_run(&backend->pacer, &executable->script, error)));
+    LAP_TRY(note_fault(base, lap_command_list_run(&backend->scheduler, &executable->command_list, error)));
     for (size_t i = 0; i < partition->export_count; i++) {
-        memcpy(host[partition->exports[i]->id], mail, partition->exports[i]->bytes);
-        mail += lap_mailbox_bytes(partition->exports[i]);
+        memcpy(host[partition->exports[i]->id], io, partition->exports[i]->bytes);
+        io += lap_io_bytes(partition->exports[i]);
     }
     return LAP_OK;
 }
@@ -139,19 +141,19 @@ static lap_status transfer(lap_backend *base, lap_extent extent, void *host, lap
                            lap_error *error) {
     lap_gpu_backend *backend = (lap_gpu_backend *)base;
     LAP_TRY(note_fault(
-        base, lap_gpu_grow(backend, &backend->mailbox, LAP_MIN(extent.bytes, TRANSFER_BYTES), error)));
+        base, lap_gpu_grow(backend, &backend->io_buffer, LAP_MIN(extent.bytes, TRANSFER_BYTES), error)));
     lap_gpu_range whole = {.buffer = backend->arena};
     if (extent.state)
-        whole = lap_residents_find(&backend->residents, (lap_operand){extent.state, false})->range;
+        whole = lap_persistent_find(&backend->persistents, (lap_operand){extent.state, false})->range;
     bool to_host = direction == LAP_TO_HOST;
     for (size_t done = 0, bytes; done < extent.bytes; done += bytes) {
-        bytes = LAP_MIN(extent.bytes - done, backend->mailbox->bytes);
+        bytes = LAP_MIN(extent.bytes - done, backend->io_buffer->bytes);
         lap_gpu_command copy = {.action = LAP_GPU_COPY};
         copy.ranges[to_host] = (lap_gpu_range){whole.buffer, whole.offset + extent.offset + done, bytes};
-        copy.ranges[!to_host] = (lap_gpu_range){backend->mailbox, 0, bytes};
-        if (!to_host) memcpy(backend->mailbox->host, (char *)host + done, bytes);
+        copy.ranges[!to_host] = (lap_gpu_range){backend->io_buffer, 0, bytes};
+        if (!to_host) memcpy(backend->io_buffer->host, (char *)host + done, bytes);
         LAP_TRY(note_fault(base, lap_gpu_run_once(backend->gpu, &copy, 1, LAP_GPU_SHORT_WAIT, error)));
-        if (to_host) memcpy((char *)host + done, backend->mailbox->host, bytes);
+        if (to_host) memcpy((char *)host + done, backend->io_buffer->host, bytes);
     }
     return LAP_OK;
 }
@@ -159,13 +161,13 @@ static lap_status transfer(lap_backend *base, lap_extent extent, void *host, lap
 static void close_backend(lap_backend *base) {
     lap_gpu_backend *backend = (lap_gpu_backend *)base;
     lap_gpu *gpu = backend->gpu;
-    for (size_t i = 0; i < backend->pacer.programs.count; i++)
-        gpu->methods->free_program(gpu, backend->pacer.programs.items[i].program);
-    free(backend->pacer.programs.items);
+    for (size_t i = 0; i < backend->scheduler.programs.count; i++)
+        gpu->methods->free_program(gpu, backend->scheduler.programs.items[i].program);
+    free(backend->scheduler.programs.items);
     lap_tunings_close(&backend->tunings);
-    lap_residents_free(&backend->residents, gpu);
+    lap_persistent_free(&backend->persistents, gpu);
     if (backend->arena) gpu->methods->free_buffer(gpu, backend->arena);
-    if (backend->mailbox) gpu->methods->free_buffer(gpu, backend->mailbox);
+    if (backend->io_buffer) gpu->methods->free_buffer(gpu, backend->io_buffer);
     lap_gpu_close(gpu);
     free(backend);
 }
@@ -238,8 +240,8 @@ lap_status lap_gpu_open(lap_gpu *gpu, const lap_context_options *options, lap_ba
     *backend =
         (lap_gpu_backend){.base = base, .gpu = gpu, .set = (lap_kernel_set)set, .threads = options->threads};
     int32_t bound = options->submit_ms ? options->submit_ms : device.discrete ? 0 : MOBILE_SUBMIT_MS;
-    backend->pacer =
-        (lap_pacer){.gpu = gpu, .cancel = &backend->base.cancel, .bound = LAP_MAX(bound, 0) / 1000.0};
+    backend->scheduler =
+        (lap_scheduler){.gpu = gpu, .cancel = &backend->base.cancel, .bound = LAP_MAX(bound, 0) / 1000.0};
     uint64_t bounds[] = {set, device.shared_memory_bytes, device.max_invocations, device.discrete};
     lap_tunings_open(&backend->tunings, options->cache_folder,
                      lap_hash_tilings(lap_hash(base.identity, bounds, sizeof bounds)));

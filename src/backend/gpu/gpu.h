@@ -3,7 +3,7 @@
 #define LAP_BACKEND_GPU_GPU_H
 
 #include "backend/backend.h"
-#include "backend/gpu/device.h"
+#include "backend/gpu/device/device.h"
 
 // Takes over the GPU, also on failure. Uses the options' kernels, threads, submit_ms and cache_folder.
 lap_status lap_gpu_open(lap_gpu *gpu, const lap_context_options *options, lap_backend **result,
@@ -25,6 +25,6 @@ lap_device_info lap_gpu_describe(const lap_gpu_description *description);
 typedef struct lap_variant_text {
     char text[512];
 } lap_variant_text;
-lap_variant_text lap_gpu_print_variant(const lap_backend *backend, const lap_step *step);
+lap_variant_text lap_gpu_print_variant(const lap_backend *backend, const lap_group *group);
 
 #endif

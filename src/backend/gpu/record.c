@@ -14,16 +14,16 @@ static_assert(LAP_ARENA_ALIGNMENT % LAP_GPU_ALIGNMENT == 0, "temporaries must be
 typedef struct recorder {
     lap_gpu_backend *backend;
     const lap_partition *partition;
-    lap_script *script;
+    lap_command_list *command_list;
     size_t last_barrier;
 } recorder;
 
-const char *lap_gpu_choose(const lap_gpu_backend *backend, const lap_step *step, lap_launches *launches) {
-    return lap_choose_kernel(step, &backend->gpu->description.limits, backend->set, backend->base.ledger,
-                             lap_tunings_find(&backend->tunings, step), launches);
+const char *lap_gpu_choose(const lap_gpu_backend *backend, const lap_group *group, lap_launches *launches) {
+    return lap_choose_kernel(group, &backend->gpu->description.limits, backend->set, backend->base.verdicts,
+                             lap_tunings_find(&backend->tunings, group), launches);
 }
 
-size_t lap_mailbox_bytes(const lap_storage *storage) {
+size_t lap_io_bytes(const lap_storage *storage) {
     return lap_round_up(storage->bytes, LAP_GPU_ALIGNMENT);
 }
 
@@ -38,19 +38,19 @@ static bool writes_into(const lap_gpu_command *writer, const lap_gpu_command *ot
 }
 
 // Commands run side by side until one touches memory that another writes.
-static lap_status append(recorder *r, lap_task task, lap_error *error) {
-    lap_gpu_command *command = &task.command;
-    for (size_t i = r->last_barrier; i < r->script->tasks.count && !command->barrier; i++) {
-        const lap_gpu_command *other = &r->script->tasks.items[i].command;
+static lap_status append(recorder *r, lap_launch_command item, lap_error *error) {
+    lap_gpu_command *command = &item.command;
+    for (size_t i = r->last_barrier; i < r->command_list->launches.count && !command->barrier; i++) {
+        const lap_gpu_command *other = &r->command_list->launches.items[i].command;
         command->barrier = writes_into(command, other) || writes_into(other, command);
     }
-    if (command->barrier) r->last_barrier = r->script->tasks.count;
-    return LAP_PUSH(&r->script->tasks, task) ? LAP_OK : LAP_NO_MEMORY(error);
+    if (command->barrier) r->last_barrier = r->command_list->launches.count;
+    return LAP_PUSH(&r->command_list->launches, item) ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
 static lap_gpu_range locate(const recorder *r, lap_operand operand) {
     const lap_storage *storage = operand.storage;
-    if (storage->kind != LAP_TEMPORARY) return lap_residents_find(&r->backend->residents, operand)->range;
+    if (storage->kind != LAP_TEMPORARY) return lap_persistent_find(&r->backend->persistents, operand)->range;
     return (lap_gpu_range){r->backend->arena, r->partition->offsets[storage->id],
                            lap_round_up(storage->bytes, LAP_GPU_ALIGNMENT)};
 }
@@ -64,14 +64,15 @@ static lap_gpu_range locate_position(const recorder *r, const lap_value *positio
 
 lap_status lap_gpu_find_program(lap_gpu_backend *backend, const lap_specialization *wanted, size_t *index,
                                 lap_error *error) {
-    lap_pacer *pacer = &backend->pacer;
-    for (*index = 0; *index < pacer->programs.count; ++*index)
-        if (lap_specialization_equal(&pacer->programs.items[*index].specialization, wanted)) return LAP_OK;
-    lap_compiled compiled = {.specialization = *wanted};
+    lap_scheduler *scheduler = &backend->scheduler;
+    for (*index = 0; *index < scheduler->programs.count; ++*index)
+        if (lap_specialization_equal(&scheduler->programs.items[*index].specialization, wanted))
+            return LAP_OK;
+    lap_pipeline compiled = {.specialization = *wanted};
     LAP_TRY(lap_go_on(&backend->base.cancel, error));
-    if (!LAP_RESERVE(&pacer->programs, 1)) return LAP_NO_MEMORY(error);
+    if (!LAP_RESERVE(&scheduler->programs, 1)) return LAP_NO_MEMORY(error);
     lap_status status = backend->gpu->methods->create_program(backend->gpu, wanted, &compiled.program, error);
-    if (status == LAP_OK) pacer->programs.items[pacer->programs.count++] = compiled;
+    if (status == LAP_OK) scheduler->programs.items[scheduler->programs.count++] = compiled;
     return status;
 }
 
@@ -81,10 +82,10 @@ static bool assists(const lap_launches *plan, size_t index) {
 }
 
 static float unscale(const recorder *r, lap_operand operand) {
-    return operand.is_matrix ? ldexpf(1, -lap_residents_find(&r->backend->residents, operand)->shift) : 1;
+    return operand.is_matrix ? ldexpf(1, -lap_persistent_find(&r->backend->persistents, operand)->shift) : 1;
 }
 
-// A matrix's prescaling is settled only as it is uploaded, so no planner can know it.
+// A matrix's prescaling is settled only as it is uploaded, so no launch builder can know it.
 static void fill_push_constants(const recorder *r, lap_launch launch, lap_gpu_command *command) {
     if (launch.operands[2].is_matrix) {
         launch.params.matrix.unscale = unscale(r, launch.operands[2]);
@@ -93,26 +94,27 @@ static void fill_push_constants(const recorder *r, lap_launch launch, lap_gpu_co
     memcpy(command->push + sizeof(uint32_t), &launch.params, sizeof launch.params);
 }
 
-static lap_status add_dispatch(recorder *r, const lap_step *step, const lap_launches *plan, size_t index,
+static lap_status add_dispatch(recorder *r, const lap_group *group, const lap_launches *plan, size_t index,
                                lap_error *error) {
     const lap_launch *launch = &plan->items[index];
     lap_backend *base = &r->backend->base;
     size_t program;
     lap_status status = lap_gpu_find_program(r->backend, &launch->program, &program, error);
     if (status == LAP_ERROR_DEVICE &&
-        lap_ledger_bar(base->ledger, lap_launches_variant(plan), LAP_UNCOMPILED))
+        lap_verdicts_block(base->verdicts, lap_launches_variant(plan), LAP_UNCOMPILED))
         base->fault = LAP_FAULT_KERNEL;
     if (status != LAP_OK) return status;
     lap_gpu_command command = {.action = LAP_GPU_DISPATCH,
-                               .program = r->backend->pacer.programs.items[program].program};
+                               .program = r->backend->scheduler.programs.items[program].program};
     lap_gpu_range scratch = {r->backend->arena, r->partition->arena_bytes, plan->scratch_bytes};
     for (uint32_t i = 0; i < launch->program.bindings; i++)
         command.ranges[i] = launch->operands[i].storage ? locate(r, launch->operands[i]) : scratch;
     if (launch->position) command.ranges[LAP_MAX_BINDINGS] = locate_position(r, launch->position);
     fill_push_constants(r, *launch, &command);
-    return append(
-        r, (lap_task){command, program, launch->groups, (double)launch->depth, step, assists(plan, index)},
-        error);
+    return append(r,
+                  (lap_launch_command){command, program, launch->workgroups, (double)launch->depth, group,
+                                       assists(plan, index)},
+                  error);
 }
 
 static lap_status add_copies(recorder *r, const lap_storage *const *storages, size_t count, bool to_host,
@@ -120,9 +122,9 @@ static lap_status add_copies(recorder *r, const lap_storage *const *storages, si
     for (size_t i = 0; i < count; i++) {
         lap_gpu_command copy = {.action = LAP_GPU_COPY};
         copy.ranges[to_host] = locate(r, (lap_operand){storages[i], false});
-        copy.ranges[!to_host] = (lap_gpu_range){r->backend->mailbox, *offset, lap_mailbox_bytes(storages[i])};
-        *offset += lap_mailbox_bytes(storages[i]);
-        LAP_TRY(append(r, (lap_task){.command = copy, .groups = 1}, error));
+        copy.ranges[!to_host] = (lap_gpu_range){r->backend->io_buffer, *offset, lap_io_bytes(storages[i])};
+        *offset += lap_io_bytes(storages[i]);
+        LAP_TRY(append(r, (lap_launch_command){.command = copy, .workgroups = 1}, error));
     }
     return LAP_OK;
 }
@@ -131,14 +133,14 @@ static lap_status add_commands(recorder *r, const lap_launches *plans, lap_error
     const lap_partition *partition = r->partition;
     size_t offset = 0;
     LAP_TRY(add_copies(r, partition->imports, partition->import_count, false, &offset, error));
-    for (const lap_launches *plan = plans; plan < plans + partition->step_count; plan++)
+    for (const lap_launches *plan = plans; plan < plans + partition->group_count; plan++)
         for (size_t i = plan > plans && lap_launches_share_scratch(plan - 1, plan); i < plan->count; i++)
-            LAP_TRY(add_dispatch(r, &partition->steps[plan - plans], plan, i, error));
+            LAP_TRY(add_dispatch(r, &partition->groups[plan - plans], plan, i, error));
     return add_copies(r, partition->exports, partition->export_count, true, &offset, error);
 }
 
 lap_status lap_gpu_grow(lap_gpu_backend *backend, lap_gpu_buffer **buffer, size_t bytes, lap_error *error) {
-    bool for_host = buffer == &backend->mailbox;
+    bool for_host = buffer == &backend->io_buffer;
     if (*buffer && (*buffer)->bytes >= bytes) return LAP_OK;
     backend->generation++;
     if (*buffer) backend->gpu->methods->free_buffer(backend->gpu, *buffer);
@@ -149,20 +151,20 @@ lap_status lap_gpu_grow(lap_gpu_backend *backend, lap_gpu_buffer **buffer, size_
 
 static lap_status make_room(lap_gpu_backend *backend, const lap_partition *partition, size_t scratch_bytes,
                             lap_error *error) {
-    size_t mail = 0;
-    for (size_t i = 0; i < partition->import_count; i++) mail += lap_mailbox_bytes(partition->imports[i]);
-    for (size_t i = 0; i < partition->export_count; i++) mail += lap_mailbox_bytes(partition->exports[i]);
+    size_t io = 0;
+    for (size_t i = 0; i < partition->import_count; i++) io += lap_io_bytes(partition->imports[i]);
+    for (size_t i = 0; i < partition->export_count; i++) io += lap_io_bytes(partition->exports[i]);
     LAP_TRY(lap_gpu_grow(backend, &backend->arena, partition->arena_bytes + scratch_bytes, error));
-    return lap_gpu_grow(backend, &backend->mailbox, mail, error);
+    return lap_gpu_grow(backend, &backend->io_buffer, io, error);
 }
 
-lap_status lap_gpu_record(lap_gpu_backend *backend, const lap_partition *partition, lap_script *script,
-                          lap_error *error) {
-    lap_launches *plans = calloc(partition->step_count, sizeof *plans);
+lap_status lap_gpu_record(lap_gpu_backend *backend, const lap_partition *partition,
+                          lap_command_list *command_list, lap_error *error) {
+    lap_launches *plans = calloc(partition->group_count, sizeof *plans);
     if (!plans) return LAP_NO_MEMORY(error);
     size_t scratch_bytes = 0;
-    for (size_t i = 0; i < partition->step_count; i++) {
-        if (!lap_gpu_choose(backend, &partition->steps[i], &plans[i])) {
+    for (size_t i = 0; i < partition->group_count; i++) {
+        if (!lap_gpu_choose(backend, &partition->groups[i], &plans[i])) {
             free(plans);
             backend->base.fault = LAP_FAULT_KERNEL;
             return LAP_FAIL(error, LAP_ERROR_DEVICE, "a kernel was set aside on %s while it was in use",
@@ -171,12 +173,12 @@ lap_status lap_gpu_record(lap_gpu_backend *backend, const lap_partition *partiti
         scratch_bytes = LAP_MAX(scratch_bytes, plans[i].scratch_bytes);
     }
 
-    recorder r = {.backend = backend, .partition = partition, .script = script};
+    recorder r = {.backend = backend, .partition = partition, .command_list = command_list};
     lap_status status = make_room(backend, partition, scratch_bytes, error);
     if (status == LAP_OK) status = add_commands(&r, plans, error);
-    if (!partition->is_probe && backend->pacer.programs.count > backend->kept_programs) {
+    if (!partition->is_probe && backend->scheduler.programs.count > backend->kept_programs) {
         backend->gpu->methods->keep_programs(backend->gpu);
-        backend->kept_programs = backend->pacer.programs.count;
+        backend->kept_programs = backend->scheduler.programs.count;
     }
     free(plans);
     return status;

@@ -1,10 +1,10 @@
-// Turns a partition into a script: a list of GPU commands, which pace.h runs.
+// Turns a partition into a command list: a list of GPU commands, which scheduler.h runs.
 #ifndef LAP_BACKEND_GPU_RECORD_H
 #define LAP_BACKEND_GPU_RECORD_H
 
-#include "backend/gpu/pace.h"
-#include "backend/gpu/residents.h"
-#include "backend/gpu/tunings.h"
+#include "backend/gpu/dispatch/tunings.h"
+#include "backend/gpu/persistent.h"
+#include "backend/gpu/scheduler.h"
 
 // What all the partitions on one GPU share.
 typedef struct lap_gpu_backend {
@@ -13,31 +13,31 @@ typedef struct lap_gpu_backend {
     lap_kernel_set set;
     lap_tunings tunings;
     int threads;
-    lap_residents residents;
-    lap_pacer pacer;
-    size_t kept_programs;    // those of the pacer's that the driver's cache file has
-    lap_gpu_buffer *arena;   // a partition's temporaries, and after them scratch memory
-    lap_gpu_buffer *mailbox; // a partition's imports, and after them its exports, as the host sees them
-    size_t generation;       // grows when either is replaced or a tuning changes, which outdates the scripts
+    lap_persistent_tensors persistents;
+    lap_scheduler scheduler;
+    size_t kept_programs;      // those of the scheduler's that the driver's cache file has
+    lap_gpu_buffer *arena;     // a partition's temporaries, and after them scratch memory
+    lap_gpu_buffer *io_buffer; // a partition's imports, and after them its exports, as the host sees them
+    size_t generation; // grows when either is replaced or a tuning changes, which outdates the command lists
 } lap_gpu_backend;
 
 // lap_choose_kernel, for this GPU.
-const char *lap_gpu_choose(const lap_gpu_backend *backend, const lap_step *step, lap_launches *launches);
+const char *lap_gpu_choose(const lap_gpu_backend *backend, const lap_group *group, lap_launches *launches);
 
-// Makes sure of the arena's or the mailbox's size.
+// Makes sure of the arena's or the I/O buffer's size.
 lap_status lap_gpu_grow(lap_gpu_backend *backend, lap_gpu_buffer **buffer, size_t bytes, lap_error *error);
 
-// The room that a storage takes in the mailbox.
-size_t lap_mailbox_bytes(const lap_storage *storage);
+// The room that a storage takes in the I/O buffer.
+size_t lap_io_bytes(const lap_storage *storage);
 
-// Gives the index of a program among the pacer's, and compiles it if it is new.
+// Gives the index of a program among the scheduler's, and compiles it if it is new.
 lap_status lap_gpu_find_program(lap_gpu_backend *backend, const lap_specialization *wanted, size_t *index,
                                 lap_error *error);
 
-// Fills an empty script. The partition's residents have been admitted. Grows the arena and the mailbox to
-// fit.
-lap_status lap_gpu_record(lap_gpu_backend *backend, const lap_partition *partition, lap_script *script,
-                          lap_error *error);
+// Fills an empty command list. The partition's persistent tensors have been admitted. Grows the arena and the
+// I/O buffer to fit.
+lap_status lap_gpu_record(lap_gpu_backend *backend, const lap_partition *partition,
+                          lap_command_list *command_list, lap_error *error);
 
 // The back end's method of that name, in ceilings.c.
 lap_status lap_gpu_measure(lap_backend *base, lap_ceilings *ceilings, lap_error *error);

@@ -3,26 +3,26 @@
 #include <stdlib.h>
 
 #include "backend/gpu/record.h"
-#include "base/pool.h"
 #include "base/text.h"
+#include "os/pool.h"
 
 typedef struct compilation {
     lap_gpu *gpu;
-    LAP_LIST(lap_compiled) programs;
+    LAP_LIST(lap_pipeline) programs;
 } compilation;
 
 static bool runs_alike(const lap_launches *a, const lap_launches *b) {
     for (size_t i = 0; i < LAP_COUNT(a->items); i++)
-        if (a->items[i].groups != b->items[i].groups ||
+        if (a->items[i].workgroups != b->items[i].workgroups ||
             !lap_specialization_equal(&a->items[i].program, &b->items[i].program))
             return false;
     return true;
 }
 
-static bool add_candidate(const lap_gpu_backend *backend, const lap_step *step, lap_tuning tuning,
+static bool add_candidate(const lap_gpu_backend *backend, const lap_group *group, lap_tuning tuning,
                           lap_candidate_kernels *list) {
     lap_candidate_kernel candidate = {tuning, {0}};
-    if (!lap_choose_kernel(step, &backend->gpu->description.limits, backend->set, backend->base.ledger,
+    if (!lap_choose_kernel(group, &backend->gpu->description.limits, backend->set, backend->base.verdicts,
                            tuning, &candidate.launches))
         return true;
     for (size_t i = 0; i < list->count; i++)
@@ -30,7 +30,7 @@ static bool add_candidate(const lap_gpu_backend *backend, const lap_step *step, 
     return LAP_PUSH(list, candidate);
 }
 
-static bool is_among(const lap_compiled *programs, size_t count, const lap_specialization *wanted) {
+static bool is_among(const lap_pipeline *programs, size_t count, const lap_specialization *wanted) {
     for (size_t i = 0; i < count; i++)
         if (lap_specialization_equal(&programs[i].specialization, wanted)) return true;
     return false;
@@ -39,50 +39,51 @@ static bool is_among(const lap_compiled *programs, size_t count, const lap_speci
 static void compile(void *job, size_t index, int thread) {
     (void)thread;
     compilation *c = job;
-    lap_compiled *item = &c->programs.items[index];
+    lap_pipeline *item = &c->programs.items[index];
     (void)c->gpu->methods->create_program(c->gpu, &item->specialization, &item->program, NULL);
 }
 
 // A driver takes up to a second for each, so all the cores work on them.
 static void compile_all(lap_gpu_backend *backend, const lap_candidate_kernels *list) {
-    lap_pacer *pacer = &backend->pacer;
+    lap_scheduler *scheduler = &backend->scheduler;
     compilation c = {.gpu = backend->gpu};
     for (const lap_candidate_kernel *k = list->items; k < list->items + list->count; k++)
         for (size_t i = 0; i < k->launches.count; i++) {
-            lap_compiled wanted = {.specialization = k->launches.items[i].program};
-            if (!is_among(pacer->programs.items, pacer->programs.count, &wanted.specialization) &&
+            lap_pipeline wanted = {.specialization = k->launches.items[i].program};
+            if (!is_among(scheduler->programs.items, scheduler->programs.count, &wanted.specialization) &&
                 !is_among(c.programs.items, c.programs.count, &wanted.specialization))
                 (void)LAP_PUSH(&c.programs, wanted);
         }
     lap_pool *pool = NULL;
-    if (LAP_RESERVE(&pacer->programs, c.programs.count) &&
+    if (LAP_RESERVE(&scheduler->programs, c.programs.count) &&
         lap_pool_create(backend->threads, &pool, NULL) == LAP_OK)
         lap_pool_run(pool, compile, &c, c.programs.count);
     for (size_t i = 0; i < c.programs.count; i++)
-        if (c.programs.items[i].program) pacer->programs.items[pacer->programs.count++] = c.programs.items[i];
+        if (c.programs.items[i].program)
+            scheduler->programs.items[scheduler->programs.count++] = c.programs.items[i];
     lap_pool_free(pool);
     free(c.programs.items);
 }
 
-static bool is_compiled(const lap_pacer *pacer, const lap_launches *launches) {
+static bool is_compiled(const lap_scheduler *scheduler, const lap_launches *launches) {
     for (size_t i = 0; i < launches->count; i++)
-        if (!is_among(pacer->programs.items, pacer->programs.count, &launches->items[i].program))
+        if (!is_among(scheduler->programs.items, scheduler->programs.count, &launches->items[i].program))
             return false;
     return true;
 }
 
-lap_status lap_gpu_list_candidates(lap_backend *base, const lap_step *step, lap_candidate_kernels *list,
+lap_status lap_gpu_list_candidates(lap_backend *base, const lap_group *group, lap_candidate_kernels *list,
                                    lap_error *error) {
     lap_gpu_backend *backend = (lap_gpu_backend *)base;
     lap_tuning tuning = {0};
     do
-        if (!add_candidate(backend, step, tuning, list)) return LAP_NO_MEMORY(error);
-    while (lap_next_tuning(step, &tuning));
+        if (!add_candidate(backend, group, tuning, list)) return LAP_NO_MEMORY(error);
+    while (lap_next_tuning(group, &tuning));
     if (list->count < 2) return LAP_OK;
     compile_all(backend, list);
     size_t kept = 1;
     for (size_t i = 1; i < list->count; i++)
-        if (is_compiled(&backend->pacer, &list->items[i].launches)) list->items[kept++] = list->items[i];
+        if (is_compiled(&backend->scheduler, &list->items[i].launches)) list->items[kept++] = list->items[i];
     list->count = kept;
     return LAP_OK;
 }
@@ -96,10 +97,10 @@ lap_tiling_text lap_tiling_print(lap_tiling t) {
     return out;
 }
 
-lap_status lap_gpu_adopt(lap_backend *base, const lap_step *step, lap_tuning tuning, lap_error *error) {
+lap_status lap_gpu_adopt(lap_backend *base, const lap_group *group, lap_tuning tuning, lap_error *error) {
     lap_gpu_backend *backend = (lap_gpu_backend *)base;
     backend->generation++;
-    return lap_tunings_set(&backend->tunings, step, tuning) ? LAP_OK : LAP_NO_MEMORY(error);
+    return lap_tunings_set(&backend->tunings, group, tuning) ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
 void lap_gpu_prefer_tiling(lap_backend *base, uint32_t tiling) {

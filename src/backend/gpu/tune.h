@@ -1,8 +1,8 @@
-// What a tuner asks of a GPU back end.
+// What a autotuner asks of a GPU back end.
 #ifndef LAP_BACKEND_GPU_TUNE_H
 #define LAP_BACKEND_GPU_TUNE_H
 
-#include "backend/gpu/tunings.h"
+#include "backend/gpu/dispatch/tunings.h"
 
 typedef struct lap_candidate_kernel {
     lap_tuning tuning;
@@ -13,7 +13,7 @@ typedef LAP_LIST(lap_candidate_kernel) lap_candidate_kernels;
 
 // Fills an empty list with the different ways to run a step, the usual one first, and compiles them. One that
 // does not compile is left out.
-lap_status lap_gpu_list_candidates(lap_backend *base, const lap_step *step, lap_candidate_kernels *list,
+lap_status lap_gpu_list_candidates(lap_backend *base, const lap_group *group, lap_candidate_kernels *list,
                                    lap_error *error);
 
 // "threads=128 rows=16"
@@ -23,7 +23,7 @@ typedef struct lap_tiling_text {
 lap_tiling_text lap_tiling_print(lap_tiling tiling);
 
 // From the next run on, the steps that have this one's key run that way.
-lap_status lap_gpu_adopt(lap_backend *base, const lap_step *step, lap_tuning tuning, lap_error *error);
+lap_status lap_gpu_adopt(lap_backend *base, const lap_group *group, lap_tuning tuning, lap_error *error);
 
 // Steps without a tuning take that tiling of their kernel, where it suits them. It counts from 1.
 void lap_gpu_prefer_tiling(lap_backend *base, uint32_t tiling);

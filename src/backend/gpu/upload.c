@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backend/gpu/layout.h"
-#include "backend/gpu/residents.h"
-#include "backend/gpu/submit.h"
+#include "backend/gpu/device/submit.h"
+#include "backend/gpu/dispatch/layout.h"
+#include "backend/gpu/persistent.h"
 #include "base/arith.h"
-#include "base/pool.h"
+#include "os/pool.h"
 
 #define STAGING_BYTES (16 * LAP_MIB)
 #define PIECE_BYTES \
@@ -20,10 +20,10 @@ enum { SEND, RELEASE, CHORES }; // what is done with the ready load while the ot
 
 // Some quads of a matrix, or bytes of another constant.
 typedef struct piece {
-    const lap_resident *resident;
+    const lap_persistent *persistent;
     size_t first, units;
     uint8_t *target;
-    int shift; // the resident's, or once it is staged less, if it allows only that
+    int shift; // the persistent tensor's, or once it is staged less, if it allows only that
 } piece;
 
 typedef struct load {
@@ -38,23 +38,23 @@ typedef struct uploader {
     lap_pool *pool;
     lap_gpu_buffer *staging;
     load filling, ready;
-    const lap_resident *items;
+    const lap_persistent *items;
     int *shifts;       // for each of them, the least of its pieces'
     lap_error failure; // of the ready load
     lap_status status;
 } uploader;
 
 // The smallest piece that can be staged.
-static size_t unit_of(const lap_resident *resident) {
-    return resident->is_matrix ? lap_layout_quad_bytes(&resident->storage.constant) : 1;
+static size_t unit_of(const lap_persistent *persistent) {
+    return persistent->is_matrix ? lap_layout_quad_bytes(&persistent->storage.constant) : 1;
 }
 
 static void stage(piece *p) {
-    const lap_tensor *tensor = &p->resident->storage.constant;
-    size_t unit = unit_of(p->resident);
-    if (!p->resident->is_matrix) memcpy(p->target, (const uint8_t *)tensor->data + p->first, p->units);
-    for (size_t i = 0; p->resident->is_matrix && i < p->units; i++) {
-        int most = lap_layout_pack_quad(tensor, p->first + i, p->resident->shift, p->target + i * unit);
+    const lap_tensor *tensor = &p->persistent->storage.constant;
+    size_t unit = unit_of(p->persistent);
+    if (!p->persistent->is_matrix) memcpy(p->target, (const uint8_t *)tensor->data + p->first, p->units);
+    for (size_t i = 0; p->persistent->is_matrix && i < p->units; i++) {
+        int most = lap_layout_pack_quad(tensor, p->first + i, p->persistent->shift, p->target + i * unit);
         p->shift = LAP_MIN(p->shift, most);
     }
 }
@@ -62,8 +62,8 @@ static void stage(piece *p) {
 static void release_pages(const load *staged) {
     const piece *end = staged->pieces.items + staged->pieces.count;
     for (const piece *p = staged->pieces.items; p < end; p++) {
-        const lap_tensor *tensor = &p->resident->storage.constant;
-        if (p->resident->is_matrix && (p + 1 == end || p[1].resident != p->resident))
+        const lap_tensor *tensor = &p->persistent->storage.constant;
+        if (p->persistent->is_matrix && (p + 1 == end || p[1].persistent != p->persistent))
             lap_tensor_release(
                 tensor, LAP_MIN((int64_t)(p->first + p->units) * LAP_QUAD_ROWS, tensor->shape.size[0]));
     }
@@ -89,7 +89,7 @@ static lap_status advance(uploader *up, lap_error *error) {
     if (up->status != LAP_OK) return LAP_FAIL_AS(error, up->failure);
     for (size_t i = 0; i < up->filling.pieces.count; i++) {
         const piece *p = &up->filling.pieces.items[i];
-        int *shift = &up->shifts[p->resident - up->items];
+        int *shift = &up->shifts[p->persistent - up->items];
         *shift = LAP_MIN(*shift, p->shift);
     }
     load spare = up->ready;
@@ -99,28 +99,28 @@ static lap_status advance(uploader *up, lap_error *error) {
     return LAP_OK;
 }
 
-static bool add_copy(uploader *up, const lap_resident *resident, size_t first, size_t units) {
+static bool add_copy(uploader *up, const lap_persistent *persistent, size_t first, size_t units) {
     load *to = &up->filling;
-    size_t unit = unit_of(resident), offset = to->start + to->staged, step = lap_div_up(PIECE_BYTES, unit);
+    size_t unit = unit_of(persistent), offset = to->start + to->staged, step = lap_div_up(PIECE_BYTES, unit);
     for (size_t done = 0; done < units; done += step) {
-        piece p = {resident, first + done, LAP_MIN(step, units - done),
-                   up->staging->host + offset + done * unit, resident->shift};
+        piece p = {persistent, first + done, LAP_MIN(step, units - done),
+                   up->staging->host + offset + done * unit, persistent->shift};
         if (!LAP_PUSH(&to->pieces, p)) return false;
     }
-    lap_gpu_range target = {resident->range.buffer, resident->range.offset + first * unit, units * unit};
+    lap_gpu_range target = {persistent->range.buffer, persistent->range.offset + first * unit, units * unit};
     lap_gpu_command copy = {.action = LAP_GPU_COPY, .ranges = {target, {up->staging, offset, target.bytes}}};
     to->staged += lap_round_up(target.bytes, LAP_GPU_ALIGNMENT);
     return LAP_PUSH(&to->commands, copy);
 }
 
-static lap_status send_constant(uploader *up, const lap_resident *resident, lap_error *error) {
-    size_t unit = unit_of(resident), room = up->staging->bytes / 2;
-    size_t total = resident->is_matrix ? lap_layout_bytes(&resident->storage.constant) / unit
-                                       : lap_tensor_bytes(&resident->storage.constant);
+static lap_status send_constant(uploader *up, const lap_persistent *persistent, lap_error *error) {
+    size_t unit = unit_of(persistent), room = up->staging->bytes / 2;
+    size_t total = persistent->is_matrix ? lap_layout_bytes(&persistent->storage.constant) / unit
+                                         : lap_tensor_bytes(&persistent->storage.constant);
     for (size_t done = 0, units; done < total; done += units) {
         if (up->filling.staged + unit > room) LAP_TRY(advance(up, error));
         units = LAP_MIN(total - done, (room - up->filling.staged) / unit);
-        if (!add_copy(up, resident, done, units)) return LAP_NO_MEMORY(error);
+        if (!add_copy(up, persistent, done, units)) return LAP_NO_MEMORY(error);
     }
     return LAP_OK;
 }
@@ -138,7 +138,7 @@ static lap_status send_zeros(uploader *up, lap_gpu_range range, lap_error *error
     return LAP_OK;
 }
 
-static size_t load_bytes(const lap_gpu_limits *limits, const lap_resident *items, size_t count) {
+static size_t load_bytes(const lap_gpu_limits *limits, const lap_persistent *items, size_t count) {
     size_t bytes = 0, largest_unit = 0;
     for (size_t i = 0; i < count; i++) {
         bytes = LAP_MIN(bytes + items[i].range.bytes, STAGING_BYTES);
@@ -149,7 +149,7 @@ static size_t load_bytes(const lap_gpu_limits *limits, const lap_resident *items
                         LAP_GPU_ALIGNMENT);
 }
 
-static lap_status send_all(uploader *up, lap_resident *items, size_t count, int threads, lap_error *error) {
+static lap_status send_all(uploader *up, lap_persistent *items, size_t count, int threads, lap_error *error) {
     up->ready.start = load_bytes(&up->gpu->description.limits, items, count);
     LAP_TRY(up->gpu->methods->create_buffer(up->gpu, 2 * up->ready.start, true, &up->staging, error));
     LAP_TRY(lap_pool_create(threads, &up->pool, error));
@@ -176,7 +176,7 @@ static void free_load(load *l) {
     free(l->commands.items);
 }
 
-lap_status lap_upload(const lap_uplink *uplink, lap_resident *items, size_t count, lap_error *error) {
+lap_status lap_upload(const lap_uplink *uplink, lap_persistent *items, size_t count, lap_error *error) {
     uploader up = {
         .gpu = uplink->gpu, .cancel = uplink->cancel, .items = items, .shifts = calloc(count, sizeof(int))};
     lap_status status =

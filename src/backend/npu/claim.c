@@ -31,7 +31,7 @@ static const char *unwanted(const inquiry *q, const lap_npu_model *model, int fi
 static void translate_all(const inquiry *q, attempt *a, lap_translation *t) {
     for (size_t i = 0; i < q->layers.count && !t->no_memory; i++) {
         lap_translation longer = *t;
-        lap_translate(&longer, &q->layers.items[i].step);
+        lap_translate(&longer, &q->layers.items[i].group);
         a->refusals[i] =
             longer.refusal ? longer.refusal : unwanted(q, &longer.model, t->model.operator_count);
         if (!a->refusals[i] || longer.no_memory) *t = longer;
@@ -53,7 +53,7 @@ static void read_verdicts(const inquiry *q, attempt *a, const lap_npu_model *mod
     a->operations = 0;
     a->is_whole = true;
     for (int i = 0, k = 0; (size_t)i < q->layers.count; i++) {
-        const lap_step *step = &q->layers.items[i].step;
+        const lap_group *group = &q->layers.items[i].group;
         for (; k < a->ends[i]; k++) {
             const lap_npu_operator *op = &model->operators[k];
             if (taken[k]) continue;
@@ -62,8 +62,8 @@ static void read_verdicts(const inquiry *q, attempt *a, const lap_npu_model *mod
             else
                 a->refusals[i] = declined(q, model, op);
         }
-        if (!a->refusals[i]) a->operations += lap_node_operations(step->node[LAP_ROLE_MAIN], -1);
-        a->is_whole &= !a->refusals[i] || !lap_layer_is_heavy(step);
+        if (!a->refusals[i]) a->operations += lap_node_operations(group->main, -1);
+        a->is_whole &= !a->refusals[i] || !lap_layer_is_heavy(group);
     }
 }
 
@@ -113,7 +113,7 @@ static lap_status choose(inquiry *q, lap_error *error) {
     for (size_t i = 0; i < q->layers.count; i++) {
         q->layers.items[i].refusal =
             both_reasons(q, best->refusals[i], other->refusals ? other->refusals[i] : NULL);
-        if (best->refusals[i] || !lap_layer_is_heavy(&q->layers.items[i].step)) continue;
+        if (best->refusals[i] || !lap_layer_is_heavy(&q->layers.items[i].group)) continue;
         npu->is_settled = true;
     }
     npu->dialect = best->dialect;

@@ -18,8 +18,8 @@ typedef struct lap_npu {
 
 // Steps that the delegate runs in one go. A partition has several if the host must lay a tensor out anew.
 typedef struct lap_segment {
-    const lap_step *steps;
-    size_t step_count;
+    const lap_group *groups;
+    size_t group_count;
     lap_npu_worker worker;
     bool has_operators;
     lap_npu_tensor *tensors; // whose constants are gone

@@ -10,7 +10,7 @@
 
 enum { LONGEST = LAP_ROLE_COUNT - LAP_ROLE_MAIN - 1 }; // so that NULL ends every chain
 
-static const lap_layer_kind kinds[] = {
+static const lap_npu_layer_kind kinds[] = {
     {"npu_convolution", "C", true, lap_translate_convolution},
     {"npu_fully_connected", "L+", true, lap_translate_linear},
     {"npu_fully_connected", "L", true, lap_translate_linear},
@@ -25,7 +25,8 @@ static const lap_layer_kind kinds[] = {
     {"npu_reorder", "y", false, lap_translate_copy},
     {"npu_pad", "0p", false, lap_translate_pad},
 };
-static const lap_layer_kind concatenation = {"npu_concatenation", "p", false, lap_translate_concatenation};
+static const lap_npu_layer_kind concatenation = {"npu_concatenation", "p", false,
+                                                 lap_translate_concatenation};
 
 static bool is_zero(const lap_value *x) {
     const float *number = lap_constant_floats(x);
@@ -93,11 +94,11 @@ static size_t end_of_rounding(const lap_node *const *chain, const char *letters,
 }
 
 // The kind of layer that the chain starts with, and how many nodes that has.
-static const lap_layer_kind *match(const lap_node *const *chain, size_t *length) {
+static const lap_npu_layer_kind *match(const lap_node *const *chain, size_t *length) {
     char letters[LONGEST + 1] = "";
     if (!chain[0]) return NULL;
     for (size_t i = 0; i < LONGEST && chain[i]; i++) letters[i] = letter_of(chain[i]);
-    for (const lap_layer_kind *kind = kinds; kind < kinds + LAP_COUNT(kinds); kind++) {
+    for (const lap_npu_layer_kind *kind = kinds; kind < kinds + LAP_COUNT(kinds); kind++) {
         *length = strlen(kind->pattern);
         if (strncmp(letters, kind->pattern, *length) != 0) continue;
         if (kind->rounds) *length = end_of_rounding(chain, letters, *length);
@@ -107,9 +108,9 @@ static const lap_layer_kind *match(const lap_node *const *chain, size_t *length)
     return *length > 1 ? &concatenation : NULL;
 }
 
-const lap_layer_kind *lap_layer_kind_of(const lap_step *step) {
+const lap_npu_layer_kind *lap_layer_kind_of(const lap_group *group) {
     size_t length;
-    return match(lap_step_chain(step), &length);
+    return match(lap_group_chain(group), &length);
 }
 
 // Whether the storage holds one value from its last write on, and nothing reads it earlier.
@@ -131,18 +132,18 @@ static const lap_node *successor(const lap_usage *usages, const lap_node *node) 
 
 // The nodes that might be a layer with this one: its successors, or all that write its storage if it is the
 // last.
-static lap_step gather_chain(const lap_usage *usages, const lap_node *node) {
-    lap_step step = {0};
-    const lap_node **chain = &step.node[LAP_ROLE_MAIN];
+static lap_group gather_chain(const lap_usage *usages, const lap_node *node) {
+    lap_group group = {0};
+    const lap_node **chain = &group.node[LAP_ROLE_MAIN];
     const lap_usage *use = &usages[node->output.storage->id];
     if (!is_settled(usages, node->output.storage) || use->writes > LONGEST || use->writer != node)
-        return step;
+        return group;
     if (use->writes == 1)
         for (size_t i = 0; node && i < LONGEST; node = successor(usages, node)) chain[i++] = node;
     else
         for (size_t i = use->writes; i > 0; node--)
             if (node->output.storage == use->writer->output.storage) chain[--i] = node;
-    return step;
+    return group;
 }
 
 // Those of all the elements that the nodes move. Only the first of a chain, and pieces, read from outside it.
@@ -158,7 +159,7 @@ static lap_levels moved_levels(const lap_node *const *chain) {
 }
 
 // A rounding that changes nothing keeps its input's levels, and with them its codes.
-static lap_levels levels_of(const lap_layer_kind *kind, const lap_node *const *chain, size_t length) {
+static lap_levels levels_of(const lap_npu_layer_kind *kind, const lap_node *const *chain, size_t length) {
     if (!kind->rounds) return moved_levels(chain);
     lap_levels y = rounded_levels(chain, length), x = (*chain)->inputs[0].storage->levels;
     return !*kind->pattern && x.step == y.step && x.low >= y.low && x.high <= y.high ? x : y;
@@ -166,10 +167,10 @@ static lap_levels levels_of(const lap_layer_kind *kind, const lap_node *const *c
 
 static void find_layer(const lap_graph *graph, const lap_usage *usages, const lap_node *node,
                        lap_layers *layers) {
-    lap_layer layer = {gather_chain(usages, node), NULL};
-    const lap_node **chain = &layer.step.node[LAP_ROLE_MAIN];
+    lap_npu_layer layer = {gather_chain(usages, node), NULL};
+    const lap_node **chain = &layer.group.node[LAP_ROLE_MAIN];
     size_t length;
-    const lap_layer_kind *kind = match(chain, &length);
+    const lap_npu_layer_kind *kind = match(chain, &length);
     if (!kind || length < usages[node->output.storage->id].writes) return;
     for (size_t i = length; i < LONGEST; i++) chain[i] = NULL;
     for (size_t i = 0; i < length; i++)
@@ -186,7 +187,7 @@ static void find_layer(const lap_graph *graph, const lap_usage *usages, const la
 lap_status lap_find_quantized_layers(lap_graph *graph, lap_arena *arena, lap_layers *layers,
                                      lap_error *error) {
     size_t count = graph->nodes.count;
-    *layers = (lap_layers){LAP_NEW(arena, lap_layer, count), 0, LAP_NEW(arena, lap_layer *, count)};
+    *layers = (lap_layers){LAP_NEW(arena, lap_npu_layer, count), 0, LAP_NEW(arena, lap_npu_layer *, count)};
     lap_usage *usages = layers->items && layers->of_node ? lap_find_usages(graph) : NULL;
     if (!usages) return LAP_NO_MEMORY(error);
     for (size_t n = 0; n < count; n++) graph->nodes.items[n].output.storage->levels = (lap_levels){0};

@@ -6,23 +6,23 @@
 
 typedef struct lap_translation lap_translation;
 
-typedef struct lap_layer_kind {
+typedef struct lap_npu_layer_kind {
     const char *kernel;
     const char *pattern; // a letter for each node
     bool rounds;         // clamps and a snap follow; otherwise it only moves elements
     // `nodes` are a step's, and end with NULL.
     void (*translate)(lap_translation *t, const lap_node *const *nodes);
-} lap_layer_kind;
+} lap_npu_layer_kind;
 
-typedef struct lap_layer {
-    lap_step step;
+typedef struct lap_npu_layer {
+    lap_group group;
     const char *refusal;
-} lap_layer;
+} lap_npu_layer;
 
 typedef struct lap_layers {
-    lap_layer *items;
+    lap_npu_layer *items;
     size_t count;
-    lap_layer **of_node; // NULL for a node in none
+    lap_npu_layer **of_node; // NULL for a node in none
 } lap_layers;
 
 // Also gives levels to the storages that have some. The lists are in the arena.
@@ -30,16 +30,16 @@ lap_status lap_find_quantized_layers(lap_graph *graph, lap_arena *arena, lap_lay
                                      lap_error *error);
 
 // NULL if the step is no layer.
-const lap_layer_kind *lap_layer_kind_of(const lap_step *step);
+const lap_npu_layer_kind *lap_layer_kind_of(const lap_group *group);
 
-static inline const lap_node *const *lap_step_chain(const lap_step *step) {
-    return &step->node[LAP_ROLE_MAIN];
+static inline const lap_node *const *lap_group_chain(const lap_group *group) {
+    return &group->node[LAP_ROLE_MAIN];
 }
 
 // Whether the step is worth a journey to an NPU.
-static inline bool lap_layer_is_heavy(const lap_step *step) {
-    return step->node[LAP_ROLE_MAIN]->op == LAP_OP_CONVOLUTION ||
-           step->node[LAP_ROLE_MAIN]->op == LAP_OP_LINEAR;
+static inline bool lap_layer_is_heavy(const lap_group *group) {
+    return group->node[LAP_ROLE_MAIN]->op == LAP_OP_CONVOLUTION ||
+           group->node[LAP_ROLE_MAIN]->op == LAP_OP_LINEAR;
 }
 
 #endif

@@ -6,16 +6,16 @@
 #include "backend/npu/internal.h"
 #include "backend/work.h"
 #include "base/arith.h"
-#include "base/file.h"
 #include "base/text.h"
+#include "os/file.h"
 
 enum { DEFAULT_TIMEOUT = 300, LISTING_TIMEOUT = 5, LONGEST_TIMEOUT = 1000000 };
 
 static const char *const kernel_sets[] = {"delegate", NULL};
 
-static const char *kernel_name(const lap_backend *backend, const lap_step *step) {
+static const char *kernel_name(const lap_backend *backend, const lap_group *group) {
     (void)backend;
-    const lap_layer_kind *kind = lap_layer_kind_of(step);
+    const lap_npu_layer_kind *kind = lap_layer_kind_of(group);
     return kind ? kind->kernel : NULL;
 }
 
@@ -39,7 +39,7 @@ static lap_status prepare(lap_backend *backend, const lap_partition *partition, 
         npu->arena_bytes = npu->arena ? partition->arena_bytes : 0;
     }
     lap_npu_executable *e =
-        npu->arena ? calloc(1, sizeof *e + partition->step_count * sizeof(lap_segment)) : NULL;
+        npu->arena ? calloc(1, sizeof *e + partition->group_count * sizeof(lap_segment)) : NULL;
     if (!e) return LAP_NO_MEMORY(error);
     e->base.partition = partition;
     lap_status status = lap_segments_open(npu, e, error);
@@ -54,17 +54,17 @@ static lap_status prepare(lap_backend *backend, const lap_partition *partition, 
 // A delegate does not time its operators, so an event is a whole segment, with its conversions.
 static void report(const lap_backend *backend, const lap_segment *s, double start) {
     char operators[32];
-    snprintf(operators, sizeof operators, "%zu layer%s", s->step_count, s->step_count == 1 ? "" : "s");
+    snprintf(operators, sizeof operators, "%zu layer%s", s->group_count, s->group_count == 1 ? "" : "s");
     lap_event event = {s->has_operators ? "npu_delegate" : "npu_round",
                        backend->device.id,
                        operators,
-                       s->steps->node[LAP_ROLE_MAIN]->name,
+                       s->groups->main->name,
                        start,
                        lap_seconds() - start,
                        0,
                        0};
-    for (const lap_step *step = s->steps; step < s->steps + s->step_count; step++)
-        for (const lap_node *const *node = lap_step_chain(step); *node; node++)
+    for (const lap_group *group = s->groups; group < s->groups + s->group_count; group++)
+        for (const lap_node *const *node = lap_group_chain(group); *node; node++)
             event.operations += lap_node_operations(*node, -1);
     for (const lap_npu_tensor *tensor = s->tensors; tensor < s->tensors + s->tensor_count; tensor++)
         if (tensor->constant || tensor->is_input || tensor->is_output)

@@ -28,14 +28,14 @@ static timing *timing_of(const ordering *o, const lap_value *x) {
     return &o->timings[x->storage->kind == LAP_STATE ? o->graph->storages.count : x->storage->id];
 }
 
-static const lap_layer *taken_layer(const ordering *o, size_t n) {
-    const lap_layer *layer = o->layers->of_node[n];
+static const lap_npu_layer *taken_layer(const ordering *o, size_t n) {
+    const lap_npu_layer *layer = o->layers->of_node[n];
     return layer && !layer->refusal ? layer : NULL;
 }
 
-static size_t find_phase(const ordering *o, const lap_step *step, bool on_npu) {
-    lap_operands operands = lap_step_operands(step);
-    timing *y = timing_of(o, lap_step_output(step));
+static size_t find_phase(const ordering *o, const lap_group *group, bool on_npu) {
+    lap_operands operands = lap_group_operands(group);
+    timing *y = timing_of(o, lap_group_output(group));
     size_t phase = y->read;
     for (size_t i = 0; i < operands.count; i++)
         phase = LAP_MAX(phase, timing_of(o, operands.values[i])->written);
@@ -52,12 +52,12 @@ static void find_phases(const ordering *o) {
     memset(o->timings, 0, (o->graph->storages.count + 1) * sizeof *o->timings);
     memset(o->works, 0, o->graph->nodes.count + 1);
     for (size_t n = 0; n < o->graph->nodes.count; n++) {
-        const lap_layer *layer = taken_layer(o, n);
-        lap_step step = layer ? layer->step : (lap_step){.node[LAP_ROLE_MAIN] = &nodes[n]};
-        if (lap_step_output(&step) != &nodes[n].output) continue;
-        size_t phase = find_phase(o, &step, layer != NULL);
-        o->works[phase] |= lap_layer_is_heavy(&step);
-        for (const lap_node *const *node = lap_step_chain(&step); *node; node++)
+        const lap_npu_layer *layer = taken_layer(o, n);
+        lap_group group = layer ? layer->group : (lap_group){.main = &nodes[n]};
+        if (lap_group_output(&group) != &nodes[n].output) continue;
+        size_t phase = find_phase(o, &group, layer != NULL);
+        o->works[phase] |= lap_layer_is_heavy(&group);
+        for (const lap_node *const *node = lap_group_chain(&group); *node; node++)
             o->slots[*node - nodes] = (slot){phase, n, (size_t)(*node - nodes)};
     }
 }
@@ -92,11 +92,10 @@ lap_status lap_order_layers(lap_graph *graph, const lap_layers *layers, const ch
     do find_phases(&o);
     while (drop_idle_partitions(&o));
     for (size_t n = 0; n < count; n++) {
-        const lap_layer *layer = layers->of_node[n];
+        const lap_npu_layer *layer = layers->of_node[n];
         reasons[n] = layer ? layer->refusal : refusals[n];
         nodes[n] = graph->nodes.items[n];
-        nodes[n].continues =
-            !reasons[n] && layer && layer->step.node[LAP_ROLE_MAIN] != &graph->nodes.items[n];
+        nodes[n].continues = !reasons[n] && layer && layer->group.main != &graph->nodes.items[n];
     }
     qsort(o.slots, count, sizeof *o.slots, by_time);
     for (size_t n = 0; n < count; n++) {

@@ -55,19 +55,19 @@ static void nudge(proof *p, const lap_storage *storage) {
 }
 
 // Runs a layer's nodes on the CPU. What they pass on to each other lies in its arena.
-static lap_status compute(proof *p, const lap_step *layer, size_t *offsets, lap_error *error) {
-    const lap_storage *y = lap_step_output(layer)->storage;
-    lap_step steps[LAP_ROLE_COUNT] = {0};
-    lap_partition alone = {.backend = p->cpu, .steps = steps, .offsets = offsets, .is_probe = true};
-    for (const lap_node *const *node = lap_step_chain(layer); *node; node++) {
+static lap_status compute(proof *p, const lap_group *layer, size_t *offsets, lap_error *error) {
+    const lap_storage *y = lap_group_output(layer)->storage;
+    lap_group groups[LAP_ROLE_COUNT] = {0};
+    lap_partition alone = {.backend = p->cpu, .groups = groups, .offsets = offsets, .is_probe = true};
+    for (const lap_node *const *node = lap_group_chain(layer); *node; node++) {
         const lap_storage *passed = (*node)->output.storage;
-        steps[alone.step_count++].node[LAP_ROLE_MAIN] = *node;
+        groups[alone.group_count++].main = *node;
         offsets[passed->id] = alone.arena_bytes;
         alone.arena_bytes += passed == y ? 0 : lap_round_up(passed->bytes, LAP_ARENA_ALIGNMENT);
     }
     lap_executable *executable;
     LAP_TRY(p->cpu->methods->prepare(p->cpu, &alone, &executable, error));
-    lap_operands operands = lap_step_operands(layer);
+    lap_operands operands = lap_group_operands(layer);
     lap_status status = lap_go_on(&p->npu->base.cancel, error);
     for (int run = PLAIN; status == LAP_OK && run <= NUDGED; run++) {
         for (size_t i = 0; i < operands.count; i++) {
@@ -108,8 +108,9 @@ static lap_status judge(const proof *p, const lap_storage *y, lap_error *error) 
 
 static size_t count_storages(const lap_partition *partition) {
     size_t count = 0;
-    for (const lap_step *step = partition->steps; step < partition->steps + partition->step_count; step++)
-        for (const lap_node *const *node = lap_step_chain(step); *node; node++)
+    for (const lap_group *group = partition->groups; group < partition->groups + partition->group_count;
+         group++)
+        for (const lap_node *const *node = lap_group_chain(group); *node; node++)
             for (int i = 0; i <= (*node)->input_count; i++)
                 count = LAP_MAX(count, lap_node_operand(*node, i)->storage->id + 1);
     return count;
@@ -125,8 +126,8 @@ static lap_status conduct(proof *p, lap_npu_executable *e, lap_arena *arena, lap
     make_up_inputs(p, e);
     for (size_t i = 0; i < e->segment_count; i++)
         LAP_TRY(lap_segment_run(&e->segments[i], partition, NULL, p->arenas[DELEGATED], error));
-    for (size_t i = 0; i < partition->step_count; i++)
-        LAP_TRY(compute(p, &partition->steps[i], offsets, error));
+    for (size_t i = 0; i < partition->group_count; i++)
+        LAP_TRY(compute(p, &partition->groups[i], offsets, error));
     for (size_t i = 0; i < partition->export_count; i++) LAP_TRY(judge(p, partition->exports[i], error));
     return LAP_OK;
 }

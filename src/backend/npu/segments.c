@@ -11,9 +11,9 @@ static bool is_needed(const lap_partition *partition, const lap_segment *segment
     if (partition->whole) partition = partition->whole;
     for (size_t i = 0; i < partition->export_count; i++)
         if (partition->exports[i] == storage) return true;
-    for (const lap_step *step = segment->steps + segment->step_count;
-         step < partition->steps + partition->step_count; step++) {
-        lap_operands operands = lap_step_operands(step);
+    for (const lap_group *group = segment->groups + segment->group_count;
+         group < partition->groups + partition->group_count; group++) {
+        lap_operands operands = lap_group_operands(group);
         for (size_t i = 0; i < operands.count; i++)
             if (operands.values[i]->storage == storage) return true;
     }
@@ -23,14 +23,14 @@ static bool is_needed(const lap_partition *partition, const lap_segment *segment
 // Takes as many of the steps as make one model.
 static lap_status translate_steps(lap_segment *segment, size_t available, lap_translation *t,
                                   lap_error *error) {
-    for (; segment->step_count < available; segment->step_count++) {
-        const lap_step *step = &segment->steps[segment->step_count];
+    for (; segment->group_count < available; segment->group_count++) {
+        const lap_group *group = &segment->groups[segment->group_count];
         lap_translation longer = *t;
-        lap_translate(&longer, step);
+        lap_translate(&longer, group);
         if (longer.no_memory) return LAP_NO_MEMORY(error);
         if (longer.refusal)
-            return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "an NPU cannot run %s: %s",
-                            step->node[LAP_ROLE_MAIN]->name, longer.refusal);
+            return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "an NPU cannot run %s: %s", group->main->name,
+                            longer.refusal);
         if (longer.needs_host) break;
         *t = longer;
     }
@@ -64,18 +64,18 @@ static lap_status start(lap_npu *npu, lap_npu_executable *executable, lap_segmen
 lap_status lap_segments_open(lap_npu *npu, lap_npu_executable *executable, lap_error *error) {
     const lap_partition *partition = executable->base.partition;
     lap_status status = LAP_OK;
-    for (size_t done = 0; status == LAP_OK && done < partition->step_count;) {
+    for (size_t done = 0; status == LAP_OK && done < partition->group_count;) {
         lap_segment *segment = &executable->segments[executable->segment_count++];
-        size_t left = partition->step_count - done;
+        size_t left = partition->group_count - done;
         lap_arena arena = {0};
         lap_translation t;
-        segment->steps = partition->steps + done;
+        segment->groups = partition->groups + done;
         status = lap_translation_open(&t, npu->dialect, left, &arena)
                      ? translate_steps(segment, left, &t, error)
                      : LAP_NO_MEMORY(error);
         if (status == LAP_OK) status = start(npu, executable, segment, &t, error);
         lap_arena_free(&arena);
-        done += segment->step_count;
+        done += segment->group_count;
     }
     return status;
 }

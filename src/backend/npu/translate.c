@@ -21,13 +21,13 @@ bool lap_translation_open(lap_translation *t, lap_dialect dialect, size_t steps,
     return t->model.tensors && t->model.operators && t->inputs && t->results;
 }
 
-void lap_translate(lap_translation *t, const lap_step *step) {
-    const lap_layer_kind *kind = lap_layer_kind_of(step);
+void lap_translate(lap_translation *t, const lap_group *group) {
+    const lap_npu_layer_kind *kind = lap_layer_kind_of(group);
     t->refusal = NULL;
     t->needs_host = false;
-    t->target = lap_step_output(step)->storage;
+    t->target = lap_group_output(group)->storage;
     if (lap_require(t, kind && t->target->levels.step, "its result is not quantized") && kind)
-        kind->translate(t, lap_step_chain(step));
+        kind->translate(t, lap_group_chain(group));
 }
 
 bool lap_require(lap_translation *t, bool holds, const char *reason) {

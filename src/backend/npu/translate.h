@@ -44,7 +44,7 @@ struct lap_translation {
 // With room for so many steps. False if memory runs out.
 bool lap_translation_open(lap_translation *t, lap_dialect dialect, size_t steps, lap_arena *arena);
 // A copy of `t` from before the call undoes it.
-void lap_translate(lap_translation *t, const lap_step *step);
+void lap_translate(lap_translation *t, const lap_group *group);
 
 // The code of zero, counted from the lowest code.
 int lap_zero_code(lap_levels levels);

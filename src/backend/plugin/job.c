@@ -54,15 +54,15 @@ static lap_status bind_node(job *j, const lap_node *node, lap_node_view *view, l
 static lap_status prepare(job *j, lap_error *error) {
     const lap_partition *partition = j->base.partition;
     lap_guest *guest = j->buffers->guest;
-    lap_node_view *views = LAP_NEW(&j->arena, lap_node_view, partition->step_count);
-    const lap_plugin_node **nodes = LAP_NEW(&j->arena, const lap_plugin_node *, partition->step_count);
+    lap_node_view *views = LAP_NEW(&j->arena, lap_node_view, partition->group_count);
+    const lap_plugin_node **nodes = LAP_NEW(&j->arena, const lap_plugin_node *, partition->group_count);
     if (!views || !nodes) return LAP_NO_MEMORY(error);
     LAP_TRY(lap_workspace_take(j->buffers, partition->arena_bytes, &j->workspace, error));
-    for (size_t i = 0; i < partition->step_count; i++) {
-        LAP_TRY(bind_node(j, partition->steps[i].node[LAP_ROLE_MAIN], &views[i], error));
+    for (size_t i = 0; i < partition->group_count; i++) {
+        LAP_TRY(bind_node(j, partition->groups[i].main, &views[i], error));
         nodes[i] = &views[i].node;
     }
-    j->shown = (lap_plugin_partition){sizeof j->shown, partition->step_count, nodes};
+    j->shown = (lap_plugin_partition){sizeof j->shown, partition->group_count, nodes};
     if (!guest->table.prepare) return LAP_OK;
     j->is_prepared = guest->table.prepare(guest->self, &j->shown, &j->prepared, &guest->said);
     return lap_guest_check(guest, j->is_prepared, "prepare a partition", error);
@@ -72,7 +72,7 @@ lap_status lap_job_prepare(lap_guest_buffers *buffers, const lap_partition *part
                            lap_executable **executable, lap_error *error) {
     job *j = malloc(sizeof *j);
     if (!j) return LAP_NO_MEMORY(error);
-    *j = (job){.base = {.partition = partition, .dispatches = partition->step_count}, .buffers = buffers};
+    *j = (job){.base = {.partition = partition, .dispatches = partition->group_count}, .buffers = buffers};
     lap_status status = prepare(j, error);
     if (status == LAP_OK)
         *executable = &j->base;
@@ -95,12 +95,12 @@ void lap_job_release(lap_backend *backend, lap_executable *executable) {
 // Nodes that finish together cannot be timed apart, and are one event.
 static void report(job *j, size_t count) {
     const lap_partition *partition = j->base.partition;
-    const lap_step *first = &partition->steps[j->finished];
+    const lap_group *first = &partition->groups[j->finished];
     lap_event event = {.kernel = "several", .start = j->since, .seconds = lap_seconds() - j->since};
     bool is_alone = count == j->finished + 1;
     if (is_alone) event.kernel = partition->backend->methods->kernel(partition->backend, first);
-    for (const lap_step *step = first; !is_alone && step < partition->steps + count; step++)
-        event.operations += lap_node_operations(step->node[LAP_ROLE_MAIN], j->base.position);
+    for (const lap_group *group = first; !is_alone && group < partition->groups + count; group++)
+        event.operations += lap_node_operations(group->main, j->base.position);
     lap_report(&j->base, is_alone ? first : NULL, 1, event);
     j->finished = count;
     j->since = lap_seconds();
@@ -109,7 +109,7 @@ static void report(job *j, size_t count) {
 bool lap_job_reached(const lap_plugin_partition *partition, size_t count) {
     job *j = (job *)((char *)partition - offsetof(job, shown));
     const lap_partition *ours = j->base.partition;
-    if (lap_is_observed(ours) && count > j->finished && count <= ours->step_count) report(j, count);
+    if (lap_is_observed(ours) && count > j->finished && count <= ours->group_count) report(j, count);
     j->cancelled = j->cancelled || lap_go_on(&ours->backend->cancel, NULL) != LAP_OK;
     return !j->cancelled;
 }
@@ -136,7 +136,7 @@ lap_status lap_job_run(lap_backend *backend, lap_executable *executable, void *c
     j->since = lap_seconds();
     bool done = guest->table.run(guest->self, &j->shown, j->prepared, &guest->said);
     LAP_TRY(lap_guest_check(guest, done || j->cancelled, "run a partition", error));
-    if (!lap_job_reached(&j->shown, j->cancelled ? 0 : partition->step_count))
+    if (!lap_job_reached(&j->shown, j->cancelled ? 0 : partition->group_count))
         return LAP_FAIL(error, LAP_ERROR_CANCELLED, "the run was cancelled");
     return move(j, partition->exports, partition->export_count, host, LAP_TO_HOST, error);
 }

@@ -34,24 +34,24 @@ static const char *refuses(const lap_backend *backend, const lap_node *node) {
     plugin_backend *plugin = (plugin_backend *)backend;
     lap_node_view view;
     if (!lap_view_node(node, &view)) return "the plug-in ABI cannot describe it";
-    if (lap_ledger_has_faults(backend->ledger) &&
-        lap_ledger_bars(backend->ledger, (lap_variant){.kernel = view.node.op_name}))
+    if (lap_verdicts_have_faults(backend->verdicts) &&
+        lap_verdicts_blocks(backend->verdicts, (lap_variant){.kernel = view.node.op_name}))
         return "its operator has failed the self-check";
     const char *reason = plugin->guest.table.refuses(plugin->guest.self, &view.node);
     return reason ? keep(plugin, reason, "the plug-in gave no reason") : NULL;
 }
 
 // The checks tell from a kernel's name how it rounds.
-static const char *kernel_name(const lap_backend *backend, const lap_step *step) {
+static const char *kernel_name(const lap_backend *backend, const lap_group *group) {
     static const char *const endings[] = {[LAP_PLUGIN_ROUNDS_TO_INT16] = "int16",
                                           [LAP_PLUGIN_ROUNDS_TO_F16] = "half",
                                           [LAP_PLUGIN_ROUNDS_TO_INT8] = "int8"};
     plugin_backend *plugin = (plugin_backend *)backend;
     const lap_guest *guest = &plugin->guest;
     for (int role = 0; role < LAP_ROLE_COUNT; role++)
-        if (role != LAP_ROLE_MAIN && step->node[role]) return NULL;
+        if (role != LAP_ROLE_MAIN && group->node[role]) return NULL;
     lap_node_view view;
-    lap_view_node(step->node[LAP_ROLE_MAIN], &view);
+    lap_view_node(group->main, &view);
     uint32_t rounding = guest->table.rounding ? guest->table.rounding(guest->self, &view.node) : 0;
     if (!rounding || rounding >= LAP_COUNT(endings)) return view.node.op_name;
     char name[64];
@@ -61,15 +61,15 @@ static const char *kernel_name(const lap_backend *backend, const lap_step *step)
 
 // A plug-in does not say how it picks its kernels, so each likely reason makes a variant: the settings, the
 // types, the weights' shapes, and one token or several. An operator that fails is set aside whole.
-static lap_variant variant(const lap_backend *backend, const lap_step *step) {
-    const lap_node *node = step->node[LAP_ROLE_MAIN];
+static lap_variant variant(const lap_backend *backend, const lap_group *group) {
+    const lap_node *node = group->main;
     lap_node_view view;
     lap_view_node(node, &view);
     const lap_plugin_node *n = &view.node;
     int64_t settings[] = {n->reduction,  n->softmax,    n->pairs,
                           n->groups,     n->transposed, n->descending,
                           n->accumulate, n->reach != 0, node->output.shape.size[0] == 1};
-    uint64_t hash = lap_hash(lap_kernel_key(kernel_name(backend, step)), settings, sizeof settings);
+    uint64_t hash = lap_hash(lap_kernel_key(kernel_name(backend, group)), settings, sizeof settings);
     const int32_t *window[] = {n->taps, n->stride, n->dilation, n->padding};
     for (size_t i = 0; i < LAP_COUNT(window); i++) hash = lap_hash(hash, window[i], sizeof n->taps);
     for (int i = 0; i <= node->input_count; i++) {

@@ -1,46 +1,46 @@
 #include "compile/patterns/trace.h"
 
-#include "graph/walk.h"
+#include "graph/loop_nest.h"
 
 // Bounds on the work that one question may cost.
 enum { MOST_STEPS = 16, MOST_DEPTH = 6 };
 
-// Splits a distance in the output's memory into steps along the walk's axes.
-static bool find_steps(const lap_walk *walk, int64_t distance, int64_t *steps) {
+// Splits a distance in the output's memory into steps along the loop nest's axes.
+static bool find_steps(const lap_loop_nest *nest, int64_t distance, int64_t *steps) {
     if (distance < 0) return false;
-    for (int axis = walk->rank - 1; axis >= 0; axis--) {
-        int64_t stride = walk->stride[0][axis];
+    for (int axis = nest->rank - 1; axis >= 0; axis--) {
+        int64_t stride = nest->stride[0][axis];
         steps[axis] = stride ? distance / stride : 0;
         distance -= steps[axis] * stride;
-        if (steps[axis] >= walk->size[axis]) return false;
+        if (steps[axis] >= nest->size[axis]) return false;
     }
     return distance == 0;
 }
 
-static int64_t distance_in(const lap_walk *walk, int input, const int64_t *steps) {
+static int64_t distance_in(const lap_loop_nest *nest, int input, const int64_t *steps) {
     int64_t distance = 0;
-    for (int axis = 0; axis < walk->rank; axis++) distance += steps[axis] * walk->stride[1 + input][axis];
+    for (int axis = 0; axis < nest->rank; axis++) distance += steps[axis] * nest->stride[1 + input][axis];
     return distance;
 }
 
 // Finds the views of an elementwise node's inputs that lie behind a view of its output. False if the node did
 // not write all of it, or if strides cannot describe them.
 static bool find_inputs(const lap_node *node, const lap_value *view, lap_value *inputs) {
-    lap_walk walk = lap_walk_node(node, 0);
+    lap_loop_nest nest = lap_nest_node(node, 0);
     int64_t reach[LAP_MAX_RANK], steps[LAP_MAX_RANK];
-    if (!find_steps(&walk, view->offset - node->output.offset, reach)) return false;
+    if (!find_steps(&nest, view->offset - node->output.offset, reach)) return false;
     for (int i = 0; i < node->input_count; i++) {
         const lap_value *x = &node->inputs[i];
         inputs[i] =
-            (lap_value){x->storage, x->type, view->shape, {0}, x->offset + distance_in(&walk, i, reach)};
+            (lap_value){x->storage, x->type, view->shape, {0}, x->offset + distance_in(&nest, i, reach)};
     }
     for (int own = 0; own < view->shape.rank; own++) {
         if (view->shape.size[own] == 1) continue;
-        if (!find_steps(&walk, view->stride[own], steps)) return false;
-        for (int i = 0; i < node->input_count; i++) inputs[i].stride[own] = distance_in(&walk, i, steps);
-        for (int axis = 0; axis < walk.rank; axis++) {
+        if (!find_steps(&nest, view->stride[own], steps)) return false;
+        for (int i = 0; i < node->input_count; i++) inputs[i].stride[own] = distance_in(&nest, i, steps);
+        for (int axis = 0; axis < nest.rank; axis++) {
             reach[axis] += steps[axis] * (view->shape.size[own] - 1);
-            if (reach[axis] >= walk.size[axis]) return false;
+            if (reach[axis] >= nest.size[axis]) return false;
         }
     }
     return true;
@@ -160,9 +160,9 @@ static bool same_data(const lap_value *a, const lap_value *b) {
     lap_node pair = {.output = *a, .inputs = {*b}, .input_count = 1};
     for (int axis = 0; axis < a->shape.rank; axis++)
         if (a->stride[axis] == 0 && b->stride[axis] == 0) pair.output.shape.size[axis] = 1;
-    lap_walk walk = lap_walk_node(&pair, 0);
-    for (size_t i = 0; i < walk.count; i++)
-        if (lap_data_at(a, lap_walk_offset(&walk, 0, i)) != lap_data_at(b, lap_walk_offset(&walk, 1, i)))
+    lap_loop_nest nest = lap_nest_node(&pair, 0);
+    for (size_t i = 0; i < nest.count; i++)
+        if (lap_data_at(a, lap_nest_offset(&nest, 0, i)) != lap_data_at(b, lap_nest_offset(&nest, 1, i)))
             return false;
     return true;
 }

@@ -22,8 +22,8 @@ static lap_arg unrepeated(lap_call *call, lap_arg b, const lap_shape *a) {
     const int64_t *stride = b.kind == LAP_ARG_STORED ? b.stored.stride : b.term.value.stride;
     if (shape.size[0] > 1 && stride[0] != 0) return b;
     if (b.kind == LAP_ARG_STORED)
-        b.stored =
-            (lap_stored){b.stored.dtype, lap_without_axes(shape, 1), {stride[1], stride[2]}, b.stored.data};
+        b.stored = (lap_stored_tensor){
+            b.stored.dtype, lap_without_axes(shape, 1), {stride[1], stride[2]}, b.stored.data};
     else
         b.term.value = lap_drop_axis(call, lap_slice(call->graph, b.term.value, 0, 0, 1), 0);
     return b;

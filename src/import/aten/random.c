@@ -23,7 +23,7 @@ static lap_value scrambled(lap_call *call, lap_value x) {
 static lap_value uniform(lap_call *call, lap_shape shape, int bits) {
     static const char owner;
     lap_graph *graph = call->graph;
-    lap_stored zero = {.dtype = LAP_DTYPE_I32};
+    lap_stored_tensor zero = {.dtype = LAP_DTYPE_I32};
     lap_value draws = lap_state_term(call, (lap_state_key){.owner = &owner, .name = ""}, &zero, false).value;
     lap_value draw = lap_with_number(call, LAP_FN_ADD, draws, 1);
     lap_copy_into(graph, draws, draw);

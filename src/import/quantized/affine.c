@@ -129,12 +129,12 @@ static void quantize(lap_call *call) {
 }
 
 // Whether the argument is a number, or a constant with the shape that lap_quantized wants.
-static bool as_row_numbers(lap_call *call, size_t index, lap_shape shape, lap_stored *result) {
+static bool as_row_numbers(lap_call *call, size_t index, lap_shape shape, lap_stored_tensor *result) {
     const lap_arg *arg = lap_arg_at(call, index);
     if (arg->kind == LAP_ARG_INTEGER || arg->kind == LAP_ARG_REAL) {
         lap_value number = lap_float_arg(call, index);
-        *result = (lap_stored){.dtype = LAP_DTYPE_F32,
-                               .data = number.storage ? number.storage->constant.data : NULL};
+        *result = (lap_stored_tensor){.dtype = LAP_DTYPE_F32,
+                                      .data = number.storage ? number.storage->constant.data : NULL};
         return shape.size[1] == 1;
     }
     if (arg->kind != LAP_ARG_STORED) return false;
@@ -151,7 +151,7 @@ static lap_value dequantize_weight(lap_call *call, lap_shape block) {
         (codes->stored.dtype != LAP_DTYPE_I8 && codes->stored.dtype != LAP_DTYPE_U8) ||
         !lap_dtype_is_float(call->dtypes[0]) || lap_shape_elements(&codes->stored.shape) == 0)
         return (lap_value){0};
-    const lap_stored *s = &codes->stored;
+    const lap_stored_tensor *s = &codes->stored;
     bool whole = lap_shape_equal(&block, &s->shape), flip = !whole && block.size[0] != 1;
     if (flip && (block.size[1] != 1 || block.size[0] != s->shape.size[0])) return (lap_value){0};
     lap_quantized weight = {

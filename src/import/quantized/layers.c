@@ -7,11 +7,11 @@
 enum { NIBBLE_ZERO = 8 };
 
 // Without data, which lap_quantized_matrix refuses, if it is no constant.
-static lap_stored stored_arg(lap_call *call, size_t index) {
+static lap_stored_tensor stored_arg(lap_call *call, size_t index) {
     const lap_arg *arg = lap_arg_at(call, index);
     lap_expect(call, arg->kind == LAP_ARG_STORED || arg->kind == LAP_ARG_NONE,
                "its weight, scales and zero points to be constants");
-    return arg->kind == LAP_ARG_STORED ? arg->stored : (lap_stored){0};
+    return arg->kind == LAP_ARG_STORED ? arg->stored : (lap_stored_tensor){0};
 }
 
 // Shares the columns out among the scales of a row.
@@ -47,7 +47,7 @@ static void linear_of_groups(lap_call *call) {
 
 // (x, weight, group, scales and offsets [groups, n, 2], tiles)
 static void linear_of_offset_groups(lap_call *call) {
-    lap_stored pairs = stored_arg(call, 3);
+    lap_stored_tensor pairs = stored_arg(call, 3);
     if (!lap_expect(call,
                     pairs.shape.rank == 3 && pairs.shape.size[2] == 2 && lap_shape_elements(&pairs.shape) > 0,
                     "a scale and an offset for each group"))

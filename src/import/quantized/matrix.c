@@ -18,18 +18,18 @@ static bool is_sound(const lap_call *call) {
 }
 
 // Of a matrix, or of a vector as its one column, or of a number.
-static lap_plane plane_of(const lap_call *call, const lap_stored *stored, bool transposed) {
+static lap_stored_plane plane_of(const lap_call *call, const lap_stored_tensor *stored, bool transposed) {
     size_t steps[2] = {0};
     for (int axis = 0; axis < LAP_MIN(stored->shape.rank, 2); axis++)
         if (stored->shape.size[axis] > 1)
             steps[axis] = (size_t)stored->stride[axis] * lap_dtype_bytes(stored->dtype);
     transposed &= stored->shape.rank == 2;
-    return (lap_plane){stored->data, steps[transposed], steps[!transposed], stored->dtype,
-                       lap_stored_is_mapped(call)};
+    return (lap_stored_plane){stored->data, steps[transposed], steps[!transposed], stored->dtype,
+                              lap_stored_is_mapped(call)};
 }
 
 // The description is kept by content, so every import gives the back ends the same source.
-static lap_tensor tensor_of(lap_call *call, const lap_weight *weight) {
+static lap_tensor tensor_of(lap_call *call, const lap_stored_weight *weight) {
     lap_tensor matrix = {.name = "matrix",
                          .type = weight->type,
                          .shape = LAP_SHAPE((int64_t)weight->rows, (int64_t)weight->columns)};
@@ -48,19 +48,19 @@ static lap_type narrowed(const lap_call *call, lap_type type, size_t columns) {
     return lap_type_bytes(wanted, columns) < lap_type_bytes(type, columns) ? wanted : type;
 }
 
-static lap_value float_matrix(lap_call *call, const lap_stored *stored, bool mapped, bool transposed) {
+static lap_value float_matrix(lap_call *call, const lap_stored_tensor *stored, bool mapped, bool transposed) {
     lap_type type = stored->dtype == LAP_DTYPE_F16    ? LAP_F16
                     : stored->dtype == LAP_DTYPE_BF16 ? LAP_BF16
                                                       : LAP_F32;
     size_t rows = (size_t)stored->shape.size[transposed], columns = (size_t)stored->shape.size[!transposed];
     size_t bytes = lap_dtype_bytes(stored->dtype);
-    lap_weight weight = {.source = lap_weight_source,
-                         .elements = plane_of(call, stored, transposed),
-                         .rows = rows,
-                         .columns = columns,
-                         .group = columns,
-                         .type = narrowed(call, type, columns),
-                         .bits = 8};
+    lap_stored_weight weight = {.source = lap_weight_source,
+                                .elements = plane_of(call, stored, transposed),
+                                .rows = rows,
+                                .columns = columns,
+                                .group = columns,
+                                .type = narrowed(call, type, columns),
+                                .bits = 8};
     weight.elements.mapped = mapped;
     bool row_major = (columns == 1 || weight.elements.step == bytes) &&
                      (rows == 1 || weight.elements.row_step == columns * bytes);
@@ -82,10 +82,10 @@ static lap_value viewed_matrix(lap_call *call, lap_value view, bool transposed) 
         return whole ? lap_constant(call->graph, known) : none;
     }
     if (!is_sound(call) || view.storage->kind != LAP_CONSTANT || view.type != LAP_F32) return none;
-    lap_stored stored = {LAP_DTYPE_F32,
-                         view.shape,
-                         {view.stride[0], view.stride[1]},
-                         (const float *)known->data + view.offset};
+    lap_stored_tensor stored = {LAP_DTYPE_F32,
+                                view.shape,
+                                {view.stride[0], view.stride[1]},
+                                (const float *)known->data + view.offset};
     return float_matrix(call, &stored, known->mapped, false);
 }
 
@@ -99,7 +99,7 @@ lap_value lap_as_matrix(lap_call *call, const lap_arg *arg, bool transposed) {
 }
 
 // Whether there is a scale or a zero point for each row and group.
-static bool covers(const lap_stored *stored, bool transposed, size_t rows, size_t groups) {
+static bool covers(const lap_stored_tensor *stored, bool transposed, size_t rows, size_t groups) {
     const lap_shape *shape = &stored->shape;
     if (!stored->data || shape->rank > 2) return false;
     if (shape->rank == 2)
@@ -108,8 +108,8 @@ static bool covers(const lap_stored *stored, bool transposed, size_t rows, size_
 }
 
 // Gives exact f32 rows.
-static bool describe(lap_call *call, const lap_quantized *q, lap_weight *weight) {
-    const lap_stored *codes = &q->codes;
+static bool describe(lap_call *call, const lap_quantized *q, lap_stored_weight *weight) {
+    const lap_stored_tensor *codes = &q->codes;
     bool are_bytes = codes->dtype == LAP_DTYPE_U8 || codes->dtype == LAP_DTYPE_I8;
     bool valid = codes->data && are_bytes && codes->shape.rank == 2 && codes->shape.size[0] > 0 &&
                  (q->bits == 2 || q->bits == 4 || q->bits == 8) && q->zero >= 0 && q->zero <= UINT8_MAX;
@@ -118,17 +118,17 @@ static bool describe(lap_call *call, const lap_quantized *q, lap_weight *weight)
                     "a weight with a column for each input") ||
         !lap_expect(call, q->group >= 0, "a group size that is not negative"))
         return false;
-    *weight = (lap_weight){.source = lap_weight_source,
-                           .elements = plane_of(call, codes, false),
-                           .scales = plane_of(call, &q->scales, q->transposed_scales),
-                           .rows = (size_t)codes->shape.size[0],
-                           .columns = (size_t)q->columns,
-                           .group = (size_t)(q->group ? LAP_MIN(q->group, q->columns) : q->columns),
-                           .type = LAP_F32,
-                           .bits = (uint8_t)q->bits,
-                           .zero = (uint8_t)q->zero,
-                           .high_first = q->high_first,
-                           .adds_zero_points = q->adds_zero_points};
+    *weight = (lap_stored_weight){.source = lap_weight_source,
+                                  .elements = plane_of(call, codes, false),
+                                  .scales = plane_of(call, &q->scales, q->transposed_scales),
+                                  .rows = (size_t)codes->shape.size[0],
+                                  .columns = (size_t)q->columns,
+                                  .group = (size_t)(q->group ? LAP_MIN(q->group, q->columns) : q->columns),
+                                  .type = LAP_F32,
+                                  .bits = (uint8_t)q->bits,
+                                  .zero = (uint8_t)q->zero,
+                                  .high_first = q->high_first,
+                                  .adds_zero_points = q->adds_zero_points};
     size_t groups = lap_div_up(weight->columns, weight->group);
     valid = covers(&q->scales, q->transposed_scales, weight->rows, groups);
     if (q->zero_points.data) {
@@ -139,9 +139,9 @@ static bool describe(lap_call *call, const lap_quantized *q, lap_weight *weight)
 }
 
 // Choosing a type reads much of the weight, so the choice is remembered.
-static lap_tensor compact_tensor_of(lap_call *call, const lap_weight *exact) {
+static lap_tensor compact_tensor_of(lap_call *call, const lap_stored_weight *exact) {
     lap_tensor matrix = tensor_of(call, exact);
-    lap_weight *weight = matrix.source ? lap_memo(call, matrix.source, sizeof *weight) : NULL;
+    lap_stored_weight *weight = matrix.source ? lap_memo(call, matrix.source, sizeof *weight) : NULL;
     if (!weight) return matrix;
     if (!weight->rows && lap_spend(call->importer, exact->rows * exact->columns / WEIGHTS_A_STEP)) {
         *weight = *exact;
@@ -154,14 +154,14 @@ static lap_tensor compact_tensor_of(lap_call *call, const lap_weight *exact) {
 }
 
 lap_value lap_quantized_matrix(lap_call *call, const lap_quantized *weight) {
-    lap_weight rows;
+    lap_stored_weight rows;
     if (!describe(call, weight, &rows)) return none;
     lap_tensor matrix = compact_tensor_of(call, &rows);
     return lap_constant(call->graph, &matrix);
 }
 
 lap_value lap_dequantized(lap_call *call, const lap_quantized *weight) {
-    lap_weight rows;
+    lap_stored_weight rows;
     if (!describe(call, weight, &rows)) return none;
     lap_tensor exact = tensor_of(call, &rows);
     lap_value every_row = lap_range(call, exact.shape.size[0]);
@@ -172,7 +172,7 @@ lap_value lap_dequantized(lap_call *call, const lap_quantized *weight) {
 
 static bool has_codes(const lap_value *matrix) {
     const lap_row_source *source = matrix->storage ? matrix->storage->constant.source : NULL;
-    return source && ((const lap_weight *)source)->scales.data;
+    return source && ((const lap_stored_weight *)source)->scales.data;
 }
 
 lap_value lap_apply_matrix(lap_call *call, lap_value x, lap_value matrix, lap_value bias) {

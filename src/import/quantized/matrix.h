@@ -9,14 +9,14 @@
 // The three tensors may have any strides. Those of more than one element must be the program's own, since
 // their pages may get dropped.
 typedef struct lap_quantized {
-    lap_stored codes; // u8 or i8 [rows, bytes], whose rows may be longer than `columns` need
-    int bits;         // 8, or 4 or 2 for unsigned codes that share a byte
-    bool high_first;  // a byte's first code is in its highest bits
+    lap_stored_tensor codes; // u8 or i8 [rows, bytes], whose rows may be longer than `columns` need
+    int bits;                // 8, or 4 or 2 for unsigned codes that share a byte
+    bool high_first;         // a byte's first code is in its highest bits
     int zero;
     int64_t columns;
     int64_t group; // 0 for a whole row
     // Of any dtype: [rows, groups], [rows] or a single number, and perhaps padded. Zero points may lack data.
-    lap_stored scales, zero_points;
+    lap_stored_tensor scales, zero_points;
     bool transposed_scales; // both are [groups, rows]
     bool adds_zero_points;  // to the scaled codes, instead of subtracting them first
 } lap_quantized;

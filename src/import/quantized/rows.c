@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/arith.h"
-#include "base/file.h"
 #include "import/dtype.h"
+#include "os/file.h"
 #include "tensor/block.h"
 #include "tensor/half.h"
 
@@ -13,11 +13,11 @@
 
 enum { BLOCK = 32, SIGN_BIT = 128, NIBBLE_MAX = 15, SURVEYED_ROWS = 1024 };
 
-static const uint8_t *address(const lap_plane *plane, size_t row, size_t column) {
+static const uint8_t *address(const lap_stored_plane *plane, size_t row, size_t column) {
     return plane->data + row * plane->row_step + column * plane->step;
 }
 
-static float number_at(const lap_plane *plane, size_t row, size_t column) {
+static float number_at(const lap_stored_plane *plane, size_t row, size_t column) {
     if (!plane->data) return 0;
     if (plane->dtype == LAP_DTYPE_F32) return *(const float *)address(plane, row, column);
     lap_scalar number = lap_dtype_element(plane->dtype, address(plane, row, column));
@@ -25,7 +25,7 @@ static float number_at(const lap_plane *plane, size_t row, size_t column) {
 }
 
 // Signed bytes are made unsigned, as a lap_block has them, and so get a zero of their own.
-static uint8_t sign_flip(const lap_weight *w) {
+static uint8_t sign_flip(const lap_stored_weight *w) {
     return w->bits == 8 && w->elements.dtype == LAP_DTYPE_I8 ? SIGN_BIT : 0;
 }
 
@@ -34,19 +34,19 @@ typedef struct line {
     float zero, scale, offset;
 } line;
 
-static line line_at(const lap_weight *w, size_t row, size_t group) {
+static line line_at(const lap_stored_weight *w, size_t row, size_t group) {
     line result = {(float)(w->zero + sign_flip(w)), number_at(&w->scales, row, group), 0};
     *(w->adds_zero_points ? &result.offset : &result.zero) += number_at(&w->zero_points, row, group);
     return result;
 }
 
-static uint8_t code_at(const lap_weight *w, size_t row, size_t column) {
+static uint8_t code_at(const lap_stored_weight *w, size_t row, size_t column) {
     size_t bit = column * w->bits, shift = w->high_first ? 8 - w->bits - bit % 8 : bit % 8;
     return (*address(&w->elements, row, bit / 8) >> shift & ((1 << w->bits) - 1)) ^ sign_flip(w);
 }
 
 // The first two branches are what language models have, in loops that compilers vectorise.
-static void read_codes(const lap_weight *w, size_t row, size_t column, uint8_t *restrict code) {
+static void read_codes(const lap_stored_weight *w, size_t row, size_t column, uint8_t *restrict code) {
     const uint8_t *restrict bytes = address(&w->elements, row, column * w->bits / 8);
     if (w->bits == 4 && w->elements.step == 1) {
         const int even = w->high_first ? 4 : 0, odd = 4 - even;
@@ -62,7 +62,7 @@ static void read_codes(const lap_weight *w, size_t row, size_t column, uint8_t *
     }
 }
 
-static void read_block(const lap_weight *w, size_t row, size_t column, uint8_t *target) {
+static void read_block(const lap_stored_weight *w, size_t row, size_t column, uint8_t *target) {
     line group = line_at(w, row, column / w->group);
     lap_block block;
     block.scale = lap_f16_from_float(group.scale);
@@ -74,7 +74,7 @@ static void read_block(const lap_weight *w, size_t row, size_t column, uint8_t *
     lap_block_pack(w->type, &block, target);
 }
 
-static void read_floats(const lap_weight *w, size_t row, size_t column, size_t count, float *target) {
+static void read_floats(const lap_stored_weight *w, size_t row, size_t column, size_t count, float *target) {
     if (!w->scales.data) {
         for (size_t i = 0; i < count; i++) target[i] = number_at(&w->elements, row, column + i);
         return;
@@ -88,7 +88,7 @@ static void read_floats(const lap_weight *w, size_t row, size_t column, size_t c
 }
 
 static void read_span(const lap_row_source *source, size_t row, size_t column, size_t count, void *target) {
-    const lap_weight *w = (const lap_weight *)source;
+    const lap_stored_weight *w = (const lap_stored_weight *)source;
     if (w->keeps_codes) {
         for (size_t i = 0; i < count; i += BLOCK)
             read_block(w, row, column + i, (uint8_t *)target + lap_type_bytes(w->type, i));
@@ -100,18 +100,18 @@ static void read_span(const lap_row_source *source, size_t row, size_t column, s
 }
 
 // Of a transposed plane this drops nearly all, and the next rows map only their own part again.
-static void release_plane(const lap_plane *plane, size_t rows, size_t columns) {
+static void release_plane(const lap_stored_plane *plane, size_t rows, size_t columns) {
     if (plane->mapped && rows)
         lap_file_release(plane->data, (size_t)(address(plane, rows - 1, columns - 1) - plane->data));
 }
 
-static void release_scales(const lap_weight *w, size_t rows) {
+static void release_scales(const lap_stored_weight *w, size_t rows) {
     release_plane(&w->scales, rows, lap_div_up(w->columns, w->group));
     release_plane(&w->zero_points, rows, lap_div_up(w->columns, w->group));
 }
 
 static void release_rows(const lap_row_source *source, size_t rows) {
-    const lap_weight *w = (const lap_weight *)source;
+    const lap_stored_weight *w = (const lap_stored_weight *)source;
     release_plane(&w->elements, rows, lap_div_up(w->columns * w->bits, 8));
     release_scales(w, rows);
 }
@@ -124,7 +124,7 @@ typedef struct survey {
     int lowest, highest; // codes
 } survey;
 
-static void survey_scales(const lap_weight *w, survey *s) {
+static void survey_scales(const lap_stored_weight *w, survey *s) {
     const size_t groups = lap_div_up(w->columns, w->group);
     s->zero = line_at(w, 0, 0).zero;
     for (size_t row = 0; row < w->rows; row++)
@@ -141,7 +141,7 @@ static void survey_scales(const lap_weight *w, survey *s) {
 }
 
 // Portable exports give each 4-bit code a byte.
-static void survey_codes(const lap_weight *w, survey *s) {
+static void survey_codes(const lap_stored_weight *w, survey *s) {
     uint8_t lowest = UINT8_MAX, highest = 0, code[BLOCK];
     for (size_t row = 0; row < w->rows && highest - lowest <= NIBBLE_MAX; row++) {
         for (size_t column = 0; column < w->columns; column += BLOCK) {
@@ -159,7 +159,7 @@ static void survey_codes(const lap_weight *w, survey *s) {
     s->highest = highest;
 }
 
-static bool try_type(lap_weight *w, const survey *s, lap_type type, float shift) {
+static bool try_type(lap_stored_weight *w, const survey *s, lap_type type, float shift) {
     float most = (float)((1 << lap_block_formats[type].bits) - 1);
     if (!((float)s->lowest + shift >= 0 && (float)s->highest + shift <= most && shift == truncf(shift)))
         return false;
@@ -168,7 +168,7 @@ static bool try_type(lap_weight *w, const survey *s, lap_type type, float shift)
     return true;
 }
 
-void lap_weight_keep_codes(lap_weight *weight) {
+void lap_weight_keep_codes(lap_stored_weight *weight) {
     if (weight->columns % BLOCK || weight->group % BLOCK) return;
     survey s = {.highest = (1 << weight->bits) - 1};
     if (weight->bits == 8) survey_codes(weight, &s);

@@ -6,29 +6,29 @@
 #include "tensor/tensor.h"
 
 // Element (i, j) is at data + i * row_step + j * step. A step of 0 broadcasts.
-typedef struct lap_plane {
+typedef struct lap_stored_plane {
     const uint8_t *data;
     size_t row_step, step;
     lap_dtype dtype;
     int32_t mapped; // in a file, so that its pages may be dropped
-} lap_plane;
+} lap_stored_plane;
 
 // Floats, or codes as in lap_quantized. It has no padding, because it is kept by content.
-typedef struct lap_weight {
+typedef struct lap_stored_weight {
     lap_row_source source;
-    lap_plane elements, scales, zero_points; // floats have neither of the last two
+    lap_stored_plane elements, scales, zero_points; // floats have neither of the last two
     size_t rows, columns, group;
     lap_type type; // of the rows that it gives
     uint8_t bits, zero;
     bool high_first, adds_zero_points;
     int32_t keeps_codes; // rather than encoding the weights afresh
     int32_t shift;       // what is added to each code that is kept
-} lap_weight;
+} lap_stored_weight;
 
 extern const lap_row_source lap_weight_source;
 
 // Chooses a block type that holds the codes, with the scales rounded to f16, if there is one. It reads every
 // scale and zero point, and codes of 8 bits until it meets some that need more than 4.
-void lap_weight_keep_codes(lap_weight *weight);
+void lap_weight_keep_codes(lap_stored_weight *weight);
 
 #endif

@@ -121,7 +121,7 @@ static lap_dtype result_dtype(lifting *lifter, entry result) {
 }
 
 // Equal caches share their bytes in the file, so the key is the value's index.
-static lap_arg make_state(lifting *lifter, size_t id, const lap_stored *initial) {
+static lap_arg make_state(lifting *lifter, size_t id, const lap_stored_tensor *initial) {
     holder *slot = &lifter->slots[id];
     lap_state_key key = {lifter->outer->delegate, id, ""};
     lap_term state = lap_state_term(lifter->call, key, initial, slot->role == CACHE);

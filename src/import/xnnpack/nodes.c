@@ -84,8 +84,8 @@ static void prelu(lap_xnn_node *node) {
 static lap_arg transposed(lap_xnn_node *node, size_t index) {
     lap_arg x = input(node, index);
     if (x.kind == LAP_ARG_STORED && x.stored.shape.rank == 2) { // stays unconverted
-        lap_stored s = x.stored;
-        x.stored = (lap_stored){
+        lap_stored_tensor s = x.stored;
+        x.stored = (lap_stored_tensor){
             s.dtype, LAP_SHAPE(s.shape.size[1], s.shape.size[0]), {s.stride[1], s.stride[0]}, s.data};
         return x;
     }

@@ -21,11 +21,11 @@ lap_status lap_conversation_check_variables(const lap_conversation *c, const cha
 
 lap_status lap_conversation_open(lap_conversation *c, lap_error *error) {
     if (!LAP_PUSH(&c->messages, (lap_message){0})) return LAP_NO_MEMORY(error);
-    LAP_TRY(lap_session_open_model(c->session, error));
-    LAP_TRY(lap_session_open_tokenizer(c->session, error));
-    LAP_TRY(lap_session_open_template(c->session, &c->source, &c->chat_template, error));
+    LAP_TRY(lap_invocation_open_model(c->session, error));
+    LAP_TRY(lap_invocation_open_tokenizer(c->session, error));
+    LAP_TRY(lap_invocation_open_template(c->session, &c->source, &c->chat_template, error));
     LAP_TRY(lap_conversation_check_variables(c, c->session->arguments.chat.variables, error));
-    return lap_session_create_context(c->session, error);
+    return lap_invocation_create_context(c->session, error);
 }
 
 static void forget(lap_conversation *c, size_t first, size_t count) {
@@ -84,7 +84,7 @@ static lap_status fit_prompt(lap_conversation *c, lap_prompt **prompt, lap_error
 }
 
 static lap_status answer(lap_conversation *c, const lap_prompt *prompt, lap_error *error) {
-    const lap_session *session = c->session;
+    const lap_invocation *session = c->session;
     lap_generation result = lap_generation_of(session, prompt->tokens, prompt->count);
     result.options.whole_prompt = result.is_answer = true;
     result.dropped = prompt->dropped;

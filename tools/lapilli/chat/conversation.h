@@ -8,7 +8,7 @@
 // Start from one that has only its session. The system prompt and the variables are in the session's
 // arguments.
 typedef struct lap_conversation {
-    lap_session *session;
+    lap_invocation *session;
     const char *source; // of the template
     lap_template *chat_template;
     // The first is the place of the system prompt. The others own their content.

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/overwrite.h"
 #include "hub/settings.h"
+#include "os/overwrite.h"
 #include "output.h"
 
 #define HISTORY_SETTING "LAPILLI_HISTORY"
@@ -26,7 +26,7 @@ static void empty_history_file(void) {
 #include <stdlib.h>
 #include <wchar.h>
 
-#include "base/file.h"
+#include "os/file.h"
 
 #define FUNCTIONS(X) \
     X(el_init)       \

@@ -59,7 +59,7 @@ static lap_status run_greedily(lap_context *context, const int32_t *ids, const p
     return LAP_OK;
 }
 
-static lap_status run_sampling(lap_session *session, const int32_t *ids, const phase *work,
+static lap_status run_sampling(lap_invocation *session, const int32_t *ids, const phase *work,
                                lap_error *error) {
     lap_generate_options sampling = lap_sampling_settle(session->arguments.generate, session->model);
     sampling.ignore_stop_tokens = true;
@@ -74,7 +74,7 @@ static lap_status run_sampling(lap_session *session, const int32_t *ids, const p
 }
 
 // Each step ends with its next token on the host, which the step after it is fed.
-static lap_status time_once(lap_session *session, const int32_t *ids, int32_t depth, const phase *work,
+static lap_status time_once(lap_invocation *session, const int32_t *ids, int32_t depth, const phase *work,
                             double *speed, lap_error *error) {
     LAP_TRY(lap_context_rewind(session->context, depth, error));
     double start = lap_seconds();
@@ -84,7 +84,7 @@ static lap_status time_once(lap_session *session, const int32_t *ids, int32_t de
     return LAP_OK;
 }
 
-static lap_status time_phase(lap_session *session, const int32_t *ids, phase *work, lap_error *error) {
+static lap_status time_phase(lap_invocation *session, const int32_t *ids, phase *work, lap_error *error) {
     if (tokens_of(work) == 0) return LAP_OK;
     int32_t depth = session->arguments.bench.depth, repeats = session->arguments.bench.repeats;
     double speed, squares = 0;
@@ -106,22 +106,22 @@ static lap_status time_phase(lap_session *session, const int32_t *ids, phase *wo
 }
 
 // A count that was not given shrinks to fit the context that a program was exported for.
-static int32_t or_default(const lap_session *session, int32_t given, int32_t usual) {
-    int32_t room = lap_session_longest_context(session) - session->arguments.bench.depth;
+static int32_t or_default(const lap_invocation *session, int32_t given, int32_t usual) {
+    int32_t room = lap_invocation_longest_context(session) - session->arguments.bench.depth;
     return given >= 0 ? given : LAP_MIN(usual, LAP_MAX(room, 1));
 }
 
-static lap_status measure(lap_session *session, double start, results *result, lap_error *error) {
+static lap_status measure(lap_invocation *session, double start, results *result, lap_error *error) {
     lap_arguments *arguments = &session->arguments;
     int32_t depth = arguments->bench.depth, *length = &arguments->context.length;
     int64_t needed =
         (int64_t)depth + LAP_MAX(LAP_MAX(tokens_of(&result->prefill), tokens_of(&result->decode)), 1);
-    if (!*length) *length = (int32_t)LAP_MIN(needed, lap_session_longest_context(session));
+    if (!*length) *length = (int32_t)LAP_MIN(needed, lap_invocation_longest_context(session));
     if (needed > *length)
         return LAP_FAIL(error, LAP_ERROR_CONTEXT_FULL,
                         "the benchmark needs %" PRId64 " tokens and the context holds %d; shorten it or %s",
-                        needed, *length, lap_session_more_context(session, needed));
-    LAP_TRY(lap_session_create_context(session, error));
+                        needed, *length, lap_invocation_more_context(session, needed));
+    LAP_TRY(lap_invocation_create_context(session, error));
     result->load_seconds = lap_seconds() - start;
 
     int32_t *ids = LAP_NEW(&session->arena, int32_t, (size_t)needed);
@@ -141,7 +141,7 @@ static void print_phase(const phase *work, int32_t depth) {
            work->mean, work->deviation, tokens_of(work), depth, work->dispatches);
 }
 
-static void print_text(const lap_session *session, const results *result) {
+static void print_text(const lap_invocation *session, const results *result) {
     printf("load      %.2f s\n", result->load_seconds);
     print_phase(&result->prefill, session->arguments.bench.depth);
     print_phase(&result->decode, session->arguments.bench.depth);
@@ -150,10 +150,10 @@ static void print_text(const lap_session *session, const results *result) {
                       NULL);
 }
 
-static void print_json(const lap_session *session, const results *result) {
+static void print_json(const lap_invocation *session, const results *result) {
     lap_printer json = {0};
     lap_print_open(&json, NULL, '{');
-    lap_session_print_device(session, &json);
+    lap_invocation_print_device(session, &json);
     lap_print_number(&json, "load_s", result->load_seconds);
     lap_print_count(&json, "peak_rss_bytes", result->peak_rss);
     lap_print_number(&json, "prefill_tps", result->prefill.mean);
@@ -166,11 +166,11 @@ static void print_json(const lap_session *session, const results *result) {
     lap_print_close(&json, '}');
 }
 
-static lap_status bench(lap_session *session, lap_error *error) {
+static lap_status bench(lap_invocation *session, lap_error *error) {
     const lap_arguments *arguments = &session->arguments;
-    LAP_TRY(lap_session_find_model(session, error));
+    LAP_TRY(lap_invocation_find_model(session, error));
     double start = lap_seconds();
-    LAP_TRY(lap_session_open_either(session, error));
+    LAP_TRY(lap_invocation_open_either(session, error));
     if (session->module) return lap_bench_program(session, start, error);
     results result = {
         .prefill = {.name = "prefill",
@@ -181,7 +181,7 @@ static lap_status bench(lap_session *session, lap_error *error) {
                    .step_tokens = 1},
     };
     LAP_TRY(measure(session, start, &result, error));
-    lap_session_note_device(session);
+    lap_invocation_note_device(session);
     (arguments->json ? print_json : print_text)(session, &result);
     return LAP_OK;
 }

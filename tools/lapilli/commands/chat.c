@@ -29,7 +29,7 @@ static lap_status respond(lap_conversation *conversation, const lap_listener *li
 
 // Ctrl-C ends only what is under way, and so does a failure unless nothing more can be read or written.
 static lap_status talk(lap_conversation *conversation, lap_listener *listener, lap_error *error) {
-    const lap_session *session = conversation->session;
+    const lap_invocation *session = conversation->session;
     const lap_context_info *context = lap_context_describe(session->context);
     lap_interrupt_tame();
     fprintf(stderr, "%s on %s. /? for help, Ctrl-D to end.\n",
@@ -54,7 +54,7 @@ static lap_status follow_script(lap_conversation *conversation, lap_listener *li
         LAP_TRY(lap_listener_next(listener, error));
         LAP_TRY(respond(conversation, listener, error));
     }
-    lap_session_note_device(conversation->session);
+    lap_invocation_note_device(conversation->session);
     return LAP_OK;
 }
 
@@ -69,16 +69,16 @@ static lap_status converse(lap_conversation *conversation, lap_error *error) {
 }
 
 static lap_status answer_once(lap_conversation *conversation, lap_error *error) {
-    lap_session *session = conversation->session;
+    lap_invocation *session = conversation->session;
     conversation->verbose = true;
-    LAP_TRY(lap_session_read_text(session, false, error));
+    LAP_TRY(lap_invocation_read_text(session, false, error));
     LAP_TRY(lap_conversation_open(conversation, error));
     LAP_TRY(lap_conversation_turn(conversation, &session->text, error));
-    lap_session_note_device(session);
+    lap_invocation_note_device(session);
     return LAP_OK;
 }
 
-static lap_status chat(lap_session *session, lap_error *error) {
+static lap_status chat(lap_invocation *session, lap_error *error) {
     lap_conversation conversation = {.session = session};
     const char **system = &session->arguments.chat.system;
     if (*system) *system = lap_skip_byte_order_mark(*system);

@@ -28,7 +28,7 @@ static void print_text(const lap_device_info *device) {
     putchar('\n');
 }
 
-static lap_status list_devices(lap_session *session, lap_error *error) {
+static lap_status list_devices(lap_invocation *session, lap_error *error) {
     lap_devices *devices;
     LAP_TRY(lap_devices_open_within(session->arguments.context.limits, &devices, error));
     const lap_device_info *device;

@@ -21,7 +21,7 @@ static const lap_option options[] = {
 
 // It is printed as it grows, so that a driver that crashes leaves the start of it.
 typedef struct report {
-    lap_session *session;
+    lap_invocation *session;
     lap_printer *json;               // NULL for text
     lap_context_options place;       // the current device
     size_t passed, failed, declined; // cases on it
@@ -165,7 +165,7 @@ static lap_status report_devices(report *r, const lap_devices *devices, lap_erro
     return LAP_FAIL(error, LAP_ERROR_DEVICE, "there is no device '%s'; `lapilli devices` lists them", asked);
 }
 
-static lap_status doctor(lap_session *session, lap_error *error) {
+static lap_status doctor(lap_invocation *session, lap_error *error) {
     const lap_arguments *arguments = &session->arguments;
     lap_printer json = {0};
     report r = {.session = session, .json = arguments->json ? &json : NULL, .place = arguments->context};

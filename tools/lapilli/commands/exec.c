@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "array.h"
-#include "base/file.h"
 #include "npy.h"
+#include "os/file.h"
 #include "session.h"
 
 static const lap_option options[] = {
@@ -14,22 +14,22 @@ static const lap_option options[] = {
     {0},
 };
 
-static const char *output_path(lap_session *session, size_t index) {
+static const char *output_path(lap_invocation *session, size_t index) {
     const char *name = lap_arena_format(&session->arena, "output_%zu.npy", index);
     return name ? lap_path_join(&session->arena, session->arguments.output, name) : NULL;
 }
 
-static lap_status check_outputs(lap_session *session, lap_error *error) {
+static lap_status check_outputs(lap_invocation *session, lap_error *error) {
     if (!lap_path_is_folder(session->arguments.output)) return LAP_OK;
     for (size_t i = 0; i < session->method->output_count; i++) {
         const char *path = output_path(session, i);
         if (!path) return LAP_NO_MEMORY(error);
-        LAP_TRY(lap_session_check_output(session, path, LAP_CONTENT_NPY, error));
+        LAP_TRY(lap_invocation_check_output(session, path, LAP_CONTENT_NPY, error));
     }
     return LAP_OK;
 }
 
-static lap_status write_outputs(lap_session *session, const lap_array *outputs, size_t count,
+static lap_status write_outputs(lap_invocation *session, const lap_array *outputs, size_t count,
                                 const char **paths, lap_error *error) {
     LAP_TRY(lap_folder_create(session->arguments.output, error));
     for (size_t i = 0; i < count; i++) {
@@ -42,11 +42,11 @@ static lap_status write_outputs(lap_session *session, const lap_array *outputs, 
     return LAP_OK;
 }
 
-static void print_json(const lap_session *session, const lap_array *outputs, size_t count,
+static void print_json(const lap_invocation *session, const lap_array *outputs, size_t count,
                        const char *const *paths) {
     lap_printer json = {0};
     lap_print_open(&json, NULL, '{');
-    lap_session_print_device(session, &json);
+    lap_invocation_print_device(session, &json);
     lap_print_open(&json, "outputs", '[');
     for (size_t i = 0; i < count; i++) {
         lap_print_open(&json, NULL, '{');
@@ -62,20 +62,20 @@ static void print_json(const lap_session *session, const lap_array *outputs, siz
     lap_print_close(&json, '}');
 }
 
-static lap_status execute(lap_session *session, lap_error *error) {
+static lap_status execute(lap_invocation *session, lap_error *error) {
     lap_array *inputs;
     const lap_array *outputs;
     size_t count;
-    LAP_TRY(lap_session_open_module(session, error));
-    LAP_TRY(lap_session_read_inputs(session, &inputs, error));
+    LAP_TRY(lap_invocation_open_module(session, error));
+    LAP_TRY(lap_invocation_read_inputs(session, &inputs, error));
     LAP_TRY(check_outputs(session, error));
-    LAP_TRY(lap_session_create_executor(session, error));
+    LAP_TRY(lap_invocation_create_executor(session, error));
     LAP_TRY(lap_executor_run(session->executor, session->method->name, inputs, session->method->input_count,
                              &outputs, &count, error));
     const char **paths = LAP_NEW(&session->arena, const char *, count);
     if (!paths) return LAP_NO_MEMORY(error);
     LAP_TRY(write_outputs(session, outputs, count, paths, error));
-    lap_session_note_device(session);
+    lap_invocation_note_device(session);
     if (session->arguments.json)
         print_json(session, outputs, count, paths);
     else

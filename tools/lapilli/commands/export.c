@@ -22,16 +22,16 @@ static bool show_progress(void *user, uint64_t done, uint64_t total) {
 }
 
 // A model may have no tokenizer, but one that it has, or that was asked for, must be readable.
-static lap_status open_any_tokenizer(lap_session *session, lap_error *error) {
-    lap_status status = lap_session_open_tokenizer(session, error);
+static lap_status open_any_tokenizer(lap_invocation *session, lap_error *error) {
+    lap_status status = lap_invocation_open_tokenizer(session, error);
     if (status != LAP_ERROR_NO_TOKENIZER || session->arguments.tokenizer) return status;
     lap_note("the file has no tokenizer, because the model has none; --tokenizer adds one");
     return LAP_OK;
 }
 
-static lap_status export_model(lap_session *session, lap_error *error) {
+static lap_status export_model(lap_invocation *session, lap_error *error) {
     lap_arguments *arguments = &session->arguments;
-    LAP_TRY(lap_session_open_model(session, error));
+    LAP_TRY(lap_invocation_open_model(session, error));
     LAP_TRY(open_any_tokenizer(session, error));
     arguments->export.progress = show_progress;
     lap_interrupt_catch();

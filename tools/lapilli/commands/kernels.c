@@ -45,7 +45,7 @@ static void print_text(const lap_plan *plan) {
     }
 }
 
-static lap_status show_kernels(lap_session *session, lap_error *error) {
+static lap_status show_kernels(lap_invocation *session, lap_error *error) {
     lap_arguments *arguments = &session->arguments;
     if (strcmp(arguments->context.device, "cpu") == 0)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
@@ -53,7 +53,7 @@ static lap_status show_kernels(lap_session *session, lap_error *error) {
     LAP_TRY(lap_settle_on_gpu(&arguments->context, error));
     if (strcmp(arguments->context.device, "auto") == 0) arguments->context.device = "vulkan";
     arguments->context.inspect = arguments->assembly ? LAP_INSPECT_CODE : LAP_INSPECT_STATISTICS;
-    LAP_TRY(lap_session_plan(session, error));
+    LAP_TRY(lap_invocation_plan(session, error));
     (arguments->json ? print_json : print_text)(session->plan);
 
     const lap_device_info *device = lap_plan_describe(session->plan)->device;

@@ -19,16 +19,16 @@ static double perplexity_of(const score *total) {
     return exp(total->loss / (double)total->tokens);
 }
 
-static lap_status prepare(lap_session *session, score *total, lap_error *error) {
+static lap_status prepare(lap_invocation *session, score *total, lap_error *error) {
     int32_t *length = &session->arguments.context.length;
-    LAP_TRY(lap_session_read_text(session, false, error));
+    LAP_TRY(lap_invocation_read_text(session, false, error));
     lap_bytes *text = &session->text;
     if (text->count && text->items[text->count - 1] == '\n') text->count--;
-    LAP_TRY(lap_session_open_model(session, error));
-    LAP_TRY(lap_session_open_tokenizer(session, error));
-    LAP_TRY(lap_session_encode(session, true, error));
+    LAP_TRY(lap_invocation_open_model(session, error));
+    LAP_TRY(lap_invocation_open_tokenizer(session, error));
+    LAP_TRY(lap_invocation_encode(session, true, error));
 
-    if (!*length) *length = LAP_MIN(DEFAULT_CHUNK, lap_session_longest_context(session));
+    if (!*length) *length = LAP_MIN(DEFAULT_CHUNK, lap_invocation_longest_context(session));
     total->chunk = LAP_MIN((size_t)*length, session->tokens.count);
     if (total->chunk < MIN_CHUNK)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
@@ -36,10 +36,10 @@ static lap_status prepare(lap_session *session, score *total, lap_error *error) 
                         session->tokens.count, *length);
     total->chunks = session->tokens.count / total->chunk;
     *length = (int32_t)total->chunk;
-    return lap_session_create_context(session, error);
+    return lap_invocation_create_context(session, error);
 }
 
-static lap_status score_chunks(lap_session *session, score *total, lap_error *error) {
+static lap_status score_chunks(lap_invocation *session, score *total, lap_error *error) {
     const lap_tokenizer_info *tokenizer = lap_tokenizer_describe(session->tokenizer);
     char so_far[32] = "";
     for (size_t i = 0; i < total->chunks; i++) {
@@ -59,11 +59,11 @@ static lap_status score_chunks(lap_session *session, score *total, lap_error *er
     return LAP_OK;
 }
 
-static lap_status measure_perplexity(lap_session *session, lap_error *error) {
+static lap_status measure_perplexity(lap_invocation *session, lap_error *error) {
     score total = {0};
     LAP_TRY(prepare(session, &total, error));
     LAP_TRY(score_chunks(session, &total, error));
-    lap_session_note_device(session);
+    lap_invocation_note_device(session);
     lap_note("scored %zu of %zu tokens; chunks: %zu of %zu tokens", total.tokens, session->tokens.count,
              total.chunks, total.chunk);
     if (!session->arguments.json) {
@@ -75,7 +75,7 @@ static lap_status measure_perplexity(lap_session *session, lap_error *error) {
     lap_print_number(&json, "perplexity", perplexity_of(&total));
     lap_print_count(&json, "chunks", total.chunks);
     lap_print_count(&json, "scored_tokens", total.tokens);
-    lap_session_print_device(session, &json);
+    lap_invocation_print_device(session, &json);
     lap_print_close(&json, '}');
     return LAP_OK;
 }

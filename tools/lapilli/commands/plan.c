@@ -119,8 +119,8 @@ static void draw(const lap_plan *plan) {
     printf("}\n");
 }
 
-static lap_status show_plan(lap_session *session, lap_error *error) {
-    LAP_TRY(lap_session_plan(session, error));
+static lap_status show_plan(lap_invocation *session, lap_error *error) {
+    LAP_TRY(lap_invocation_plan(session, error));
     (session->arguments.dot ? draw : session->arguments.json ? print_json : print_text)(session->plan);
     lap_note_all(lap_plan_describe(session->plan)->notes);
     return LAP_OK;

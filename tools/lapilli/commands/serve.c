@@ -46,7 +46,7 @@ static const char *name_of(lap_arena *arena, const char *model) {
     return lap_arena_text(arena, model + start, end - start);
 }
 
-static lap_status configure(lap_session *session, server *s, lap_error *error) {
+static lap_status configure(lap_invocation *session, server *s, lap_error *error) {
     const lap_arguments *arguments = &session->arguments;
     const char *key = arguments->serve.api_key ? arguments->serve.api_key : getenv("LAPILLI_API_KEY");
     if (key && (!*key || strpbrk(key, " \t\r\n")))
@@ -71,17 +71,17 @@ static lap_status configure(lap_session *session, server *s, lap_error *error) {
     return s->service.name ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
-static lap_status load(lap_session *session, server *s, lap_error *error) {
+static lap_status load(lap_invocation *session, server *s, lap_error *error) {
     lap_answerer *answerer = &s->answerer;
-    LAP_TRY(lap_session_open_model(session, error));
-    LAP_TRY(lap_session_open_tokenizer(session, error));
+    LAP_TRY(lap_invocation_open_model(session, error));
+    LAP_TRY(lap_invocation_open_tokenizer(session, error));
     const char *source;
-    lap_status status = lap_session_open_template(session, &source, &answerer->chat_template, error);
+    lap_status status = lap_invocation_open_template(session, &source, &answerer->chat_template, error);
     if (status != LAP_OK && session->arguments.chat.template_file) return status;
     if (status != LAP_OK) lap_note("only /v1/completions will work: %s", error->message);
     session->arguments.context.cancelled = lap_answer_is_unwanted;
     session->arguments.context.user = answerer;
-    LAP_TRY(lap_session_create_context(session, error));
+    LAP_TRY(lap_invocation_create_context(session, error));
     answerer->model = s->service.model = session->model;
     answerer->tokenizer = session->tokenizer;
     answerer->context = session->context;
@@ -89,7 +89,7 @@ static lap_status load(lap_session *session, server *s, lap_error *error) {
     return LAP_OK;
 }
 
-static lap_status announce(const lap_session *session, const server *s, lap_error *error) {
+static lap_status announce(const lap_invocation *session, const server *s, lap_error *error) {
     const char *host = s->network.host;
     const lap_device_info *device = lap_context_describe(session->context)->device;
     char url[sizeof s->network.host + 32];
@@ -115,7 +115,7 @@ static lap_status announce(const lap_session *session, const server *s, lap_erro
 }
 
 // A port that is taken shows before the model has loaded.
-static lap_status serve(lap_session *session, server *s, lap_error *error) {
+static lap_status serve(lap_invocation *session, server *s, lap_error *error) {
     const lap_arguments *arguments = &session->arguments;
     LAP_TRY(lap_queue_open(&s->service.queue, error));
     LAP_TRY(configure(session, s, error));
@@ -129,7 +129,7 @@ static lap_status serve(lap_session *session, server *s, lap_error *error) {
     return LAP_OK;
 }
 
-static lap_status run(lap_session *session, lap_error *error) {
+static lap_status run(lap_invocation *session, lap_error *error) {
     server s = {0};
     lap_status status = serve(session, &s, error);
     lap_network_close(&s.network);
@@ -142,7 +142,7 @@ static lap_status run(lap_session *session, lap_error *error) {
 
 #else
 
-static lap_status run(lap_session *session, lap_error *error) {
+static lap_status run(lap_invocation *session, lap_error *error) {
     (void)session;
     return LAP_FAIL(
         error, LAP_ERROR_UNSUPPORTED,

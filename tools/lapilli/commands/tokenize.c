@@ -6,10 +6,10 @@ static const lap_option options[] = {
     {0},
 };
 
-static lap_status tokenize(lap_session *session, lap_error *error) {
-    LAP_TRY(lap_session_read_text(session, true, error));
-    LAP_TRY(lap_session_open_tokenizer(session, error));
-    LAP_TRY(lap_session_encode(session, false, error));
+static lap_status tokenize(lap_invocation *session, lap_error *error) {
+    LAP_TRY(lap_invocation_read_text(session, true, error));
+    LAP_TRY(lap_invocation_open_tokenizer(session, error));
+    LAP_TRY(lap_invocation_encode(session, false, error));
     lap_print_ids(&(lap_printer){0}, NULL, session->tokens.ids, session->tokens.count);
     return LAP_OK;
 }

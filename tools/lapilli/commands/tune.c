@@ -14,7 +14,7 @@ static const lap_option options[] = {
 };
 
 typedef struct notebook {
-    lap_session *session;
+    lap_invocation *session;
     LAP_LIST(lap_tune_trial) trials;
     bool incomplete;
 } notebook;
@@ -46,7 +46,7 @@ static void print_text(const notebook *book) {
 static void print_json(const notebook *book) {
     lap_printer json = {0};
     lap_print_open(&json, NULL, '{');
-    lap_session_print_device(book->session, &json);
+    lap_invocation_print_device(book->session, &json);
     lap_print_open(&json, "trials", '[');
     for (const lap_tune_trial *t = book->trials.items; t < book->trials.items + book->trials.count; t++) {
         lap_print_open(&json, NULL, '{');
@@ -64,28 +64,29 @@ static void print_json(const notebook *book) {
     lap_print_close(&json, '}');
 }
 
-static lap_status run_trials(lap_session *session, const lap_tune_options *tuning, lap_error *error) {
+static lap_status run_trials(lap_invocation *session, const lap_tune_options *tuning, lap_error *error) {
     lap_arguments *arguments = &session->arguments;
     LAP_TRY(lap_settle_on_gpu(&arguments->context, error));
     if (strcmp(arguments->context.device, "auto") == 0) arguments->context.device = "vulkan";
     if (strcmp(arguments->context.device, "cpu") == 0)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "only a GPU has kernels to tune; leave out --device cpu");
-    LAP_TRY((arguments->inputs.count ? lap_session_open_module : lap_session_open_either)(session, error));
+    LAP_TRY(
+        (arguments->inputs.count ? lap_invocation_open_module : lap_invocation_open_either)(session, error));
     if (!session->module) {
-        LAP_TRY(lap_session_create_context(session, error));
+        LAP_TRY(lap_invocation_create_context(session, error));
         return lap_context_tune(session->context, tuning, error);
     }
     lap_array *inputs;
     if (arguments->inputs.count)
-        LAP_TRY(lap_session_read_inputs(session, &inputs, error));
+        LAP_TRY(lap_invocation_read_inputs(session, &inputs, error));
     else
         LAP_TRY(lap_inputs_of_ones(&session->arena, session->method, &inputs, error));
-    LAP_TRY(lap_session_create_executor(session, error));
+    LAP_TRY(lap_invocation_create_executor(session, error));
     return lap_executor_tune(session->executor, session->method->name, inputs, session->method->input_count,
                              tuning, error);
 }
 
-static lap_status tune(lap_session *session, lap_error *error) {
+static lap_status tune(lap_invocation *session, lap_error *error) {
     notebook book = {.session = session};
     lap_status status =
         run_trials(session, &(lap_tune_options){sizeof(lap_tune_options), note, &book}, error);
@@ -93,7 +94,7 @@ static lap_status tune(lap_session *session, lap_error *error) {
     if (status == LAP_OK && book.incomplete) status = LAP_NO_MEMORY(error);
     if (status == LAP_OK) {
         (session->arguments.json ? print_json : print_text)(&book);
-        lap_session_note_device(session);
+        lap_invocation_note_device(session);
     }
     free(book.trials.items);
     return status;

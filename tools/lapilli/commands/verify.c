@@ -26,30 +26,31 @@ static void show_progress(void *user, const char *pass, size_t done, size_t tota
     lap_progress(pass, done, total, "");
 }
 
-static lap_status verify_module(lap_session *session, lap_error *error) {
+static lap_status verify_module(lap_invocation *session, lap_error *error) {
     lap_array *inputs;
     if (session->arguments.inputs.count)
-        LAP_TRY(lap_session_read_inputs(session, &inputs, error));
+        LAP_TRY(lap_invocation_read_inputs(session, &inputs, error));
     else
         LAP_TRY(lap_inputs_at_random(&session->arena, session->method, &inputs, error));
-    LAP_TRY(lap_session_create_executor(session, error));
+    LAP_TRY(lap_invocation_create_executor(session, error));
     return lap_executor_verify(session->executor, session->method->name, inputs, session->method->input_count,
                                &session->arguments.verify, &session->verification, error);
 }
 
-static lap_status check(lap_session *session, lap_error *error) {
+static lap_status check(lap_invocation *session, lap_error *error) {
     lap_arguments *arguments = &session->arguments;
     arguments->verify.progress = show_progress;
     arguments->verify.no_record = arguments->context.no_self_check;
     arguments->context.no_self_check |= !arguments->as_run;
     LAP_TRY(lap_settle_on_gpu(&arguments->context, error));
     if (lap_is_case_folder(arguments->model) && !arguments->inputs.count) {
-        LAP_TRY(lap_session_open_cases(session, error));
+        LAP_TRY(lap_invocation_open_cases(session, error));
         return lap_cases_verify(session->cases, &arguments->verify, &session->verification, error);
     }
-    LAP_TRY((arguments->inputs.count ? lap_session_open_module : lap_session_open_either)(session, error));
+    LAP_TRY(
+        (arguments->inputs.count ? lap_invocation_open_module : lap_invocation_open_either)(session, error));
     if (session->module) return verify_module(session, error);
-    LAP_TRY(lap_session_create_context(session, error));
+    LAP_TRY(lap_invocation_create_context(session, error));
     return lap_context_verify(session->context, &arguments->verify, &session->verification, error);
 }
 
@@ -87,7 +88,7 @@ static void print_mismatch(const char *title, const lap_mismatch *m) {
     putchar('\n');
 }
 
-static void print_text(const lap_session *session) {
+static void print_text(const lap_invocation *session) {
     const lap_verification *v = session->verification;
     const lap_verification_info *info = lap_verification_describe(v);
     const lap_verify_options *asked = &session->arguments.verify;
@@ -149,7 +150,7 @@ static void print_mismatch_json(lap_printer *json, const char *key, const lap_mi
     lap_print_close(json, '}');
 }
 
-static void print_json(const lap_session *session) {
+static void print_json(const lap_invocation *session) {
     const lap_verification *v = session->verification;
     const lap_verification_info *info = lap_verification_describe(v);
     const lap_verify_pass *pass;
@@ -173,16 +174,16 @@ static void print_json(const lap_session *session) {
     lap_print_count(&json, "bisect_dispatches", info->bisect_steps);
     lap_print_count(&json, "cases_saved", info->cases_saved);
     lap_print_count(&json, "peak_rss_bytes", lap_peak_rss());
-    lap_session_print_device(session, &json);
+    lap_invocation_print_device(session, &json);
     lap_print_close(&json, '}');
 }
 
-static lap_status verify(lap_session *session, lap_error *error) {
+static lap_status verify(lap_invocation *session, lap_error *error) {
     LAP_TRY(check(session, error));
     lap_progress_clear();
     session->found_mismatch = !lap_verification_describe(session->verification)->ok;
     (session->arguments.json ? print_json : print_text)(session);
-    lap_session_note_device(session);
+    lap_invocation_note_device(session);
     return LAP_OK;
 }
 

@@ -12,8 +12,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/output.h"
+#include "os/file.h"
+#include "os/output.h"
 
 #define CANNOT_WRITE(error, path)                                                              \
     LAP_FAIL(error, LAP_ERROR_IO, "cannot write %s: %s; HF_HOME can name another cache", path, \

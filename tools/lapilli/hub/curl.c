@@ -30,7 +30,7 @@ struct lap_curl {
 
 typedef struct exchange {
     const lap_curl *curl;
-    const lap_request *request;
+    const lap_curl_request *request;
     lap_response *response;
     lap_status status;
     lap_error *error;
@@ -135,7 +135,7 @@ static bool is_drop(CURLcode code) {
            code == CURLE_SEND_ERROR || code == CURLE_HTTP2 || code == CURLE_HTTP2_STREAM;
 }
 
-lap_status lap_curl_exchange(lap_curl *curl, const lap_request *request, const char *what,
+lap_status lap_curl_exchange(lap_curl *curl, const lap_curl_request *request, const char *what,
                              lap_response *response, lap_error *error) {
     exchange state = {curl, request, response, LAP_OK, error};
     struct curl_slist authorization = {.data = (char *)request->authorization};
@@ -183,7 +183,7 @@ void lap_curl_close(lap_curl *curl) {
     (void)curl;
 }
 
-lap_status lap_curl_exchange(lap_curl *curl, const lap_request *request, const char *what,
+lap_status lap_curl_exchange(lap_curl *curl, const lap_curl_request *request, const char *what,
                              lap_response *response, lap_error *error) {
     (void)curl, (void)request, (void)what, (void)response;
     return NO_CURL(error);

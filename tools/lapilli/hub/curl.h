@@ -19,7 +19,7 @@ typedef struct lap_response {
     enum { LAP_TRANSPORT_OK, LAP_TRANSPORT_UNREACHABLE, LAP_TRANSPORT_DROPPED } transport;
 } lap_response;
 
-typedef struct lap_request {
+typedef struct lap_curl_request {
     const char *url;
     const char *authorization; // a whole header, or NULL
     const int64_t *from;       // the first byte that is wanted, which `receive` may move on; or NULL
@@ -29,14 +29,14 @@ typedef struct lap_request {
     lap_status (*receive)(void *user, const lap_response *response, const char *data, size_t size,
                           lap_error *error);
     void *user;
-} lap_request;
+} lap_curl_request;
 
 // Close `*result` even if this fails.
 lap_status lap_curl_open(lap_curl **result, lap_error *error);
 void lap_curl_close(lap_curl *curl);
 
 // Follows no redirect. Any response is a success, whatever its status. `what` names the subject in errors.
-lap_status lap_curl_exchange(lap_curl *curl, const lap_request *request, const char *what,
+lap_status lap_curl_exchange(lap_curl *curl, const lap_curl_request *request, const char *what,
                              lap_response *response, lap_error *error);
 
 #endif

@@ -8,10 +8,10 @@
 #include <unistd.h>
 
 #include "base/arith.h"
-#include "base/file.h"
 #include "hub/digest.h"
 #include "hub/settings.h"
 #include "lapilli/model.h"
+#include "os/file.h"
 #include "output.h"
 
 #define CANNOT_WRITE(error, path) LAP_FAIL(error, LAP_ERROR_IO, "cannot write %s: %s", path, strerror(errno))
@@ -69,11 +69,11 @@ static lap_status receive(void *user, const lap_response *response, const char *
 // An answer may be complete as far as HTTP can tell, and still short.
 static lap_status receive_rest(lap_http *http, transfer *state, lap_error *error) {
     const lap_download *download = state->download;
-    lap_request request = {.url = download->url,
-                           .from = &state->held,
-                           .patience = lap_setting_seconds("HF_HUB_DOWNLOAD_TIMEOUT", PATIENCE),
-                           .receive = receive,
-                           .user = state};
+    lap_curl_request request = {.url = download->url,
+                                .from = &state->held,
+                                .patience = lap_setting_seconds("HF_HUB_DOWNLOAD_TIMEOUT", PATIENCE),
+                                .receive = receive,
+                                .user = state};
     for (int answers = 0; state->held < download->size; answers++) {
         if (answers == MAX_SHORT_ANSWERS)
             return LAP_FAIL(error, LAP_ERROR_IO,

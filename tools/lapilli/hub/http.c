@@ -84,7 +84,7 @@ static lap_status refusal(const lap_http *http, long status, const char *what, l
     return LAP_FAIL(error, LAP_ERROR_IO, "%s gave HTTP %ld: %s", what, status, meaning);
 }
 
-static lap_status follow(lap_http *http, lap_request request, const char *what, lap_response *response,
+static lap_status follow(lap_http *http, lap_curl_request request, const char *what, lap_response *response,
                          lap_error *error) {
     *response = (lap_response){.size = -1};
     for (int hops = 0; hops <= MAX_REDIRECTS; hops++) {
@@ -114,7 +114,7 @@ static bool may_pass(const lap_http *http, const lap_response *response) {
            response->status / 100 == 5;
 }
 
-lap_status lap_http_send(lap_http *http, lap_request request, const char *what, lap_response *response,
+lap_status lap_http_send(lap_http *http, lap_curl_request request, const char *what, lap_response *response,
                          lap_error *error) {
     int64_t furthest = request.from ? *request.from : 0;
     for (int retries = 0;; retries++) {

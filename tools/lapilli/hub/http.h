@@ -20,7 +20,7 @@ void lap_http_close(lap_http *http);
 // Follows redirects, with the token only to the endpoint's own scheme, host and port. A HEAD ends at the
 // first response that describes the file. A busy server and a dropped connection are tried a few more times.
 // `what` names the subject in errors.
-lap_status lap_http_send(lap_http *http, lap_request request, const char *what, lap_response *response,
+lap_status lap_http_send(lap_http *http, lap_curl_request request, const char *what, lap_response *response,
                          lap_error *error);
 
 // As lap_progress, unless the user has turned the hub's progress bars off.

@@ -6,11 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/json.h"
 #include "hub/model_files.h"
 #include "hub/repo.h"
 #include "lapilli/model.h"
+#include "os/file.h"
 #include "output.h"
 
 #define SCHEME "hf:"

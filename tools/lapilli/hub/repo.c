@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "base/arith.h"
-#include "base/file.h"
 #include "base/json.h"
 #include "hub/digest.h"
 #include "hub/download.h"
+#include "os/file.h"
 #include "output.h"
 
 #define MAX_LISTING_BYTES (16 * LAP_MIB)
@@ -57,7 +57,7 @@ lap_status lap_repo_list_online(lap_repo *repo, bool hurried, lap_error *error) 
     repo->files.count = 0;
     LAP_TRY(lap_http_open(repo->arena, &repo->http, error));
     lap_bytes body = {0};
-    lap_request request = {
+    lap_curl_request request = {
         .url = lap_arena_format(repo->arena, "%s/api/models/%s/revision/main", repo->http.endpoint, repo->id),
         .patience = hurried ? LAP_MIN(patience(), HURRIED_PATIENCE) : patience(),
         .hurried = hurried,
@@ -123,7 +123,7 @@ lap_status lap_repo_fetch(lap_repo *repo, const char *file, bool is_gguf_model, 
     if (!download.name || !download.url) return LAP_NO_MEMORY(error);
 
     lap_response head;
-    lap_request request = {.url = download.url, .patience = patience()};
+    lap_curl_request request = {.url = download.url, .patience = patience()};
     LAP_TRY(lap_http_send(&repo->http, request, download.name, &head, error));
     if (!lap_is_digest(head.etag) || head.size < 0)
         return LAP_FAIL(

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/overwrite.h"
+#include "os/file.h"
+#include "os/overwrite.h"
 
 enum { HASH_DIGITS = 64 };
 

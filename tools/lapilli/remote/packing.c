@@ -7,9 +7,9 @@
 #include <string.h>
 
 #include "base/arith.h"
-#include "base/file.h"
 #include "base/hash.h"
 #include "hub/model_files.h"
+#include "os/file.h"
 #include "remote/cargo.h"
 
 #define PART_PATTERN "-[0-9][0-9][0-9][0-9][0-9]-of-[0-9][0-9][0-9][0-9][0-9].*"

@@ -7,10 +7,10 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/hash.h"
 #include "hub/hub.h"
 #include "interrupt.h"
+#include "os/file.h"
 #include "remote/cargo.h"
 
 // A file or a folder that the command writes.
@@ -20,7 +20,7 @@ typedef struct result {
 } result;
 
 typedef struct job {
-    lap_session *session;
+    lap_invocation *session;
     const lap_command *command;
     lap_cargo cargo;
     lap_script_text line; // the words after the command's name, as the far side gets them
@@ -210,7 +210,7 @@ static void clean_up(const job *j, lap_link *link) {
     free(output.items);
 }
 
-lap_status lap_remote_run(lap_session *session, lap_link *link, const lap_command *command, char **words,
+lap_status lap_remote_run(lap_invocation *session, lap_link *link, const lap_command *command, char **words,
                           int *exit_status, lap_error *error) {
     double now = lap_seconds();
     job j = {.session = session, .command = command, .cargo = {.link = link, .arena = &session->arena}};

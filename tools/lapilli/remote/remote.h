@@ -6,7 +6,7 @@
 #include "session.h"
 
 // Copies lapilli and the files that `words` name, runs it there, and brings its result files back.
-lap_status lap_remote_run(lap_session *session, lap_link *link, const lap_command *command, char **words,
+lap_status lap_remote_run(lap_invocation *session, lap_link *link, const lap_command *command, char **words,
                           int *exit_status, lap_error *error);
 
 #endif

@@ -5,7 +5,7 @@
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 
-#include "backend/gpu/api.h"
+#include "backend/gpu/device/api.h"
 
 // clang-format off
 #define LAP_OPENCL_FUNCTIONS(X) \

@@ -5,7 +5,7 @@
 #include "backend/gpu/opencl/internal.h"
 #include "backend/gpu/opencl/translate/translate.h"
 #include "base/hash.h"
-#include "base/stash.h"
+#include "os/disk_cache.h"
 
 // Vulkan's rules too let a product and a sum be fused.
 #define OPTIONS "-cl-mad-enable -w"
@@ -17,7 +17,7 @@ static cl_int build(const lap_cl_device *device, cl_program program) {
 // NULL if there is no binary, or the driver no longer takes it.
 static cl_program recall(const lap_cl_device *device, const char *path) {
     lap_bytes stored;
-    lap_stash_read(path, &stored);
+    lap_disk_cache_read(path, &stored);
     const unsigned char *binary = (const unsigned char *)stored.items;
     cl_program program = !stored.count
                              ? NULL
@@ -36,7 +36,7 @@ static void keep(const lap_cl_device *device, cl_program program, const char *pa
     unsigned char *binary = size ? malloc(size) : NULL;
     if (binary &&
         !device->cl.GetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, (void *)&binary, NULL))
-        lap_stash_write(path, binary, size);
+        lap_disk_cache_write(path, binary, size);
     free(binary);
 }
 
@@ -109,7 +109,7 @@ static lap_status create(const lap_cl_device *device, const lap_specialization *
     uint64_t key[] = {device->base.description.identity,
                       lap_hash_text(lap_hash_text(LAP_HASH_START, OPTIONS), program->source)};
     lap_arena arena = {0};
-    const char *path = lap_stash_path(&arena, device->cache_folder, "program", key, sizeof key);
+    const char *path = lap_disk_cache_path(&arena, device->cache_folder, "program", key, sizeof key);
     program->handle = recall(device, path);
     if (!program->handle) status = compile(device, program, path, do_what, error);
     lap_arena_free(&arena);

@@ -6,7 +6,7 @@
 
 #include "backend/gpu/opencl/internal.h"
 #include "backend/gpu/opencl/translate/translate.h"
-#include "base/clock.h"
+#include "os/clock.h"
 
 enum { NAPS = 32 };       // a nap is this part of the time so far, and the most that a wait is prolonged by
 #define SHORTEST_NAP 5e-5 // seconds
@@ -99,7 +99,7 @@ static cl_int queue_entry(const lap_cl *cl, cl_command_queue queue, const entry 
         return cl->EnqueueFillBuffer(queue, handle_of(to), &zero, sizeof zero, to->offset, to->bytes, 0, NULL,
                                      event);
     size_t threads = ((const lap_cl_program *)e->command.program)->threads,
-           all = threads * e->command.groups[0];
+           all = threads * e->command.workgroups[0];
     return cl->EnqueueNDRangeKernel(queue, e->kernel, 1, NULL, &all, &threads, 0, NULL, event);
 }
 

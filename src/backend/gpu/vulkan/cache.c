@@ -2,12 +2,12 @@
 #include <stdlib.h>
 
 #include "backend/gpu/vulkan/internal.h"
-#include "base/stash.h"
+#include "os/disk_cache.h"
 
 // With the file's contents, or else empty. VK_NULL_HANDLE if even that fails.
 static VkPipelineCache load(const lap_vk_device *device, size_t *bytes) {
     lap_bytes stored;
-    lap_stash_read(device->cache.path, &stored);
+    lap_disk_cache_read(device->cache.path, &stored);
     VkPipelineCacheCreateInfo empty = {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO}, filled = empty;
     *bytes = filled.initialDataSize = stored.count;
     filled.pInitialData = stored.items;
@@ -35,12 +35,12 @@ static void open_now(void *user) {
 // A driver may start its compiler here, which takes about as long as sending the weights.
 void lap_vk_cache_open(lap_vk_device *device, const char *folder) {
     const uint64_t *key = &device->base.description.identity;
-    device->cache.path = lap_stash_path(&device->arena, folder, "pipelines", key, sizeof *key);
-    if (device->cache.path) lap_errand_start(&device->cache.opening, open_now, device);
+    device->cache.path = lap_disk_cache_path(&device->arena, folder, "pipelines", key, sizeof *key);
+    if (device->cache.path) lap_async_start(&device->cache.opening, open_now, device);
 }
 
 VkPipelineCache lap_vk_cache_get(lap_vk_device *device) {
-    lap_errand_wait(&device->cache.opening);
+    lap_async_wait(&device->cache.opening);
     return device->cache.handle;
 }
 
@@ -57,6 +57,6 @@ void lap_vk_keep_programs(lap_gpu *gpu) {
     bytes = device->cache.bytes = size_of(device);
     void *data = bytes ? malloc(bytes) : NULL;
     if (data && vk->GetPipelineCacheData(device->handle, device->cache.handle, &bytes, data) == VK_SUCCESS)
-        lap_stash_write(device->cache.path, data, bytes);
+        lap_disk_cache_write(device->cache.path, data, bytes);
     free(data);
 }

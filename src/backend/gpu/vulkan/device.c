@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "backend/gpu/vulkan/internal.h"
-#include "base/clock.h"
+#include "os/clock.h"
 
 static VkResult wait_for(const lap_vk_device *device, double seconds) {
     return device->vk.WaitForFences(device->handle, 1, &device->fence, VK_TRUE, (uint64_t)(seconds * 1e9));
@@ -49,7 +49,7 @@ static void close_device(lap_gpu *gpu) {
         device->vk.DestroyCommandPool(device->handle, device->commands, NULL);
         device->vk.DestroyDevice(device->handle, NULL);
     }
-    lap_errand_end(&device->cache.opening);
+    lap_async_end(&device->cache.opening);
     if (!device->is_busy) lap_vk_instance_close(&device->vk);
     lap_arena_free(&device->arena);
     free(device);

@@ -5,8 +5,8 @@
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
-#include "backend/gpu/api.h"
-#include "base/errand.h"
+#include "backend/gpu/device/api.h"
+#include "os/async.h"
 
 // clang-format off
 #define LAP_VULKAN_FUNCTIONS(X) \
@@ -68,7 +68,7 @@ typedef struct lap_vk_cache {
     VkPipelineCache handle;
     const char *path;
     size_t bytes; // when it was last read or written
-    lap_errand opening;
+    lap_async opening;
 } lap_vk_cache;
 
 typedef struct lap_vk_device {

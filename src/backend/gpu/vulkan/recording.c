@@ -69,7 +69,7 @@ static VkResult add_dispatch(const lap_vk_device *device, const lap_gpu_recordin
     vk->CmdBindDescriptorSets(buffer, VK_PIPELINE_BIND_POINT_COMPUTE, program->layout, 0, 1, &set, 0, NULL);
     vk->CmdPushConstants(buffer, program->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof command->push,
                          command->push);
-    vk->CmdDispatch(buffer, command->groups[0], command->groups[1], command->groups[2]);
+    vk->CmdDispatch(buffer, command->workgroups[0], command->workgroups[1], command->workgroups[2]);
     return VK_SUCCESS;
 }
 

@@ -6,7 +6,7 @@
 #ifndef LAP_BACKEND_GPU_OPENCL_TRANSLATE_TRANSLATE_H
 #define LAP_BACKEND_GPU_OPENCL_TRANSLATE_TRANSLATE_H
 
-#include "backend/gpu/device.h"
+#include "backend/gpu/device/device.h"
 #include "base/list.h"
 
 #define LAP_CL_KERNEL_NAME "shader"

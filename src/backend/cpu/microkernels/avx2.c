@@ -1,0 +1,34 @@
+// x86-64 with AVX2, FMA and F16C.
+#ifdef __x86_64__
+
+#define ISA lap_isa_avx2
+#define INTEGERS lap_integers_avx2
+#define NARROW_SUMS true
+#define SIGNED_CODES true
+
+#include "backend/cpu/microkernels/avx2.h"
+
+// The instruction takes unsigned weights, so signed ones hand their signs to the activations.
+INLINE partial_sums multiply_quad(partial_sums sums, words codes, bool is_signed, const int8_t *x,
+                                  size_t quad) {
+    __m256i weights = (__m256i)codes, inputs = splat_quad(x, quad);
+    if (is_signed) {
+        inputs = _mm256_sign_epi8(inputs, weights);
+        weights = _mm256_abs_epi8(weights);
+    }
+    return in_order(_mm256_add_epi16(sums, _mm256_maddubs_epi16(weights, inputs)));
+}
+
+INLINE ints widen(partial_sums sums) {
+    return (ints)_mm256_madd_epi16(sums, _mm256_set1_epi16(1));
+}
+
+INLINE ints multiply_pair(ints sums, words codes, const int16_t x[2]) {
+    return (ints)in_order(
+        _mm256_add_epi32((__m256i)sums, _mm256_madd_epi16((__m256i)codes, splat_quad(x, 0))));
+}
+
+#include "backend/cpu/microkernels/integer_table.h"
+#include "backend/cpu/microkernels/table.h"
+
+#endif

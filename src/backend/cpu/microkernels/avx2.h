@@ -1,0 +1,82 @@
+// What the instruction sets with AVX2's vectors share.
+#ifndef LAP_BACKEND_CPU_MICROKERNELS_AVX2_H
+#define LAP_BACKEND_CPU_MICROKERNELS_AVX2_H
+
+#define LANES 8
+#define REGISTERS 16
+#define GROUP_PANELS 2
+#define FREE_SIGNS false
+#define WHOLE_PRODUCTS true
+
+#include <immintrin.h>
+
+#include "backend/cpu/microkernels/vector.h"
+
+typedef __m256i partial_sums;
+
+INLINE floats load_f16(const void *data) {
+    return _mm256_cvtph_ps(_mm_loadu_si128(data));
+}
+
+INLINE floats load_bf16(const void *data) {
+    return (floats)((words)_mm256_cvtepu16_epi32(_mm_loadu_si128(data)) << 16);
+}
+
+INLINE floats load_few(const void *data, size_t count) {
+    return _mm256_maskload_ps(data, (__m256i)first_lanes(count));
+}
+
+INLINE void store_few(void *data, floats v, size_t count) {
+    _mm256_maskstore_ps(data, (__m256i)first_lanes(count), v);
+}
+
+// These give their second operand where either is NaN.
+INLINE floats at_least(floats x, floats low) {
+    return _mm256_max_ps(low, x);
+}
+
+INLINE floats at_most(floats x, floats high) {
+    return _mm256_min_ps(high, x);
+}
+
+INLINE floats square_root(floats x) {
+    return _mm256_sqrt_ps(x);
+}
+
+INLINE void transpose(floats v[LANES]) {
+    floats t[LANES];
+    UNROLLED for (size_t i = 0; i < 4; i++) {
+        t[i] = _mm256_permute2f128_ps(v[i], v[i + 4], 0x20);
+        t[i + 4] = _mm256_permute2f128_ps(v[i], v[i + 4], 0x31);
+    }
+    UNROLLED for (size_t i = 0; i < LANES; i += 4) {
+        floats a = _mm256_unpacklo_ps(t[i], t[i + 2]), b = _mm256_unpacklo_ps(t[i + 1], t[i + 3]);
+        floats c = _mm256_unpackhi_ps(t[i], t[i + 2]), d = _mm256_unpackhi_ps(t[i + 1], t[i + 3]);
+        v[i] = _mm256_unpacklo_ps(a, b);
+        v[i + 1] = _mm256_unpackhi_ps(a, b);
+        v[i + 2] = _mm256_unpacklo_ps(c, d);
+        v[i + 3] = _mm256_unpackhi_ps(c, d);
+    }
+}
+
+INLINE quad_of_floats sum_lanes(const floats v[4]) {
+    __m256 sums = _mm256_hadd_ps(_mm256_hadd_ps(v[0], v[1]), _mm256_hadd_ps(v[2], v[3]));
+    return _mm256_castps256_ps128(sums) + _mm256_extractf128_ps(sums, 1);
+}
+
+INLINE words look_up(const int8_t table[16], words v) {
+    return (words)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table)),
+                                      (__m256i)v);
+}
+
+// Keeps the compiler from regrouping a chain of additions, which would take more registers than there are.
+INLINE __m256i in_order(__m256i sum) {
+    __asm__("" : "+v"(sum));
+    return sum;
+}
+
+INLINE __m256i splat_quad(const void *x, size_t quad) {
+    return _mm256_set1_epi32((int)load_quad(x, quad));
+}
+
+#endif

@@ -1,0 +1,22 @@
+// x86-64 with VNNI as well as AVX-512.
+#ifdef __x86_64__
+
+#define INTEGERS lap_integers_avx512
+#define NARROW_SUMS false
+#define SIGNED_CODES false
+
+#include "backend/cpu/microkernels/avx512.h"
+
+INLINE partial_sums multiply_quad(partial_sums sums, words codes, bool is_signed, const int8_t *x,
+                                  size_t quad) {
+    (void)is_signed;
+    return _mm512_dpbusd_epi32(sums, (__m512i)codes, splat_quad(x, quad));
+}
+
+INLINE ints multiply_pair(ints sums, words codes, const int16_t x[2]) {
+    return (ints)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)codes, splat_quad(x, 0));
+}
+
+#include "backend/cpu/microkernels/integer_table.h"
+
+#endif

@@ -1,0 +1,80 @@
+// What the instruction sets with AVX-512's vectors share.
+#ifndef LAP_BACKEND_CPU_MICROKERNELS_AVX512_H
+#define LAP_BACKEND_CPU_MICROKERNELS_AVX512_H
+
+#define LANES 16
+#define REGISTERS 32
+#define GROUP_PANELS 4
+#define FREE_SIGNS false
+#define WHOLE_PRODUCTS true
+
+#include <immintrin.h>
+
+#include "backend/cpu/microkernels/vector.h"
+
+typedef __m512i partial_sums;
+
+INLINE floats load_f16(const void *data) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(data));
+}
+
+INLINE floats load_bf16(const void *data) {
+    return (floats)((words)_mm512_cvtepu16_epi32(_mm256_loadu_si256(data)) << 16);
+}
+
+INLINE floats load_few(const void *data, size_t count) {
+    return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), data);
+}
+
+INLINE void store_few(void *data, floats v, size_t count) {
+    _mm512_mask_storeu_ps(data, (__mmask16)((1U << count) - 1), v);
+}
+
+// These give their second operand where either is NaN.
+INLINE floats at_least(floats x, floats low) {
+    return _mm512_max_ps(low, x);
+}
+
+INLINE floats at_most(floats x, floats high) {
+    return _mm512_min_ps(high, x);
+}
+
+INLINE floats square_root(floats x) {
+    return _mm512_sqrt_ps(x);
+}
+
+// Interleaves the first half of the vectors with the second, four times.
+INLINE void transpose(floats v[LANES]) {
+    const ints low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23}, high = low + LANES / 2;
+    UNROLLED for (size_t round = 0; round < 4; round++) {
+        floats was[LANES];
+        UNROLLED for (size_t i = 0; i < LANES; i++) was[i] = v[i];
+        UNROLLED for (size_t i = 0; i < LANES; i++) v[i] =
+            _mm512_permutex2var_ps(was[i / 2], (__m512i)(i % 2 ? high : low), was[i / 2 + LANES / 2]);
+    }
+}
+
+INLINE quad_of_floats sum_lanes(const floats v[4]) {
+    __m256 half[4];
+    UNROLLED for (size_t i = 0; i < 4; i++) half[i] =
+        _mm512_castps512_ps256(v[i]) + _mm512_extractf32x8_ps(v[i], 1);
+    __m256 sums = _mm256_hadd_ps(_mm256_hadd_ps(half[0], half[1]), _mm256_hadd_ps(half[2], half[3]));
+    return _mm256_castps256_ps128(sums) + _mm256_extractf128_ps(sums, 1);
+}
+
+INLINE words look_up(const int8_t table[16], words v) {
+    return (words)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table)),
+                                      (__m512i)v);
+}
+
+// Keeps the compiler from regrouping a chain of additions, which would take more registers than there are.
+INLINE __m512i in_order(__m512i sum) {
+    __asm__("" : "+v"(sum));
+    return sum;
+}
+
+INLINE __m512i splat_quad(const void *x, size_t quad) {
+    return _mm512_set1_epi32((int)load_quad(x, quad));
+}
+
+#endif

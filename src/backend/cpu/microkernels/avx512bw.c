@@ -1,0 +1,34 @@
+// x86-64 with AVX-512 F, BW, DQ and VL.
+#ifdef __x86_64__
+
+#define ISA lap_isa_avx512
+#define INTEGERS lap_integers_avx512bw
+#define NARROW_SUMS true
+#define SIGNED_CODES true
+
+#include "backend/cpu/microkernels/avx512.h"
+
+// The instruction takes unsigned weights, so signed ones hand their signs to the activations.
+INLINE partial_sums multiply_quad(partial_sums sums, words codes, bool is_signed, const int8_t *x,
+                                  size_t quad) {
+    __m512i weights = (__m512i)codes, inputs = splat_quad(x, quad);
+    if (is_signed) {
+        inputs = _mm512_mask_sub_epi8(inputs, _mm512_movepi8_mask(weights), _mm512_setzero_si512(), inputs);
+        weights = _mm512_abs_epi8(weights);
+    }
+    return in_order(_mm512_add_epi16(sums, _mm512_maddubs_epi16(weights, inputs)));
+}
+
+INLINE ints widen(partial_sums sums) {
+    return (ints)_mm512_madd_epi16(sums, _mm512_set1_epi16(1));
+}
+
+INLINE ints multiply_pair(ints sums, words codes, const int16_t x[2]) {
+    return (ints)in_order(
+        _mm512_add_epi32((__m512i)sums, _mm512_madd_epi16((__m512i)codes, splat_quad(x, 0))));
+}
+
+#include "backend/cpu/microkernels/integer_table.h"
+#include "backend/cpu/microkernels/table.h"
+
+#endif

@@ -1,0 +1,112 @@
+// The inner loops of the tuned kernels. This folder builds this table once for each instruction set.
+#ifndef LAP_BACKEND_CPU_MICROKERNELS_ISA_H
+#define LAP_BACKEND_CPU_MICROKERNELS_ISA_H
+
+#include "backend/cpu/microkernels/integers.h"
+#include "backend/cpu/microkernels/line.h"
+
+enum {
+    LAP_MAX_LANES = 16,
+    LAP_CACHE_LINE = 64,
+    LAP_SPIN_VECTORS = 12,  // enough to hide a multiply-add's latency
+    LAP_MICROTILE_ROWS = 6, // of a float product, whose sums stay in registers
+};
+
+// Rows of f32, f16 or bf16 that lie `stride` elements apart.
+typedef struct lap_rows {
+    lap_type type;
+    const void *data;
+    size_t count, length, stride;
+} lap_rows;
+
+// Rows of f32 results, each with room for a multiple of LAP_MAX_LANES.
+typedef struct lap_results {
+    float *data;
+    size_t stride;
+} lap_results;
+
+// Elements in rows and columns, and the strides between them.
+typedef struct lap_plane {
+    void *data;
+    int64_t down, across;
+} lap_plane;
+
+// Rows that lie anywhere.
+typedef struct lap_listed_rows {
+    float *data;
+    const int64_t *offsets;
+} lap_listed_rows;
+
+// Memory that will be needed next: `rows` runs of `bytes`, `stride` apart. It need not all exist.
+typedef struct lap_ahead {
+    uintptr_t row;
+    size_t rows, bytes, stride;
+    size_t done, share; // bytes: fetched of the first row, and to fetch for each panel that a microtile meets
+} lap_ahead;
+
+// y = clamp(a * b + addend). Element k of a row of `a` is steps[k] from its start, and `b` is stored
+// [panel][k][panel_columns], with its panels `panel_stride` apart.
+typedef struct lap_gemm_tile {
+    size_t rows, columns, depth;
+    lap_listed_rows y, a, addend; // the addend may be y, or lack data
+    const int64_t *steps;
+    const float *b;
+    size_t panel_stride;
+    float low, high;
+    lap_ahead *ahead;
+} lap_gemm_tile;
+
+typedef enum lap_tap_rule { LAP_TAPS_WEIGHTED, LAP_TAPS_SUM, LAP_TAPS_MAX } lap_tap_rule;
+
+// Neighbouring results of a depthwise convolution or a pool, for which the same taps are inside the image.
+// Channels are adjacent, and `x` and `weights` are those of the first such tap.
+typedef struct lap_window_run {
+    lap_tap_rule rule;
+    size_t pixels, channels;
+    lap_plane y, x; // a row for each pixel
+    int64_t taps[LAP_SPATIAL_AXES], x_steps[LAP_SPATIAL_AXES], weight_steps[LAP_SPATIAL_AXES];
+    const float *weights, *bias;
+    float low, high;
+} lap_window_run;
+
+typedef struct lap_cpu_isa {
+    size_t lanes, panel_columns;
+
+    // A kernel set adds these to its float loops.
+    const lap_integer_loops *integers;
+    bool allows_one_digit; // of a rounded activation
+
+    // out[i][j] = x[i] . matrix[j], where x is f32.
+    void (*dot_rows)(const lap_rows *matrix, const lap_rows *x, lap_results out);
+    // out[i] += the sum over j of x[i][j] * matrix[j], where x is f32 and the matrix is f32 or f16.
+    void (*mix_rows)(const lap_rows *matrix, const lap_rows *x, lap_results out);
+
+    void (*gemm_tile)(const lap_gemm_tile *gemm_tile);
+    void (*slide)(const lap_window_run *slide);
+
+    // Copies 32-bit elements as they are, and widens f16 and bf16.
+    void (*copy)(lap_plane y, lap_type type, lap_plane x, size_t rows, size_t columns);
+    // Whether `map` has a loop for the node's function and type.
+    bool (*maps)(const lap_node *node);
+    // Takes the output, whose columns are adjacent, and then the inputs, whose columns may also be all one.
+    void (*map)(const lap_node *node, const lap_plane *planes, size_t rows, size_t columns);
+    // y[j] = the sum, maximum or minimum of column j. Either the rows or the columns are adjacent.
+    void (*reduce)(const lap_node *node, lap_line y, lap_plane x, size_t rows);
+
+    // x = exp(x - max(x)), and gives the sum.
+    float (*exponentiate)(float *x, size_t n);
+    void (*softmax)(float *y, const float *x, size_t n, lap_softmax_kind kind);
+    void (*rms_norm)(float *y, const float *x, const float *weight, size_t n, float epsilon);
+    // y = activation(gate) * up
+    void (*gate)(lap_gate_activation activation, float *y, const float *gate, const float *up, size_t n);
+
+    // For the ceilings. One reads `n` floats, a multiple of 64. The other does LAP_SPIN_VECTORS multiply-adds
+    // `n` times.
+    float (*stream)(const float *x, size_t n);
+    float (*spin)(float factor, size_t n);
+} lap_cpu_isa;
+
+// Each exists only on its own architecture, but for the first.
+extern const lap_cpu_isa lap_isa_portable, lap_isa_avx2, lap_isa_avx512, lap_isa_neon;
+
+#endif

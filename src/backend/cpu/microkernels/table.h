@@ -1,0 +1,27 @@
+// Builds an instruction set's table of float loops, once its file has defined what vector.h lists.
+#include "backend/cpu/microkernels/ceilings.h"
+#include "backend/cpu/microkernels/copy.h"
+#include "backend/cpu/microkernels/float_gemm.h"
+#include "backend/cpu/microkernels/floats.h"
+#include "backend/cpu/microkernels/lines.h"
+#include "backend/cpu/microkernels/map.h"
+#include "backend/cpu/microkernels/window.h"
+
+const lap_cpu_isa ISA = {
+    .lanes = LANES,
+    .panel_columns = PANEL_COLUMNS,
+    .dot_rows = dot_rows,
+    .mix_rows = mix_rows,
+    .gemm_tile = gemm_tile,
+    .slide = slide,
+    .copy = copy,
+    .maps = maps,
+    .map = map,
+    .reduce = reduce,
+    .exponentiate = exponentiate,
+    .softmax = softmax,
+    .rms_norm = rms_norm,
+    .gate = gate,
+    .stream = stream,
+    .spin = spin,
+};

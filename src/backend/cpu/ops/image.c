@@ -1,0 +1,81 @@
+#include "backend/cpu/ops/image.h"
+
+#include <string.h>
+
+#include "backend/cpu/ops/map.h"
+#include "base/arith.h"
+
+lap_cpu_image lap_image_of(const lap_cpu_call *call, const lap_value *x) {
+    lap_cpu_image image = {.data = lap_cpu_at(call, x, 0, 0)};
+    memcpy(image.stride, x->stride, sizeof image.stride);
+    return image;
+}
+
+lap_cpu_frame lap_tight_frame(const lap_value *x) {
+    lap_cpu_frame frame = {0};
+    memcpy(frame.size, x->shape.size + LAP_FIRST_SPATIAL, sizeof frame.size);
+    return frame;
+}
+
+size_t lap_framed_floats(const lap_value *x, const lap_cpu_frame *frame) {
+    size_t floats = lap_cpu_size(x, LAP_BATCH) * lap_cpu_size(x, LAP_CHANNEL);
+    for (int i = 0; i < LAP_SPATIAL_AXES; i++) floats *= (size_t)frame->size[i];
+    return floats;
+}
+
+lap_cpu_image lap_framed_image(const lap_cpu_call *call, const lap_value *x, const lap_cpu_frame *frame,
+                               float *memory) {
+    static const float zero = 0;
+    lap_cpu_image image = {.data = memory, .stride[LAP_CHANNEL] = 1};
+    lap_loop_nest inside = lap_nest_start(), all = inside;
+    int64_t channels = x->shape.size[LAP_CHANNEL], stride = frame->planar ? 1 : channels;
+    if (!frame->planar) LAP_NEST_ADD(&inside, channels, 1, x->stride[LAP_CHANNEL]);
+    for (int i = LAP_SPATIAL_AXES - 1; i >= 0; stride *= frame->size[i--]) {
+        int axis = LAP_FIRST_SPATIAL + i;
+        image.stride[axis] = stride;
+        image.data += frame->before[i] * stride;
+        LAP_NEST_ADD(&inside, x->shape.size[axis], stride, x->stride[axis]);
+    }
+    if (frame->planar) {
+        LAP_NEST_ADD(&inside, channels, stride, x->stride[LAP_CHANNEL]);
+        image.stride[LAP_CHANNEL] = stride;
+        stride *= channels;
+    }
+    image.stride[LAP_BATCH] = stride;
+    LAP_NEST_ADD(&inside, x->shape.size[LAP_BATCH], stride, x->stride[LAP_BATCH]);
+    LAP_NEST_ADD(&all, x->shape.size[LAP_BATCH] * stride, 1, 0);
+    if (all.count > inside.count) lap_cpu_copy(call, &all, memory, &zero);
+    lap_cpu_copy(call, &inside, image.data, lap_cpu_at(call, x, 0, 0));
+    return image;
+}
+
+int64_t lap_phase_count(const lap_node *node, int i) {
+    const lap_convolution *c = &node->convolution;
+    return c->transposed ? LAP_MIN(c->window.stride[i], node->output.shape.size[LAP_FIRST_SPATIAL + i]) : 1;
+}
+
+const float *lap_dense_bias(const lap_cpu_call *call, float *memory) {
+    const lap_value *bias = &call->node->inputs[2];
+    float *data = lap_cpu_at(call, bias, 0, 0);
+    if (lap_cpu_is_dense(bias, 0)) return data;
+    call->isa->copy((lap_plane){memory, 0, 1}, LAP_F32, (lap_plane){data, 0, bias->stride[0]}, 1,
+                    lap_cpu_size(bias, 0));
+    return memory;
+}
+
+void lap_finish_pixels(const lap_cpu_call *call, lap_plane y, size_t pixels, size_t channels) {
+    const lap_group *group = call->group;
+    const lap_value *residual = lap_group_residual(group);
+    lap_plane planes[] = {y, y, y};
+    if (y.down == (int64_t)channels) {
+        channels *= pixels;
+        pixels = 1;
+    }
+    if (residual) {
+        ptrdiff_t place = (float *)y.data - (float *)lap_cpu_at(call, lap_group_output(group), 0, 0);
+        planes[2].data = (float *)lap_cpu_at(call, residual, 0, 0) + place;
+        call->isa->map(group->node[LAP_ROLE_ADD], planes, pixels, channels);
+    }
+    if (group->node[LAP_ROLE_ACTIVATION])
+        call->isa->map(group->node[LAP_ROLE_ACTIVATION], planes, pixels, channels);
+}

@@ -1,0 +1,39 @@
+// The operands of convolutions and pools, as their tuned kernels read them.
+#ifndef LAP_BACKEND_CPU_OPS_IMAGE_H
+#define LAP_BACKEND_CPU_OPS_IMAGE_H
+
+#include "backend/cpu/ops/kernel.h"
+
+enum { LAP_BATCH, LAP_CHANNEL, LAP_FIRST_SPATIAL, LAP_IMAGE_AXES = LAP_FIRST_SPATIAL + LAP_SPATIAL_AXES };
+
+// `data` is at position 0 of each axis, which need not be the first in memory.
+typedef struct lap_cpu_image {
+    float *data;
+    int64_t stride[LAP_IMAGE_AXES];
+} lap_cpu_image;
+
+// The positions that a copy has on each spatial axis, and how many of them come before the image.
+typedef struct lap_cpu_frame {
+    int64_t size[LAP_SPATIAL_AXES], before[LAP_SPATIAL_AXES];
+    bool planar; // has a plane for each channel, and not the channels innermost
+} lap_cpu_frame;
+
+lap_cpu_image lap_image_of(const lap_cpu_call *call, const lap_value *x);
+
+lap_cpu_frame lap_tight_frame(const lap_value *x);
+size_t lap_framed_floats(const lap_value *x, const lap_cpu_frame *frame);
+// Copies `x` to `memory`, with zeros in the rest of the frame.
+lap_cpu_image lap_framed_image(const lap_cpu_call *call, const lap_value *x, const lap_cpu_frame *frame,
+                               float *memory);
+
+// A transposed convolution has a phase for each remainder of its stride along a spatial axis, and another has
+// just one.
+int64_t lap_phase_count(const lap_node *node, int i);
+
+// The convolution's bias: in place if its elements are adjacent, and otherwise copied to `memory`.
+const float *lap_dense_bias(const lap_cpu_call *call, float *memory);
+
+// Applies what is fused after a convolution to some of its results, while they are still in the cache.
+void lap_finish_pixels(const lap_cpu_call *call, lap_plane y, size_t pixels, size_t channels);
+
+#endif

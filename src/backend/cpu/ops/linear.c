@@ -1,0 +1,159 @@
+// The tuned linear layer, alone or with a gate or a residual after it, in tiles of tokens and rows.
+#include <string.h>
+
+#include "backend/cpu/ops/share.h"
+#include "base/arith.h"
+
+enum {
+    ITEMS_A_THREAD = 16,      // enough that threads finish together, and few enough that each reads long runs
+    FEW_TOKENS = 32,          // in a tile of float weights, which are read where they lie
+    MANY_TOKENS = 128,        // in a tile of quantized ones, which share one unpacking
+    LEAST_FOR_MICROTILES = 3, // fewer tokens are faster one by one
+};
+
+typedef struct linear_job {
+    const lap_cpu_call *call;
+    const lap_value *x;
+    size_t tokens, n, k;
+    size_t tile_tokens, item_rows, row_items;
+    size_t digits;
+    void *rounded; // sub-blocks stored [token][sub-block], or microtiles stored [microtile][sub-block]
+} linear_job;
+
+typedef struct tile {
+    size_t token, tokens, row, rows;
+} tile;
+
+typedef float tile_row[LAP_TILE_ROWS];
+
+// Scratch memory holds each thread's sums for two layers, and then the rounded activations.
+static size_t sums_bytes(const lap_group *group, int threads) {
+    size_t tokens = lap_cpu_size(&group->node[LAP_ROLE_MAIN]->output, 0);
+    return (size_t)threads * 2 * lap_round_up(LAP_MIN(tokens, MANY_TOKENS), LAP_MICROTILE_TOKENS) *
+           sizeof(tile_row);
+}
+
+static size_t quantized_bytes(const lap_group *group, int threads) {
+    const lap_value *x = &group->node[LAP_ROLE_MAIN]->inputs[0];
+    size_t microtiles = lap_div_up(lap_cpu_size(x, 0), LAP_MICROTILE_TOKENS);
+    return sums_bytes(group, threads) +
+           microtiles * (lap_cpu_size(x, 1) / LAP_SUB_BLOCK) * sizeof(lap_activation_tile);
+}
+
+// The last token stands in for any that its microtile lacks.
+static void round_microtiles(const void *argument, size_t first, size_t end, int thread) {
+    (void)thread;
+    const linear_job *job = argument;
+    const lap_cpu_isa *isa = job->call->isa;
+    size_t sub_blocks = job->k / LAP_SUB_BLOCK;
+    for (size_t t = first * LAP_MICROTILE_TOKENS; t < end * LAP_MICROTILE_TOKENS; t++)
+        isa->integers->round_into_microtile(lap_cpu_at(job->call, job->x, LAP_MIN(t, job->tokens - 1), 0),
+                                            sub_blocks, job->digits, t % LAP_MICROTILE_TOKENS,
+                                            (lap_activation_tile *)job->rounded +
+                                                t / LAP_MICROTILE_TOKENS * sub_blocks);
+}
+
+static void round_activations(const linear_job *job) {
+    const lap_cpu_isa *isa = job->call->isa;
+    size_t sub_blocks = job->k / LAP_SUB_BLOCK;
+    if (job->tokens >= LEAST_FOR_MICROTILES)
+        lap_cpu_share(job->call, round_microtiles, job, lap_div_up(job->tokens, LAP_MICROTILE_TOKENS),
+                      LAP_MICROTILE_TOKENS * job->k * 2);
+    else
+        for (size_t t = 0; t < job->tokens; t++)
+            isa->integers->round_token(lap_cpu_at(job->call, job->x, t, 0), sub_blocks, job->digits,
+                                       (lap_activation_block *)job->rounded + t * sub_blocks);
+}
+
+static void multiply_quantized(const linear_job *job, lap_role role, const tile *t, tile_row *sums) {
+    const lap_cpu_isa *isa = job->call->isa;
+    lap_type type = job->call->group->node[role]->inputs[1].type;
+    size_t row_bytes = lap_panel_row_bytes(type, job->k), sub_blocks = job->k / LAP_SUB_BLOCK;
+    const uint8_t *panels = job->call->panels[role];
+    lap_panel_tile weights = {type, panels + t->row * row_bytes, t->rows, row_bytes, sub_blocks, job->digits};
+    if (job->tokens >= LEAST_FOR_MICROTILES)
+        isa->integers->gemm(
+            &weights, (lap_activation_tile *)job->rounded + t->token / LAP_MICROTILE_TOKENS * sub_blocks,
+            lap_div_up(t->tokens, LAP_MICROTILE_TOKENS), sums);
+    else
+        for (size_t i = 0; i < t->tokens; i++)
+            isa->integers->gemv(&weights, (lap_activation_block *)job->rounded + i * sub_blocks, sums[i]);
+}
+
+static void multiply_floats(const linear_job *job, lap_role role, const tile *t, tile_row *sums) {
+    const lap_cpu_call *call = job->call;
+    const lap_value *matrix = &call->group->node[role]->inputs[1];
+    lap_rows weights = {matrix->type, lap_cpu_at(call, matrix, t->row, 0), t->rows, job->k, job->k};
+    lap_rows x = {LAP_F32, lap_cpu_at(call, job->x, t->token, 0), t->tokens, job->k,
+                  (size_t)job->x->stride[0]};
+    call->isa->dot_rows(&weights, &x, (lap_results){sums[0], LAP_TILE_ROWS});
+}
+
+static void compute_tile(const linear_job *job, const tile *t, tile_row *sums) {
+    const lap_cpu_call *call = job->call;
+    const lap_value *residual = lap_group_residual(call->group), *y = lap_group_output(call->group);
+    tile_row *up = sums + lap_round_up(t->tokens, LAP_MICROTILE_TOKENS);
+    const lap_node *gated = call->group->node[LAP_ROLE_GATED];
+    (job->rounded ? multiply_quantized : multiply_floats)(job, LAP_ROLE_MAIN, t, sums);
+    if (gated) (job->rounded ? multiply_quantized : multiply_floats)(job, LAP_ROLE_UP, t, up);
+    for (size_t i = 0; i < t->tokens; i++) {
+        float *out = lap_cpu_at(call, y, t->token + i, t->row);
+        if (gated) call->isa->gate(gated->activation, sums[i], sums[i], up[i], t->rows);
+        if (residual) {
+            lap_plane planes[] = {
+                {out, 0, 1}, {sums[i], 0, 1}, {lap_cpu_at(call, residual, t->token + i, t->row), 0, 1}};
+            call->isa->map(call->group->node[LAP_ROLE_ADD], planes, 1, t->rows);
+        } else {
+            memcpy(out, sums[i], t->rows * sizeof(float));
+        }
+    }
+}
+
+static void compute_item(void *argument, size_t index, int thread) {
+    const linear_job *job = argument;
+    tile_row *sums = (tile_row *)((char *)job->call->scratch + sums_bytes(job->call->group, thread));
+    tile t = {.token = index / job->row_items * job->tile_tokens,
+              .row = index % job->row_items * job->item_rows};
+    t.tokens = LAP_MIN(job->tokens - t.token, job->tile_tokens);
+    for (size_t end = LAP_MIN(t.row + job->item_rows, job->n); t.row < end; t.row += LAP_TILE_ROWS) {
+        t.rows = LAP_MIN(end - t.row, LAP_TILE_ROWS);
+        compute_tile(job, &t, sums);
+    }
+}
+
+// Tiles share the tokens evenly, and are smaller where a narrow layer would leave threads idle.
+static size_t tile_tokens(const linear_job *job, size_t threads) {
+    size_t wanted = lap_div_up(4 * threads, job->row_items);
+    size_t fewest = lap_div_up(job->tokens, job->rounded ? MANY_TOKENS : FEW_TOKENS);
+    size_t tiles = LAP_MAX(fewest, LAP_MIN(wanted, lap_div_up(job->tokens, FEW_TOKENS)));
+    return lap_round_up(lap_div_up(job->tokens, LAP_MAX(tiles, 1)), LAP_MICROTILE_TOKENS);
+}
+
+static void linear(lap_cpu_call *call) {
+    const lap_value *x = &call->node->inputs[0];
+    int threads = lap_pool_threads(call->pool);
+    linear_job job = {.call = call,
+                      .x = x,
+                      .tokens = lap_cpu_size(x, 0),
+                      .n = lap_cpu_size(&call->node->output, 1),
+                      .k = lap_cpu_size(x, 1)};
+    if (call->panels[LAP_ROLE_MAIN]) {
+        job.digits = call->kernel == &lap_cpu_linear_int8 ? 1 : 2;
+        job.rounded = (char *)call->scratch + sums_bytes(call->group, threads);
+        round_activations(&job);
+    }
+    job.item_rows = lap_round_up(lap_div_up(job.n, (size_t)threads * ITEMS_A_THREAD), LAP_TILE_ROWS);
+    job.row_items = lap_div_up(job.n, job.item_rows);
+    job.tile_tokens = tile_tokens(&job, (size_t)threads);
+    lap_pool_run(call->pool, compute_item, &job, lap_div_up(job.tokens, job.tile_tokens) * job.row_items);
+}
+
+static bool takes_int8(const lap_cpu_isa *isa, const lap_group *group) {
+    return isa->allows_one_digit && lap_cpu_is_quantized(isa, group) &&
+           isa->integers->takes_one_digit(group->main->inputs[1].type);
+}
+
+const lap_cpu_kernel lap_cpu_linear_f32 = {"simd_linear_f32", linear, sums_bytes, NULL};
+const lap_cpu_kernel lap_cpu_linear_int16 = {"simd_linear_int16", linear, quantized_bytes,
+                                             lap_cpu_is_quantized};
+const lap_cpu_kernel lap_cpu_linear_int8 = {"simd_linear_int8", linear, quantized_bytes, takes_int8};

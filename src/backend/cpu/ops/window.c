@@ -1,0 +1,155 @@
+// Tuned depthwise convolution and pooling, a row of the output at a time. Taps outside the input are skipped.
+#include "backend/cpu/ops/filters.h"
+#include "backend/cpu/ops/image.h"
+#include "backend/cpu/ops/map.h"
+#include "backend/cpu/ops/share.h"
+#include "base/arith.h"
+
+enum {
+    WIDTH = LAP_SPATIAL_AXES - 1,
+    PIECE_PIXELS = 128, // a longer row is cut, so that threads can share a 1-D signal
+};
+
+typedef struct slide_job {
+    const lap_cpu_call *call;
+    const lap_window *window;
+    lap_cpu_image x;
+    lap_window_run common;
+    int64_t pieces; // of a row
+} slide_job;
+
+// The taps of an output that are inside the input, and the position that the first of them meets.
+typedef struct overlap {
+    int64_t first, count, position;
+} overlap;
+
+// Dividing can take as long as a whole pixel.
+static int64_t steps_in(int64_t length, int64_t step) {
+    return step > 1 ? (length + step - 1) / step : length;
+}
+
+static overlap overlap_of(const slide_job *job, int i, int64_t output) {
+    const lap_window *w = job->window;
+    int64_t size = job->call->node->inputs[0].shape.size[LAP_FIRST_SPATIAL + i], dilation = w->dilation[i];
+    int64_t start = output * w->stride[i] - w->padding[i];
+    int64_t first = start < 0 ? steps_in(-start, dilation) : 0;
+    int64_t end = LAP_MIN(steps_in(size - start, dilation), w->size[i]);
+    return first < end ? (overlap){first, end - first, start + first * dilation} : (overlap){0};
+}
+
+// Moves a window run along a spatial axis.
+static void move(const slide_job *job, lap_window_run *s, int i, int64_t output) {
+    int axis = LAP_FIRST_SPATIAL + i;
+    overlap taps = overlap_of(job, i, output);
+    s->taps[i] = taps.count;
+    s->y.data = (float *)s->y.data + output * job->call->node->output.stride[axis];
+    s->x.data = (float *)s->x.data + taps.position * job->x.stride[axis];
+    if (s->weights) s->weights += taps.first * s->weight_steps[i];
+}
+
+// Pixels with all their taps go together, and those at the edges one by one.
+static void slide_piece(const slide_job *job, const lap_window_run *row, int64_t first, int64_t end) {
+    const lap_window *w = job->window;
+    int64_t size = job->call->node->inputs[0].shape.size[LAP_FIRST_SPATIAL + WIDTH];
+    int64_t last_start = size + w->padding[WIDTH] - (int64_t)(w->size[WIDTH] - 1) * w->dilation[WIDTH] - 1;
+    int64_t inside_end = LAP_MIN(last_start / w->stride[WIDTH] + 1, end);
+    while (first < end) {
+        lap_window_run s = *row;
+        move(job, &s, WIDTH, first);
+        s.pixels = s.taps[WIDTH] == w->size[WIDTH] ? (size_t)(inside_end - first) : 1;
+        job->call->isa->slide(&s);
+        lap_finish_pixels(job->call, s.y, s.pixels, s.channels);
+        first += (int64_t)s.pixels;
+    }
+}
+
+static void slide_pieces(const void *argument, size_t first, size_t end, int thread) {
+    (void)thread;
+    const slide_job *job = argument;
+    const lap_value *y = &job->call->node->output;
+    const int64_t *size = y->shape.size + LAP_FIRST_SPATIAL;
+    for (; first < end; first++) {
+        int64_t left = (int64_t)first % job->pieces * PIECE_PIXELS, rest = (int64_t)first / job->pieces;
+        lap_window_run row = job->common;
+        for (int i = WIDTH - 1; i >= 0; rest /= size[i--]) move(job, &row, i, rest % size[i]);
+        row.y.data = (float *)row.y.data + rest * y->stride[LAP_BATCH];
+        row.x.data = (float *)row.x.data + rest * job->x.stride[LAP_BATCH];
+        slide_piece(job, &row, left, LAP_MIN(left + PIECE_PIXELS, size[WIDTH]));
+    }
+}
+
+// Scratch memory holds the input, unless its channels are adjacent, then the weights and the bias.
+static size_t image_floats(const lap_node *node) {
+    const lap_value *x = &node->inputs[0];
+    return lap_cpu_is_dense(x, LAP_CHANNEL) ? 0 : lap_round_up(lap_shape_elements(&x->shape), LAP_MAX_LANES);
+}
+
+static size_t scratch_bytes(const lap_group *group, int threads) {
+    (void)threads;
+    const lap_node *node = group->main;
+    size_t floats = image_floats(node);
+    for (int i = 1; i < node->input_count; i++) floats += lap_shape_elements(&node->inputs[i].shape);
+    return floats * sizeof(float);
+}
+
+static void slide(const lap_cpu_call *call, const lap_window *window, lap_window_run s) {
+    const lap_value *x = &call->node->inputs[0], *y = &call->node->output;
+    lap_cpu_frame frame = lap_tight_frame(x);
+    lap_cpu_image image =
+        image_floats(call->node) ? lap_framed_image(call, x, &frame, call->scratch) : lap_image_of(call, x);
+    size_t width = lap_cpu_size(y, LAP_FIRST_SPATIAL + WIDTH), pieces = lap_div_up(width, PIECE_PIXELS),
+           taps = 1;
+    s.channels = lap_cpu_size(y, LAP_CHANNEL);
+    s.y = (lap_plane){lap_cpu_at(call, lap_group_output(call->group), 0, 0),
+                      y->stride[LAP_FIRST_SPATIAL + WIDTH], 1};
+    s.x = (lap_plane){image.data, window->stride[WIDTH] * image.stride[LAP_FIRST_SPATIAL + WIDTH], 1};
+    for (int i = 0; i < LAP_SPATIAL_AXES; i++) {
+        s.x_steps[i] = window->dilation[i] * image.stride[LAP_FIRST_SPATIAL + i];
+        taps *= (size_t)LAP_MIN(window->size[i], frame.size[i]);
+    }
+    size_t rows = lap_shape_elements(&y->shape) / s.channels / width;
+    lap_cpu_share(call, slide_pieces, &(slide_job){call, window, image, s, (int64_t)pieces}, rows * pieces,
+                  width / pieces * s.channels * taps / 2);
+}
+
+// The weights are read as [tap][channel].
+static void depthwise(lap_cpu_call *call) {
+    const lap_convolution *c = &call->node->convolution;
+    const lap_value *weight = &call->node->inputs[1];
+    size_t count = lap_shape_elements(&weight->shape);
+    bool is_new;
+    float *kept = lap_filters_memory(call, count, &is_new);
+    float *spare = (float *)call->scratch + image_floats(call->node), *weights = kept ? kept : spare;
+    lap_window_run s = {.rule = LAP_TAPS_WEIGHTED, .weights = weights, .low = c->low, .high = c->high};
+    lap_loop_nest nest = lap_nest_start();
+    LAP_NEST_ADD(&nest, c->groups, 1, weight->stride[0]);
+    for (int i = LAP_SPATIAL_AXES - 1; i >= 0; i--) {
+        s.weight_steps[i] = (int64_t)nest.count;
+        LAP_NEST_ADD(&nest, c->window.size[i], s.weight_steps[i], weight->stride[LAP_FIRST_SPATIAL + i]);
+    }
+    if (is_new || !kept) lap_cpu_copy(call, &nest, weights, lap_cpu_at(call, weight, 0, 0));
+    s.bias = lap_dense_bias(call, spare + count);
+    slide(call, &c->window, s);
+}
+
+static bool takes_depthwise(const lap_cpu_isa *isa, const lap_group *group) {
+    (void)isa;
+    const lap_node *node = group->main;
+    int64_t groups = node->convolution.groups;
+    return !node->convolution.transposed && groups == node->inputs[0].shape.size[LAP_CHANNEL] &&
+           groups == node->output.shape.size[LAP_CHANNEL] && lap_cpu_is_dense(&node->output, LAP_CHANNEL);
+}
+
+static void pool(lap_cpu_call *call) {
+    bool is_sum = call->node->reduction == LAP_REDUCE_SUM;
+    slide(call, &call->node->window, (lap_window_run){.rule = is_sum ? LAP_TAPS_SUM : LAP_TAPS_MAX});
+}
+
+static bool takes_pool(const lap_cpu_isa *isa, const lap_group *group) {
+    (void)isa;
+    const lap_node *node = group->main;
+    return node->reduction != LAP_REDUCE_ARGMAX && lap_cpu_is_dense(&node->output, LAP_CHANNEL);
+}
+
+const lap_cpu_kernel lap_cpu_depthwise = {"simd_depthwise", depthwise, scratch_bytes, takes_depthwise};
+const lap_cpu_kernel lap_cpu_pool = {"simd_pool", pool, scratch_bytes, takes_pool};

@@ -1,0 +1,173 @@
+#include "backend/gpu/dispatch/builders.h"
+#include "base/arith.h"
+#include "shaders.h"
+
+enum {
+    // Keys for one workgroup. The bound keeps its loops short: drivers reset or cut off long ones.
+    LONGEST_SPAN = 2048,
+    // One token fills a GPU only if its keys are spread, but joining the splits costs a dispatch.
+    SHORTEST_SPAN = 256,
+    MOST_UNSPLIT_KEYS = 512,
+    MOST_SPLITS = 64,
+    MOST_HEADS = 4,  // for one workgroup
+    MOST_LANES = 32, // of a team
+    MERGED_TOGETHER = 8,
+    TILE = 32,
+    MAX_HEAD_SIZE = 1024,
+    MOST_FRAGMENTS = 8, // of cooperative matrices across a head, all of which stay in registers
+};
+
+// Reading an f16 cache takes a few more instructions where the driver may flush denormals.
+#define CACHE_SHADER(limits, name) ((limits)->denormals ? &lap_shader_##name##_denormals : &lap_shader_##name)
+
+// Rows are heads, and the step is the most keys of a split.
+// clang-format off
+const lap_tiling lap_team_tilings[] = {
+    {.threads = 128, .rows = 1, .step =  256}, {.threads = 128, .rows = 4, .step =  256},
+    {.threads = 256, .rows = 1, .step =  256}, {.threads = 256, .rows = 1, .step = 1024},
+    {.threads = 256, .rows = 2, .step =  256}, {.threads = 256, .rows = 4, .step =  128},
+    {.threads = 512, .rows = 1, .step =  512}, {.threads = 512, .rows = 1, .step = 1024},
+    {.threads = 512, .rows = 4, .step =  256},
+    {0},
+};
+const lap_tiling lap_block_tilings[] = {
+    {.threads =  64, .step = 32}, {.threads =  64, .step = 64}, {.threads = 128, .step = 32},
+    {.threads = 128, .step = 64}, {.threads = 256, .step = 64},
+    {0},
+};
+// clang-format on
+
+typedef struct sizes {
+    uint32_t tokens, heads, heads_per_key, size, keys;
+} sizes;
+
+static sizes sizes_of(const lap_group *group) {
+    const lap_node *node = group->main;
+    const lap_value *query = &node->inputs[0], *keys = query + 1;
+    uint32_t tokens = lap_size_of(query, 0), heads = lap_size_of(query, 1), seen = lap_size_of(keys, 0);
+    if (node->reach) seen = LAP_MIN(seen, (uint32_t)node->reach + tokens - 1);
+    return (sizes){tokens, heads, heads / lap_size_of(keys, 1), lap_size_of(query, 2), seen};
+}
+
+static uint16_t usual_span(sizes s) {
+    return s.tokens > LAP_FEW_TOKENS || s.keys <= MOST_UNSPLIT_KEYS ? LONGEST_SPAN : SHORTEST_SPAN;
+}
+
+static uint32_t count_splits(sizes s, uint32_t span) {
+    return (uint32_t)LAP_MAX(LAP_MIN(lap_div_up(s.keys, span), MOST_SPLITS),
+                             lap_div_up(s.keys, LONGEST_SPAN));
+}
+
+static void add_merge(const lap_node *node, struct lap_attention_params params, const lap_gpu_limits *limits,
+                      lap_launches *launches) {
+    uint32_t size = lap_size_of(&node->output, 2);
+    size_t rows = (size_t)params.tokens * params.heads;
+    lap_launch *launch = lap_add_flat_launch(launches, &lap_shader_attention_merge, rows * size);
+    launch->program.constants[LAP_HEAD_SIZE] = size;
+    launch->program.constants[LAP_AHEAD] =
+        limits->few_registers || params.tokens > LAP_FEW_TOKENS ? 1 : MERGED_TOGETHER;
+    params.y = lap_bind(launch, &node->output);
+    lap_bind(launch, NULL);
+    launch->params.attention = params;
+    launches->scratch_bytes = rows * params.splits * (size + LAP_RECORD_HEAD) * sizeof(float);
+}
+
+// What one workgroup takes.
+typedef struct share {
+    uint32_t threads, heads, tokens, span;
+} share;
+
+static lap_launch *plan(const lap_group *group, const lap_shader *shader, share own,
+                        const lap_gpu_limits *limits, lap_launches *launches) {
+    const lap_node *node = group->main;
+    sizes s = sizes_of(group);
+    struct lap_attention_params params = {.tokens = s.tokens,
+                                          .heads = s.heads,
+                                          .heads_per_key = s.heads_per_key,
+                                          .splits = count_splits(s, own.span),
+                                          .reach = (uint32_t)node->reach,
+                                          .scale = node->scale};
+    size_t workgroups = lap_div_up(s.tokens, own.tokens) * (s.heads / own.heads) * params.splits;
+    lap_launch *launch = lap_add_launch(launches, shader, own.threads, workgroups);
+    launch->program.constants[LAP_HEAD_SIZE] = s.size;
+    launch->program.constants[LAP_ROWS] = own.heads;
+    launch->program.constants[LAP_MODE] = node->reach ? LAP_SLIDING : 0;
+    launch->program.constants[LAP_CACHE] = lap_element_of(node->inputs[1].type);
+    launch->depth = lap_div_up(s.keys, params.splits);
+    params.y = lap_bind(launch, params.splits == 1 ? &node->output : NULL);
+    params.query = lap_bind(launch, &node->inputs[0]);
+    params.keys = lap_bind(launch, &node->inputs[1]);
+    params.values_offset = lap_bind(launch, &node->inputs[2]).offset;
+    params.position = lap_bind_position(launch, &node->inputs[3]);
+    launch->params.attention = params;
+    if (params.splits > 1) add_merge(node, params, limits, launches);
+    return launch;
+}
+
+bool lap_launch_attention(const lap_group *group, const lap_gpu_limits *limits, lap_launches *launches) {
+    sizes s = sizes_of(group);
+    plan(group, &lap_shader_attention, (share){LAP_FLOOR_THREADS, 1, 1, usual_span(s)}, limits, launches);
+    return s.size <= MAX_HEAD_SIZE;
+}
+
+// The fast kernels read an f16 or 8-bit cache eight columns at a time, and write four.
+static bool has_wide_rows(const lap_group *group) {
+    const lap_node *node = group->main;
+    const lap_value *inputs = node->inputs;
+    return inputs[1].type != LAP_F32 && lap_rows_align(&inputs[0], 4) && lap_rows_align(&inputs[1], 8) &&
+           lap_rows_align(&inputs[2], 8) && lap_rows_align(&node->output, 4);
+}
+
+// A card's cache keeps the keys for all the heads that share them. Elsewhere those heads go together, once
+// the keys are split and there are workgroups to spare.
+static lap_tiling usual_team_tiling(sizes s, size_t lanes, const lap_gpu_limits *limits) {
+    bool wide = !limits->few_registers && limits->invocations >= 2 * LAP_FLOOR_THREADS;
+    lap_tiling tiling = {
+        .threads = wide ? 2 * LAP_FLOOR_THREADS : LAP_FLOOR_THREADS, .rows = 1, .step = usual_span(s)};
+    if (limits->discrete && s.tokens <= LAP_FEW_TOKENS)
+        return (lap_tiling){.threads = tiling.threads, .rows = 1, .step = MOST_UNSPLIT_KEYS};
+    for (uint16_t heads = 2; heads <= MOST_HEADS && s.keys > tiling.step; heads++)
+        if (s.heads_per_key % heads == 0 && MOST_HEADS * lanes <= tiling.threads) tiling.rows = heads;
+    return tiling;
+}
+
+bool lap_launch_attention_teams(const lap_group *group, const lap_gpu_limits *limits,
+                                lap_launches *launches) {
+    sizes s = sizes_of(group);
+    size_t lanes = lap_power_of_two(s.size / 8);
+    lap_tiling t = lap_settle_tiling(launches, usual_team_tiling(s, lanes, limits));
+    // Three heads take three quarters of the threads.
+    uint32_t threads = (uint32_t)(t.threads / lap_power_of_two(t.rows) * t.rows);
+    lap_launch *launch = plan(group, CACHE_SHADER(limits, attention_teams),
+                              (share){threads, t.rows, 1, t.step}, limits, launches);
+    launch->program.constants[LAP_TEAM] = (uint32_t)lanes;
+    launch->program.constants[LAP_FEW_REGISTERS] = limits->few_registers;
+    launch->shared_bytes = ((size_t)threads * 12 + threads / lanes * 2) * sizeof(float);
+    return has_wide_rows(group) && lanes <= MOST_LANES && s.heads_per_key % t.rows == 0 &&
+           threads % (t.rows * lanes) == 0;
+}
+
+bool lap_launch_attention_tiled(const lap_group *group, const lap_gpu_limits *limits,
+                                lap_launches *launches) {
+    sizes s = sizes_of(group);
+    lap_launch *launch = plan(group, CACHE_SHADER(limits, attention_tiled),
+                              (share){LAP_FLOOR_THREADS, 1, TILE, LONGEST_SPAN}, limits, launches);
+    launch->shared_bytes = TILE * (s.size * (sizeof(float) + sizeof(uint16_t)) + TILE * sizeof(float));
+    return has_wide_rows(group) && s.tokens > LAP_FEW_TOKENS && !limits->few_registers;
+}
+
+bool lap_launch_attention_matrix(const lap_group *group, const lap_gpu_limits *limits,
+                                 lap_launches *launches) {
+    sizes s = sizes_of(group);
+    lap_tiling t = lap_settle_matrix_tiling(
+        launches, (lap_tiling){.threads = 128, .step = s.size > 4 * limits->matrix_side ? 32 : 64}, limits);
+    uint32_t side = limits->matrix_side, tokens = t.threads / limits->subgroup_size * side;
+    lap_launch *launch = plan(group, LAP_MATRIX_SHADER(limits, attention_matrix),
+                              (share){t.threads, 1, tokens, LONGEST_SPAN}, limits, launches);
+    lap_describe_matrices(launch, limits);
+    launch->program.constants[LAP_STEP] = t.step;
+    launch->shared_bytes =
+        ((size_t)t.step * 2 * (s.size / 8 + 1) + (size_t)tokens * (t.step / 4 + 1U)) * 4 * sizeof(float);
+    return has_wide_rows(group) && s.tokens > LAP_FEW_TOKENS && s.size % side == 0 &&
+           s.size <= MOST_FRAGMENTS * side && tokens <= 2U * t.step;
+}

@@ -1,0 +1,100 @@
+#include "backend/gpu/dispatch/builders.h"
+
+#include "base/arith.h"
+
+lap_launch *lap_add_launch(lap_launches *launches, const lap_shader *shader, uint32_t threads,
+                           size_t workgroups) {
+    lap_launch *launch = &launches->items[launches->count++];
+    launch->program.shader = shader;
+    launch->program.constants[LAP_THREADS] = threads;
+    launch->workgroups = workgroups;
+    launch->depth = 1;
+    return launch;
+}
+
+lap_launch *lap_add_flat_launch(lap_launches *launches, const lap_shader *shader, size_t count) {
+    return lap_add_launch(launches, shader, LAP_FLOOR_THREADS, lap_div_up(count, LAP_FLOOR_THREADS));
+}
+
+lap_tiling lap_settle_tiling(lap_launches *launches, lap_tiling usual) {
+    if (!launches->tiling.threads) launches->tiling = usual;
+    return launches->tiling;
+}
+
+lap_tiling lap_settle_matrix_tiling(lap_launches *launches, lap_tiling usual, const lap_gpu_limits *limits) {
+    lap_tiling t = lap_settle_tiling(launches, usual);
+    t.threads = (uint16_t)(t.threads / 32 * limits->subgroup_size);
+    t.rows = (uint16_t)(t.rows / 16 * limits->matrix_side);
+    t.tokens = (uint16_t)(t.tokens / 16 * limits->matrix_side);
+    t.step = (uint16_t)(t.step / 16 * limits->matrix_side);
+    return launches->tiling = t;
+}
+
+lap_launch *lap_add_tiled_launch(lap_launches *launches, const lap_shader *shader, size_t workgroups) {
+    const lap_tiling *tiling = &launches->tiling;
+    lap_launch *launch = lap_add_launch(launches, shader, tiling->threads, workgroups);
+    uint32_t *constants = launch->program.constants;
+    constants[LAP_ROWS] = tiling->rows;
+    constants[LAP_TOKENS] = tiling->tokens;
+    constants[LAP_STEP] = tiling->step;
+    constants[LAP_AHEAD] = tiling->ahead;
+    constants[LAP_BUFFERS] = tiling->buffers;
+    return launch;
+}
+
+void lap_describe_matrices(lap_launch *launch, const lap_gpu_limits *limits) {
+    launch->program.full_subgroups = true;
+    launch->program.constants[LAP_SIDE] = limits->matrix_side;
+    launch->program.constants[LAP_TEAM] = limits->subgroup_size;
+}
+
+struct lap_view lap_bind(lap_launch *launch, const lap_value *value) {
+    launch->operands[launch->program.bindings++] = (lap_operand){value ? value->storage : NULL, false};
+    if (!value) return (struct lap_view){0};
+    return (struct lap_view){(uint32_t)value->offset, (uint32_t)value->stride[0], (uint32_t)value->stride[1]};
+}
+
+void lap_bind_matrix(lap_launch *launch, const lap_value *matrix) {
+    launch->operands[launch->program.bindings++] = (lap_operand){matrix->storage, true};
+}
+
+uint32_t lap_bind_position(lap_launch *launch, const lap_value *position) {
+    launch->position = position;
+    return (uint32_t)((size_t)position->offset % (LAP_UNIFORM_BYTES / sizeof(int32_t)));
+}
+
+uint32_t lap_element_of(lap_type type) {
+    switch (type) {
+    case LAP_F32: return LAP_ELEMENT_F32;
+    case LAP_F16: return LAP_ELEMENT_F16;
+    case LAP_I32: return LAP_ELEMENT_I32;
+    case LAP_BF16: return LAP_ELEMENT_BF16;
+    default: return LAP_ELEMENT_CODES;
+    }
+}
+
+void lap_describe_rope(lap_launch *launch, const lap_node *rope) {
+    uint32_t *constants = launch->program.constants;
+    constants[LAP_MODE] = rope->pairs == LAP_PAIRS_HALVES ? LAP_THEN_ROPE_HALVES : LAP_THEN_ROPE_ADJACENT;
+    constants[LAP_BY_TOKEN] = !rope->inputs[2].storage;
+}
+
+void lap_describe_gate(lap_launch *launch, const lap_node *gated) {
+    launch->program.constants[LAP_MODE] =
+        gated->activation == LAP_GATE_SILU ? LAP_THEN_GATE : LAP_THEN_GATE_GELU;
+}
+
+uint32_t lap_size_of(const lap_value *value, int axis) {
+    return (uint32_t)value->shape.size[axis];
+}
+
+bool lap_rows_align(const lap_value *value, int64_t elements) {
+    int last = value->shape.rank - 1;
+    for (int axis = 0; axis < last; axis++)
+        if (value->shape.size[axis] > 1 && value->stride[axis] % elements != 0) return false;
+    return value->offset % elements == 0 && value->shape.size[last] % elements == 0;
+}
+
+bool lap_cache_is_writable(const lap_value *cache) {
+    return cache->type == LAP_F16 ? lap_rows_align(cache, 2) : cache->shape.size[2] % 2 == 0;
+}

@@ -1,0 +1,88 @@
+#include "backend/gpu/dispatch/linear.h"
+
+#include "tensor/block.h"
+
+static const lap_value *matrix_of(const lap_node *node) {
+    return &node->inputs[lap_matrix_input(node)];
+}
+
+lap_gpu_gemm lap_gemm_of(const lap_group *group) {
+    const lap_node *node = group->main, *norm = group->prologue;
+    const lap_value *matrix = matrix_of(node);
+    size_t rows = lap_size_of(matrix, 0);
+    return (lap_gpu_gemm){.x = &(norm ? norm : node)->inputs[node->op == LAP_OP_EMBEDDING],
+                          .type = matrix->type,
+                          .tokens = lap_size_of(&node->output, 0),
+                          .tiles = lap_div_up(lap_size_of(matrix, 1), LAP_TILE_COLUMNS),
+                          .rows = group->node[LAP_ROLE_UP] ? 2 * lap_round_up(rows, LAP_QUAD_ROWS) : rows,
+                          .alone = !norm && lap_group_output(group) == &node->output};
+}
+
+void lap_describe_rows(lap_launch *launch, const lap_group *group, const lap_value *x) {
+    uint32_t columns = lap_size_of(matrix_of(group->main), 1);
+    launch->program.constants[LAP_COLUMNS] = columns;
+    launch->program.constants[LAP_ALIGNED] =
+        x && x->type == LAP_F32 && lap_rows_align(x, 4) && columns % LAP_TILE_COLUMNS == 0;
+}
+
+uint32_t lap_bind_norm(lap_launch *launch, const lap_group *group, float *epsilon) {
+    const lap_node *norm = group->prologue;
+    const lap_value *weight = norm ? &norm->inputs[1] : lap_gemm_of(group).x;
+    *epsilon = norm ? norm->epsilon : 0;
+    launch->program.constants[LAP_NORM] = norm != NULL;
+    launch->program.constants[LAP_ALIGNED] &= lap_rows_align(weight, 4);
+    return lap_bind(launch, weight).offset;
+}
+
+void lap_bind_gemm(lap_launch *launch, const lap_group *group, const lap_value *x) {
+    const lap_value *matrix = matrix_of(group->main);
+    const lap_block_format *format = &lap_block_formats[matrix->type];
+    uint32_t *constants = launch->program.constants;
+    constants[LAP_ELEMENT] = lap_element_of(matrix->type);
+    constants[LAP_BITS] = format->bits;
+    constants[LAP_ZERO] = format->zero;
+    constants[LAP_LEVELS] = format->levels;
+    constants[LAP_SCALING] = format->scaling;
+    lap_describe_rows(launch, group, x);
+
+    struct lap_matrix_params *params = &launch->params.matrix;
+    params->tokens = lap_gemm_of(group).tokens;
+    params->rows = lap_size_of(matrix, 0);
+    params->planes = lap_layout_planes(&matrix->storage->constant);
+    params->y = lap_bind(launch, lap_group_output(group));
+    params->x = lap_bind(launch, x);
+    lap_bind_matrix(launch, matrix);
+}
+
+// Sets the mode, and gives the residual, RoPE's table or NULL.
+static const lap_value *describe_epilogue(lap_launch *launch, const lap_group *group) {
+    const lap_node *rope = group->node[LAP_ROLE_ROPE];
+    if (rope) {
+        lap_describe_rope(launch, rope);
+        return &rope->inputs[1];
+    }
+    if (group->node[LAP_ROLE_GATED]) lap_describe_gate(launch, group->node[LAP_ROLE_GATED]);
+    if (group->node[LAP_ROLE_ADD]) launch->program.constants[LAP_MODE] = LAP_THEN_ADD;
+    return lap_group_residual(group);
+}
+
+// A binding that the step does not need repeats the input.
+bool lap_bind_epilogue(lap_launch *launch, const lap_group *group) {
+    const lap_node *up = group->node[LAP_ROLE_UP], *rope = group->node[LAP_ROLE_ROPE];
+    const lap_node *cache = group->node[LAP_ROLE_CACHE], *headed = cache ? cache : rope;
+    const lap_value *matrix = matrix_of(group->main), *spare = lap_gemm_of(group).x;
+    const lap_value *other = describe_epilogue(launch, group);
+    uint32_t *constants = launch->program.constants;
+    constants[LAP_CACHE] = cache ? lap_element_of(cache->output.type) : LAP_NO_ELEMENT;
+    constants[LAP_HEAD_SIZE] = headed ? lap_size_of(&headed->output, 2) : 2 * LAP_QUAD_ROWS;
+    constants[LAP_WIDE] = lap_rows_align(lap_group_output(group), 4) &&
+                          (rope ? other->offset % 4 == 0 : !other || lap_rows_align(other, 4));
+
+    lap_bind_matrix(launch, up ? matrix_of(up) : matrix);
+    launch->params.matrix.other = lap_bind(launch, other ? other : spare);
+    launch->params.matrix.position =
+        lap_bind_position(launch, headed ? &headed->inputs[headed->input_count - 1] : spare);
+    if (up && matrix_of(up)->type != matrix->type) return false;
+    return constants[LAP_HEAD_SIZE] % (2 * LAP_QUAD_ROWS) == 0 &&
+           (!cache || (cache->output.type != LAP_Q8_CACHE && lap_cache_is_writable(&cache->output)));
+}

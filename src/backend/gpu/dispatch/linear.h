@@ -1,0 +1,31 @@
+// What the launch builders of linear layers and embeddings share.
+#ifndef LAP_BACKEND_GPU_DISPATCH_LINEAR_H
+#define LAP_BACKEND_GPU_DISPATCH_LINEAR_H
+
+#include "backend/gpu/dispatch/builders.h"
+#include "backend/gpu/dispatch/layout.h"
+
+typedef struct lap_gpu_gemm {
+    const lap_value *x; // the activations that the step reads from memory
+    lap_type type;      // of the matrix
+    uint32_t tokens;
+    size_t tiles; // along a row
+    size_t rows;  // of both matrices, if there are two
+    bool alone;   // nothing is fused with it
+} lap_gpu_gemm;
+
+lap_gpu_gemm lap_gemm_of(const lap_group *group);
+
+// Sets the constants of rows.glsl.
+void lap_describe_rows(lap_launch *launch, const lap_group *group, const lap_value *x);
+
+// Binds the output, `x` and the matrix, and tells the shader the matrix's layout.
+void lap_bind_gemm(lap_launch *launch, const lap_group *group, const lap_value *x);
+
+// Binds the operands of epilogue.glsl. False if that cannot do what follows the product.
+bool lap_bind_epilogue(lap_launch *launch, const lap_group *group);
+
+// Binds the norm's weight, or the input again if there is no norm, and gives its offset.
+uint32_t lap_bind_norm(lap_launch *launch, const lap_group *group, float *epsilon);
+
+#endif

@@ -1,0 +1,93 @@
+// The fused operators that have only a floor kernel and no matrix.
+#include "backend/gpu/dispatch/builders.h"
+#include "base/arith.h"
+#include "shaders.h"
+
+// Long enough to keep a workgroup busy, and short enough that a vocabulary is searched by many.
+enum { ARGMAX_PART = 1024 };
+
+static struct lap_argmax_params *add_search(lap_launches *launches, uint32_t rows, uint32_t size,
+                                            uint32_t parts, const lap_value *x, const lap_value *y) {
+    lap_launch *launch =
+        lap_add_launch(launches, &lap_shader_argmax, LAP_FLOOR_THREADS, (size_t)rows * parts);
+    launch->program.constants[LAP_MODE] = (x ? 0 : LAP_FROM_CANDIDATES) | (y ? 0 : LAP_TO_CANDIDATES);
+    struct lap_argmax_params *params = &launch->params.argmax;
+    *params = (struct lap_argmax_params){
+        .size = size, .parts = parts, .part_size = (uint32_t)lap_div_up(size, parts)};
+    params->y = lap_bind(launch, y);
+    params->x = lap_bind(launch, x);
+    return params;
+}
+
+bool lap_launch_argmax(const lap_group *group, const lap_gpu_limits *limits, lap_launches *launches) {
+    (void)limits;
+    const lap_value *x = &group->node[LAP_ROLE_MAIN]->inputs[0], *y = &group->node[LAP_ROLE_MAIN]->output;
+    uint32_t rows = lap_size_of(x, 0), size = lap_size_of(x, 1),
+             parts = (uint32_t)lap_div_up(size, ARGMAX_PART);
+    add_search(launches, rows, size, parts, x, parts == 1 ? y : NULL);
+    if (parts == 1) return true;
+    add_search(launches, rows, parts, 1, NULL, y)->x.stride = 2 * parts;
+    launches->scratch_bytes = (size_t)rows * parts * 2 * sizeof(uint32_t);
+    return true;
+}
+
+// Binds the output, the first input, and the node's other float input and position where it has them.
+static void bind_rows(lap_launch *launch, const lap_node *node) {
+    const lap_value *x = &node->inputs[0];
+    struct lap_row_params *params = &launch->params.row;
+    params->rows = lap_size_of(x, 0);
+    params->heads = lap_size_of(x, 1);
+    params->size = lap_size_of(x, x->shape.rank - 1);
+    params->y = lap_bind(launch, &node->output);
+    params->x = lap_bind(launch, x);
+    for (const lap_value *input = x + 1; input < node->inputs + node->input_count; input++) {
+        if (input->type == LAP_I32)
+            params->position = lap_bind_position(launch, input);
+        else
+            params->other = lap_bind(launch, input);
+    }
+}
+
+// With a thread for each `per_thread` elements of the first input.
+static lap_launch *add_elementwise(lap_launches *launches, const lap_shader *shader, const lap_node *node,
+                                   size_t per_thread) {
+    lap_launch *launch =
+        lap_add_flat_launch(launches, shader, lap_shape_elements(&node->inputs[0].shape) / per_thread);
+    bind_rows(launch, node);
+    return launch;
+}
+
+bool lap_launch_rms_norm(const lap_group *group, const lap_gpu_limits *limits, lap_launches *launches) {
+    (void)limits;
+    const lap_node *node = group->main;
+    lap_launch *launch =
+        lap_add_launch(launches, &lap_shader_rms_norm, LAP_FLOOR_THREADS, lap_size_of(&node->output, 0));
+    bind_rows(launch, node);
+    launch->params.row.epsilon = node->epsilon;
+    return true;
+}
+
+bool lap_launch_gated(const lap_group *group, const lap_gpu_limits *limits, lap_launches *launches) {
+    (void)limits;
+    const lap_node *node = group->main;
+    lap_describe_gate(add_elementwise(launches, &lap_shader_gated, node, 1), node);
+    return true;
+}
+
+bool lap_launch_rope(const lap_group *group, const lap_gpu_limits *limits, lap_launches *launches) {
+    (void)limits;
+    const lap_node *node = group->main;
+    lap_launch *launch = add_elementwise(launches, &lap_shader_rope, node, 2);
+    lap_describe_rope(launch, node);
+    if (!launch->position) lap_bind_position(launch, &node->inputs[1]); // unread, but it must be bound
+    return true;
+}
+
+bool lap_launch_cache_write(const lap_group *group, const lap_gpu_limits *limits, lap_launches *launches) {
+    (void)limits;
+    const lap_node *node = group->main;
+    lap_launch *launch = add_elementwise(launches, &lap_shader_cache_write, node,
+                                         LAP_MAX(lap_types[node->output.type].block_elements, 2));
+    launch->program.constants[LAP_CACHE] = lap_element_of(node->output.type);
+    return lap_cache_is_writable(&node->output);
+}

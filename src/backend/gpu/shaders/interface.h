@@ -1,0 +1,182 @@
+// What the host passes to the shaders, in the subset that C and GLSL share. Offsets and strides count
+// elements.
+#ifndef LAP_BACKEND_GPU_SHADERS_INTERFACE_H
+#define LAP_BACKEND_GPU_SHADERS_INTERFACE_H
+
+#ifdef GL_core_profile
+#define u32 uint
+#define LAP_STRUCT(name) name
+#else
+#include <stdint.h>
+typedef uint32_t u32;
+#define LAP_STRUCT(name) struct name
+#endif
+
+// Storage buffers take the bindings from 0. The position is a small uniform buffer after them.
+#define LAP_MAX_BINDINGS 6
+#define LAP_UNIFORM_BYTES 256
+
+// Specialization constants. A shader uses those that it needs.
+#define LAP_THREADS 0
+#define LAP_ELEMENT 1 // of the matrix, or of the input
+#define LAP_BITS 2    // the next four describe a quantized matrix, as lap_block_format does
+#define LAP_ZERO 3
+#define LAP_LEVELS 4
+#define LAP_SCALING 5
+#define LAP_COLUMNS 6
+#define LAP_ALIGNED 7 // activations can be read four at a time
+#define LAP_NORM 8
+#define LAP_MODE 9   // a choice that each shader defines
+#define LAP_CACHE 10 // the cache's element; LAP_NO_ELEMENT for no cache
+#define LAP_HEAD_SIZE 11
+#define LAP_TOKENS 12   // that a workgroup takes, or pixels that a thread does
+#define LAP_TEAM 13     // threads that share a line
+#define LAP_BY_TOKEN 14 // RoPE's table has a row for each token, not for each position
+#define LAP_DEPTHWISE 15
+#define LAP_RESIDUAL 16
+#define LAP_ACTIVATION 17
+#define LAP_WINDOW 18     // and the next eleven: a lap_window
+#define LAP_SIXTH_AXIS 18 // and the next four: a map's innermost size and strides, if it has six axes
+#define LAP_CONSTANT_COUNT 30
+
+// Linear layers and attention use the numbers of a convolution's constants for these.
+#define LAP_FEW_REGISTERS 15
+#define LAP_ROWS 16     // of a matrix, or query heads, that a workgroup takes
+#define LAP_STEP 17     // columns or keys that it takes at a time
+#define LAP_AHEAD 18    // steps whose loads are in flight
+#define LAP_WIDE 19     // results and residuals can be moved four at a time
+#define LAP_SIDE 20     // of a cooperative matrix
+#define LAP_BUFFERS 21  // steps that shared memory holds
+#define LAP_BY_BYTES 22 // codes become floats as bytes, and not by way of f16
+
+#define LAP_NO_ELEMENT 0
+#define LAP_ELEMENT_F32 1
+#define LAP_ELEMENT_F16 2
+#define LAP_ELEMENT_BF16 3
+#define LAP_ELEMENT_CODES 4
+#define LAP_ELEMENT_I32 5
+
+// Values of LAP_MODE.
+#define LAP_THEN_STORE 0 // what follows a product
+#define LAP_THEN_ADD 1
+#define LAP_THEN_GATE 2
+#define LAP_THEN_ROPE_ADJACENT 3
+#define LAP_THEN_ROPE_HALVES 4
+#define LAP_THEN_GATE_GELU 5
+#define LAP_SLIDING 1         // attention
+#define LAP_FROM_CANDIDATES 1 // argmax, as flags
+#define LAP_TO_CANDIDATES 2
+
+#define LAP_RECORD_HEAD 4 // floats before the values, in a record of attention.glsl
+
+#define LAP_CEILING_READS 0
+#define LAP_CEILING_PRODUCTS 1
+
+// What a thread of ceiling.comp does: loads of 16 bytes, or rounds of multiply-adds.
+#define LAP_CEILING_LOADS 16
+#define LAP_CEILING_ROUNDS 256
+#define LAP_CEILING_ROUND_OPERATIONS 128
+
+// Flags of a convolution's LAP_ALIGNED.
+#define LAP_WIDE_INPUTS 1
+#define LAP_WIDE_OUTPUTS 2 // and weights
+
+// Values of LAP_ACTIVATION.
+#define LAP_ACTIVATE_CLAMP 1
+#define LAP_ACTIVATE_HARDSWISH 2
+#define LAP_ACTIVATE_SILU 3
+#define LAP_ACTIVATE_GELU 4
+#define LAP_ACTIVATE_SIGMOID 5
+#define LAP_ACTIVATE_SNAP 6
+
+// Where the planes of a quad lie, in units of 16 bytes; see layout.h.
+struct lap_planes {
+    u32 stride, high, scale, sub, sub_low;
+};
+
+// A view of [rows, n], or of [tokens or positions, heads, size].
+struct lap_view {
+    u32 offset, stride, head_stride;
+};
+
+// A lap_loop_nest for the output and two inputs. Its outermost axis is the last here, and needs no size.
+#define LAP_NEST_AXES 5
+struct lap_nest_params {
+    u32 count;
+    u32 size[LAP_NEST_AXES - 1];
+    u32 offset[3];
+    u32 stride[3 * LAP_NEST_AXES];
+};
+
+struct lap_map_params {
+    LAP_STRUCT(lap_nest_params) nest;
+    u32 third_offset, third_stride[LAP_NEST_AXES];
+    float alpha, beta;
+};
+
+// The loop nest is over lines.
+struct lap_line_params {
+    LAP_STRUCT(lap_nest_params) nest;
+    u32 step[3]; // along a line, for the output and each input
+    u32 input_size, output_size;
+};
+
+// The loop nest is over matrices. The output's are contiguous.
+struct lap_batched_params {
+    LAP_STRUCT(lap_nest_params) nest;
+    u32 m, n, k;
+    u32 a_stride[2], b_stride[2];
+};
+
+// A view of [N, C, D, H, W].
+struct lap_image_view {
+    u32 offset, stride[5];
+};
+
+// For convolutions and pools. The output is contiguous, with its channels innermost.
+struct lap_window_params {
+    u32 pixels, channels; // of the output, over all its images
+    u32 group_inputs, group_outputs;
+    u32 input_size[3], output_size[3];
+    u32 y_offset, bias_offset, bias_stride;
+    LAP_STRUCT(lap_image_view) x, weight;
+    float low, high;
+    float alpha, beta; // of the activation
+};
+
+// For the kernels that work along rows: norm, gated activation, RoPE and cache write.
+struct lap_row_params {
+    u32 rows, heads, size, position;
+    LAP_STRUCT(lap_view) x, other, y;
+    float epsilon;
+};
+
+struct lap_ceiling_params {
+    u32 period; // workgroups that cover the input once
+    float factor;
+};
+
+struct lap_argmax_params {
+    u32 size, parts, part_size;
+    LAP_STRUCT(lap_view) x, y;
+};
+
+// For linear layers and embeddings.
+struct lap_matrix_params {
+    u32 tokens, rows, first_row, position, norm_offset;
+    LAP_STRUCT(lap_planes) planes;
+    LAP_STRUCT(lap_view) x, other, y;
+    float epsilon;
+    float unscale, second_unscale; // undo the prescaling of each matrix; see layout.h
+};
+
+struct lap_attention_params {
+    u32 tokens, heads, heads_per_key, position;
+    u32 splits; // the keys are cut into so many equal runs
+    u32 values_offset;
+    u32 reach; // if LAP_MODE is LAP_SLIDING
+    LAP_STRUCT(lap_view) query, keys, y;
+    float scale;
+};
+
+#endif

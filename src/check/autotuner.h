@@ -1,0 +1,21 @@
+// Times the ways to run each step of a program, and adopts the fastest that is right.
+#ifndef LAP_CHECK_AUTOTUNER_H
+#define LAP_CHECK_AUTOTUNER_H
+
+#include "lapilli/tune.h"
+#include "runtime/choice.h"
+
+typedef struct lap_autotuner {
+    const char *pass; // the programs that run while this is set are tuned
+    lap_tune_options options;
+    const lap_runtime *runtime;
+    LAP_LIST(uint64_t) done; // the keys of steps
+} lap_autotuner;
+
+// Runs whatever is to be tuned, and names its passes.
+typedef lap_status lap_rehearsal(void *subject, lap_autotuner *autotuner, lap_error *error);
+
+lap_status lap_tune(lap_choice *choice, const lap_runtime *runtime, const lap_tune_options *options,
+                    lap_rehearsal *rehearse, void *subject, lap_error *error);
+
+#endif

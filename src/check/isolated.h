@@ -1,0 +1,43 @@
+// One step, cut out of its graph so that it can run alone, on a device or with the reference kernels.
+#ifndef LAP_CHECK_ISOLATED_H
+#define LAP_CHECK_ISOLATED_H
+
+#include "check/compare.h"
+#include "os/pool.h"
+
+enum { LAP_ISOLATED_STORAGES = LAP_ROLE_COUNT * (LAP_MAX_INPUTS + 1) };
+
+// It points into itself, so it cannot be moved. An "image" holds its temporaries, with guards between them.
+typedef struct lap_isolated_group {
+    lap_group group;
+    lap_node nodes[LAP_ROLE_COUNT];
+    lap_storage storages[LAP_ISOLATED_STORAGES]; // state has become temporary; constants stay
+    const lap_storage *origins[LAP_ISOLATED_STORAGES];
+    size_t node_count, storage_count;
+
+    size_t offsets[LAP_ISOLATED_STORAGES];
+    size_t device_bytes, bytes; // of an image; past the first lie the values that its nodes pass on
+    char *before, *expected;    // images
+    bool is_sampled;            // the reference computes only some parts of a costly node
+    bool is_contested;          // a scatter assigns different values to one element
+} lap_isolated_group;
+
+// Nodes and storages may be changed between these two. The second makes `before`, all guards.
+void lap_isolated_copy(const lap_group *group, lap_isolated_group *isolated);
+lap_status lap_isolated_lay_out(lap_isolated_group *isolated, lap_error *error);
+void lap_isolated_free(lap_isolated_group *isolated);
+
+static inline void *lap_isolated_at(const lap_isolated_group *isolated, char *image,
+                                    const lap_storage *storage) {
+    return image + isolated->offsets[storage->id];
+}
+
+// Gives a new image with what the reference makes of `before`; the caller frees it after a failure too.
+// Unless `shake` is 0, it is the tolerance for lap_shake. Fails if a position is out of range.
+lap_status lap_isolated_compute(lap_isolated_group *isolated, lap_pool *pool, double shake, char **image,
+                                lap_error *error);
+
+// What a position in the node must stay below, less the tokens after the first.
+int64_t lap_position_limit(const lap_node *node);
+
+#endif

@@ -1,0 +1,282 @@
+// The graphs of the fused operators' cases.
+#include "verify/conformance/builders.h"
+
+#include <math.h>
+
+enum {
+    SPARE_POSITIONS = 3, // rows of a cache or a table past the last token's
+    INT8_BLOCK = 32,
+};
+
+#define EPSILON 1e-5F
+
+static float large(lap_fixture *fixture, size_t index) {
+    return 100 * lap_uniform(fixture, index);
+}
+
+// Multiples of 2^-7 up to 127 of them, which every block reaches, scaled by a power of two for each block.
+static float exact(lap_fixture *fixture, size_t index) {
+    float value = 127 * lap_uniform(fixture, index);
+    size_t block = index / INT8_BLOCK;
+    value = index % INT8_BLOCK == block % INT8_BLOCK ? copysignf(127, value) : roundf(value);
+    return block % 11 == 1 ? 0 : ldexpf(value, -7 - (int)(block % 3));
+}
+
+static float extreme(lap_fixture *fixture, size_t index) {
+    (void)fixture;
+    return index / INT8_BLOCK % 3 ? 1 : -1;
+}
+
+static float beyond_f16(lap_fixture *fixture, size_t index) {
+    static const float edges[] = {65504, -65504, 65519, 65520, -65520, 3e38F, -3e38F, INFINITY, -INFINITY};
+    return index < sizeof edges / sizeof *edges ? edges[index] : 1e5F * lap_uniform(fixture, index);
+}
+
+// Rows take turns: noise; ties; NaN first and all over; minus infinity; NaN alone; the maximum last;
+// negative.
+static float contenders(lap_fixture *fixture, size_t index) {
+    size_t n = (size_t)fixture->settings.n, column = index % n;
+    float noise = lap_uniform(fixture, index);
+    switch (index / n % 7) {
+    case 1: return column >= n / 3 && (column % 61 == 7 || column == n - 1) ? 2 : noise;
+    case 2: return column % 3 == 0 ? NAN : noise;
+    case 3: return -INFINITY;
+    case 4: return NAN;
+    case 5: return column == n - 1 ? 2 : noise;
+    case 6: return noise - 5;
+    default: return noise;
+    }
+}
+
+// The last row, the first, then any.
+static float row_ids(lap_fixture *fixture, size_t index) {
+    float last = (float)(fixture->settings.n - 1);
+    return index == 0 ? last : index == 1 ? 0 : last * fabsf(lap_uniform(fixture, index));
+}
+
+static float first_position(lap_fixture *fixture, size_t index) {
+    (void)index;
+    return (float)fixture->settings.position;
+}
+
+static lap_value activations(lap_fixture *fixture, lap_shape shape) {
+    unsigned flags = fixture->settings.flags;
+    lap_source *source = lap_uniform;
+    if (flags & LAP_CASE_LARGE) source = large;
+    if (flags & LAP_CASE_EXACT) source = exact;
+    if (flags & LAP_CASE_EXTREME) source = extreme;
+    return lap_fixture_input(fixture, shape, source);
+}
+
+// Integers follow another element, as they do where one input holds both the position and the ids.
+static lap_value integers(lap_fixture *fixture, int64_t count, lap_source *source) {
+    lap_value whole = lap_input(&fixture->graph, LAP_I32, LAP_SHAPE(1 + count));
+    return lap_fixture_fill(fixture, lap_slice(&fixture->graph, whole, 0, 1, count), source);
+}
+
+static lap_value position(lap_fixture *fixture) {
+    return integers(fixture, 1, first_position);
+}
+
+static int64_t positions(const lap_case *c) {
+    return c->position + c->tokens + SPARE_POSITIONS;
+}
+
+static lap_type cache_type(const lap_case *c) {
+    return c->flags & LAP_CASE_F32_CACHE ? LAP_F32 : c->flags & LAP_CASE_Q8_CACHE ? LAP_Q8_CACHE : LAP_F16;
+}
+
+// A cache whose rows from `filled` on are NaN.
+static lap_value cache(lap_fixture *fixture, const lap_case *c, int64_t filled) {
+    lap_graph *g = &fixture->graph;
+    lap_value whole =
+        c->flags & LAP_CASE_TRANSPOSED
+            ? lap_transpose(g, lap_input(g, cache_type(c), LAP_SHAPE(c->heads, positions(c), c->size)), 0, 1)
+            : lap_input(g, cache_type(c), LAP_SHAPE(positions(c), c->heads, c->size));
+    if (filled)
+        lap_fixture_fill(fixture, lap_slice(g, whole, 0, 0, filled),
+                         c->flags & LAP_CASE_EXACT ? exact : lap_uniform);
+    return whole;
+}
+
+static void write_cache(lap_fixture *fixture, const lap_case *c, lap_value x, lap_value at) {
+    lap_value target = cache(fixture, c, c->position);
+    lap_cache_write(&fixture->graph, target, x, at);
+    lap_output(&fixture->graph, target);
+}
+
+static lap_value rope(lap_fixture *fixture, const lap_case *c, lap_value x, lap_value at) {
+    lap_value table = lap_fixture_constant(fixture, LAP_F32, LAP_SHAPE(positions(c), c->size / 2, 2), 1);
+    return lap_rope(&fixture->graph, x, table, c->flags & LAP_CASE_BY_TOKEN ? (lap_value){0} : at,
+                    c->flags & LAP_CASE_HALVES ? LAP_PAIRS_HALVES : LAP_PAIRS_ADJACENT);
+}
+
+static lap_value normed(lap_fixture *fixture, const lap_case *c, int64_t width) {
+    lap_value x = activations(fixture, LAP_SHAPE(c->tokens, width));
+    return lap_rms_norm(&fixture->graph, x, lap_fixture_constant(fixture, LAP_F32, LAP_SHAPE(width), 2),
+                        EPSILON);
+}
+
+static lap_value linear(lap_fixture *fixture, lap_value x, lap_type type, int64_t n) {
+    return lap_linear(&fixture->graph, x, lap_fixture_matrix(fixture, type, n, fixture->settings.k));
+}
+
+// Linear, then reshaped to heads.
+static lap_value project(lap_fixture *fixture, lap_value x, lap_type type, int64_t heads) {
+    const lap_case *c = &fixture->settings;
+    lap_value rows = linear(fixture, x, type, heads * c->size);
+    return lap_reshape(&fixture->graph, rows, LAP_SHAPE(c->tokens, heads, c->size));
+}
+
+static lap_type second_type(const lap_case *c) {
+    return c->flags & LAP_CASE_MIXED ? LAP_Q6_K : c->type;
+}
+
+void lap_build_binary(lap_fixture *fixture, const lap_case *c) {
+    lap_graph *g = &fixture->graph;
+    lap_value a = activations(fixture, LAP_SHAPE(c->tokens, c->n));
+    lap_value b = activations(fixture, LAP_SHAPE(c->tokens, c->n));
+    lap_output(g, lap_binary(g, LAP_FN_ADD, a, b));
+    lap_output(g, lap_binary(g, LAP_FN_MUL, a, b));
+}
+
+void lap_build_broadcast(lap_fixture *fixture, const lap_case *c) {
+    lap_graph *g = &fixture->graph;
+    lap_value row = lap_fixture_constant(fixture, LAP_F32, LAP_SHAPE(c->n), 1);
+    lap_value column = activations(fixture, LAP_SHAPE(c->tokens, 1));
+    lap_value turned = lap_transpose(g, activations(fixture, LAP_SHAPE(c->n, c->tokens)), 0, 1);
+    lap_value deep = activations(fixture, LAP_SHAPE(2, 3, 1, 2, 1, c->n));
+    lap_value scalar = activations(fixture, LAP_SHAPE(1));
+    lap_output(g, lap_binary(g, LAP_FN_ADD, column, row));
+    lap_output(g, lap_binary(g, LAP_FN_MUL, turned, deep));
+    lap_output(g, lap_binary(g, LAP_FN_MUL, scalar, row));
+}
+
+void lap_build_argmax(lap_fixture *fixture, const lap_case *c) {
+    lap_value x = lap_fixture_input(fixture, LAP_SHAPE(c->tokens, c->n), contenders);
+    lap_output(&fixture->graph, lap_argmax(&fixture->graph, x));
+}
+
+void lap_build_embedding(lap_fixture *fixture, const lap_case *c) {
+    lap_value matrix = lap_fixture_matrix(fixture, c->type, c->n, c->k);
+    lap_output(&fixture->graph,
+               lap_embedding(&fixture->graph, matrix, integers(fixture, c->tokens, row_ids)));
+}
+
+void lap_build_rms_norm(lap_fixture *fixture, const lap_case *c) {
+    lap_graph *g = &fixture->graph;
+    lap_output(g, normed(fixture, c, c->n));
+    // Here epsilon counts, and the weight is a view.
+    lap_value x = activations(fixture, LAP_SHAPE(c->tokens, c->n));
+    lap_output(g, lap_rms_norm(g, x, activations(fixture, LAP_SHAPE(c->n)), 0.5F));
+}
+
+void lap_build_linear(lap_fixture *fixture, const lap_case *c) {
+    lap_output(&fixture->graph,
+               linear(fixture, activations(fixture, LAP_SHAPE(c->tokens, c->k)), c->type, c->n));
+}
+
+static lap_value gated(lap_fixture *fixture, const lap_case *c, lap_value gate, lap_value up) {
+    return lap_gated(&fixture->graph, gate, up,
+                     c->flags & LAP_CASE_GELU ? LAP_GATE_GELU_TANH : LAP_GATE_SILU);
+}
+
+void lap_build_gated(lap_fixture *fixture, const lap_case *c) {
+    lap_value gate = activations(fixture, LAP_SHAPE(c->tokens, c->n));
+    lap_output(&fixture->graph, gated(fixture, c, gate, activations(fixture, gate.shape)));
+}
+
+void lap_build_rope(lap_fixture *fixture, const lap_case *c) {
+    lap_value x = activations(fixture, LAP_SHAPE(c->tokens, c->heads, c->size));
+    lap_output(&fixture->graph, rope(fixture, c, x, position(fixture)));
+}
+
+void lap_build_cache_write(lap_fixture *fixture, const lap_case *c) {
+    lap_value x = lap_fixture_input(fixture, LAP_SHAPE(c->tokens, c->heads, c->size),
+                                    c->flags & LAP_CASE_LARGE ? beyond_f16 : lap_uniform);
+    write_cache(fixture, c, x, position(fixture));
+}
+
+// Large scores are far beyond where exp() overflows.
+void lap_build_attention(lap_fixture *fixture, const lap_case *c) {
+    lap_value query = activations(fixture, LAP_SHAPE(c->tokens, c->heads * c->group, c->size));
+    lap_value keys = cache(fixture, c, c->position + c->tokens);
+    lap_value values = cache(fixture, c, c->position + c->tokens);
+    float scale = c->flags & LAP_CASE_LARGE ? 64 : 4 / sqrtf((float)c->size);
+    lap_output(&fixture->graph, lap_attention(&fixture->graph, query, keys, values, position(fixture), scale,
+                                              (int32_t)c->reach));
+}
+
+void lap_build_norm_linear(lap_fixture *fixture, const lap_case *c) {
+    lap_output(&fixture->graph, linear(fixture, normed(fixture, c, c->k), c->type, c->n));
+}
+
+void lap_build_norm_gated(lap_fixture *fixture, const lap_case *c) {
+    lap_value x = normed(fixture, c, c->k);
+    lap_value gate = linear(fixture, x, c->type, c->n);
+    lap_output(&fixture->graph, gated(fixture, c, gate, linear(fixture, x, second_type(c), c->n)));
+}
+
+// The residual comes on either side, and as one row for all tokens.
+void lap_build_linear_add(lap_fixture *fixture, const lap_case *c) {
+    lap_graph *g = &fixture->graph;
+    lap_value x = activations(fixture, LAP_SHAPE(c->tokens, c->k));
+    lap_value residual = activations(fixture, LAP_SHAPE(c->tokens, c->n));
+    lap_value matrix = lap_fixture_matrix(fixture, c->type, c->n, c->k);
+    lap_output(g, lap_binary(g, LAP_FN_ADD, residual, lap_linear(g, x, matrix)));
+    lap_output(g, lap_binary(g, LAP_FN_ADD, lap_linear(g, x, matrix), lap_slice(g, residual, 0, 0, 1)));
+}
+
+void lap_build_norm_rope(lap_fixture *fixture, const lap_case *c) {
+    lap_value x = project(fixture, normed(fixture, c, c->k), c->type, c->heads);
+    lap_output(&fixture->graph, rope(fixture, c, x, position(fixture)));
+}
+
+void lap_build_norm_rope_cache(lap_fixture *fixture, const lap_case *c) {
+    lap_value at = position(fixture);
+    write_cache(fixture, c,
+                rope(fixture, c, project(fixture, normed(fixture, c, c->k), c->type, c->heads), at), at);
+}
+
+void lap_build_linear_cache(lap_fixture *fixture, const lap_case *c) {
+    lap_value x = project(fixture, activations(fixture, LAP_SHAPE(c->tokens, c->k)), c->type, c->heads);
+    write_cache(fixture, c, x, position(fixture));
+}
+
+// A layer's queries, keys and values, from one norm.
+void lap_build_projections(lap_fixture *fixture, const lap_case *c) {
+    lap_value at = position(fixture);
+    lap_value x = normed(fixture, c, c->k);
+    lap_output(&fixture->graph, rope(fixture, c, project(fixture, x, c->type, c->heads * c->group), at));
+    write_cache(fixture, c, rope(fixture, c, project(fixture, x, c->type, c->heads), at), at);
+    write_cache(fixture, c, project(fixture, x, second_type(c), c->heads), at);
+}
+
+void lap_build_tied(lap_fixture *fixture, const lap_case *c) {
+    lap_graph *g = &fixture->graph;
+    lap_value matrix = lap_fixture_matrix(fixture, c->type, c->n, c->k);
+    lap_output(g, lap_embedding(g, matrix, integers(fixture, c->tokens, row_ids)));
+    lap_output(g, lap_linear(g, activations(fixture, LAP_SHAPE(c->tokens, c->k)), matrix));
+}
+
+static float second_position(lap_fixture *fixture, size_t index) {
+    (void)fixture, (void)index;
+    return 1;
+}
+
+// Attention reads what was just written, and before it the zeros that state starts as. An 8-bit cache is in
+// no other case, so its rows between those are written too.
+void lap_build_state(lap_fixture *fixture, const lap_case *c) {
+    lap_graph *g = &fixture->graph;
+    lap_value at = position(fixture), caches[2];
+    for (size_t i = 0; i < 2; i++) {
+        caches[i] =
+            lap_state(g, 2 * fixture->index + i, cache_type(c), LAP_SHAPE(positions(c), c->heads, c->size));
+        if (c->flags & LAP_CASE_Q8_CACHE)
+            lap_cache_write(g, caches[i], activations(fixture, LAP_SHAPE(c->position - 1, c->heads, c->size)),
+                            integers(fixture, 1, second_position));
+        lap_cache_write(g, caches[i], activations(fixture, LAP_SHAPE(c->tokens, c->heads, c->size)), at);
+    }
+    lap_value query = activations(fixture, LAP_SHAPE(c->tokens, c->heads * c->group, c->size));
+    lap_output(g, lap_attention(g, query, caches[0], caches[1], at, 1, 0));
+}

@@ -1,0 +1,100 @@
+#include "verify/save.h"
+
+#include <stdlib.h>
+
+#include "backend/gpu/gpu.h"
+#include "base/text.h"
+#include "graph/check.h"
+
+enum { FEW_ROWS = 256 };
+
+typedef struct note {
+    char text[1024];
+} note;
+
+static note note_on(const lap_backend *backend, lap_finding finding) {
+    note out = {""};
+    LAP_APPEND(out.text, "%s on %s, %s, with the %s kernels of Lapilli %s",
+               finding.flaw ? "failed" : "passed", backend->device.name, backend->device.driver,
+               backend->kernels, lap_version());
+    return out;
+}
+
+lap_status lap_save_isolated(lap_verification *v, const lap_backend *backend, const lap_isolated_group *e,
+                             lap_finding finding, lap_error *error) {
+    const void *contents[LAP_ISOLATED_STORAGES] = {0};
+    for (const lap_storage *s = e->storages; s < e->storages + e->storage_count; s++)
+        if (s->is_input) contents[s->id] = lap_isolated_at(e, e->before, s);
+    char name[256] = "";
+    LAP_APPEND(name, "%s: %s in %s", lap_current_pass(v)->name, lap_group_print(&e->group).text,
+               e->group.main->name);
+    note about = note_on(backend, finding);
+    if (lap_gpu_of(backend)) LAP_APPEND(about.text, ": %s", lap_gpu_print_variant(backend, &e->group).text);
+    return lap_case_write(&v->cases, &(lap_case_source){name, about.text, e->nodes, e->node_count, contents},
+                          error);
+}
+
+lap_status lap_save_stepped(lap_verification *v, const lap_stepped_run *stepped, lap_finding finding,
+                            lap_error *error) {
+    const lap_graph *graph = &stepped->program->graph;
+    const void **contents = calloc(stepped->range_count, sizeof *contents);
+    if (!contents) return LAP_NO_MEMORY(error);
+    for (size_t id = 0; id < stepped->range_count; id++)
+        contents[id] = stepped->ranges[stepped->range_ids[id]].start;
+    note about = note_on(lap_stepped_backend(stepped, &stepped->groups[stepped->group_count - 1]), finding);
+    lap_case_source source = {lap_current_pass(v)->name, about.text, graph->nodes.items, graph->nodes.count,
+                              contents};
+    lap_status status = lap_case_write(&v->cases, &source, error);
+    free(contents);
+    return status;
+}
+
+static void keep_few_columns(const lap_isolated_group *e, lap_value *y) {
+    y->shape.size[1] = FEW_ROWS;
+    if (e->offsets[y->storage->id] < e->device_bytes) return;
+    *y = lap_lay_out(*y, y->shape); // a value that is passed on must stay whole, to be fused again
+    y->storage->bytes = lap_shape_elements(&y->shape) * sizeof(float);
+}
+
+// Cuts a large product down to the first rows of its matrices. False if the step is no such product.
+static bool keep_few_rows(lap_isolated_group *e) {
+    const lap_node *product = e->group.main;
+    if (product->op != LAP_OP_LINEAR || product->output.shape.size[1] <= FEW_ROWS ||
+        e->group.node[LAP_ROLE_ROPE] || e->group.node[LAP_ROLE_CACHE])
+        return false;
+    for (lap_node *node = e->nodes + (product - e->nodes); node < e->nodes + e->node_count; node++) {
+        keep_few_columns(e, &node->output);
+        for (int i = 0; node->op != LAP_OP_LINEAR && i < node->input_count; i++)
+            keep_few_columns(e, &node->inputs[i]);
+        if (node->op != LAP_OP_LINEAR) continue;
+        lap_storage *matrix = node->inputs[1].storage;
+        matrix->constant = lap_tensor_rows(&matrix->constant, 0, FEW_ROWS);
+        matrix->bytes = lap_tensor_bytes(&matrix->constant);
+        node->inputs[1].shape = matrix->constant.shape;
+    }
+    return true;
+}
+
+// Saves the step if it fails alone.
+static lap_status try_alone(lap_verification *v, const lap_probe *probe, lap_reference *reference,
+                            size_t step, bool small, lap_error *error) {
+    LAP_TRY(lap_reference_seek(reference, step, error));
+    lap_isolated_group e;
+    lap_finding finding = {0};
+    lap_status status = lap_reference_advance(reference, &e, error);
+    if (status == LAP_OK && small && keep_few_rows(&e)) {
+        free(e.expected);
+        status = lap_isolated_compute(&e, probe->pool, 0, &e.expected, error);
+    }
+    if (status == LAP_OK) status = lap_probe_run(probe, &e, &finding, error);
+    if (status == LAP_OK && finding.flaw) status = lap_save_isolated(v, probe->backend, &e, finding, error);
+    lap_isolated_free(&e);
+    return status;
+}
+
+lap_status lap_save_culprit(lap_verification *v, const lap_probe *probe, lap_reference *reference,
+                            lap_culprit culprit, lap_error *error) {
+    LAP_TRY(try_alone(v, probe, reference, culprit.step, true, error));
+    if (!v->cases.count) LAP_TRY(try_alone(v, probe, reference, culprit.step, false, error));
+    return v->cases.count ? LAP_OK : lap_save_stepped(v, reference->stepped, culprit.finding, error);
+}

@@ -1,0 +1,169 @@
+#include "verify/stepped_run.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "os/memory.h"
+
+lap_backend *lap_stepped_backend(const lap_stepped_run *stepped, const lap_group *group) {
+    const lap_program *program = stepped->program;
+    return program->schedule.placements[group->main - program->graph.nodes.items].backend;
+}
+
+static void join_states(lap_stepped_run *stepped) {
+    lap_storage *const *storages = stepped->program->graph.storages.items;
+    for (size_t id = 0; id < stepped->range_count; id++) {
+        size_t first = storages[id]->kind == LAP_STATE ? 0 : id;
+        while (first < id && !lap_storage_is_same(storages[first], storages[id])) first++;
+        stepped->range_ids[id] = first;
+    }
+}
+
+static lap_status follow_step(lap_stepped_run *stepped, size_t index, lap_error *error) {
+    const lap_group *group = &stepped->groups[index];
+
+    lap_operands operands = lap_group_operands(group);
+    bool from_floats = false;
+    for (size_t i = 0; i < operands.count; i++) {
+        const lap_value *x = operands.values[i];
+        const lap_storage *storage = x->storage;
+        lap_live_range *range = lap_stepped_range_of(stepped, storage);
+        bool is_output = i + 1 == operands.count, is_state = storage->kind == LAP_STATE;
+        if (storage->kind == LAP_CONSTANT) continue;
+        if (!range->storage)
+            *range = (lap_live_range){storage, lap_stepped_backend(stepped, group), x->type,
+                                      .born = is_state || storage->is_input ? 0 : index + 1};
+        range->dies = is_state || storage->is_output ? SIZE_MAX : index + 1;
+        if (is_output) range->from_floats |= from_floats;
+        from_floats |= !lap_type_is_integer(x->type) || range->from_floats;
+    }
+    for (int role = 0; role < LAP_ROLE_COUNT; role++) {
+        const lap_value *position = group->node[role] ? lap_position_input(group->node[role]) : NULL;
+        if (position && lap_stepped_range_of(stepped, position->storage)->from_floats)
+            return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
+                            "the position in %s is computed from floats, so it cannot be kept in range",
+                            group->node[role]->name);
+    }
+    return LAP_OK;
+}
+
+// Inputs and state are kept as they started and as the reference leaves them, and a step's operands as they
+// were, should be and are.
+static lap_status check_room(const lap_stepped_run *stepped, lap_error *error) {
+    uint64_t kept = 0, largest = 0, available = lap_available_memory();
+    for (const lap_live_range *range = stepped->ranges; range < stepped->ranges + stepped->range_count;
+         range++) {
+        if (!range->storage) continue;
+        kept += range->born ? 0 : range->storage->bytes;
+        largest = LAP_MAX(largest, range->storage->bytes);
+    }
+    uint64_t needed = 2 * kept + 3 * largest;
+    if (needed <= available) return LAP_OK;
+    return LAP_FAIL(error, LAP_ERROR_MEMORY,
+                    "verifying needs %.0f MiB more for its copies of tensors, and %.0f MiB are free; a "
+                    "shorter context needs less",
+                    (double)needed / LAP_MIB, (double)available / LAP_MIB);
+}
+
+static lap_status keep_start(const lap_stepped_run *stepped, lap_live_range *range, lap_error *error) {
+    const lap_storage *storage = range->storage;
+    if (!storage || range->born) return LAP_OK;
+    range->start = malloc(storage->bytes);
+    return range->start ? lap_stepped_fetch(stepped, stepped->group_count, range, range->start, error)
+                        : LAP_NO_MEMORY(error);
+}
+
+lap_status lap_stepped_open(lap_program *program, lap_stepped_run *stepped, lap_error *error) {
+    const lap_schedule *schedule = &program->schedule;
+    size_t count = program->graph.storages.count;
+    *stepped = (lap_stepped_run){.program = program,
+                                 .ranges = calloc(count + 1, sizeof(lap_live_range)),
+                                 .range_ids = calloc(count + 1, sizeof(size_t))};
+    if (!stepped->ranges || !stepped->range_ids) return LAP_NO_MEMORY(error);
+    stepped->range_count = count;
+    if (!schedule->partition_count) return LAP_OK;
+    stepped->groups = schedule->partitions[0].groups;
+    for (size_t p = 0; p < schedule->partition_count; p++)
+        stepped->group_count += schedule->partitions[p].group_count;
+    join_states(stepped);
+    for (size_t i = 0; i < stepped->group_count; i++) LAP_TRY(follow_step(stepped, i, error));
+    LAP_TRY(check_room(stepped, error));
+    for (size_t id = 0; id < count; id++) LAP_TRY(keep_start(stepped, &stepped->ranges[id], error));
+    return LAP_OK;
+}
+
+void lap_stepped_close(lap_stepped_run *stepped) {
+    for (size_t id = 0; id < stepped->range_count; id++) free(stepped->ranges[id].start);
+    free(stepped->ranges);
+    free(stepped->range_ids);
+}
+
+lap_status lap_stepped_store(const lap_stepped_run *stepped, const lap_live_range *range, void *contents,
+                             lap_error *error) {
+    const lap_storage *storage = range->storage;
+    if (storage->kind == LAP_STATE)
+        return range->home->methods->transfer(range->home, (lap_extent){storage, 0, storage->bytes}, contents,
+                                              LAP_TO_DEVICE, error);
+    if (storage->is_input || storage->is_output)
+        memcpy(stepped->program->host[storage->id], contents, storage->bytes);
+    return LAP_OK;
+}
+
+// How many partitions lie wholly within the first `*steps`, which becomes the number left over.
+static size_t whole_partitions(const lap_stepped_run *stepped, size_t *steps) {
+    const lap_schedule *schedule = &stepped->program->schedule;
+    size_t count = 0;
+    while (count < schedule->partition_count && schedule->partitions[count].group_count <= *steps)
+        *steps -= schedule->partitions[count++].group_count;
+    return count;
+}
+
+lap_status lap_stepped_run_prefix(const lap_stepped_run *stepped, size_t steps, lap_error *error) {
+    for (const lap_live_range *range = stepped->ranges; range < stepped->ranges + stepped->range_count;
+         range++)
+        if (range->start) LAP_TRY(lap_stepped_store(stepped, range, range->start, error));
+    size_t whole = whole_partitions(stepped, &steps);
+    LAP_TRY(lap_program_run_partitions(stepped->program, whole, error));
+    if (!steps) return LAP_OK;
+
+    lap_partition cut = stepped->program->schedule.partitions[whole];
+    cut.group_count = steps;
+    cut.export_count = 0;
+    cut.is_probe = true;
+    cut.whole = &stepped->program->schedule.partitions[whole];
+    lap_executable *executable;
+    LAP_TRY(cut.backend->methods->prepare(cut.backend, &cut, &executable, error));
+    lap_status status = cut.backend->methods->run(cut.backend, executable, stepped->program->host, error);
+    cut.backend->methods->release(cut.backend, executable);
+    return status;
+}
+
+// Whether a partition that has run some of its steps still needs a temporary.
+static bool holds(const lap_partition *partition, size_t steps, const lap_storage *storage) {
+    for (size_t i = 0; i < partition->export_count; i++)
+        if (partition->exports[i] == storage) return true;
+    for (; steps < partition->group_count; steps++) {
+        lap_operands operands = lap_group_operands(&partition->groups[steps]);
+        for (size_t i = 0; i < operands.count; i++)
+            if (operands.values[i]->storage == storage) return true;
+    }
+    return false;
+}
+
+// The CPU works in the host's memory where there is some.
+lap_status lap_stepped_fetch(const lap_stepped_run *stepped, size_t steps, const lap_live_range *range,
+                             void *contents, lap_error *error) {
+    const lap_storage *storage = range->storage;
+    if (storage->kind == LAP_STATE)
+        return range->home->methods->transfer(range->home, (lap_extent){storage, 0, storage->bytes}, contents,
+                                              LAP_TO_HOST, error);
+    const lap_partition *cut = stepped->program->schedule.partitions + whole_partitions(stepped, &steps);
+    const void *host = stepped->program->host[storage->id];
+    if (host && !(steps && !lap_backend_is_cpu(cut->backend) && holds(cut, steps, storage))) {
+        memcpy(contents, host, storage->bytes);
+        return LAP_OK;
+    }
+    lap_extent place = {NULL, cut->offsets[storage->id], storage->bytes};
+    return cut->backend->methods->transfer(cut->backend, place, contents, LAP_TO_HOST, error);
+}

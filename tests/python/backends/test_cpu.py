@@ -1,0 +1,56 @@
+"""The CPU's kernel sets on processors other than this one, its threads, and what rounded activations cost."""
+
+import json
+import platform
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import ROOT, tool
+from prerequisites import missing
+
+pytestmark = pytest.mark.slow
+
+
+def kernel_sets(done):
+    """The sets that a run of the kernel table went through."""
+    assert re.search(r"^[1-9]\d* passed, 0 failed$", done.stdout, re.MULTILINE)
+    return re.findall(r"^== .*, kernels (\w+)$", done.stdout, re.MULTILINE)
+
+
+@pytest.mark.parametrize("processor", ["qemu64", "max,-avx2", "max,-fma", "max,-f16c"])
+def test_an_older_x86_gets_the_portable_kernels(program, processor):
+    if platform.machine() != "x86_64":
+        pytest.skip("this is no x86-64 machine")
+    table = [program("kernels").path, "--device", "cpu", "--quiet", "--filter", "projections"]
+    assert kernel_sets(tool("qemu-x86_64")("-cpu", processor, *table)) == ["reference", "int8", "portable"]
+
+
+def test_the_pool_has_no_data_race(tmp_path):
+    compiler = tool("cc")
+    sources = [ROOT / "tests/unit/test_pool.c", ROOT / "src/os/pool.c", ROOT / "src/base/error.c"]
+    flags = ["-O1", "-g", "-fsanitize=thread", "-D_GNU_SOURCE", f"-I{ROOT}/src", f"-I{ROOT}/include"]
+    compiler(*flags, *sources, "-lcmocka", "-o", tmp_path / "test_pool")
+    done = subprocess.run([tmp_path / "test_pool"], capture_output=True, text=True, timeout=300)
+    if "FATAL: ThreadSanitizer" in done.stderr:
+        pytest.skip(f"ThreadSanitizer does not start on this kernel: {done.stderr.strip()}")
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.full
+def test_rounded_activations_keep_the_perplexity(lapilli, smollm2, tmp_path):
+    """The same weights widened to f16 meet f32 activations. A few hundred tokens would be too noisy."""
+    prose = Path("/usr/share/common-licenses/GPL-3")
+    if not prose.exists():
+        missing(f"{prose} is missing")
+    text, quantized, widened = (tmp_path / name for name in ["text.txt", "quantized.gguf", "widened.gguf"])
+    text.write_text(prose.read_text()[:10000])
+    lapilli("export", smollm2, "-o", quantized, "--quant", "q4_k_m")
+    lapilli("export", quantized, "-o", widened, "--quant", "f16")
+
+    def perplexity(model):
+        done = lapilli("perplexity", model, "-f", text, "--device", "cpu", "--json")
+        return json.loads(done.stdout)["perplexity"]
+
+    assert perplexity(quantized) == pytest.approx(perplexity(widened), rel=0.005)

@@ -1,0 +1,239 @@
+"""The arm64 builds under qemu: on Mesa's real mobile drivers, on two processors, and alone as on a phone.
+
+The drivers' kernel side is a mock, so nothing is computed on them, and no result is checked.
+"""
+
+import json
+import os
+import re
+import shutil
+import sys
+
+import mobile
+import pytest
+from families import REAL_SIZES, write_hollow_family
+from harness import BUILD, FULL, ROOT, costly, runner, tool
+from hollow_models import LLAMA_1B, write_hollow
+from layered_model import layered
+from prerequisites import missing
+from programs import locked
+from zoo import ZOO
+
+pytestmark = pytest.mark.slow
+
+ONE_OF_EACH_FAMILY = ["pi5", "a740", "g610", *costly("pi4", "a618")]
+SPILLS = re.compile(r"spill|\bfills|^(STP|LDP) Count", re.IGNORECASE)
+
+
+def build(preset, targets, *options, env=None):
+    cmake, folder = tool("cmake"), BUILD / f"{preset}-test"
+    tool("aarch64-linux-gnu-gcc")
+    if not mobile.QEMU.exists():
+        missing("scripts/arm64.sh has not fetched the arm64 packages")
+    with locked(folder):  # the tests of Teflon use it too
+        cmake("-S", ROOT, "--preset", preset, "-B", folder, "-DLAPILLI_WERROR=ON", *options, env=env)
+        cmake("--build", folder, "--target", *targets, env=env)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def board():
+    level = "-O2" if FULL else "-O0"  # which builds in half the time
+    return build(
+        "linux-arm64", ["lapilli_cli", "kernels", "copy", "copy_v3d"], f"-DCMAKE_C_FLAGS_RELEASE={level}"
+    )
+
+
+def on(device, program, *arguments, status=0, **env):
+    (qemu, *words), drivers = mobile.emulator(device)
+    return runner(qemu)(*words, program, *arguments, status=status, env=drivers | {"LAPILLI_CACHE": ""} | env)
+
+
+@pytest.mark.parametrize(
+    ("processor", "sets"),
+    [
+        ("cortex-a53", ["reference", "int8", "portable", "neon"]),
+        ("cortex-a76", ["reference", "int8", "portable", "neon", "dotprod"]),
+        ("max", ["reference", "int8", "portable", "neon", "dotprod", "i8mm"]),
+    ],
+)
+def test_arm_runs_the_kernel_table(board, processor, sets):
+    def sets_of(*options):
+        table = [board / "bin" / "kernels", "--device", "cpu", "--quiet", *options]
+        done = runner(mobile.QEMU)("-L", mobile.ROOT, "-cpu", processor, *table)
+        assert re.search(r"^[1-9]\d* passed, 0 failed$", done.stdout, re.MULTILINE)
+        return re.findall(r"^== .*, kernels (\w+)$", done.stdout, re.MULTILINE)
+
+    assert sets_of("--filter", "tied") == sets
+    assert sets_of("--kernels", "default", "--part", "1/1" if FULL else "1/13") == sets[-1:]
+
+
+@pytest.mark.parametrize("device", ["a740", *costly("pi5", "g610", "pi4", "a618")])
+def test_a_model_is_submitted_and_the_validation_layer_is_silent(board, device):
+    options = ["--device", "vulkan", "--strict", "-p", 8, "-n", 2, "-r", 1, "--json", "--no-self-check"]
+    env = {"VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation", "VK_LOADER_DEBUG": "layer"}
+    done = on(device, board / "bin" / "lapilli", "bench", layered(), *options, **env)
+    result = json.loads(done.stdout)
+    assert re.search(r'Insert\w* instance layer "?VK_LAYER_KHRONOS_validation', done.stderr)
+    assert (result["device_kind"], result["fallback_nodes"], result["notes"]) == ("gpu", 0, [])
+    assert re.search("V3D|Adreno|Mali", result["device_name"]) and result["dispatches_per_token"] > 0
+
+
+def compiled(board, device, *arguments):
+    done = on(device, board / "bin" / "lapilli", "kernels", *arguments, "--json", VK_INSTANCE_LAYERS="")
+    return json.loads(done.stdout)["kernels"]
+
+
+OTHER_TYPES = ["Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "IQ4_NL", "IQ4_XS", "F16"]
+
+
+@pytest.mark.parametrize("kind", ["Q4_0", *costly(*OTHER_TYPES)])
+@pytest.mark.parametrize("device", ONE_OF_EACH_FAMILY)
+def test_llamas_kernels_do_not_spill(board, tmp_path, device, kind):
+    """MLC's issue 2650. A compiler that spills is also what takes long."""
+    kernels = compiled(board, device, write_hollow(tmp_path / "1b.gguf", LLAMA_1B | {"layers": 2}, kind))
+    families = {kernel["name"].split("_")[0] for kernel in kernels}
+    assert {"embedding", "matvec", "matmul", "attention", "argmax"} <= families
+    for kernel in kernels:
+        spills = [value for name, value in kernel["statistics"].items() if SPILLS.search(name)]
+        assert spills and not any(spills), kernel
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", [*REAL_SIZES, "mobilenet"])
+@pytest.mark.parametrize("device", ONE_OF_EACH_FAMILY)
+def test_other_models_kernels_do_not_spill(board, tmp_path, device, name):
+    path = write_hollow_family(tmp_path / "model.gguf", name) if name in REAL_SIZES else ZOO[name]()[0]
+    for kernel in compiled(board, device, path):
+        spills = [value for key, value in kernel["statistics"].items() if SPILLS.search(key)]
+        assert spills and not any(spills), kernel
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("device", mobile.DEVICES)
+def test_the_hot_loops_stay_short(board, device):
+    """V3D's compiler avoids a spill by unrolling nothing, which the script reports as a failure."""
+    words = [
+        ROOT / "bench/mobile_loops.py",
+        board / "bin" / "lapilli",
+        "--devices",
+        device,
+        "--types",
+        "Q6_K",
+    ]
+    cells = runner(sys.executable)(*words, env={"VK_INSTANCE_LAYERS": ""}).stdout.splitlines()[-1].split("|")
+    assert 2 < float(cells[3]) < 7 and 0.5 < float(cells[6]) < 3
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("device", mobile.DEVICES)
+def test_every_shader_compiles(board, device):
+    assert {"map", "convolution_vector", "softmax"} < {kernel["name"] for kernel in compiled(board, device)}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("device", mobile.OPENCL_DEVICES)
+def test_rusticl_compiles_every_shader(board, device):
+    names = set()
+    for options in [[], ["--kernels", "reference"], ["--limits", "mali-g72"]]:
+        words = ["kernels", "--device", "opencl", "--json", *options]
+        done = on(device, board / "bin" / "lapilli", *words, LAPILLI_OPENCL="libOpenCL.so.1")
+        result = json.loads(done.stdout)
+        assert re.search("FD740|Adreno|Mali", result["device_name"]) and "rusticl" in result["driver"]
+        names |= {kernel["name"] for kernel in result["kernels"]}
+    assert {"map", "matvec", "matvec_fused", "matmul_light", "attention_teams", "convolution"} < names
+
+
+def test_the_pis_machine_code_is_shown(board):
+    kernels = compiled(board, "pi5", layered(), "--ctx", 1, "--kernels", "reference", "--asm")
+    assert all("thrsw" in kernel["code"] for kernel in kernels)
+
+
+def test_a_second_start_on_a_pi_compiles_nothing(board, tmp_path):
+    env = {"LAPILLI_CACHE": str(tmp_path), "V3D_DEBUG": "qpu", "VK_INSTANCE_LAYERS": ""}
+    cold, warm = (
+        on("pi4", board / "examples" / "copy", status=1, **env).stderr.count("QPU:") for _ in range(2)
+    )
+    assert warm == cold - 1
+
+
+@pytest.mark.parametrize("device", ["pi4", "pi5"])
+def test_the_copy_without_vulkan_submits_what_v3dv_does(board, tmp_path, device):
+    def job_of(example):
+        env = {"V3D_JOBS": str(tmp_path / example), "VK_INSTANCE_LAYERS": ""}
+        done = on(device, board / "examples" / example, status=1, **env)
+        assert "b differs from a" in done.stderr and done.stdout.startswith(
+            "a: 1 4 9"
+        )  # the mock copies nothing
+        job = json.loads((tmp_path / example).read_text())
+        *sizes, code, uniforms = job["config"]
+        addresses = [code & ~7, uniforms, *job["uniforms"][3:5]]
+        assert sorted(addresses) == sorted(job["buffers"])
+        return (sizes, code & 7), job["code"], job["uniforms"][:3]
+
+    ours, theirs = job_of("copy_v3d"), job_of("copy")
+    assert ours[0] == theirs[0]
+    if ours != theirs and "Mesa 26.1." not in on(device, board / "bin" / "lapilli", "devices").stdout:
+        pytest.skip("the example has the code of Mesa 26.1, and this release compiles the shader differently")
+    assert ours == theirs
+
+
+@pytest.fixture(scope="module")
+def phone():
+    env = {"ANDROID_NDK": str(ROOT / "tests/mobile/ndk"), "ARM64_ROOT": str(mobile.ROOT)}
+    return build(
+        "android-arm64-v8a",
+        ["lapilli_cli", "llama_main_cli"],
+        "-DCMAKE_BUILD_TYPE=Debug",
+        "-DCMAKE_C_FLAGS_DEBUG=",
+        env=env,
+    )
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["lapilli", "llama_main"])
+def test_the_android_build_asks_only_for_what_bionic_has(phone, name):
+    runner(ROOT / "scripts" / "standalone.sh")(phone / "bin" / name)
+    symbols = tool("readelf")("--wide", "--dyn-syms", phone / "bin" / name).stdout
+    needed = set(re.findall(r"GLOBAL +DEFAULT +UND (\w+)", symbols))
+    known = set(re.sub("#.*", "", (ROOT / "tests/mobile/bionic.txt").read_text()).split())
+    assert "malloc" in needed and needed <= known
+
+
+@pytest.mark.full
+def test_the_android_build_runs_alone(lapilli, phone, tmp_path):
+    """In a system that has nothing but the C library."""
+    (tmp_path / "lib").mkdir()
+    shutil.copy(mobile.ROOT / "usr/lib/aarch64-linux-musl/libc.so", tmp_path / "lib/ld-musl-aarch64.so.1")
+    model, tokenizer = layered() / "model.gguf", layered() / "tokenizer.json"
+
+    def alone(name, *words):
+        return runner(mobile.QEMU)(
+            "-L",
+            tmp_path,
+            shutil.copy(phone / "bin" / name, tmp_path),
+            *words,
+            env={"LD_LIBRARY_PATH": os.devnull},
+        )
+
+    words = [
+        "run",
+        model,
+        "--tokenizer",
+        tokenizer,
+        "-p",
+        "é",
+        "-n",
+        3,
+        "--temp",
+        0,
+        "--kernels",
+        "reference",
+        "--json",
+    ]
+    assert (
+        json.loads(alone("lapilli", *words).stdout)["tokens"]
+        == json.loads(lapilli(*words, "--device", "cpu").stdout)["tokens"]
+    )
+    flags = [f"--model_path={model}", f"--tokenizer_path={tokenizer}", "--prompt=a", "--max_new_tokens=1"]
+    assert "PyTorchObserver" in alone("llama_main", *flags).stdout
