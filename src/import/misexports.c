@@ -20,7 +20,7 @@ typedef struct lap_stored_view {
 void lap_check_view(lap_importer *importer, lap_views *views, const char *backend, lap_region bytes,
                     const lap_arg *constant) {
     if (constant->kind != LAP_ARG_STORED) return;
-    const lap_stored *stored = &constant->stored;
+    const lap_stored_tensor *stored = &constant->stored;
     size_t size = lap_shape_elements(&stored->shape) * lap_dtype_bytes(stored->dtype);
     if (size == 0 || size >= bytes.size) return;
     lap_stored_view *view = views->first;
@@ -56,7 +56,7 @@ enum { LOWEST_CODE = -8, HIGHEST_CODE = 7, SMALLEST_GROUP = 16, LARGEST_GROUP = 
 // With fewer groups than this expected to miss, luck could explain that none does.
 enum { TELLING_MISSES = 20 };
 
-static double weight_at(const lap_stored *weight, size_t index) {
+static double weight_at(const lap_stored_tensor *weight, size_t index) {
     return lap_dtype_element(weight->dtype,
                              (const char *)weight->data + index * lap_dtype_bytes(weight->dtype))
         .f;
@@ -64,7 +64,7 @@ static double weight_at(const lap_stored *weight, size_t index) {
 
 // Quantizing scales each group so that its largest weight gets a code at the end of the range. Whole numbers
 // from anywhere else miss the ends in a share of the groups, which follows from how rare the ends are.
-static bool is_scaled_in_groups(const lap_stored *weight, size_t count, size_t group) {
+static bool is_scaled_in_groups(const lap_stored_tensor *weight, size_t count, size_t group) {
     size_t groups = count / group, ends = 0, misses = 0;
     for (size_t g = 0; g < groups; g++) {
         size_t before = ends;
@@ -76,7 +76,7 @@ static bool is_scaled_in_groups(const lap_stored *weight, size_t count, size_t g
 }
 
 void lap_check_scales(lap_importer *importer, const lap_arg *weight) {
-    const lap_stored *w = &weight->stored;
+    const lap_stored_tensor *w = &weight->stored;
     if (weight->kind != LAP_ARG_STORED || !lap_dtype_is_float(w->dtype) || w->shape.rank != 2 ||
         w->stride[1] != 1 || w->stride[0] != w->shape.size[1])
         return;
