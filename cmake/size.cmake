@@ -2,7 +2,7 @@
 if(NOT CMAKE_BUILD_TYPE STREQUAL Release OR LAPILLI_SANITIZE)
   return()
 endif()
-set(cold_folders src/backend/gpu/opencl/translate src/verify/repro src/verify/conformance src/import/aten src/model
+set(cold_folders src/backend/gpu/opencl/translate src/verify/repro src/verify/conformance src/import/ops/aten src/model
                  src/text/jinja tools)
 list(TRANSFORM cold_folders APPEND /*.c)
 file(GLOB_RECURSE cold_sources ${cold_folders})

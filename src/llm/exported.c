@@ -149,8 +149,8 @@ static lap_status import(const lap_exported *exported, lap_engine *engine, lap_t
     ports->position = lap_input(graph, LAP_I32, LAP_SHAPE(count));
     lap_import_request wanted = {
         .method = exported->method,
-        .inputs = (lap_arg[]){lap_arg_of((lap_term){exported->token_dtype, ports->ids}),
-                              lap_arg_of((lap_term){exported->position_dtype, ports->position})},
+        .inputs = (lap_arg[]){lap_arg_of((lap_typed_value){exported->token_dtype, ports->ids}),
+                              lap_arg_of((lap_typed_value){exported->position_dtype, ports->position})},
         .input_count = exported->method->inputs.count,
         .feeds = (lap_feed[]){{ports->ids, ids}, {ports->position, positions}},
         .feed_count = 2,
@@ -172,7 +172,7 @@ lap_status lap_exported_build(const lap_exported *exported, lap_engine *engine, 
     const lap_arg *output = &imported.outputs[0];
     int64_t vocabulary = last_size(tensor_at(exported->method, exported->method->outputs, 0));
     lap_token_rows rows = {built->ports.ids.shape.size[1], step.tokens - step.rows, step.rows};
-    lap_value logits = output->kind == LAP_ARG_TERM ? output->term.value : (lap_value){0};
+    lap_value logits = output->kind == LAP_ARG_TYPED ? output->typed.value : (lap_value){0};
     LAP_TRY(lap_pick_logits(&built->graph, &logits, vocabulary, rows, error));
     lap_transformer_add_results(&built->graph, logits, step, &built->ports);
     return LAP_OK;

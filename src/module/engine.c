@@ -17,7 +17,7 @@ void lap_engine_close(lap_engine *engine) {
     *engine = (lap_engine){0};
 }
 
-static lap_status run_trial(void *user, lap_trial_run *run, lap_error *error) {
+static lap_status run_trial(void *user, lap_subgraph *run, lap_error *error) {
     lap_engine *engine = user;
     if (run->known && !engine->folder.targets.device)
         LAP_TRY(lap_runtime_open(&(lap_context_options){.device = "cpu", .threads = engine->threads},

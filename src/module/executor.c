@@ -204,7 +204,7 @@ static lap_status take_back(lap_executor *executor, const attempt *a, lap_error 
         a->method->name, LAP_MAX_CHECKPOINT_MIB);
 }
 
-// Runs with int64 in 32 bits, and again in 64 if it needs them: see import/wide.h.
+// Runs with int64 in 32 bits, and again in 64 if it needs them: see import/core/wide.h.
 static lap_status run_exactly(lap_executor *executor, attempt *a, lap_error *error) {
     if (executor->stays_wide) return run(executor, a, true, error);
     a->checkpoint = NULL;

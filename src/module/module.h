@@ -2,7 +2,7 @@
 #ifndef LAP_MODULE_MODULE_H
 #define LAP_MODULE_MODULE_H
 
-#include "import/import.h"
+#include "import/core/import.h"
 #include "os/file.h"
 #include "runtime/fit.h"
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "import/dtype.h"
+#include "import/core/dtype.h"
 
 static lap_shape shape_of(const lap_array *array) {
     lap_shape shape = {.rank = array->rank};
@@ -65,7 +65,7 @@ static lap_status add_inputs(lap_ports *ports, const lap_array *arrays, lap_grap
         if (value->kind == LAP_PTE_TENSOR) {
             bool is_i64 = ports->wide && array->dtype == LAP_DTYPE_I64;
             lap_value x = lap_input(graph, is_i64 ? LAP_I64 : lap_dtype_type(array->dtype), shape_of(array));
-            *input = lap_arg_of((lap_term){array->dtype, x});
+            *input = lap_arg_of((lap_typed_value){array->dtype, x});
             continue;
         }
         *input = traced_number(value);
@@ -88,8 +88,8 @@ static lap_status make_feeds(const lap_ports *ports, const lap_array *inputs, la
     request->feeds = feeds;
     request->visible = LAP_VISIBLE_AS_FED;
     for (size_t i = 0; i < ports->input_count; i++) {
-        if (ports->inputs[i].kind != LAP_ARG_TERM) continue;
-        lap_value input = ports->inputs[i].term.value;
+        if (ports->inputs[i].kind != LAP_ARG_TYPED) continue;
+        lap_value input = ports->inputs[i].typed.value;
         void *memory = lap_arena_alloc(arena, input.storage->bytes, 1);
         if (!memory) return LAP_NO_MEMORY(error);
         load(&inputs[i], &input, memory);
@@ -103,23 +103,23 @@ static bool needs_conversion(lap_dtype dtype) {
 }
 
 // Gives the array no data if it will point into the program, or memory runs out.
-static lap_array add_tensor(lap_graph *graph, lap_term *term) {
-    lap_value *x = &term->value;
+static lap_array add_tensor(lap_graph *graph, lap_typed_value *typed) {
+    lap_value *x = &typed->value;
     size_t count = lap_shape_elements(&x->shape);
     bool whole = x->storage->kind == LAP_TEMPORARY && !x->storage->is_input && lap_value_is_contiguous(x) &&
                  x->storage->bytes == lap_type_bytes(x->type, count);
     if (!whole) *x = lap_copy(graph, *x);
     lap_output(graph, *x);
-    size_t width = lap_dtype_bytes(term->dtype);
-    return (lap_array){term->dtype, x->shape.rank, x->shape.size,
-                       needs_conversion(term->dtype) ? lap_arena_alloc(&graph->arena, count, width) : NULL};
+    size_t width = lap_dtype_bytes(typed->dtype);
+    return (lap_array){typed->dtype, x->shape.rank, x->shape.size,
+                       needs_conversion(typed->dtype) ? lap_arena_alloc(&graph->arena, count, width) : NULL};
 }
 
 // Text is an array of its bytes, and None an empty one.
 static lap_array add_output(lap_graph *graph, lap_arg *output) {
     static const uint8_t bools[] = {0, 1};
     switch (output->kind) {
-    case LAP_ARG_TERM: return add_tensor(graph, &output->term);
+    case LAP_ARG_TYPED: return add_tensor(graph, &output->typed);
     case LAP_ARG_BOOL: return (lap_array){LAP_DTYPE_BOOL, 0, NULL, &bools[output->integer != 0]};
     case LAP_ARG_INTEGER: return (lap_array){LAP_DTYPE_I64, 0, NULL, &output->integer};
     case LAP_ARG_REAL: return (lap_array){LAP_DTYPE_F64, 0, NULL, &output->real};
@@ -165,8 +165,8 @@ lap_status lap_ports_import(lap_engine *engine, const lap_pte_method *method, co
 
 static bool fits(const lap_arg *input, const lap_array *array) {
     lap_shape shape = shape_of(array);
-    if (input->kind == LAP_ARG_TERM)
-        return array->dtype == input->term.dtype && lap_shape_equal(&shape, &input->term.value.shape);
+    if (input->kind == LAP_ARG_TYPED)
+        return array->dtype == input->typed.dtype && lap_shape_equal(&shape, &input->typed.value.shape);
     lap_arg number = number_of(array, input->kind);
     return number.kind == input->kind &&
            (number.kind == LAP_ARG_REAL ? number.real == input->real : number.integer == input->integer);
@@ -174,8 +174,8 @@ static bool fits(const lap_arg *input, const lap_array *array) {
 
 static bool meets(const lap_ports *ports, const lap_range_check *condition, const lap_array *inputs) {
     size_t i = 0;
-    while (ports->inputs[i].kind != LAP_ARG_TERM ||
-           ports->inputs[i].term.value.storage != condition->index.storage)
+    while (ports->inputs[i].kind != LAP_ARG_TYPED ||
+           ports->inputs[i].typed.value.storage != condition->index.storage)
         i++;
     const char *data =
         (const char *)inputs[i].data + condition->index.offset * lap_dtype_bytes(inputs[i].dtype);
@@ -193,8 +193,8 @@ bool lap_ports_fit(const lap_ports *ports, const lap_pte_method *method, const l
 
 void lap_ports_fill(const lap_ports *ports, const lap_program *program, const lap_array *inputs) {
     for (size_t i = 0; i < ports->input_count; i++) {
-        const lap_value *input = &ports->inputs[i].term.value;
-        if (ports->inputs[i].kind == LAP_ARG_TERM)
+        const lap_value *input = &ports->inputs[i].typed.value;
+        if (ports->inputs[i].kind == LAP_ARG_TYPED)
             load(&inputs[i], input, lap_program_memory(program, input));
     }
 }
@@ -202,11 +202,11 @@ void lap_ports_fill(const lap_ports *ports, const lap_program *program, const la
 void lap_ports_collect(const lap_ports *ports, const lap_program *program) {
     for (size_t i = 0; i < ports->imported.output_count; i++) {
         const lap_arg *output = &ports->imported.outputs[i];
-        if (output->kind != LAP_ARG_TERM) continue;
-        const void *memory = lap_program_memory(program, &output->term.value);
-        if (needs_conversion(output->term.dtype))
-            lap_dtype_store(output->term.value.type, memory, output->term.dtype,
-                            (void *)ports->outputs[i].data, lap_shape_elements(&output->term.value.shape));
+        if (output->kind != LAP_ARG_TYPED) continue;
+        const void *memory = lap_program_memory(program, &output->typed.value);
+        if (needs_conversion(output->typed.dtype))
+            lap_dtype_store(output->typed.value.type, memory, output->typed.dtype,
+                            (void *)ports->outputs[i].data, lap_shape_elements(&output->typed.value.shape));
         else
             ports->outputs[i].data = memory;
     }

@@ -4,7 +4,7 @@
 
 #include "base/arith.h"
 #include "fuzz.h"
-#include "import/evaluate.h"
+#include "import/core/evaluate.h"
 #include "module/ports.h"
 
 // A sound program may be as large as it likes, but that finds no faults.

@@ -1,7 +1,7 @@
 // Prints those of its arguments, such as aten::add, that are not operators that programs may call.
 #include <stdio.h>
 
-#include "import/frame.h"
+#include "import/executorch/frame.h"
 
 int main(int argc, char **argv) {
     for (int i = 1; i < argc; i++)

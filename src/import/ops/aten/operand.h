@@ -1,0 +1,49 @@
+// Shared by the lowerings of arithmetic, reductions and views.
+#ifndef LAP_IMPORT_ATEN_OPERAND_H
+#define LAP_IMPORT_ATEN_OPERAND_H
+
+#include "import/core/wide.h"
+
+// PyTorch's result type for up to three arguments from `first` on.
+lap_dtype lap_common_dtype(lap_call *call, size_t first, size_t count);
+// The dtype itself if it is a float's, and otherwise float32.
+lap_dtype lap_floating(lap_dtype dtype);
+
+// Whether the argument is a number, or a constant of rank 0, which is how exporters write most numbers.
+bool lap_is_fixed(const lap_arg *arg, double *number);
+// What the number becomes in a tensor of a float `dtype`.
+double lap_rounded(double number, lap_dtype dtype);
+// A tensor or a number, converted to `dtype`.
+lap_value lap_operand(lap_call *call, const lap_arg *arg, lap_dtype dtype);
+lap_value lap_operand_arg(lap_call *call, size_t index, lap_dtype dtype);
+
+// function(x, number), in the type of `x`.
+lap_value lap_with_number(lap_call *call, lap_function function, lap_value x, double number);
+// For floats, with numbers as precise as their type: x * scale + shift, x / count, and a clamp.
+lap_value lap_scaled(lap_call *call, lap_value x, double scale, double shift);
+lap_value lap_divided(lap_call *call, lap_value x, double count);
+lap_value lap_limited(lap_call *call, lap_value x, double low, double high);
+// Rounds or wraps a freshly computed value to `dtype`, and makes it the next result.
+void lap_give_narrowed(lap_call *call, lap_dtype dtype, lap_value value);
+
+// An axis of a tensor of this rank.
+int lap_axis_arg(lap_call *call, size_t index, int64_t fallback, int rank);
+// A list of axes, as a set of bits.
+unsigned lap_axes_arg(lap_call *call, size_t index, int rank);
+
+lap_shape lap_with_axis(lap_call *call, lap_shape shape, int axis, int64_t size);
+lap_shape lap_without_axes(lap_shape shape, unsigned axes);
+
+// A value of rank 0 as one of rank 1, so that it has the axis that PyTorch lets it name.
+lap_value lap_with_line(lap_call *call, lap_value x);
+lap_value lap_flattened(lap_call *call, lap_value x);
+
+// Whether `end` is the symbol `start` plus a length that is not negative.
+bool lap_symbols_span(const lap_arg *start, const lap_arg *end, int64_t *length);
+
+// The rows of a view, under its own name and that of its copying form.
+// clang-format off
+#define LAP_VIEW(name, lower) {name, lower, 0}, {name "_copy", lower, 0}
+// clang-format on
+
+#endif
