@@ -99,7 +99,7 @@ static void put_layers(const lap_model *model, lap_gguf_writer *writer) {
     int32_t kv_heads[LAP_MAX_LAYERS];
     bool slides[LAP_MAX_LAYERS];
     for (size_t i = 0; i < count; i++) {
-        kv_heads[i] = model->layers[i].kind == LAP_LAYER_CONVOLUTION ? 0 : config->kv_heads;
+        kv_heads[i] = model->layers[i].kind == LAP_LAYER_RECURRENT ? 0 : config->kv_heads;
         slides[i] = model->layers[i].kind == LAP_LAYER_SLIDING;
     }
     if (config->family->convolves)

@@ -6,13 +6,13 @@
 #include "base/arith.h"
 #include "llm/state.h"
 
-enum { MIN_VISIBLE = 256 };
+enum { MIN_KV_LENGTH = 256 };
 #define STEP_LOGITS_BYTES (32 * LAP_MIB)
 
 // Attention's kernels size their work from this shape. Rounding it up lets one program serve many positions.
-static int32_t visible_length(const lap_context *context, size_t end) {
-    size_t visible = lap_power_of_two(LAP_MAX(end, (size_t)MIN_VISIBLE));
-    return (int32_t)LAP_MIN(visible, (size_t)context->info.length);
+static int32_t kv_length_for(const lap_context *context, size_t end) {
+    size_t length = lap_power_of_two(LAP_MAX(end, (size_t)MIN_KV_LENGTH));
+    return (int32_t)LAP_MIN(length, (size_t)context->info.length);
 }
 
 // A checkpoint's caches and table grow with the context. An ExecuTorch program brings its own.
@@ -23,8 +23,7 @@ static lap_status make_table(lap_context *context, lap_error *error) {
 }
 
 static lap_status prepare_decode(lap_context *context, const lap_program **program, lap_error *error) {
-    lap_transformer_step decode = {
-        .tokens = 1, .visible = visible_length(context, 1), .rows = 1, .greedy = true};
+    lap_batch decode = {.tokens = 1, .kv_length = kv_length_for(context, 1), .rows = 1, .greedy = true};
     const lap_step_program *ready;
     LAP_TRY(lap_programs_get(&context->programs, &context->setup, (lap_step_request){.step = decode}, &ready,
                              error));
@@ -129,11 +128,11 @@ static lap_step_request next_step(const lap_context *context, size_t position, s
     first_row = LAP_MAX(first_row, position);
     end = LAP_MIN(end, start + (size_t)context->setup.batch);
     end = LAP_MIN(end, first_row + most_rows);
-    lap_transformer_step step = {.tokens = (int32_t)(end - start),
-                                 .visible = visible_length(context, end),
-                                 .rows = end > first_row ? (int32_t)(end - first_row) : 0,
-                                 .greedy = reader->greedy && end > first_row};
-    if (step.rows) step.shortlist = reader->shortlist;
+    lap_batch step = {.tokens = (int32_t)(end - start),
+                      .kv_length = kv_length_for(context, end),
+                      .rows = end > first_row ? (int32_t)(end - first_row) : 0,
+                      .greedy = reader->greedy && end > first_row};
+    if (step.rows) step.candidates = reader->shortlist;
     return (lap_step_request){step, context->tokens + start, (int32_t)start};
 }
 
@@ -173,10 +172,10 @@ static lap_status run_to(lap_context *context, size_t end, lap_reader reader, si
         lap_step_request request = next_step(context, position, end - reader.rows + *row, end, &reader);
         void *result;
         LAP_TRY(run_step(context, request, &result, error));
-        lap_shortlist list = {request.step.shortlist, NULL, result};
-        if (list.shape.runs) {
+        lap_shortlist list = {request.step.candidates, NULL, result};
+        if (list.shape.chunks) {
             const lap_step_program *ran = &context->programs.items[0];
-            list.runs = lap_program_memory(ran->program, &ran->ports.runs);
+            list.runs = lap_program_memory(ran->program, &ran->ports.chunks);
             result = &list;
         }
         for (size_t i = 0; i < (size_t)request.step.rows; i++)

@@ -24,8 +24,8 @@ struct lap_context {
 // program's memory, and `read` may overwrite it.
 typedef struct lap_reader {
     size_t rows;
-    bool greedy;                   // a row is one token id, and otherwise the logits
-    lap_shortlist_shape shortlist; // if not zero, the one row is a lap_shortlist
+    bool greedy;                    // a row is one token id, and otherwise the logits
+    lap_candidates_shape shortlist; // if not zero, the one row is a lap_shortlist
     lap_status (*read)(void *user, size_t row, void *result, size_t vocabulary, lap_error *error);
     void *user;
 } lap_reader;

@@ -155,7 +155,7 @@ static lap_status import(const lap_exported *exported, lap_engine *engine, lap_t
         .feeds = (lap_feed[]){{ports->ids, ids}, {ports->position, positions}},
         .feed_count = 2,
         .cache_type = cache_type,
-        .visible = exported->positions == LAP_POSITIONS_NONE ? 0 : request.step.visible,
+        .visible = exported->positions == LAP_POSITIONS_NONE ? 0 : request.step.kv_length,
     };
     return lap_engine_import(engine, &wanted, graph, imported, error);
 }
@@ -166,7 +166,7 @@ lap_status lap_exported_build(const lap_exported *exported, lap_engine *engine, 
     LAP_TRY(import(exported, engine, cache_type, request, built, &imported, error));
     built->checks = imported.checks;
     built->single_use = imported.single_use;
-    lap_transformer_step step = request.step;
+    lap_batch step = request.step;
     if (step.rows == 0) return LAP_OK;
 
     const lap_arg *output = &imported.outputs[0];

@@ -2,7 +2,7 @@
 #ifndef LAP_LLM_EXPORTED_H
 #define LAP_LLM_EXPORTED_H
 
-#include "model/transformer.h"
+#include "model/blocks/transformer.h"
 #include "module/module.h"
 
 // What the method's second input holds.
@@ -34,7 +34,7 @@ typedef struct lap_step_graph {
 } lap_step_graph;
 
 typedef struct lap_step_request {
-    lap_transformer_step step;
+    lap_batch step;
     const int32_t *ids; // NULL stands for zeros
     int32_t position;
 } lap_step_request;

@@ -119,7 +119,7 @@ static lap_status sample_shortlist(void *user, size_t row, void *result, size_t 
     lap_generator *generator = user;
     lap_context *context = generator->context;
     const lap_shortlist *list = result;
-    lap_tally_node(&context->choice.watch.tally, false, (double)list->shape.runs * list->shape.width);
+    lap_tally_node(&context->choice.watch.tally, false, (double)list->shape.chunks * list->shape.width);
     return lap_shortlist_pick(list, &generator->sampler, generator->tokens.items, generator->tokens.count,
                               &generator->piece.token, error);
 }
@@ -138,8 +138,8 @@ static lap_status pick_quickly(lap_generator *generator, lap_error *error) {
     if (lap_sampler_is_greedy(&generator->sampler)) {
         LAP_TRY(lap_context_feed_greedy(context, pending, count, token, error));
         if (*token == 0) *token = -1; // a device also answers 0 when the logits are NaN
-    } else if (reader.shortlist.runs && context->rewinds && strcmp(context->info.device->kind, "cpu") != 0 &&
-               generator->misses < MOST_MISSES) {
+    } else if (reader.shortlist.chunks && context->rewinds &&
+               strcmp(context->info.device->kind, "cpu") != 0 && generator->misses < MOST_MISSES) {
         LAP_TRY(lap_context_run(context, pending, count, reader, error));
         generator->misses += *token < 0;
     }

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-static bool same_step(lap_transformer_step a, lap_transformer_step b) {
-    return a.tokens == b.tokens && a.visible == b.visible && a.rows == b.rows && a.greedy == b.greedy &&
-           a.shortlist.runs == b.shortlist.runs && a.shortlist.width == b.shortlist.width;
+static bool same_step(lap_batch a, lap_batch b) {
+    return a.tokens == b.tokens && a.kv_length == b.kv_length && a.rows == b.rows && a.greedy == b.greedy &&
+           a.candidates.chunks == b.candidates.chunks && a.candidates.width == b.candidates.width;
 }
 
 static void drop(lap_programs *programs, size_t index) {
@@ -15,7 +15,7 @@ static void drop(lap_programs *programs, size_t index) {
 }
 
 // A program with many rows of logits holds megabytes for them, so only one such is kept.
-static void make_room(lap_programs *programs, lap_transformer_step step) {
+static void make_room(lap_programs *programs, lap_batch step) {
     for (size_t i = programs->count; i-- > 0;)
         if (step.rows > 1 && programs->items[i].step.rows > 1) drop(programs, i);
     if (programs->count == LAP_KEPT_PROGRAMS) drop(programs, programs->count - 1);

@@ -5,7 +5,7 @@
 #include "llm/setup.h"
 
 typedef struct lap_step_program {
-    lap_transformer_step step;
+    lap_batch step;
     lap_program *program;
     lap_transformer_ports ports;
     const lap_range_check *checks;

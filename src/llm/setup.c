@@ -41,7 +41,7 @@ static lap_status find_cache_type(const char *name, const lap_model *model, cons
 static lap_status settle_caches(lap_setup *setup, lap_choice *choice, lap_error *error) {
     lap_step_graph trial = {0};
     lap_step_request decode = {
-        .step = {.tokens = 1, .visible = setup->transformer.model->info.trained_context}};
+        .step = {.tokens = 1, .kv_length = setup->transformer.model->info.trained_context}};
     lap_status status = lap_setup_build(setup, decode, &trial, NULL);
     lap_graph_free(&trial.graph);
     if (status == LAP_OK) return LAP_OK;
@@ -69,7 +69,7 @@ lap_status lap_setup_open(const lap_model *model, lap_choice *choice, lap_setup 
 
 lap_step_request lap_setup_last_step(const lap_setup *setup, int32_t tokens) {
     return (lap_step_request){
-        .step = {.tokens = tokens, .visible = setup->transformer.length, .rows = 1, .greedy = true}};
+        .step = {.tokens = tokens, .kv_length = setup->transformer.length, .rows = 1, .greedy = true}};
 }
 
 lap_status lap_setup_build(lap_setup *setup, lap_step_request request, lap_step_graph *built,

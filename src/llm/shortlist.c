@@ -26,23 +26,23 @@ static size_t wanted_tokens(const lap_generate_options *options) {
 }
 
 // A penalty that favours could lift any token, and one that weakens takes some off the list.
-lap_shortlist_shape lap_shortlist_for(const lap_sampler *sampler) {
+lap_candidates_shape lap_shortlist_for(const lap_sampler *sampler) {
     size_t wanted = wanted_tokens(&sampler->options), vocabulary = sampler->vocabulary;
     float repeat = sampler->options.repeat_penalty;
     float presence = sampler->options.presence_penalty, frequency = sampler->options.frequency_penalty;
     bool favours = (repeat > 0 && repeat < 1) || presence < 0 || frequency < 0;
     bool weakens = repeat > 1 || presence > 0 || frequency > 0;
-    if (wanted == 0 || wanted > MOST_RUNS || favours) return (lap_shortlist_shape){0};
+    if (wanted == 0 || wanted > MOST_RUNS || favours) return (lap_candidates_shape){0};
     size_t runs = (lap_round_up(wanted, FEWEST_RUNS / 2) + FEWEST_RUNS / 2) * (weakens ? 2 : 1);
     for (size_t width = LAP_MIN(vocabulary / runs / SHARE, LONGEST_RUN); width >= SHORTEST_RUN; width--)
         if (vocabulary % width == 0 && vocabulary / width <= MOST_SORTED)
-            return (lap_shortlist_shape){(int32_t)runs, (int32_t)width};
-    return (lap_shortlist_shape){0};
+            return (lap_candidates_shape){(int32_t)runs, (int32_t)width};
+    return (lap_candidates_shape){0};
 }
 
 // No token that the list lacks is above the last run's best.
 static float floor_of(const lap_shortlist *list) {
-    const float *run = list->logits + (size_t)(list->shape.runs - 1) * (size_t)list->shape.width;
+    const float *run = list->logits + (size_t)(list->shape.chunks - 1) * (size_t)list->shape.width;
     float best = -INFINITY;
     for (int32_t i = 0; i < list->shape.width; i++) best = run[i] > best ? run[i] : best;
     return best;
@@ -57,7 +57,7 @@ static lap_status collect(const lap_shortlist *list, float floor, size_t vocabul
                           lap_error *error) {
     const float *logit = list->logits;
     int32_t width = list->shape.width;
-    for (const int32_t *run = list->runs; run < list->runs + list->shape.runs; run++) {
+    for (const int32_t *run = list->runs; run < list->runs + list->shape.chunks; run++) {
         if (*run < 0 || (size_t)*run >= vocabulary / (size_t)width)
             return LAP_FAIL(error, LAP_ERROR_DEVICE,
                             "the device picked tokens outside the vocabulary; try another device");

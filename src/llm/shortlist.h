@@ -3,17 +3,17 @@
 #define LAP_LLM_SHORTLIST_H
 
 #include "llm/sampler.h"
-#include "model/transformer.h"
+#include "model/blocks/transformer.h"
 
-// What a step with a lap_shortlist_shape gives.
+// What a step with a lap_candidates_shape gives.
 typedef struct lap_shortlist {
-    lap_shortlist_shape shape;
+    lap_candidates_shape shape;
     const int32_t *runs;
     const float *logits;
 } lap_shortlist;
 
 // One that nearly always decides the sampler's pick. It is zero if there is none, or none worth having.
-lap_shortlist_shape lap_shortlist_for(const lap_sampler *sampler);
+lap_candidates_shape lap_shortlist_for(const lap_sampler *sampler);
 
 // Picks what lap_sampler_pick would from all the logits, or gives -1 if that could depend on the rest.
 lap_status lap_shortlist_pick(const lap_shortlist *list, lap_sampler *sampler, const int32_t *history,

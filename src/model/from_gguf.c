@@ -101,7 +101,7 @@ static lap_status read_layers(lap_loader *loader, const lap_gguf *gguf, lap_json
     if (!config->taps)
         return LAP_FAIL(loader->error, LAP_ERROR_FORMAT, "%s is missing", KEY("shortconv.l_cache"));
     LAP_TRY(read_windows(loader, gguf, &settings));
-    return mark_layers(loader, heads, LAP_LAYER_CONVOLUTION, 0, config->kv_heads);
+    return mark_layers(loader, heads, LAP_LAYER_RECURRENT, 0, config->kv_heads);
 }
 
 static lap_status read_attention(const lap_json *settings, lap_config *config, lap_error *error) {

@@ -24,7 +24,7 @@ static const char *const unsupported[] = {
 
 static const char *const layer_types[] = {[LAP_LAYER_ATTENTION] = "full_attention",
                                           [LAP_LAYER_SLIDING] = "sliding_attention",
-                                          [LAP_LAYER_CONVOLUTION] = "conv"};
+                                          [LAP_LAYER_RECURRENT] = "conv"};
 
 // The larger Gemmas also see images, and keep the language model's settings in a part of the file.
 static lap_status find_family(lap_loader *loader, const lap_json **settings) {
@@ -58,7 +58,7 @@ static lap_status check_activation(const lap_json *settings, const lap_family *f
 static lap_status read_layer_types(lap_loader *loader, const lap_json *list) {
     lap_model *model = loader->model;
     const lap_config *config = &model->config;
-    lap_layer_kind other = config->family->convolves ? LAP_LAYER_CONVOLUTION
+    lap_layer_kind other = config->family->convolves ? LAP_LAYER_RECURRENT
                            : config->window          ? LAP_LAYER_SLIDING
                                                      : LAP_LAYER_ATTENTION;
     for (int32_t i = 0; i < config->layers; i++) {
@@ -104,7 +104,7 @@ static lap_status read_convolutions(lap_loader *loader, const lap_json *settings
     LAP_TRY(lap_setting_size(settings, "conv_L_cache", LAP_MAX_TAPS, &model->config.taps, loader->error));
     const lap_json *attending = lap_json_get(settings, "full_attn_idxs");
     if (!attending) return LAP_OK;
-    for (int32_t i = 0; i < model->config.layers; i++) model->layers[i].kind = LAP_LAYER_CONVOLUTION;
+    for (int32_t i = 0; i < model->config.layers; i++) model->layers[i].kind = LAP_LAYER_RECURRENT;
     size_t read = 0;
     for (int64_t i; lap_json_integer(lap_json_at(attending, read), 0, model->config.layers - 1, &i); read++)
         model->layers[i].kind = LAP_LAYER_ATTENTION;

@@ -21,8 +21,9 @@ typedef struct lap_config {
     lap_rope_pairs rope_pairs; // the order of the query and key weights' rows
 } lap_config;
 
-// How a layer lets a token see earlier ones.
-typedef enum lap_layer_kind { LAP_LAYER_ATTENTION, LAP_LAYER_SLIDING, LAP_LAYER_CONVOLUTION } lap_layer_kind;
+// How a layer lets a token see earlier ones: through a KV cache, whole or within a sliding window, or through
+// a state of fixed size, as a convolution does.
+typedef enum lap_layer_kind { LAP_LAYER_ATTENTION, LAP_LAYER_SLIDING, LAP_LAYER_RECURRENT } lap_layer_kind;
 
 // Norm weights, biases and taps are f32. Matrices are [outputs, inputs] in the file's type. All have been
 // checked against the config, and their data is aligned to 4 bytes for f32 and to 2 for the rest. A weight

@@ -78,7 +78,7 @@ static unsigned traits_of(const lap_model *model, int32_t layer, int role) {
     const lap_family *family = model->config.family;
     bool biased =
         (family->biases && role <= LAP_WEIGHT_VALUE_BIAS) || model->layers[layer].optional_biases >> role & 1;
-    return (model->layers[layer].kind == LAP_LAYER_CONVOLUTION ? CONVOLVES : ATTENDS) |
+    return (model->layers[layer].kind == LAP_LAYER_RECURRENT ? CONVOLVES : ATTENDS) |
            (family->stacks ? STACKED : APART) | (biased ? BIAS : 0) | (family->head_norms ? HEAD_NORMS : 0) |
            (family->result_norms ? RESULT_NORMS : 0);
 }
