@@ -385,6 +385,8 @@ MALFORMED = [
     (request(PLAIN, head="Origin: https://example.com\r\n"), 403, "API key"),
     (request(PLAIN, "/v1/embeddings"), 404, "/v1/embeddings"),
     (b"GET /v1/completions HTTP/1.1\r\n\r\n", 405, "takes POST"),
+    (request(PLAIN, head="A: \0\r\n"), 400, "NAME: VALUE"),
+    (b"GET /health HTTP/2.0\r\n\r\n", 400, "first line"),
     (b"hello\r\n", 400, "first line"),
     (b"\x16\x03\x01\x02\x00\x01", 400, "TLS"),
 ]
@@ -405,6 +407,9 @@ def test_the_forms_of_http(server, truth):
             for byte in data:
                 connection.send(bytes([byte]))
             assert response(connection)[1]["choices"][0]["text"] == expected
+    upgrade = "Empty:\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n"  # as Java's client sends
+    assert server.ask(request(body, head=upgrade))[1]["choices"][0]["text"] == expected
+    assert server.ask(request(body, head="Empty:\r\nOrigin: x\r\n"))[0] == 403
     pipeline = (
         request(body) + b"GET /health HTTP/1.1\n\n" * 999 + b"HEAD /health HTTP/1.1\nConnection: close\n\n"
     )

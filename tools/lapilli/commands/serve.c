@@ -144,9 +144,9 @@ static lap_status run(lap_invocation *session, lap_error *error) {
 
 static lap_status run(lap_invocation *session, lap_error *error) {
     (void)session;
-    return LAP_FAIL(
-        error, LAP_ERROR_UNSUPPORTED,
-        "this build has no server; install libevent's headers (Debian: libevent-dev) and build again");
+    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
+                    "this build has no server; install libevent and http-parser (Debian: libevent-dev "
+                    "libhttp-parser-dev) and build again");
 }
 
 #endif

@@ -226,7 +226,7 @@ void lap_clients_sweep(lap_clients *clients, lap_sweep which) {
         next = client->next;
         bool idle = client->state == READING || client->state == LEAVING,
              late = idle && now > client->since + clients->timeout;
-        if (which == LAP_SWEEP_LATE && late && client->request.used) {
+        if (which == LAP_SWEEP_LATE && late && client->request.head_bytes) {
             lap_refusal refusal = {0};
             (void)LAP_REFUSE(&refusal, LAP_HTTP_TIMEOUT, "the request did not arrive within %d s",
                              clients->timeout);
