@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <utf8proc.h>
 
-#include "text/normalize.h"
-
 // A trie is a map from a node and a byte to the next node, and from a node and END to a token.
 enum { ROOT = 0, END = 256 };
 
@@ -18,7 +16,7 @@ static bool link_to(lap_map *trie, int32_t node, int32_t label, int32_t target) 
     return lap_map_put(trie, edge, sizeof edge, target);
 }
 
-static lap_status insert(lap_map *trie, lap_text text, int32_t id, lap_error *error) {
+lap_status lap_added_insert(lap_map *trie, lap_text text, int32_t id, lap_error *error) {
     if (text.length > LAP_MAX_TOKEN_BYTES || trie->entries.count > LAP_MAX_ADDED_BYTES)
         return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
                         "the added tokens pass the limit of %d bytes each or %d together",
@@ -33,27 +31,6 @@ static lap_status insert(lap_map *trie, lap_text text, int32_t id, lap_error *er
         node = next;
     }
     return link_to(trie, node, END, id) ? LAP_OK : LAP_NO_MEMORY(error);
-}
-
-static lap_status index_token(lap_tokenizer *tokenizer, int32_t id, lap_normalizer *normalizer,
-                              lap_error *error) {
-    const lap_token *token = &tokenizer->tokens.items[id];
-    lap_text text = lap_token_text(tokenizer, (size_t)id);
-    // Matching part of a character would leave broken text on either side.
-    if (!lap_kind_is_added(token->kind) || lap_utf8_check(text) < text.length) return LAP_OK;
-    LAP_TRY(insert(&tokenizer->added[false], text, id, error));
-    if (!(token->match & LAP_MATCH_NORMALIZED)) return LAP_OK;
-    if (!(token->match & LAP_MATCH_VERBATIM)) LAP_TRY(lap_normalize(tokenizer, normalizer, &text, error));
-    return insert(&tokenizer->added[true], text, id, error);
-}
-
-lap_status lap_added_index(lap_tokenizer *tokenizer, lap_error *error) {
-    lap_normalizer normalizer = {0};
-    lap_status status = LAP_OK;
-    for (int32_t id = 0; status == LAP_OK && (size_t)id < tokenizer->tokens.count; id++)
-        status = index_token(tokenizer, id, &normalizer, error);
-    lap_normalizer_free(&normalizer);
-    return status;
 }
 
 static bool may_match(const lap_added_search *search, int32_t id, unsigned touched) {

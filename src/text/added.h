@@ -4,8 +4,8 @@
 
 #include "text/tokenizer.h"
 
-// Builds the tokenizer's tries.
-lap_status lap_added_index(lap_tokenizer *tokenizer, lap_error *error);
+// Adds a token to one of the tokenizer's tries.
+lap_status lap_added_insert(lap_map *trie, lap_text text, int32_t id, lap_error *error);
 
 // What a byte of text may be no part of.
 enum { LAP_NO_SPECIAL = 1, LAP_NO_MARKUP = 2 };

@@ -3,9 +3,6 @@
 #include <stdlib.h>
 
 #include "base/arith.h"
-#include "base/hash.h"
-#include "text/added.h"
-#include "text/markers.h"
 
 lap_tokenizer *lap_tokenizer_create(void) {
     lap_tokenizer *tokenizer = calloc(1, sizeof *tokenizer);
@@ -187,32 +184,4 @@ int32_t lap_role_id(const lap_tokenizer *tokenizer, const char *name) {
     const size_t index = role_index(tokenizer, name);
     const char *text = index < tokenizer->role_count ? tokenizer->roles[index].text : NULL;
     return text ? lap_token_named(tokenizer, lap_text_of(text)) : -1;
-}
-
-// Where spaces are marked only after added tokens have been picked out, a user-defined piece with such a mark
-// can still come from merging.
-static lap_status admit_spaced_pieces(lap_tokenizer *tokenizer, lap_error *error) {
-    for (size_t id = 0; tokenizer->by_score && id < tokenizer->tokens.count; id++) {
-        const lap_text text = lap_token_text(tokenizer, id);
-        if (tokenizer->tokens.items[id].match & LAP_MATCH_VERBATIM && lap_text_has_space_mark(text) &&
-            !lap_map_put(&tokenizer->ids, text.data, text.length, (int32_t)id))
-            return LAP_NO_MEMORY(error);
-    }
-    return LAP_OK;
-}
-
-lap_status lap_tokenizer_finish(lap_tokenizer *tokenizer, lap_error *error) {
-    if (!tokenizer->ids.entries.count) return LAP_FAIL(error, LAP_ERROR_FORMAT, "the vocabulary is empty");
-    lap_tokenizer_info *info = &tokenizer->info;
-    info->vocabulary = (int32_t)tokenizer->tokens.count;
-    info->adds_bos = info->adds_bos && info->bos >= 0;
-    if (!info->stop_token_count) lap_stop_add_known(tokenizer, NULL);
-    // Gemma's and Phi-3's files name only the token that ends a text, and not the one that ends a turn.
-    if (info->chat_template) lap_stop_add_known(tokenizer, info->chat_template);
-    tokenizer->hash = lap_hash(LAP_HASH_START, tokenizer->texts.items, tokenizer->texts.count);
-    LAP_TRY(lap_role_offer(tokenizer, "bos_token", info->bos, error));
-    LAP_TRY(lap_role_offer(tokenizer, "eos_token", info->stop_token_count ? tokenizer->stops[0] : -1, error));
-    LAP_TRY(lap_role_offer(tokenizer, "unk_token", tokenizer->unknown, error));
-    LAP_TRY(admit_spaced_pieces(tokenizer, error));
-    return lap_added_index(tokenizer, error);
 }

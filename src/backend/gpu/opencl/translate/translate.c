@@ -1,3 +1,5 @@
+#include "backend/gpu/opencl/translate/translate.h"
+
 #include <stdlib.h>
 
 #include "backend/gpu/opencl/translate/translator.h"

@@ -4,7 +4,8 @@
 
 #include <spirv/unified1/spirv.h>
 
-#include "backend/gpu/opencl/translate/translate.h"
+#include "backend/gpu/device/device.h"
+#include "base/list.h"
 
 enum { LAP_MAX_LOOP_DEPTH = 32 };
 
