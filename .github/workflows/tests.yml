@@ -15,6 +15,8 @@ jobs:
     steps:
       - run: apt-get update && apt-get install -y --no-install-recommends bzip2 ca-certificates curl git
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # a test builds the last release's examples
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: mamba-org/setup-micromamba@v2 # for llama.cpp, which the tests compare with
         with:
