@@ -2,59 +2,32 @@
 #ifndef LAP_BACKEND_BACKEND_H
 #define LAP_BACKEND_BACKEND_H
 
+#include "backend/group.h"
 #include "backend/verdicts.h"
-#include "graph/graph.h"
 #include "lapilli/doctor.h"
 #include "os/clock.h"
 
-// The nodes that one kernel computes: `main` alone, or a linear node or a convolution with the neighbours
-// fused into it. What follows a convolution fills its storage, and has every operand laid out like the
-// convolution's result.
-typedef enum lap_role {
-    LAP_ROLE_NORM,       // gives main's input
-    LAP_ROLE_MAIN,       //
-    LAP_ROLE_UP,         // a second linear node on main's input
-    LAP_ROLE_GATED,      // of main and up
-    LAP_ROLE_ADD,        // of main and a residual
-    LAP_ROLE_ACTIVATION, // of a convolution's result so far: a clamp, hardswish, SiLU, GELU, sigmoid or snap
-    LAP_ROLE_ROPE,       // of main
-    LAP_ROLE_CACHE,      // writes the result so far to a cache
-    LAP_ROLE_COUNT = LAP_ROLE_CACHE + 5, // the nodes of a step that `claim` has made follow main in order
-} lap_role;
+// What a kernel rounds its operands to before it multiplies them. The checks take their error bounds from
+// this.
+typedef enum lap_precision {
+    LAP_PRECISION_F32,
+    LAP_PRECISION_INT16,
+    LAP_PRECISION_F16,
+    LAP_PRECISION_INT8,
+} lap_precision;
 
-typedef union lap_group {
-    struct {
-        const lap_node *prologue, *main;
-    };
-    const lap_node *node[LAP_ROLE_COUNT]; // NULL where a role is not filled
-} lap_group;
-
-enum { LAP_MAX_GROUP_INPUTS = LAP_ROLE_COUNT * LAP_MAX_INPUTS };
-
-// What a step reads and writes in memory. Values passed between its nodes have none.
-size_t lap_group_inputs(const lap_group *group, const lap_value *inputs[LAP_MAX_GROUP_INPUTS]);
-const lap_value *lap_group_output(const lap_group *group);
-
-// Both: its inputs, then its output.
-typedef struct lap_operands {
-    const lap_value *values[LAP_MAX_GROUP_INPUTS + 1];
-    size_t count;
-} lap_operands;
-lap_operands lap_group_operands(const lap_group *group);
-
-// What the step adds to its product, or NULL.
-const lap_value *lap_group_residual(const lap_group *group);
-
-// "rms_norm+linear"
-typedef struct lap_group_text {
-    char text[128];
-} lap_group_text;
-lap_group_text lap_group_print(const lap_group *group);
+// How a back end describes a kernel.
+typedef struct lap_kernel_info {
+    const char *name; // for people and their filters; NULL for no kernel
+    lap_precision precision;
+    // The features that it needs, as the back end's own bits. A kernel set is a mask of the allowed ones.
+    unsigned needs;
+} lap_kernel_info;
 
 enum { LAP_ARENA_ALIGNMENT = 256 };
 
-// Consecutive steps on one back end. Their temporaries lie in an arena, which a back end may share between
-// all its partitions: nothing in it outlives the run of one.
+// Consecutive fusion groups on one back end. Their temporaries lie in an arena, which a back end may share
+// between all its partitions: nothing in it outlives the run of one.
 typedef struct lap_partition {
     struct lap_backend *backend;
     const lap_group *groups;
@@ -64,7 +37,7 @@ typedef struct lap_partition {
     const lap_storage **imports, **exports; // copied whole from the host before a run, and to it after
     size_t import_count, export_count;
     bool is_probe;                     // a check runs it once, and no observer is told
-    const struct lap_partition *whole; // if a check has cut this one from its start
+    const struct lap_partition *whole; // if this one is a prefix that a check has cut from another
 } lap_partition;
 
 // A partition made ready to run. Each back end extends it.
@@ -88,14 +61,16 @@ typedef struct lap_backend_methods {
     // NULL if the back end can run the node, and otherwise why not. A matrix above max_binding_bytes is no
     // reason: it will be split.
     const char *(*refuses)(const lap_backend *backend, const lap_node *node);
-    // The kernel that would run the step, or NULL if there is none, which keeps its nodes from being fused.
-    const char *(*kernel)(const lap_backend *backend, const lap_group *group);
+    // The kernel that would run the group, or one without a name, which keeps the nodes from being fused. It
+    // must compute every node of the group, so a back end declines any prologue or epilogue that it does not
+    // know.
+    lap_kernel_info (*kernel)(const lap_backend *backend, const lap_group *group);
     // The memory that a matrix takes in the back end's own layout.
     size_t (*matrix_bytes)(const lap_backend *backend, const lap_tensor *matrix);
-    // What a step needs on the device beyond its operands. NULL for too little to plan for.
+    // What a group needs on the device beyond its operands. NULL for too little to plan for.
     size_t (*scratch_bytes)(const lap_backend *backend, const lap_group *group);
 
-    // What the verdict cache knows the step's kernel by. NULL for a back end without a driver to distrust.
+    // What the verdict cache knows the group's kernel by. NULL for a back end without a driver to distrust.
     lap_variant (*variant)(const lap_backend *backend, const lap_group *group);
 
     // Takes in the constants and state that the back end has not seen yet. NULL if only `prepare` does.
@@ -114,7 +89,7 @@ typedef struct lap_backend_methods {
 
     // For an accelerator that judges a graph as a whole, in place of `refuses`: gives each node's reason, or
     // NULL for those that it takes. It may first put the nodes in another order that means the same. It makes
-    // its own steps, by saying which nodes continue one.
+    // its own fusion groups, by setting `continues` on their epilogues.
     lap_status (*claim)(lap_backend *backend, lap_graph *graph, const char **refusals, lap_error *error);
 } lap_backend_methods;
 
@@ -122,7 +97,7 @@ typedef struct lap_backend_methods {
 typedef enum lap_fault {
     LAP_FAULT_NONE,
     LAP_FAULT_MEMORY, // an allocation failed
-    LAP_FAULT_KERNEL, // a kernel has just been set aside
+    LAP_FAULT_KERNEL, // a kernel has just been put on the blocklist
     LAP_FAULT_DEVICE, // it is lost, or of no use for the model
 } lap_fault;
 
@@ -132,7 +107,7 @@ struct lap_backend {
     lap_device_info device;
     const char *kernels;      // the one of device.kernel_sets in use
     size_t max_binding_bytes; // the largest tensor that a kernel can address
-    int slack;                // how many steps an operator's result may be off, where it lies on levels
+    int slack;                // by how many quantization steps a quantized result may be off
     lap_cancel cancel;
     lap_fault fault;
     uint64_t identity;           // of a GPU's driver and this build's shaders, or of a plug-in
@@ -147,7 +122,7 @@ bool lap_backend_is_cpu(const lap_backend *backend);
 // The size of the storage behind one of a node's inputs, as the back end would hold it.
 size_t lap_backend_input_bytes(const lap_backend *backend, const lap_node *node, int index);
 
-// Every device's first kernel set: the plainest kernels, in f32 throughout.
+// Every device's first kernel set: the simplest kernels, in f32 throughout.
 #define LAP_REFERENCE_KERNELS "reference"
 
 // Finds `name` among the device's kernel sets; NULL picks the last and fastest.

@@ -74,11 +74,10 @@ void lap_tally_node(lap_tally *tally, bool on_gpu, double operations) {
     tally->gpu_operations += on_gpu ? operations : 0;
 }
 
-static void count_step(const lap_group *group, int32_t position, double share, lap_event *event) {
+static void count_work(const lap_group *group, int32_t position, double share, lap_event *event) {
     lap_operands in_memory = lap_group_operands(group);
-    for (int role = 0; role < LAP_ROLE_COUNT; role++) {
-        const lap_node *node = group->node[role];
-        if (!node) continue;
+    for (const lap_node *const *nodes = lap_group_nodes(group); *nodes; nodes++) {
+        const lap_node *node = *nodes;
         event->operations += share * lap_node_operations(node, position);
         for (int i = 0; i <= node->input_count; i++)
             if (is_listed(&in_memory, lap_node_operand(node, i)))
@@ -92,6 +91,6 @@ void lap_report(const lap_executable *executable, const lap_group *group, double
     event.device = backend->device.id;
     event.operators = operators.text;
     event.name = group ? group->main->name : "";
-    if (group) count_step(group, executable->position, share, &event);
+    if (group) count_work(group, executable->position, share, &event);
     backend->observer(backend->observer_user, &event);
 }

@@ -44,7 +44,7 @@ static void report(const contest *c, size_t index, double seconds, bool adopted)
     if (!options->report) return;
     options->report(options->user,
                     &(lap_tune_trial){c->autotuner->pass, lap_group_print(c->group).text,
-                                      lap_node_print_operands(c->group->main).text, launches->kernel,
+                                      lap_node_print_operands(c->group->main).text, launches->kernel.name,
                                       lap_tiling_print(launches->tiling).text, seconds, c->usual_seconds,
                                       adopted});
 }

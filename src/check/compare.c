@@ -9,6 +9,9 @@
 #include "tensor/cache.h"
 
 #define F32_TOLERANCE 1e-4
+#define INT16_TOLERANCE 5e-4
+#define F16_TOLERANCE 2e-3
+#define INT8_TOLERANCE 2e-2
 #define BYTE_TOLERANCE 8e-3 // one step of the largest 8-bit value
 #define MODEL_CAP 1e-2
 #define BYTE_MODEL_CAP 1e-1
@@ -40,7 +43,7 @@ static bool holds(const char *memory, size_t at, size_t size, uint32_t pattern) 
 static void add_number(sums *s, float got, float wanted, const lap_expectation *e) {
     if (isnan(wanted)) return;
     if (fabsf(wanted) > MASK_SIZE) {
-        s->broken |= got != wanted && !(fabsf(got / wanted - 1) < LAP_F16_TOLERANCE);
+        s->broken |= got != wanted && !(fabsf(got / wanted - 1) < F16_TOLERANCE);
         return;
     }
     double off = fabs((double)got - wanted);
@@ -48,7 +51,7 @@ static void add_number(sums *s, float got, float wanted, const lap_expectation *
     if (e->step && off) {
         double steps = off / e->step, whole = round(steps);
         s->steps = fmax(s->steps, whole);
-        if (whole >= 1 && whole <= LAP_MAX(e->slack, 1) && fabs(steps - whole) < LAP_F16_TOLERANCE) {
+        if (whole >= 1 && whole <= LAP_MAX(e->slack, 1) && fabs(steps - whole) < F16_TOLERANCE) {
             s->steps_off += !e->slack;
             off = 0;
         }
@@ -97,21 +100,24 @@ lap_distance lap_compare(const lap_expectation *e, const char *actual) {
     return d;
 }
 
-bool lap_rounds_to_f16(const char *kernel) {
-    return strstr(kernel, "matrix") || strstr(kernel, "half");
+// Vulkan lets a device round to f16 either way.
+double lap_precision_tolerance(lap_precision precision) {
+    static const double tolerances[] = {[LAP_PRECISION_F32] = F32_TOLERANCE,
+                                        [LAP_PRECISION_INT16] = INT16_TOLERANCE,
+                                        [LAP_PRECISION_F16] = F16_TOLERANCE,
+                                        [LAP_PRECISION_INT8] = INT8_TOLERANCE};
+    return tolerances[precision];
 }
 
-// Vulkan lets a device round to f16 either way.
-double lap_tolerance(const char *kernel, const lap_group *group) {
-    if (strstr(kernel, "int8")) return LAP_INT8_TOLERANCE;
-    if (lap_group_output(group)->type == LAP_Q8_CACHE) return BYTE_TOLERANCE;
-    if (lap_rounds_to_f16(kernel) || lap_group_output(group)->type == LAP_F16) return LAP_F16_TOLERANCE;
-    return strstr(kernel, "int16") ? LAP_INT16_TOLERANCE : F32_TOLERANCE;
+double lap_tolerance(lap_precision precision, const lap_group *group) {
+    lap_type type = lap_group_output(group)->type;
+    double stored = type == LAP_Q8_CACHE ? BYTE_TOLERANCE : type == LAP_F16 ? F16_TOLERANCE : 0;
+    return fmax(lap_precision_tolerance(precision), stored);
 }
 
 static double tolerance_of_rounding(const lap_node *node) {
-    switch (node && node->op == LAP_OP_MAP ? node->function : LAP_FN_COPY) {
-    case LAP_FN_ROUND_F16: return LAP_F16_TOLERANCE;
+    switch (node->op == LAP_OP_MAP ? node->function : LAP_FN_COPY) {
+    case LAP_FN_ROUND_F16: return F16_TOLERANCE;
     case LAP_FN_ROUND_BF16:
     case LAP_FN_ROUND:
     case LAP_FN_SNAP: return BYTE_TOLERANCE;
@@ -119,10 +125,10 @@ static double tolerance_of_rounding(const lap_node *node) {
     }
 }
 
-double lap_tolerance_in_run(const char *kernel, const lap_group *group) {
-    double tolerance = lap_tolerance(kernel, group);
-    for (int role = 0; role < LAP_ROLE_COUNT; role++)
-        tolerance = fmax(tolerance, tolerance_of_rounding(group->node[role]));
+double lap_tolerance_in_run(lap_precision precision, const lap_group *group) {
+    double tolerance = lap_tolerance(precision, group);
+    for (const lap_node *const *node = lap_group_nodes(group); *node; node++)
+        tolerance = fmax(tolerance, tolerance_of_rounding(*node));
     return tolerance;
 }
 

@@ -10,10 +10,7 @@
 // Stands for an element that may be anything. So does any NaN.
 #define LAP_UNKNOWN 0x7fc07e01U
 
-// Of the relative L2 error, by what a kernel rounds its operands to. One element may be off by more.
-#define LAP_INT16_TOLERANCE 5e-4
-#define LAP_F16_TOLERANCE 2e-3
-#define LAP_INT8_TOLERANCE 2e-2
+// Tolerances bound the relative L2 error. One element may be off by this many times as much.
 #define LAP_WORST_ELEMENT_FACTOR 3
 
 // NULL if memory runs out.
@@ -43,13 +40,12 @@ void lap_expect_levels(lap_expectation *expectation, const lap_storage *storage,
 // Leaves out what neither side has changed.
 lap_distance lap_compare(const lap_expectation *expectation, const char *actual);
 
-// A kernel that rounds its operands says so in its name.
-bool lap_rounds_to_f16(const char *kernel);
-
-// Of the error, by what the kernel rounds its operands and its result to.
-double lap_tolerance(const char *kernel, const lap_group *group);
+// The error bound of a kernel that rounds its operands to this precision.
+double lap_precision_tolerance(lap_precision precision);
+// The same, widened if the group stores its result in a narrower type.
+double lap_tolerance(lap_precision precision, const lap_group *group);
 // The same where the inputs are a little off already, so that what the model rounds may go the other way.
-double lap_tolerance_in_run(const char *kernel, const lap_group *group);
+double lap_tolerance_in_run(lap_precision precision, const lap_group *group);
 
 // Some results magnify rounding: sums that cancel, deep models, quantized activations. A result beyond its
 // tolerance therefore has a second chance. The reference runs again with its inputs shaken by less than the

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/arith.h"
-#include "check/parts.h"
 #include "graph/loop_nest.h"
 
 enum { GUARD_BYTES = 2 * LAP_ARENA_ALIGNMENT };
@@ -26,14 +25,14 @@ static lap_storage *adopt(lap_isolated_group *e, const lap_storage *origin) {
 
 void lap_isolated_copy(const lap_group *group, lap_isolated_group *e) {
     memset(e, 0, sizeof *e);
-    for (int role = 0; role < LAP_ROLE_COUNT; role++) {
-        if (!group->node[role]) continue;
+    for (int slot = 0; slot < LAP_MAX_GROUP_NODES; slot++) {
+        if (!group->slots[slot]) continue;
         lap_node *node = &e->nodes[e->node_count++];
-        *node = *group->node[role];
+        *node = *group->slots[slot];
         for (int i = 0; i < node->input_count; i++)
             node->inputs[i].storage = adopt(e, node->inputs[i].storage);
         node->output.storage = adopt(e, node->output.storage);
-        e->group.node[role] = node;
+        e->group.slots[slot] = node;
     }
     lap_group_output(&e->group)->storage->is_output = true;
 }
@@ -115,7 +114,7 @@ lap_status lap_isolated_compute(lap_isolated_group *e, lap_pool *pool, double sh
     *image = malloc(e->bytes);
     if (!*image) return LAP_NO_MEMORY(error);
     memcpy(*image, e->before, e->bytes);
-    void *memory[LAP_ISOLATED_STORAGES];
+    void *memory[LAP_GROUP_STORAGES];
     for (const lap_storage *s = e->storages; s < e->storages + e->storage_count; s++)
         memory[s->id] = s->kind == LAP_CONSTANT ? (void *)s->constant.data : lap_isolated_at(e, *image, s);
     for (const lap_node *node = e->nodes; node < e->nodes + e->node_count; node++) {

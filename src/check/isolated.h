@@ -3,19 +3,17 @@
 #define LAP_CHECK_ISOLATED_H
 
 #include "check/compare.h"
-#include "os/pool.h"
-
-enum { LAP_ISOLATED_STORAGES = LAP_ROLE_COUNT * (LAP_MAX_INPUTS + 1) };
+#include "check/parts.h"
 
 // It points into itself, so it cannot be moved. An "image" holds its temporaries, with guards between them.
 typedef struct lap_isolated_group {
     lap_group group;
-    lap_node nodes[LAP_ROLE_COUNT];
-    lap_storage storages[LAP_ISOLATED_STORAGES]; // state has become temporary; constants stay
-    const lap_storage *origins[LAP_ISOLATED_STORAGES];
+    lap_node nodes[LAP_MAX_GROUP_NODES];
+    lap_storage storages[LAP_GROUP_STORAGES]; // state has become temporary; constants stay
+    const lap_storage *origins[LAP_GROUP_STORAGES];
     size_t node_count, storage_count;
 
-    size_t offsets[LAP_ISOLATED_STORAGES];
+    size_t offsets[LAP_GROUP_STORAGES];
     size_t device_bytes, bytes; // of an image; past the first lie the values that its nodes pass on
     char *before, *expected;    // images
     bool is_sampled;            // the reference computes only some parts of a costly node

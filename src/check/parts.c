@@ -3,7 +3,6 @@
 #include "backend/cpu/cpu.h"
 #include "backend/work.h"
 #include "base/arith.h"
-#include "check/isolated.h"
 
 #define CHEAP_OPERATIONS 1e6
 
@@ -19,7 +18,7 @@ typedef struct part {
     lap_node node;
     lap_storage storage;
     int32_t position;
-    void *memory[LAP_ISOLATED_STORAGES + 1];
+    void *memory[LAP_GROUP_STORAGES + 1];
 } part;
 
 static void release_matrix(const lap_node *node, int64_t rows) {
@@ -79,7 +78,7 @@ static void take_query(part *p, int sample) {
     range token = take_sample(&p->node, 0, 0, sample, 1);
     p->position =
         ((const int32_t *)p->memory[position->storage->id])[position->offset] + (int32_t)token.first;
-    p->storage.id = LAP_ISOLATED_STORAGES;
+    p->storage.id = LAP_GROUP_STORAGES;
     p->memory[p->storage.id] = &p->position;
     position->storage = &p->storage;
     position->offset = 0;

@@ -2,8 +2,11 @@
 #ifndef LAP_CHECK_PARTS_H
 #define LAP_CHECK_PARTS_H
 
-#include "graph/graph.h"
+#include "backend/group.h"
 #include "os/pool.h"
+
+// Storage ids stay below this, as those of one fusion group do once it is numbered anew.
+enum { LAP_GROUP_STORAGES = LAP_MAX_GROUP_NODES * (LAP_MAX_INPUTS + 1) };
 
 // No more than a part of a matrix's file stays in memory.
 lap_status lap_compute_whole(const lap_node *node, void *const *memory, lap_pool *pool, lap_error *error);

@@ -41,7 +41,7 @@ static lap_status judge(trial *t, lap_finding *finding, lap_error *error) {
 static lap_status run_once(trial *t, lap_error *error) {
     lap_backend *backend = t->probe->backend;
     lap_extent arena = {.bytes = t->isolated->device_bytes};
-    void *nothing_on_host[LAP_ISOLATED_STORAGES] = {0};
+    void *nothing_on_host[LAP_GROUP_STORAGES] = {0};
     LAP_TRY(backend->methods->transfer(backend, arena, t->isolated->before, LAP_TO_DEVICE, error));
     LAP_TRY(backend->methods->run(backend, t->executable, nothing_on_host, error));
     return backend->methods->transfer(backend, arena, t->actual, LAP_TO_HOST, error);
@@ -69,10 +69,11 @@ static lap_status repeat(trial *t, lap_finding *finding, lap_error *error) {
 lap_status lap_probe_run(const lap_probe *probe, lap_isolated_group *isolated, lap_finding *finding,
                          lap_error *error) {
     lap_backend *backend = probe->backend;
-    const char *kernel = backend->methods->kernel(backend, &isolated->group);
+    lap_kernel_info kernel = backend->methods->kernel(backend, &isolated->group);
     *finding = (lap_finding){0};
-    if (!kernel) return LAP_OK; // it has just been set aside, or a changed isolated group suits none
-    trial t = {.probe = probe, .isolated = isolated, .tolerance = lap_tolerance(kernel, &isolated->group)};
+    if (!kernel.name) return LAP_OK; // it has just been set aside, or a changed isolated group suits none
+    trial t = {
+        .probe = probe, .isolated = isolated, .tolerance = lap_tolerance(kernel.precision, &isolated->group)};
     lap_partition alone = {.backend = backend,
                            .groups = &isolated->group,
                            .group_count = 1,

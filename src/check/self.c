@@ -12,9 +12,9 @@ static int64_t reach_of(const lap_group *group) {
     int64_t reach = main_node->op == LAP_OP_ATTENTION ? 0 : (int64_t)terms;
     if (main_node->op == LAP_OP_SCAN || main_node->op == LAP_OP_SOFTMAX || main_node->op == LAP_OP_ARGSORT)
         reach = main_node->output.shape.size[main_node->output.shape.rank - 1];
-    for (int role = 0; role < LAP_ROLE_COUNT; role++) {
-        const lap_node *node = group->node[role];
-        if (node && lap_position_input(node))
+    for (const lap_node *const *nodes = lap_group_nodes(group); *nodes; nodes++) {
+        const lap_node *node = *nodes;
+        if (lap_position_input(node))
             reach = LAP_MAX(reach,
                             LAP_MIN(lap_position_limit(node) + node->inputs[0].shape.size[0], LAP_FARTHEST));
     }

@@ -26,7 +26,7 @@ static bool keep_few_tokens(lap_isolated_group *e) {
     const lap_node *main_node = e->group.main;
     lap_op op = main_node->op;
     int64_t tokens = main_node->output.shape.size[0];
-    size_t bytes[LAP_ISOLATED_STORAGES] = {0};
+    size_t bytes[LAP_GROUP_STORAGES] = {0};
     if ((op != LAP_OP_LINEAR && op != LAP_OP_GATED && op != LAP_OP_ATTENTION) || tokens <= FEW_TOKENS)
         return false;
     for (lap_node *node = e->nodes; node < e->nodes + e->node_count; node++)

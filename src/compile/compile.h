@@ -8,6 +8,7 @@ typedef struct lap_placement {
     lap_backend *backend;
     const char *refusal; // why the node is not on the lead; NULL if it is
     const char *kernel;
+    lap_precision precision; // of that kernel
 } lap_placement;
 
 // Lives in the graph's arena.

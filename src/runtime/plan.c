@@ -36,10 +36,9 @@ static bool link_nodes(lap_plan *plan, const lap_graph *graph) {
 static void number_partitions(lap_plan *plan, const lap_graph *graph, const lap_schedule *schedule) {
     for (size_t p = schedule->partition_count; p-- > 0;)
         for (size_t i = 0; i < schedule->partitions[p].group_count; i++)
-            for (int role = 0; role < LAP_ROLE_COUNT; role++) {
-                const lap_node *node = schedule->partitions[p].groups[i].node[role];
-                if (node) plan->nodes[node - graph->nodes.items].partition = p;
-            }
+            for (const lap_node *const *node = lap_group_nodes(&schedule->partitions[p].groups[i]); *node;
+                 node++)
+                plan->nodes[*node - graph->nodes.items].partition = p;
 }
 
 static lap_status list_nodes(lap_plan *plan, const lap_graph *graph, const lap_schedule *schedule,

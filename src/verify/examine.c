@@ -17,12 +17,10 @@ typedef struct exam {
 } exam;
 
 static bool is_picked(const char *filter, const lap_backend *backend, const lap_group *group) {
-    const char *kernel = backend->methods->kernel(backend, group);
+    const char *kernel = backend->methods->kernel(backend, group).name;
     bool picked = !filter || (kernel && strstr(kernel, filter));
-    for (int role = 0; !picked && role < LAP_ROLE_COUNT; role++) {
-        const lap_node *node = group->node[role];
-        picked = node && (strstr(node->name, filter) || strstr(lap_node_op_name(node), filter));
-    }
+    for (const lap_node *const *node = lap_group_nodes(group); !picked && *node; node++)
+        picked = strstr((*node)->name, filter) || strstr(lap_node_op_name(*node), filter);
     return picked;
 }
 
@@ -83,9 +81,8 @@ static void count_nodes(exam *x) {
     size_t count = v->options.filter ? 0 : program->graph.nodes.count;
     for (const lap_group *group = x->stepped.groups;
          v->options.filter && group < x->stepped.groups + x->stepped.group_count; group++)
-        for (int role = 0; role < LAP_ROLE_COUNT; role++)
-            count += group->node[role] &&
-                     is_picked(v->options.filter, lap_stepped_backend(&x->stepped, group), group);
+        for (const lap_node *const *node = lap_group_nodes(group); *node; node++)
+            count += is_picked(v->options.filter, lap_stepped_backend(&x->stepped, group), group);
     lap_current_pass(v)->nodes_checked += count;
     v->info.nodes_checked += count;
 }

@@ -48,8 +48,7 @@ static void drop_dead(lap_reference *r, const lap_isolated_group *e) {
 lap_status lap_reference_advance(lap_reference *r, lap_isolated_group *e, lap_error *error) {
     const lap_group *group = &r->stepped->groups[r->done];
     const lap_backend *backend = lap_stepped_backend(r->stepped, group);
-    const char *kernel = backend->methods->kernel(backend, group);
-    double tolerance = lap_tolerance_in_run(kernel ? kernel : "", group);
+    double tolerance = lap_tolerance_in_run(backend->methods->kernel(backend, group).precision, group);
     lap_isolated_copy(group, e);
     LAP_TRY(lap_go_on(&backend->cancel, error));
     if (!r->written) r->written = calloc(r->stepped->range_count, sizeof *r->written);

@@ -22,7 +22,7 @@ static note note_on(const lap_backend *backend, lap_finding finding) {
 
 lap_status lap_save_isolated(lap_verification *v, const lap_backend *backend, const lap_isolated_group *e,
                              lap_finding finding, lap_error *error) {
-    const void *contents[LAP_ISOLATED_STORAGES] = {0};
+    const void *contents[LAP_GROUP_STORAGES] = {0};
     for (const lap_storage *s = e->storages; s < e->storages + e->storage_count; s++)
         if (s->is_input) contents[s->id] = lap_isolated_at(e, e->before, s);
     char name[256] = "";
@@ -60,7 +60,7 @@ static void keep_few_columns(const lap_isolated_group *e, lap_value *y) {
 static bool keep_few_rows(lap_isolated_group *e) {
     const lap_node *product = e->group.main;
     if (product->op != LAP_OP_LINEAR || product->output.shape.size[1] <= FEW_ROWS ||
-        e->group.node[LAP_ROLE_ROPE] || e->group.node[LAP_ROLE_CACHE])
+        lap_group_epilogue(&e->group, LAP_OP_ROPE) || lap_group_epilogue(&e->group, LAP_OP_CACHE_WRITE))
         return false;
     for (lap_node *node = e->nodes + (product - e->nodes); node < e->nodes + e->node_count; node++) {
         keep_few_columns(e, &node->output);

@@ -38,12 +38,12 @@ static lap_status follow_step(lap_stepped_run *stepped, size_t index, lap_error 
         if (is_output) range->from_floats |= from_floats;
         from_floats |= !lap_type_is_integer(x->type) || range->from_floats;
     }
-    for (int role = 0; role < LAP_ROLE_COUNT; role++) {
-        const lap_value *position = group->node[role] ? lap_position_input(group->node[role]) : NULL;
+    for (const lap_node *const *node = lap_group_nodes(group); *node; node++) {
+        const lap_value *position = lap_position_input(*node);
         if (position && lap_stepped_range_of(stepped, position->storage)->from_floats)
             return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
                             "the position in %s is computed from floats, so it cannot be kept in range",
-                            group->node[role]->name);
+                            (*node)->name);
     }
     return LAP_OK;
 }

@@ -61,16 +61,15 @@ lap_status lap_verification_begin(lap_verification *v, const char *pass, lap_err
 }
 
 static bool list_nodes(lap_arena *arena, const lap_graph *graph, const lap_group *group, lap_mismatch *m) {
-    lap_mismatch_node *nodes = LAP_NEW(arena, lap_mismatch_node, LAP_ROLE_COUNT);
+    lap_mismatch_node *nodes = LAP_NEW(arena, lap_mismatch_node, LAP_MAX_GROUP_NODES);
     m->nodes = nodes;
-    for (int role = 0; nodes && role < LAP_ROLE_COUNT; role++) {
-        const lap_node *node = group->node[role];
-        if (!node) continue;
+    for (const lap_node *const *next = lap_group_nodes(group); nodes && *next; next++) {
+        const lap_node *node = *next;
         lap_mismatch_node *listed = &nodes[m->node_count++];
         *listed = (lap_mismatch_node){(size_t)(node - graph->nodes.items), lap_node_op_name(node),
                                       lap_arena_string(arena, node->name),
                                       lap_arena_string(arena, lap_node_print_operands(node).text)};
-        if (role == LAP_ROLE_MAIN) m->name = listed->name;
+        if (node == group->main) m->name = listed->name;
         if (!listed->name || !listed->shapes) return false;
     }
     return nodes != NULL;
@@ -112,7 +111,7 @@ lap_status lap_verification_add(lap_verification *v, const char *found_by, lap_f
     const lap_backend *backend = group ? lap_stepped_backend(stepped, group) : NULL;
     lap_variant_text variant = {""};
     if (group && lap_gpu_of(backend)) variant = lap_gpu_print_variant(backend, group);
-    if (group) m.kernel = backend->methods->kernel(backend, group);
+    if (group) m.kernel = backend->methods->kernel(backend, group).name;
     m.variant = *variant.text ? variant.text : m.kernel;
 
     size_t index = find_like(v, &m);

@@ -9,6 +9,7 @@
 #include <cmocka.h>
 
 #include "backend/cpu/cpu.h"
+#include "backend/fusions.h"
 #include "base/random.h"
 #include "graph/build.h"
 #include "runtime/runtime.h"
@@ -37,7 +38,7 @@ typedef struct ports {
     lap_value x, position, y;
 } ports;
 
-// One transformer layer: 17 nodes, which fuse into 7 steps.
+// One transformer layer: 17 nodes, which fuse into 7 groups.
 static ports layer(lap_graph *g) {
     ports p = {.x = lap_input(g, LAP_F32, LAP_SHAPE(1, WIDTH)),
                .position = lap_input(g, LAP_I32, LAP_SHAPE(1))};
@@ -57,15 +58,17 @@ static ports layer(lap_graph *g) {
     return p;
 }
 
-// A back end for compiling only, which takes every node and every fusion.
+// A back end for compiling only, which takes every node, and every fusion of the built-in kernels.
 static const char *refuses_nothing(const lap_backend *backend, const lap_node *node) {
     (void)backend, (void)node;
     return NULL;
 }
 
-static const char *any_kernel(const lap_backend *backend, const lap_group *group) {
-    (void)backend, (void)group;
-    return "any";
+static lap_kernel_info any_kernel(const lap_backend *backend, const lap_group *group) {
+    (void)backend;
+    unsigned fusions = group->main->op == LAP_OP_CONVOLUTION ? LAP_FUSE_POINTWISE : 0;
+    if (group->main->op == LAP_OP_LINEAR) fusions = ~(unsigned)LAP_FUSE_POINTWISE;
+    return (lap_kernel_info){.name = lap_fusions_cover(fusions, group) ? "any" : NULL};
 }
 
 static size_t stored_bytes(const lap_backend *backend, const lap_tensor *matrix) {
@@ -102,7 +105,7 @@ static void the_first_broken_rule_is_reported(void **state) {
     lap_graph_free(&g);
 }
 
-static void a_layer_fuses_into_seven_steps_and_dead_nodes_go(void **state) {
+static void a_layer_fuses_into_seven_groups_and_dead_nodes_go(void **state) {
     (void)state;
     lap_graph g = {0};
     normed(&g, project(&g, layer(&g).y, 0));
@@ -119,8 +122,63 @@ static void a_result_that_others_read_stays_in_memory(void **state) {
     lap_output(&g, lap_binary(&g, LAP_FN_ADD, y, h));
     lap_partition partition = compile_whole(&g);
     assert_int_equal(partition.group_count, 3);
-    assert_null(partition.groups[1].node[LAP_ROLE_ADD]);
+    assert_null(partition.groups[1].epilogues[0]);
     lap_graph_free(&g);
+}
+
+// Memory is planned from a group's inputs, so a residual that is not among them could be overwritten early.
+static void a_norm_that_is_also_the_residual_stays_an_input(void **state) {
+    (void)state;
+    lap_graph g = {0};
+    lap_value h = normed(&g, lap_input(&g, LAP_F32, LAP_SHAPE(1, WIDTH)));
+    lap_output(&g, lap_binary(&g, LAP_FN_ADD, project(&g, h, 1), h));
+    lap_partition partition = compile_whole(&g);
+    assert_int_equal(partition.group_count, 2);
+    assert_string_equal(lap_group_print(&partition.groups[1]).text, "linear+add");
+    lap_graph_free(&g);
+}
+
+static lap_kernel_info every_group(const lap_backend *backend, const lap_group *group) {
+    (void)backend, (void)group;
+    return (lap_kernel_info){.name = "every"};
+}
+
+static void a_group_grows_as_far_as_its_back_end_accepts(void **state) {
+    (void)state;
+    lap_backend_methods methods = willing;
+    methods.kernel = every_group;
+    lap_backend greedy = fusing;
+    greedy.methods = &methods;
+    lap_graph g = {0};
+    lap_value x = lap_input(&g, LAP_F32, LAP_SHAPE(1, WIDTH));
+    for (int i = 0; i < LAP_MAX_EPILOGUES + 3; i++) x = lap_unary(&g, LAP_FN_TANH, x);
+    lap_output(&g, x);
+    lap_schedule schedule;
+    assert_int_equal(lap_compile(&g, &(lap_targets){.device = &greedy}, &schedule, NULL), LAP_OK);
+    assert_int_equal(schedule.partitions[0].group_count, 2);
+    assert_ptr_equal(schedule.partitions[0].groups[0].epilogues[LAP_MAX_EPILOGUES - 1],
+                     &g.nodes.items[LAP_MAX_EPILOGUES]);
+    assert_string_equal(lap_group_print(&schedule.partitions[0].groups[1]).text, "tanh+tanh");
+    lap_graph_free(&g);
+}
+
+static void a_back_end_declines_what_its_kernels_would_leave_out(void **device) {
+    lap_runtime runtime;
+    if (lap_runtime_open(&(lap_context_options){.device = *device}, &runtime, NULL) != LAP_OK) skip();
+    const lap_backend *backend = runtime.targets.device;
+    lap_graph g = {0};
+    lap_value x = lap_input(&g, LAP_F32, LAP_SHAPE(1, WIDTH));
+    lap_unary(&g, LAP_FN_TANH, lap_binary(&g, LAP_FN_ADD, project(&g, lap_unary(&g, LAP_FN_TANH, x), 0), x));
+    const lap_node *before = g.nodes.items, *linear = before + 1, *add = before + 2, *after = before + 3;
+    assert_non_null(backend->methods->kernel(backend, &(lap_group){.main = linear, .epilogues = {add}}).name);
+    const lap_group declined[] = {{.main = linear, .epilogues = {add, after}},
+                                  {.prologue = before, .main = linear},
+                                  {.main = before, .epilogues = {linear}},
+                                  {.main = add, .epilogues = {after}}};
+    for (size_t i = 0; i < sizeof declined / sizeof *declined; i++)
+        assert_null(backend->methods->kernel(backend, &declined[i]).name);
+    lap_graph_free(&g);
+    lap_runtime_close(&runtime);
 }
 
 static void a_read_is_not_moved_past_a_write(void **state) {
@@ -278,8 +336,12 @@ int main(void) {
         for (int i = 0; i < WIDTH * WIDTH; i++) numbers[m][i] = (float)lap_random_unit(&seed) - 0.5F;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_first_broken_rule_is_reported),
-        cmocka_unit_test(a_layer_fuses_into_seven_steps_and_dead_nodes_go),
+        cmocka_unit_test(a_layer_fuses_into_seven_groups_and_dead_nodes_go),
         cmocka_unit_test(a_result_that_others_read_stays_in_memory),
+        cmocka_unit_test(a_norm_that_is_also_the_residual_stays_an_input),
+        cmocka_unit_test(a_group_grows_as_far_as_its_back_end_accepts),
+        cmocka_unit_test_prestate(a_back_end_declines_what_its_kernels_would_leave_out, "cpu"),
+        cmocka_unit_test_prestate(a_back_end_declines_what_its_kernels_would_leave_out, "vulkan"),
         cmocka_unit_test(a_read_is_not_moved_past_a_write),
         cmocka_unit_test(decomposed_operators_are_recognised),
         cmocka_unit_test(a_clamp_folds_into_the_convolution_that_only_it_reads),

@@ -56,23 +56,19 @@ static const lap_cpu_kernel *first_taker(const lap_cpu_isa *isa, const lap_group
     bool is_tuned = isa && !lap_node_is_wide(group->main);
     for (size_t i = 0; is_tuned && i < LAP_COUNT(tuned_kernels[op]); i++) {
         const lap_cpu_kernel *kernel = tuned_kernels[op][i];
-        if (kernel && (!kernel->takes || kernel->takes(isa, group))) return kernel;
+        if (kernel && !(kernel->needs & ~isa->features) && (!kernel->takes || kernel->takes(isa, group)))
+            return kernel;
     }
     return &lap_cpu_reference[op];
 }
 
-// Norms, RoPE and cache writes are not fused: for one token they run on the calling thread, with no barrier
-// to save.
+// The main node picks the kernel, and that must compute the rest. None fuses norms, RoPE or cache writes: for
+// one token they run on the calling thread, with no barrier to save.
 static const lap_cpu_kernel *choose_kernel(const cpu_backend *cpu, const lap_group *group) {
-    const lap_node *up = group->node[LAP_ROLE_UP];
-    if (group->prologue || group->node[LAP_ROLE_ROPE] || group->node[LAP_ROLE_CACHE]) return NULL;
     const lap_cpu_kernel *kernel = first_taker(cpu->isa, group);
-    const lap_node *node = group->main;
-    if (kernel == &lap_cpu_reference[node->op])
-        return lap_group_output(group) == &node->output ? kernel : NULL;
-    if (!up) return kernel;
-    bool alike = kernel == first_taker(cpu->isa, &(lap_group){.main = up});
-    return alike && kernel != &lap_cpu_linear_blocked ? kernel : NULL;
+    if (!lap_fusions_cover(kernel->fusions, group)) return NULL;
+    const lap_node *up = lap_group_epilogue(group, LAP_OP_LINEAR);
+    return !up || kernel == first_taker(cpu->isa, &(lap_group){.main = up}) ? kernel : NULL;
 }
 
 static const char *refuses(const lap_backend *backend, const lap_node *node) {
@@ -80,9 +76,9 @@ static const char *refuses(const lap_backend *backend, const lap_node *node) {
     return NULL;
 }
 
-static const char *kernel_name(const lap_backend *backend, const lap_group *group) {
+static lap_kernel_info find_kernel(const lap_backend *backend, const lap_group *group) {
     const lap_cpu_kernel *kernel = choose_kernel((const cpu_backend *)backend, group);
-    return kernel ? kernel->name : NULL;
+    return kernel ? (lap_kernel_info){kernel->name, kernel->precision, kernel->needs} : (lap_kernel_info){0};
 }
 
 static size_t matrix_bytes(const lap_backend *backend, const lap_tensor *matrix) {
@@ -135,8 +131,8 @@ static lap_status prepare_group(cpu_backend *cpu, cpu_executable *executable, si
                            .node = group->main,
                            .isa = cpu->isa,
                            .pool = cpu->pool};
-    for (int role = 0; role < LAP_ROLE_COUNT; role++)
-        if (group->node[role]) call->panels[role] = lap_cpu_weights_find(&cpu->weights, group->node[role]);
+    const lap_node *const *nodes = lap_group_nodes(group);
+    for (size_t i = 0; nodes[i]; i++) call->panels[i] = lap_cpu_weights_find(&cpu->weights, nodes[i]);
     LAP_TRY(lap_filters_join(&cpu->filters, call, error));
     size_t scratch =
         call->kernel->scratch_bytes ? call->kernel->scratch_bytes(group, lap_pool_threads(cpu->pool)) : 0;
@@ -233,7 +229,7 @@ static void close_backend(lap_backend *backend) {
 
 lap_status lap_cpu_open(const char *kernels, int threads, lap_backend **backend, lap_error *error) {
     static const lap_backend_methods methods = {.refuses = refuses,
-                                                .kernel = kernel_name,
+                                                .kernel = find_kernel,
                                                 .matrix_bytes = matrix_bytes,
                                                 .prepare = prepare,
                                                 .run = run,

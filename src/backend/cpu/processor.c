@@ -12,52 +12,79 @@
 #endif
 
 #include "backend/backend.h"
+#include "base/arith.h"
 
-enum { REFERENCE_SET, INT8_SET };
 // Older headers lack these bits, or have them wrong.
 enum { CPUID_AVX_VNNI = 1 << 4, HWCAP2_INT8_MATRICES = 1 << 13 };
 
-static size_t count_sets(const lap_processor *processor) {
-    size_t count = 0;
-    while (processor->sets[count]) count++;
-    return count;
-}
+enum {
+    NEEDS_AVX2 = LAP_CPU_VECTORS | LAP_CPU_AVX2,
+    NEEDS_AVX512 = NEEDS_AVX2 | LAP_CPU_AVX512,
+    NEEDS_NEON = LAP_CPU_VECTORS | LAP_CPU_NEON,
+};
 
-// The int8 set is the best of the others, with one digit.
-static void add_set(lap_processor *processor, const char *name, const lap_cpu_isa *floats,
-                    const lap_integer_loops *integers) {
-    size_t count = count_sets(processor);
-    lap_cpu_isa isa = *floats;
-    isa.integers = integers;
-    processor->sets[count] = name;
-    processor->isas[count] = processor->isas[INT8_SET] = isa;
-    processor->isas[INT8_SET].allows_one_digit = true;
-}
+// The microkernels for one instruction set. Its name is also that of the kernel set which allows just its
+// needs.
+typedef struct microkernels {
+    const char *name;
+    unsigned needs;
+    const lap_cpu_isa *floats;
+    const lap_integer_loops *integers;
+} microkernels;
 
-static void find_sets(lap_processor *processor) {
-    processor->sets[REFERENCE_SET] = LAP_REFERENCE_KERNELS;
-    processor->sets[INT8_SET] = "int8";
-    add_set(processor, "portable", &lap_isa_portable, &lap_integers_portable);
+// The fastest last.
+static const microkernels all_microkernels[] = {
+    {"portable", LAP_CPU_VECTORS, &lap_isa_portable, &lap_integers_portable},
+#if defined(__x86_64__)
+    {"avx2", NEEDS_AVX2, &lap_isa_avx2, &lap_integers_avx2},
+    {"avxvnni", NEEDS_AVX2 | LAP_CPU_AVX_VNNI, &lap_isa_avx2, &lap_integers_avxvnni},
+    {"avx512bw", NEEDS_AVX512, &lap_isa_avx512, &lap_integers_avx512bw},
+    {"avx512", NEEDS_AVX512 | LAP_CPU_AVX512_VNNI, &lap_isa_avx512, &lap_integers_avx512},
+#elif defined(__aarch64__)
+    {"neon", NEEDS_NEON, &lap_isa_neon, &lap_integers_neon},
+    {"dotprod", NEEDS_NEON | LAP_CPU_DOTPROD, &lap_isa_neon, &lap_integers_dotprod},
+    {"i8mm", NEEDS_NEON | LAP_CPU_DOTPROD | LAP_CPU_I8MM, &lap_isa_neon, &lap_integers_i8mm},
+#endif
+};
+
+static unsigned detect_features(void) {
+    unsigned features = LAP_CPU_VECTORS;
 #if defined(__x86_64__)
     unsigned a, b, c, d; // Clang 14's __builtin_cpu_supports knows neither F16C nor AVX-VNNI
     bool has_f16c = __get_cpuid(1, &a, &b, &c, &d) && c & bit_F16C;
-    if (!has_f16c || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return;
-    add_set(processor, "avx2", &lap_isa_avx2, &lap_integers_avx2);
-    if (__get_cpuid_count(7, 1, &a, &b, &c, &d) && a & CPUID_AVX_VNNI)
-        add_set(processor, "avxvnni", &lap_isa_avx2, &lap_integers_avxvnni);
-    if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq") ||
-        !__builtin_cpu_supports("avx512vl"))
-        return;
-    add_set(processor, "avx512bw", &lap_isa_avx512, &lap_integers_avx512bw);
-    if (__builtin_cpu_supports("avx512vnni"))
-        add_set(processor, "avx512", &lap_isa_avx512, &lap_integers_avx512);
+    if (has_f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) features |= LAP_CPU_AVX2;
+    if (__get_cpuid_count(7, 1, &a, &b, &c, &d) && a & CPUID_AVX_VNNI) features |= LAP_CPU_AVX_VNNI;
+    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl"))
+        features |= LAP_CPU_AVX512;
+    if (__builtin_cpu_supports("avx512vnni")) features |= LAP_CPU_AVX512_VNNI;
 #elif defined(__aarch64__)
-    add_set(processor, "neon", &lap_isa_neon, &lap_integers_neon);
-    if (!(getauxval(AT_HWCAP) & HWCAP_ASIMDDP)) return;
-    add_set(processor, "dotprod", &lap_isa_neon, &lap_integers_dotprod);
-    if (getauxval(AT_HWCAP2) & HWCAP2_INT8_MATRICES)
-        add_set(processor, "i8mm", &lap_isa_neon, &lap_integers_i8mm);
+    features |= LAP_CPU_NEON;
+    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) features |= LAP_CPU_DOTPROD;
+    if (getauxval(AT_HWCAP2) & HWCAP2_INT8_MATRICES) features |= LAP_CPU_I8MM;
 #endif
+    return features;
+}
+
+// Gives the set the fastest microkernels that its mask allows, if any.
+static void add_set(lap_processor *processor, size_t index, const char *name, unsigned allowed) {
+    lap_cpu_isa *isa = &processor->isas[index];
+    processor->sets[index] = name;
+    for (const microkernels *m = all_microkernels; m < all_microkernels + LAP_COUNT(all_microkernels); m++) {
+        if (m->needs & ~allowed) continue;
+        *isa = *m->floats;
+        isa->integers = m->integers;
+    }
+    isa->features = allowed;
+}
+
+static void find_sets(lap_processor *processor) {
+    unsigned features = detect_features();
+    size_t count = 0;
+    add_set(processor, count++, LAP_REFERENCE_KERNELS, 0);
+    add_set(processor, count++, "int8", features | LAP_CPU_INT8_ACTIVATIONS);
+    for (const microkernels *m = all_microkernels; m < all_microkernels + LAP_COUNT(all_microkernels); m++)
+        if (!(m->needs & ~features)) add_set(processor, count++, m->name, m->needs);
 }
 
 // Arm kernels name the board or the chip, if anything.

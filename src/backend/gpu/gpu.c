@@ -19,9 +19,10 @@ typedef struct gpu_executable {
     size_t generation; // of the back end's buffers, when it was recorded
 } gpu_executable;
 
-static const char *kernel(const lap_backend *base, const lap_group *group) {
+static lap_kernel_info kernel(const lap_backend *base, const lap_group *group) {
     lap_launches launches;
-    return lap_gpu_choose((const lap_gpu_backend *)base, group, &launches);
+    return lap_gpu_choose((const lap_gpu_backend *)base, group, &launches) ? launches.kernel
+                                                                           : (lap_kernel_info){0};
 }
 
 static lap_variant variant(const lap_backend *base, const lap_group *group) {
@@ -44,7 +45,7 @@ static const char *refuses(const lap_backend *base, const lap_node *node) {
     lap_group group = {.main = node};
     if (lacks_floor((const lap_gpu_backend *)base, &group))
         return "its plainest kernel has failed on this driver";
-    if (kernel(base, &group)) return NULL;
+    if (kernel(base, &group).name) return NULL;
     if (node->op == LAP_OP_CACHE_WRITE) return "the cache's rows do not lie in whole pairs";
     if (node->op == LAP_OP_ATTENTION) return "its size is beyond the device's limits, so try a smaller batch";
     return "its lines are too long for the GPU's kernel";
@@ -193,16 +194,6 @@ static uint64_t identify(const lap_gpu *gpu) {
     return hash;
 }
 
-// The names of the lap_kernel_set values that a device can run.
-static const char *const *kernel_sets(const lap_gpu_limits *limits) {
-    static const char *const sets[][5] = {
-        {LAP_REFERENCE_KERNELS, "portable"},
-        {LAP_REFERENCE_KERNELS, "portable", "subgroup"},
-        {LAP_REFERENCE_KERNELS, "portable", "subgroup", "matrix"},
-    };
-    return sets[limits->subgroups ? 1 + (limits->matrix_side != 0) : 0];
-}
-
 lap_device_info lap_gpu_describe(const lap_gpu_description *description) {
     const lap_gpu_limits *limits = &description->limits;
     return (lap_device_info){
@@ -210,7 +201,7 @@ lap_device_info lap_gpu_describe(const lap_gpu_description *description) {
         .name = description->name,
         .kind = description->software ? "software" : "gpu",
         .driver = description->driver,
-        .kernel_sets = kernel_sets(limits),
+        .kernel_sets = lap_gpu_kernel_sets(limits),
         .memory_bytes = limits->memory_bytes,
         .max_binding_bytes = limits->binding_bytes,
         .max_allocation_bytes = limits->allocation_bytes,
@@ -237,8 +228,8 @@ lap_status lap_gpu_open(lap_gpu *gpu, const lap_context_options *options, lap_ba
                         .kernels = device.kernel_sets[set],
                         .max_binding_bytes = (size_t)device.max_binding_bytes,
                         .identity = identify(gpu)};
-    *backend =
-        (lap_gpu_backend){.base = base, .gpu = gpu, .set = (lap_kernel_set)set, .threads = options->threads};
+    *backend = (lap_gpu_backend){
+        .base = base, .gpu = gpu, .set = lap_gpu_kernel_set(set), .threads = options->threads};
     int32_t bound = options->submit_ms ? options->submit_ms : device.discrete ? 0 : MOBILE_SUBMIT_MS;
     backend->scheduler =
         (lap_scheduler){.gpu = gpu, .cancel = &backend->base.cancel, .bound = LAP_MAX(bound, 0) / 1000.0};

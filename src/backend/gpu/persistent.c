@@ -30,11 +30,9 @@ static bool enlist(lap_persistent_tensors *persistents, const lap_storage *stora
 }
 
 static bool enlist_group(lap_persistent_tensors *persistents, const lap_group *group) {
-    for (int role = 0; role < LAP_ROLE_COUNT; role++) {
-        const lap_node *node = group->node[role];
-        for (int i = 0; node && i < node->input_count; i++)
-            if (!enlist(persistents, node->inputs[i].storage, i == lap_matrix_input(node))) return false;
-    }
+    for (const lap_node *const *node = lap_group_nodes(group); *node; node++)
+        for (int i = 0; i < (*node)->input_count; i++)
+            if (!enlist(persistents, (*node)->inputs[i].storage, i == lap_matrix_input(*node))) return false;
     return enlist(persistents, lap_group_output(group)->storage, false);
 }
 

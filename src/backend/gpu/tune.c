@@ -21,7 +21,7 @@ static bool runs_alike(const lap_launches *a, const lap_launches *b) {
 
 static bool add_candidate(const lap_gpu_backend *backend, const lap_group *group, lap_tuning tuning,
                           lap_candidate_kernels *list) {
-    lap_candidate_kernel candidate = {tuning, {0}};
+    lap_candidate_kernel candidate = {.tuning = tuning};
     if (!lap_choose_kernel(group, &backend->gpu->description.limits, backend->set, backend->base.verdicts,
                            tuning, &candidate.launches))
         return true;

@@ -8,7 +8,7 @@
 #include "base/arith.h"
 #include "graph/usage.h"
 
-enum { LONGEST = LAP_ROLE_COUNT - LAP_ROLE_MAIN - 1 }; // so that NULL ends every chain
+enum { LONGEST = 1 + LAP_MAX_EPILOGUES }; // a chain is a main node and its epilogues
 
 static const lap_npu_layer_kind kinds[] = {
     {"npu_convolution", "C", true, lap_translate_convolution},
@@ -110,7 +110,7 @@ static const lap_npu_layer_kind *match(const lap_node *const *chain, size_t *len
 
 const lap_npu_layer_kind *lap_layer_kind_of(const lap_group *group) {
     size_t length;
-    return match(lap_group_chain(group), &length);
+    return match(lap_group_nodes(group), &length);
 }
 
 // Whether the storage holds one value from its last write on, and nothing reads it earlier.
@@ -134,7 +134,7 @@ static const lap_node *successor(const lap_usage *usages, const lap_node *node) 
 // last.
 static lap_group gather_chain(const lap_usage *usages, const lap_node *node) {
     lap_group group = {0};
-    const lap_node **chain = &group.node[LAP_ROLE_MAIN];
+    const lap_node **chain = group.slots + 1;
     const lap_usage *use = &usages[node->output.storage->id];
     if (!is_settled(usages, node->output.storage) || use->writes > LONGEST || use->writer != node)
         return group;
@@ -168,7 +168,7 @@ static lap_levels levels_of(const lap_npu_layer_kind *kind, const lap_node *cons
 static void find_layer(const lap_graph *graph, const lap_usage *usages, const lap_node *node,
                        lap_layers *layers) {
     lap_npu_layer layer = {gather_chain(usages, node), NULL};
-    const lap_node **chain = &layer.group.node[LAP_ROLE_MAIN];
+    const lap_node **chain = layer.group.slots + 1;
     size_t length;
     const lap_npu_layer_kind *kind = match(chain, &length);
     if (!kind || length < usages[node->output.storage->id].writes) return;

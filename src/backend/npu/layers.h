@@ -32,14 +32,9 @@ lap_status lap_find_quantized_layers(lap_graph *graph, lap_arena *arena, lap_lay
 // NULL if the step is no layer.
 const lap_npu_layer_kind *lap_layer_kind_of(const lap_group *group);
 
-static inline const lap_node *const *lap_group_chain(const lap_group *group) {
-    return &group->node[LAP_ROLE_MAIN];
-}
-
 // Whether the step is worth a journey to an NPU.
 static inline bool lap_layer_is_heavy(const lap_group *group) {
-    return group->node[LAP_ROLE_MAIN]->op == LAP_OP_CONVOLUTION ||
-           group->node[LAP_ROLE_MAIN]->op == LAP_OP_LINEAR;
+    return group->main->op == LAP_OP_CONVOLUTION || group->main->op == LAP_OP_LINEAR;
 }
 
 #endif

@@ -13,10 +13,10 @@ enum { DEFAULT_TIMEOUT = 300, LISTING_TIMEOUT = 5, LONGEST_TIMEOUT = 1000000 };
 
 static const char *const kernel_sets[] = {"delegate", NULL};
 
-static const char *kernel_name(const lap_backend *backend, const lap_group *group) {
+static lap_kernel_info find_kernel(const lap_backend *backend, const lap_group *group) {
     (void)backend;
     const lap_npu_layer_kind *kind = lap_layer_kind_of(group);
-    return kind ? kind->kernel : NULL;
+    return (lap_kernel_info){.name = kind ? kind->kernel : NULL};
 }
 
 static size_t matrix_bytes(const lap_backend *backend, const lap_tensor *matrix) {
@@ -64,7 +64,7 @@ static void report(const lap_backend *backend, const lap_segment *s, double star
                        0,
                        0};
     for (const lap_group *group = s->groups; group < s->groups + s->group_count; group++)
-        for (const lap_node *const *node = lap_group_chain(group); *node; node++)
+        for (const lap_node *const *node = lap_group_nodes(group); *node; node++)
             event.operations += lap_node_operations(*node, -1);
     for (const lap_npu_tensor *tensor = s->tensors; tensor < s->tensors + s->tensor_count; tensor++)
         if (tensor->constant || tensor->is_input || tensor->is_output)
@@ -166,7 +166,7 @@ static lap_device_info describe(const lap_accelerator_name *name) {
 
 lap_status lap_npu_open(const lap_accelerator_name *name, const lap_context_options *options,
                         lap_backend **backend, lap_error *error) {
-    static const lap_backend_methods methods = {.kernel = kernel_name,
+    static const lap_backend_methods methods = {.kernel = find_kernel,
                                                 .matrix_bytes = matrix_bytes,
                                                 .prepare = prepare,
                                                 .run = run,

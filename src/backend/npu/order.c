@@ -57,7 +57,7 @@ static void find_phases(const ordering *o) {
         if (lap_group_output(&group) != &nodes[n].output) continue;
         size_t phase = find_phase(o, &group, layer != NULL);
         o->works[phase] |= lap_layer_is_heavy(&group);
-        for (const lap_node *const *node = lap_group_chain(&group); *node; node++)
+        for (const lap_node *const *node = lap_group_nodes(&group); *node; node++)
             o->slots[*node - nodes] = (slot){phase, n, (size_t)(*node - nodes)};
     }
 }

@@ -57,9 +57,9 @@ static void nudge(proof *p, const lap_storage *storage) {
 // Runs a layer's nodes on the CPU. What they pass on to each other lies in its arena.
 static lap_status compute(proof *p, const lap_group *layer, size_t *offsets, lap_error *error) {
     const lap_storage *y = lap_group_output(layer)->storage;
-    lap_group groups[LAP_ROLE_COUNT] = {0};
+    lap_group groups[LAP_MAX_GROUP_NODES] = {0};
     lap_partition alone = {.backend = p->cpu, .groups = groups, .offsets = offsets, .is_probe = true};
-    for (const lap_node *const *node = lap_group_chain(layer); *node; node++) {
+    for (const lap_node *const *node = lap_group_nodes(layer); *node; node++) {
         const lap_storage *passed = (*node)->output.storage;
         groups[alone.group_count++].main = *node;
         offsets[passed->id] = alone.arena_bytes;
@@ -110,7 +110,7 @@ static size_t count_storages(const lap_partition *partition) {
     size_t count = 0;
     for (const lap_group *group = partition->groups; group < partition->groups + partition->group_count;
          group++)
-        for (const lap_node *const *node = lap_group_chain(group); *node; node++)
+        for (const lap_node *const *node = lap_group_nodes(group); *node; node++)
             for (int i = 0; i <= (*node)->input_count; i++)
                 count = LAP_MAX(count, lap_node_operand(*node, i)->storage->id + 1);
     return count;

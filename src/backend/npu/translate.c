@@ -6,7 +6,7 @@
 
 // The most that one step adds: each input may need a link with a constant, and a filter has two and a
 // margin's.
-enum { STEP_OPERATORS = LAP_ROLE_COUNT + 2, STEP_TENSORS = 2 * STEP_OPERATORS + 2 };
+enum { STEP_OPERATORS = LAP_MAX_GROUP_NODES + 3, STEP_TENSORS = 2 * STEP_OPERATORS + 2 };
 
 static const lap_margins no_margins;
 
@@ -15,7 +15,7 @@ bool lap_translation_open(lap_translation *t, lap_dialect dialect, size_t steps,
         (lap_translation){.model = {dialect.is_unsigned, LAP_NEW(arena, lap_npu_tensor, steps * STEP_TENSORS),
                                     LAP_NEW(arena, lap_npu_operator, steps * STEP_OPERATORS), 0, 0},
                           .dialect = dialect,
-                          .inputs = LAP_NEW(arena, lap_port, steps * LAP_ROLE_COUNT),
+                          .inputs = LAP_NEW(arena, lap_port, steps * LAP_MAX_GROUP_NODES),
                           .results = LAP_NEW(arena, lap_port, steps),
                           .arena = arena};
     return t->model.tensors && t->model.operators && t->inputs && t->results;
@@ -27,7 +27,7 @@ void lap_translate(lap_translation *t, const lap_group *group) {
     t->needs_host = false;
     t->target = lap_group_output(group)->storage;
     if (lap_require(t, kind && t->target->levels.step, "its result is not quantized") && kind)
-        kind->translate(t, lap_group_chain(group));
+        kind->translate(t, lap_group_nodes(group));
 }
 
 bool lap_require(lap_translation *t, bool holds, const char *reason) {

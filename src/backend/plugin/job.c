@@ -98,7 +98,7 @@ static void report(job *j, size_t count) {
     const lap_group *first = &partition->groups[j->finished];
     lap_event event = {.kernel = "several", .start = j->since, .seconds = lap_seconds() - j->since};
     bool is_alone = count == j->finished + 1;
-    if (is_alone) event.kernel = partition->backend->methods->kernel(partition->backend, first);
+    if (is_alone) event.kernel = partition->backend->methods->kernel(partition->backend, first).name;
     for (const lap_group *group = first; !is_alone && group < partition->groups + count; group++)
         event.operations += lap_node_operations(group->main, j->base.position);
     lap_report(&j->base, is_alone ? first : NULL, 1, event);

@@ -41,22 +41,25 @@ static const char *refuses(const lap_backend *backend, const lap_node *node) {
     return reason ? keep(plugin, reason, "the plug-in gave no reason") : NULL;
 }
 
-// The checks tell from a kernel's name how it rounds.
-static const char *kernel_name(const lap_backend *backend, const lap_group *group) {
-    static const char *const endings[] = {[LAP_PLUGIN_ROUNDS_TO_INT16] = "int16",
-                                          [LAP_PLUGIN_ROUNDS_TO_F16] = "half",
-                                          [LAP_PLUGIN_ROUNDS_TO_INT8] = "int8"};
+// A kernel is named after its operator, and after its rounding if it has one.
+static lap_kernel_info find_kernel(const lap_backend *backend, const lap_group *group) {
+    static const struct {
+        lap_precision precision;
+        const char *suffix;
+    } roundings[] = {[LAP_PLUGIN_ROUNDS_TO_INT16] = {LAP_PRECISION_INT16, "int16"},
+                     [LAP_PLUGIN_ROUNDS_TO_F16] = {LAP_PRECISION_F16, "half"},
+                     [LAP_PLUGIN_ROUNDS_TO_INT8] = {LAP_PRECISION_INT8, "int8"}};
     plugin_backend *plugin = (plugin_backend *)backend;
     const lap_guest *guest = &plugin->guest;
-    for (int role = 0; role < LAP_ROLE_COUNT; role++)
-        if (role != LAP_ROLE_MAIN && group->node[role]) return NULL;
+    if (!lap_group_is_single(group)) return (lap_kernel_info){0};
     lap_node_view view;
     lap_view_node(group->main, &view);
     uint32_t rounding = guest->table.rounding ? guest->table.rounding(guest->self, &view.node) : 0;
-    if (!rounding || rounding >= LAP_COUNT(endings)) return view.node.op_name;
+    if (!rounding || rounding >= LAP_COUNT(roundings)) return (lap_kernel_info){.name = view.node.op_name};
     char name[64];
-    snprintf(name, sizeof name, "%s_%s", view.node.op_name, endings[rounding]);
-    return keep(plugin, name, view.node.op_name);
+    snprintf(name, sizeof name, "%s_%s", view.node.op_name, roundings[rounding].suffix);
+    return (lap_kernel_info){.name = keep(plugin, name, view.node.op_name),
+                             .precision = roundings[rounding].precision};
 }
 
 // A plug-in does not say how it picks its kernels, so each likely reason makes a variant: the settings, the
@@ -69,7 +72,7 @@ static lap_variant variant(const lap_backend *backend, const lap_group *group) {
     int64_t settings[] = {n->reduction,  n->softmax,    n->pairs,
                           n->groups,     n->transposed, n->descending,
                           n->accumulate, n->reach != 0, node->output.shape.size[0] == 1};
-    uint64_t hash = lap_hash(lap_kernel_key(kernel_name(backend, group)), settings, sizeof settings);
+    uint64_t hash = lap_hash(lap_kernel_key(find_kernel(backend, group).name), settings, sizeof settings);
     const int32_t *window[] = {n->taps, n->stride, n->dilation, n->padding};
     for (size_t i = 0; i < LAP_COUNT(window); i++) hash = lap_hash(hash, window[i], sizeof n->taps);
     for (int i = 0; i <= node->input_count; i++) {
@@ -115,7 +118,7 @@ static void close_backend(lap_backend *backend) {
 static void describe(plugin_backend *plugin, const lap_plugin_device *device) {
     static const char *const sets[] = {"plugin", NULL};
     static const lap_backend_methods methods = {.refuses = refuses,
-                                                .kernel = kernel_name,
+                                                .kernel = find_kernel,
                                                 .matrix_bytes = matrix_bytes,
                                                 .variant = variant,
                                                 .prepare = prepare,

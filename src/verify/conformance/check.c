@@ -191,11 +191,11 @@ static void compare(const attempt *subject, const attempt *reference, const lap_
     verdict->worst = worse(verdict->worst, worst / largest);
 }
 
-// A kernel that rounds its operands says so in its name.
-static double tolerance_of(const char *kernel, const lap_case *c) {
-    if (strstr(kernel, "int8") && !(c->flags & LAP_CASE_EXACT)) return LAP_INT8_TOLERANCE;
-    if (strstr(kernel, "int16") && !(c->flags & LAP_CASE_EXACT)) return LAP_INT16_TOLERANCE;
-    return lap_rounds_to_f16(kernel) ? LAP_F16_TOLERANCE : F32_TOLERANCE;
+// An exact case has activations that integers hold without rounding.
+static double tolerance_of(lap_precision precision, const lap_case *c) {
+    bool is_integer = precision == LAP_PRECISION_INT8 || precision == LAP_PRECISION_INT16;
+    if (precision == LAP_PRECISION_F32 || (is_integer && c->flags & LAP_CASE_EXACT)) return F32_TOLERANCE;
+    return lap_precision_tolerance(precision);
 }
 
 static bool note_kernel(lap_checker *checker, const char *kernel, lap_case_result *verdict) {
@@ -214,7 +214,7 @@ static lap_status judge(lap_checker *checker, size_t index, const attempt *subje
         const lap_placement *placement = &subject->program->schedule.placements[i];
         if (placement->refusal) continue;
         if (!note_kernel(checker, placement->kernel, verdict)) return LAP_NO_MEMORY(error);
-        verdict->tolerance = fmax(verdict->tolerance, tolerance_of(placement->kernel, &c));
+        verdict->tolerance = fmax(verdict->tolerance, tolerance_of(placement->precision, &c));
     }
     for (size_t id = 0; id < reference->storages; id++)
         if (reference->before[id])

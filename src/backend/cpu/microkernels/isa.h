@@ -5,6 +5,20 @@
 #include "backend/cpu/microkernels/integers.h"
 #include "backend/cpu/microkernels/line.h"
 
+// What kernels and microkernels may need. A kernel set is a mask of these.
+typedef enum lap_cpu_feature {
+    LAP_CPU_VECTORS = 1 << 0, // the compiler's portable vectors, which every processor has
+    LAP_CPU_INT8_ACTIVATIONS =
+        1 << 1,            // no instructions, but the user's consent to round activations to 8 bits
+    LAP_CPU_AVX2 = 1 << 2, // with FMA and F16C
+    LAP_CPU_AVX_VNNI = 1 << 3,
+    LAP_CPU_AVX512 = 1 << 4, // BW, DQ and VL
+    LAP_CPU_AVX512_VNNI = 1 << 5,
+    LAP_CPU_NEON = 1 << 6,
+    LAP_CPU_DOTPROD = 1 << 7,
+    LAP_CPU_I8MM = 1 << 8,
+} lap_cpu_feature;
+
 enum {
     LAP_MAX_LANES = 16,
     LAP_CACHE_LINE = 64,
@@ -74,7 +88,7 @@ typedef struct lap_cpu_isa {
 
     // A kernel set adds these to its float loops.
     const lap_integer_loops *integers;
-    bool allows_one_digit; // of a rounded activation
+    unsigned features; // of lap_cpu_feature: those that the kernel set allows
 
     // out[i][j] = x[i] . matrix[j], where x is f32.
     void (*dot_rows)(const lap_rows *matrix, const lap_rows *x, lap_results out);

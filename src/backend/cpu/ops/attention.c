@@ -135,4 +135,5 @@ static void attention(lap_cpu_call *call) {
     lap_pool_run(call->pool, attend, &job, cache_heads * job.items);
 }
 
-const lap_cpu_kernel lap_cpu_attention = {"simd_attention", attention, scratch_bytes, NULL};
+const lap_cpu_kernel lap_cpu_attention = {
+    .name = "simd_attention", .run = attention, .scratch_bytes = scratch_bytes};

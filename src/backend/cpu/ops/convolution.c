@@ -75,7 +75,7 @@ static bool is_padded(const lap_value *x, const lap_cpu_frame *frame) {
 
 // After the product's own come the bias and the padded input.
 static size_t image_offset(const lap_group *group, int threads) {
-    size_t bias = lap_round_up(lap_cpu_size(&group->node[LAP_ROLE_MAIN]->output, LAP_CHANNEL), LAP_MAX_LANES);
+    size_t bias = lap_round_up(lap_cpu_size(&group->main->output, LAP_CHANNEL), LAP_MAX_LANES);
     return lap_gemm_scratch(group, threads) + bias * sizeof(float);
 }
 
@@ -166,4 +166,8 @@ static bool takes(const lap_cpu_isa *isa, const lap_group *group) {
     return lap_cpu_is_dense(&node->output, LAP_CHANNEL) && volume(frame.size) <= MOST_PADDING * needed;
 }
 
-const lap_cpu_kernel lap_cpu_convolution = {"simd_convolution", convolution, scratch_bytes, takes};
+const lap_cpu_kernel lap_cpu_convolution = {.name = "simd_convolution",
+                                            .run = convolution,
+                                            .scratch_bytes = scratch_bytes,
+                                            .takes = takes,
+                                            .fusions = LAP_FUSE_POINTWISE};

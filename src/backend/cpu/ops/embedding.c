@@ -9,17 +9,17 @@ static void decode_token(void *job, size_t token, int thread) {
     size_t row = lap_cpu_index(call, &call->node->inputs[1], token) - (size_t)call->node->first_row;
     if (row >= lap_cpu_size(matrix, 0)) return;
     size_t lane = row % call->isa->lanes, n = lap_cpu_size(matrix, 1);
-    const char *panel =
-        (const char *)call->panels[LAP_ROLE_MAIN] + (row - lane) * lap_panel_row_bytes(matrix->type, n);
+    const char *panel = (const char *)call->panels[0] + (row - lane) * lap_panel_row_bytes(matrix->type, n);
     call->isa->integers->decode_panel_row(matrix->type, panel, n / LAP_SUB_BLOCK, lane,
                                           lap_cpu_at(call, &call->node->output, token, 0));
 }
 
 static void embedding(lap_cpu_call *call) {
-    if (call->panels[LAP_ROLE_MAIN])
+    if (call->panels[0])
         lap_pool_run(call->pool, decode_token, call, lap_cpu_size(&call->node->output, 0));
     else
         lap_cpu_reference[LAP_OP_EMBEDDING].run(call);
 }
 
-const lap_cpu_kernel lap_cpu_embedding = {"simd_embedding", embedding, NULL, lap_cpu_is_quantized};
+const lap_cpu_kernel lap_cpu_embedding = {
+    .name = "simd_embedding", .run = embedding, .takes = lap_cpu_is_quantized};

@@ -74,8 +74,7 @@ void lap_finish_pixels(const lap_cpu_call *call, lap_plane y, size_t pixels, siz
     if (residual) {
         ptrdiff_t place = (float *)y.data - (float *)lap_cpu_at(call, lap_group_output(group), 0, 0);
         planes[2].data = (float *)lap_cpu_at(call, residual, 0, 0) + place;
-        call->isa->map(group->node[LAP_ROLE_ADD], planes, pixels, channels);
     }
-    if (group->node[LAP_ROLE_ACTIVATION])
-        call->isa->map(group->node[LAP_ROLE_ACTIVATION], planes, pixels, channels);
+    for (const lap_node *const *map = group->epilogues; *map; map++)
+        call->isa->map(*map, planes, pixels, channels);
 }

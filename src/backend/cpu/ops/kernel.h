@@ -4,16 +4,17 @@
 
 #include "backend/backend.h"
 #include "backend/cpu/microkernels/isa.h"
+#include "backend/fusions.h"
 #include "tensor/cache.h"
 
-// A step, with all that running it takes.
+// A fusion group, with all that running it takes.
 typedef struct lap_cpu_call {
     const struct lap_cpu_kernel *kernel;
     const lap_group *group;
-    const lap_node *node;               // the step's main one
-    const void *panels[LAP_ROLE_COUNT]; // of each node's matrix, where that has been repacked
-    struct lap_filters *filters;        // of a convolution whose weights are constant
-    const lap_cpu_isa *isa;             // NULL for the reference kernels
+    const lap_node *node;                    // the group's main one
+    const void *panels[LAP_MAX_GROUP_NODES]; // each node's packed matrix or NULL, in the group's order
+    struct lap_filters *filters;             // of a convolution whose weights are constant
+    const lap_cpu_isa *isa;                  // NULL for the reference kernels
     lap_pool *pool;
     void *const *memory; // by storage id
     void *scratch;
@@ -23,8 +24,11 @@ typedef struct lap_cpu_kernel {
     const char *name;
     void (*run)(lap_cpu_call *call);
     size_t (*scratch_bytes)(const lap_group *group, int threads); // NULL for none
-    bool (*takes)(const lap_cpu_isa *isa,
-                  const lap_group *group); // NULL if it takes any step of its operator
+    // Whether it suits the main node's types and layout. NULL if it suits any node of its operator.
+    bool (*takes)(const lap_cpu_isa *isa, const lap_group *group);
+    lap_precision precision;
+    unsigned needs;   // of lap_cpu_feature, beyond what its microkernels need
+    unsigned fusions; // of lap_fusion
 } lap_cpu_kernel;
 
 extern const lap_cpu_kernel lap_cpu_reference[LAP_OP_COUNT];

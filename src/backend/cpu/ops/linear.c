@@ -11,6 +11,9 @@ enum {
     LEAST_FOR_MICROTILES = 3, // fewer tokens are faster one by one
 };
 
+enum { FUSIONS = LAP_FUSE_GATE | LAP_FUSE_RESIDUAL };
+enum { MAIN, UP }; // the places of a group's linear nodes; only a gated activation has the second
+
 typedef struct linear_job {
     const lap_cpu_call *call;
     const lap_value *x;
@@ -28,13 +31,13 @@ typedef float tile_row[LAP_TILE_ROWS];
 
 // Scratch memory holds each thread's sums for two layers, and then the rounded activations.
 static size_t sums_bytes(const lap_group *group, int threads) {
-    size_t tokens = lap_cpu_size(&group->node[LAP_ROLE_MAIN]->output, 0);
+    size_t tokens = lap_cpu_size(&group->main->output, 0);
     return (size_t)threads * 2 * lap_round_up(LAP_MIN(tokens, MANY_TOKENS), LAP_MICROTILE_TOKENS) *
            sizeof(tile_row);
 }
 
 static size_t quantized_bytes(const lap_group *group, int threads) {
-    const lap_value *x = &group->node[LAP_ROLE_MAIN]->inputs[0];
+    const lap_value *x = &group->main->inputs[0];
     size_t microtiles = lap_div_up(lap_cpu_size(x, 0), LAP_MICROTILE_TOKENS);
     return sums_bytes(group, threads) +
            microtiles * (lap_cpu_size(x, 1) / LAP_SUB_BLOCK) * sizeof(lap_activation_tile);
@@ -65,11 +68,11 @@ static void round_activations(const linear_job *job) {
                                        (lap_activation_block *)job->rounded + t * sub_blocks);
 }
 
-static void multiply_quantized(const linear_job *job, lap_role role, const tile *t, tile_row *sums) {
+static void multiply_quantized(const linear_job *job, int layer, const tile *t, tile_row *sums) {
     const lap_cpu_isa *isa = job->call->isa;
-    lap_type type = job->call->group->node[role]->inputs[1].type;
+    lap_type type = lap_group_nodes(job->call->group)[layer]->inputs[1].type;
     size_t row_bytes = lap_panel_row_bytes(type, job->k), sub_blocks = job->k / LAP_SUB_BLOCK;
-    const uint8_t *panels = job->call->panels[role];
+    const uint8_t *panels = job->call->panels[layer];
     lap_panel_tile weights = {type, panels + t->row * row_bytes, t->rows, row_bytes, sub_blocks, job->digits};
     if (job->tokens >= LEAST_FOR_MICROTILES)
         isa->integers->gemm(
@@ -80,9 +83,9 @@ static void multiply_quantized(const linear_job *job, lap_role role, const tile 
             isa->integers->gemv(&weights, (lap_activation_block *)job->rounded + i * sub_blocks, sums[i]);
 }
 
-static void multiply_floats(const linear_job *job, lap_role role, const tile *t, tile_row *sums) {
+static void multiply_floats(const linear_job *job, int layer, const tile *t, tile_row *sums) {
     const lap_cpu_call *call = job->call;
-    const lap_value *matrix = &call->group->node[role]->inputs[1];
+    const lap_value *matrix = &lap_group_nodes(call->group)[layer]->inputs[1];
     lap_rows weights = {matrix->type, lap_cpu_at(call, matrix, t->row, 0), t->rows, job->k, job->k};
     lap_rows x = {LAP_F32, lap_cpu_at(call, job->x, t->token, 0), t->tokens, job->k,
                   (size_t)job->x->stride[0]};
@@ -93,16 +96,16 @@ static void compute_tile(const linear_job *job, const tile *t, tile_row *sums) {
     const lap_cpu_call *call = job->call;
     const lap_value *residual = lap_group_residual(call->group), *y = lap_group_output(call->group);
     tile_row *up = sums + lap_round_up(t->tokens, LAP_MICROTILE_TOKENS);
-    const lap_node *gated = call->group->node[LAP_ROLE_GATED];
-    (job->rounded ? multiply_quantized : multiply_floats)(job, LAP_ROLE_MAIN, t, sums);
-    if (gated) (job->rounded ? multiply_quantized : multiply_floats)(job, LAP_ROLE_UP, t, up);
+    const lap_node *gated = lap_group_epilogue(call->group, LAP_OP_GATED);
+    (job->rounded ? multiply_quantized : multiply_floats)(job, MAIN, t, sums);
+    if (gated) (job->rounded ? multiply_quantized : multiply_floats)(job, UP, t, up);
     for (size_t i = 0; i < t->tokens; i++) {
         float *out = lap_cpu_at(call, y, t->token + i, t->row);
         if (gated) call->isa->gate(gated->activation, sums[i], sums[i], up[i], t->rows);
         if (residual) {
             lap_plane planes[] = {
                 {out, 0, 1}, {sums[i], 0, 1}, {lap_cpu_at(call, residual, t->token + i, t->row), 0, 1}};
-            call->isa->map(call->group->node[LAP_ROLE_ADD], planes, 1, t->rows);
+            call->isa->map(call->group->epilogues[0], planes, 1, t->rows);
         } else {
             memcpy(out, sums[i], t->rows * sizeof(float));
         }
@@ -137,8 +140,8 @@ static void linear(lap_cpu_call *call) {
                       .tokens = lap_cpu_size(x, 0),
                       .n = lap_cpu_size(&call->node->output, 1),
                       .k = lap_cpu_size(x, 1)};
-    if (call->panels[LAP_ROLE_MAIN]) {
-        job.digits = call->kernel == &lap_cpu_linear_int8 ? 1 : 2;
+    if (call->panels[MAIN]) {
+        job.digits = call->kernel->precision == LAP_PRECISION_INT8 ? 1 : 2;
         job.rounded = (char *)call->scratch + sums_bytes(call->group, threads);
         round_activations(&job);
     }
@@ -149,11 +152,21 @@ static void linear(lap_cpu_call *call) {
 }
 
 static bool takes_int8(const lap_cpu_isa *isa, const lap_group *group) {
-    return isa->allows_one_digit && lap_cpu_is_quantized(isa, group) &&
-           isa->integers->takes_one_digit(group->main->inputs[1].type);
+    return lap_cpu_is_quantized(isa, group) && isa->integers->takes_one_digit(group->main->inputs[1].type);
 }
 
-const lap_cpu_kernel lap_cpu_linear_f32 = {"simd_linear_f32", linear, sums_bytes, NULL};
-const lap_cpu_kernel lap_cpu_linear_int16 = {"simd_linear_int16", linear, quantized_bytes,
-                                             lap_cpu_is_quantized};
-const lap_cpu_kernel lap_cpu_linear_int8 = {"simd_linear_int8", linear, quantized_bytes, takes_int8};
+const lap_cpu_kernel lap_cpu_linear_f32 = {
+    .name = "simd_linear_f32", .run = linear, .scratch_bytes = sums_bytes, .fusions = FUSIONS};
+const lap_cpu_kernel lap_cpu_linear_int16 = {.name = "simd_linear_int16",
+                                             .run = linear,
+                                             .scratch_bytes = quantized_bytes,
+                                             .takes = lap_cpu_is_quantized,
+                                             .precision = LAP_PRECISION_INT16,
+                                             .fusions = FUSIONS};
+const lap_cpu_kernel lap_cpu_linear_int8 = {.name = "simd_linear_int8",
+                                            .run = linear,
+                                            .scratch_bytes = quantized_bytes,
+                                            .takes = takes_int8,
+                                            .precision = LAP_PRECISION_INT8,
+                                            .needs = LAP_CPU_INT8_ACTIVATIONS,
+                                            .fusions = FUSIONS};

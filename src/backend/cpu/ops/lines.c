@@ -104,7 +104,7 @@ static void by_rows(lap_cpu_call *call) {
     lap_cpu_share(call, do_rows, call, lap_cpu_size(y, 0), lap_cpu_size(y, 1) * cost);
 }
 
-const lap_cpu_kernel lap_cpu_reduce = {"simd_reduce", reduce, NULL, takes_reduce};
-const lap_cpu_kernel lap_cpu_softmax = {"simd_softmax", softmax, NULL, takes_softmax};
-const lap_cpu_kernel lap_cpu_rms_norm = {"simd_rms_norm", by_rows, NULL, NULL};
-const lap_cpu_kernel lap_cpu_gated = {"simd_gated", by_rows, NULL, NULL};
+const lap_cpu_kernel lap_cpu_reduce = {.name = "simd_reduce", .run = reduce, .takes = takes_reduce};
+const lap_cpu_kernel lap_cpu_softmax = {.name = "simd_softmax", .run = softmax, .takes = takes_softmax};
+const lap_cpu_kernel lap_cpu_rms_norm = {.name = "simd_rms_norm", .run = by_rows};
+const lap_cpu_kernel lap_cpu_gated = {.name = "simd_gated", .run = by_rows};

@@ -124,4 +124,4 @@ static bool takes(const lap_cpu_isa *isa, const lap_group *group) {
     return node->function == LAP_FN_COPY || isa->maps(node);
 }
 
-const lap_cpu_kernel lap_cpu_map = {"simd_map", map, NULL, takes};
+const lap_cpu_kernel lap_cpu_map = {.name = "simd_map", .run = map, .takes = takes};

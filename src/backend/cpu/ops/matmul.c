@@ -52,5 +52,10 @@ static bool takes_linear(const lap_cpu_isa *isa, const lap_group *group) {
     return !lap_type_is_quantized(node->inputs[1].type) && node->output.shape.size[0] >= MANY_TOKENS;
 }
 
-const lap_cpu_kernel lap_cpu_matmul = {"simd_matmul", matmul, lap_gemm_scratch, takes_matmul};
-const lap_cpu_kernel lap_cpu_linear_blocked = {"simd_linear_blocked", linear, lap_gemm_scratch, takes_linear};
+const lap_cpu_kernel lap_cpu_matmul = {
+    .name = "simd_matmul", .run = matmul, .scratch_bytes = lap_gemm_scratch, .takes = takes_matmul};
+const lap_cpu_kernel lap_cpu_linear_blocked = {.name = "simd_linear_blocked",
+                                               .run = linear,
+                                               .scratch_bytes = lap_gemm_scratch,
+                                               .takes = takes_linear,
+                                               .fusions = LAP_FUSE_RESIDUAL};

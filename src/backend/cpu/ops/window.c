@@ -151,5 +151,10 @@ static bool takes_pool(const lap_cpu_isa *isa, const lap_group *group) {
     return node->reduction != LAP_REDUCE_ARGMAX && lap_cpu_is_dense(&node->output, LAP_CHANNEL);
 }
 
-const lap_cpu_kernel lap_cpu_depthwise = {"simd_depthwise", depthwise, scratch_bytes, takes_depthwise};
-const lap_cpu_kernel lap_cpu_pool = {"simd_pool", pool, scratch_bytes, takes_pool};
+const lap_cpu_kernel lap_cpu_depthwise = {.name = "simd_depthwise",
+                                          .run = depthwise,
+                                          .scratch_bytes = scratch_bytes,
+                                          .takes = takes_depthwise,
+                                          .fusions = LAP_FUSE_POINTWISE};
+const lap_cpu_kernel lap_cpu_pool = {
+    .name = "simd_pool", .run = pool, .scratch_bytes = scratch_bytes, .takes = takes_pool};

@@ -32,9 +32,8 @@ static lap_status make_room(lap_cpu_weights *weights, const lap_partition *parti
                             lap_pages *pages, lap_error *error) {
     size_t bytes = 0;
     for (size_t i = 0; i < partition->group_count; i++)
-        for (int role = 0; role < LAP_ROLE_COUNT; role++) {
-            const lap_node *node = partition->groups[i].node[role];
-            const lap_tensor *matrix = node && node->op == LAP_OP_LINEAR ? matrix_of(node) : NULL;
+        for (const lap_node *const *node = lap_group_nodes(&partition->groups[i]); *node; node++) {
+            const lap_tensor *matrix = (*node)->op == LAP_OP_LINEAR ? matrix_of(*node) : NULL;
             if (!matrix || is_read_in_place(matrix) || find(weights, matrix)) continue;
             if (!LAP_ADD(bytes, aligned_bytes(matrix, lanes), &bytes) ||
                 !LAP_PUSH(&weights->matrices, (lap_packed){*matrix, NULL}))

@@ -56,7 +56,7 @@ static void rms_norm_row(void *job, size_t token, int thread) {
 }
 
 static size_t linear_scratch(const lap_group *group, int threads) {
-    return (size_t)threads * lap_cpu_size(&group->node[LAP_ROLE_MAIN]->inputs[0], 1) * sizeof(float);
+    return (size_t)threads * lap_cpu_size(&group->main->inputs[0], 1) * sizeof(float);
 }
 
 static void linear_column(void *job, size_t column, int thread) {
@@ -181,22 +181,24 @@ static void by_rows(lap_cpu_call *call) {
 }
 
 const lap_cpu_kernel lap_cpu_reference[LAP_OP_COUNT] = {
-    [LAP_OP_MAP] = {"plain_map", lap_reference_map, NULL, NULL},
-    [LAP_OP_REDUCE] = {"plain_reduce", lap_reference_lines, NULL, NULL},
-    [LAP_OP_SCAN] = {"plain_scan", lap_reference_lines, NULL, NULL},
-    [LAP_OP_SOFTMAX] = {"plain_softmax", lap_reference_lines, NULL, NULL},
-    [LAP_OP_ARGSORT] = {"plain_argsort", lap_reference_lines, lap_reference_argsort_scratch, NULL},
-    [LAP_OP_GATHER] = {"plain_gather", lap_reference_lines, NULL, NULL},
-    [LAP_OP_SCATTER] = {"plain_scatter", lap_reference_lines, NULL, NULL},
-    [LAP_OP_MATMUL] = {"plain_matmul", lap_reference_matmul, NULL, NULL},
-    [LAP_OP_CONVOLUTION] = {"plain_convolution", lap_reference_convolution, NULL, NULL},
-    [LAP_OP_POOL] = {"plain_pool", lap_reference_pool, NULL, NULL},
-    [LAP_OP_ARGMAX] = {"plain_argmax", by_rows, NULL, NULL},
-    [LAP_OP_EMBEDDING] = {"plain_embedding", by_rows, NULL, NULL},
-    [LAP_OP_RMS_NORM] = {"plain_rms_norm", by_rows, NULL, NULL},
-    [LAP_OP_LINEAR] = {"plain_linear", linear, linear_scratch, NULL},
-    [LAP_OP_GATED] = {"plain_gated", by_rows, NULL, NULL},
-    [LAP_OP_ROPE] = {"plain_rope", by_rows, NULL, NULL},
-    [LAP_OP_CACHE_WRITE] = {"plain_cache_write", cache_write, NULL, NULL},
-    [LAP_OP_ATTENTION] = {"plain_attention", attention, attention_scratch, NULL},
+    [LAP_OP_MAP] = {.name = "plain_map", .run = lap_reference_map},
+    [LAP_OP_REDUCE] = {.name = "plain_reduce", .run = lap_reference_lines},
+    [LAP_OP_SCAN] = {.name = "plain_scan", .run = lap_reference_lines},
+    [LAP_OP_SOFTMAX] = {.name = "plain_softmax", .run = lap_reference_lines},
+    [LAP_OP_ARGSORT] = {.name = "plain_argsort",
+                        .run = lap_reference_lines,
+                        .scratch_bytes = lap_reference_argsort_scratch},
+    [LAP_OP_GATHER] = {.name = "plain_gather", .run = lap_reference_lines},
+    [LAP_OP_SCATTER] = {.name = "plain_scatter", .run = lap_reference_lines},
+    [LAP_OP_MATMUL] = {.name = "plain_matmul", .run = lap_reference_matmul},
+    [LAP_OP_CONVOLUTION] = {.name = "plain_convolution", .run = lap_reference_convolution},
+    [LAP_OP_POOL] = {.name = "plain_pool", .run = lap_reference_pool},
+    [LAP_OP_ARGMAX] = {.name = "plain_argmax", .run = by_rows},
+    [LAP_OP_EMBEDDING] = {.name = "plain_embedding", .run = by_rows},
+    [LAP_OP_RMS_NORM] = {.name = "plain_rms_norm", .run = by_rows},
+    [LAP_OP_LINEAR] = {.name = "plain_linear", .run = linear, .scratch_bytes = linear_scratch},
+    [LAP_OP_GATED] = {.name = "plain_gated", .run = by_rows},
+    [LAP_OP_ROPE] = {.name = "plain_rope", .run = by_rows},
+    [LAP_OP_CACHE_WRITE] = {.name = "plain_cache_write", .run = cache_write},
+    [LAP_OP_ATTENTION] = {.name = "plain_attention", .run = attention, .scratch_bytes = attention_scratch},
 };

@@ -33,7 +33,7 @@ static bool plan_f32(const lap_group *group, const lap_shader *shader, size_t to
     launch->program.constants[LAP_FEW_REGISTERS] = limits->few_registers;
     lap_bind_gemm(launch, group, product.x);
     launch->shared_bytes = (F32_ROWS + tokens) * F32_COLUMNS * sizeof(float);
-    return product.tokens > LAP_FEW_TOKENS && product.alone;
+    return product.tokens > LAP_FEW_TOKENS;
 }
 
 bool lap_launch_matmul(const lap_group *group, const lap_gpu_limits *limits, lap_launches *launches) {
@@ -82,7 +82,7 @@ bool lap_launch_matmul_half(const lap_group *group, const lap_gpu_limits *limits
     lap_launch *launch = plan_staged(group, &lap_shader_matmul_half, limits, launches);
     size_t pairs = t.rows / 8, tile_units = 8 * (pairs + 2) + t.tokens + 2 + pairs / 2;
     if (launch) launch->shared_bytes = tile_units * t.buffers * (t.step / LAP_TILE_COLUMNS) * UNIT;
-    return launch && limits->halves && lap_type_is_quantized(product.type);
+    return launch && lap_type_is_quantized(product.type);
 }
 
 // Large blocks share each load best, as long as enough of them are left to fill the GPU. The products before
@@ -93,7 +93,7 @@ static lap_tiling usual_matrix_tiling(const lap_group *group, const lap_gpu_gemm
     if (limits->matrix_side < 16 || product->tokens <= 64) return (lap_tiling){128, 64, 64, 64, 1, 1};
     size_t blocks = lap_div_up(product->rows, 128) * lap_div_up(product->tokens, 128);
     if (blocks >= BUSY_GROUPS) return (lap_tiling){256, 128, 128, 64, 1, 1};
-    bool headed = group->node[LAP_ROLE_ROPE] || group->node[LAP_ROLE_CACHE];
+    bool headed = lap_group_epilogue(group, LAP_OP_ROPE) || lap_group_epilogue(group, LAP_OP_CACHE_WRITE);
     return headed && product->tokens > 256 ? (lap_tiling){512, 128, 128, 64, 1, 1}
                                            : (lap_tiling){256, 64, 128, 64, 1, 1};
 }

@@ -38,7 +38,7 @@ bool lap_launch_matvec(const lap_group *group, const lap_gpu_limits *limits, lap
     lap_gpu_gemm product = lap_gemm_of(group);
     size_t workgroups = lap_div_up(product.rows, LAP_QUAD_ROWS) * product.tokens;
     lap_bind_gemm(lap_add_launch(launches, &lap_shader_matvec, FEWEST_THREADS, workgroups), group, product.x);
-    return product.alone;
+    return true;
 }
 
 // V3D also has few registers, but allows only 256 invocations. A wrong guess costs nothing but speed.

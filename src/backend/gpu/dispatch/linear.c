@@ -10,12 +10,12 @@ lap_gpu_gemm lap_gemm_of(const lap_group *group) {
     const lap_node *node = group->main, *norm = group->prologue;
     const lap_value *matrix = matrix_of(node);
     size_t rows = lap_size_of(matrix, 0);
-    return (lap_gpu_gemm){.x = &(norm ? norm : node)->inputs[node->op == LAP_OP_EMBEDDING],
-                          .type = matrix->type,
-                          .tokens = lap_size_of(&node->output, 0),
-                          .tiles = lap_div_up(lap_size_of(matrix, 1), LAP_TILE_COLUMNS),
-                          .rows = group->node[LAP_ROLE_UP] ? 2 * lap_round_up(rows, LAP_QUAD_ROWS) : rows,
-                          .alone = !norm && lap_group_output(group) == &node->output};
+    return (lap_gpu_gemm){
+        .x = &(norm ? norm : node)->inputs[node->op == LAP_OP_EMBEDDING],
+        .type = matrix->type,
+        .tokens = lap_size_of(&node->output, 0),
+        .tiles = lap_div_up(lap_size_of(matrix, 1), LAP_TILE_COLUMNS),
+        .rows = lap_group_epilogue(group, LAP_OP_LINEAR) ? 2 * lap_round_up(rows, LAP_QUAD_ROWS) : rows};
 }
 
 void lap_describe_rows(lap_launch *launch, const lap_group *group, const lap_value *x) {
@@ -56,20 +56,22 @@ void lap_bind_gemm(lap_launch *launch, const lap_group *group, const lap_value *
 
 // Sets the mode, and gives the residual, RoPE's table or NULL.
 static const lap_value *describe_epilogue(lap_launch *launch, const lap_group *group) {
-    const lap_node *rope = group->node[LAP_ROLE_ROPE];
+    const lap_node *rope = lap_group_epilogue(group, LAP_OP_ROPE);
     if (rope) {
         lap_describe_rope(launch, rope);
         return &rope->inputs[1];
     }
-    if (group->node[LAP_ROLE_GATED]) lap_describe_gate(launch, group->node[LAP_ROLE_GATED]);
-    if (group->node[LAP_ROLE_ADD]) launch->program.constants[LAP_MODE] = LAP_THEN_ADD;
+    const lap_node *gated = lap_group_epilogue(group, LAP_OP_GATED);
+    if (gated) lap_describe_gate(launch, gated);
+    if (lap_group_residual(group)) launch->program.constants[LAP_MODE] = LAP_THEN_ADD;
     return lap_group_residual(group);
 }
 
 // A binding that the step does not need repeats the input.
 bool lap_bind_epilogue(lap_launch *launch, const lap_group *group) {
-    const lap_node *up = group->node[LAP_ROLE_UP], *rope = group->node[LAP_ROLE_ROPE];
-    const lap_node *cache = group->node[LAP_ROLE_CACHE], *headed = cache ? cache : rope;
+    const lap_node *up = lap_group_epilogue(group, LAP_OP_LINEAR),
+                   *rope = lap_group_epilogue(group, LAP_OP_ROPE);
+    const lap_node *cache = lap_group_epilogue(group, LAP_OP_CACHE_WRITE), *headed = cache ? cache : rope;
     const lap_value *matrix = matrix_of(group->main), *spare = lap_gemm_of(group).x;
     const lap_value *other = describe_epilogue(launch, group);
     uint32_t *constants = launch->program.constants;

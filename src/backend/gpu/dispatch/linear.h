@@ -11,7 +11,6 @@ typedef struct lap_gpu_gemm {
     uint32_t tokens;
     size_t tiles; // along a row
     size_t rows;  // of both matrices, if there are two
-    bool alone;   // nothing is fused with it
 } lap_gpu_gemm;
 
 lap_gpu_gemm lap_gemm_of(const lap_group *group);

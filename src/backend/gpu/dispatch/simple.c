@@ -21,7 +21,7 @@ static struct lap_argmax_params *add_search(lap_launches *launches, uint32_t row
 
 bool lap_launch_argmax(const lap_group *group, const lap_gpu_limits *limits, lap_launches *launches) {
     (void)limits;
-    const lap_value *x = &group->node[LAP_ROLE_MAIN]->inputs[0], *y = &group->node[LAP_ROLE_MAIN]->output;
+    const lap_value *x = &group->main->inputs[0], *y = &group->main->output;
     uint32_t rows = lap_size_of(x, 0), size = lap_size_of(x, 1),
              parts = (uint32_t)lap_div_up(size, ARGMAX_PART);
     add_search(launches, rows, size, parts, x, parts == 1 ? y : NULL);

@@ -2,7 +2,7 @@
 #ifndef LAP_BACKEND_GPU_DISPATCH_TUNINGS_H
 #define LAP_BACKEND_GPU_DISPATCH_TUNINGS_H
 
-#include "backend/gpu/dispatch/launch.h"
+#include "backend/gpu/dispatch/kernels.h"
 #include "base/list.h"
 
 typedef struct lap_tuned {

@@ -65,7 +65,7 @@ bool lap_launch_convolution(const lap_group *group, const lap_gpu_limits *limits
     bind_convolution(
         lap_add_flat_launch(launches, &lap_shader_convolution, lap_shape_elements(&node->output.shape)),
         group);
-    return lap_group_output(group) == &node->output;
+    return true;
 }
 
 // Whether four neighbours along `axis` lie together, at a multiple of 16 bytes.
@@ -82,8 +82,8 @@ static void bind_epilogue(lap_launch *launch, const lap_group *group) {
         [LAP_FN_SIGMOID] = LAP_ACTIVATE_SIGMOID, [LAP_FN_SNAP] = LAP_ACTIVATE_SNAP,
     };
     const lap_value *residual = lap_group_residual(group);
-    const lap_node *activation = group->node[LAP_ROLE_ACTIVATION];
-    lap_bind(launch, residual ? residual : &group->node[LAP_ROLE_MAIN]->inputs[0]);
+    const lap_node *activation = group->epilogues[residual != NULL];
+    lap_bind(launch, residual ? residual : &group->main->inputs[0]);
     launch->program.constants[LAP_RESIDUAL] = residual != NULL;
     if (!activation) return;
     launch->program.constants[LAP_ACTIVATION] = activations[activation->function];

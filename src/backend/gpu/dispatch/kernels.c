@@ -1,0 +1,182 @@
+#include "backend/gpu/dispatch/kernels.h"
+
+#include <string.h>
+
+#include "backend/fusions.h"
+#include "backend/gpu/dispatch/builders.h"
+#include "base/arith.h"
+#include "base/hash.h"
+
+typedef struct kernel {
+    const char *name;
+    lap_op op;
+    lap_precision precision;
+    unsigned needs;   // of lap_gpu_feature
+    unsigned fusions; // of lap_fusion
+    lap_launch_builder *build;
+    const lap_tiling *tilings; // for the autotuner to try, up to a zeroed one; may be NULL
+} kernel;
+
+enum {
+    NEEDS_MATRICES =
+        LAP_GPU_OPTIMIZED | LAP_GPU_MATRICES | LAP_GPU_SUBGROUPS | LAP_GPU_F16 | LAP_GPU_F16_DENORMALS,
+    LINEAR_FUSIONS = LAP_FUSE_NORM | LAP_FUSE_GATE | LAP_FUSE_RESIDUAL | LAP_FUSE_ROPE_AND_CACHE,
+};
+
+// For each operator, the fastest first and the baseline last.
+static const kernel kernels[] = {
+    {"matmul_matrix", LAP_OP_LINEAR, .precision = LAP_PRECISION_F16, .needs = NEEDS_MATRICES,
+     .fusions = LINEAR_FUSIONS, .build = lap_launch_matmul_matrix, .tilings = lap_matrix_tilings},
+    {"matmul_half", LAP_OP_LINEAR, .precision = LAP_PRECISION_F16, .needs = LAP_GPU_OPTIMIZED | LAP_GPU_F16,
+     .fusions = LINEAR_FUSIONS, .build = lap_launch_matmul_half, .tilings = lap_half_tilings},
+    {"matmul", LAP_OP_LINEAR, .needs = LAP_GPU_OPTIMIZED, .build = lap_launch_matmul},
+    {"matmul_light", LAP_OP_LINEAR, .needs = LAP_GPU_OPTIMIZED, .build = lap_launch_matmul_light},
+    {"matvec_subgroup", LAP_OP_LINEAR, .needs = LAP_GPU_OPTIMIZED | LAP_GPU_SUBGROUPS,
+     .fusions = LINEAR_FUSIONS, .build = lap_launch_matvec_subgroup, .tilings = lap_matvec_tilings},
+    {"matvec_fused", LAP_OP_LINEAR, .needs = LAP_GPU_OPTIMIZED, .fusions = LINEAR_FUSIONS,
+     .build = lap_launch_matvec_fused, .tilings = lap_matvec_tilings},
+    {"matvec", LAP_OP_LINEAR, .build = lap_launch_matvec},
+    {"attention_matrix", LAP_OP_ATTENTION, .precision = LAP_PRECISION_F16, .needs = NEEDS_MATRICES,
+     .build = lap_launch_attention_matrix, .tilings = lap_block_tilings},
+    {"attention_tiled", LAP_OP_ATTENTION, .needs = LAP_GPU_OPTIMIZED, .build = lap_launch_attention_tiled},
+    {"attention_teams", LAP_OP_ATTENTION, .needs = LAP_GPU_OPTIMIZED, .build = lap_launch_attention_teams,
+     .tilings = lap_team_tilings},
+    {"attention", LAP_OP_ATTENTION, .build = lap_launch_attention},
+    {"embedding", LAP_OP_EMBEDDING, .build = lap_launch_embedding},
+    {"convolution_vector", LAP_OP_CONVOLUTION, .needs = LAP_GPU_OPTIMIZED, .fusions = LAP_FUSE_POINTWISE,
+     .build = lap_launch_convolution_vector},
+    {"convolution", LAP_OP_CONVOLUTION, .build = lap_launch_convolution},
+    {"pool", LAP_OP_POOL, .build = lap_launch_pool},
+    {"matmul_batched", LAP_OP_MATMUL, .build = lap_launch_matmul_batched},
+    {"map", LAP_OP_MAP, .build = lap_launch_map},
+    {"reduce", LAP_OP_REDUCE, .build = lap_launch_reduce},
+    {"scan", LAP_OP_SCAN, .build = lap_launch_scan},
+    {"softmax", LAP_OP_SOFTMAX, .build = lap_launch_softmax},
+    {"argsort", LAP_OP_ARGSORT, .build = lap_launch_argsort},
+    {"gather", LAP_OP_GATHER, .build = lap_launch_gather},
+    {"scatter", LAP_OP_SCATTER, .build = lap_launch_scatter},
+    {"argmax", LAP_OP_ARGMAX, .build = lap_launch_argmax},
+    {"rms_norm", LAP_OP_RMS_NORM, .build = lap_launch_rms_norm},
+    {"gated", LAP_OP_GATED, .build = lap_launch_gated},
+    {"rope", LAP_OP_ROPE, .build = lap_launch_rope},
+    {"cache_write", LAP_OP_CACHE_WRITE, .build = lap_launch_cache_write},
+};
+
+static unsigned features_of(const lap_gpu_limits *limits) {
+    return LAP_GPU_OPTIMIZED | (limits->subgroups ? LAP_GPU_SUBGROUPS : 0) |
+           (limits->halves ? LAP_GPU_F16 : 0) | (limits->denormals ? LAP_GPU_F16_DENORMALS : 0) |
+           (limits->matrix_side ? LAP_GPU_MATRICES : 0);
+}
+
+// A device offers a set if it has the feature that the set is named after.
+const char *const *lap_gpu_kernel_sets(const lap_gpu_limits *limits) {
+    static const char *const names[][5] = {
+        {LAP_REFERENCE_KERNELS, "portable"},
+        {LAP_REFERENCE_KERNELS, "portable", "subgroup"},
+        {LAP_REFERENCE_KERNELS, "portable", "subgroup", "matrix"},
+    };
+    return names[limits->subgroups ? 1 + (limits->matrix_side != 0) : 0];
+}
+
+lap_kernel_set lap_gpu_kernel_set(size_t index) {
+    static const lap_kernel_set sets[] = {LAP_SET_REFERENCE, LAP_SET_PORTABLE, LAP_SET_SUBGROUP,
+                                          LAP_SET_MATRIX};
+    return sets[index];
+}
+
+const char *lap_gpu_kernel_name(size_t index) {
+    return index < LAP_COUNT(kernels) ? kernels[index].name : NULL;
+}
+
+const char *lap_gpu_optional_kernels(void) {
+#ifdef LAP_KHRONOS_MATRICES
+    return "matmul_matrix_khr attention_matrix_khr";
+#else
+    return "";
+#endif
+}
+
+static bool within_limits(const lap_launches *launches, const lap_gpu_limits *limits) {
+    for (size_t i = 0; i < launches->count; i++) {
+        const lap_launch *launch = &launches->items[i];
+        if (launch->program.bindings > limits->bindings || launch->shared_bytes > limits->shared_bytes ||
+            launch->program.constants[LAP_THREADS] > limits->invocations || launch->workgroups > INT32_MAX)
+            return false;
+        if (launch->program.full_subgroups && launch->program.constants[LAP_THREADS] % limits->subgroup_size)
+            return false;
+    }
+    return launches->scratch_bytes <= limits->binding_bytes;
+}
+
+// An optimized kernel that fails is blocklisted whole. A baseline kernel has only the CPU behind it, and one
+// such as "map" does dozens of jobs, so only the specialization that failed is blocklisted.
+lap_variant lap_launches_variant(const lap_launches *launches) {
+    lap_variant variant = {.kernel = launches->kernel.name, .exact = lap_kernel_key(launches->kernel.name)};
+    variant.family = variant.exact;
+    for (size_t i = 0; i < launches->count; i++) {
+        const lap_specialization *program = &launches->items[i].program;
+        variant.exact = lap_hash(variant.exact, program->constants, sizeof program->constants);
+        if (i == 0 && !launches->kernel.needs) variant.family = variant.exact;
+    }
+    return variant;
+}
+
+static size_t count_tilings(const kernel *k) {
+    size_t count = 0;
+    while (k->tilings && k->tilings[count].threads) count++;
+    return count;
+}
+
+static bool suits(lap_tuning tuning, const lap_group *group, const lap_gpu_limits *limits, lap_kernel_set set,
+                  const lap_verdict_cache *verdicts, lap_launches *launches) {
+    if (tuning.kernel == 0 || tuning.kernel > LAP_COUNT(kernels)) return false;
+    const kernel *k = &kernels[tuning.kernel - 1];
+    if (k->op != group->main->op || k->needs & ~(set & features_of(limits)) ||
+        tuning.tiling > count_tilings(k) || !lap_fusions_cover(k->fusions, group))
+        return false;
+    memset(launches, 0, sizeof *launches);
+    launches->kernel = (lap_kernel_info){k->name, k->precision, k->needs};
+    if (tuning.tiling) launches->tiling = k->tilings[tuning.tiling - 1];
+    return k->build(group, limits, launches) && within_limits(launches, limits) &&
+           (!lap_verdicts_have_faults(verdicts) ||
+            !lap_verdicts_blocks(verdicts, lap_launches_variant(launches)));
+}
+
+const char *lap_choose_kernel(const lap_group *group, const lap_gpu_limits *limits, lap_kernel_set set,
+                              const lap_verdict_cache *verdicts, lap_tuning tuning, lap_launches *launches) {
+    if (suits(tuning, group, limits, set, verdicts, launches)) return launches->kernel.name;
+    uint32_t tiling = tuning.kernel ? 0 : tuning.tiling;
+    for (uint32_t row = 1; row <= LAP_COUNT(kernels); row++)
+        if ((tiling && suits((lap_tuning){row, tiling}, group, limits, set, verdicts, launches)) ||
+            suits((lap_tuning){row, 0}, group, limits, set, verdicts, launches))
+            return launches->kernel.name;
+    return NULL;
+}
+
+// A baseline kernel is no rival to the others, and on a large group it would take very long.
+bool lap_next_tuning(const lap_group *group, lap_tuning *tuning) {
+    if (tuning->kernel && tuning->tiling++ < count_tilings(&kernels[tuning->kernel - 1])) return true;
+    for (tuning->tiling = 0; tuning->kernel < LAP_COUNT(kernels);) {
+        const kernel *k = &kernels[tuning->kernel++];
+        if (k->op == group->main->op && k->needs) return true;
+    }
+    return false;
+}
+
+uint64_t lap_hash_tilings(uint64_t hash) {
+    for (const kernel *k = kernels; k < kernels + LAP_COUNT(kernels); k++)
+        hash = lap_hash(lap_hash_text(hash, k->name), k->tilings, count_tilings(k) * sizeof *k->tilings);
+    return hash;
+}
+
+bool lap_launches_share_scratch(const lap_launches *earlier, const lap_launches *later) {
+    const lap_launch *a = &earlier->items[0], *b = &later->items[0];
+    if (earlier->count < 2 || later->count < 2 || a->position || a->workgroups != b->workgroups ||
+        !lap_specialization_equal(&a->program, &b->program))
+        return false;
+    for (uint32_t i = 1; i < a->program.bindings; i++) {
+        const lap_storage *read = a->operands[i].storage;
+        if (read != b->operands[i].storage || read == earlier->items[1].operands[0].storage) return false;
+    }
+    return memcmp(a->params.bytes, b->params.bytes, sizeof a->params.bytes) == 0;
+}
