@@ -8,6 +8,8 @@ lap_status lap_compile(lap_graph *graph, lap_targets *targets, lap_schedule *sch
     LAP_TRY(lap_split(graph, targets->device, error));
     if (targets->accelerator && targets->accelerator->methods->refuses)
         LAP_TRY(lap_split(graph, targets->accelerator, error));
+    // C allows no arithmetic on NULL, which a method that only returns a constant would have as its nodes.
+    if (!LAP_RESERVE(&graph->nodes, 1)) return LAP_NO_MEMORY(error);
     LAP_TRY(lap_place(graph, targets, schedule, error));
 
     size_t group_count;

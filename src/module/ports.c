@@ -31,8 +31,10 @@ lap_status lap_check_arrays(const lap_method_info *method, const lap_array *inpu
 }
 
 bool lap_arrays_are_narrow(const lap_array *arrays, size_t count) {
-    for (const lap_array *x = arrays; x < arrays + count; x++)
+    for (size_t i = 0; i < count; i++) {
+        const lap_array *x = &arrays[i];
         if (!lap_dtype_fits_i32(x->dtype, x->data, lap_array_bytes(x) / sizeof(int64_t))) return false;
+    }
     return true;
 }
 

@@ -9,6 +9,7 @@ import pytest
 from harness import costly
 from programs import Method, export, mismatches, module
 from test_operators import FUNCTIONS, each, refusal
+from test_plugin import MIRROR
 from test_pte import calls  # noqa: F401
 
 EXACT = 1e-12  # one step in f32 would be off by 1e-8
@@ -162,6 +163,12 @@ def test_strict_says_why_a_gpu_cannot(lapilli, vulkan, tmp_path):
     np.save(tmp_path / "x.npy", np.array([1, 2, 2**16, 3]))
     command = ["exec", folder / "model.pte", "-i", tmp_path / "x.npy", "-o", tmp_path, "--device", vulkan]
     assert ONLY_THE_CPU in lapilli(*command, "--strict", status=1).stderr
+
+
+def test_a_plug_in_is_offered_no_wide_node(lapilli):
+    expressions.check(lapilli, "int64", INT64["lines"], MIRROR, LARGER, strict=False)
+    model = expressions.export("wide", "d + d2") / "model.pte"
+    assert ONLY_THE_CPU in lapilli("plan", model, "--device", MIRROR, "--strict", status=1).stderr
 
 
 def test_wide_work_on_constants_leaves_the_gpu_whole(lapilli, vulkan):
