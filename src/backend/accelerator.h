@@ -1,4 +1,4 @@
-// What names a back end that lives in a shared library: "KIND:PATH[,KEY=VALUE...]".
+// Parses the name of an accelerator, which is a back end in a shared library: "KIND:PATH[,KEY=VALUE...]".
 #ifndef LAP_BACKEND_ACCELERATOR_H
 #define LAP_BACKEND_ACCELERATOR_H
 

@@ -1,8 +1,9 @@
-// Notices the kernels that take a process down while they are checked.
+// Crash markers: they find the kernels that take a process down while they are checked.
 //
-// A process cannot tell a driver's crash from being killed, which Android does at will. So it only counts, in
-// a file, the checks that began and never ended. One such death changes nothing. Two in a row in one
-// variant's check set its kernel aside for a day, and each further one for twice as long.
+// A process cannot tell a driver's crash from being killed, which Android does at will. So it writes a marker
+// to a file before each check and clears it afterwards, and a marker that is left counts as a death. One
+// changes nothing. Two in a row in one variant's check put its kernel on the blocklist for a day, and each
+// further one for twice as long.
 #ifndef LAP_BACKEND_CRASHES_H
 #define LAP_BACKEND_CRASHES_H
 

@@ -1,5 +1,5 @@
-// What is known of one driver's kernels: which have given right results, and which are set aside. Processes
-// share it through a cache file.
+// The verdict cache: which of one driver's kernels have passed the self-check, and which are on its
+// blocklist. Processes share it through a file.
 #ifndef LAP_BACKEND_VERDICTS_H
 #define LAP_BACKEND_VERDICTS_H
 
@@ -9,11 +9,11 @@
 #include "base/arena.h"
 #include "base/list.h"
 
-// A kernel, as a step would use it.
+// A kernel with the specialization constants that one fusion group gives it.
 typedef struct lap_variant {
     const char *kernel;
-    uint64_t exact;  // with all its specializations, for which a pass holds
-    uint64_t family; // what is set aside if it fails
+    uint64_t exact;  // a hash of the kernel and all its constants; a pass holds only for this
+    uint64_t family; // a hash of what goes on the blocklist if it fails
 } lap_variant;
 
 // The family of all a kernel's variants.
@@ -24,8 +24,8 @@ typedef enum lap_outcome { LAP_RIGHT, LAP_WRONG, LAP_UNCOMPILED, LAP_CRASHED } l
 
 typedef struct lap_kernel_verdict {
     uint64_t key;
-    int64_t reach; // the longest sum or farthest position that it was right at
-    uint32_t standing;
+    int64_t checked_size; // the longest sum or farthest position at which it has passed
+    uint32_t outcome;     // a lap_outcome
     char kernel[LAP_KERNEL_NAME_BYTES];
 } lap_kernel_verdict;
 
@@ -34,7 +34,7 @@ typedef struct lap_verdict_cache {
     bool checks; // variants without a verdict should be checked
     const char *path, *crashes_path;
     LAP_LIST(lap_kernel_verdict) entries;
-    size_t faults; // the entries that are not right
+    size_t faults; // the entries on the blocklist
     lap_arena arena;
 } lap_verdict_cache;
 
@@ -49,10 +49,10 @@ static inline bool lap_verdicts_have_faults(const lap_verdict_cache *verdicts) {
 }
 
 bool lap_verdicts_blocks(const lap_verdict_cache *verdicts, lap_variant variant);
-bool lap_verdicts_trusts(const lap_verdict_cache *verdicts, lap_variant variant, int64_t reach);
+bool lap_verdicts_trusts(const lap_verdict_cache *verdicts, lap_variant variant, int64_t checked_size);
 
-void lap_verdicts_trust(lap_verdict_cache *verdicts, lap_variant variant, int64_t reach);
-// Sets the variant aside, and saves. False if the verdict cache is NULL or memory runs out.
+void lap_verdicts_trust(lap_verdict_cache *verdicts, lap_variant variant, int64_t checked_size);
+// Puts the variant on the blocklist, and saves. False if the verdict cache is NULL or memory runs out.
 bool lap_verdicts_block(lap_verdict_cache *verdicts, lap_variant variant, lap_outcome why);
 
 // "matmul (wrong), rope (crashed)"

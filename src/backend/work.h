@@ -1,4 +1,5 @@
-// Counts the work in nodes and steps, and tells observers of it. A `position` of -1 stands for the last.
+// Counts the operations and bytes of nodes and fusion groups, and reports them to observers such as the
+// profiler. A `position` of -1 stands for the last.
 #ifndef LAP_BACKEND_WORK_H
 #define LAP_BACKEND_WORK_H
 
@@ -13,8 +14,8 @@ static inline bool lap_is_observed(const lap_partition *partition) {
     return partition->backend->observer && !partition->is_probe;
 }
 
-// Completes an event that has its kernel and times, and did this share of a step, and gives it to the
-// observer. The step may be NULL.
+// Completes an event that has its kernel and times, and did this share of a group, and gives it to the
+// observer. The group may be NULL.
 void lap_report(const lap_executable *executable, const lap_group *group, double share, lap_event event);
 
 #endif

@@ -1,4 +1,4 @@
-// Loops that only read, or only multiply and add.
+// Loops that only read, or only multiply and add, to measure peak bandwidth and peak arithmetic.
 #include "backend/cpu/microkernels/vector.h"
 
 static float stream(const float *x, size_t n) {

@@ -1,4 +1,4 @@
-// Copies between planes of any strides.
+// Copies between 2-D views of any strides, which may transpose them.
 #ifndef LAP_BACKEND_CPU_MICROKERNELS_COPY_H
 #define LAP_BACKEND_CPU_MICROKERNELS_COPY_H
 

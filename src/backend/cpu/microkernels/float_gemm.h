@@ -1,10 +1,11 @@
-// The inner loops of float products with many rows.
+// The float GEMM microkernel. A microtile of 6 rows of `a` by one packed panel of `b` is accumulated in
+// registers, as outer products.
 #ifndef LAP_BACKEND_CPU_MICROKERNELS_FLOAT_GEMM_H
 #define LAP_BACKEND_CPU_MICROKERNELS_FLOAT_GEMM_H
 
 #include "backend/cpu/microkernels/functions.h"
 
-// A microtile's sums for one panel take three quarters of the registers.
+// The accumulators take three quarters of the registers.
 enum { PANEL_VECTORS = REGISTERS / 8, PANEL_COLUMNS = PANEL_VECTORS * LANES };
 
 #define TWICE _Pragma("GCC unroll 2")
@@ -15,9 +16,9 @@ typedef struct microtile {
     float *y[LAP_MICROTILE_ROWS];
 } microtile;
 
-INLINE void fetch_ahead(lap_ahead *ahead) {
-    if (!ahead->rows) return;
-    lap_ahead a = *ahead;
+INLINE void prefetch_some(lap_prefetch *prefetch) {
+    if (!prefetch->rows) return;
+    lap_prefetch a = *prefetch;
     for (size_t bytes = 0; bytes < a.share && a.rows; bytes += LAP_CACHE_LINE) {
         __builtin_prefetch((const void *)(a.row + a.done), 0, 2);
         a.done += LAP_CACHE_LINE;
@@ -26,7 +27,7 @@ INLINE void fetch_ahead(lap_ahead *ahead) {
         a.rows--;
         a.done = 0;
     }
-    *ahead = a;
+    *prefetch = a;
 }
 
 // `width` vectors from column `left` on, of which the last has `last` elements.
@@ -34,12 +35,12 @@ INLINE void multiply_panel(size_t height, size_t width, size_t last, const lap_g
                            const microtile *rows, size_t left) {
     const float *b = p->b + left / PANEL_COLUMNS * p->panel_stride;
     floats sums[LAP_MICROTILE_ROWS][PANEL_VECTORS] = {0};
-    fetch_ahead(p->ahead);
-    TWICE for (const int64_t *step = p->steps, *end = step + p->depth; step < end; step++) {
+    prefetch_some(p->prefetch);
+    TWICE for (const int64_t *k = p->k_offsets, *end = k + p->depth; k < end; k++) {
         floats weights[PANEL_VECTORS];
         UNROLLED for (size_t j = 0; j < width; j++) weights[j] = load_floats(b + j * LANES);
         UNROLLED for (size_t i = 0; i < height; i++) {
-            float factor = rows->a[i][*step];
+            float factor = rows->a[i][*k];
             UNROLLED for (size_t j = 0; j < width; j++) sums[i][j] += weights[j] * factor;
         }
         b += PANEL_COLUMNS;
@@ -59,7 +60,7 @@ INLINE void multiply_microtile(size_t height, const lap_gemm_tile *p, const micr
         multiply_panel(height, width, rest - (width - 1) * LANES, p, rows, left);
 }
 
-// Apart from their caller, these have enough registers for their rows' addresses.
+// These two are not inlined, so that they have enough registers for their rows' addresses.
 __attribute__((noinline)) static void multiply_whole_microtile(const lap_gemm_tile *p,
                                                                const microtile *rows) {
     multiply_microtile(LAP_MICROTILE_ROWS, p, rows);
@@ -69,8 +70,8 @@ __attribute__((noinline)) static void multiply_half_microtile(const lap_gemm_til
     multiply_microtile(LAP_MICROTILE_ROWS / 2, p, rows);
 }
 
-// A microtile of `a` stays in the first cache while all of `b` passes it. The last row stands in for any past
-// it.
+// The rows of a microtile stay in the L1 cache while all the panels of `b` stream past. A microtile that is
+// short of rows repeats the last one.
 static void gemm_tile(const lap_gemm_tile *p) {
     for (size_t top = 0; top < p->rows; top += LAP_MICROTILE_ROWS) {
         size_t height = LAP_MIN(p->rows - top, LAP_MICROTILE_ROWS);

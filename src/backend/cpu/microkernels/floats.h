@@ -1,11 +1,12 @@
-// Products of float rows, which are read where they lie.
+// Float GEMV, and GEMM for few rows, on operands that are not packed. Linear layers with few tokens use them,
+// and so does attention.
 #ifndef LAP_BACKEND_CPU_MICROKERNELS_FLOATS_H
 #define LAP_BACKEND_CPU_MICROKERNELS_FLOATS_H
 
 #include "backend/cpu/microkernels/vector.h"
 #include "base/arith.h"
 
-// A tile of sums takes 12 of AVX2's 16 registers.
+// A tile's accumulators take 12 of AVX2's 16 registers.
 enum { TILE_WIDTH = 4, TILE_HEIGHT = 3 };
 
 INLINE size_t element_bytes(lap_type type) {
@@ -35,8 +36,8 @@ INLINE void dot_step(lap_type type, size_t height, const char *const *rows, cons
     }
 }
 
-// `height` rows of x, from row `top` on, times the whole matrix. Its last row stands in for those past its
-// end.
+// `height` rows of x, from row `top` on, times the whole matrix. A tile that is short of the matrix's rows
+// repeats the last one.
 INLINE void dot_microtile(lap_type type, size_t height, const lap_rows *matrix, const lap_rows *x, size_t top,
                           lap_results out) {
     const char *inputs[TILE_HEIGHT], *rows[TILE_WIDTH];

@@ -1,4 +1,5 @@
-// Functions of vectors, good to a few units in the last place. They follow C at infinities and NaN.
+// Vectorized elementary functions, good to a few units in the last place. They follow C at infinities and
+// NaN.
 #ifndef LAP_BACKEND_CPU_MICROKERNELS_FUNCTIONS_H
 #define LAP_BACKEND_CPU_MICROKERNELS_FUNCTIONS_H
 
@@ -43,7 +44,7 @@ INLINE floats nearest_whole(floats x) {
     return choose(magnitude(x) < 0x1p23F, with_sign(magnitude(x) + 0x1p23F - 0x1p23F, x), x);
 }
 
-// The highest power comes first.
+// Horner's rule. The highest power comes first.
 INLINE floats polynomial(floats x, const float *coefficients, size_t count) {
     floats sum = splat(coefficients[0]);
     UNROLLED for (size_t i = 1; i < count; i++) sum = sum * x + coefficients[i];
@@ -56,7 +57,8 @@ typedef struct power {
     floats rest;
 } power;
 
-// Takes whole multiples of ln(2) from x, in two parts, and sums Taylor's series for what is left.
+// Cody-Waite range reduction: takes whole multiples of ln(2) from x, in two parts, and sums Taylor's series
+// for what is left.
 INLINE power split_exponential(floats x) {
     static const float series[] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 1.0F / 2, 1};
     floats rounded = x * (float)M_LOG2E + ROUNDER, n = rounded - ROUNDER;

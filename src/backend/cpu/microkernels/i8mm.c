@@ -1,5 +1,5 @@
-// 64-bit Arm with the int8 matrix instructions, which multiply 8 numbers of two tokens with those of two
-// rows.
+// 64-bit Arm with the int8 matrix instructions (i8mm). SMMLA multiplies 8 activations of each of two tokens
+// by 8 weights of each of two rows.
 #ifdef __aarch64__
 
 #define INTEGERS lap_integers_i8mm

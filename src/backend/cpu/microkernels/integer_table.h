@@ -1,4 +1,4 @@
-// Builds a table of integer loops, once its file has defined what vector.h lists.
+// Builds an instruction set's table of quantized microkernels, once its file has defined what vector.h lists.
 #include "backend/cpu/microkernels/quantized_gemm.h"
 
 const lap_integer_loops INTEGERS = {

@@ -1,5 +1,6 @@
-// The inner loops for quantized weights. This folder builds this table once for each way to multiply
-// integers.
+// The microkernels for quantized weights, as a table of function pointers. This folder builds one table for
+// each kind of integer dot product instruction. Activations are quantized on the fly, 32 at a time, so that
+// the dot products are integer ones. pack/panels.h has the layout of the weights.
 #ifndef LAP_BACKEND_CPU_MICROKERNELS_INTEGERS_H
 #define LAP_BACKEND_CPU_MICROKERNELS_INTEGERS_H
 
@@ -7,19 +8,20 @@
 
 enum {
     LAP_TILE_ROWS = 64,       // of a matrix; a multiple of any panel
-    LAP_MICROTILE_TOKENS = 4, // whose sums stay in registers
+    LAP_MICROTILE_TOKENS = 4, // of the quantized GEMM, whose accumulators stay in registers
     LAP_DIGIT_BITS = 7,
 };
 
-// Activations rounded to 15 bits, as two int8 digits: each is about scale * (high * 128 + low). Rounded to
-// one digit, each is about scale * high, which is faster but moves a real model's logits by several percent.
+// 32 activations of one token, quantized for GEMV. They have 15 bits, split into two int8 "digits" so that
+// int8 instructions can multiply them: each is about scale * (high * 128 + low). With one digit, each is
+// about scale * high, which is faster but moves a real model's logits by several percent.
 typedef struct lap_activation_block {
     int8_t high[LAP_SUB_BLOCK], low[LAP_SUB_BLOCK];
     float scale;
     float sum, half_sum[2]; // before scaling
 } lap_activation_block;
 
-// The same sub-block of a few tokens.
+// The same for GEMM: one sub-block of each token of a microtile, interleaved.
 typedef struct lap_activation_tile {
     union {
         int8_t digits[2][LAP_SUB_BLOCK / 8][LAP_MICROTILE_TOKENS][8];
@@ -29,7 +31,7 @@ typedef struct lap_activation_tile {
     float sum[LAP_MICROTILE_TOKENS], half_sum[2][LAP_MICROTILE_TOKENS]; // after scaling
 } lap_activation_tile;
 
-// Up to LAP_TILE_ROWS rows of a matrix, and how many digits the activations that meet them have.
+// A weight tile: up to LAP_TILE_ROWS rows of a packed matrix, and how many digits the activations have.
 typedef struct lap_panel_tile {
     lap_type type;
     const uint8_t *panels;

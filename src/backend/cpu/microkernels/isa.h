@@ -1,4 +1,6 @@
-// The inner loops of the tuned kernels. This folder builds this table once for each instruction set.
+// The float microkernels, as a table of function pointers. This folder compiles the same sources into one
+// table for each instruction set (ISA). The kernels in ops/ cut their work into tiles, and call these on
+// each.
 #ifndef LAP_BACKEND_CPU_MICROKERNELS_ISA_H
 #define LAP_BACKEND_CPU_MICROKERNELS_ISA_H
 
@@ -7,10 +9,9 @@
 
 // What kernels and microkernels may need. A kernel set is a mask of these.
 typedef enum lap_cpu_feature {
-    LAP_CPU_VECTORS = 1 << 0, // the compiler's portable vectors, which every processor has
-    LAP_CPU_INT8_ACTIVATIONS =
-        1 << 1,            // no instructions, but the user's consent to round activations to 8 bits
-    LAP_CPU_AVX2 = 1 << 2, // with FMA and F16C
+    LAP_CPU_VECTORS = 1 << 0,          // the compiler's portable vectors, which every processor has
+    LAP_CPU_INT8_ACTIVATIONS = 1 << 1, // no instruction: the user allows 8-bit activations
+    LAP_CPU_AVX2 = 1 << 2,             // with FMA and F16C
     LAP_CPU_AVX_VNNI = 1 << 3,
     LAP_CPU_AVX512 = 1 << 4, // BW, DQ and VL
     LAP_CPU_AVX512_VNNI = 1 << 5,
@@ -23,7 +24,7 @@ enum {
     LAP_MAX_LANES = 16,
     LAP_CACHE_LINE = 64,
     LAP_SPIN_VECTORS = 12,  // enough to hide a multiply-add's latency
-    LAP_MICROTILE_ROWS = 6, // of a float product, whose sums stay in registers
+    LAP_MICROTILE_ROWS = 6, // of the float GEMM, whose accumulators stay in registers
 };
 
 // Rows of f32, f16 or bf16 that lie `stride` elements apart.
@@ -39,41 +40,42 @@ typedef struct lap_results {
     size_t stride;
 } lap_results;
 
-// Elements in rows and columns, and the strides between them.
+// A 2-D view, with the strides in elements from row to row and from column to column.
 typedef struct lap_plane {
     void *data;
     int64_t down, across;
 } lap_plane;
 
-// Rows that lie anywhere.
+// Rows at arbitrary offsets from `data`, like the indirection buffer of an indirect GEMM.
 typedef struct lap_listed_rows {
     float *data;
     const int64_t *offsets;
 } lap_listed_rows;
 
-// Memory that will be needed next: `rows` runs of `bytes`, `stride` apart. It need not all exist.
-typedef struct lap_ahead {
+// Memory to prefetch while a tile is computed: `rows` runs of `bytes`, `stride` apart. It need not all exist.
+typedef struct lap_prefetch {
     uintptr_t row;
     size_t rows, bytes, stride;
-    size_t done, share; // bytes: fetched of the first row, and to fetch for each panel that a microtile meets
-} lap_ahead;
+    size_t done, share; // bytes: prefetched of the first row, and to prefetch for each microtile and panel
+} lap_prefetch;
 
-// y = clamp(a * b + addend). Element k of a row of `a` is steps[k] from its start, and `b` is stored
-// [panel][k][panel_columns], with its panels `panel_stride` apart.
+// One tile of a float GEMM: y = clamp(a * b + addend). Element k of a row of `a` is k_offsets[k] from its
+// start. `b` is packed as [panel][k][panel_columns], with its panels `panel_stride` apart.
 typedef struct lap_gemm_tile {
     size_t rows, columns, depth;
     lap_listed_rows y, a, addend; // the addend may be y, or lack data
-    const int64_t *steps;
+    const int64_t *k_offsets;
     const float *b;
     size_t panel_stride;
     float low, high;
-    lap_ahead *ahead;
+    lap_prefetch *prefetch;
 } lap_gemm_tile;
 
 typedef enum lap_tap_rule { LAP_TAPS_WEIGHTED, LAP_TAPS_SUM, LAP_TAPS_MAX } lap_tap_rule;
 
-// Neighbouring results of a depthwise convolution or a pool, for which the same taps are inside the image.
-// Channels are adjacent, and `x` and `weights` are those of the first such tap.
+// A run of neighbouring output pixels of a depthwise convolution or a pool, for which the same taps (the
+// places of the window) are inside the image. Channels are adjacent, and `x` and `weights` are those of the
+// first such tap.
 typedef struct lap_window_run {
     lap_tap_rule rule;
     size_t pixels, channels;
@@ -86,7 +88,7 @@ typedef struct lap_window_run {
 typedef struct lap_cpu_isa {
     size_t lanes, panel_columns;
 
-    // A kernel set adds these to its float loops.
+    // A kernel set fills in these two.
     const lap_integer_loops *integers;
     unsigned features; // of lap_cpu_feature: those that the kernel set allows
 
@@ -95,14 +97,15 @@ typedef struct lap_cpu_isa {
     // out[i] += the sum over j of x[i][j] * matrix[j], where x is f32 and the matrix is f32 or f16.
     void (*mix_rows)(const lap_rows *matrix, const lap_rows *x, lap_results out);
 
-    void (*gemm_tile)(const lap_gemm_tile *gemm_tile);
-    void (*slide)(const lap_window_run *slide);
+    void (*gemm_tile)(const lap_gemm_tile *tile);
+    void (*slide)(const lap_window_run *run);
 
     // Copies 32-bit elements as they are, and widens f16 and bf16.
     void (*copy)(lap_plane y, lap_type type, lap_plane x, size_t rows, size_t columns);
     // Whether `map` has a loop for the node's function and type.
     bool (*maps)(const lap_node *node);
-    // Takes the output, whose columns are adjacent, and then the inputs, whose columns may also be all one.
+    // An elementwise function. `planes` has the output, whose columns are adjacent, and then the inputs,
+    // which may also be broadcast along a row.
     void (*map)(const lap_node *node, const lap_plane *planes, size_t rows, size_t columns);
     // y[j] = the sum, maximum or minimum of column j. Either the rows or the columns are adjacent.
     void (*reduce)(const lap_node *node, lap_line y, lap_plane x, size_t rows);
@@ -114,8 +117,8 @@ typedef struct lap_cpu_isa {
     // y = activation(gate) * up
     void (*gate)(lap_gate_activation activation, float *y, const float *gate, const float *up, size_t n);
 
-    // For the ceilings. One reads `n` floats, a multiple of 64. The other does LAP_SPIN_VECTORS multiply-adds
-    // `n` times.
+    // For measuring peak bandwidth and peak arithmetic. One reads `n` floats, a multiple of 64. The other
+    // does LAP_SPIN_VECTORS multiply-adds `n` times.
     float (*stream)(const float *x, size_t n);
     float (*spin)(float factor, size_t n);
 } lap_cpu_isa;

@@ -1,4 +1,4 @@
-// Reductions, and the operators that work on whole lines.
+// Microkernels for reductions, softmax and RMSNorm. A line is a run of elements along one axis.
 #ifndef LAP_BACKEND_CPU_MICROKERNELS_LINES_H
 #define LAP_BACKEND_CPU_MICROKERNELS_LINES_H
 

@@ -1,4 +1,4 @@
-// The functions of a map that models spend time in.
+// Vectorized elementwise functions: those that models spend time in.
 #ifndef LAP_BACKEND_CPU_MICROKERNELS_MAP_H
 #define LAP_BACKEND_CPU_MICROKERNELS_MAP_H
 
@@ -67,7 +67,7 @@ static int key_of(const lap_node *node) {
 
 typedef floats formula(floats a, floats b, floats c, float alpha, float beta);
 
-// An input that is the same along a row is read from a vector of its own, which `moves` keeps it at.
+// An input that is broadcast along a row is read from a vector of its own. `moves` keeps its pointer there.
 INLINE void map_rows(formula *apply, int inputs, const lap_node *node, const lap_plane *planes, size_t rows,
                      size_t columns) {
     const float alpha = node->alpha, beta = node->beta;

@@ -1,4 +1,5 @@
-// Panels times one token. Each sub-block is unpacked into registers and used once, so memory sets the pace.
+// Quantized GEMV, for decoding. Each sub-block of weights is unpacked into registers and used once, so the
+// speed is that of memory.
 #ifndef LAP_BACKEND_CPU_MICROKERNELS_QUANTIZED_GEMV_H
 #define LAP_BACKEND_CPU_MICROKERNELS_QUANTIZED_GEMV_H
 
@@ -6,7 +7,8 @@
 
 enum { PREFETCH_BYTES = 4096 };
 
-// Wide sums go on from a total. Narrow ones start from zero, and join it after a run of quads.
+// 32-bit partial sums (VNNI, dotprod) continue from the total. 16-bit ones (NARROW_SUMS) start from zero, and
+// are widened and added to it after a run of quads, before they can overflow.
 #if NARROW_SUMS
 INLINE partial_sums begin_run(ints total) {
     (void)total;
@@ -27,7 +29,7 @@ INLINE ints end_run(ints total, partial_sums sums) {
 }
 #endif
 
-// Each quad adds two products of a code and up to 127 to a 16-bit sum.
+// How many quads a partial sum can take. Each adds two products of a code and up to 127 to a 16-bit sum.
 INLINE size_t longest_run(lap_block_format format) {
     size_t quads = scales_halves(format) ? LAP_SUB_BLOCK_QUADS / 2 : LAP_SUB_BLOCK_QUADS;
     return !NARROW_SUMS ? quads : is_signed(format) ? 1 : LAP_MIN(quads, (size_t)128 >> format.bits);
@@ -50,7 +52,7 @@ INLINE ints dot_digit(lap_block_format format, const weight_sub_block *w, const 
     return total;
 }
 
-// Without the activations' scale.
+// The dot product of a sub-block of each row with the activations, before the activations' scale.
 INLINE floats dot_sub_block(lap_block_format format, size_t digits, const weight_sub_block *w,
                             const lap_activation_block *x) {
     const size_t parts = scales_halves(format) ? 2 : 1, quads = LAP_SUB_BLOCK_QUADS / parts;
@@ -65,7 +67,7 @@ INLINE floats dot_sub_block(lap_block_format format, size_t digits, const weight
         bool has_offset = lap_scaling_has_offset(format.scaling);
         floats dot = to_floats(dots[i]);
         if (!has_offset && !is_signed(format)) dot -= splat(zero_of(format)) * sum;
-        result = i ? result + step_of(w, i) * dot : step_of(w, i) * dot;
+        result = i ? result + scale_of(w, i) * dot : scale_of(w, i) * dot;
         if (has_offset) result += w->offset[i] * sum;
     }
     return result;

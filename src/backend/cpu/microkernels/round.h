@@ -1,4 +1,4 @@
-// Rounds activations to integers, with a scale for each sub-block.
+// Dynamic quantization of activations: symmetric, with a scale for each sub-block of 32.
 #ifndef LAP_BACKEND_CPU_MICROKERNELS_ROUND_H
 #define LAP_BACKEND_CPU_MICROKERNELS_ROUND_H
 

@@ -1,4 +1,4 @@
-// Builds an instruction set's table of float loops, once its file has defined what vector.h lists.
+// Builds an instruction set's table of float microkernels, once its file has defined what vector.h lists.
 #include "backend/cpu/microkernels/ceilings.h"
 #include "backend/cpu/microkernels/copy.h"
 #include "backend/cpu/microkernels/float_gemm.h"

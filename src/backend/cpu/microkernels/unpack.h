@@ -1,4 +1,4 @@
-// Reads sub-blocks of weights from panels. See panels.h for the layout.
+// Unpacks sub-blocks of quantized weights from panels into registers. See pack/panels.h for the layout.
 #ifndef LAP_BACKEND_CPU_MICROKERNELS_UNPACK_H
 #define LAP_BACKEND_CPU_MICROKERNELS_UNPACK_H
 
@@ -49,7 +49,7 @@ INLINE bool is_signed(lap_block_format format) {
     return SIGNED_CODES && fills_byte(format);
 }
 
-// Of the codes as they are unpacked.
+// The zero point of the codes as they are unpacked.
 INLINE uint8_t zero_of(lap_block_format format) {
     if (is_signed(format) || lap_scaling_has_offset(format.scaling)) return 0;
     return fills_byte(format) ? 128 : format.zero;
@@ -89,7 +89,7 @@ INLINE const uint8_t *sub_block_codes(lap_block_format format, const block_head 
     return head->sub_blocks + sub_block * format.bits * sizeof(words);
 }
 
-// Asks for the sub-block that lies `distance` bytes after this one.
+// Prefetches the sub-block that lies `distance` bytes after this one.
 INLINE void fetch_sub_block(lap_block_format format, const block_head *head, size_t sub_block,
                             size_t distance) {
     UNROLLED for (size_t at = 0; at < block_bytes(format) / block_sub_blocks(format); at += LAP_CACHE_LINE)
@@ -146,8 +146,8 @@ INLINE void unpack_sub_block(lap_block_format format, const block_head *head, si
     }
 }
 
-// What a code is worth.
-INLINE floats step_of(const weight_sub_block *w, size_t half) {
+// The scale of the codes in one half of the sub-block.
+INLINE floats scale_of(const weight_sub_block *w, size_t half) {
     return w->scale * to_floats(w->sub_scale[half]);
 }
 
@@ -162,7 +162,7 @@ INLINE void unpack_run(lap_block_format format, const uint8_t *panel, size_t fir
     }
 }
 
-// Also asks for as many sub-blocks after these.
+// Also prefetches as many sub-blocks after these.
 __attribute__((noinline)) static void unpack_sub_blocks(lap_type type, const uint8_t *panel, size_t first,
                                                         size_t count, weight_sub_block *w) {
     WITH_FORMAT(type, unpack_run, panel, first, count, w);
@@ -179,7 +179,7 @@ static void decode_panel_row(lap_type type, const void *panel, size_t sub_blocks
             for (size_t q = 0; q < LAP_COUNT(quads); q++)
                 quads[q] = w.quads[half * LAP_COUNT(quads) + q][lane];
             memcpy(codes, quads, sizeof codes);
-            float step = step_of(&w, half)[lane], offset = w.offset[half][lane];
+            float step = scale_of(&w, half)[lane], offset = w.offset[half][lane];
             for (size_t i = 0; i < sizeof codes; i++)
                 out[i] = step * (float)((codes[i] ^ sign) - sign - zero_of(format)) + offset;
         }

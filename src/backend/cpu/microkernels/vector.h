@@ -3,7 +3,7 @@
 // An instruction set's file defines LANES and REGISTERS, the number of vectors that the processor holds, and
 // includes this. It then defines the few things that the extension cannot say, and includes the tables.
 //
-// table.h builds the float loops, under the name ISA, from:
+// table.h builds the float microkernels, under the name ISA, from:
 //
 //   floats load_f16(const void *data), and load_bf16
 //   load_few and store_few, unless LANES is 4
@@ -12,13 +12,13 @@
 //   void transpose(floats v[LANES])
 //   quad_of_floats sum_lanes(const floats v[4])          the sum of the lanes of each
 //
-// integer_table.h builds the loops for quantized weights, under the name INTEGERS, from load_f16 and:
+// integer_table.h builds the quantized microkernels, under the name INTEGERS, from load_f16 and:
 //
-//   GROUP_PANELS    how many panels meet a microtile of tokens at once
+//   GROUP_PANELS    how many panels the GEMM multiplies by a microtile of tokens at once
 //   NARROW_SUMS     true if partial sums are 16-bit numbers, which `ints widen(partial_sums)` adds up in time
 //   SIGNED_CODES    true if codes that fill a byte are multiplied as signed; unsigned ones are then below 64
 //   FREE_SIGNS      true if all codes are multiplied as signed
-//   WHOLE_PRODUCTS  true if there is a multiply_pair, which takes the place of two digits
+//   WHOLE_PRODUCTS  true if multiply_pair takes int16 activations, in place of two int8 digits
 //
 //   words look_up(const int8_t table[16], words v)       for each byte
 //   partial_sums                                         a type, which starts zeroed

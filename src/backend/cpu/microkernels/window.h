@@ -1,4 +1,4 @@
-// The inner loops of depthwise convolutions and pools. Each lane has a channel.
+// The microkernels of depthwise convolution and pooling, vectorized over channels.
 #ifndef LAP_BACKEND_CPU_MICROKERNELS_WINDOW_H
 #define LAP_BACKEND_CPU_MICROKERNELS_WINDOW_H
 
@@ -6,7 +6,7 @@
 
 enum { SLIDE_PIXELS = 4, SLIDE_VECTORS = 4 };
 
-// What is constant in one loop.
+// The compile-time constants that one copy of the loop is specialized for.
 typedef struct slide_form {
     lap_tap_rule rule;
     size_t pixels, width; // of a tile, the latter in vectors

@@ -1,5 +1,5 @@
-// A quantized embedding that is tied to a linear layer reads that layer's panels, so that the file's copy can
-// stay out of memory. Any other is read from the file, of which it needs only a few rows.
+// A quantized embedding that is tied to a linear layer reads that layer's packed weights, so that the file's
+// copy can stay out of memory. Any other is read from the file, of which it needs only a few rows.
 #include "backend/cpu/ops/kernel.h"
 
 static void decode_token(void *job, size_t token, int thread) {

@@ -6,7 +6,8 @@
 #include "base/arith.h"
 
 enum {
-    // A block of b stays in the second cache. Its terms do not depend on the threads, so results do not.
+    // Cache blocking: a packed block of b stays in the L2 cache. Its depth does not depend on the number of
+    // threads, so results do not.
     BLOCK_TERMS = 192,
     BLOCK_COLUMNS = 128,
     GEMM_TILE_ROWS = 16 * LAP_MICROTILE_ROWS,
@@ -14,25 +15,25 @@ enum {
 
     ITEMS_A_THREAD = 4,
     LEAST_ITEM = 1 << 17, // multiplications: some microseconds
-    // An item copies its columns of b, which takes as long as this many rows, and likewise reads its rows of
-    // a.
+    // A work item packs its columns of b, which takes as long as multiplying COPY_COST rows. Reading its rows
+    // of a likewise counts as READ_COST columns.
     COPY_COST = 12,
     READ_COST = 8,
 };
 
-// Items split the microtiles of rows and the panels of columns evenly.
-typedef struct product_job {
+// The thread pool's work items split the microtiles of rows and the panels of columns evenly.
+typedef struct gemm_job {
     const lap_cpu_call *call;
     const lap_gemm *p;
     size_t microtiles, panels;
     size_t row_parts, column_parts;
-} product_job;
+} gemm_job;
 
 typedef struct range {
     size_t first, end;
 } range;
 
-// What one thread multiplies with one copy of a block of b.
+// What one thread multiplies with one packed block of b.
 typedef struct block {
     size_t batch;
     range rows, columns, terms;
@@ -54,7 +55,7 @@ static size_t size_of(range r) {
     return r.end - r.first;
 }
 
-// How many steps from `first` on lie along the loop nest's innermost axis.
+// How many indices from `first` on lie along the loop nest's innermost axis.
 static size_t run_from(const lap_loop_nest *nest, size_t first, size_t end) {
     if (nest->rank == 1) return end - first;
     return LAP_MIN((size_t)nest->size[0] - first % (size_t)nest->size[0], end - first);
@@ -74,7 +75,7 @@ static void list_offsets(const lap_loop_nest *nest, int operand, range r, int64_
     }
 }
 
-static void copy_block(const product_job *job, const block *b) {
+static void copy_block(const gemm_job *job, const block *b) {
     const lap_gemm *p = job->p;
     const lap_cpu_isa *isa = job->call->isa;
     size_t panel = isa->panel_columns, depth = size_of(b->terms), columns = size_of(b->columns);
@@ -100,58 +101,59 @@ static size_t panel_floats(const lap_cpu_call *call, const lap_gemm *p) {
     return p->terms.count * call->isa->panel_columns;
 }
 
-static float *packed_block(const product_job *job, const block *b) {
+static float *packed_block(const gemm_job *job, const block *b) {
     size_t width = job->call->isa->panel_columns, panel = b->batch * job->panels + b->columns.first / width;
     return job->p->packed + panel * panel_floats(job->call, job->p) + b->terms.first * width;
 }
 
-// Where a block is read from. That holds only roughly if its terms are not evenly spaced.
-static lap_ahead source_of(const product_job *job, const block *b) {
+// What to prefetch for a block. That is only roughly right if its terms are not evenly spaced.
+static lap_prefetch source_of(const gemm_job *job, const block *b) {
     const lap_gemm *p = job->p;
     size_t size = lap_types[p->b_type].block_bytes, panel = job->call->isa->panel_columns;
     size_t terms = size_of(b->terms), columns = size_of(b->columns);
     if (p->packed)
-        return (lap_ahead){.row = (uintptr_t)b->copy,
-                           .rows = lap_div_up(columns, panel),
-                           .bytes = terms * panel * sizeof(float),
-                           .stride = panel_floats(job->call, p) * sizeof(float)};
+        return (lap_prefetch){.row = (uintptr_t)b->copy,
+                              .rows = lap_div_up(columns, panel),
+                              .bytes = terms * panel * sizeof(float),
+                              .stride = panel_floats(job->call, p) * sizeof(float)};
     int64_t at = offset_of(&p->batches, LAP_B, b->batch) + offset_of(&p->terms, LAP_B, b->terms.first) +
                  (int64_t)b->columns.first * p->b_across;
     bool by_terms = p->b_across == 1;
-    return (lap_ahead){.row = (uintptr_t)p->b + (size_t)at * size,
-                       .rows = by_terms ? terms : columns,
-                       .bytes = (by_terms ? columns : terms) * size,
-                       .stride = (size_t)(by_terms ? p->terms.stride[LAP_B][0] : p->b_across) * size};
+    return (lap_prefetch){.row = (uintptr_t)p->b + (size_t)at * size,
+                          .rows = by_terms ? terms : columns,
+                          .bytes = (by_terms ? columns : terms) * size,
+                          .stride = (size_t)(by_terms ? p->terms.stride[LAP_B][0] : p->b_across) * size};
 }
 
-// Fetching block `next`, if there is one, is spread over the work on `b`.
-static lap_ahead plan_fetching(const product_job *job, const block *b, const block *next) {
-    if (!next || !size_of(next->terms)) return (lap_ahead){0};
-    lap_ahead ahead = source_of(job, next);
-    ahead.bytes += ahead.row % LAP_CACHE_LINE;
-    ahead.row -= ahead.row % LAP_CACHE_LINE;
+// Prefetching block `next`, if there is one, is spread over the work on `b`.
+static lap_prefetch plan_prefetch(const gemm_job *job, const block *b, const block *next) {
+    if (!next || !size_of(next->terms)) return (lap_prefetch){0};
+    lap_prefetch prefetch = source_of(job, next);
+    prefetch.bytes += prefetch.row % LAP_CACHE_LINE;
+    prefetch.row -= prefetch.row % LAP_CACHE_LINE;
     size_t turns = lap_div_up(size_of(b->rows), LAP_MICROTILE_ROWS) *
                    lap_div_up(size_of(b->columns), job->call->isa->panel_columns);
-    ahead.share = lap_div_up(ahead.rows * lap_round_up(ahead.bytes, LAP_CACHE_LINE), turns);
-    return ahead;
+    prefetch.share = lap_div_up(prefetch.rows * lap_round_up(prefetch.bytes, LAP_CACHE_LINE), turns);
+    return prefetch;
 }
 
 // The first block of terms adds the addend, later ones add to y, and the last clamps.
-static void multiply_block(const product_job *job, const block *b, const block *next) {
+static void multiply_block(const gemm_job *job, const block *b, const block *next) {
     const lap_gemm *p = job->p;
     size_t panel = job->call->isa->panel_columns;
-    lap_ahead ahead = plan_fetching(job, b, next);
-    int64_t steps[BLOCK_TERMS], y_rows[GEMM_TILE_ROWS], a_rows[GEMM_TILE_ROWS], addend_rows[GEMM_TILE_ROWS];
+    lap_prefetch prefetch = plan_prefetch(job, b, next);
+    int64_t k_offsets[BLOCK_TERMS], y_rows[GEMM_TILE_ROWS], a_rows[GEMM_TILE_ROWS],
+        addend_rows[GEMM_TILE_ROWS];
     bool is_first = b->terms.first == 0, is_last = b->terms.end == p->terms.count;
     lap_gemm_tile gemm_tile = {
         .columns = size_of(b->columns),
         .depth = size_of(b->terms),
         .y = {p->y + offset_of(&p->batches, LAP_Y, b->batch) + b->columns.first, y_rows},
         .a = {(float *)p->a + offset_of(&p->batches, LAP_A, b->batch), a_rows},
-        .steps = steps,
+        .k_offsets = k_offsets,
         .b = b->copy,
         .panel_stride = (p->packed ? p->terms.count : size_of(b->terms)) * panel,
-        .ahead = &ahead,
+        .prefetch = &prefetch,
         .low = is_last ? p->low : -INFINITY,
         .high = is_last ? p->high : INFINITY};
     if (!is_first)
@@ -160,7 +162,7 @@ static void multiply_block(const product_job *job, const block *b, const block *
         gemm_tile.addend = (lap_listed_rows){
             (float *)p->addend + offset_of(&p->batches, LAP_ADDEND, b->batch) + b->columns.first,
             addend_rows};
-    list_offsets(&p->terms, LAP_A, b->terms, steps);
+    list_offsets(&p->terms, LAP_A, b->terms, k_offsets);
     for (size_t top = b->rows.first; top < b->rows.end; top += GEMM_TILE_ROWS) {
         range rows = {top, LAP_MIN(top + GEMM_TILE_ROWS, b->rows.end)};
         list_offsets(&p->rows, LAP_Y, rows, y_rows);
@@ -185,7 +187,7 @@ static range part_of(range whole, size_t unit, size_t index, size_t parts) {
 }
 
 static void multiply_item(void *argument, size_t index, int thread) {
-    const product_job *job = argument;
+    const gemm_job *job = argument;
     const lap_gemm *p = job->p;
     size_t panel = job->call->isa->panel_columns, part = index / job->column_parts;
     range columns = part_of((range){0, p->columns}, panel, index % job->column_parts, job->column_parts);
@@ -211,8 +213,8 @@ static void multiply_item(void *argument, size_t index, int thread) {
     }
 }
 
-// Splits each product into about `parts`, in the way that makes the largest cheapest.
-static void split(product_job *job, size_t parts) {
+// Splits each GEMM of the batch into about `parts` work items, in the way that makes the largest cheapest.
+static void split(gemm_job *job, size_t parts) {
     size_t least = SIZE_MAX;
     for (size_t across = 1; across <= LAP_MIN(parts, job->panels); across++) {
         size_t down = LAP_MIN(parts / across, job->microtiles);
@@ -225,9 +227,9 @@ static void split(product_job *job, size_t parts) {
     }
 }
 
-static product_job job_of(const lap_cpu_call *call, const lap_gemm *p) {
+static gemm_job job_of(const lap_cpu_call *call, const lap_gemm *p) {
     size_t panels = lap_div_up(p->columns, call->isa->panel_columns);
-    return (product_job){call, p, lap_div_up(p->rows.count, LAP_MICROTILE_ROWS), panels, 1, 1};
+    return (gemm_job){call, p, lap_div_up(p->rows.count, LAP_MICROTILE_ROWS), panels, 1, 1};
 }
 
 size_t lap_gemm_packed_floats(const lap_cpu_call *call, const lap_gemm *p) {
@@ -236,7 +238,7 @@ size_t lap_gemm_packed_floats(const lap_cpu_call *call, const lap_gemm *p) {
 
 static void pack_panel(void *argument, size_t index, int thread) {
     (void)thread;
-    const product_job *job = argument;
+    const gemm_job *job = argument;
     size_t width = job->call->isa->panel_columns, left = index % job->panels * width;
     block b = {.batch = index / job->panels,
                .columns = {left, LAP_MIN(left + width, job->p->columns)},
@@ -246,12 +248,12 @@ static void pack_panel(void *argument, size_t index, int thread) {
 }
 
 void lap_gemm_pack(const lap_cpu_call *call, const lap_gemm *p) {
-    product_job job = job_of(call, p);
+    gemm_job job = job_of(call, p);
     lap_pool_run(call->pool, pack_panel, &job, p->batches.count * job.panels);
 }
 
 void lap_gemm_run(const lap_cpu_call *call, const lap_gemm *p) {
-    product_job job = job_of(call, p);
+    gemm_job job = job_of(call, p);
     size_t threads = (size_t)lap_pool_threads(call->pool), batches = p->batches.count;
     double work =
         (double)batches * (double)(p->rows.count + COPY_COST) * (double)p->columns * (double)p->terms.count;

@@ -1,7 +1,8 @@
-// Batches of float matrix products, y = clamp(a * b + addend), for matmul, linear layers and convolution.
+// Batched float GEMM, y = clamp(a * b + addend), for matmul, linear layers and convolution.
 //
-// Loop nests say where the batches, the rows and the terms of each sum lie, so a convolution's input is read
-// in place, as a matrix whose rows overlap. Only `b` is copied: a block at a time, or once if it is constant.
+// Loop nests say where the batches, the rows (M) and the terms of each sum (K) lie. So a convolution is an
+// implicit GEMM: its input is read in place, as a matrix whose rows overlap, with no im2col. Only `b` is
+// packed: a block at a time, or once if it is constant.
 #ifndef LAP_BACKEND_CPU_OPS_GEMM_H
 #define LAP_BACKEND_CPU_OPS_GEMM_H
 
@@ -20,20 +21,20 @@ typedef struct lap_gemm {
     const void *b;
     float *packed; // b as [batch][panel][term][panel_columns], or NULL
     float low, high;
-    // If not NULL, is given each part of y as soon as that is complete.
+    // The epilogue, or NULL. It is given each part of y as soon as that is complete.
     void (*finish)(const lap_cpu_call *call, lap_plane y, size_t rows, size_t columns);
 } lap_gemm;
 
-// One product of one row and one term, with no clamp, for the caller to extend.
+// A GEMM of one row and one term, with no clamp, for the caller to extend.
 lap_gemm lap_gemm_start(void);
 
-// What a product takes from the start of the call's scratch memory.
+// What a GEMM takes from the start of the call's scratch memory.
 size_t lap_gemm_scratch(const lap_group *group, int threads);
 
-size_t lap_gemm_packed_floats(const lap_cpu_call *call, const lap_gemm *product);
+size_t lap_gemm_packed_floats(const lap_cpu_call *call, const lap_gemm *gemm);
 // Fills `packed` from `b`.
-void lap_gemm_pack(const lap_cpu_call *call, const lap_gemm *product);
+void lap_gemm_pack(const lap_cpu_call *call, const lap_gemm *gemm);
 
-void lap_gemm_run(const lap_cpu_call *call, const lap_gemm *product);
+void lap_gemm_run(const lap_cpu_call *call, const lap_gemm *gemm);
 
 #endif

@@ -1,4 +1,4 @@
-// The operands of convolutions and pools, as their tuned kernels read them.
+// The operands of convolutions and pools, as their vectorized kernels read them.
 #ifndef LAP_BACKEND_CPU_OPS_IMAGE_H
 #define LAP_BACKEND_CPU_OPS_IMAGE_H
 
@@ -12,7 +12,8 @@ typedef struct lap_cpu_image {
     int64_t stride[LAP_IMAGE_AXES];
 } lap_cpu_image;
 
-// The positions that a copy has on each spatial axis, and how many of them come before the image.
+// The shape of a zero-padded copy of an image: its size on each spatial axis, and the padding before the
+// image.
 typedef struct lap_cpu_frame {
     int64_t size[LAP_SPATIAL_AXES], before[LAP_SPATIAL_AXES];
     bool planar; // has a plane for each channel, and not the channels innermost
@@ -26,14 +27,14 @@ size_t lap_framed_floats(const lap_value *x, const lap_cpu_frame *frame);
 lap_cpu_image lap_framed_image(const lap_cpu_call *call, const lap_value *x, const lap_cpu_frame *frame,
                                float *memory);
 
-// A transposed convolution has a phase for each remainder of its stride along a spatial axis, and another has
-// just one.
+// A transposed convolution is computed as several ordinary ones, its phases (the sub-pixel decomposition):
+// one for each remainder of its stride along a spatial axis. Any other convolution has just one.
 int64_t lap_phase_count(const lap_node *node, int i);
 
 // The convolution's bias: in place if its elements are adjacent, and otherwise copied to `memory`.
 const float *lap_dense_bias(const lap_cpu_call *call, float *memory);
 
-// Applies what is fused after a convolution to some of its results, while they are still in the cache.
+// Applies a convolution's epilogues to some of its results, while they are still in the cache.
 void lap_finish_pixels(const lap_cpu_call *call, lap_plane y, size_t pixels, size_t channels);
 
 #endif

@@ -33,7 +33,7 @@ typedef struct lap_cpu_kernel {
 
 extern const lap_cpu_kernel lap_cpu_reference[LAP_OP_COUNT];
 
-// The tuned kernels. Other operators take too little time to need one.
+// The vectorized kernels. Other operators take too little time to need one.
 extern const lap_cpu_kernel lap_cpu_map, lap_cpu_reduce, lap_cpu_softmax, lap_cpu_matmul, lap_cpu_depthwise,
     lap_cpu_convolution, lap_cpu_pool, lap_cpu_embedding, lap_cpu_rms_norm, lap_cpu_linear_int8,
     lap_cpu_linear_int16, lap_cpu_linear_blocked, lap_cpu_linear_f32, lap_cpu_gated, lap_cpu_attention;

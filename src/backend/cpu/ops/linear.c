@@ -1,4 +1,5 @@
-// The tuned linear layer, alone or with a gate or a residual after it, in tiles of tokens and rows.
+// Linear layers as GEMV or GEMM, in tiles of tokens and rows, with a gated activation or a residual as the
+// epilogue. With quantized weights, the activations are quantized first.
 #include <string.h>
 
 #include "backend/cpu/ops/share.h"
@@ -6,9 +7,9 @@
 
 enum {
     ITEMS_A_THREAD = 16,      // enough that threads finish together, and few enough that each reads long runs
-    FEW_TOKENS = 32,          // in a tile of float weights, which are read where they lie
+    FEW_TOKENS = 32,          // in a tile of float weights, which are not packed
     MANY_TOKENS = 128,        // in a tile of quantized ones, which share one unpacking
-    LEAST_FOR_MICROTILES = 3, // fewer tokens are faster one by one
+    LEAST_FOR_MICROTILES = 3, // with fewer tokens, a GEMV for each is faster
 };
 
 enum { FUSIONS = LAP_FUSE_GATE | LAP_FUSE_RESIDUAL };
@@ -29,7 +30,7 @@ typedef struct tile {
 
 typedef float tile_row[LAP_TILE_ROWS];
 
-// Scratch memory holds each thread's sums for two layers, and then the rounded activations.
+// Scratch memory holds each thread's accumulators for two linear nodes, and then the quantized activations.
 static size_t sums_bytes(const lap_group *group, int threads) {
     size_t tokens = lap_cpu_size(&group->main->output, 0);
     return (size_t)threads * 2 * lap_round_up(LAP_MIN(tokens, MANY_TOKENS), LAP_MICROTILE_TOKENS) *
@@ -43,7 +44,7 @@ static size_t quantized_bytes(const lap_group *group, int threads) {
            microtiles * (lap_cpu_size(x, 1) / LAP_SUB_BLOCK) * sizeof(lap_activation_tile);
 }
 
-// The last token stands in for any that its microtile lacks.
+// A microtile that is short of tokens repeats the last one.
 static void round_microtiles(const void *argument, size_t first, size_t end, int thread) {
     (void)thread;
     const linear_job *job = argument;

@@ -1,4 +1,4 @@
-// The tuned operators that work on lines.
+// The vectorized kernels that work along one axis: reductions, softmax, RMSNorm and gated activations.
 #include "backend/cpu/ops/share.h"
 #include "base/arith.h"
 #include "graph/loop_nest.h"

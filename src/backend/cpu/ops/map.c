@@ -1,5 +1,5 @@
-// Tuned maps, in tiles of a loop nest's two innermost axes. An operand whose elements are not adjacent along
-// the first of them goes through a buffer.
+// Vectorized elementwise kernels, in tiles of a loop nest's two innermost axes. An operand whose elements are
+// not adjacent along the first of them goes through a buffer.
 #include "backend/cpu/ops/map.h"
 
 #include <stdalign.h>

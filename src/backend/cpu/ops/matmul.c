@@ -1,7 +1,7 @@
-// Tuned matmul, and float linear layers with many tokens.
+// Matmul, and float linear layers with many tokens, as blocked GEMMs.
 #include "backend/cpu/ops/gemm.h"
 
-// With fewer, copying the weights costs more than it gains.
+// With fewer, packing the weights costs more than it gains.
 enum { MANY_TOKENS = 24 };
 
 static void matmul(lap_cpu_call *call) {
@@ -14,7 +14,7 @@ static void matmul(lap_cpu_call *call) {
     p.columns = lap_cpu_size(y, across);
     p.b_across = b->stride[across];
     LAP_NEST_ADD(&p.terms, a->shape.size[across], 0, a->stride[across], b->stride[down]);
-    // Products that share `b` are one product with more rows.
+    // A batch of GEMMs that share `b` is one GEMM with more rows.
     for (int axis = down; axis >= 0; axis--) {
         int64_t b_stride = axis == down ? 0 : b->stride[axis];
         LAP_NEST_ADD(b_stride ? &p.batches : &p.rows, y->shape.size[axis], y->stride[axis], a->stride[axis],

@@ -1,4 +1,4 @@
-// Shares the work of a primitive among the threads.
+// Parallel-for loops, which share the work of a kernel among the threads.
 #ifndef LAP_BACKEND_CPU_OPS_SHARE_H
 #define LAP_BACKEND_CPU_OPS_SHARE_H
 

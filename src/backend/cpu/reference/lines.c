@@ -1,4 +1,4 @@
-// The primitives that work on lines.
+// The reference kernels of the primitives that work along the last axis, one line of elements at a time.
 #include <stdlib.h>
 
 #include "backend/cpu/reference/primitives.h"

@@ -1,9 +1,9 @@
-// Embeddings, and linear layers for few tokens.
+// Launch builders for embeddings and for GEMV: linear layers with few tokens, as in decoding.
 #include "backend/gpu/dispatch/linear.h"
 #include "shaders.h"
 
 enum {
-    SMALL_GPU_THREADS = 32, // adding up their sums costs each as much as a tile or two
+    SMALL_GPU_THREADS = 32, // the reduction costs each thread as much as a tile or two
     FEWEST_THREADS = 64,
     MOST_THREADS = 256,
     MOST_DISCRETE_THREADS = 512,
@@ -25,19 +25,18 @@ const lap_tiling lap_matvec_tilings[] = {
 
 bool lap_launch_embedding(const lap_group *group, const lap_gpu_limits *limits, lap_launches *launches) {
     (void)limits;
-    lap_gpu_gemm product = lap_gemm_of(group);
-    lap_launch *launch =
-        lap_add_flat_launch(launches, &lap_shader_embedding, product.tokens * product.tiles * 2);
-    lap_bind_gemm(launch, group, product.x);
+    lap_gpu_gemm gemm = lap_gemm_of(group);
+    lap_launch *launch = lap_add_flat_launch(launches, &lap_shader_embedding, gemm.tokens * gemm.tiles * 2);
+    lap_bind_gemm(launch, group, gemm.x);
     launch->params.matrix.first_row = (uint32_t)group->main->first_row;
     return true;
 }
 
 bool lap_launch_matvec(const lap_group *group, const lap_gpu_limits *limits, lap_launches *launches) {
     (void)limits;
-    lap_gpu_gemm product = lap_gemm_of(group);
-    size_t workgroups = lap_div_up(product.rows, LAP_QUAD_ROWS) * product.tokens;
-    lap_bind_gemm(lap_add_launch(launches, &lap_shader_matvec, FEWEST_THREADS, workgroups), group, product.x);
+    lap_gpu_gemm gemm = lap_gemm_of(group);
+    size_t workgroups = lap_div_up(gemm.rows, LAP_QUAD_ROWS) * gemm.tokens;
+    lap_bind_gemm(lap_add_launch(launches, &lap_shader_matvec, FEWEST_THREADS, workgroups), group, gemm.x);
     return true;
 }
 
@@ -51,52 +50,52 @@ static bool seems_adreno(const lap_gpu_limits *limits) {
 }
 
 // A small matrix fills a GPU only if many threads share each row.
-static uint16_t usual_threads(const lap_gpu_gemm *product, size_t rows, const lap_gpu_limits *limits) {
+static uint16_t default_threads(const lap_gpu_gemm *gemm, size_t rows, const lap_gpu_limits *limits) {
     if (limits->few_registers) return SMALL_GPU_THREADS;
-    size_t workgroups = lap_div_up(product->rows, rows) * product->tokens;
-    size_t wanted = lap_power_of_two(LAP_MIN(product->tiles, BUSY_THREADS / workgroups));
+    size_t workgroups = lap_div_up(gemm->rows, rows) * gemm->tokens;
+    size_t wanted = lap_power_of_two(LAP_MIN(gemm->tiles, BUSY_THREADS / workgroups));
     size_t most = LAP_MIN(limits->invocations, limits->discrete ? MOST_DISCRETE_THREADS : MOST_THREADS);
     return (uint16_t)LAP_MIN(LAP_MAX(wanted, FEWEST_THREADS), lap_power_of_two(most + 1) / 2);
 }
 
-static lap_tiling usual_tiling(const lap_gpu_gemm *product, bool by_subgroups, const lap_gpu_limits *limits) {
+static lap_tiling default_tiling(const lap_gpu_gemm *gemm, bool by_subgroups, const lap_gpu_limits *limits) {
     lap_tiling tiling = {.rows = 2 * LAP_QUAD_ROWS, .ahead = 1};
-    tiling.threads = usual_threads(product, tiling.rows, limits);
+    tiling.threads = default_threads(gemm, tiling.rows, limits);
     if (by_subgroups) tiling.threads = (uint16_t)LAP_MAX(tiling.threads, limits->subgroup_size);
-    bool pairs = lap_type_is_quantized(product->type) && product->tiles % 2 == 0;
-    bool room = !limits->few_registers || seems_mali(limits);
-    if (seems_adreno(limits) && product->type == LAP_Q8_0) room = false; // the 618 would spill
-    if (pairs && room && product->tiles >= 2 * (size_t)tiling.threads) tiling.ahead = 2;
+    bool pairs = lap_type_is_quantized(gemm->type) && gemm->tiles % 2 == 0;
+    bool has_registers = !limits->few_registers || seems_mali(limits);
+    if (seems_adreno(limits) && gemm->type == LAP_Q8_0) has_registers = false; // the 618 would spill
+    if (pairs && has_registers && gemm->tiles >= 2 * (size_t)tiling.threads) tiling.ahead = 2;
     return tiling;
 }
 
-static bool plan_fused(const lap_group *group, const lap_shader *shader, const lap_gpu_limits *limits,
-                       lap_launches *launches) {
-    lap_gpu_gemm product = lap_gemm_of(group);
+static bool build_fused(const lap_group *group, const lap_shader *shader, const lap_gpu_limits *limits,
+                        lap_launches *launches) {
+    lap_gpu_gemm gemm = lap_gemm_of(group);
     bool by_subgroups = shader == &lap_shader_matvec_subgroup;
-    lap_tiling tiling = lap_settle_tiling(launches, usual_tiling(&product, by_subgroups, limits));
+    lap_tiling tiling = lap_settle_tiling(launches, default_tiling(&gemm, by_subgroups, limits));
     lap_launch *launch =
-        lap_add_tiled_launch(launches, shader, lap_div_up(product.rows, tiling.rows) * product.tokens);
-    launch->program.constants[LAP_TOKENS] = product.tokens;
+        lap_add_tiled_launch(launches, shader, lap_div_up(gemm.rows, tiling.rows) * gemm.tokens);
+    launch->program.constants[LAP_TOKENS] = gemm.tokens;
     launch->program.constants[LAP_FEW_REGISTERS] = limits->few_registers;
     launch->program.constants[LAP_BY_BYTES] = seems_mali(limits) || seems_adreno(limits);
     size_t floats = (size_t)tiling.threads * (tiling.rows + 1);
     launch->shared_bytes = floats * sizeof(float) / (by_subgroups ? 4 : 1);
     launch->program.full_subgroups = by_subgroups;
-    lap_bind_gemm(launch, group, product.x);
-    if (product.tokens > LAP_FEW_TOKENS || product.tiles % tiling.ahead || !lap_bind_epilogue(launch, group))
+    lap_bind_gemm(launch, group, gemm.x);
+    if (gemm.tokens > LAP_FEW_TOKENS || gemm.tiles % tiling.ahead || !lap_bind_epilogue(launch, group))
         return false;
     launch->params.matrix.norm_offset = lap_bind_norm(launch, group, &launch->params.matrix.epsilon);
     return true;
 }
 
 bool lap_launch_matvec_fused(const lap_group *group, const lap_gpu_limits *limits, lap_launches *launches) {
-    return plan_fused(group, &lap_shader_matvec_fused, limits, launches);
+    return build_fused(group, &lap_shader_matvec_fused, limits, launches);
 }
 
-// Mesa's Mali driver turns each shuffle into a loop over the lanes, so there only a tuning chooses this.
+// Mesa's Mali driver turns each shuffle into a loop over the lanes, so there only the autotuner chooses this.
 bool lap_launch_matvec_subgroup(const lap_group *group, const lap_gpu_limits *limits,
                                 lap_launches *launches) {
     if (seems_mali(limits) && !launches->tiling.threads) return false;
-    return plan_fused(group, &lap_shader_matvec_subgroup, limits, launches);
+    return build_fused(group, &lap_shader_matvec_subgroup, limits, launches);
 }

@@ -1,4 +1,4 @@
-// How matrices lie in GPU memory. Repacking loses nothing and keeps the file's bits per weight,
+// The packed layout of weights in GPU memory. Repacking loses nothing and keeps the file's bits per weight,
 // but for signed 6-bit sub-scales, which take a byte.
 //
 // A matrix is a run of quads: four rows each, the last padded with zeros. A tile is eight columns of a quad,

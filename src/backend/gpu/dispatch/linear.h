@@ -6,10 +6,10 @@
 #include "backend/gpu/dispatch/layout.h"
 
 typedef struct lap_gpu_gemm {
-    const lap_value *x; // the activations that the step reads from memory
+    const lap_value *x; // the activations that the group reads from memory
     lap_type type;      // of the matrix
     uint32_t tokens;
-    size_t tiles; // along a row
+    size_t tiles; // of 8 columns, along a row
     size_t rows;  // of both matrices, if there are two
 } lap_gpu_gemm;
 
@@ -21,7 +21,7 @@ void lap_describe_rows(lap_launch *launch, const lap_group *group, const lap_val
 // Binds the output, `x` and the matrix, and tells the shader the matrix's layout.
 void lap_bind_gemm(lap_launch *launch, const lap_group *group, const lap_value *x);
 
-// Binds the operands of epilogue.glsl. False if that cannot do what follows the product.
+// Binds the operands of epilogue.glsl. False if that cannot take their types or layouts.
 bool lap_bind_epilogue(lap_launch *launch, const lap_group *group);
 
 // Binds the norm's weight, or the input again if there is no norm, and gives its offset.

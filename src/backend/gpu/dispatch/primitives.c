@@ -1,4 +1,5 @@
-// The primitives that loop nest over strided operands: maps, the operators on lines, and batched matmul.
+// Launch builders for the primitives on strided operands: maps, the operators along the last axis, and
+// batched GEMM.
 #include <assert.h>
 #include <string.h>
 
@@ -8,7 +9,7 @@
 #include "shaders.h"
 
 enum {
-    TILE = 64,            // rows and columns of a workgroup of a product
+    TILE = 64,            // rows and columns of a workgroup's GEMM tile
     SHORT_LINE = 64,      // one thread takes it alone
     LONGEST_LOOP = 16384, // for one thread: drivers reset or cut off long loops
 };

@@ -46,7 +46,7 @@ uint64_t lap_tuning_key(const lap_group *group) {
 
 static lap_tuned *find(const lap_tunings *tunings, uint64_t key) {
     for (size_t i = 0; i < tunings->list.count; i++)
-        if (tunings->list.items[i].step == key) return &tunings->list.items[i];
+        if (tunings->list.items[i].key == key) return &tunings->list.items[i];
     return NULL;
 }
 
@@ -56,7 +56,7 @@ lap_tuning lap_tunings_find(const lap_tunings *tunings, const lap_group *group) 
 }
 
 bool lap_tunings_set(lap_tunings *tunings, const lap_group *group, lap_tuning tuning) {
-    lap_tuned tuned = {lap_tuning_key(group), tuning}, *known = find(tunings, tuned.step);
+    lap_tuned tuned = {lap_tuning_key(group), tuning}, *known = find(tunings, tuned.key);
     if (known) *known = tuned;
     return known || LAP_PUSH(&tunings->list, tuned);
 }

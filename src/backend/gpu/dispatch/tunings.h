@@ -1,4 +1,4 @@
-// The kernels and tilings that have proved the fastest on one driver, kept in a cache file.
+// The autotuner's results: the kernels and tilings that were the fastest on one driver, kept in a cache file.
 #ifndef LAP_BACKEND_GPU_DISPATCH_TUNINGS_H
 #define LAP_BACKEND_GPU_DISPATCH_TUNINGS_H
 
@@ -6,7 +6,7 @@
 #include "base/list.h"
 
 typedef struct lap_tuned {
-    uint64_t step; // its key
+    uint64_t key; // see lap_tuning_key
     lap_tuning tuning;
 } lap_tuned;
 
@@ -14,7 +14,7 @@ typedef struct lap_tuned {
 typedef struct lap_tunings {
     const char *path;
     LAP_LIST(lap_tuned) list;
-    lap_tuning otherwise; // for the steps that are not listed
+    lap_tuning otherwise; // for the groups that are not listed
     lap_arena arena;
 } lap_tunings;
 
@@ -23,7 +23,7 @@ void lap_tunings_open(lap_tunings *tunings, const char *folder, uint64_t identit
 void lap_tunings_close(lap_tunings *tunings);
 void lap_tunings_save(const lap_tunings *tunings);
 
-// Steps that have one key run alike. Counts of tokens are rounded up to a power of two.
+// Fusion groups with the same key share a tuning. Counts of tokens are rounded up to a power of two.
 uint64_t lap_tuning_key(const lap_group *group);
 
 lap_tuning lap_tunings_find(const lap_tunings *tunings, const lap_group *group);

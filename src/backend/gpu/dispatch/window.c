@@ -1,4 +1,4 @@
-// Convolutions and pools.
+// Launch builders for convolutions and pools.
 #include <assert.h>
 #include <string.h>
 
@@ -99,7 +99,8 @@ bool lap_launch_convolution_vector(const lap_group *group, const lap_gpu_limits 
     bool depthwise = inputs == 1 && channels == sets;
     size_t width = depthwise ? channels : channels / sets, quads = channels / width * lap_div_up(width, 4);
 
-    // More pixels share each weight, but first the input channels are shared out, and then pixels given up.
+    // A thread with more pixels reuses each weight more. But if that leaves too few threads, a team of them
+    // first splits the input channels, and then each takes only one pixel.
     size_t wanted = limits->discrete ? DISCRETE_THREADS : MOBILE_THREADS, team = 1;
     size_t pixels = limits->few_registers ? MOST_PIXELS / 2 : MOST_PIXELS; // V3D and Mali would spill
     while (quads * lap_div_up(pixels_of(node), pixels) * team < wanted && team < MOST_TEAM &&

@@ -1,5 +1,5 @@
 #version 450
-// A thread counts the elements that go before its own. MODE asks for falling order.
+// Rank sort: a thread counts the elements that go before its own. MODE asks for descending order.
 #include "line.glsl"
 
 int key(uint i) {

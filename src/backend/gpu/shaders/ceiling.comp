@@ -1,6 +1,6 @@
 #version 450
-// Only reads, or only multiplies and adds, to find how fast the device can. The result is never the one that is
-// stored, which the compiler cannot know.
+// Measures peak bandwidth or peak arithmetic: it only reads, or only multiplies and adds. The store depends on a result
+// that never occurs, which keeps the compiler from removing the work.
 #define PARAMS lap_ceiling_params
 #include "common.glsl"
 

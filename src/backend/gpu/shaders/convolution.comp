@@ -1,5 +1,6 @@
 #version 450
-// A thread computes one output, and its neighbours the next channels, which suits a depthwise convolution.
+// Direct convolution, the baseline. A thread computes one output, and its neighbours the next channels, which suits a
+// depthwise convolution.
 #include "convolution.glsl"
 
 void main() {

@@ -1,6 +1,7 @@
 #version 450
-// A thread computes four channels of PIXELS neighbouring pixels, straight from memory: a phone's cache is as fast as
-// its shared memory. TEAM threads share the input channels where there are too few outputs to fill the GPU.
+// Direct convolution with a residual and an activation as its epilogue. A thread computes four channels of PIXELS
+// neighbouring pixels, straight from memory: a phone's cache is as fast as its shared memory. Where there are too few
+// outputs to fill the GPU, a team of TEAM threads splits the input channels (split-K).
 #include "convolution.glsl"
 #include "math.glsl"
 
@@ -60,7 +61,7 @@ void store_quad(uint pixel, uint channel, uint count, vec4 sums) {
     if (WIDE_OUTPUTS) y4[(p.y_offset + start) / 4] = sums;
 }
 
-// Gives the first member the sum of all.
+// A reduction over the team, whose first thread gets the sum.
 vec4 team_total(vec4 own) {
     if (TEAM == 1) return own;
     posted[THREAD] = own;

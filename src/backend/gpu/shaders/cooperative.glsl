@@ -17,7 +17,7 @@ layout(constant_id = LAP_TEAM) const uint LANES = 32; // of a subgroup
 #define KEEPS_DENORMALS
 #define LANE gl_SubgroupInvocationID
 
-// They move to and from the array `staged`, whose elements the start and the pitch count.
+// Matrices are loaded from and stored to the shared array `staged`. The start and the pitch count its elements.
 #ifdef KHR
 #define Left coopmat<float16_t, gl_ScopeSubgroup, SIDE, SIDE, gl_MatrixUseA>
 #define Right coopmat<float16_t, gl_ScopeSubgroup, SIDE, SIDE, gl_MatrixUseB>

@@ -1,7 +1,8 @@
 #version 450
-// Rounds activations to f16 for the products of staging.glsl, which read them once for every block of rows. A workgroup
-// takes one token, does its norm if there is one, and scales it so that nothing overflows, nor a sum of 32 of them.
-// It writes whole tiles, each four columns in the order 0, 2, 1, 3. After all of those come the tokens' factors.
+// Converts activations to f16 for the GEMMs of staging.glsl, which read them once for every block of rows. A workgroup
+// takes one token, applies the RMSNorm prologue if there is one, and scales the token so that neither an element nor a
+// sum of 32 of them overflows. It writes whole tiles, each four columns in the order 0, 2, 1, 3. After all of those
+// come the factors that undo each token's scaling.
 #define PARAMS lap_row_params
 #include "common.glsl"
 #include "rows.glsl"
@@ -48,12 +49,12 @@ void main() {
         found = joined(found, vec2(max(max(top.x, top.y), max(top.z, top.w)), dot(eight[0], eight[0]) + dot(eight[1], eight[1])));
     }
     found = total(found);
-    // A power of two changes no digits.
-    float step = uintBitsToFloat(floatBitsToUint(found.x) & 0x7f800000u) * (2 / LARGEST);
+    // Scaling by a power of two is exact.
+    float scale = uintBitsToFloat(floatBitsToUint(found.x) & 0x7f800000u) * (2 / LARGEST);
     for (uint t = THREAD; t < TILES; t += THREADS) {
-        mat2x4 values = weighted(fetch(t), t) * (1 / step);
+        mat2x4 values = weighted(fetch(t), t) * (1 / scale);
         y[WORKGROUP * TILES + t] = uvec4(to_halves(values[0].xz), to_halves(values[0].yw), to_halves(values[1].xz),
                                      to_halves(values[1].yw));
     }
-    if (THREAD == 0) factors[p.rows * TILES * 4 + WORKGROUP] = NORM ? step * inversesqrt(found.y / COLUMNS + p.epsilon) : step;
+    if (THREAD == 0) factors[p.rows * TILES * 4 + WORKGROUP] = NORM ? scale * inversesqrt(found.y / COLUMNS + p.epsilon) : scale;
 }

@@ -1,4 +1,5 @@
-// The start of the kernels on lines. The first input is at binding 1.
+// Shared by the kernels that work along the last axis. A line is one run of elements along it. The first input is at
+// binding 1.
 #define PARAMS lap_line_params
 #include "common.glsl"
 #include "numbers.glsl"

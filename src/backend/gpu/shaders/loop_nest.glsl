@@ -1,4 +1,5 @@
-// Where step `index` of a loop nest is in the output, in the two inputs, and in a third input with these strides.
+// The offsets of iteration `index` of a loop nest: in the output, in the two inputs, and in a third input with these
+// strides.
 uvec4 nest_at(uint index, uint third[LAP_NEST_AXES]) {
     uvec4 place = uvec4(p.nest.offset[0], p.nest.offset[1], p.nest.offset[2], 0);
     [[unroll]] for (uint axis = 0; axis < LAP_NEST_AXES; axis++) {

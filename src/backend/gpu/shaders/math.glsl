@@ -78,7 +78,8 @@ uint bits_of_2_over_pi(int first) {
     return shift == 0 ? words[word] : words[word] << shift | words[word + 1] >> (32 - shift);
 }
 
-// (sin, cos). The angle's mantissa times the bits of 2 / pi that matter gives its quarter turns, modulo 4.
+// (sin, cos), with Payne-Hanek range reduction: the angle's mantissa times the bits of 2 / pi that matter gives its
+// quarter turns, modulo 4.
 vec2 sine_cosine(float x) {
     if (!is_finite(x)) return vec2(NAN);
     float r = abs(x);

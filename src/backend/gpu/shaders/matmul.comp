@@ -1,6 +1,6 @@
 #version 450
-// A linear layer for many tokens, in f32. A workgroup of 128 takes 64 rows by 64 tokens, 32 columns at a time,
-// and each thread 4 rows by 8 tokens.
+// GEMM for prefill, in f32, tiled through shared memory. A workgroup of 128 takes 64 rows by 64 tokens, 32 columns at a
+// time, and each thread 4 rows by 8 tokens.
 #define PARAMS lap_matrix_params
 #include "common.glsl"
 #include "matrix.glsl"
@@ -8,7 +8,8 @@
 OUTPUT(0, float, y);
 ROW_READER(x, 1)
 
-// A slice is four columns. The second index of each is XORed with the slice, to spread writes over the banks.
+// A slice is four columns. The second index of each array is XORed with the slice, a swizzle that avoids bank
+// conflicts.
 shared vec4 shared_weights[32][16]; // [column][quad]
 shared vec4 shared_x[8][64];        // [slice][token]
 

@@ -1,6 +1,6 @@
 #version 450
-// A product of activations, with any strides. A workgroup of 128 computes a 64 by 64 tile, 16 terms at a time. A thread
-// fetches from one row of `a` and one column of `b`, and adds up 8 rows by 4 columns.
+// Batched GEMM of two activations, with any strides. A workgroup of 128 computes a 64 by 64 tile, 16 terms at a time. A
+// thread fetches from one row of `a` and one column of `b`, and accumulates 8 rows by 4 columns.
 #define PARAMS lap_batched_params
 #include "common.glsl"
 #include "loop_nest.glsl"

@@ -1,6 +1,7 @@
 #version 450
-// A quantized linear layer for many tokens, where f16 arithmetic is twice as fast as f32. A thread takes one pair of
-// quads by a few tokens. Sums stay in f16 for only 32 columns, over weights that have been scaled to at most 1.
+// Quantized GEMM for prefill, for GPUs whose f16 arithmetic is twice as fast as f32. A thread takes 8 rows (a pair of
+// quads) by a few tokens. It accumulates in f16 for only 32 columns, over weights that have been scaled to at most 1,
+// and then in f32.
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #define ROUNDS_TO_EVEN
 #define PARAMS lap_matrix_params
@@ -9,7 +10,7 @@
 
 const uint TEAMS = THREADS / PAIRS, OWN_TOKENS = TOKENS / TEAMS;
 
-// Neighbouring threads read neighbouring elements. The padding spreads the writes over the banks.
+// Neighbouring threads read neighbouring elements. The padding avoids bank conflicts on writes.
 const uint WEIGHT_PITCH = PAIRS + 2, INPUT_PITCH = TOKENS + 2;
 shared uvec4 staged_weights[BUFFERS * 8 * STEP_TILES * WEIGHT_PITCH];
 shared uvec4 staged_inputs[BUFFERS * STEP_TILES * INPUT_PITCH];

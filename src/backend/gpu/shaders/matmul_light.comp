@@ -1,7 +1,7 @@
 #version 450
-// A linear layer for many tokens, on a GPU with few registers. A workgroup of 128 takes 64 rows by 32 tokens, 32
-// columns at a time, and each thread 4 rows by 4 tokens. The inner loop takes only two columns, since V3D's
-// compiler starts all of a trip's loads at once.
+// GEMM for prefill, in f32, for a GPU with few registers. A workgroup of 128 takes 64 rows by 32 tokens, 32 columns at
+// a time, and each thread 4 rows by 4 tokens. The inner loop takes only two columns, since V3D's compiler starts all of
+// an iteration's loads at once.
 #define PARAMS lap_matrix_params
 #include "common.glsl"
 #include "matrix.glsl"

@@ -1,6 +1,6 @@
 #version 450
-// A linear layer for many tokens on cooperative matrices: f16 operands, f32 sums. Two subgroups share each run of a
-// workgroup's rows, and each takes half of the tokens.
+// GEMM for prefill on cooperative matrices (tensor cores): f16 operands, f32 accumulators. Two subgroups share each run
+// of a workgroup's rows, and each takes half of the tokens.
 #include "cooperative.glsl"
 #define PARAMS lap_matrix_params
 #include "common.glsl"
@@ -9,8 +9,8 @@
 const uint SUBGROUPS = THREADS / LANES, OWN_ROWS = ROWS * 2 / SUBGROUPS;
 const uint ROW_FRAGMENTS = OWN_ROWS / SIDE, TOKEN_FRAGMENTS = TOKENS / 2 / SIDE;
 
-// Rows of weights and then of activations; at the end, a fragment of sums for each subgroup. The odd pitches spread the
-// rows over the banks.
+// Rows of weights and then of activations; at the end, an accumulator fragment for each subgroup. The odd pitches avoid
+// bank conflicts.
 const uint PITCH = STEP_TILES + 1, BUFFER = (ROWS + TOKENS) * PITCH;
 const uint SUM_PITCH = OWN_ROWS / 4 + 1, FRAGMENT = SIDE * SUM_PITCH;
 shared uvec4 staged[BUFFERS * BUFFER > SUBGROUPS * FRAGMENT ? BUFFERS * BUFFER : SUBGROUPS * FRAGMENT];
@@ -46,7 +46,8 @@ void multiply_step(uint buffer_index) {
     }
 }
 
-// Only shared memory tells which sums are whose.
+// A fragment's layout across lanes is opaque, so the accumulators go through shared memory on their way to the
+// epilogue.
 void finish_fragment(uint fragment) {
     uint start = gl_SubgroupID * FRAGMENT;
     [[unroll]] for (uint j = 0; j < ROW_FRAGMENTS; j++) STORE(sums[fragment * ROW_FRAGMENTS + j], start + j * SIDE / 4, SUM_PITCH);

@@ -1,5 +1,5 @@
-// Reads matrices in the layouts of layout.h, a tile of 4 rows by 8 columns at a time. The matrix is at binding 2.
-// With TWO_MATRICES, a second one of the same layout is at binding 3.
+// Loads and dequantizes weights in the layouts of dispatch/layout.h, a tile of 4 rows (a quad) by 8 columns at a time.
+// The matrix is at binding 2. With TWO_MATRICES, a second one of the same layout is at binding 3.
 //
 // The matrix is prescaled, so that it holds no f16 denormal. A shader multiplies its results by p.unscale to undo that.
 #include "rows.glsl"
@@ -17,8 +17,8 @@ const bool QUANTIZED = ELEMENT == LAP_ELEMENT_CODES;
 const bool HAS_OFFSET = SCALING == SCALE_OFFSET || SCALING == SUB_SCALE_OFFSET || SCALING == NIBBLE_SCALE_OFFSET;
 const uint LOW_BITS = BITS < 4 ? 2 : 4;
 
-// Nothing specializes it. Loops over it are left for the driver to unroll, once that knows the type, which makes the
-// SPIR-V several times smaller.
+// This constant is never specialized. Being one, it leaves the loops over it for the driver to unroll, once that knows
+// the type, which makes the SPIR-V several times smaller.
 layout(constant_id = LAP_CONSTANT_COUNT) const uint QUAD_ROWS = 4;
 
 INPUT(2, uint, matrix1);
@@ -72,7 +72,8 @@ vec4 from_bytes(uint word) {
     return vec4(uvec4(word) >> uvec4(0, 8, 16, 24) & 0xffu);
 }
 
-// Each byte less `zero`. A byte in the mantissa of the f16 for 1024 counts in ones, so one mask converts two.
+// Each byte less `zero`, by the magic number trick: a byte ORed into the mantissa of the f16 for 1024 gives 1024 plus
+// the byte, so one mask converts two.
 vec4 bytes_less(uint word, float zero) {
     if (BY_BYTES) return from_bytes(word) - zero;
     return from_normal_halves(uvec2(word, word >> 8) & 0x00ff00ffu | 0x64006400u).xzyw - (1024.0 + zero);
@@ -95,8 +96,9 @@ uint level_bytes(uint codes) {
     return FEW_REGISTERS && !BY_BYTES ? in_turn : together;
 }
 
-// A code becomes an f16 with no conversion, by being put into the mantissa of one whose bit LIFT counts in ones.
-// The higher it lies, the smaller is the bias that sums must cancel. BY_BYTES converts, and adds none.
+// The magic number trick for codes: one is ORed into the mantissa of an f16 whose bit LIFT is worth 1, which gives the
+// code plus BIAS. The higher that bit, the smaller is the bias that sums must cancel. BY_BYTES uses a real conversion,
+// and adds no bias.
 const uint LIFT = BITS == 8 || LEVELS ? 0 : BITS < 4 ? 6 : 4;
 const uint BIAS = (BY_BYTES ? 0 : 1024 >> LIFT) + (LEVELS ? 128 : ZERO);
 
@@ -201,7 +203,7 @@ void add_dots(inout Dots dots, Tile tile, vec4 left, vec4 right) {
     }
 }
 
-// The bias and the offsets meet only the activations' sum.
+// The correction for the bias and the offsets needs only the activations' sum.
 vec4 scaled(Dots dots, Tile tile) {
     if (!QUANTIZED) return dots.rows;
     vec4 sums = (dots.rows - dots.total * float(BIAS)) * scales(tile);

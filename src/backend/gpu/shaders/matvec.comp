@@ -1,5 +1,5 @@
 #version 450
-// The plainest linear layer. A workgroup's threads share the columns of one quad of rows, for one token.
+// GEMV, the baseline for linear layers. A workgroup's threads share the columns of one quad of rows, for one token.
 #define PARAMS lap_matrix_params
 #include "common.glsl"
 #include "matrix.glsl"

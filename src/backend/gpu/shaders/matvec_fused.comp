@@ -1,6 +1,6 @@
 #version 450
-// A linear layer for few tokens, with the norm before it and an epilogue after. A workgroup's threads share the columns
-// of ROWS rows, for one token.
+// GEMV for decoding, with an RMSNorm prologue and an epilogue. A workgroup's threads share the columns of ROWS rows,
+// for one token.
 #ifdef SUBGROUP
 #extension GL_KHR_shader_subgroup_arithmetic : require
 #extension GL_KHR_shader_subgroup_shuffle : require
@@ -24,7 +24,7 @@ ROW_READER(x, 1)
 ROW_READER(norm_weight, 5)
 
 // Takes AHEAD neighbouring tiles of each quad, whose scales are decoded once. All the loads come first, so that their
-// waits overlap.
+// latencies overlap.
 void take_tiles(uint start, uint first_pair, uint first) {
     Tile tiles[AHEAD * QUADS];
     Dots dots[QUADS];
@@ -50,7 +50,7 @@ void take_tiles(uint start, uint first_pair, uint first) {
 
 void main() {
     uint token = WORKGROUP % TOKENS, first_pair = WORKGROUP / TOKENS * PAIRS;
-    mat2x4 others; // early if there is room, so that the wait overlaps the product
+    mat2x4 others; // the epilogue's operands: loaded early if registers allow, to hide their latency
     if (!FEW_REGISTERS && THREAD < PAIRS) others = fetch_others(token, first_pair + THREAD);
 
     squares = 0;

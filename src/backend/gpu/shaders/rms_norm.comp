@@ -1,5 +1,5 @@
 #version 450
-// A workgroup takes one row.
+// RMSNorm. A workgroup takes one row.
 #define PARAMS lap_row_params
 #include "common.glsl"
 

@@ -1,4 +1,4 @@
-// The rows that a matrix multiplies.
+// Reads the activations of a linear layer: a row for each token.
 layout(constant_id = LAP_COLUMNS) const uint COLUMNS = 8;
 layout(constant_id = LAP_ALIGNED) const bool ALIGNED = false;
 

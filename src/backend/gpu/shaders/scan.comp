@@ -1,5 +1,5 @@
 #version 450
-// Each member takes a run of the line, and starts from the sum of the runs before it.
+// Prefix sum. Each thread of a team takes a run of the line, and starts from the sum of the runs before it.
 #include "team.glsl"
 
 void main() {

@@ -3,7 +3,7 @@
 
 const uint LOG = 1, SAFE = 2; // values of MODE, as in lap_softmax_kind
 
-// Each is (the highest element, the sum of exp(element - highest)).
+// Online softmax: each partial result is (the highest element, the sum of exp(element - highest)).
 uvec2 combine(uvec2 a, uvec2 b) {
     if (order_of(a.x) < order_of(b.x)) {
         uvec2 lower = a;

@@ -1,6 +1,7 @@
-// What the f16 products for many tokens share. A workgroup takes ROWS rows by TOKENS tokens, STEP columns at a time.
-// Each thread fetches its share of a step AHEAD steps early, and later unpacks that into shared memory.
-// halves.comp has rounded the activations.
+// The main loop of the f16 GEMMs, software-pipelined. A workgroup takes ROWS rows by TOKENS tokens. One step is STEP
+// columns of those, a tile along K. Each thread loads its share of a step into registers AHEAD steps early, and later
+// dequantizes that into shared memory, which is double-buffered if BUFFERS is 2. halves.comp has converted the
+// activations.
 #include "epilogue.glsl"
 
 layout(constant_id = LAP_STEP) const uint STEP = 32;
@@ -90,7 +91,8 @@ void multiply() {
         }
 }
 
-// Takes a token and a pair within the workgroup's block, and what each quad's sums must still be multiplied by.
+// Runs the epilogue. Takes a token and a pair of quads within the workgroup's block, and what each quad's sums must
+// still be multiplied by.
 void finish_pair(uint token, uint pair, vec4 a, vec4 b, vec2 unscale) {
     token += first_token;
     pair += first_pair;

@@ -1,5 +1,6 @@
-// Adds up `sums` and `squares` over a workgroup. After add_up(), its first QUADS / 2 threads can ask for the totals.
-// With SUBGROUP it goes through subgroups, which the pipeline requires to be full.
+// A workgroup reduction of `sums` and `squares`. After add_up(), the first QUADS / 2 threads can ask for the totals.
+// With SUBGROUP it uses subgroup shuffles, for which the pipeline requires full subgroups. Otherwise it is a tree
+// reduction in shared memory.
 vec4 sums[QUADS];
 float squares;
 

@@ -1,4 +1,4 @@
-// For the kernels in which TEAM threads, either one or the whole workgroup, share each line.
+// Reductions along a line. The TEAM threads that share a line are its team: either one thread or the whole workgroup.
 #include "line.glsl"
 
 layout(constant_id = LAP_TEAM) const uint TEAM = 1;
@@ -15,7 +15,7 @@ bool take_line() {
 
 uvec2 combine(uvec2 a, uvec2 b);
 
-// Gives every member the combination of all their values.
+// An all-reduce: gives every thread of the team the combination of all their values.
 uvec2 team_total(uvec2 own) {
     if (TEAM == 1) return own;
     posted[THREAD] = own;

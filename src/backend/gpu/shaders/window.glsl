@@ -1,4 +1,4 @@
-// The start of the kernels that slide a window over images. Vectors of three are (depth, height, width).
+// Shared by convolution and pooling. A tap is one place of the window. Vectors of three are (depth, height, width).
 #define PARAMS lap_window_params
 #include "common.glsl"
 #include "numbers.glsl"
