@@ -118,8 +118,8 @@ static lap_status examine(void *examiner, lap_program *program, lap_error *error
     return lap_program_run_partitions(program, schedule->partition_count, error);
 }
 
-lap_status lap_tune(lap_choice *choice, const lap_runtime *runtime, const lap_tune_options *options,
-                    lap_rehearsal *rehearse, void *subject, lap_error *error) {
+lap_status lap_tune(const lap_runtime *runtime, const lap_tune_options *options, lap_rehearsal *rehearse,
+                    void *subject, lap_error *error) {
     lap_autotuner autotuner = {.runtime = runtime};
     lap_backend *device = runtime->targets.device;
     LAP_TRY(lap_options_read(options, &autotuner.options, sizeof autotuner.options, error));
@@ -129,13 +129,11 @@ lap_status lap_tune(lap_choice *choice, const lap_runtime *runtime, const lap_tu
     if (!lap_gpu_keep_tunings(device))
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "there is no cache folder to keep the tunings in; name one with LAPILLI_CACHE");
-    bool automatic = choice->automatic;
-    choice->automatic = false;
-    choice->watch.examine = examine;
-    choice->watch.examiner = &autotuner;
+    lap_run_monitor *monitor = runtime->monitor; // which outlives the back ends, should they be opened again
+    monitor->hook = examine;
+    monitor->hook_user = &autotuner;
     lap_status status = rehearse(subject, &autotuner, error);
-    choice->watch.examine = NULL;
-    choice->automatic = automatic;
+    monitor->hook = NULL;
     free(autotuner.done.items);
     return status;
 }

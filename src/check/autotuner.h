@@ -3,7 +3,7 @@
 #define LAP_CHECK_AUTOTUNER_H
 
 #include "lapilli/tune.h"
-#include "runtime/choice.h"
+#include "runtime/runtime.h"
 
 typedef struct lap_autotuner {
     const char *pass; // the programs that run while this is set are tuned
@@ -15,7 +15,7 @@ typedef struct lap_autotuner {
 // Runs whatever is to be tuned, and names its passes.
 typedef lap_status lap_rehearsal(void *subject, lap_autotuner *autotuner, lap_error *error);
 
-lap_status lap_tune(lap_choice *choice, const lap_runtime *runtime, const lap_tune_options *options,
-                    lap_rehearsal *rehearse, void *subject, lap_error *error);
+lap_status lap_tune(const lap_runtime *runtime, const lap_tune_options *options, lap_rehearsal *rehearse,
+                    void *subject, lap_error *error);
 
 #endif

@@ -131,7 +131,7 @@ static lap_status lay_out(exporter *e, const lap_tokenizer *tokenizer, lap_error
 lap_status lap_export(const lap_model *model, const lap_tokenizer *tokenizer, const char *path,
                       const lap_export_options *options, lap_error *error) {
     if (!model || !path) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "lap_export needs a model and a path");
-    if (model->exported)
+    if (!model->layers) // only a checkpoint has them
         return LAP_FAIL(
             error, LAP_ERROR_UNSUPPORTED,
             "an ExecuTorch program cannot be exported to GGUF; export the checkpoint it came from");

@@ -1,41 +1,61 @@
-// A context as generating and scoring see it.
+// A context: a session of a language model, and the tokens that it holds.
 #ifndef LAP_LLM_CONTEXT_H
 #define LAP_LLM_CONTEXT_H
 
-#include "llm/programs.h"
-#include "llm/shortlist.h"
+#include "llm/model.h"
+#include "model/blocks/transformer.h"
+#include "session/session.h"
 
+// What a context asks of its graph source: one forward pass.
+typedef struct lap_batch_request {
+    lap_batch batch;
+    const int32_t *ids; // NULL stands for zeros, in a request that is not run
+    int32_t position;   // of the first token
+} lap_batch_request;
+
+// The ports of such a request's graph.
+typedef struct lap_batch_ports {
+    lap_batch batch;
+    lap_transformer_ports values;         // `position` may have an element for each token
+    const struct lap_range_check *checks; // of an imported graph
+} lap_batch_ports;
+
+// Each kind of language model extends it.
 struct lap_context {
-    lap_context_info info;
-    const lap_model *model;
-    lap_choice choice;
-    lap_setup setup; // this and the next two are made again in a recovery
-    lap_programs programs;
-    float *rope_table;
-    int32_t *tokens; // the info.position tokens that it holds, and room for info.length
+    lap_session session;
+    const lap_language_model *model;
     size_t vocabulary;
-    bool rewinds;            // see llm/state.h
-    int64_t seen;            // tokens that the state has seen, or -1 after a failed step
+    int32_t *tokens;         // the info.position tokens that it holds, with space for info.length
     uint64_t tokenizer_hash; // of the last one that was found to fit the model
-    int32_t cached;          // tokens whose rows of a KV cache are right
+
+    // These are settled each time that the session starts.
+    int32_t length, max_batch;
+    lap_type cache_type;
+    lap_batch_request sample;
+    bool rewinds;   // see llm/state.h
+    int64_t seen;   // tokens that the state has seen, or -1 after a failed batch
+    int32_t cached; // tokens whose rows of a KV cache are right
 };
 
 // Whom to give the results of the last `rows` tokens, one row at a time and in order. A row stays in the
 // program's memory, and `read` may overwrite it.
 typedef struct lap_reader {
     size_t rows;
-    bool greedy;                    // a row is one token id, and otherwise the logits
-    lap_candidates_shape shortlist; // if not zero, the one row is a lap_shortlist
+    bool greedy;                     // a row is one token id, and otherwise the logits
+    lap_candidates_shape candidates; // if not zero, the one row is a lap_candidates
     lap_status (*read)(void *user, size_t row, void *result, size_t vocabulary, lap_error *error);
     void *user;
 } lap_reader;
 
-// Appends tokens, in as many steps as it takes. If a step or the reader fails, none is appended.
+// Appends tokens, in as many batches as it takes. If a batch or the reader fails, none is appended.
 lap_status lap_context_run(lap_context *context, const int32_t *tokens, size_t count, lap_reader reader,
                            lap_error *error);
 
 // Fails unless the tokens are in the vocabulary, and fit after `held` others.
 lap_status lap_context_check(const lap_context *context, int32_t held, const int32_t *tokens, size_t count,
                              lap_error *error);
+
+// Makes the program that decodes one token the session's latest.
+lap_status lap_context_compile_decode(lap_context *context, lap_error *error);
 
 #endif

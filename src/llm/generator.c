@@ -5,9 +5,10 @@
 #include "base/arith.h"
 #include "base/options.h"
 #include "llm/context.h"
-#include "llm/logprobs.h"
-#include "llm/sampler.h"
-#include "llm/stops.h"
+#include "llm/sampling/candidates.h"
+#include "llm/sampling/logprobs.h"
+#include "llm/sampling/sampler.h"
+#include "llm/sampling/stops.h"
 #include "text/tokenizer.h"
 
 enum { MOST_MISSES = 4 };
@@ -19,7 +20,7 @@ struct lap_generator {
     lap_sampler sampler;
     LAP_LIST(int32_t) tokens; // the whole text so far, of which the context may hold any part
     int32_t generated;
-    int misses; // shortlists that were too short; each costs its step again
+    int misses; // times that the top-k candidates did not settle the token, which costs a second pass
     lap_stops stops;
     lap_logprobs logprobs; // empty unless they are asked for
     lap_piece piece;
@@ -30,7 +31,7 @@ struct lap_generator {
 static const int32_t *take_context(lap_generator *generator, size_t *count) {
     lap_context *context = generator->context;
     const int32_t *tokens = generator->tokens.items;
-    size_t most = LAP_MIN((size_t)context->info.position, generator->tokens.count - 1), shared = 0;
+    size_t most = LAP_MIN((size_t)context->session.info.position, generator->tokens.count - 1), shared = 0;
     while (shared < most && context->tokens[shared] == tokens[shared]) shared++;
     (void)lap_context_rewind(context, (int32_t)shared, NULL);
     if (generator->sampler.options.whole_prompt && !generator->generated)
@@ -42,7 +43,7 @@ static const int32_t *take_context(lap_generator *generator, size_t *count) {
 // The check may read a file, and a server makes a generator for each request.
 static lap_status check_tokenizer(lap_context *context, const lap_tokenizer *tokenizer, lap_error *error) {
     if (context->tokenizer_hash != tokenizer->hash)
-        LAP_TRY(lap_model_check_tokenizer(context->model, tokenizer, error));
+        LAP_TRY(lap_model_check_tokenizer(&context->model->base, tokenizer, error));
     context->tokenizer_hash = tokenizer->hash;
     return LAP_OK;
 }
@@ -63,7 +64,7 @@ static lap_status start(lap_generator *generator, const int32_t *prompt, size_t 
     if (count == 0)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "the prompt is empty; give the model some text to continue");
-    const size_t held = own.whole_prompt ? 0 : (size_t)context->info.position;
+    const size_t held = own.whole_prompt ? 0 : (size_t)context->session.info.position;
     LAP_TRY(lap_context_check(context, (int32_t)held, prompt, count, error));
     if (!LAP_RESERVE(&generator->tokens, held + count)) return LAP_NO_MEMORY(error);
     memcpy(generator->tokens.items, context->tokens, held * sizeof *prompt);
@@ -107,21 +108,22 @@ static lap_status sample(void *user, size_t row, void *logits, size_t vocabulary
     (void)row;
     lap_generator *generator = user;
     lap_context *context = generator->context;
-    lap_tally_node(&context->choice.watch.tally, false, (double)vocabulary);
+    lap_tally_node(&context->session.policy.monitor.tally, false, (double)vocabulary);
     if (generator->logprobs.all) LAP_TRY(lap_logprobs_compute(&generator->logprobs, logits, error));
     return lap_sampler_pick(&generator->sampler, logits, generator->tokens.items, generator->tokens.count,
                             &generator->piece.token, error);
 }
 
-static lap_status sample_shortlist(void *user, size_t row, void *result, size_t vocabulary,
-                                   lap_error *error) {
+static lap_status sample_candidates(void *user, size_t row, void *result, size_t vocabulary,
+                                    lap_error *error) {
     (void)row, (void)vocabulary;
     lap_generator *generator = user;
     lap_context *context = generator->context;
-    const lap_shortlist *list = result;
-    lap_tally_node(&context->choice.watch.tally, false, (double)list->shape.chunks * list->shape.width);
-    return lap_shortlist_pick(list, &generator->sampler, generator->tokens.items, generator->tokens.count,
-                              &generator->piece.token, error);
+    const lap_candidates *list = result;
+    lap_tally_node(&context->session.policy.monitor.tally, false,
+                   (double)list->shape.chunks * list->shape.width);
+    return lap_candidates_pick(list, &generator->sampler, generator->tokens.items, generator->tokens.count,
+                               &generator->piece.token, error);
 }
 
 // Feeds the pending tokens and has the device narrow the choice, if it can. The token stays -1 where that
@@ -132,14 +134,14 @@ static lap_status pick_quickly(lap_generator *generator, lap_error *error) {
     size_t count;
     const int32_t *pending = take_context(generator, &count);
     lap_reader reader = {.rows = 1,
-                         .shortlist = lap_shortlist_for(&generator->sampler),
-                         .read = sample_shortlist,
+                         .candidates = lap_candidates_for(&generator->sampler),
+                         .read = sample_candidates,
                          .user = generator};
     if (lap_sampler_is_greedy(&generator->sampler)) {
         LAP_TRY(lap_context_feed_greedy(context, pending, count, token, error));
         if (*token == 0) *token = -1; // a device also answers 0 when the logits are NaN
-    } else if (reader.shortlist.chunks && context->rewinds &&
-               strcmp(context->info.device->kind, "cpu") != 0 && generator->misses < MOST_MISSES) {
+    } else if (reader.candidates.chunks && context->rewinds &&
+               strcmp(context->session.info.device->kind, "cpu") != 0 && generator->misses < MOST_MISSES) {
         LAP_TRY(lap_context_run(context, pending, count, reader, error));
         generator->misses += *token < 0;
     }
@@ -163,7 +165,7 @@ static bool contains(const int32_t *tokens, size_t count, int32_t token) {
 }
 
 static bool is_stop_token(const lap_generator *generator, int32_t token) {
-    const lap_model_info *model = &generator->context->model->info;
+    const lap_model_info *model = &generator->context->model->base.info;
     if (contains(model->stop_tokens, model->stop_token_count, token)) return true;
     if (!generator->tokenizer) return false;
     const lap_tokenizer_info *tokenizer = lap_tokenizer_describe(generator->tokenizer);
@@ -172,7 +174,7 @@ static bool is_stop_token(const lap_generator *generator, int32_t token) {
 
 static lap_stop_reason stop_reason(const lap_generator *generator, int32_t token) {
     const lap_generate_options *options = &generator->sampler.options;
-    const lap_context_info *context = &generator->context->info;
+    const lap_context_info *context = &generator->context->session.info;
     if (!options->ignore_stop_tokens && is_stop_token(generator, token)) return LAP_STOP_TOKEN;
     if (generator->generated == options->max_tokens) return LAP_STOP_MAX_TOKENS;
     return context->position == context->length ? LAP_STOP_CONTEXT_FULL : LAP_STOP_NONE;

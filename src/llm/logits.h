@@ -1,4 +1,4 @@
-// Makes an imported language model compute the logits that a step wants, whichever its exporter chose.
+// Makes an imported language model compute the logits that a batch wants, whichever its exporter chose.
 #ifndef LAP_LLM_LOGITS_H
 #define LAP_LLM_LOGITS_H
 

@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "llm/context.h"
-#include "llm/sampler.h"
+#include "llm/sampling/sampler.h"
 
 typedef struct score {
     const int32_t *targets; // the token that came after each row

@@ -41,8 +41,6 @@ typedef struct lap_layer {
 
 struct lap_model {
     lap_model_info info;
-    struct lap_exported
-        *exported; // an ExecuTorch program, which takes the place of the config and the weights
     lap_config config;
     lap_tensor embedding, norm;
     lap_tensor head; // has the embedding's data if the two are tied

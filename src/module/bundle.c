@@ -10,14 +10,15 @@
 
 struct lap_bundle {
     lap_module module; // lists no methods; the parts are in its arena
-    lap_executor executor;
+    lap_executor *executor;
 };
 
 struct lap_part {
     lap_bundle *bundle;
     lap_pte_delegate delegate;
     lap_arity arity;
-    lap_array *inputs; // of the current run
+    lap_array *inputs;   // of the current run
+    lap_method_call run; // likewise
     lap_pte_instruction call;
     lap_pte_method method; // has no values before the first run, since only the caller knows their dtypes
 };
@@ -35,14 +36,16 @@ static lap_status set_up(lap_bundle *bundle, const lap_bundle_options *options,
     bundle->module.pte.lender = own.find_data ? own.find_data : find_nothing;
     bundle->module.pte.lender_user = own.user;
 
-    lap_executor *executor = &bundle->executor;
-    executor->module = &bundle->module;
-    LAP_TRY(lap_choice_open(context, &executor->choice, error));
-    const char *cache = executor->choice.options.kv_cache;
+    lap_graph_source source = lap_method_source(&bundle->module, NULL);
+    lap_session *session;
+    LAP_TRY(lap_session_create(&source, context, &session, error));
+    lap_executor *executor = bundle->executor = (lap_executor *)session;
+    const char *cache = session->policy.options.kv_cache;
     executor->cache_type = cache && strcmp(cache, "f16") == 0 ? LAP_F16 : LAP_F32;
     if (cache && strcmp(cache, lap_types[executor->cache_type].name) != 0)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "a delegate's KV cache is f32 or f16, not '%.40s'", cache);
-    return executor->choice.automatic ? LAP_OK : lap_executor_start(executor, error);
+    // "auto" waits for the first part to run, since there is nothing to time before.
+    return session->policy.automatic ? LAP_OK : lap_session_start(session, error);
 }
 
 lap_status lap_bundle_create(const lap_bundle_options *options, const lap_context_options *context,
@@ -59,13 +62,13 @@ lap_status lap_bundle_create(const lap_bundle_options *options, const lap_contex
 
 void lap_bundle_free(lap_bundle *bundle) {
     if (!bundle) return;
-    lap_executor_close(&bundle->executor);
+    lap_executor_free(bundle->executor);
     lap_pte_free(&bundle->module.pte);
     free(bundle);
 }
 
 const lap_context_info *lap_bundle_describe(const lap_bundle *bundle) {
-    return lap_executor_describe(&bundle->executor);
+    return lap_executor_describe(bundle->executor);
 }
 
 lap_status lap_bundle_add(lap_bundle *bundle, const char *backend, const void *blob, size_t size,
@@ -89,7 +92,7 @@ lap_status lap_bundle_add(lap_bundle *bundle, const char *backend, const void *b
 }
 
 void lap_part_trim(lap_part *part) {
-    if (part) lap_executor_forget(&part->bundle->executor, &part->method);
+    if (part) lap_executor_forget(part->bundle->executor, &part->method);
 }
 
 lap_arity lap_part_arity(const lap_part *part) {
@@ -136,18 +139,10 @@ static lap_status make_method(lap_part *part, const lap_argument *arguments, lap
     return LAP_OK;
 }
 
-static lap_status time_part(const void *subject, const lap_context_options *options, double *seconds,
-                            lap_error *error) {
-    const lap_part *part = subject;
-    return lap_time_method(&part->bundle->module, &part->method, part->inputs, part->arity.inputs, options,
-                           seconds, error);
-}
-
-static lap_contest contest_of(const lap_part *part) {
+static uint64_t shape_hash(const lap_part *part) {
     const lap_type *weights = &part->bundle->module.weights;
     lap_region blob = part->delegate.blob;
-    uint64_t hash = lap_hash(lap_hash(LAP_HASH_START, weights, sizeof *weights), blob.data, blob.size);
-    return (lap_contest){part, hash, time_part};
+    return lap_hash(lap_hash(LAP_HASH_START, weights, sizeof *weights), blob.data, blob.size);
 }
 
 lap_status lap_part_run(lap_part *part, const lap_argument *arguments, const lap_array **results,
@@ -158,7 +153,11 @@ lap_status lap_part_run(lap_part *part, const lap_argument *arguments, const lap
     for (size_t i = 0; i < count; i++) part->inputs[i] = arguments[i].array;
     LAP_TRY(lap_check_arrays(&(lap_method_info){.input_count = count}, part->inputs, count, error));
     if (!part->method.values) LAP_TRY(make_method(part, arguments, error));
-    lap_executor *executor = &part->bundle->executor;
-    if (!executor->info.device) executor->choice.contest = contest_of(part);
-    return lap_executor_call(executor, &part->method, part->inputs, count, results, &(size_t){0}, error);
+    lap_executor *executor = part->bundle->executor;
+    part->run = (lap_method_call){.method = &part->method, .inputs = part->inputs, .input_count = count};
+    if (!executor->session.info.device) {
+        executor->session.source.sample = &part->run;
+        executor->session.source.shape_hash = shape_hash(part);
+    }
+    return lap_executor_call(executor, part->run, results, &(size_t){0}, error);
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "base/hash.h"
 #include "base/options.h"
 
 lap_status lap_module_set_weights(lap_module *module, const char *name, lap_error *error) {
@@ -129,6 +130,18 @@ bool lap_is_module(const char *path) {
 
 const lap_method_info *lap_module_method(const lap_module *module, size_t index) {
     return index < module->pte.method_count ? &module->infos[index] : NULL;
+}
+
+uint64_t lap_module_shape_hash(const lap_module *module) {
+    uint64_t hash = lap_hash(LAP_HASH_START, &module->weights, sizeof module->weights);
+    for (size_t i = 0; i < module->files.count; i++)
+        hash = lap_hash(hash, &module->files.items[i].size, sizeof(size_t));
+    for (size_t m = 0; m < module->pte.method_count; m++) {
+        const lap_method_info *info = &module->infos[m];
+        for (size_t i = 0; i < info->input_count; i++)
+            hash = lap_hash(hash, info->inputs[i].shape, (size_t)info->inputs[i].rank * sizeof(int64_t));
+    }
+    return hash;
 }
 
 lap_status lap_module_find(const lap_module *module, const char *name, const lap_pte_method **method,

@@ -144,23 +144,22 @@ static lap_status add_outputs(lap_ports *ports, lap_graph *graph, lap_error *err
     return LAP_OK;
 }
 
-lap_status lap_ports_import(lap_engine *engine, const lap_pte_method *method, const lap_array *inputs,
-                            size_t count, bool has_data, lap_graph *graph, lap_ports *ports,
-                            lap_error *error) {
-    *ports = (lap_ports){.method = method,
-                         .inputs = LAP_NEW(&graph->arena, lap_arg, count),
-                         .input_count = count,
-                         .wide = engine->wide};
+lap_status lap_ports_import(lap_import_scope *scope, const lap_method_call *call, lap_type cache_type,
+                            lap_graph *graph, lap_ports *ports, lap_error *error) {
+    *ports = (lap_ports){.method = call->method,
+                         .inputs = LAP_NEW(&graph->arena, lap_arg, call->input_count),
+                         .input_count = call->input_count,
+                         .wide = call->wide};
     if (!ports->inputs) return LAP_NO_MEMORY(error);
-    LAP_TRY(add_inputs(ports, inputs, graph, error));
-    lap_import_request request = {.method = method,
+    LAP_TRY(add_inputs(ports, call->inputs, graph, error));
+    lap_import_request request = {.method = call->method,
                                   .inputs = ports->inputs,
-                                  .input_count = count,
-                                  .wide = engine->wide,
-                                  .cache_type = engine->cache_type};
+                                  .input_count = call->input_count,
+                                  .wide = call->wide,
+                                  .cache_type = cache_type};
     lap_arena feeds = {0};
-    lap_status status = has_data ? make_feeds(ports, inputs, &feeds, &request, error) : LAP_OK;
-    if (status == LAP_OK) status = lap_engine_import(engine, &request, graph, &ports->imported, error);
+    lap_status status = call->shapes_only ? LAP_OK : make_feeds(ports, call->inputs, &feeds, &request, error);
+    if (status == LAP_OK) status = lap_module_import(scope, &request, graph, &ports->imported, error);
     lap_arena_free(&feeds);
     return status == LAP_OK ? add_outputs(ports, graph, error) : status;
 }
@@ -185,8 +184,9 @@ static bool meets(const lap_ports *ports, const lap_range_check *condition, cons
     return element >= condition->low && element < condition->end;
 }
 
-bool lap_ports_fit(const lap_ports *ports, const lap_pte_method *method, const lap_array *inputs) {
-    bool same = ports->method == method && !ports->imported.single_use;
+bool lap_ports_serve(const lap_ports *ports, const lap_method_call *call) {
+    const lap_array *inputs = call->inputs;
+    bool same = ports->wide == call->wide;
     for (size_t i = 0; same && i < ports->input_count; i++) same = fits(&ports->inputs[i], &inputs[i]);
     for (const lap_range_check *each = ports->imported.conditions; same && each; each = each->next)
         same = meets(ports, each, inputs);

@@ -1,24 +1,30 @@
-// A method's graph between a caller's arrays.
+// Connects the inputs and outputs of a method's graph to a caller's arrays.
 #ifndef LAP_MODULE_PORTS_H
 #define LAP_MODULE_PORTS_H
 
-#include "module/module.h"
+#include "module/import.h"
+
+typedef struct lap_method_call {
+    const lap_pte_method *method;
+    const lap_array *inputs;
+    size_t input_count;
+    bool shapes_only; // the arrays have no data, and numbers are those that the method was exported with
+    bool wide;        // as in lap_import_request; int64 inputs are then i64
+} lap_method_call;
 
 // Lives in the graph's arena.
 typedef struct lap_ports {
     const lap_pte_method *method;
     lap_arg *inputs; // numbers, and inputs of the graph
     size_t input_count;
-    bool wide;             // as in lap_import_request; int64 inputs are then i64
+    bool wide;
     lap_imported imported; // its terms are contiguous outputs of the graph
     lap_array *outputs;
 } lap_ports;
 
-// Imports a method for inputs like these. Without `has_data`, numbers are those that it was exported with.
-// The caller frees the graph even after a failure.
-lap_status lap_ports_import(lap_engine *engine, const lap_pte_method *method, const lap_array *inputs,
-                            size_t count, bool has_data, lap_graph *graph, lap_ports *ports,
-                            lap_error *error);
+// Imports the method for inputs like the call's. The caller frees the graph even after a failure.
+lap_status lap_ports_import(lap_import_scope *scope, const lap_method_call *call, lap_type cache_type,
+                            lap_graph *graph, lap_ports *ports, lap_error *error);
 
 // Fails unless the arrays are well formed, and as many as the method takes.
 lap_status lap_check_arrays(const lap_method_info *method, const lap_array *inputs, size_t count,
@@ -27,8 +33,8 @@ lap_status lap_check_arrays(const lap_method_info *method, const lap_array *inpu
 // Whether all their int64 elements fit 32 bits, without which the import must be wide.
 bool lap_arrays_are_narrow(const lap_array *arrays, size_t count);
 
-// Whether the graph serves these inputs too.
-bool lap_ports_fit(const lap_ports *ports, const lap_pte_method *method, const lap_array *inputs);
+// Whether the graph serves this call of its method too.
+bool lap_ports_serve(const lap_ports *ports, const lap_method_call *call);
 
 void lap_ports_fill(const lap_ports *ports, const lap_program *program, const lap_array *inputs);
 // Points `outputs` at the results of a run.

@@ -51,10 +51,10 @@ static lap_status prepare(lap_runtime *runtime, lap_program *program, lap_error 
     LAP_TRY(lap_compile(&program->graph, &runtime->targets, &program->schedule, error));
     double start = lap_seconds();
     lap_status guarded = runtime->guard ? runtime->guard(program, runtime, error) : LAP_OK;
-    if (runtime->watch) runtime->watch->tally.check_seconds += lap_seconds() - start;
+    if (runtime->monitor) runtime->monitor->tally.check_seconds += lap_seconds() - start;
     LAP_TRY(guarded);
     if (!allocate(program)) return LAP_NO_MEMORY(error);
-    program->watch = runtime->watch;
+    program->monitor = runtime->monitor;
     count_nodes(program);
     for (size_t p = 0; p < program->schedule.partition_count; p++) {
         const lap_partition *partition = &program->schedule.partitions[p];
@@ -101,7 +101,7 @@ void *lap_program_memory(const lap_program *program, const lap_value *value) {
 
 static void count_run(const lap_program *program, int32_t position) {
     const lap_tally *run = &program->each_run, *slope = &program->each_position;
-    lap_tally *tally = &program->watch->tally;
+    lap_tally *tally = &program->monitor->tally;
     tally->nodes += run->nodes;
     tally->gpu_nodes += run->gpu_nodes;
     tally->operations += run->operations + slope->operations * position;
@@ -117,12 +117,12 @@ lap_status lap_program_run_partitions(lap_program *program, size_t count, lap_er
         program->executables[p]->position = position;
         LAP_TRY(backend->methods->run(backend, program->executables[p], program->host, error));
     }
-    if (program->watch && count == program->schedule.partition_count) count_run(program, position);
+    if (program->monitor && count == program->schedule.partition_count) count_run(program, position);
     return LAP_OK;
 }
 
 lap_status lap_program_run(lap_program *program, lap_error *error) {
-    const lap_watch *watch = program->watch;
-    if (watch && watch->examine) return watch->examine(watch->examiner, program, error);
+    const lap_run_monitor *monitor = program->monitor;
+    if (monitor && monitor->hook) return monitor->hook(monitor->hook_user, program, error);
     return lap_program_run_partitions(program, program->schedule.partition_count, error);
 }

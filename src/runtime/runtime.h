@@ -12,12 +12,15 @@ typedef struct lap_runtime lap_runtime;
 typedef lap_status lap_program_guard(const lap_program *program, const lap_runtime *runtime,
                                      lap_error *error);
 
-// Who follows the runs of a runtime's programs.
-typedef struct lap_watch {
+// Takes the place of lap_program_run. Verifying and tuning hook in so, and thus serve every kind of model.
+typedef lap_status lap_run_hook(void *user, lap_program *program, lap_error *error);
+
+// Counts the runs of a runtime's programs, and may intercept them.
+typedef struct lap_run_monitor {
     lap_tally tally;
-    lap_status (*examine)(void *examiner, lap_program *program, lap_error *error); // if set, does each run
-    void *examiner;
-} lap_watch;
+    lap_run_hook *hook; // may be NULL
+    void *hook_user;
+} lap_run_monitor;
 
 // The back ends behind a device name. They hold the constants and the state of every program made with them.
 struct lap_runtime {
@@ -28,7 +31,7 @@ struct lap_runtime {
     lap_error no_gpu;       // why "auto" found none
     int threads;
     lap_program_guard *guard; // this and the next may be NULL
-    lap_watch *watch;
+    lap_run_monitor *monitor;
     lap_arena arena;
 };
 
@@ -46,7 +49,7 @@ struct lap_program {
     lap_executable **executables; // one for each partition
     void **host; // by storage id: the inputs, the outputs and what crosses between partitions
     size_t dispatches;
-    lap_watch *watch;
+    lap_run_monitor *monitor;
     lap_tally each_run, each_position; // what a run adds to its tally, at position 0 and for each further one
     const lap_value *position;         // the input that attention takes; NULL if there is none
 };
@@ -60,7 +63,7 @@ void lap_program_free(lap_program *program);
 void *lap_program_memory(const lap_program *program, const lap_value *value);
 
 lap_status lap_program_run(lap_program *program, lap_error *error);
-// Runs the first `count` partitions, unexamined.
+// Runs the first `count` partitions, whatever the monitor's hook.
 lap_status lap_program_run_partitions(lap_program *program, size_t count, lap_error *error);
 
 #endif

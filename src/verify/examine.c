@@ -29,7 +29,7 @@ static lap_probe probe_for(const exam *x, const lap_group *group) {
     lap_backend *backend = lap_stepped_backend(&x->stepped, group);
     lap_verdict_cache *verdicts = lap_gpu_of(backend) ? &v->gpu_verdicts : &v->plugin_verdicts;
     if (backend->methods->variant && !v->options.no_record && !verdicts->checks)
-        lap_verdicts_open(verdicts, v->choice->options.cache_folder, backend->identity);
+        lap_verdicts_open(verdicts, v->policy->options.cache_folder, backend->identity);
     return (lap_probe){backend, verdicts, v->pool, v->options.repeats};
 }
 
@@ -43,7 +43,7 @@ static void record(exam *x, size_t index) {
         backend->methods->variant ? backend->methods->variant(backend, group) : (lap_variant){0};
     if (variant.kernel && verdicts->path && !lap_verdicts_blocks(verdicts, variant) &&
         lap_verdicts_block(verdicts, variant, LAP_WRONG))
-        lap_choice_note(x->verification->choice, "later runs on %s will avoid the kernels found wrong",
+        lap_policy_note(x->verification->policy, "later runs on %s will avoid the kernels found wrong",
                         backend->device.id);
 }
 
@@ -115,7 +115,7 @@ static void score_output(const exam *x, const lap_live_range *range) {
                 *actual = x->stepped.program->host[range->storage->id];
     size_t count = range->storage->bytes / sizeof(float);
     if (has_nan(expected, count)) {
-        lap_choice_note(v->choice,
+        lap_policy_note(v->policy,
                         "warning: in %s the CPU reference gives NaN, which cannot be compared; the cause is "
                         "in the model or its inputs",
                         lap_current_pass(v)->name);

@@ -1,17 +1,17 @@
-// Verifies the cases of a folder, each on back ends of its own.
+// A folder of saved cases as a graph source. A request is an entry of its index, and runs on fresh back ends.
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/fit.h"
+#include "session/session.h"
 #include "verify/repro/format.h"
 #include "verify/repro/read.h"
 #include "verify/verification.h"
 
 struct lap_cases {
-    lap_choice choice; // its arena holds the next two
+    lap_session session; // its policy's arena holds the next two
     const char *folder;
     const lap_json *list;
-    lap_context_info info;
+    lap_read_case current;
 };
 
 bool lap_is_case_folder(const char *path) {
@@ -22,46 +22,35 @@ bool lap_is_case_folder(const char *path) {
     return found;
 }
 
-static lap_status start(lap_cases *cases, lap_runtime *runtime, lap_error *error) {
-    LAP_TRY(lap_choice_start(&cases->choice, runtime, error));
-    return lap_choice_describe(&cases->choice, runtime, &cases->info, error);
+// The self-check would block the very kernels that a case is to examine.
+static lap_status skip_self_check(lap_session *session, lap_error *error) {
+    (void)error;
+    session->runtime.guard = NULL;
+    return LAP_OK;
 }
 
-static lap_status open_cases(lap_cases *cases, const char *folder, const lap_context_options *options,
-                             lap_error *error) {
-    if (!folder) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the folder is NULL");
-    LAP_TRY(lap_choice_open(options, &cases->choice, error));
-    cases->folder = lap_arena_string(&cases->choice.arena, folder);
-    if (!cases->folder) return LAP_NO_MEMORY(error);
-    LAP_TRY(lap_cases_read_index(&cases->choice.arena, folder, &cases->list, error));
-    lap_runtime runtime = {0};
-    lap_status status = start(cases, &runtime, error);
-    lap_runtime_close(&runtime);
-    return status;
+static void free_case(lap_session *session) {
+    lap_cases *cases = (lap_cases *)session;
+    lap_read_case_free(&cases->current);
+    cases->current = (lap_read_case){0};
 }
 
-lap_status lap_cases_open(const char *folder, const lap_context_options *options, lap_cases **cases,
-                          lap_error *error) {
-    *cases = calloc(1, sizeof **cases);
-    lap_status status = *cases ? open_cases(*cases, folder, options, error) : LAP_NO_MEMORY(error);
-    if (status == LAP_OK) return LAP_OK;
-    lap_cases_close(*cases);
-    *cases = NULL;
-    return status;
+static lap_status read_case(lap_session *session, void *entry, lap_built_graph *built, lap_error *error) {
+    lap_cases *cases = (lap_cases *)session;
+    LAP_TRY(lap_case_read(cases->folder, entry, &cases->current, error));
+    built->graph = cases->current.graph;
+    cases->current.graph = (lap_graph){0};
+    return LAP_OK;
 }
 
-void lap_cases_close(lap_cases *cases) {
-    if (cases) lap_choice_close(&cases->choice);
-    free(cases);
-}
-
-const lap_context_info *lap_cases_describe(const lap_cases *cases) {
-    return &cases->info;
-}
-
-static lap_status fill(const lap_read_case *c, lap_program *program, lap_error *error) {
+static lap_status fill(lap_session *session, void *entry, const lap_cached_program *cached,
+                       lap_error *error) {
+    (void)entry;
+    const lap_read_case *c = &((lap_cases *)session)->current;
+    if (!cached->program->graph.nodes.count)
+        return LAP_FAIL(error, LAP_ERROR_FORMAT, "its nodes write no output and no state");
     lap_stepped_run stepped;
-    lap_status status = lap_stepped_open(program, &stepped, error);
+    lap_status status = lap_stepped_open(cached->program, &stepped, error);
     for (size_t id = 0; status == LAP_OK && id < c->files.count; id++) {
         const lap_live_range *range = &stepped.ranges[id];
         if (!range->start || !c->files.items[id].data) continue;
@@ -72,37 +61,49 @@ static lap_status fill(const lap_read_case *c, lap_program *program, lap_error *
     return status;
 }
 
-static lap_status run(lap_cases *cases, lap_runtime *runtime, lap_read_case *c, lap_error *error) {
-    lap_fit fit;
-    lap_program *program;
-    LAP_TRY(start(cases, runtime, error));
-    LAP_TRY(lap_fit_graph(runtime, &c->graph, &fit, error));
-    LAP_TRY(lap_fit_accept(&cases->choice, runtime, &fit, (lap_slack){0}, error));
-    LAP_TRY(lap_program_create(runtime, &c->graph, &program, error));
-    cases->info.nodes = program->graph.nodes.count;
-    cases->info.fallback_nodes = program->schedule.fallback_nodes;
-    cases->info.dispatches = program->dispatches;
-    lap_status status = cases->info.nodes
-                            ? fill(c, program, error)
-                            : LAP_FAIL(error, LAP_ERROR_FORMAT, "its nodes write no output and no state");
-    if (status == LAP_OK) status = lap_program_run(program, error);
-    lap_program_free(program);
+static const lap_source_methods methods = {.session_bytes = sizeof(lap_cases),
+                                           .open = skip_self_check,
+                                           .close = free_case,
+                                           .build = read_case,
+                                           .bind = fill};
+
+// Opens the device once, so that it can be described.
+static lap_status open_cases(lap_cases *cases, const char *folder, lap_error *error) {
+    lap_arena *arena = &cases->session.policy.arena;
+    cases->folder = lap_arena_string(arena, folder);
+    if (!cases->folder) return LAP_NO_MEMORY(error);
+    LAP_TRY(lap_cases_read_index(arena, folder, &cases->list, error));
+    LAP_TRY(lap_session_start(&cases->session, error));
+    lap_session_stop(&cases->session);
+    return LAP_OK;
+}
+
+lap_status lap_cases_open(const char *folder, const lap_context_options *options, lap_cases **cases,
+                          lap_error *error) {
+    *cases = NULL;
+    if (!folder) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the folder is NULL");
+    lap_session *session;
+    LAP_TRY(lap_session_create(&(lap_graph_source){.methods = &methods}, options, &session, error));
+    lap_status status = open_cases((lap_cases *)session, folder, error);
+    if (status == LAP_OK)
+        *cases = (lap_cases *)session;
+    else
+        lap_session_free(session);
     return status;
 }
 
+void lap_cases_close(lap_cases *cases) {
+    if (cases) lap_session_free(&cases->session);
+}
+
+const lap_context_info *lap_cases_describe(const lap_cases *cases) {
+    return &cases->session.info;
+}
+
 static lap_status replay(lap_cases *cases, const lap_json *entry, lap_error *error) {
-    lap_error failure;
-    lap_status status;
-    for (bool again = true; again;) {
-        lap_read_case c = {0};
-        lap_runtime runtime = {0};
-        status = lap_case_read(cases->folder, entry, &c, &failure);
-        if (status == LAP_OK) status = run(cases, &runtime, &c, &failure);
-        again = status != LAP_OK && lap_choice_recover(&cases->choice, &runtime, &failure);
-        lap_runtime_close(&runtime);
-        lap_read_case_free(&c);
-    }
-    return status == LAP_OK ? LAP_OK : LAP_FAIL(error, status, "%s", failure.message);
+    lap_status status = lap_session_call(&cases->session, lap_session_run, (void *)entry, error);
+    lap_session_stop(&cases->session);
+    return status;
 }
 
 static lap_status replay_all(void *subject, lap_verification *verification, lap_error *error) {
@@ -123,5 +124,5 @@ static lap_status replay_all(void *subject, lap_verification *verification, lap_
 
 lap_status lap_cases_verify(lap_cases *cases, const lap_verify_options *options,
                             lap_verification **verification, lap_error *error) {
-    return lap_verify(&cases->choice, options, replay_all, cases, verification, error);
+    return lap_verify(&cases->session.policy, options, replay_all, cases, verification, error);
 }

@@ -20,7 +20,7 @@ static lap_status conduct(lap_verification *v, const lap_verify_options *given, 
                         options->repeats);
     if (!options->repeats) options->repeats = DEFAULT_REPEATS;
     if (options->save) LAP_TRY(lap_case_writer_open(&v->cases, options->save, error));
-    LAP_TRY(lap_pool_create(v->choice->options.threads, &v->pool, error));
+    LAP_TRY(lap_pool_create(v->policy->options.threads, &v->pool, error));
     LAP_TRY(exercise(subject, v, error));
     if (options->filter && !v->info.nodes_checked)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
@@ -31,19 +31,15 @@ static lap_status conduct(lap_verification *v, const lap_verify_options *given, 
     return v->cases.count ? lap_case_writer_finish(&v->cases, error) : LAP_OK;
 }
 
-// A device that fails must not be swapped for the CPU, which would then pass in its place.
-lap_status lap_verify(lap_choice *choice, const lap_verify_options *options, lap_exercise *exercise,
+lap_status lap_verify(lap_device_policy *policy, const lap_verify_options *options, lap_exercise *exercise,
                       void *subject, lap_verification **result, lap_error *error) {
     lap_verification *v = *result = calloc(1, sizeof *v);
     if (!v) return LAP_NO_MEMORY(error);
-    bool automatic = choice->automatic;
-    v->choice = choice;
-    choice->automatic = false;
-    choice->watch.examine = lap_examine;
-    choice->watch.examiner = v;
+    v->policy = policy;
+    policy->monitor.hook = lap_examine;
+    policy->monitor.hook_user = v;
     lap_status status = conduct(v, options, exercise, subject, error);
-    choice->watch.examine = NULL;
-    choice->automatic = automatic;
+    policy->monitor.hook = NULL;
     lap_pool_free(v->pool);
     lap_verdicts_close(&v->gpu_verdicts);
     lap_verdicts_close(&v->plugin_verdicts);

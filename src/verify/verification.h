@@ -5,7 +5,7 @@
 #include "check/compare.h"
 #include "lapilli/verify.h"
 #include "os/pool.h"
-#include "runtime/choice.h"
+#include "session/policy.h"
 #include "verify/repro/write.h"
 #include "verify/stepped_run.h"
 
@@ -17,7 +17,7 @@ struct lap_verification {
 
     // While it lasts.
     lap_verify_options options;
-    lap_choice *choice;
+    lap_device_policy *policy;
     lap_pool *pool;
     lap_verdict_cache gpu_verdicts, plugin_verdicts; // of its own, so that the kernels under test stay in use
     lap_case_writer cases;
@@ -27,7 +27,7 @@ struct lap_verification {
 // Does whatever is to be verified. Every program that it runs is examined, as a part of the latest pass.
 typedef lap_status lap_exercise(void *subject, lap_verification *verification, lap_error *error);
 
-lap_status lap_verify(lap_choice *choice, const lap_verify_options *options, lap_exercise *exercise,
+lap_status lap_verify(lap_device_policy *policy, const lap_verify_options *options, lap_exercise *exercise,
                       void *subject, lap_verification **result, lap_error *error);
 
 lap_status lap_verification_begin(lap_verification *verification, const char *pass, lap_error *error);

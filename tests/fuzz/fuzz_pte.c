@@ -5,7 +5,7 @@
 #include "base/arith.h"
 #include "fuzz.h"
 #include "import/core/evaluate.h"
-#include "module/ports.h"
+#include "module/executor.h"
 
 // A sound program may be as large as it likes, but that finds no faults.
 #define MAX_BYTES (64 * LAP_MIB)
@@ -20,7 +20,8 @@ static bool is_small(const lap_graph *graph) {
     return cost < MAX_COST && bytes < MAX_BYTES;
 }
 
-static void run(lap_engine *engine, const lap_pte_method *method, const lap_method_info *info) {
+static void run(lap_executor *executor, const lap_pte_method *method, const lap_method_info *info,
+                bool wide) {
     static const int64_t zeros[1 << 16];
     lap_array inputs[MAX_INPUTS];
     if (info->input_count > MAX_INPUTS) return;
@@ -35,10 +36,15 @@ static void run(lap_engine *engine, const lap_pte_method *method, const lap_meth
     lap_ports ports;
     lap_program *program = NULL;
     lap_error error;
-    if (lap_ports_import(engine, method, inputs, info->input_count, true, &graph, &ports, &error) == LAP_OK &&
-        is_small(&graph) && lap_program_create(&engine->runtime, &graph, &program, &error) == LAP_OK) {
+    lap_method_call call = {method, inputs, info->input_count, .wide = wide};
+    bool overflowed;
+    if (lap_ports_import(&executor->imports, &call, LAP_F32, &graph, &ports, &error) == LAP_OK &&
+        is_small(&graph) &&
+        lap_program_create(&executor->session.runtime, &graph, &program, &error) == LAP_OK) {
         lap_ports_fill(&ports, program, inputs);
-        if (lap_run_checked(program, ports.imported.checks, &error) == LAP_OK)
+        if (lap_check_inputs(program, ports.imported.checks, &overflowed, &error) == LAP_OK &&
+            lap_program_run(program, &error) == LAP_OK &&
+            lap_check_results(program, ports.imported.checks, &overflowed, &error) == LAP_OK)
             lap_ports_collect(&ports, program);
     }
     lap_program_free(program);
@@ -50,17 +56,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     lap_error error;
     // From a file, because importing drops the pages of weights that it has read.
     if (lap_module_open(fuzz_write("model.pte", data, size), NULL, &module, &error) != LAP_OK) return 0;
-    lap_engine engine;
+    lap_executor *executor;
     lap_context_options options = {.size = sizeof options, .device = "cpu", .threads = 1};
-    lap_choice choice;
-    if (lap_choice_open(&options, &choice, &error) != LAP_OK ||
-        lap_engine_open(module, &choice, &engine, &error) != LAP_OK)
-        abort();
-    for (int pass = 0; pass < 2; pass++, engine.wide = true)
+    if (lap_executor_create(module, &options, &executor, &error) != LAP_OK) abort();
+    for (int wide = 0; wide < 2; wide++)
         for (size_t i = 0; i < LAP_MIN(module->pte.method_count, MAX_METHODS); i++)
-            run(&engine, &module->pte.methods[i], &module->infos[i]);
-    lap_engine_close(&engine);
-    lap_choice_close(&choice);
+            run(executor, &module->pte.methods[i], &module->infos[i], wide);
+    lap_executor_free(executor);
     lap_module_close(module);
     return 0;
 }

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "llm/sampler.h"
+#include "llm/sampling/sampler.h"
 
 enum { LOGITS = 1, DRAWS, PENALTY, WINDOW, TEMPERATURE, TOP_K, TOP_P, MIN_P, HISTORY };
 enum { MAX_VOCABULARY = 1 << 18, MAX_HISTORY = 1024 };

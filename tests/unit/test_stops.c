@@ -6,7 +6,7 @@
 #include <cmocka.h>
 
 #include "base/text.h"
-#include "llm/stops.h"
+#include "llm/sampling/stops.h"
 
 // The parts are separated by '|', and so is what each gives. A '!' marks a stop.
 static void check(const char *const *texts, const char *parts, const char *expected) {

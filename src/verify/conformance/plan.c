@@ -1,32 +1,37 @@
-// Plans the kernel table, which has a case for every shader.
-#include "runtime/plan.h"
+// Plans the conformance suite, which has a case for every shader. Each case is a sample of a graph source.
+#include "session/plan.h"
 
 #include <stdlib.h>
 
+#include "session/session.h"
 #include "verify/conformance/check.h"
 #include "verify/conformance/fixture.h"
 
-static lap_status cover_case(lap_plan *plan, lap_runtime *runtime, size_t index, lap_error *error) {
-    lap_arena constants = {0};
-    lap_fixture fixture = {.settings = lap_case_get(index), .index = index, .constants = &constants};
-    fixture.settings.build(&fixture, &fixture.settings);
-    lap_status status = lap_plan_cover(plan, runtime, &fixture.graph, true, error);
-    free(fixture.fills.items);
-    lap_arena_free(&constants);
-    return status;
+typedef struct suite {
+    lap_session session;
+    size_t index; // the request
+} suite;
+
+static void *sample(lap_session *session, size_t index) {
+    suite *own = (suite *)session;
+    own->index = index;
+    return index < lap_case_count() ? &own->index : NULL;
 }
 
-static lap_status fill(lap_plan *plan, const void *subject, lap_choice *choice, lap_error *error) {
-    (void)subject;
-    lap_runtime runtime = {0};
-    lap_status status = lap_choice_start(choice, &runtime, error);
-    for (size_t i = 0; status == LAP_OK && i < lap_case_count(); i++)
-        status = cover_case(plan, &runtime, i, error);
-    lap_plan_end(plan, &runtime, &(lap_fit){0}, 0);
-    return status;
+static lap_status build(lap_session *session, void *request, lap_built_graph *built, lap_error *error) {
+    (void)session, (void)error;
+    size_t index = *(size_t *)request;
+    lap_fixture fixture = {.settings = lap_case_get(index), .index = index};
+    fixture.constants = &fixture.graph.arena;
+    fixture.settings.build(&fixture, &fixture.settings);
+    built->graph = fixture.graph;
+    free(fixture.fills.items);
+    return LAP_OK;
 }
 
 lap_status lap_plan_create_for_kernels(const lap_context_options *options, lap_plan **plan,
                                        lap_error *error) {
-    return lap_plan_build(fill, NULL, options, plan, error);
+    static const lap_source_methods methods = {
+        .session_bytes = sizeof(suite), .inspect_only = true, .build = build, .sample = sample};
+    return lap_plan_source(&(lap_graph_source){.methods = &methods}, options, plan, error);
 }

@@ -37,13 +37,15 @@ BELOW = {
     "compile": ["backend"],
     "runtime": ["compile", "backend/gpu", "backend/npu", "backend/plugin"],
     "check": ["runtime"],
+    "session": ["check"],
     "verify/repro": ["check"],
-    "verify/conformance": ["check"],
+    "verify/conformance": ["session"],
     "verify": ["verify/repro", "verify/conformance"],
     "module": ["verify", "import"],
     "text": ["format"],
     "export": ["model", "text"],
-    "llm": ["module", "model", "text"],
+    "llm/sampling": ["model", "text"],
+    "llm": ["module", "llm/sampling"],
 }
 
 

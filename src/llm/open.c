@@ -1,0 +1,59 @@
+// Opens either kind of model: a checkpoint's weights, or an ExecuTorch program.
+#include <stdlib.h>
+
+#include "base/options.h"
+#include "llm/checkpoint.h"
+#include "llm/exported.h"
+
+static lap_status load(lap_language_model *model, const char *path, const lap_model_options *options,
+                       lap_error *error) {
+    lap_model_options own;
+    LAP_TRY(lap_options_read(options, &own, sizeof own, error));
+    lap_source source;
+    LAP_TRY(lap_locate(&model->base.arena, path, &source, error));
+    if (source.kind == LAP_SOURCE_EXECUTORCH) return lap_exported_open(model, source.weights, &own, error);
+    if ((own.data_paths && own.data_paths[0]) || own.weights || own.method)
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
+                        "%s is no ExecuTorch program, so it takes no data files, method or type of weights; "
+                        "`lapilli export` converts its weights",
+                        path);
+    return lap_checkpoint_open(model, path, source, error);
+}
+
+lap_status lap_model_open_with(const char *path, const lap_model_options *options, lap_model **model,
+                               lap_error *error) {
+    if (model) *model = NULL;
+    if (!path || !model)
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "lap_model_open needs a path and a place for the model");
+    lap_language_model *made = calloc(1, sizeof *made);
+    if (!made) return LAP_NO_MEMORY(error);
+    lap_status status = load(made, path, options, error);
+    if (status == LAP_OK)
+        *model = &made->base;
+    else
+        lap_model_close(&made->base);
+    return status;
+}
+
+lap_status lap_model_open(const char *path, lap_model **model, lap_error *error) {
+    return lap_model_open_with(path, NULL, model, error);
+}
+
+void lap_model_close(lap_model *model) {
+    if (!model) return;
+    lap_exported_close(((lap_language_model *)model)->exported);
+    for (size_t i = 0; i < model->files.count; i++) lap_file_unmap(&model->files.items[i]);
+    free(model->files.items);
+    lap_arena_free(&model->arena);
+    free(model);
+}
+
+const lap_model_info *lap_model_describe(const lap_model *model) {
+    return &model->info;
+}
+
+lap_status lap_model_check_files(const lap_model *model, lap_error *error) {
+    if (!model) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the model is NULL");
+    const lap_graph_source *source = &((const lap_language_model *)model)->source;
+    return lap_files_check(source->files, source->file_count, error);
+}
