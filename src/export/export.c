@@ -8,10 +8,11 @@
 #include "base/options.h"
 #include "export/convert.h"
 #include "export/metadata.h"
+#include "model/family.h"
 #include "os/output.h"
 #include "os/overwrite.h"
 
-enum { BATCH_WEIGHTS = 1 << 20 }; // between two reports of progress
+enum { CHUNK_WEIGHTS = 1 << 20 }; // between two reports of progress
 
 typedef struct exporter {
     const lap_model *model;
@@ -59,14 +60,13 @@ static lap_status add_rope_scaling(exporter *e, const lap_rotation *rope, lap_er
 static lap_status add_weights(exporter *e, const lap_mix *mix, lap_error *error) {
     const lap_model *model = e->model;
     const lap_config *config = &model->config;
-    for (lap_weight weight = {0}; lap_weight_next(model, LAP_SOURCE_GGUF, &weight);) {
-        if (weight.role == LAP_WEIGHT_HEAD && model->head.data == model->embedding.data) continue;
-        lap_conversion conversion = {*weight.tensor, lap_mix_type(mix, model, &weight), 0};
-        const bool rotated = weight.role == LAP_WEIGHT_QUERY || weight.role == LAP_WEIGHT_KEY ||
-                             weight.role == LAP_WEIGHT_QUERY_BIAS || weight.role == LAP_WEIGHT_KEY_BIAS;
-        if (rotated && config->rope_pairs != config->family->gguf_pairs)
+    for (size_t i = 0; i < model->weight_count; i++) {
+        const lap_weight *weight = &model->weights[i];
+        if (model->tied && lap_weight_is(weight, "output")) continue;
+        lap_conversion conversion = {weight->tensor, lap_mix_type(mix, model, weight), 0};
+        if (weight->flags & LAP_WEIGHT_ROTATED && config->rope_pairs != config->family->gguf_pairs)
             conversion.head_size = (size_t)config->head_size;
-        LAP_TRY(add_tensor(e, weight.name, conversion, error));
+        LAP_TRY(add_tensor(e, lap_weight_name_in(weight, LAP_SOURCE_GGUF).text, conversion, error));
     }
     return LAP_OK;
 }
@@ -88,9 +88,9 @@ static lap_status write_tensor(exporter *e, const lap_conversion *conversion, la
     const size_t rows = (size_t)conversion->source.shape.size[0],
                  width = (size_t)conversion->source.shape.size[1];
     const size_t row_bytes = lap_type_bytes(conversion->type, width),
-                 batch = lap_div_up(BATCH_WEIGHTS, width);
-    for (size_t first = 0; first < rows; first += batch) {
-        const size_t count = LAP_MIN(batch, rows - first);
+                 chunk = lap_div_up(CHUNK_WEIGHTS, width);
+    for (size_t first = 0; first < rows; first += chunk) {
+        const size_t count = LAP_MIN(chunk, rows - first);
         if (!LAP_RESERVE(&e->buffer, count * row_bytes)) return LAP_NO_MEMORY(error);
         LAP_TRY(lap_convert_rows(e->pool, conversion, first, count, e->buffer.items, error));
         LAP_TRY(lap_output_write(&e->output, e->buffer.items, count * row_bytes, error));
@@ -101,7 +101,7 @@ static lap_status write_tensor(exporter *e, const lap_conversion *conversion, la
     return lap_output_write(&e->output, zeros, lap_round_up(bytes, LAP_GGUF_ALIGNMENT) - bytes, error);
 }
 
-// The buffer starts with the file's head in it.
+// The buffer starts with the file's header in it.
 static lap_status write_file(exporter *e, const char *path, lap_error *error) {
     LAP_TRY(lap_files_check(e->model->files.items, e->model->files.count, error));
     LAP_TRY(lap_output_open(&e->output, path, e->buffer.count + e->writer.data_bytes, error));

@@ -3,13 +3,13 @@
 #include <math.h>
 
 #include "base/arith.h"
-#include "model/settings.h"
+#include "model/settings/metadata.h"
 #include "text/gguf_keys.h"
 #include "text/to_gguf.h"
 
 enum { QUANTIZATION_VERSION = 2 };
 
-#define KEY(ending) lap_gguf_key(config->family, ending).text
+#define KEY(key) LAP_GGUF_KEY(config, key)
 
 static void put_sizes(const lap_config *config, lap_gguf_writer *writer) {
     const struct {
@@ -26,10 +26,19 @@ static void put_sizes(const lap_config *config, lap_gguf_writer *writer) {
         {"attention.value_length", config->head_size},
         {"rope.dimension_count", config->rope.size},
         {"attention.sliding_window", config->window},
-        {"shortconv.l_cache", config->taps},
     };
     for (size_t i = 0; i < LAP_COUNT(sizes); i++)
         if (sizes[i].value) lap_gguf_put_u32(writer, KEY(sizes[i].key), (uint32_t)sizes[i].value);
+}
+
+static void put_own_settings(const lap_config *config, lap_gguf_writer *writer) {
+    const lap_own_setting *own = config->family->own;
+    for (size_t i = 0; i < LAP_MAX_OWN_SETTINGS && own[i].gguf; i++) {
+        if (own[i].limit)
+            lap_gguf_put_u32(writer, KEY(own[i].gguf), (uint32_t)config->own[i].size);
+        else
+            lap_gguf_put_f32(writer, KEY(own[i].gguf), config->own[i].number);
+    }
 }
 
 static void put_numbers(const lap_config *config, lap_gguf_writer *writer) {
@@ -93,21 +102,12 @@ static void put_sampling(const lap_model_info *model, lap_gguf_writer *writer) {
         lap_gguf_put_u32(writer, LAP_KEY_REPEAT_WINDOW, (uint32_t)model->trained_context);
 }
 
-static void put_layers(const lap_model *model, lap_gguf_writer *writer) {
+static void put_window_pattern(const lap_model *model, lap_gguf_writer *writer) {
     const lap_config *config = &model->config;
-    const size_t count = (size_t)config->layers;
-    int32_t kv_heads[LAP_MAX_LAYERS];
+    if (!config->window) return;
     bool slides[LAP_MAX_LAYERS];
-    for (size_t i = 0; i < count; i++) {
-        kv_heads[i] = model->layers[i].kind == LAP_LAYER_RECURRENT ? 0 : config->kv_heads;
-        slides[i] = model->layers[i].kind == LAP_LAYER_SLIDING;
-    }
-    if (config->family->convolves)
-        lap_gguf_put_i32_array(writer, KEY("attention.head_count_kv"), kv_heads, count);
-    else
-        lap_gguf_put_u32(writer, KEY("attention.head_count_kv"), (uint32_t)config->kv_heads);
-    if (config->window)
-        lap_gguf_put_bool_array(writer, KEY("attention.sliding_window_pattern"), slides, count);
+    for (int32_t i = 0; i < config->layers; i++) slides[i] = model->layers[i].kind == LAP_LAYER_SLIDING;
+    lap_gguf_put_bool_array(writer, KEY("attention.sliding_window_pattern"), slides, (size_t)config->layers);
 }
 
 // The stop tokens are kept for a tokenizer that is given later.
@@ -129,9 +129,11 @@ lap_status lap_export_metadata(const lap_model *model, const lap_tokenizer *toke
     lap_gguf_put_u32(writer, "general.file_type", mix->file_type);
     lap_gguf_put_u32(writer, "general.quantization_version", QUANTIZATION_VERSION);
     put_sizes(&model->config, writer);
+    put_own_settings(&model->config, writer);
     put_numbers(&model->config, writer);
     put_rope_scaling(&model->config, writer);
-    put_layers(model, writer);
+    model->config.family->write_metadata(model, writer);
+    put_window_pattern(model, writer);
     put_sampling(&model->info, writer);
     if (tokenizer) return lap_tokenizer_to_gguf(tokenizer, &model->info, writer, error);
     put_no_vocabulary(&model->info, writer);

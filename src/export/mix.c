@@ -25,10 +25,10 @@ static bool is_sensitive(int64_t layer, int64_t layers) {
 }
 
 static lap_type preferred(const lap_mix *mix, const lap_model *model, const lap_weight *weight) {
-    if (!weight->is_matrix) return LAP_F32;
-    if (weight->tensor->data == model->head.data) return mix->head; // a tied embedding too
-    const bool value_or_down = weight->role == LAP_WEIGHT_VALUE ||
-                               weight->role == LAP_WEIGHT_QUERY_KEY_VALUE || weight->role == LAP_WEIGHT_DOWN;
+    if (!lap_weight_is_matrix(weight)) return LAP_F32;
+    if (lap_weight_is(weight, model->tied ? "token_embd" : "output")) return mix->head;
+    const bool value_or_down = lap_weight_is(weight, "attn_v") || lap_weight_is(weight, "attn_qkv") ||
+                               lap_weight_is(weight, "ffn_down");
     return value_or_down && is_sensitive(weight->layer, model->config.layers) ? mix->sensitive : mix->body;
 }
 

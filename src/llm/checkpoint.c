@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "llm/source.h"
+#include "model/load/checkpoint.h"
 #include "tensor/cache.h"
 
 typedef struct checkpoint_context {

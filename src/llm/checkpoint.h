@@ -2,6 +2,7 @@
 #ifndef LAP_LLM_CHECKPOINT_H
 #define LAP_LLM_CHECKPOINT_H
 
+#include "format/locate.h"
 #include "llm/model.h"
 
 // Fills a zeroed model from the checkpoint that `path` was found to be.

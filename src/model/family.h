@@ -1,50 +1,59 @@
-// The families of models that are read. Each says only how it departs from Llama.
+// What a family of models declares. The loaders, the graph and `export` work from this alone, and each
+// family is one file in families/.
 #ifndef LAP_MODEL_FAMILY_H
 #define LAP_MODEL_FAMILY_H
 
-#include "graph/graph.h"
+#include "model/model.h"
 
-// Which layers have a sliding window, where the model gives one and does not list them.
-typedef enum lap_windows {
-    LAP_WINDOWS_NEVER,
-    LAP_WINDOWS_ALL,
-    LAP_WINDOWS_LATE,  // those from max_window_layers on, and only with use_sliding_window
-    LAP_WINDOWS_LOCAL, // five of every six, and they have a RoPE of their own
-} lap_windows;
+struct lap_builder;     // model/blocks/builder.h
+struct lap_declarer;    // model/weights.h
+struct lap_gguf_writer; // format/gguf_writer.h
+struct lap_settings;    // model/settings/settings.h
+
+// A setting that the config has no field for. It is read from either kind of file into the config's `own`,
+// where it must be given, and `export` writes it back.
+typedef struct lap_own_setting {
+    const char *gguf;         // the key, without the architecture before it
+    const char *hugging_face; // the key in config.json
+    int32_t limit;            // of a whole number from 1; 0 for a positive real number
+} lap_own_setting;
+
+// A key of config.json that a family spells differently from the others.
+typedef struct lap_spelling {
+    const char *usual, *own;
+} lap_spelling;
+
+enum { LAP_MAX_SPELLINGS = 4 };
 
 typedef struct lap_family {
     const char *name;
     const char *model_type, *class_name; // in config.json
-    const char *architecture;            // in GGUF, where it also starts every key
-    const char *defaults;                // transformers' own for config.json, as JSON
-    // Pairs of Llama's name for a tensor or a setting and this family's; ends with NULL.
-    const char *const *spellings;
+    const char *architecture;            // in GGUF, where it also starts the model's keys
 
-    lap_rope_pairs gguf_pairs;
-    lap_gate_activation activation;
-    lap_windows windows;
-    bool biases;           // on the query, key and value, always
-    bool head_norms;       // on each query and key head, before RoPE
-    bool result_norms;     // on each block's result, before it joins the residual
-    bool scales_embedding; // by the square root of the width
-    bool norms_less_one;   // Hugging Face stores a norm's weights less 1
-    bool stacks;           // query, key and value are stored as one matrix, and so are gate and up
-    bool long_rope;        // RoPE may turn only part of a head, and have factors for long contexts
-    bool convolves;        // some layers have a gated short convolution in place of attention
+    // Settings. A reader calls lap_settings_read_sizes, and then reads the kinds of the layers and RoPE.
+    const char *defaults; // those of transformers for config.json, as JSON
+    lap_spelling spellings[LAP_MAX_SPELLINGS];
+    lap_own_setting own[LAP_MAX_OWN_SETTINGS];
+    lap_status (*read_config)(struct lap_settings *settings);   // config.json
+    lap_status (*read_metadata)(struct lap_settings *settings); // GGUF, by llama.cpp's converter or Ollama's
+    lap_status (*read_params)(struct lap_settings *settings);   // Meta's params.json; may be NULL
+    // Writes attention.head_count_kv, whose form differs by family, and any key that follows neither from
+    // the config's fields nor from `own`.
+    void (*write_metadata)(const lap_model *model, struct lap_gguf_writer *writer);
+
+    // Weights. Those outside the layers include token_embd, and after it output.
+    void (*declare_model)(struct lap_declarer *d);
+    void (*declare_layer)(struct lap_declarer *d);
+    lap_rope_pairs gguf_pairs; // the order of a head's rows in GGUF's query and key matrices
+    // Brings the values of an f32 weight from another kind of file to what GGUF would hold. May be NULL.
+    void (*convert)(const struct lap_weight *weight, float *values);
+
+    // The graph: from the tokens to the last layer's output, and from that to the logits.
+    lap_value (*decoder)(struct lap_builder *b);
+    lap_value (*head)(const struct lap_builder *b, lap_value x);
 } lap_family;
 
-extern const lap_family lap_families[]; // Llama first; ends with a zeroed one
-
-// By any of its three names. GGUF has no name of its own for Mistral, which is then a Llama.
-lap_status lap_family_find(const char *name, const lap_family **family, lap_error *error);
-
-// The family's word for what Llama calls `name`.
-const char *lap_family_spell(const lap_family *family, const char *name);
-
-// `lap_gguf_key(family, "block_count").text` is "llama.block_count".
-typedef struct lap_key {
-    char text[64];
-} lap_key;
-lap_key lap_gguf_key(const lap_family *family, const char *ending);
+// For `defaults`.
+#define LAP_JSON_TEXT(...) #__VA_ARGS__
 
 #endif

@@ -1,4 +1,4 @@
-// The steps are those of transformers, each rounded to f32. PyTorch divides a number by a tensor by
+// The operations are those of transformers, each rounded to f32. PyTorch divides a number by a tensor by
 // multiplying with the reciprocal.
 #include "model/rope.h"
 

@@ -1,4 +1,4 @@
-// The frequencies of rotary position embedding, and the ways in which models slow them for longer contexts.
+// The frequencies of rotary position embedding, and the ways in which models scale them for longer contexts.
 #ifndef LAP_MODEL_ROPE_H
 #define LAP_MODEL_ROPE_H
 
@@ -28,11 +28,11 @@ typedef struct lap_rope_scaling {
         int32_t context;
         bool fractional; // the blend need not start and end at a whole index
     } yarn;
-    float magnitude; // of every cosine and sine
+    float magnitude; // multiplies every cosine and sine: transformers' attention_factor
 } lap_rope_scaling;
 
 typedef struct lap_rotation {
-    int32_t size; // the elements of a head that turn, which are its first
+    int32_t size; // the first elements of a head, which are the ones that are rotated
     float base;
     lap_rope_scaling scaling;
 } lap_rotation;

@@ -1,130 +1,86 @@
 #include "model/weights.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
-typedef enum extent {
-    NONE,
-    WIDTH,
-    HIDDEN,
-    VOCABULARY,
-    QUERIES,
-    KEYS,
-    HEAD,
-    TAPS,
-    QKV,
-    HIDDEN_2,
-    WIDTH_3,
-    EXTENTS
-} extent;
+#include "model/family.h"
 
-// What a layer must be or have for a weight to belong to it.
-enum {
-    ATTENDS = 1 << 0,
-    CONVOLVES = 1 << 1,
-    APART = 1 << 2,
-    STACKED = 1 << 3,
-    BIAS = 1 << 4,
-    HEAD_NORMS = 1 << 5,
-    RESULT_NORMS = 1 << 6,
-};
+void lap_declare(lap_declarer *d, lap_weight_names names, lap_shape shape, unsigned flags) {
+    lap_weight weight = {.names = names, .layer = d->layer, .flags = flags, .shape = shape};
+    if (!LAP_PUSH(&d->weights, weight)) d->failed = true;
+}
 
-// Names are in the order of lap_source_kind, and so is this.
-static const char *const layer_prefixes[] = {"blk", "model.layers", "layers"};
+void lap_declare_bias(lap_declarer *d, const char *matrix, lap_biases biases) {
+    if (biases == LAP_BIASES_NONE) return;
+    unsigned flags = LAP_WEIGHT_BIAS | (biases == LAP_BIASES_OPTIONAL ? LAP_WEIGHT_OPTIONAL : 0);
+    for (size_t i = d->weights.count; i-- > 0;) {
+        lap_weight found = d->weights.items[i];
+        if (!lap_weight_is(&found, matrix)) continue;
+        lap_declare(d, found.names, LAP_SHAPE(found.shape.size[0]), found.flags | flags);
+        return;
+    }
+}
 
-// In the order of lap_weight_role.
-static const struct {
-    size_t place;
-    unsigned needs;
-    extent rows, columns;
-    const char *names[3];
-} roles[LAP_WEIGHT_ROLES] = {
-// clang-format off
-#define MODEL(field, rows, columns, ...) {offsetof(lap_model, field), 0, rows, columns, {__VA_ARGS__}}
-#define LAYER(field, needs, rows, columns, ...) {offsetof(lap_layer, field), needs, rows, columns, {__VA_ARGS__}}
-    MODEL(embedding, VOCABULARY, WIDTH, "token_embd", "model.embed_tokens", "tok_embeddings"),
-    MODEL(norm, WIDTH, NONE, "output_norm", "model.norm", "norm"),
-    MODEL(head, VOCABULARY, WIDTH, "output", "lm_head", "output"),
-    LAYER(attention_norm, 0, WIDTH, NONE, "attn_norm", "input_layernorm", "attention_norm"),
-    LAYER(query, ATTENDS | APART, QUERIES, WIDTH, "attn_q", "self_attn.q_proj", "attention.wq"),
-    LAYER(key, ATTENDS | APART, KEYS, WIDTH, "attn_k", "self_attn.k_proj", "attention.wk"),
-    LAYER(value, ATTENDS | APART, KEYS, WIDTH, "attn_v", "self_attn.v_proj", "attention.wv"),
-    LAYER(stacked_query_key_value, ATTENDS | STACKED, QKV, WIDTH, "attn_qkv", "self_attn.qkv_proj"),
-    LAYER(query_bias, ATTENDS | APART | BIAS, QUERIES, NONE, "attn_q", "self_attn.q_proj"),
-    LAYER(key_bias, ATTENDS | APART | BIAS, KEYS, NONE, "attn_k", "self_attn.k_proj"),
-    LAYER(value_bias, ATTENDS | APART | BIAS, KEYS, NONE, "attn_v", "self_attn.v_proj"),
-    LAYER(query_norm, ATTENDS | HEAD_NORMS, HEAD, NONE, "attn_q_norm", "self_attn.q_norm"),
-    LAYER(key_norm, ATTENDS | HEAD_NORMS, HEAD, NONE, "attn_k_norm", "self_attn.k_norm"),
-    LAYER(output, ATTENDS, WIDTH, QUERIES, "attn_output", "self_attn.o_proj", "attention.wo"),
-    LAYER(output_bias, ATTENDS | BIAS, WIDTH, NONE, "attn_output", "self_attn.o_proj"),
-    LAYER(convolution_input, CONVOLVES, WIDTH_3, WIDTH, "shortconv.in_proj", "conv.in_proj"),
-    LAYER(taps, CONVOLVES, WIDTH, TAPS, "shortconv.conv", "conv.conv"),
-    LAYER(output, CONVOLVES, WIDTH, WIDTH, "shortconv.out_proj", "conv.out_proj"),
-    LAYER(attention_result_norm, RESULT_NORMS, WIDTH, NONE, "post_attention_norm", "post_attention_layernorm"),
-    LAYER(ffn_norm, 0, WIDTH, NONE, "ffn_norm", "post_attention_layernorm", "ffn_norm"),
-    LAYER(gate, APART, HIDDEN, WIDTH, "ffn_gate", "mlp.gate_proj", "feed_forward.w1"),
-    LAYER(up, APART, HIDDEN, WIDTH, "ffn_up", "mlp.up_proj", "feed_forward.w3"),
-    LAYER(stacked_gate_up, STACKED, HIDDEN_2, WIDTH, "ffn_up", "mlp.gate_up_proj"),
-    LAYER(down, 0, WIDTH, HIDDEN, "ffn_down", "mlp.down_proj", "feed_forward.w2"),
-    LAYER(gate_bias, APART | BIAS, HIDDEN, NONE, "ffn_gate", "mlp.gate_proj"),
-    LAYER(up_bias, APART | BIAS, HIDDEN, NONE, "ffn_up", "mlp.up_proj"),
-    LAYER(down_bias, BIAS, WIDTH, NONE, "ffn_down", "mlp.down_proj"),
-    LAYER(ffn_result_norm, RESULT_NORMS, WIDTH, NONE, "post_ffw_norm", "post_feedforward_layernorm"),
-    // clang-format on
-};
-
-_Static_assert(LAP_WEIGHT_ROLES <= 32, "a layer's optional_biases has a bit for each role");
-
-static unsigned traits_of(const lap_model *model, int32_t layer, int role) {
+lap_status lap_weights_declare(lap_model *model, lap_error *error) {
     const lap_family *family = model->config.family;
-    bool biased =
-        (family->biases && role <= LAP_WEIGHT_VALUE_BIAS) || model->layers[layer].optional_biases >> role & 1;
-    return (model->layers[layer].kind == LAP_LAYER_RECURRENT ? CONVOLVES : ATTENDS) |
-           (family->stacks ? STACKED : APART) | (biased ? BIAS : 0) | (family->head_norms ? HEAD_NORMS : 0) |
-           (family->result_norms ? RESULT_NORMS : 0);
+    lap_declarer d = {.model = model, .config = &model->config, .layer = -1};
+    family->declare_model(&d);
+    for (d.layer = 0; d.layer < model->config.layers; d.layer++) family->declare_layer(&d);
+    model->weights = d.failed ? NULL : LAP_NEW(&model->arena, lap_weight, d.weights.count);
+    model->weight_count = model->weights ? d.weights.count : 0;
+    for (size_t i = 0; i < model->weight_count; i++) model->weights[i] = d.weights.items[i];
+    free(d.weights.items);
+    return model->weights ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
-static lap_shape shape_of(const lap_config *config, lap_weight_role role) {
-    int64_t queries = (int64_t)config->heads * config->head_size;
-    int64_t keys = (int64_t)config->kv_heads * config->head_size;
-    const int64_t sizes[EXTENTS] = {
-        [WIDTH] = config->width,
-        [HIDDEN] = config->hidden,
-        [VOCABULARY] = config->vocabulary,
-        [QUERIES] = queries,
-        [KEYS] = keys,
-        [HEAD] = config->head_size,
-        [TAPS] = config->taps,
-        [QKV] = queries + 2 * keys,
-        [HIDDEN_2] = 2 * (int64_t)config->hidden,
-        [WIDTH_3] = 3 * (int64_t)config->width,
-    };
-    return (lap_shape){roles[role].columns == NONE ? 1 : 2,
-                       {sizes[roles[role].rows], sizes[roles[role].columns]}};
+static bool matches(const lap_weight *weight, const char *name, unsigned bias) {
+    return (weight->flags & LAP_WEIGHT_BIAS) == bias && strcmp(weight->names.gguf, name) == 0;
 }
 
-lap_weight lap_weight_of(const lap_model *model, lap_weight_role role, int32_t layer,
-                         lap_source_kind naming) {
-    lap_weight weight = {role, layer, .is_matrix = roles[role].columns != NONE && role != LAP_WEIGHT_TAPS,
-                         .is_bias = roles[role].needs & BIAS, .shape = shape_of(&model->config, role)};
-    // A spelling replaces one of Llama's names, and Llama has no norms on results.
-    const char *name = roles[role].names[naming], *ending = weight.is_bias ? "bias" : "weight";
-    if (!(roles[role].needs & RESULT_NORMS)) name = lap_family_spell(model->config.family, name);
-    if (layer < 0)
-        snprintf(weight.name, sizeof weight.name, "%s.%s", name, ending);
+// A binary search finds the layer's first weight.
+static const lap_weight *find(const lap_model *model, int32_t layer, const char *name, unsigned bias) {
+    size_t first = 0;
+    for (size_t end = model->weight_count; first < end;) {
+        size_t middle = (first + end) / 2;
+        if (model->weights[middle].layer < layer)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    for (size_t i = first; i < model->weight_count && model->weights[i].layer == layer; i++)
+        if (matches(&model->weights[i], name, bias)) return &model->weights[i];
+    return NULL;
+}
+
+const lap_weight *lap_weight_find(const lap_model *model, int32_t layer, const char *name) {
+    return find(model, layer, name, 0);
+}
+
+const lap_weight *lap_weight_find_bias(const lap_model *model, int32_t layer, const char *matrix) {
+    return find(model, layer, matrix, LAP_WEIGHT_BIAS);
+}
+
+bool lap_weight_is(const lap_weight *weight, const char *name) {
+    return matches(weight, name, 0);
+}
+
+bool lap_weight_is_matrix(const lap_weight *weight) {
+    return weight->shape.rank > 1 && !(weight->flags & LAP_WEIGHT_FILTER);
+}
+
+lap_weight_name lap_weight_name_in(const lap_weight *weight, lap_source_kind kind) {
+    const struct {
+        const char *layers, *name;
+    } spelled[] = {[LAP_SOURCE_GGUF] = {"blk", weight->names.gguf},
+                   [LAP_SOURCE_HUGGING_FACE] = {"model.layers", weight->names.hugging_face},
+                   [LAP_SOURCE_META] = {"layers", weight->names.meta}};
+    const char *suffix = weight->flags & LAP_WEIGHT_BIAS ? "bias" : "weight";
+    lap_weight_name name;
+    if (weight->layer < 0)
+        snprintf(name.text, sizeof name.text, "%s.%s", spelled[kind].name, suffix);
     else
-        snprintf(weight.name, sizeof weight.name, "%s.%d.%s.%s", layer_prefixes[naming], layer, name, ending);
-    const char *owner = layer < 0 ? (const char *)model : (const char *)&model->layers[layer];
-    weight.tensor = (const lap_tensor *)(owner + roles[role].place);
-    return weight;
-}
-
-bool lap_weight_next(const lap_model *model, lap_source_kind naming, lap_weight *weight) {
-    int role = weight->tensor ? (int)weight->role : -1;
-    int32_t layer = weight->tensor ? weight->layer : -1;
-    do {
-        if (++role == LAP_WEIGHT_ROLES) role = LAP_WEIGHT_ATTENTION_NORM;
-        if (role == LAP_WEIGHT_ATTENTION_NORM && ++layer == model->config.layers) return false;
-    } while (layer >= 0 && roles[role].needs & ~traits_of(model, layer, role));
-    *weight = lap_weight_of(model, (lap_weight_role)role, layer, naming);
-    return true;
+        snprintf(name.text, sizeof name.text, "%s.%d.%s.%s", spelled[kind].layers, weight->layer,
+                 spelled[kind].name, suffix);
+    return name;
 }

@@ -1,58 +1,65 @@
-// Every weight of a model in turn, with its shape and its name in each kind of file.
+// A model's weights: their names in each kind of file, their shapes, and their tensors once they are loaded.
 #ifndef LAP_MODEL_WEIGHTS_H
 #define LAP_MODEL_WEIGHTS_H
 
 #include "format/locate.h"
 #include "model/model.h"
 
-typedef enum lap_weight_role {
-    LAP_WEIGHT_EMBEDDING,
-    LAP_WEIGHT_NORM,
-    LAP_WEIGHT_HEAD,
-    // A layer has some of the rest.
-    LAP_WEIGHT_ATTENTION_NORM,
-    LAP_WEIGHT_QUERY,
-    LAP_WEIGHT_KEY,
-    LAP_WEIGHT_VALUE,
-    LAP_WEIGHT_QUERY_KEY_VALUE,
-    LAP_WEIGHT_QUERY_BIAS,
-    LAP_WEIGHT_KEY_BIAS,
-    LAP_WEIGHT_VALUE_BIAS,
-    LAP_WEIGHT_QUERY_NORM,
-    LAP_WEIGHT_KEY_NORM,
-    LAP_WEIGHT_OUTPUT,
-    LAP_WEIGHT_OUTPUT_BIAS,
-    LAP_WEIGHT_CONVOLUTION_INPUT,
-    LAP_WEIGHT_TAPS,
-    LAP_WEIGHT_CONVOLUTION_OUTPUT,
-    LAP_WEIGHT_ATTENTION_RESULT_NORM,
-    LAP_WEIGHT_FFN_NORM,
-    LAP_WEIGHT_GATE,
-    LAP_WEIGHT_UP,
-    LAP_WEIGHT_GATE_UP,
-    LAP_WEIGHT_DOWN,
-    LAP_WEIGHT_GATE_BIAS,
-    LAP_WEIGHT_UP_BIAS,
-    LAP_WEIGHT_DOWN_BIAS,
-    LAP_WEIGHT_FFN_RESULT_NORM,
-    LAP_WEIGHT_ROLES,
-} lap_weight_role;
+// Without the layer's prefix ("blk.3.") and the suffix (".weight"). The code calls a weight by its GGUF name.
+typedef struct lap_weight_names {
+    const char *gguf, *hugging_face;
+    const char *meta;   // only in a family that reads params.json
+    const char *ollama; // where its GGUF files differ from llama.cpp's
+} lap_weight_names;
 
+#define LAP_NAMES(...) ((lap_weight_names){.gguf = __VA_ARGS__})
+
+enum {
+    LAP_WEIGHT_BIAS = 1 << 0,     // its suffix is ".bias"
+    LAP_WEIGHT_OPTIONAL = 1 << 1, // if the files lack it, so does the model
+    LAP_WEIGHT_ROTATED = 1 << 2,  // its rows are heads that RoPE rotates, so their order differs by file
+    LAP_WEIGHT_FILTER = 1 << 3,   // [channels, taps] of a depthwise convolution
+};
+
+// A loaded tensor has the declared shape. Matrices are [outputs, inputs] in the file's type, and all else is
+// f32. The data is aligned to 4 bytes for f32 and to 2 for other types.
 typedef struct lap_weight {
-    lap_weight_role role;
+    lap_weight_names names;
     int32_t layer; // -1 outside the layers
-    char name[80];
-    bool is_matrix; // and otherwise it is always f32
-    bool is_bias;
-    lap_shape shape;          // as the config implies
-    const lap_tensor *tensor; // its place in the model; NULL before the first
+    unsigned flags;
+    lap_shape shape; // as the config implies
+    lap_tensor tensor;
 } lap_weight;
 
-// Named as files of kind `naming` name it.
-lap_weight lap_weight_of(const lap_model *model, lap_weight_role role, int32_t layer, lap_source_kind naming);
+// What a family declares its weights to. `export` writes them in the order of their declaration.
+typedef struct lap_declarer {
+    const lap_model *model;
+    const lap_config *config;
+    int32_t layer;
+    LAP_LIST(lap_weight) weights;
+    bool failed;
+} lap_declarer;
 
-// Steps from a zeroed weight through those that the model has, in the order of the roles, layer after layer.
-// The head is among them, tied or not. False after the last.
-bool lap_weight_next(const lap_model *model, lap_source_kind naming, lap_weight *weight);
+void lap_declare(lap_declarer *d, lap_weight_names names, lap_shape shape, unsigned flags);
+
+// The bias, if any, of a matrix that this layer has declared.
+void lap_declare_bias(lap_declarer *d, const char *matrix, lap_biases biases);
+
+// Gives the model the weights that its family declares for its config, still without their tensors.
+lap_status lap_weights_declare(lap_model *model, lap_error *error);
+
+// These two are NULL if the layer has none.
+const lap_weight *lap_weight_find(const lap_model *model, int32_t layer, const char *name);
+const lap_weight *lap_weight_find_bias(const lap_model *model, int32_t layer, const char *matrix);
+
+// Whether it has this GGUF name, and is no bias.
+bool lap_weight_is(const lap_weight *weight, const char *name);
+bool lap_weight_is_matrix(const lap_weight *weight);
+
+// The whole name, as a file of that kind has it.
+typedef struct lap_weight_name {
+    char text[96];
+} lap_weight_name;
+lap_weight_name lap_weight_name_in(const lap_weight *weight, lap_source_kind kind);
 
 #endif

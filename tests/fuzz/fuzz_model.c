@@ -21,14 +21,14 @@ static const char *write_model(const uint8_t *data, size_t size) {
     return fuzz_write("model.safetensors.index.json", data, json_size);
 }
 
-// The promises of model/model.h.
+// The promises of model/weights.h.
 static bool is_sound(const lap_model *model, const lap_weight *weight) {
-    const lap_tensor *tensor = weight->tensor;
+    const lap_tensor *tensor = &weight->tensor;
     bool within = !tensor->mapped;
     for (size_t i = 0; i < model->files.count; i++)
         within |= fuzz_lies_within(tensor, model->files.items[i].data, model->files.items[i].size);
     return within && lap_shape_equal(&tensor->shape, &weight->shape) &&
-           (weight->is_matrix || tensor->type == LAP_F32) &&
+           (lap_weight_is_matrix(weight) || tensor->type == LAP_F32) &&
            (uintptr_t)tensor->data % (tensor->type == LAP_F32 ? 4 : 2) == 0;
 }
 
@@ -40,8 +40,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!nul && size) refused |= lap_model_check_settings(data, data[size - 1] * size / 256, NULL) != LAP_OK;
     if (lap_model_open(write_model(data, size), &model, &(lap_error){0}) != LAP_OK) return 0;
     if (refused && !(nul && lap_is_zip(nul + 1, size - settings_size - 1))) abort(); // what opens must pass
-    for (lap_weight weight = {0}; lap_weight_next(model, LAP_SOURCE_GGUF, &weight);)
-        if (!is_sound(model, &weight)) abort();
+    for (size_t i = 0; i < model->weight_count; i++)
+        if (!is_sound(model, &model->weights[i])) abort();
     for (int32_t i = 0; i < model->config.rope.size / 2; i++)
         if (!isfinite(lap_rope_frequency(&model->config.rope, i, model->config.trained_context))) abort();
     lap_model_close(model);

@@ -28,14 +28,14 @@ static void print_info(const lap_model_info *info) {
 }
 
 static void print_weights(const lap_model *model, FILE *data) {
-    printf("\"tied\": %s, \"weights\": {", model->head.data == model->embedding.data ? "true" : "false");
-    for (lap_weight weight = {0}; lap_weight_next(model, LAP_SOURCE_HUGGING_FACE, &weight);) {
-        const lap_tensor *tensor = weight.tensor;
+    printf("\"tied\": %s, \"weights\": {", model->tied ? "true" : "false");
+    for (size_t i = 0; i < model->weight_count; i++) {
+        const lap_tensor *tensor = &model->weights[i].tensor;
+        lap_weight_name name = lap_weight_name_in(&model->weights[i], LAP_SOURCE_HUGGING_FACE);
         printf("%s\n\"%s\": {\"type\": \"%s\", \"shape\": %s, \"bytes\": %zu, \"mapped\": %s, \"address\": "
                "%" PRIuPTR "}",
-               weight.role ? "," : "", weight.name, lap_types[tensor->type].name,
-               lap_shape_print(&tensor->shape).text, lap_tensor_bytes(tensor),
-               tensor->mapped ? "true" : "false", (uintptr_t)tensor->data);
+               i ? "," : "", name.text, lap_types[tensor->type].name, lap_shape_print(&tensor->shape).text,
+               lap_tensor_bytes(tensor), tensor->mapped ? "true" : "false", (uintptr_t)tensor->data);
         if (data) fwrite(tensor->data, 1, lap_tensor_bytes(tensor), data);
     }
     printf("}");

@@ -11,7 +11,8 @@
 #include "base/arith.h"
 #include "base/random.h"
 #include "lapilli/lapilli.h"
-#include "model/model.h"
+#include "model/families/table.h"
+#include "model/weights.h"
 
 enum { LAYERS = 2, WIDTH = 24, HIDDEN = 40, HEADS = 4, KV_HEADS = 2, HEAD_SIZE = 6, VOCABULARY = 50 };
 enum { LENGTH = 32, PROMPT = 5 };
@@ -45,22 +46,13 @@ static int set_up(void **state) {
     uint64_t seed = 1;
     model = (lap_model){.layers = layers,
                         .config = {LAYERS, WIDTH, HIDDEN, HEADS, KV_HEADS, HEAD_SIZE, VOCABULARY, LENGTH,
-                                   lap_families, .norm_epsilon = 1e-5F, .attention_scale = 0.4F,
+                                   .norm_epsilon = 1e-5F, .attention_scale = 0.4F,
                                    .rope = {.size = HEAD_SIZE, .base = 1000}}};
     model.info = (lap_model_info){.layers = LAYERS, .vocabulary = VOCABULARY, .trained_context = LENGTH};
-    model.embedding = random_tensor(LAP_SHAPE(VOCABULARY, WIDTH), &seed);
-    model.head = random_tensor(LAP_SHAPE(VOCABULARY, WIDTH), &seed);
-    model.norm = random_tensor(LAP_SHAPE(WIDTH), &seed);
-    for (lap_layer *layer = layers; layer < layers + LAYERS; layer++) {
-        layer->attention_norm = layer->ffn_norm = model.norm;
-        layer->query = random_tensor(LAP_SHAPE(WIDTH, WIDTH), &seed);
-        layer->key = random_tensor(LAP_SHAPE(KV_HEADS * HEAD_SIZE, WIDTH), &seed);
-        layer->value = random_tensor(LAP_SHAPE(KV_HEADS * HEAD_SIZE, WIDTH), &seed);
-        layer->output = random_tensor(LAP_SHAPE(WIDTH, WIDTH), &seed);
-        layer->gate = random_tensor(LAP_SHAPE(HIDDEN, WIDTH), &seed);
-        layer->up = random_tensor(LAP_SHAPE(HIDDEN, WIDTH), &seed);
-        layer->down = random_tensor(LAP_SHAPE(WIDTH, HIDDEN), &seed);
-    }
+    assert_ok(lap_family_find("llama", &model.config.family, NULL));
+    assert_ok(lap_weights_declare(&model, NULL));
+    for (size_t i = 0; i < model.weight_count; i++)
+        model.weights[i].tensor = random_tensor(model.weights[i].shape, &seed);
     return lap_context_create(&model, &on_cpu, &context, NULL) != LAP_OK;
 }
 
@@ -333,13 +325,14 @@ static generation generate_alone(lap_generate_options options) {
 
 static void token_zero_is_told_from_nan(void **state) {
     (void)state;
-    float *head = (float *)model.head.data;
-    memset(head, 0, lap_tensor_bytes(&model.head));
+    const lap_tensor *output = &lap_weight_find(&model, -1, "output")->tensor;
+    float *head = (float *)output->data;
+    memset(head, 0, lap_tensor_bytes(output));
     generation zeros = generate_alone((lap_generate_options){0});
     assert_int_equal(zeros.count, LENGTH - PROMPT + 1);
     assert_memory_equal(zeros.tokens, (int32_t[LENGTH]){0}, sizeof zeros.tokens);
 
-    for (size_t i = 0; i < lap_shape_elements(&model.head.shape); i++) head[i] = NAN;
+    for (size_t i = 0; i < lap_shape_elements(&output->shape); i++) head[i] = NAN;
     assert_int_equal(generate_alone((lap_generate_options){0}).status, LAP_ERROR_FORMAT);
     assert_int_equal(generate_alone((lap_generate_options){.temperature = 1}).status, LAP_ERROR_FORMAT);
 }

@@ -19,6 +19,10 @@ BELOW = {
     "format": ["tensor"],
     "graph": ["tensor"],
     "model": ["format", "graph"],
+    "model/blocks": ["model"],
+    "model/settings": ["model"],
+    "model/families": ["model/blocks", "model/settings"],
+    "model/load": ["model/families"],
     "import": ["format", "graph"],
     "backend": ["graph"],
     "backend/cpu/pack": ["backend"],
@@ -43,9 +47,9 @@ BELOW = {
     "verify": ["verify/repro", "verify/conformance"],
     "module": ["verify", "import"],
     "text": ["format"],
-    "export": ["model", "text"],
-    "llm/sampling": ["model", "text"],
-    "llm": ["module", "llm/sampling"],
+    "export": ["model/settings", "text"],
+    "llm/sampling": ["model/blocks", "text"],
+    "llm": ["module", "llm/sampling", "model/load"],
 }
 
 

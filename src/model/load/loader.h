@@ -1,17 +1,18 @@
-// A model that is being opened. The reader for its kind of file gives the settings and a heap of named
-// tensors; everything after that is shared.
-#ifndef LAP_MODEL_LOADER_H
-#define LAP_MODEL_LOADER_H
+// A model that is being opened. The reader for its kind of file gives the settings and a list of named
+// tensors, which lap_loader_bind then matches with the weights that the family declares.
+#ifndef LAP_MODEL_LOAD_LOADER_H
+#define LAP_MODEL_LOAD_LOADER_H
 
-#include "base/json.h"
 #include "format/checks.h"
 #include "format/locate.h"
-#include "model/model.h"
+#include "model/settings/settings.h"
 
 enum { LAP_MAX_STOP_TOKENS = 256 };
 
+// What the settings say about the head: whether it shares the embedding's matrix.
 typedef enum lap_tying { LAP_TIED_IF_NO_HEAD, LAP_TIED, LAP_UNTIED } lap_tying;
 
+// A tensor as a file holds it.
 typedef struct lap_stored {
     lap_tensor tensor;
     bool used;
@@ -25,13 +26,12 @@ typedef struct lap_loader {
     const char *settings_name; // for messages
     bool nested; // the language model is a part of a larger one, whose other tensors are passed over
     lap_tying tying;
-    bool attention_biases, ffn_biases; // the projections have those biases that are stored
     LAP_LIST(lap_stored) stored;
     int32_t stop_tokens[LAP_MAX_STOP_TOKENS];
     size_t stop_token_count;
 } lap_loader;
 
-// The readers. They may leave the config's vocabulary and hidden size at 0, to be taken from the tensors.
+// The readers.
 lap_status lap_load_gguf(lap_loader *loader);
 lap_status lap_load_hugging_face(lap_loader *loader);
 lap_status lap_load_meta(lap_loader *loader);
@@ -40,30 +40,17 @@ lap_status lap_load_meta(lap_loader *loader);
 lap_status lap_check_gguf(lap_loader *loader, const uint8_t *data, size_t size);
 lap_status lap_check_hugging_face(lap_loader *loader, const uint8_t *data, size_t size);
 
-// The RoPE settings of a config.json, and of a GGUF's metadata.
-lap_status lap_load_hugging_face_rope(lap_loader *loader, const lap_json *settings);
-lap_status lap_load_gguf_rope(lap_loader *loader, const lap_json *settings);
-
 // The sampling settings of a generation_config.json, and of a GGUF's metadata.
 lap_status lap_load_hugging_face_sampling(lap_loader *loader, const lap_json *settings);
 lap_status lap_load_gguf_sampling(lap_loader *loader, const lap_json *settings);
-
-// Rewrites a GGUF's metadata where Ollama's converter departs from llama.cpp's. The family is known.
-lap_status lap_amend_ollama(lap_loader *loader, lap_json *settings);
-enum { LAP_GEMMA_27B_LAYERS = 62 };
 
 // Fails if the model's folder holds an adapter, which transformers would apply.
 lap_status lap_loader_refuse_adapter(lap_loader *loader);
 #define LAP_MERGE_ADAPTER \
     "adapters are not supported; merge it into the base model with PEFT's merge_and_unload()"
 
-// Reads lap_settings_read's settings, and gives the model its layers, which attend to all before them.
-lap_status lap_loader_read_sizes(lap_loader *loader, const lap_json *settings);
-
-// Gives the config's window to the layers from `first` on, but not to the last of each `period`, if that is
-// above 0.
-void lap_loader_slide(lap_loader *loader, int32_t first, int32_t period);
-enum { LAP_LOCAL_PERIOD = 6 };
+// The settings in `json`, for the model's family to read.
+lap_settings lap_loader_settings(lap_loader *loader, lap_json json);
 
 // Passes a status on, and starts a failure's message with the path.
 lap_status lap_loader_blame(const lap_loader *loader, const char *path, lap_status status);
@@ -75,7 +62,7 @@ lap_status lap_loader_read_json(lap_loader *loader, const char *name, lap_settin
 // Maps a file for as long as the model lives.
 lap_status lap_loader_map(lap_loader *loader, const char *path, lap_file *file);
 
-// Adds the tensors of a mapped file to the heap, or maps and parses the file as well.
+// Adds the tensors of a mapped file to the list, or maps and parses the file as well.
 lap_status lap_loader_add(lap_loader *loader, lap_tensor_table table);
 lap_status lap_loader_add_file(lap_loader *loader, const char *path, lap_tensor_parser *parse);
 
@@ -85,7 +72,7 @@ lap_status lap_loader_need_part(const lap_loader *loader, const char *path, size
 // Adds the token id, or the list of them, that a setting holds.
 lap_status lap_loader_add_stop_tokens(lap_loader *loader, const lap_json *settings, const char *key);
 
-// Gives each weight of the model its tensor from the heap, and refuses any tensor that is left over.
+// Gives each weight of the model its tensor from the list, and refuses any tensor that is left over.
 lap_status lap_loader_bind(lap_loader *loader);
 
 #endif

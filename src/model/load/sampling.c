@@ -2,8 +2,8 @@
 #include <float.h>
 
 #include "base/arith.h"
-#include "model/loader.h"
-#include "model/settings.h"
+#include "model/load/loader.h"
+#include "model/settings/metadata.h"
 
 enum { MAX_TEMPERATURE = 1000 };
 

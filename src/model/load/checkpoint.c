@@ -1,11 +1,11 @@
-#include "model/model.h"
+#include "model/load/checkpoint.h"
 
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "format/gguf.h"
-#include "model/loader.h"
+#include "model/load/loader.h"
 
 static lap_status (*const readers[])(lap_loader *) = {
     [LAP_SOURCE_GGUF] = lap_load_gguf,

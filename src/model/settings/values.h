@@ -1,31 +1,8 @@
-// Reading a model's settings: config.json, params.json, or a GGUF's metadata seen as a JSON object.
-#ifndef LAP_MODEL_SETTINGS_H
-#define LAP_MODEL_SETTINGS_H
+// Typed values from a model's settings: config.json, params.json, or a GGUF's metadata seen as a JSON object.
+#ifndef LAP_MODEL_SETTINGS_VALUES_H
+#define LAP_MODEL_SETTINGS_VALUES_H
 
 #include "base/json.h"
-#include "format/locate.h"
-#include "model/model.h"
-
-#define LAP_DEFAULT_ROPE_BASE 10000.0F
-
-#define LAP_KEY_TEMPERATURE "general.sampling.temp"
-#define LAP_KEY_TOP_K "general.sampling.top_k"
-#define LAP_KEY_TOP_P "general.sampling.top_p"
-#define LAP_KEY_MIN_P "general.sampling.min_p"
-#define LAP_KEY_REPEAT_PENALTY "general.sampling.penalty_repeat"
-#define LAP_KEY_REPEAT_WINDOW "general.sampling.penalty_last_n"
-
-// With these, no size that is derived from a config overflows 64 bits.
-enum {
-    LAP_MAX_LAYERS = 1 << 10,
-    LAP_MAX_WIDTH = 1 << 16,
-    LAP_MAX_HIDDEN = 1 << 18,
-    LAP_MAX_HEADS = 1 << 10,
-    LAP_MAX_HEAD_SIZE = 512,
-    LAP_MAX_TAPS = 64,
-    LAP_MAX_VOCABULARY = 1 << 21,
-    LAP_MAX_TRAINED_CONTEXT = 1 << 24, // f32 tells no more positions apart
-};
 
 // These leave `*value` alone if the key is absent or null, and fail if it holds the wrong kind of value.
 lap_status lap_setting_size(const lap_json *settings, const char *key, int32_t limit, int32_t *value,
@@ -56,10 +33,5 @@ lap_status lap_setting_count(const lap_json *settings, const char *key, int32_t 
 lap_status lap_settings_add(lap_arena *arena, lap_json *settings, const lap_json *more, lap_error *error);
 lap_status lap_settings_put(lap_arena *arena, lap_json *settings, const char *key, lap_json value,
                             lap_error *error);
-
-// Reads what every kind of file has a key for: the sizes, the norms' epsilon and RoPE's base. What `config`
-// holds already serves as the default, and its family is set.
-lap_status lap_settings_read(const lap_json *settings, lap_source_kind kind, lap_config *config,
-                             lap_error *error);
 
 #endif

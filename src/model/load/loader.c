@@ -1,20 +1,11 @@
-#include "model/loader.h"
+#include "model/load/loader.h"
 
 #include "base/arith.h"
-#include "model/settings.h"
 #include "os/file.h"
 
-lap_status lap_loader_read_sizes(lap_loader *loader, const lap_json *settings) {
+lap_settings lap_loader_settings(lap_loader *loader, lap_json json) {
     lap_model *model = loader->model;
-    LAP_TRY(lap_settings_read(settings, loader->source.kind, &model->config, loader->error));
-    model->layers = LAP_NEW(&model->arena, lap_layer, (size_t)model->config.layers);
-    return model->layers ? LAP_OK : LAP_NO_MEMORY(loader->error);
-}
-
-void lap_loader_slide(lap_loader *loader, int32_t first, int32_t period) {
-    lap_model *model = loader->model;
-    for (int32_t i = first; model->config.window && i < model->config.layers; i++)
-        if (!period || (i + 1) % period) model->layers[i].kind = LAP_LAYER_SLIDING;
+    return (lap_settings){json, loader->source.kind, model, &model->config, &loader->scratch, loader->error};
 }
 
 lap_status lap_loader_blame(const lap_loader *loader, const char *path, lap_status status) {

@@ -1,10 +1,9 @@
-// Matches the tensors that the files hold with the weights that the config calls for.
+// Matches the tensors that the files hold with the weights that the family declares.
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/arith.h"
-#include "model/loader.h"
-#include "model/settings.h"
+#include "model/load/loader.h"
 #include "model/weights.h"
 
 enum { COMPARED_BYTES = 1 << 21 }; // of a head and an embedding, before their pages are dropped
@@ -80,21 +79,21 @@ static const lap_tensor *take(lap_loader *loader, const char *name) {
     return stored ? &stored->tensor : NULL;
 }
 
-static const lap_tensor *take_first(lap_loader *loader, lap_weight_role role) {
-    int32_t layer = role < LAP_WEIGHT_ATTENTION_NORM ? -1 : 0;
-    return take(loader, lap_weight_of(loader->model, role, layer, loader->source.kind).name);
+static const lap_tensor *take_weight(lap_loader *loader, const lap_weight *weight) {
+    lap_source_kind kind = loader->source.kind;
+    const lap_tensor *stored = take(loader, lap_weight_name_in(weight, kind).text);
+    if (stored || kind != LAP_SOURCE_GGUF || !weight->names.ollama) return stored;
+    lap_weight renamed = *weight;
+    renamed.names.gguf = weight->names.ollama;
+    return take(loader, lap_weight_name_in(&renamed, kind).text);
 }
 
-// A bias that the settings allow and the files lack is zero, in transformers as in llama.cpp.
-static void find_biases(lap_loader *loader) {
-    lap_model *model = loader->model;
-    for (int32_t i = 0; i < model->config.layers; i++) {
-        for (lap_weight_role role = LAP_WEIGHT_QUERY_BIAS; role < LAP_WEIGHT_ROLES; role++) {
-            if (!(role < LAP_WEIGHT_FFN_NORM ? loader->attention_biases : loader->ffn_biases)) continue;
-            lap_weight weight = lap_weight_of(model, role, i, loader->source.kind);
-            if (weight.is_bias && find(loader, weight.name)) model->layers[i].optional_biases |= 1U << role;
-        }
-    }
+// The tensor of the first weight with this GGUF name.
+static const lap_tensor *take_first(lap_loader *loader, const char *name) {
+    const lap_model *model = loader->model;
+    for (size_t i = 0; i < model->weight_count; i++)
+        if (lap_weight_is(&model->weights[i], name)) return take_weight(loader, &model->weights[i]);
+    return NULL;
 }
 
 // Of two mapped tensors of one size. Little of them is in memory at a time.
@@ -151,64 +150,67 @@ static bool make_usable(lap_arena *arena, lap_tensor *tensor, bool vector) {
     return true;
 }
 
-static lap_status bind_weight(lap_loader *loader, const lap_weight *weight, const lap_tensor *stored,
+static lap_status bind_weight(lap_loader *loader, lap_weight *weight, const lap_tensor *stored,
                               uint64_t file_bytes) {
     lap_model *model = loader->model;
+    lap_weight_name name = lap_weight_name_in(weight, loader->source.kind);
     if (!stored)
         return LAP_FAIL(loader->error, LAP_ERROR_FORMAT, "tensor '%s' is missing, though %s calls for it",
-                        weight->name, loader->settings_name);
-    lap_tensor *tensor = (lap_tensor *)weight->tensor;
+                        name.text, loader->settings_name);
+    lap_tensor *tensor = &weight->tensor;
     *tensor = *stored;
-    const lap_shape *shape = &stored->shape; // PyTorch gives the taps an axis for their one input channel
-    if (weight->role == LAP_WEIGHT_TAPS && shape->rank == 3 && shape->size[1] == 1)
+    const lap_shape *shape = &stored->shape; // PyTorch gives a filter an axis for its one input channel
+    if (weight->flags & LAP_WEIGHT_FILTER && shape->rank == 3 && shape->size[1] == 1)
         tensor->shape = LAP_SHAPE(shape->size[0], shape->size[2]);
     LAP_TRY(check_tensor(loader, tensor, &weight->shape));
     model->info.parameters += lap_shape_elements(shape);
     model->info.weight_bytes += lap_tensor_bytes(stored);
     // Otherwise a small file could ask for any amount of memory.
     if (model->info.weight_bytes > file_bytes) return LAP_DAMAGED(loader->error, "its tensors overlap");
-    tensor->name = lap_arena_string(&model->arena, weight->name);
-    if (!tensor->name || !make_usable(&model->arena, tensor, !weight->is_matrix))
-        return LAP_NO_MEMORY(loader->error);
-    if (!weight->is_matrix && !weight->is_bias && model->config.family->norms_less_one &&
-        loader->source.kind != LAP_SOURCE_GGUF)
-        for (int64_t i = 0; i < tensor->shape.size[0]; i++) ((float *)tensor->data)[i] += 1;
+    bool vector = !lap_weight_is_matrix(weight);
+    tensor->name = lap_arena_string(&model->arena, name.text);
+    if (!tensor->name || !make_usable(&model->arena, tensor, vector)) return LAP_NO_MEMORY(loader->error);
+    if (vector && model->config.family->convert && loader->source.kind != LAP_SOURCE_GGUF)
+        model->config.family->convert(weight, (float *)tensor->data);
     return LAP_OK;
 }
 
-static void unstack(const lap_config *config, lap_layer *layer) {
-    int64_t queries = (int64_t)config->heads * config->head_size;
-    int64_t keys = (int64_t)config->kv_heads * config->head_size;
-    layer->query = lap_tensor_rows(&layer->stacked_query_key_value, 0, queries);
-    layer->key = lap_tensor_rows(&layer->stacked_query_key_value, queries, keys);
-    layer->value = lap_tensor_rows(&layer->stacked_query_key_value, queries + keys, keys);
-    layer->gate = lap_tensor_rows(&layer->stacked_gate_up, 0, config->hidden);
-    layer->up = lap_tensor_rows(&layer->stacked_gate_up, config->hidden, config->hidden);
+// Sizes that the settings leave open are taken from the tensors. The weights' shapes depend on those, so
+// they are declared once for their names and then again.
+static lap_status declare_weights(lap_loader *loader, const lap_tensor **embedding) {
+    lap_model *model = loader->model;
+    lap_config *config = &model->config;
+    LAP_TRY(lap_weights_declare(model, loader->error));
+    const lap_tensor *head = take_first(loader, "output");
+    *embedding = take_first(loader, "token_embd");
+    model->tied = is_tied(loader, *embedding, head);
+    if (model->tied && !*embedding) *embedding = head;
+    if (config->vocabulary && config->hidden) return LAP_OK;
+    infer_size(&config->vocabulary, *embedding, 0, LAP_MAX_VOCABULARY);
+    infer_size(&config->hidden, take_first(loader, "ffn_down"), 1, LAP_MAX_HIDDEN);
+    return lap_weights_declare(model, loader->error);
 }
 
+// Optional weights that the files lack leave the model's list.
 static lap_status bind_weights(lap_loader *loader) {
     lap_model *model = loader->model;
-    const lap_tensor *embedding = take_first(loader, LAP_WEIGHT_EMBEDDING),
-                     *head = take_first(loader, LAP_WEIGHT_HEAD);
-    bool tied = is_tied(loader, embedding, head);
-    if (tied && !embedding) embedding = head;
-    infer_size(&model->config.vocabulary, embedding, 0, LAP_MAX_VOCABULARY);
-    infer_size(&model->config.hidden, take_first(loader, LAP_WEIGHT_DOWN), 1, LAP_MAX_HIDDEN);
-
+    const lap_tensor *embedding;
+    LAP_TRY(declare_weights(loader, &embedding));
     uint64_t file_bytes = 0;
     for (size_t i = 0; i < model->files.count; i++) file_bytes += model->files.items[i].size;
-    for (lap_weight weight = {0}; lap_weight_next(model, loader->source.kind, &weight);) {
+    size_t declared = model->weight_count;
+    model->weight_count = 0;
+    for (size_t i = 0; i < declared; i++) {
+        lap_weight weight = model->weights[i];
         const lap_tensor *stored =
-            weight.role == LAP_WEIGHT_EMBEDDING ? embedding : take(loader, weight.name);
-        if (weight.role == LAP_WEIGHT_NORM && !stored && loader->source.kind == LAP_SOURCE_GGUF)
-            stored = take(loader, "output_norm.weight"); // Ollama has kept Llama's name in LFM2
-        if (weight.role == LAP_WEIGHT_HEAD && tied)
-            model->head = model->embedding;
+            lap_weight_is(&weight, "token_embd") ? embedding : take_weight(loader, &weight);
+        if (!stored && weight.flags & LAP_WEIGHT_OPTIONAL) continue;
+        if (model->tied && lap_weight_is(&weight, "output"))
+            weight.tensor = lap_weight_find(model, -1, "token_embd")->tensor;
         else
             LAP_TRY(bind_weight(loader, &weight, stored, file_bytes));
+        model->weights[model->weight_count++] = weight;
     }
-    for (int32_t i = 0; model->config.family->stacks && i < model->config.layers; i++)
-        unstack(&model->config, &model->layers[i]);
     return LAP_OK;
 }
 
@@ -226,7 +228,7 @@ static lap_status bind_factors(lap_loader *loader, const char *name, const float
 static lap_status bind_rope(lap_loader *loader) {
     lap_rope_scaling *scaling = &loader->model->config.rope.scaling;
     LAP_TRY(bind_factors(loader, "rope_freqs.weight", &scaling->divisors));
-    if (!loader->model->config.family->long_rope) return LAP_OK;
+    if (!scaling->longrope.context) return LAP_OK;
     LAP_TRY(bind_factors(loader, "rope_factors_short.weight", &scaling->longrope.short_factors));
     LAP_TRY(bind_factors(loader, "rope_factors_long.weight", &scaling->longrope.long_factors));
     if (!scaling->longrope.short_factors == !scaling->longrope.long_factors) return LAP_OK;
@@ -236,7 +238,6 @@ static lap_status bind_rope(lap_loader *loader) {
 
 lap_status lap_loader_bind(lap_loader *loader) {
     LAP_TRY(sort_stored(loader));
-    find_biases(loader);
     LAP_TRY(bind_weights(loader));
     if (loader->source.kind == LAP_SOURCE_GGUF) LAP_TRY(bind_rope(loader));
     for (size_t i = 0; i < loader->stored.count; i++) {

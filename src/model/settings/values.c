@@ -1,38 +1,7 @@
-#include "model/settings.h"
+#include "model/settings/values.h"
 
 #include <float.h>
-#include <math.h>
-#include <stdio.h>
 #include <string.h>
-
-#include "base/arith.h"
-
-// Keys are in the order of lap_source_kind.
-static const struct {
-    size_t place;
-    int32_t limit;
-    bool required;
-    const char *keys[3];
-} sizes[] = {
-#define SIZE(field, limit, required, ...)               \
-    {                                                   \
-        offsetof(lap_config, field), limit, required, { \
-            __VA_ARGS__                                 \
-        }                                               \
-    }
-    SIZE(layers, LAP_MAX_LAYERS, true, "block_count", "num_hidden_layers", "n_layers"),
-    SIZE(width, LAP_MAX_WIDTH, true, "embedding_length", "hidden_size", "dim"),
-    SIZE(heads, LAP_MAX_HEADS, true, "attention.head_count", "num_attention_heads", "n_heads"),
-    SIZE(kv_heads, LAP_MAX_HEADS, false, "attention.head_count_kv", "num_key_value_heads", "n_kv_heads"),
-    SIZE(head_size, LAP_MAX_HEAD_SIZE, false, "attention.key_length", "head_dim", "head_dim"),
-    SIZE(hidden, LAP_MAX_HIDDEN, false, "feed_forward_length", "intermediate_size", "hidden_dim"),
-    SIZE(vocabulary, LAP_MAX_VOCABULARY, false, "vocab_size", "vocab_size", "vocab_size"),
-    SIZE(trained_context, LAP_MAX_TRAINED_CONTEXT, false, "context_length", "max_position_embeddings",
-         "max_seq_len"),
-#undef SIZE
-};
-static const char *const epsilon_keys[] = {"attention.layer_norm_rms_epsilon", "rms_norm_eps", "norm_eps"};
-static const char *const base_keys[] = {"rope.freq_base", "rope_theta", "rope_theta"};
 
 static bool is_number(const lap_json *value, double number) {
     return lap_json_is(value, LAP_JSON_NUMBER) && value->number == number;
@@ -144,43 +113,4 @@ lap_status lap_settings_put(lap_arena *arena, lap_json *settings, const char *ke
         {LAP_JSON_STRING, (uint32_t)strlen(key), .string = lap_arena_string(arena, key)}, value};
     if (!member.key.string) return LAP_NO_MEMORY(error);
     return lap_settings_add(arena, settings, &(lap_json){LAP_JSON_OBJECT, 1, .members = &member}, error);
-}
-
-static lap_status complete_heads(lap_config *config, lap_error *error) {
-    if (!config->kv_heads) config->kv_heads = config->heads;
-    if (config->heads % config->kv_heads != 0)
-        return LAP_FAIL(error, LAP_ERROR_FORMAT, "%d attention heads cannot share %d key-value heads evenly",
-                        config->heads, config->kv_heads);
-    if (!config->head_size && config->width % config->heads != 0)
-        return LAP_FAIL(error, LAP_ERROR_FORMAT, "a width of %d cannot be split among %d attention heads",
-                        config->width, config->heads);
-    if (!config->head_size) config->head_size = config->width / config->heads;
-    if (config->head_size % 2 != 0 || config->head_size > LAP_MAX_HEAD_SIZE)
-        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "the head size is %d, but must be even and at most %d",
-                        config->head_size, LAP_MAX_HEAD_SIZE);
-    return LAP_OK;
-}
-
-static lap_key key_of(const lap_config *config, lap_source_kind kind, const char *const keys[3]) {
-    if (kind == LAP_SOURCE_GGUF) return lap_gguf_key(config->family, keys[kind]);
-    lap_key key;
-    snprintf(key.text, sizeof key.text, "%s", lap_family_spell(config->family, keys[kind]));
-    return key;
-}
-
-lap_status lap_settings_read(const lap_json *settings, lap_source_kind kind, lap_config *config,
-                             lap_error *error) {
-    for (size_t i = 0; i < LAP_COUNT(sizes); i++) {
-        int32_t *size = (int32_t *)((char *)config + sizes[i].place);
-        lap_key key = key_of(config, kind, sizes[i].keys);
-        LAP_TRY(lap_setting_size(settings, key.text, sizes[i].limit, size, error));
-        if (sizes[i].required && !*size) return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s is missing", key.text);
-    }
-    lap_key epsilon = key_of(config, kind, epsilon_keys), base = key_of(config, kind, base_keys);
-    LAP_TRY(lap_setting_positive(settings, epsilon.text, &config->norm_epsilon, error));
-    if (config->norm_epsilon == 0) return LAP_FAIL(error, LAP_ERROR_FORMAT, "%s is missing", epsilon.text);
-    LAP_TRY(complete_heads(config, error));
-    config->attention_scale = 1 / sqrtf((float)config->head_size);
-    config->rope = (lap_rotation){.size = config->head_size, .base = LAP_DEFAULT_ROPE_BASE};
-    return lap_setting_positive(settings, base.text, &config->rope.base, error);
 }

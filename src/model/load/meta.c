@@ -3,19 +3,8 @@
 
 #include "base/arith.h"
 #include "format/pytorch.h"
-#include "model/loader.h"
-#include "model/settings.h"
-
-// What params.json leaves out, because Meta's code for each release knows it.
-enum { LLAMA_3_2_1B_WIDTH = 2048, LLAMA_3_2_3B_WIDTH = 3072 };
-enum {
-    LLAMA_2_CONTEXT = 4096,
-    LLAMA_3_CONTEXT = 8192,
-    LLAMA_3_1_CONTEXT = 131072,
-    LLAMA_3_ROPE_BASE = 500000
-};
-static const lap_config defaults = {
-    .family = lap_families, .norm_epsilon = 1e-5F, .rope_pairs = LAP_PAIRS_ADJACENT};
+#include "model/families/table.h"
+#include "model/load/loader.h"
 
 // Meta's, Mistral's and ExecuTorch's code all read a params.json. Settings that add tensors show by those.
 static const char *const unsupported[] = {
@@ -67,27 +56,12 @@ static lap_status refuse_departures(const lap_json *settings, lap_error *error) 
     return lap_settings_refuse(settings, unsupported, error);
 }
 
-static lap_status read_scaling(const lap_json *settings, const lap_config *config, lap_rope_scaling *scaling,
-                               lap_error *error) {
-    bool small = config->width == LLAMA_3_2_1B_WIDTH || config->width == LLAMA_3_2_3B_WIDTH;
-    *scaling = (lap_rope_scaling){
-        .llama3 = {.factor = small ? 32 : 8, .low = 1, .high = 4, .context = LLAMA_3_CONTEXT}};
-    LAP_TRY(lap_setting_positive(settings, "rope_scale_factor", &scaling->llama3.factor, error));
-    return lap_setting_positive(settings, "high_freq_factor", &scaling->llama3.high, error);
-}
-
-static lap_status read_params(lap_loader *loader, const lap_json *settings) {
-    lap_config *config = &loader->model->config;
-    *config = defaults;
-    bool scaled = false;
-    LAP_TRY(refuse_departures(settings, loader->error));
-    LAP_TRY(lap_loader_read_sizes(loader, settings));
-    if (!lap_json_get(settings, "rope_theta"))
-        LAP_TRY(lap_setting_positive(settings, "rope_freq_base", &config->rope.base, loader->error));
-    LAP_TRY(lap_setting_flag(settings, "use_scaled_rope", &scaled, loader->error));
-    int32_t unscaled_context = config->rope.base < LLAMA_3_ROPE_BASE ? LLAMA_2_CONTEXT : LLAMA_3_CONTEXT;
-    if (!config->trained_context) config->trained_context = scaled ? LLAMA_3_1_CONTEXT : unscaled_context;
-    return scaled ? read_scaling(settings, config, &config->rope.scaling, loader->error) : LAP_OK;
+static lap_status read_params(lap_loader *loader, const lap_json *file) {
+    lap_settings settings = lap_loader_settings(loader, *file);
+    settings.config->family = lap_family_of_params();
+    settings.config->rope_pairs = LAP_PAIRS_ADJACENT;
+    LAP_TRY(refuse_departures(file, loader->error));
+    return settings.config->family->read_params(&settings);
 }
 
 lap_status lap_load_meta(lap_loader *loader) {
