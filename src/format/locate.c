@@ -122,6 +122,8 @@ static const struct {
 
 static size_t rank_of(const char *name) {
     if (name[0] == '.') return LAP_COUNT(wanted); // such as the "._NAME" files of macOS
+    // The Trainer of transformers saves this beside the weights, and it is no checkpoint of Meta's.
+    if (strncmp(name, "rng_state", strlen("rng_state")) == 0) return LAP_COUNT(wanted);
     size_t rank = 0;
     for (; rank < LAP_COUNT(wanted); rank++)
         if (strncmp(name, wanted[rank].start, strlen(wanted[rank].start)) == 0 &&
