@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "llm/source.h"
-#include "model/load/checkpoint.h"
 #include "tensor/cache.h"
 
 typedef struct checkpoint_context {
@@ -71,14 +70,11 @@ static const lap_source_methods methods = {
     .run_sample = lap_llm_run_sample,
 };
 
-lap_status lap_checkpoint_open(lap_language_model *model, const char *path, lap_source found,
-                               lap_error *error) {
-    LAP_TRY(lap_checkpoint_load(&model->base, path, found, error));
+void lap_checkpoint_make_source(lap_language_model *model) {
     model->has_kv_cache = true;
     model->source = (lap_graph_source){.methods = &methods,
                                        .model = model,
                                        .files = model->base.files.items,
                                        .file_count = model->base.files.count,
                                        .shape_hash = lap_llm_shape_hash(&model->base.info, 0)};
-    return LAP_OK;
 }

@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "llm/checkpoint.h"
 #include "llm/exported.h"
+#include "model/load/checkpoint.h"
 
 static lap_status load(lap_language_model *model, const char *path, const lap_model_options *options,
                        lap_error *error) {
@@ -17,7 +18,9 @@ static lap_status load(lap_language_model *model, const char *path, const lap_mo
                         "%s is no ExecuTorch program, so it takes no data files, method or type of weights; "
                         "`lapilli export` converts its weights",
                         path);
-    return lap_checkpoint_open(model, path, source, error);
+    LAP_TRY(lap_checkpoint_load(&model->base, path, source, error));
+    lap_checkpoint_make_source(model);
+    return LAP_OK;
 }
 
 lap_status lap_model_open_with(const char *path, const lap_model_options *options, lap_model **model,

@@ -11,6 +11,7 @@
 #include "base/arith.h"
 #include "base/random.h"
 #include "lapilli/lapilli.h"
+#include "llm/checkpoint.h"
 #include "model/families/table.h"
 #include "model/weights.h"
 
@@ -20,7 +21,8 @@ enum { LENGTH = 32, PROMPT = 5 };
 static const int32_t prompt[PROMPT] = {3, 14, 15, 9, 26};
 static const lap_context_options on_cpu = {.size = sizeof on_cpu, .device = "cpu", .threads = 2};
 
-static lap_model model;
+static lap_language_model made;
+static lap_model *const model = &made.base;
 static lap_context *context;
 static lap_error error;
 
@@ -33,7 +35,7 @@ static lap_error error;
 
 static lap_tensor random_tensor(lap_shape shape, uint64_t *seed) {
     size_t count = lap_shape_elements(&shape);
-    float *data = LAP_NEW(&model.arena, float, count);
+    float *data = LAP_NEW(&model->arena, float, count);
     assert_non_null(data);
     for (size_t i = 0; i < count; i++)
         data[i] = (float)lap_random_unit(seed) - (shape.rank == 2 ? 0.5F : -0.5F);
@@ -44,22 +46,23 @@ static int set_up(void **state) {
     (void)state;
     static lap_layer layers[LAYERS];
     uint64_t seed = 1;
-    model = (lap_model){.layers = layers,
-                        .config = {LAYERS, WIDTH, HIDDEN, HEADS, KV_HEADS, HEAD_SIZE, VOCABULARY, LENGTH,
-                                   .norm_epsilon = 1e-5F, .attention_scale = 0.4F,
-                                   .rope = {.size = HEAD_SIZE, .base = 1000}}};
-    model.info = (lap_model_info){.layers = LAYERS, .vocabulary = VOCABULARY, .trained_context = LENGTH};
-    assert_ok(lap_family_find("llama", &model.config.family, NULL));
-    assert_ok(lap_weights_declare(&model, NULL));
-    for (size_t i = 0; i < model.weight_count; i++)
-        model.weights[i].tensor = random_tensor(model.weights[i].shape, &seed);
-    return lap_context_create(&model, &on_cpu, &context, NULL) != LAP_OK;
+    *model = (lap_model){.layers = layers,
+                         .config = {LAYERS, WIDTH, HIDDEN, HEADS, KV_HEADS, HEAD_SIZE, VOCABULARY, LENGTH,
+                                    .norm_epsilon = 1e-5F, .attention_scale = 0.4F,
+                                    .rope = {.size = HEAD_SIZE, .base = 1000}}};
+    model->info = (lap_model_info){.layers = LAYERS, .vocabulary = VOCABULARY, .trained_context = LENGTH};
+    assert_ok(lap_family_find("llama", &model->config.family, NULL));
+    assert_ok(lap_weights_declare(model, NULL));
+    for (size_t i = 0; i < model->weight_count; i++)
+        model->weights[i].tensor = random_tensor(model->weights[i].shape, &seed);
+    lap_checkpoint_make_source(&made);
+    return lap_context_create(model, &on_cpu, &context, NULL) != LAP_OK;
 }
 
 static int tear_down(void **state) {
     (void)state;
     lap_context_free(context);
-    lap_arena_free(&model.arena);
+    lap_arena_free(&model->arena);
     return 0;
 }
 
@@ -116,7 +119,7 @@ static void a_generator_continues_its_own_text(void **state) {
 static void null_means_defaults_or_nothing(void **state) {
     (void)state;
     lap_context *other;
-    assert_ok(lap_context_create(&model, NULL, &other, NULL));
+    assert_ok(lap_context_create(model, NULL, &other, NULL));
     assert_int_equal(lap_context_describe(other)->length, LENGTH);
     assert_ok(lap_context_feed(other, NULL, 0, NULL, 0, NULL));
     lap_context_free(other);
@@ -132,20 +135,20 @@ static void options_may_be_older_or_newer(void **state) {
     lap_context *other;
     lap_context_options older = {
         .size = offsetof(lap_context_options, length), .device = "cpu", .length = -1};
-    assert_ok(lap_context_create(&model, &older, &other, &error));
+    assert_ok(lap_context_create(model, &older, &other, &error));
     lap_context_free(other);
 
     struct {
         lap_context_options known;
         uint64_t unknown;
     } newer = {.known = {.size = sizeof newer, .device = "cpu", .length = 7}};
-    assert_ok(lap_context_create(&model, &newer.known, &other, &error));
+    assert_ok(lap_context_create(model, &newer.known, &other, &error));
     assert_int_equal(lap_context_describe(other)->length, 7);
     lap_context_free(other);
     newer.unknown = 1;
-    assert_refused(lap_context_create(&model, &newer.known, &other, &error), LAP_ERROR_UNSUPPORTED, "option");
+    assert_refused(lap_context_create(model, &newer.known, &other, &error), LAP_ERROR_UNSUPPORTED, "option");
     newer.known.size = 0;
-    assert_refused(lap_context_create(&model, &newer.known, &other, &error), LAP_ERROR_ARGUMENT, "size");
+    assert_refused(lap_context_create(model, &newer.known, &other, &error), LAP_ERROR_ARGUMENT, "size");
 }
 
 static void impossible_options_are_refused(void **state) {
@@ -165,7 +168,7 @@ static void impossible_options_are_refused(void **state) {
         lap_context_options options = cases[i].options;
         options.size = sizeof options;
         lap_context *other;
-        assert_int_not_equal(lap_context_create(&model, &options, &other, &error), LAP_OK);
+        assert_int_not_equal(lap_context_create(model, &options, &other, &error), LAP_OK);
         assert_non_null(strstr(error.message, cases[i].words));
     }
 }
@@ -176,8 +179,7 @@ static void a_cache_larger_than_memory_is_refused(void **state) {
     options.length = 1 << 24;
     options.limits = "floor";
     lap_context *other;
-    assert_refused(lap_context_create(&model, &options, &other, &error), LAP_ERROR_MEMORY,
-                   "tokens would fit");
+    assert_refused(lap_context_create(model, &options, &other, &error), LAP_ERROR_MEMORY, "tokens would fit");
 }
 
 static bool after_some_steps(void *steps) {
@@ -192,7 +194,7 @@ static void a_cancelled_call_changes_nothing(void **state) {
     options.cancelled = after_some_steps;
     options.user = &steps;
     lap_context *other;
-    assert_ok(lap_context_create(&model, &options, &other, NULL));
+    assert_ok(lap_context_create(model, &options, &other, NULL));
     assert_ok(lap_context_feed(other, prompt, 2, NULL, 0, NULL));
     steps = 12;
     assert_refused(lap_context_feed(other, prompt, PROMPT, actual, 1, &error), LAP_ERROR_CANCELLED,
@@ -243,8 +245,8 @@ static void generation_says_why_it_stopped(void **state) {
     assert_int_equal(limited.count, 3);
     assert_memory_equal(limited.tokens, full.tokens, 3 * sizeof(int32_t));
 
-    model.info.stop_tokens = (const int32_t[]){VOCABULARY, full.tokens[2]};
-    model.info.stop_token_count = 2;
+    model->info.stop_tokens = (const int32_t[]){VOCABULARY, full.tokens[2]};
+    model->info.stop_token_count = 2;
     generation stopped = generate(context, (lap_generate_options){0});
     assert_int_equal(stopped.stop, LAP_STOP_TOKEN);
     assert_int_equal(stopped.count, 2);
@@ -317,7 +319,7 @@ static void logprobs_are_the_models_own_and_penalties_count_uses(void **state) {
 
 static generation generate_alone(lap_generate_options options) {
     lap_context *own;
-    generation result = {.status = lap_context_create(&model, &on_cpu, &own, NULL)};
+    generation result = {.status = lap_context_create(model, &on_cpu, &own, NULL)};
     if (result.status == LAP_OK) result = generate(own, options);
     lap_context_free(own);
     return result;
@@ -325,7 +327,7 @@ static generation generate_alone(lap_generate_options options) {
 
 static void token_zero_is_told_from_nan(void **state) {
     (void)state;
-    const lap_tensor *output = &lap_weight_find(&model, -1, "output")->tensor;
+    const lap_tensor *output = &lap_weight_find(model, -1, "output")->tensor;
     float *head = (float *)output->data;
     memset(head, 0, lap_tensor_bytes(output));
     generation zeros = generate_alone((lap_generate_options){0});
@@ -376,7 +378,7 @@ static void a_plan_tells_what_a_context_does(void **state) {
     int32_t next;
     assert_ok(lap_context_feed_greedy(context, prompt, 1, &next, &error));
     lap_plan *plan;
-    assert_ok(lap_plan_create(&model, &on_cpu, &plan, &error));
+    assert_ok(lap_plan_create(model, &on_cpu, &plan, &error));
     const lap_plan_info *info = lap_plan_describe(plan);
     assert_int_equal(info->nodes, lap_context_describe(context)->nodes);
     assert_int_equal(info->partitions, 1);
