@@ -2,7 +2,7 @@
 
 import programs
 import pytest
-from conftest import costly
+from harness import costly
 from programs import Method, arrays, check, export, mismatches, module
 
 
