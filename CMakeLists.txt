@@ -62,6 +62,10 @@ else() # the table of kernel cases is worth running on any device: `cmake --buil
   target_link_libraries(kernels PRIVATE lapilli)
 endif()
 
+add_executable(second_context EXCLUDE_FROM_ALL bench/second_context.c)
+target_include_directories(second_context PRIVATE src)
+target_link_libraries(second_context PRIVATE lapilli)
+
 if(SKBUILD)
   include(cmake/wheel.cmake)
 elseif(PROJECT_IS_TOP_LEVEL)

@@ -67,6 +67,9 @@ typedef struct lap_backend_methods {
     lap_kernel_info (*kernel)(const lap_backend *backend, const lap_group *group);
     // The memory that a matrix takes in the back end's own layout.
     size_t (*matrix_bytes)(const lap_backend *backend, const lap_tensor *matrix);
+    // Whether the device has its copy of a constant input already, from any back end that this one shares
+    // with. NULL for one that shares nothing.
+    bool (*is_loaded)(const lap_backend *backend, const lap_node *node, int input);
     // What a group needs on the device beyond its operands. NULL for too little to plan for.
     size_t (*scratch_bytes)(const lap_backend *backend, const lap_group *group);
 

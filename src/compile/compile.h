@@ -48,6 +48,7 @@ lap_status lap_compile(lap_graph *graph, lap_targets *targets, lap_schedule *sch
 typedef struct lap_footprint {
     uint64_t constants, state, arena, largest_binding;
     uint64_t tables; // the constants that only embeddings read
+    uint64_t loaded; // the constants that are on the device already, such as for another context
 } lap_footprint;
 
 // Counts the nodes from `first` on.

@@ -24,7 +24,11 @@ static bool count_node(const lap_node *node, const lap_backend *backend, storage
     for (int i = 0; i < node->input_count; i++) {
         const lap_storage *storage = node->inputs[i].storage;
         size_t bytes = lap_backend_input_bytes(backend, node, i);
+        uint64_t before = footprint->constants;
         if (!count_storage(storage, bytes, seen, footprint)) return false;
+        if (footprint->constants > before && backend->methods->is_loaded &&
+            backend->methods->is_loaded(backend, node, i))
+            footprint->loaded += bytes;
     }
     return count_storage(node->output.storage, node->output.storage->bytes, seen, footprint);
 }

@@ -154,7 +154,9 @@ lap_status lap_exported_open(lap_language_model *model, const char *path, const 
         .model = model,
         .files = module->files.items,
         .file_count = module->files.count,
+        .shared = module->shared,
         .shape_hash = lap_llm_shape_hash(&model->base.info, lap_module_shape_hash(module))};
+    lap_resource_retain(module->shared); // closing a model releases its source's
     return LAP_OK;
 }
 

@@ -20,7 +20,8 @@ static lap_status load(lap_language_model *model, const char *path, const lap_mo
                         path);
     LAP_TRY(lap_checkpoint_load(&model->base, path, source, error));
     lap_checkpoint_make_source(model);
-    return LAP_OK;
+    model->source.shared = lap_resource_create_root();
+    return model->source.shared ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
 lap_status lap_model_open_with(const char *path, const lap_model_options *options, lap_model **model,
@@ -44,6 +45,7 @@ lap_status lap_model_open(const char *path, lap_model **model, lap_error *error)
 
 void lap_model_close(lap_model *model) {
     if (!model) return;
+    lap_resource_release(((lap_language_model *)model)->source.shared);
     lap_exported_close(((lap_language_model *)model)->exported);
     for (size_t i = 0; i < model->files.count; i++) lap_file_unmap(&model->files.items[i]);
     free(model->files.items);

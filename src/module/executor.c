@@ -224,6 +224,7 @@ lap_graph_source lap_method_source(const lap_module *module, const lap_method_ca
                               .model = module,
                               .files = module->files.items,
                               .file_count = module->files.count,
+                              .shared = module->shared,
                               .sample = sample_call,
                               .shape_hash = lap_module_shape_hash(module)};
 }

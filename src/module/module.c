@@ -104,7 +104,8 @@ lap_status lap_module_open(const char *path, const lap_module_options *options, 
     if (!path) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the path is NULL");
     lap_module *opened = calloc(1, sizeof *opened);
     if (!opened) return LAP_NO_MEMORY(error);
-    lap_status status = load(opened, path, options, error);
+    opened->shared = lap_resource_create_root();
+    lap_status status = opened->shared ? load(opened, path, options, error) : LAP_NO_MEMORY(error);
     if (status == LAP_OK)
         *module = opened;
     else
@@ -114,6 +115,7 @@ lap_status lap_module_open(const char *path, const lap_module_options *options, 
 
 void lap_module_close(lap_module *module) {
     if (!module) return;
+    lap_resource_release(module->shared);
     lap_pte_free(&module->pte);
     for (size_t i = 0; i < module->files.count; i++) lap_file_unmap(&module->files.items[i]);
     free(module->files.items);

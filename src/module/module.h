@@ -5,12 +5,14 @@
 #include "import/core/import.h"
 #include "lapilli/module.h"
 #include "os/file.h"
+#include "os/resource.h"
 
 struct lap_module {
     LAP_LIST(lap_file) files;
     lap_pte pte;
     lap_type weights;       // as in lap_import_source
     lap_method_info *infos; // one for each method
+    lap_resource *shared;   // by its executors; NULL in a bundle, which has one
 };
 
 // Reads lap_module_options' `weights`.

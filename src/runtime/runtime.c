@@ -13,14 +13,21 @@
 #include "base/arith.h"
 
 // The first API's reason for having none is the one that is told.
-static void find_hardware(const lap_gpu_request *request, lap_runtime *runtime, lap_gpu **gpu) {
-    for (size_t i = 0; i < LAP_GPU_API_COUNT && !*gpu; i++)
-        (void)lap_gpu_apis[i]->open(LAP_BEST_HARDWARE, request, gpu, i ? NULL : &runtime->no_gpu);
+static lap_status find_hardware(const lap_gpu_request *request, const lap_cancel *cancel,
+                                lap_runtime *runtime, lap_gpu_handle **gpu, lap_error *error) {
+    for (size_t i = 0; i < LAP_GPU_API_COUNT && !*gpu; i++) {
+        lap_error failure;
+        lap_status status = lap_gpu_acquire(runtime->shared, lap_gpu_apis[i], LAP_BEST_HARDWARE, request,
+                                            cancel, gpu, &failure);
+        if (status == LAP_ERROR_CANCELLED) return LAP_FAIL_AS(error, failure);
+        if (status != LAP_OK && i == 0) runtime->no_gpu = failure;
+    }
+    return LAP_OK;
 }
 
 // Leaves `*gpu` NULL if the name means the CPU.
 static lap_status find_gpu(const lap_context_options *options, const lap_profile *profile,
-                           lap_runtime *runtime, lap_gpu **gpu, lap_error *error) {
+                           lap_runtime *runtime, lap_gpu_handle **gpu, lap_error *error) {
     const char *name = options->device ? options->device : "auto";
     int index;
     const lap_gpu_api *api = lap_gpu_api_of(name, &index);
@@ -28,30 +35,34 @@ static lap_status find_gpu(const lap_context_options *options, const lap_profile
     if (strcmp(name, "cpu") == 0) return LAP_OK;
     if (!api && strcmp(name, "auto") != 0)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "there is no device '%s'; choose " LAP_DEVICE_NAMES, name);
-    if (runtime->on_paper) return lap_profile_open(profile, api ? api : &lap_vulkan, gpu, error);
+    if (runtime->on_paper) {
+        lap_gpu *paper;
+        LAP_TRY(lap_profile_open(profile, api ? api : &lap_vulkan, &paper, error));
+        return lap_gpu_wrap(paper, gpu, error);
+    }
     lap_gpu_request request = {options->limits ? &profile->limits : NULL, options->cache_folder,
                                options->inspect};
-    if (api) return api->open(index, &request, gpu, error);
-    find_hardware(&request, runtime, gpu);
-    return LAP_OK;
+    lap_cancel cancel = {options->cancelled, options->user};
+    return api ? lap_gpu_acquire(runtime->shared, api, index, &request, &cancel, gpu, error)
+               : find_hardware(&request, &cancel, runtime, gpu, error);
 }
 
 static lap_status open_backends(const lap_context_options *options, lap_runtime *runtime, lap_error *error) {
     lap_targets *targets = &runtime->targets;
     lap_profile profile = {0};
-    lap_gpu *gpu;
+    lap_gpu_handle *gpu;
     if (options->limits) LAP_TRY(lap_profile_load(options->limits, &profile, error));
     runtime->machine_bytes = profile.machine_bytes;
     LAP_TRY(find_gpu(options, &profile, runtime, &gpu, error));
-    if (!gpu) return lap_cpu_open(options->kernels, options->threads, &targets->device, error);
+    if (!gpu)
+        return lap_cpu_open_shared(runtime->shared, options->kernels, options->threads, &targets->device,
+                                   error);
 
-    uint64_t *heap = &gpu->description.limits.memory_bytes;
-    if (options->gpu_memory && (options->gpu_memory < *heap || !*heap)) *heap = options->gpu_memory;
     LAP_TRY(lap_gpu_open(gpu, options, &targets->device, error));
     if (options->strict) return LAP_OK;
     bool reference = strcmp(targets->device->kernels, LAP_REFERENCE_KERNELS) == 0;
-    return lap_cpu_open(reference ? LAP_REFERENCE_KERNELS : NULL, options->threads, &targets->fallback,
-                        error);
+    return lap_cpu_open_shared(runtime->shared, reference ? LAP_REFERENCE_KERNELS : NULL, options->threads,
+                               &targets->fallback, error);
 }
 
 static const struct accelerator_kind {
@@ -98,9 +109,10 @@ static void connect(lap_backend *backend, const lap_context_options *options) {
     backend->observer_user = options->observer_user;
 }
 
-static lap_status open_runtime(const lap_context_options *options, bool on_paper, lap_runtime *runtime,
-                               lap_error *error) {
-    *runtime = (lap_runtime){.on_paper = on_paper, .threads = options->threads};
+static lap_status open_runtime(lap_resource *shared, const lap_context_options *options, bool on_paper,
+                               lap_runtime *runtime, lap_error *error) {
+    *runtime =
+        (lap_runtime){.shared = on_paper ? NULL : shared, .on_paper = on_paper, .threads = options->threads};
     lap_status status = open_targets(options, runtime, error);
     connect(runtime->targets.accelerator, options);
     connect(runtime->targets.device, options);
@@ -110,12 +122,17 @@ static lap_status open_runtime(const lap_context_options *options, bool on_paper
 }
 
 lap_status lap_runtime_open(const lap_context_options *options, lap_runtime *runtime, lap_error *error) {
-    return open_runtime(options, false, runtime, error);
+    return open_runtime(NULL, options, false, runtime, error);
 }
 
-lap_status lap_runtime_open_for_plan(const lap_context_options *options, lap_runtime *runtime,
-                                     lap_error *error) {
-    return open_runtime(options, options->limits && !options->inspect, runtime, error);
+lap_status lap_runtime_open_shared(lap_resource *shared, const lap_context_options *options,
+                                   lap_runtime *runtime, lap_error *error) {
+    return open_runtime(shared, options, false, runtime, error);
+}
+
+lap_status lap_runtime_open_for_plan(lap_resource *shared, const lap_context_options *options,
+                                     lap_runtime *runtime, lap_error *error) {
+    return open_runtime(shared, options, options->limits && !options->inspect, runtime, error);
 }
 
 void lap_runtime_close(lap_runtime *runtime) {

@@ -4,6 +4,7 @@
 
 #include "compile/compile.h"
 #include "lapilli/context.h"
+#include "os/resource.h"
 
 typedef struct lap_program lap_program;
 typedef struct lap_runtime lap_runtime;
@@ -25,7 +26,8 @@ typedef struct lap_run_monitor {
 // The back ends behind a device name. They hold the constants and the state of every program made with them.
 struct lap_runtime {
     lap_targets targets;
-    bool on_paper;          // the device is a profile, and the machine is not this one
+    lap_resource *shared; // below which its CPU and GPU share their weights with other runtimes; may be NULL
+    bool on_paper;        // the device is a profile, and the machine is not this one
     uint64_t machine_bytes; // the RAM that a profile states, or 0
     uint64_t planned_bytes; // on the device, once a graph has been fitted to it
     lap_error no_gpu;       // why "auto" found none
@@ -37,9 +39,13 @@ struct lap_runtime {
 
 // The options are of this release's size.
 lap_status lap_runtime_open(const lap_context_options *options, lap_runtime *runtime, lap_error *error);
+// The same, but it shares its GPU and its weights with the other runtimes that were given `shared`, which
+// must outlive it. Plug-ins and NPUs keep copies of their own.
+lap_status lap_runtime_open_shared(lap_resource *shared, const lap_context_options *options,
+                                   lap_runtime *runtime, lap_error *error);
 // The same, but with limits the device is the profile alone.
-lap_status lap_runtime_open_for_plan(const lap_context_options *options, lap_runtime *runtime,
-                                     lap_error *error);
+lap_status lap_runtime_open_for_plan(lap_resource *shared, const lap_context_options *options,
+                                     lap_runtime *runtime, lap_error *error);
 // Free its programs first.
 void lap_runtime_close(lap_runtime *runtime);
 

@@ -53,10 +53,11 @@ static lap_status measure(lap_device_policy *policy, const lap_graph_source *sou
     return LAP_OK;
 }
 
-static lap_status reopen(lap_device_policy *policy, lap_runtime *runtime, lap_error *error) {
+static lap_status reopen(lap_device_policy *policy, const lap_graph_source *source, lap_runtime *runtime,
+                         lap_error *error) {
     lap_runtime_close(runtime);
-    return (policy->for_plan ? lap_runtime_open_for_plan : lap_runtime_open)(&policy->options, runtime,
-                                                                             error);
+    return (policy->for_plan ? lap_runtime_open_for_plan
+                             : lap_runtime_open_shared)(source->shared, &policy->options, runtime, error);
 }
 
 // A plan runs nothing, so it goes by an earlier measurement or else stays with the GPU.
@@ -80,13 +81,13 @@ static lap_status open_faster(lap_device_policy *policy, const lap_graph_source 
         lap_policy_note(
             policy, "auto chose %s: a step took %.3g ms on %s and %.3g ms on the CPU (measured %s)",
             cpu_wins ? "the CPU" : gpu, found.gpu * 1000, gpu, found.cpu * 1000, known ? "earlier" : "now");
-    return known && !cpu_wins ? LAP_OK : reopen(policy, runtime, error);
+    return known && !cpu_wins ? LAP_OK : reopen(policy, source, runtime, error);
 }
 
 lap_status lap_open_device(lap_device_policy *policy, const lap_graph_source *source,
                            lap_device_benchmark *benchmark, lap_runtime *runtime, lap_error *error) {
     const lap_context_options *options = &policy->options;
-    LAP_TRY(reopen(policy, runtime, error));
+    LAP_TRY(reopen(policy, source, runtime, error));
     if (options->device && strcmp(options->device, "auto") != 0) return LAP_OK;
     if (!lap_gpu_of(runtime->targets.device)) {
         lap_policy_note(policy, "auto chose the CPU: %s", runtime->no_gpu.message);

@@ -17,16 +17,29 @@ static uint64_t less_margin(uint64_t bytes) {
     return bytes == UINT64_MAX ? bytes : bytes - bytes / MARGIN;
 }
 
-static lap_memory_budget budget_of(const lap_runtime *runtime) {
-    const lap_gpu *gpu = lap_gpu_of(runtime->targets.device);
+// The part of some bytes on a back end, which may be NULL, that comes out of the machine's RAM.
+static uint64_t in_ram(const lap_backend *backend, uint64_t bytes) {
+    return backend && !backend->device.discrete ? bytes : 0;
+}
+
+// Weights that another context has loaded are no longer free memory, but this one can use them.
+static uint64_t free_or_loaded(uint64_t total, uint64_t unused, uint64_t loaded) {
+    return unused < total ? LAP_MIN(total, unused + loaded) : total;
+}
+
+static lap_memory_budget budget_of(const lap_runtime *runtime, const lap_fit *fit) {
+    const lap_backend *device = runtime->targets.device;
     uint64_t heap =
-        gpu && gpu->description.limits.memory_bytes ? gpu->description.limits.memory_bytes : UINT64_MAX;
+        lap_gpu_of(device) && device->device.memory_bytes ? device->device.memory_bytes : UINT64_MAX;
     uint64_t machine = runtime->machine_bytes ? runtime->machine_bytes : UINT64_MAX;
     uint64_t total = runtime->on_paper ? machine : lap_total_memory(),
              now = runtime->on_paper ? machine : lap_available_memory();
-    if (gpu) heap = LAP_MIN(heap, gpu->description.free_bytes);
-    return (lap_memory_budget){less_margin(heap), less_margin(LAP_MIN(machine, total)),
-                               less_margin(LAP_MIN(machine, now))};
+    lap_memory_budget budget = {.device_free = less_margin(lap_gpu_available_bytes(device)),
+                                .machine = less_margin(LAP_MIN(machine, total))};
+    budget.device = free_or_loaded(less_margin(heap), budget.device_free, fit->device.loaded);
+    budget.machine_free = free_or_loaded(budget.machine, less_margin(now),
+                                         fit->cpu.loaded + in_ram(device, fit->device.loaded));
+    return budget;
 }
 
 // The CPU reads an embedding's rows from the file as it needs them.
@@ -37,13 +50,9 @@ static uint64_t resident_bytes(const lap_backend *backend, const lap_footprint *
 
 static bool is_within(const lap_backend *device, const lap_footprint *footprint, lap_memory_budget budget) {
     uint64_t allocation = device->device.max_allocation_bytes;
-    return resident_bytes(device, footprint) <= budget.device &&
+    uint64_t bytes = resident_bytes(device, footprint);
+    return bytes <= budget.device && bytes - footprint->loaded <= budget.device_free &&
            (!allocation || footprint->arena <= allocation);
-}
-
-// The part of some bytes on a back end, which may be NULL, that comes out of the machine's RAM.
-static uint64_t in_ram(const lap_backend *backend, uint64_t bytes) {
-    return backend && !backend->device.discrete ? bytes : 0;
 }
 
 lap_status lap_fit_measure(lap_runtime *runtime, lap_graph *graph, lap_schedule *schedule, lap_fit *fit,
@@ -54,7 +63,7 @@ lap_status lap_fit_measure(lap_runtime *runtime, lap_graph *graph, lap_schedule 
     LAP_TRY(lap_measure(graph, schedule, device, 0, &fit->device, error));
     if (cpu) LAP_TRY(lap_measure(graph, schedule, cpu, 0, &fit->cpu, error));
     if (accelerator) LAP_TRY(lap_measure(graph, schedule, accelerator, 0, &fit->accelerator, error));
-    fit->budget = budget_of(runtime);
+    fit->budget = budget_of(runtime, fit);
     fit->accelerator_bytes = accelerator ? resident_bytes(accelerator, &fit->accelerator) : 0;
     fit->device_bytes = resident_bytes(device, &fit->device);
     fit->cpu_bytes = cpu ? resident_bytes(cpu, &fit->cpu) : 0;

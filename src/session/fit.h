@@ -6,9 +6,11 @@
 
 // The bytes that may be used. Each leaves a margin for the driver, the tokenizer and the caller.
 typedef struct lap_memory_budget {
-    uint64_t device;       // of a GPU's own heap; UINT64_MAX for the CPU
-    uint64_t machine;      // RAM, of which a GPU that is not discrete takes its share
-    uint64_t machine_free; // the RAM that can be had without evicting anything
+    uint64_t device;      // of a GPU's own heap; UINT64_MAX for the CPU
+    uint64_t device_free; // what the driver says is free of it, apart from weights that are loaded
+    uint64_t machine;     // RAM, of which a GPU that is not discrete takes its share
+    uint64_t
+        machine_free; // the RAM that can be had without evicting anything, and the weights that are loaded
 } lap_memory_budget;
 
 // A language model's context length, and the bytes that each token less would save. Zero for other programs.

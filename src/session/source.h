@@ -70,8 +70,9 @@ typedef struct lap_graph_source {
     const void *model;
     const lap_file *files; // mapped; if one changes on disk, the session fails
     size_t file_count;
-    const void *sample;  // the typical request, if the model alone does not tell it
-    uint64_t shape_hash; // the key of "auto"'s measurements: sources that share it run equally fast
+    lap_resource *shared; // the root below which they share devices and weights; NULL if they share nothing
+    const void *sample;   // the typical request, if the model alone does not tell it
+    uint64_t shape_hash;  // the key of "auto"'s measurements: sources that share it run equally fast
 } lap_graph_source;
 
 #endif

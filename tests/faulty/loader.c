@@ -13,7 +13,7 @@
 //     slow=MICROS   each workgroup takes that long
 //     smallest      the device has the lowest limits that Vulkan allows
 //     heap=BYTES    its heaps have that size
-//     budget=BYTES  of which that much is free
+//     budget=BYTES  of which that much is free before the first allocation
 //     uncached      it has no memory that the host caches
 //     hardware      it is an integrated GPU
 //     broadcom      it has that vendor
@@ -39,7 +39,8 @@ enum {
     OP_CAPABILITY = 17,
     FIRST_SUBGROUP_CAPABILITY = 61,
     LAST_SUBGROUP_CAPABILITY = 68,
-    MOST_HANDLES = 4096
+    MOST_HANDLES = 4096,
+    MOST_REPLACED = 64,
 };
 
 // What is known of a handle: an allocation's bytes, or a command buffer's workgroups.
@@ -49,14 +50,25 @@ typedef struct entry {
 } entry;
 
 static PFN_vkGetInstanceProcAddr find;
-static VkInstance the_instance;
 static entry entries[MOST_HANDLES];
 static unsigned long long allocations, submissions, allocated;
 static _Atomic unsigned long long objects;
 static bool shader_has_subgroups, hung, stalled;
 static VkDevice hung_device;
 
-#define REAL(name) ((PFN_vk##name)find(the_instance, "vk" #name))
+// The real loader's functions, which serve any instance. The one that they came from may be gone.
+static struct {
+    const char *name;
+    PFN_vkVoidFunction function;
+} replaced[MOST_REPLACED];
+
+static PFN_vkVoidFunction real(const char *name) {
+    for (size_t i = 0; i < MOST_REPLACED; i++)
+        if (replaced[i].name && strcmp(replaced[i].name, name) == 0) return replaced[i].function;
+    abort();
+}
+
+#define REAL(name) ((PFN_vk##name)real("vk" #name))
 #define ALLOCATOR const VkAllocationCallbacks *allocator
 
 static bool has(const char *fault) {
@@ -139,8 +151,8 @@ static void GetPhysicalDeviceMemoryProperties2(VkPhysicalDevice device,
     VkPhysicalDeviceMemoryBudgetPropertiesEXT *budget = memory->pNext;
     if (!has("budget=")) REAL(GetPhysicalDeviceMemoryProperties2)(device, memory);
     for (uint32_t i = 0; has("budget=") && i < VK_MAX_MEMORY_HEAPS; i++) {
-        budget->heapUsage[i] = 1 << 20;
-        budget->heapBudget[i] = amount("budget=") + budget->heapUsage[i];
+        budget->heapUsage[i] = (1 << 20) + allocated;
+        budget->heapBudget[i] = (1 << 20) + amount("budget=");
     }
 }
 
@@ -148,8 +160,14 @@ static VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo
                              VkDevice *device) {
     for (uint32_t i = 0; i < info->enabledExtensionCount; i++)
         trace("extension %s\n", info->ppEnabledExtensionNames[i]);
+    trace("opened\n");
     hung = false;
     return REAL(CreateDevice)(physical, info, allocator, device);
+}
+
+static void DestroyDevice(VkDevice device, ALLOCATOR) {
+    trace("closed\n");
+    REAL(DestroyDevice)(device, allocator);
 }
 
 static VkResult AllocateMemory(VkDevice device, const VkMemoryAllocateInfo *info, ALLOCATOR,
@@ -183,6 +201,7 @@ static void FreeMemory(VkDevice device, VkDeviceMemory memory, ALLOCATOR) {
     check_idle(device);
     if (memory) allocated -= entry_of(memory)->amount;
     if (memory) *entry_of(memory) = (entry){0};
+    trace("remaining %llu\n", allocated);
     REAL(FreeMemory)(device, memory, allocator);
 }
 
@@ -303,7 +322,6 @@ PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name) 
         if (!address) abort();
         memcpy(&find, &address, sizeof address);
     }
-    the_instance = instance;
     // clang-format off
 #define X(function) {"vk" #function, (PFN_vkVoidFunction)(function)}
     static const struct { const char *name; PFN_vkVoidFunction function; } ours[] = {
@@ -313,10 +331,14 @@ PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name) 
         X(CreateDescriptorSetLayout), X(CreateShaderModule), X(CreateComputePipelines), X(UpdateDescriptorSets),
         X(CmdDispatch), X(FreeCommandBuffers), X(QueueSubmit), X(WaitForFences), X(GetFenceStatus),
         X(GetPhysicalDeviceProperties), X(GetPhysicalDeviceFeatures2), X(DestroyBuffer), X(DestroyCommandPool),
-        X(DestroyDescriptorPool), X(DestroyFence), X(DestroyPipeline),
+        X(DestroyDescriptorPool), X(DestroyFence), X(DestroyPipeline), X(DestroyDevice),
     };
     // clang-format on
-    for (size_t i = 0; i < sizeof ours / sizeof *ours; i++)
-        if (strcmp(name, ours[i].name) == 0) return ours[i].function;
+    for (size_t i = 0; i < sizeof ours / sizeof *ours; i++) {
+        if (strcmp(name, ours[i].name) != 0) continue;
+        replaced[i].function = find(instance, name);
+        replaced[i].name = ours[i].name;
+        return ours[i].function;
+    }
     return find(instance, name);
 }

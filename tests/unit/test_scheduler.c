@@ -98,7 +98,9 @@ static int set_up(void **state) {
     (void)state;
     static const lap_gpu_methods methods = {.record = record, .free_recording = free_recording, .run = run};
     static lap_gpu_buffer flag = {sizeof w.flag, (uint8_t *)&w.flag};
-    static lap_gpu gpu = {.methods = &methods, .completion = {.flag = &flag, .is_ready = true}};
+    static lap_gpu gpu = {.methods = &methods, .queue = LAP_GPU_QUEUE_INITIALIZER};
+    gpu.queue.flag = &flag;
+    gpu.queue.is_set_up = gpu.queue.must_compute = true;
     w = (struct world){.slowness = 1,
                        .cancel = {cancelled, NULL},
                        .scheduler = {.gpu = &gpu, .cancel = &w.cancel, .bound = BOUND}};
@@ -106,11 +108,11 @@ static int set_up(void **state) {
     for (size_t i = 0; i < TASKS; i++) {
         size_t p = i % PROGRAMS;
         w.programs[p].workgroup_seconds = workgroup_seconds[p];
-        if (i == p) ok &= LAP_PUSH(&w.scheduler.programs, (lap_pipeline){.program = &w.programs[p]});
-        ok &= LAP_PUSH(&w.command_list.launches, (lap_launch_command){.command.program = &w.programs[p],
-                                                                      .program = p,
-                                                                      .workgroups = workgroups[p],
-                                                                      .depth = 1});
+        if (i == p) ok &= LAP_PUSH(&w.scheduler.pipelines, (lap_pipeline){0});
+        ok &= LAP_PUSH(&w.command_list.commands, (lap_scheduled_command){.base.program = &w.programs[p],
+                                                                         .pipeline = p,
+                                                                         .workgroups = workgroups[p],
+                                                                         .depth = 1});
     }
     return !ok;
 }
@@ -118,7 +120,7 @@ static int set_up(void **state) {
 static int tear_down(void **state) {
     (void)state;
     lap_command_list_free(&w.scheduler, &w.command_list);
-    free(w.scheduler.programs.items);
+    free(w.scheduler.pipelines.items);
     return w.live != 0;
 }
 

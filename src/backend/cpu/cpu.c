@@ -5,6 +5,7 @@
 
 #include "backend/cpu/ops/filters.h"
 #include "backend/cpu/ops/kernel.h"
+#include "backend/cpu/pack/pages.h"
 #include "backend/cpu/pack/weights.h"
 #include "backend/cpu/processor.h"
 #include "backend/work.h"
@@ -23,7 +24,6 @@ typedef struct cpu_backend {
     lap_pool *pool;
     lap_pages arena, scratch; // shared by all partitions
     lap_cpu_weights weights;
-    lap_filters *filters;
     LAP_LIST(cpu_state) states;
 } cpu_backend;
 
@@ -32,10 +32,10 @@ typedef struct cpu_executable {
     LAP_LIST(const lap_storage *) temporaries;
     LAP_LIST(void *) memory; // by storage id
     size_t call_count;
-    lap_cpu_call calls[]; // one for each step
+    lap_cpu_call calls[]; // one for each fusion group
 } cpu_executable;
 
-// The first that takes a step runs it.
+// The first that takes a fusion group runs it.
 static const lap_cpu_kernel *const tuned_kernels[LAP_OP_COUNT][4] = {
     [LAP_OP_MAP] = {&lap_cpu_map},
     [LAP_OP_REDUCE] = {&lap_cpu_reduce},
@@ -87,6 +87,12 @@ static size_t matrix_bytes(const lap_backend *backend, const lap_tensor *matrix)
                                                       : lap_tensor_bytes(matrix);
 }
 
+static bool is_loaded(const lap_backend *backend, const lap_node *node, int input) {
+    const cpu_backend *cpu = (const cpu_backend *)backend;
+    return cpu->isa && node->op == LAP_OP_LINEAR &&
+           lap_cpu_weights_exist(&cpu->weights, &node->inputs[input].storage->constant);
+}
+
 static lap_status find_state(cpu_backend *cpu, const lap_storage *storage, void **memory, lap_error *error) {
     size_t i = 0;
     while (i < cpu->states.count && cpu->states.items[i].slot != storage->slot) i++;
@@ -133,18 +139,17 @@ static lap_status prepare_group(cpu_backend *cpu, cpu_executable *executable, si
                            .pool = cpu->pool};
     const lap_node *const *nodes = lap_group_nodes(group);
     for (size_t i = 0; nodes[i]; i++) call->panels[i] = lap_cpu_weights_find(&cpu->weights, nodes[i]);
-    LAP_TRY(lap_filters_join(&cpu->filters, call, error));
+    LAP_TRY(lap_filters_acquire(cpu->weights.shared, call, error));
     size_t scratch =
         call->kernel->scratch_bytes ? call->kernel->scratch_bytes(group, lap_pool_threads(cpu->pool)) : 0;
     return lap_pages_reserve(&cpu->scratch, scratch, LAP_PAGES_SMALL, error);
 }
 
 static void release(lap_backend *backend, lap_executable *base) {
-    cpu_backend *cpu = (cpu_backend *)backend;
+    (void)backend;
     cpu_executable *executable = (cpu_executable *)base;
     if (!executable) return;
-    for (size_t i = 0; i < executable->call_count; i++)
-        lap_filters_leave(&cpu->filters, &executable->calls[i]);
+    for (size_t i = 0; i < executable->call_count; i++) lap_filters_release(&executable->calls[i]);
     free(executable->temporaries.items);
     free(executable->memory.items);
     free(executable);
@@ -155,7 +160,7 @@ static lap_status prepare(lap_backend *backend, const lap_partition *partition, 
     cpu_backend *cpu = (cpu_backend *)backend;
     if (!cpu->pool) LAP_TRY(lap_pool_create(cpu->threads, &cpu->pool, error));
     LAP_TRY(lap_pages_reserve(&cpu->arena, partition->arena_bytes, LAP_PAGES_HUGE, error));
-    if (cpu->isa) LAP_TRY(lap_cpu_weights_add(&cpu->weights, partition, cpu->isa->lanes, cpu->pool, error));
+    if (cpu->isa) LAP_TRY(lap_cpu_weights_add(&cpu->weights, partition, cpu->pool, error));
     cpu_executable *executable =
         calloc(1, sizeof *executable + partition->group_count * sizeof(lap_cpu_call));
     if (!executable) return LAP_NO_MEMORY(error);
@@ -221,16 +226,18 @@ static void close_backend(lap_backend *backend) {
     lap_pool_free(cpu->pool);
     for (size_t i = 0; i < cpu->states.count; i++) lap_pages_free(&cpu->states.items[i].pages);
     free(cpu->states.items);
-    lap_cpu_weights_free(&cpu->weights);
+    lap_cpu_weights_close(&cpu->weights);
     lap_pages_free(&cpu->arena);
     lap_pages_free(&cpu->scratch);
     free(cpu);
 }
 
-lap_status lap_cpu_open(const char *kernels, int threads, lap_backend **backend, lap_error *error) {
+lap_status lap_cpu_open_shared(lap_resource *owner, const char *kernels, int threads, lap_backend **backend,
+                               lap_error *error) {
     static const lap_backend_methods methods = {.refuses = refuses,
                                                 .kernel = find_kernel,
                                                 .matrix_bytes = matrix_bytes,
+                                                .is_loaded = is_loaded,
                                                 .prepare = prepare,
                                                 .run = run,
                                                 .transfer = transfer,
@@ -259,8 +266,16 @@ lap_status lap_cpu_open(const char *kernels, int threads, lap_backend **backend,
                               .max_binding_bytes = SIZE_MAX};
     cpu->isa = processor->isas[set].integers ? &processor->isas[set] : NULL;
     cpu->threads = threads;
+    if (!lap_cpu_weights_open(owner, cpu->isa ? cpu->isa->lanes : 0, &cpu->weights)) {
+        free(cpu);
+        return LAP_NO_MEMORY(error);
+    }
     *backend = &cpu->base;
     return LAP_OK;
+}
+
+lap_status lap_cpu_open(const char *kernels, int threads, lap_backend **backend, lap_error *error) {
+    return lap_cpu_open_shared(NULL, kernels, threads, backend, error);
 }
 
 lap_status lap_cpu_evaluate(const lap_node *node, void *const *memory, lap_pool *pool, lap_error *error) {

@@ -18,10 +18,10 @@ enum {
     RUNS = 3
 };
 
-static lap_status time_launch(lap_scheduler *scheduler, lap_launch_command item, double *seconds,
-                              lap_error *error) {
+static lap_status time_command(lap_scheduler *scheduler, lap_scheduled_command command, double *seconds,
+                               lap_error *error) {
     lap_command_list command_list = {0};
-    lap_status status = LAP_PUSH(&command_list.launches, item) ? LAP_OK : LAP_NO_MEMORY(error);
+    lap_status status = LAP_PUSH(&command_list.commands, command) ? LAP_OK : LAP_NO_MEMORY(error);
     *seconds = INFINITY;
     for (int run = 0; status == LAP_OK && run < RUNS; run++) {
         double start = lap_seconds();
@@ -39,17 +39,17 @@ static lap_status find_rate(lap_gpu_backend *backend, lap_gpu_range data, uint32
                                  .bindings = 2,
                                  .constants = {[LAP_THREADS] = LAP_FLOOR_THREADS, [LAP_MODE] = mode}};
     struct lap_ceiling_params params = {(uint32_t)(data.bytes / GROUP_BYTES), 0.25F};
-    lap_launch_command item = {.command = {.action = LAP_GPU_DISPATCH,
-                                           .ranges = {{data.buffer, data.bytes, LAP_GPU_ALIGNMENT}, data}},
-                               .depth = 1};
-    LAP_TRY(lap_gpu_find_program(backend, &wanted, &item.program, error));
-    item.command.program = backend->scheduler.programs.items[item.program].program;
-    memcpy(item.command.push + sizeof(uint32_t), &params, sizeof params);
-    item.workgroups = mode == LAP_CEILING_READS ? params.period : FEWEST_GROUPS;
-    for (double seconds = 0; seconds < ENOUGH_SECONDS && item.workgroups <= MOST_GROUPS;
-         item.workgroups *= 4) {
-        LAP_TRY(time_launch(&backend->scheduler, item, &seconds, error));
-        *rate = (double)item.workgroups / seconds;
+    lap_scheduled_command command = {
+        .base = {.action = LAP_GPU_DISPATCH, .ranges = {{data.buffer, data.bytes, LAP_GPU_ALIGNMENT}, data}},
+        .depth = 1};
+    LAP_TRY(lap_gpu_find_pipeline(backend, &wanted, &command.pipeline, error));
+    command.base.program = backend->scheduler.pipelines.items[command.pipeline].shared->program;
+    memcpy(command.base.push + sizeof(uint32_t), &params, sizeof params);
+    command.workgroups = mode == LAP_CEILING_READS ? params.period : FEWEST_GROUPS;
+    for (double seconds = 0; seconds < ENOUGH_SECONDS && command.workgroups <= MOST_GROUPS;
+         command.workgroups *= 4) {
+        LAP_TRY(time_command(&backend->scheduler, command, &seconds, error));
+        *rate = (double)command.workgroups / seconds;
     }
     return LAP_OK;
 }
@@ -70,7 +70,7 @@ static lap_status measure(lap_gpu_backend *backend, lap_gpu_range data, lap_ceil
 lap_status lap_gpu_measure(lap_backend *base, lap_ceilings *ceilings, lap_error *error) {
     lap_gpu_backend *backend = (lap_gpu_backend *)base;
     const lap_gpu_limits *limits = &backend->gpu->description.limits;
-    uint64_t most = LAP_MIN(limits->binding_bytes, limits->memory_bytes / 4);
+    uint64_t most = LAP_MIN(limits->binding_bytes, base->device.memory_bytes / 4);
     lap_gpu_range data = {.bytes = (size_t)LAP_MIN(limits->discrete ? DISCRETE_BYTES : SHARED_BYTES, most)};
     data.bytes = LAP_MAX(data.bytes / GROUP_BYTES, 1) * GROUP_BYTES;
     LAP_TRY(backend->gpu->methods->create_buffer(backend->gpu, data.bytes + LAP_GPU_ALIGNMENT, false,

@@ -8,7 +8,6 @@
 #include "backend/gpu/record.h"
 #include "backend/work.h"
 #include "base/hash.h"
-#include "shaders.h"
 
 enum { MOBILE_SUBMIT_MS = 100 };
 #define TRANSFER_BYTES LAP_MIB // at a time
@@ -56,6 +55,11 @@ static size_t matrix_bytes(const lap_backend *base, const lap_tensor *matrix) {
     return lap_layout_bytes(matrix);
 }
 
+static bool is_loaded(const lap_backend *base, const lap_node *node, int input) {
+    lap_operand constant = {node->inputs[input].storage, input == lap_matrix_input(node)};
+    return lap_persistent_exists(&((const lap_gpu_backend *)base)->persistent, constant);
+}
+
 static size_t scratch_bytes(const lap_backend *base, const lap_group *group) {
     lap_launches launches;
     lap_gpu_choose((const lap_gpu_backend *)base, group, &launches);
@@ -68,25 +72,27 @@ static lap_status note_fault(lap_backend *base, lap_status status) {
     return status;
 }
 
-static void tell(void *user, const lap_launch_command *item, double share, double start, double seconds) {
+static void report(void *user, const lap_scheduled_command *command, double share, double start,
+                   double seconds) {
     const lap_executable *executable = user;
     const lap_gpu_backend *backend = (const lap_gpu_backend *)executable->partition->backend;
     lap_event event = {.start = start, .seconds = seconds};
-    if (item)
-        event.kernel = item->group
-                           ? backend->scheduler.programs.items[item->program].specialization.shader->name
+    if (command)
+        event.kernel = command->group
+                           ? backend->scheduler.pipelines.items[command->pipeline].specialization.shader->name
                            : "transfer";
-    if (item && !item->group) event.bytes = (double)item->command.ranges[0].bytes;
-    lap_report(executable, item ? item->group : NULL, item && !item->assists ? share : 0, event);
+    if (command && !command->group) event.bytes = (double)command->base.ranges[0].bytes;
+    lap_report(executable, command ? command->group : NULL, command && !command->is_auxiliary ? share : 0,
+               event);
 }
 
 static lap_status record(lap_gpu_backend *backend, gpu_executable *executable, lap_error *error) {
     const lap_partition *partition = executable->base.partition;
     lap_command_list_free(&backend->scheduler, &executable->command_list);
     LAP_TRY(lap_gpu_record(backend, partition, &executable->command_list, error));
-    if (lap_is_observed(partition)) executable->command_list.timer = (lap_command_timer){tell, executable};
+    if (lap_is_observed(partition)) executable->command_list.timer = (lap_command_timer){report, executable};
     executable->base.dispatches =
-        executable->command_list.launches.count - partition->import_count - partition->export_count;
+        executable->command_list.commands.count - partition->import_count - partition->export_count;
     executable->generation = backend->generation;
     return LAP_OK;
 }
@@ -99,8 +105,8 @@ static void release(lap_backend *base, lap_executable *executable) {
 
 static lap_status admit(lap_backend *base, const lap_partition *partition, lap_error *error) {
     lap_gpu_backend *backend = (lap_gpu_backend *)base;
-    lap_uplink uplink = {backend->gpu, backend->threads, &base->cancel};
-    return note_fault(base, lap_persistent_admit(&backend->persistents, &uplink, partition, error));
+    lap_upload_options options = {backend->threads, base->device.memory_bytes, &base->cancel};
+    return note_fault(base, lap_persistent_admit(&backend->persistent, &options, partition, error));
 }
 
 static lap_status prepare(lap_backend *base, const lap_partition *partition, lap_executable **result,
@@ -145,7 +151,7 @@ static lap_status transfer(lap_backend *base, lap_extent extent, void *host, lap
         base, lap_gpu_grow(backend, &backend->io_buffer, LAP_MIN(extent.bytes, TRANSFER_BYTES), error)));
     lap_gpu_range whole = {.buffer = backend->arena};
     if (extent.state)
-        whole = lap_persistent_find(&backend->persistents, (lap_operand){extent.state, false})->range;
+        whole = lap_persistent_find(&backend->persistent, (lap_operand){extent.state, false})->range;
     bool to_host = direction == LAP_TO_HOST;
     for (size_t done = 0, bytes; done < extent.bytes; done += bytes) {
         bytes = LAP_MIN(extent.bytes - done, backend->io_buffer->bytes);
@@ -162,20 +168,21 @@ static lap_status transfer(lap_backend *base, lap_extent extent, void *host, lap
 static void close_backend(lap_backend *base) {
     lap_gpu_backend *backend = (lap_gpu_backend *)base;
     lap_gpu *gpu = backend->gpu;
-    for (size_t i = 0; i < backend->scheduler.programs.count; i++)
-        gpu->methods->free_program(gpu, backend->scheduler.programs.items[i].program);
-    free(backend->scheduler.programs.items);
+    for (size_t i = 0; i < backend->scheduler.pipelines.count; i++)
+        lap_resource_release(&backend->scheduler.pipelines.items[i].shared->base);
+    free(backend->scheduler.pipelines.items);
     lap_tunings_close(&backend->tunings);
-    lap_persistent_free(&backend->persistents, gpu);
+    lap_persistent_free(&backend->persistent);
     if (backend->arena) gpu->methods->free_buffer(gpu, backend->arena);
     if (backend->io_buffer) gpu->methods->free_buffer(gpu, backend->io_buffer);
-    lap_gpu_close(gpu);
+    lap_resource_release(&backend->handle->base);
     free(backend);
 }
 
 static const lap_backend_methods methods = {.refuses = refuses,
                                             .kernel = kernel,
                                             .matrix_bytes = matrix_bytes,
+                                            .is_loaded = is_loaded,
                                             .scratch_bytes = scratch_bytes,
                                             .variant = variant,
                                             .admit = admit,
@@ -185,14 +192,6 @@ static const lap_backend_methods methods = {.refuses = refuses,
                                             .measure = lap_gpu_measure,
                                             .release = release,
                                             .close = close_backend};
-
-// A verdict holds for one driver and one set of shaders.
-static uint64_t identify(const lap_gpu *gpu) {
-    uint64_t hash = gpu->description.identity;
-    for (const lap_shader *const *shader = lap_shaders; *shader; shader++)
-        hash = lap_hash_words(hash, (*shader)->words, (*shader)->bytes / sizeof(uint32_t));
-    return hash;
-}
 
 lap_device_info lap_gpu_describe(const lap_gpu_description *description) {
     const lap_gpu_limits *limits = &description->limits;
@@ -212,24 +211,31 @@ lap_device_info lap_gpu_describe(const lap_gpu_description *description) {
     };
 }
 
-lap_status lap_gpu_open(lap_gpu *gpu, const lap_context_options *options, lap_backend **result,
+lap_status lap_gpu_open(lap_gpu_handle *handle, const lap_context_options *options, lap_backend **result,
                         lap_error *error) {
+    lap_gpu *gpu = handle->shared->gpu;
     lap_device_info device = lap_gpu_describe(&gpu->description);
+    if (options->gpu_memory && (options->gpu_memory < device.memory_bytes || !device.memory_bytes))
+        device.memory_bytes = options->gpu_memory;
     size_t set;
     lap_status status = lap_find_kernel_set(&device, options->kernels, &set, error);
     lap_gpu_backend *backend = status == LAP_OK ? malloc(sizeof *backend) : NULL;
     if (!backend) {
-        gpu->methods->close(gpu);
+        lap_resource_release(&handle->base);
         return status == LAP_OK ? LAP_NO_MEMORY(error) : status;
     }
-    gpu->completion.may_be_mock = options->no_self_check;
+    if (!options->no_self_check) gpu->queue.must_compute = true;
     lap_backend base = {.methods = &methods,
                         .device = device,
                         .kernels = device.kernel_sets[set],
                         .max_binding_bytes = (size_t)device.max_binding_bytes,
-                        .identity = identify(gpu)};
-    *backend = (lap_gpu_backend){
-        .base = base, .gpu = gpu, .set = lap_gpu_kernel_set(set), .threads = options->threads};
+                        .identity = handle->shared->identity};
+    *backend = (lap_gpu_backend){.base = base,
+                                 .handle = handle,
+                                 .gpu = gpu,
+                                 .persistent = {.shared = handle->shared},
+                                 .set = lap_gpu_kernel_set(set),
+                                 .threads = options->threads};
     int32_t bound = options->submit_ms ? options->submit_ms : device.discrete ? 0 : MOBILE_SUBMIT_MS;
     backend->scheduler =
         (lap_scheduler){.gpu = gpu, .cancel = &backend->base.cancel, .bound = LAP_MAX(bound, 0) / 1000.0};
@@ -242,4 +248,9 @@ lap_status lap_gpu_open(lap_gpu *gpu, const lap_context_options *options, lap_ba
 
 lap_gpu *lap_gpu_of(const lap_backend *backend) {
     return backend->methods == &methods ? ((const lap_gpu_backend *)backend)->gpu : NULL;
+}
+
+uint64_t lap_gpu_available_bytes(const lap_backend *backend) {
+    const lap_gpu *gpu = lap_gpu_of(backend);
+    return gpu && gpu->methods->free_bytes ? gpu->methods->free_bytes(gpu) : UINT64_MAX;
 }

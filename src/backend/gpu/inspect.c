@@ -22,15 +22,15 @@ static const char *describe(const lap_group *group, lap_tiling tiling, lap_arena
 static lap_status report_on(lap_gpu_backend *backend, const lap_group *group, const lap_launch *launch,
                             lap_tiling tiling, lap_arena *arena, lap_kernel_reports *reports,
                             lap_error *error) {
-    size_t known = backend->scheduler.programs.count, index;
+    size_t known = backend->scheduler.pipelines.count, index;
     double start = lap_seconds();
-    LAP_TRY(lap_gpu_find_program(backend, &launch->program, &index, error));
+    LAP_TRY(lap_gpu_find_pipeline(backend, &launch->program, &index, error));
     if (index < known) return LAP_OK;
     lap_kernel_report report = {.name = launch->program.shader->name,
                                 .compile_seconds = lap_seconds() - start,
                                 .variant = describe(group, tiling, arena)};
-    LAP_TRY(backend->gpu->methods->inspect(backend->gpu, backend->scheduler.programs.items[index].program,
-                                           arena, &report, error));
+    LAP_TRY(backend->gpu->methods->inspect(
+        backend->gpu, backend->scheduler.pipelines.items[index].shared->program, arena, &report, error));
     return report.variant && LAP_PUSH(reports, report) ? LAP_OK : LAP_NO_MEMORY(error);
 }
 

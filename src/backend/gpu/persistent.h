@@ -1,39 +1,27 @@
-// The constants and state that live on a GPU, packed into a few large buffers.
+// Persistent tensors: the constants and the state that live on a GPU, packed into a few large buffers. The
+// back ends on one lap_shared_gpu share the constants, and each has state of its own.
 #ifndef LAP_BACKEND_GPU_PERSISTENT_H
 #define LAP_BACKEND_GPU_PERSISTENT_H
 
 #include "backend/gpu/dispatch/launch.h"
+#include "backend/gpu/shared.h"
+#include "backend/gpu/upload.h"
 
-typedef struct lap_persistent {
-    lap_storage storage;
-    bool is_matrix; // and so in the layout of layout.h
-    lap_gpu_range range;
-    int shift; // of a matrix's prescaling
-} lap_persistent;
-
-// A zeroed one is empty.
+// Those that one back end holds. It starts with nothing but `shared`.
 typedef struct lap_persistent_tensors {
-    LAP_LIST(lap_persistent) all;
-    LAP_LIST(lap_gpu_buffer *) buffers;
+    lap_shared_gpu *shared;
+    LAP_LIST(struct lap_held_tensor) held;
 } lap_persistent_tensors;
 
-// How constants reach a GPU.
-typedef struct lap_uplink {
-    lap_gpu *gpu;
-    int threads; // repack the weights
-    const lap_cancel *cancel;
-} lap_uplink;
-
-// Brings in what the partition needs and the GPU lacks. On failure nothing has changed.
-lap_status lap_persistent_admit(lap_persistent_tensors *persistents, const lap_uplink *uplink,
+// Takes hold of what the partition needs, and uploads what the GPU lacks. On failure nothing has changed.
+lap_status lap_persistent_admit(lap_persistent_tensors *tensors, const lap_upload_options *options,
                                 const lap_partition *partition, lap_error *error);
-void lap_persistent_free(lap_persistent_tensors *persistents, lap_gpu *gpu);
+void lap_persistent_free(lap_persistent_tensors *tensors);
 
 // NULL if the operand has not been admitted.
-const lap_persistent *lap_persistent_find(const lap_persistent_tensors *persistents, lap_operand operand);
+const lap_gpu_tensor *lap_persistent_find(const lap_persistent_tensors *tensors, lap_operand operand);
 
-// Fills the ranges of new persistent tensors: with their data, or else with zeros. Lowers the shift of a
-// matrix that needs it.
-lap_status lap_upload(const lap_uplink *uplink, lap_persistent *items, size_t count, lap_error *error);
+// Whether some back end holds the constant, so that this one would need no memory for it.
+bool lap_persistent_exists(const lap_persistent_tensors *tensors, lap_operand constant);
 
 #endif

@@ -38,19 +38,19 @@ static bool writes_into(const lap_gpu_command *writer, const lap_gpu_command *ot
 }
 
 // Commands run side by side until one touches memory that another writes.
-static lap_status append(recorder *r, lap_launch_command item, lap_error *error) {
-    lap_gpu_command *command = &item.command;
-    for (size_t i = r->last_barrier; i < r->command_list->launches.count && !command->barrier; i++) {
-        const lap_gpu_command *other = &r->command_list->launches.items[i].command;
+static lap_status append(recorder *r, lap_scheduled_command added, lap_error *error) {
+    lap_gpu_command *command = &added.base;
+    for (size_t i = r->last_barrier; i < r->command_list->commands.count && !command->barrier; i++) {
+        const lap_gpu_command *other = &r->command_list->commands.items[i].base;
         command->barrier = writes_into(command, other) || writes_into(other, command);
     }
-    if (command->barrier) r->last_barrier = r->command_list->launches.count;
-    return LAP_PUSH(&r->command_list->launches, item) ? LAP_OK : LAP_NO_MEMORY(error);
+    if (command->barrier) r->last_barrier = r->command_list->commands.count;
+    return LAP_PUSH(&r->command_list->commands, added) ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
 static lap_gpu_range locate(const recorder *r, lap_operand operand) {
     const lap_storage *storage = operand.storage;
-    if (storage->kind != LAP_TEMPORARY) return lap_persistent_find(&r->backend->persistents, operand)->range;
+    if (storage->kind != LAP_TEMPORARY) return lap_persistent_find(&r->backend->persistent, operand)->range;
     return (lap_gpu_range){r->backend->arena, r->partition->offsets[storage->id],
                            lap_round_up(storage->bytes, LAP_GPU_ALIGNMENT)};
 }
@@ -62,27 +62,29 @@ static lap_gpu_range locate_position(const recorder *r, const lap_value *positio
     return range;
 }
 
-lap_status lap_gpu_find_program(lap_gpu_backend *backend, const lap_specialization *wanted, size_t *index,
-                                lap_error *error) {
+lap_status lap_gpu_find_pipeline(lap_gpu_backend *backend, const lap_specialization *wanted, size_t *index,
+                                 lap_error *error) {
     lap_scheduler *scheduler = &backend->scheduler;
-    for (*index = 0; *index < scheduler->programs.count; ++*index)
-        if (lap_specialization_equal(&scheduler->programs.items[*index].specialization, wanted))
+    for (*index = 0; *index < scheduler->pipelines.count; ++*index)
+        if (lap_specialization_equal(&scheduler->pipelines.items[*index].specialization, wanted))
             return LAP_OK;
-    lap_pipeline compiled = {.specialization = *wanted};
+    lap_pipeline added = {.specialization = *wanted};
+    bool is_new;
     LAP_TRY(lap_go_on(&backend->base.cancel, error));
-    if (!LAP_RESERVE(&scheduler->programs, 1)) return LAP_NO_MEMORY(error);
-    lap_status status = backend->gpu->methods->create_program(backend->gpu, wanted, &compiled.program, error);
-    if (status == LAP_OK) scheduler->programs.items[scheduler->programs.count++] = compiled;
-    return status;
+    if (!LAP_RESERVE(&scheduler->pipelines, 1)) return LAP_NO_MEMORY(error);
+    LAP_TRY(lap_pipeline_acquire(backend->handle->shared, wanted, &added.shared, &is_new, error));
+    scheduler->pipelines.items[scheduler->pipelines.count++] = added;
+    backend->has_new_pipelines |= is_new;
+    return LAP_OK;
 }
 
-// A step's work is in the launch that has its matrix, or else in the first.
-static bool assists(const lap_launches *plan, size_t index) {
+// A fusion group's work is in the launch that has its matrix, or else in the first.
+static bool is_auxiliary(const lap_launches *plan, size_t index) {
     return index != (plan->count > 1 && plan->items[1].operands[2].is_matrix);
 }
 
 static float unscale(const recorder *r, lap_operand operand) {
-    return operand.is_matrix ? ldexpf(1, -lap_persistent_find(&r->backend->persistents, operand)->shift) : 1;
+    return operand.is_matrix ? ldexpf(1, -lap_persistent_find(&r->backend->persistent, operand)->shift) : 1;
 }
 
 // A matrix's prescaling is settled only as it is uploaded, so no launch builder can know it.
@@ -98,22 +100,22 @@ static lap_status add_dispatch(recorder *r, const lap_group *group, const lap_la
                                lap_error *error) {
     const lap_launch *launch = &plan->items[index];
     lap_backend *base = &r->backend->base;
-    size_t program;
-    lap_status status = lap_gpu_find_program(r->backend, &launch->program, &program, error);
+    size_t pipeline;
+    lap_status status = lap_gpu_find_pipeline(r->backend, &launch->program, &pipeline, error);
     if (status == LAP_ERROR_DEVICE &&
         lap_verdicts_block(base->verdicts, lap_launches_variant(plan), LAP_UNCOMPILED))
         base->fault = LAP_FAULT_KERNEL;
     if (status != LAP_OK) return status;
     lap_gpu_command command = {.action = LAP_GPU_DISPATCH,
-                               .program = r->backend->scheduler.programs.items[program].program};
+                               .program = r->backend->scheduler.pipelines.items[pipeline].shared->program};
     lap_gpu_range scratch = {r->backend->arena, r->partition->arena_bytes, plan->scratch_bytes};
     for (uint32_t i = 0; i < launch->program.bindings; i++)
         command.ranges[i] = launch->operands[i].storage ? locate(r, launch->operands[i]) : scratch;
     if (launch->position) command.ranges[LAP_MAX_BINDINGS] = locate_position(r, launch->position);
     fill_push_constants(r, *launch, &command);
     return append(r,
-                  (lap_launch_command){command, program, launch->workgroups, (double)launch->depth, group,
-                                       assists(plan, index)},
+                  (lap_scheduled_command){command, pipeline, launch->workgroups, (double)launch->depth, group,
+                                          is_auxiliary(plan, index)},
                   error);
 }
 
@@ -124,7 +126,7 @@ static lap_status add_copies(recorder *r, const lap_storage *const *storages, si
         copy.ranges[to_host] = locate(r, (lap_operand){storages[i], false});
         copy.ranges[!to_host] = (lap_gpu_range){r->backend->io_buffer, *offset, lap_io_bytes(storages[i])};
         *offset += lap_io_bytes(storages[i]);
-        LAP_TRY(append(r, (lap_launch_command){.command = copy, .workgroups = 1}, error));
+        LAP_TRY(append(r, (lap_scheduled_command){.base = copy, .workgroups = 1}, error));
     }
     return LAP_OK;
 }
@@ -149,8 +151,8 @@ lap_status lap_gpu_grow(lap_gpu_backend *backend, lap_gpu_buffer **buffer, size_
                                                 buffer, error);
 }
 
-static lap_status make_room(lap_gpu_backend *backend, const lap_partition *partition, size_t scratch_bytes,
-                            lap_error *error) {
+static lap_status grow_buffers(lap_gpu_backend *backend, const lap_partition *partition, size_t scratch_bytes,
+                               lap_error *error) {
     size_t io = 0;
     for (size_t i = 0; i < partition->import_count; i++) io += lap_io_bytes(partition->imports[i]);
     for (size_t i = 0; i < partition->export_count; i++) io += lap_io_bytes(partition->exports[i]);
@@ -174,11 +176,11 @@ lap_status lap_gpu_record(lap_gpu_backend *backend, const lap_partition *partiti
     }
 
     recorder r = {.backend = backend, .partition = partition, .command_list = command_list};
-    lap_status status = make_room(backend, partition, scratch_bytes, error);
+    lap_status status = grow_buffers(backend, partition, scratch_bytes, error);
     if (status == LAP_OK) status = add_commands(&r, plans, error);
-    if (!partition->is_probe && backend->scheduler.programs.count > backend->kept_programs) {
+    if (!partition->is_probe && backend->has_new_pipelines) {
         backend->gpu->methods->keep_programs(backend->gpu);
-        backend->kept_programs = backend->scheduler.programs.count;
+        backend->has_new_pipelines = false;
     }
     free(plans);
     return status;

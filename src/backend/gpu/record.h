@@ -1,4 +1,4 @@
-// Turns a partition into a command list: a list of GPU commands, which scheduler.h runs.
+// Turns a partition into a command list, which scheduler.h runs.
 #ifndef LAP_BACKEND_GPU_RECORD_H
 #define LAP_BACKEND_GPU_RECORD_H
 
@@ -6,16 +6,17 @@
 #include "backend/gpu/persistent.h"
 #include "backend/gpu/scheduler.h"
 
-// What all the partitions on one GPU share.
+// One context's part of a GPU, which all its partitions use.
 typedef struct lap_gpu_backend {
     lap_backend base;
-    lap_gpu *gpu;
+    lap_gpu_handle *handle;
+    lap_gpu *gpu; // the handle's, which other back ends may use too
     lap_kernel_set set;
     lap_tunings tunings;
     int threads;
-    lap_persistent_tensors persistents;
+    lap_persistent_tensors persistent;
     lap_scheduler scheduler;
-    size_t kept_programs;      // those of the scheduler's that the driver's cache file has
+    bool has_new_pipelines;    // that the pipeline cache's file lacks
     lap_gpu_buffer *arena;     // a partition's temporaries, and after them scratch memory
     lap_gpu_buffer *io_buffer; // a partition's imports, and after them its exports, as the host sees them
     size_t generation; // grows when either is replaced or a tuning changes, which outdates the command lists
@@ -27,12 +28,12 @@ const char *lap_gpu_choose(const lap_gpu_backend *backend, const lap_group *grou
 // Makes sure of the arena's or the I/O buffer's size.
 lap_status lap_gpu_grow(lap_gpu_backend *backend, lap_gpu_buffer **buffer, size_t bytes, lap_error *error);
 
-// The room that a storage takes in the I/O buffer.
+// The bytes that a storage takes in the I/O buffer.
 size_t lap_io_bytes(const lap_storage *storage);
 
-// Gives the index of a program among the scheduler's, and compiles it if it is new.
-lap_status lap_gpu_find_program(lap_gpu_backend *backend, const lap_specialization *wanted, size_t *index,
-                                lap_error *error);
+// Gives the index of a pipeline among the scheduler's, and compiles it if no back end on the GPU has.
+lap_status lap_gpu_find_pipeline(lap_gpu_backend *backend, const lap_specialization *wanted, size_t *index,
+                                 lap_error *error);
 
 // Fills an empty command list. The partition's persistent tensors have been admitted. Grows the arena and the
 // I/O buffer to fit.

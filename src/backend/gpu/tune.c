@@ -7,8 +7,8 @@
 #include "os/pool.h"
 
 typedef struct compilation {
-    lap_gpu *gpu;
-    LAP_LIST(lap_pipeline) programs;
+    lap_shared_gpu *shared;
+    LAP_LIST(lap_pipeline) pipelines;
 } compilation;
 
 static bool runs_alike(const lap_launches *a, const lap_launches *b) {
@@ -30,44 +30,45 @@ static bool add_candidate(const lap_gpu_backend *backend, const lap_group *group
     return LAP_PUSH(list, candidate);
 }
 
-static bool is_among(const lap_pipeline *programs, size_t count, const lap_specialization *wanted) {
+static bool is_among(const lap_pipeline *pipelines, size_t count, const lap_specialization *wanted) {
     for (size_t i = 0; i < count; i++)
-        if (lap_specialization_equal(&programs[i].specialization, wanted)) return true;
+        if (lap_specialization_equal(&pipelines[i].specialization, wanted)) return true;
     return false;
 }
 
 static void compile(void *job, size_t index, int thread) {
     (void)thread;
     compilation *c = job;
-    lap_pipeline *item = &c->programs.items[index];
-    (void)c->gpu->methods->create_program(c->gpu, &item->specialization, &item->program, NULL);
+    lap_pipeline *pipeline = &c->pipelines.items[index];
+    (void)lap_pipeline_acquire(c->shared, &pipeline->specialization, &pipeline->shared, &(bool){false}, NULL);
 }
 
 // A driver takes up to a second for each, so all the cores work on them.
 static void compile_all(lap_gpu_backend *backend, const lap_candidate_kernels *list) {
     lap_scheduler *scheduler = &backend->scheduler;
-    compilation c = {.gpu = backend->gpu};
+    compilation c = {.shared = backend->handle->shared};
     for (const lap_candidate_kernel *k = list->items; k < list->items + list->count; k++)
         for (size_t i = 0; i < k->launches.count; i++) {
             lap_pipeline wanted = {.specialization = k->launches.items[i].program};
-            if (!is_among(scheduler->programs.items, scheduler->programs.count, &wanted.specialization) &&
-                !is_among(c.programs.items, c.programs.count, &wanted.specialization))
-                (void)LAP_PUSH(&c.programs, wanted);
+            if (!is_among(scheduler->pipelines.items, scheduler->pipelines.count, &wanted.specialization) &&
+                !is_among(c.pipelines.items, c.pipelines.count, &wanted.specialization))
+                (void)LAP_PUSH(&c.pipelines, wanted);
         }
     lap_pool *pool = NULL;
-    if (LAP_RESERVE(&scheduler->programs, c.programs.count) &&
+    if (LAP_RESERVE(&scheduler->pipelines, c.pipelines.count) &&
         lap_pool_create(backend->threads, &pool, NULL) == LAP_OK)
-        lap_pool_run(pool, compile, &c, c.programs.count);
-    for (size_t i = 0; i < c.programs.count; i++)
-        if (c.programs.items[i].program)
-            scheduler->programs.items[scheduler->programs.count++] = c.programs.items[i];
+        lap_pool_run(pool, compile, &c, c.pipelines.count);
+    for (size_t i = 0; i < c.pipelines.count; i++)
+        if (c.pipelines.items[i].shared)
+            scheduler->pipelines.items[scheduler->pipelines.count++] = c.pipelines.items[i];
+    backend->has_new_pipelines |= c.pipelines.count > 0;
     lap_pool_free(pool);
-    free(c.programs.items);
+    free(c.pipelines.items);
 }
 
 static bool is_compiled(const lap_scheduler *scheduler, const lap_launches *launches) {
     for (size_t i = 0; i < launches->count; i++)
-        if (!is_among(scheduler->programs.items, scheduler->programs.count, &launches->items[i].program))
+        if (!is_among(scheduler->pipelines.items, scheduler->pipelines.count, &launches->items[i].program))
             return false;
     return true;
 }

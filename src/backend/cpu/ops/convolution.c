@@ -153,8 +153,10 @@ static void convolution(lap_cpu_call *call) {
         lap_gemm_run(call, &p);
         if (packed) packed += lap_gemm_packed_floats(call, &p);
     }
+    if (!packs) return;
+    lap_filters_publish(call);
     const lap_tensor *weights = &node->inputs[1].storage->constant;
-    if (packs && weights->mapped) lap_file_release(weights->data, lap_tensor_bytes(weights));
+    if (weights->mapped) lap_file_release(weights->data, lap_tensor_bytes(weights));
 }
 
 static bool takes(const lap_cpu_isa *isa, const lap_group *group) {

@@ -128,6 +128,7 @@ static void depthwise(lap_cpu_call *call) {
         LAP_NEST_ADD(&nest, c->window.size[i], s.weight_steps[i], weight->stride[LAP_FIRST_SPATIAL + i]);
     }
     if (is_new || !kept) lap_cpu_copy(call, &nest, weights, lap_cpu_at(call, weight, 0, 0));
+    if (is_new) lap_filters_publish(call);
     s.bias = lap_dense_bias(call, spare + count);
     slide(call, &c->window, s);
 }

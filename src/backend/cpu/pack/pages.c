@@ -1,6 +1,7 @@
 #include "backend/cpu/pack/pages.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/arith.h"
 
@@ -20,4 +21,9 @@ lap_status lap_pages_reserve(lap_pages *pages, size_t bytes, lap_page_size size,
 void lap_pages_free(lap_pages *pages) {
     if (pages->data) munmap(pages->data, pages->bytes);
     *pages = (lap_pages){0};
+}
+
+void lap_pages_discard(void *part, size_t bytes) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), head = (page - (uintptr_t)part % page) % page;
+    if (bytes > head) madvise((char *)part + head, (bytes - head) / page * page, MADV_DONTNEED);
 }

@@ -16,5 +16,7 @@ typedef enum lap_page_size { LAP_PAGES_SMALL, LAP_PAGES_HUGE } lap_page_size;
 // Makes sure of at least `bytes`. Growing loses the contents; failing changes nothing.
 lap_status lap_pages_reserve(lap_pages *pages, size_t bytes, lap_page_size size, lap_error *error);
 void lap_pages_free(lap_pages *pages);
+// Gives the system back the whole pages within some part of such memory, which will not be read again.
+void lap_pages_discard(void *part, size_t bytes);
 
 #endif

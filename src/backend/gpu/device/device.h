@@ -2,6 +2,8 @@
 #ifndef LAP_BACKEND_GPU_DEVICE_DEVICE_H
 #define LAP_BACKEND_GPU_DEVICE_DEVICE_H
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "backend/gpu/shaders/interface.h"
@@ -47,8 +49,7 @@ typedef struct lap_gpu_description {
     char id[24], name[256], driver[520];
     bool software;
     lap_gpu_limits limits;
-    uint64_t identity;   // a hash, which changes with the driver
-    uint64_t free_bytes; // of its memory, now; UINT64_MAX if the driver does not say
+    uint64_t identity; // a hash, which changes with the driver
 } lap_gpu_description;
 
 // How to open a GPU.
@@ -110,12 +111,12 @@ typedef struct lap_gpu_command {
 
 typedef struct lap_gpu lap_gpu;
 
-// The free methods accept NULL.
+// Several threads may be in them at once, but only one in `run`, which submit.h sees to. The free methods
+// accept NULL.
 typedef struct lap_gpu_methods {
     lap_status (*create_buffer)(lap_gpu *gpu, size_t bytes, bool for_host, lap_gpu_buffer **buffer,
                                 lap_error *error);
     void (*free_buffer)(lap_gpu *gpu, lap_gpu_buffer *buffer);
-    // Several threads may be in it at once.
     lap_status (*create_program)(lap_gpu *gpu, const lap_specialization *specialization,
                                  lap_gpu_program **program, lap_error *error);
     void (*free_program)(lap_gpu *gpu, lap_gpu_program *program);
@@ -134,6 +135,8 @@ typedef struct lap_gpu_methods {
     lap_status (*read_stamps)(lap_gpu *gpu, const lap_gpu_recording *recording, double *seconds,
                               lap_error *error);
     void (*close)(lap_gpu *gpu);
+    // How much of its memory is free now; UINT64_MAX if the driver does not say. NULL if the API never does.
+    uint64_t (*free_bytes)(const lap_gpu *gpu);
 } lap_gpu_methods;
 
 // In seconds, for work of a bounded length and for any other. Kernels reset a hung GPU well before either.
@@ -149,18 +152,31 @@ enum { LAP_GPU_SHORT_WAIT = 15, LAP_GPU_LONG_WAIT = 120 };
 #define LAP_GPU_LATE "the device did not finish in time, so use shorter submissions or the CPU"
 #define LAP_GPU_RESET "the device was lost, perhaps to its watchdog, so use shorter submissions or the CPU"
 
-// Belongs to submit.h, and starts zeroed.
-typedef struct lap_gpu_completion {
+// Belongs to submit.h.
+typedef struct lap_gpu_queue {
+    pthread_mutex_t ticket_lock; // for the next three
+    pthread_cond_t turn_ended;
+    size_t tickets, served;
+    pthread_mutex_t set_up_lock; // for the next three
     lap_gpu_buffer *zero, *flag;
-    bool is_ready, has_failed;
-    bool may_be_mock; // it may compute nothing, and is believed until it has computed something
-} lap_gpu_completion;
+    bool is_set_up;
+    bool has_computed, was_reset; // for the thread whose turn it is
+    atomic_bool has_failed;
+    // A mock driver computes nothing. Unless a user sets this, a device that has never computed is believed.
+    atomic_bool must_compute;
+} lap_gpu_queue;
+
+#define LAP_GPU_QUEUE_INITIALIZER                                                         \
+    {                                                                                     \
+        .ticket_lock = PTHREAD_MUTEX_INITIALIZER, .turn_ended = PTHREAD_COND_INITIALIZER, \
+        .set_up_lock = PTHREAD_MUTEX_INITIALIZER                                          \
+    }
 
 // Each API extends it.
 struct lap_gpu {
     const lap_gpu_methods *methods;
     lap_gpu_description description;
-    lap_gpu_completion completion;
+    lap_gpu_queue queue;
 };
 
 #endif

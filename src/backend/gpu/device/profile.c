@@ -95,9 +95,8 @@ lap_status lap_profile_open(const lap_profile *profile, const lap_gpu_api *api, 
     static const lap_gpu_methods methods = {.create_buffer = no_buffer, .close = close_paper};
     *gpu = malloc(sizeof **gpu);
     if (!*gpu) return LAP_NO_MEMORY(error);
-    **gpu = (lap_gpu){
-        .methods = &methods,
-        .description = {.driver = "none: a profile", .limits = profile->limits, .free_bytes = UINT64_MAX}};
+    **gpu = (lap_gpu){.methods = &methods,
+                      .description = {.driver = "none: a profile", .limits = profile->limits}};
     lap_gpu_description *description = &(*gpu)->description;
     snprintf(description->id, sizeof description->id, "%s:0", api->id);
     memcpy(description->name, profile->name, sizeof profile->name);

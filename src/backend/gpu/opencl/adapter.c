@@ -51,7 +51,6 @@ static void describe(const lap_cl *cl, cl_platform_id platform, cl_device_id dev
     snprintf(out->driver, sizeof out->driver, "%s %s", maker.text,
              text_of(cl, device, CL_DRIVER_VERSION).text);
     out->software = number_of(cl, device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU;
-    out->free_bytes = UINT64_MAX;
     out->identity =
         lap_hash_text(lap_hash_text(lap_hash_text(sizeof(void *), out->name), out->driver), version.text);
 

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "backend/gpu/device/submit.h"
 #include "backend/gpu/opencl/internal.h"
 
 static cl_int allocate(const lap_cl_device *device, lap_cl_buffer *buffer, bool for_host) {
@@ -17,13 +18,16 @@ static cl_int allocate(const lap_cl_device *device, lap_cl_buffer *buffer, bool 
     return result == CL_OUT_OF_RESOURCES ? CL_MEM_OBJECT_ALLOCATION_FAILURE : result;
 }
 
+// Mapping and unmapping wait for the queue without a timeout, so they must not meet another thread's run.
 lap_status lap_cl_create_buffer(lap_gpu *gpu, size_t bytes, bool for_host, lap_gpu_buffer **created,
                                 lap_error *error) {
     const lap_cl_device *device = (const lap_cl_device *)gpu;
     lap_cl_buffer *buffer = calloc(1, sizeof *buffer);
     if (!buffer) return LAP_NO_MEMORY(error);
     buffer->base.bytes = bytes;
+    lap_gpu_begin_turn(gpu);
     cl_int result = device->failure ? device->failure : allocate(device, buffer, for_host);
+    lap_gpu_end_turn(gpu);
     if (result == CL_SUCCESS) {
         *created = &buffer->base;
         return LAP_OK;
@@ -42,12 +46,14 @@ static bool is_stuck(const lap_cl_device *device) {
 void lap_cl_free_buffer(lap_gpu *gpu, lap_gpu_buffer *base) {
     const lap_cl_device *device = (const lap_cl_device *)gpu;
     lap_cl_buffer *buffer = (lap_cl_buffer *)base;
+    lap_gpu_begin_turn(gpu);
     if (buffer && buffer->handle && !is_stuck(device)) {
         if (base->host)
             device->cl.EnqueueUnmapMemObject(device->queue, buffer->handle, base->host, 0, NULL, NULL);
         device->cl.Finish(device->queue);
         device->cl.ReleaseMemObject(buffer->handle);
     }
+    lap_gpu_end_turn(gpu);
     free(buffer);
 }
 
@@ -70,7 +76,7 @@ static void keep_programs(lap_gpu *gpu) {
 static const lap_gpu_methods methods = {
     lap_cl_create_buffer, lap_cl_free_buffer, lap_cl_create_program, lap_cl_free_program,
     keep_programs,        lap_cl_inspect,     lap_cl_record,         lap_cl_free_recording,
-    lap_cl_run,           lap_cl_read_stamps, close_device,
+    lap_cl_run,           lap_cl_read_stamps, close_device,          NULL,
 };
 
 static lap_status start(lap_cl_device *device, int index, const lap_gpu_request *request, lap_error *error) {

@@ -39,7 +39,7 @@ typedef struct lap_cl_device {
     cl_context context;
     cl_command_queue queue, timed_queue; // timing slows a queue down
     cl_int failure;                      // of a run; nothing runs after it
-    bool is_brisk;                       // the last run was over within the time that polling is worth
+    bool should_poll;                    // the last run was over within the time that polling is worth
     lap_inspection inspect;
     const char *cache_folder;
     lap_arena arena;

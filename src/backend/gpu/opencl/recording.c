@@ -111,12 +111,12 @@ static cl_int await(lap_cl_device *device, cl_event event, int timeout) {
         double waited = lap_seconds() - start;
         bool soon = waited < LAP_GPU_POLL_SECONDS && !device->base.description.software;
         if (result != CL_SUCCESS || state <= CL_COMPLETE) {
-            device->is_brisk = soon;
+            device->should_poll = soon;
             return result != CL_SUCCESS ? result : state;
         }
         if (waited > timeout) return LAP_CL_TIMEOUT;
         double nap = fmin(fmax(waited / NAPS, SHORTEST_NAP), 0.1);
-        if (!soon || !device->is_brisk) nanosleep(&(struct timespec){0, (long)(nap * 1e9)}, NULL);
+        if (!soon || !device->should_poll) nanosleep(&(struct timespec){0, (long)(nap * 1e9)}, NULL);
     }
 }
 

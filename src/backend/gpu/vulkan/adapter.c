@@ -14,25 +14,30 @@ static bool has_subgroups(const VkPhysicalDeviceSubgroupProperties *subgroup) {
            (subgroup->supportedOperations & needed) == needed;
 }
 
-static void describe_memory(const lap_vk_instance *vk, VkPhysicalDevice device, lap_gpu_description *out) {
-    VkPhysicalDeviceMemoryProperties memory;
-    vk->GetPhysicalDeviceMemoryProperties(device, &memory);
+// The largest heap that is the device's own.
+static uint32_t find_heap(const VkPhysicalDeviceMemoryProperties *memory, uint64_t *bytes) {
     uint32_t heap = 0;
-    for (uint32_t i = 0; i < memory.memoryHeapCount; i++) {
-        if (!(memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) ||
-            memory.memoryHeaps[i].size <= out->limits.memory_bytes)
+    *bytes = 0;
+    for (uint32_t i = 0; i < memory->memoryHeapCount; i++) {
+        if (!(memory->memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) ||
+            memory->memoryHeaps[i].size <= *bytes)
             continue;
-        out->limits.memory_bytes = memory.memoryHeaps[i].size;
+        *bytes = memory->memoryHeaps[i].size;
         heap = i;
     }
+    return heap;
+}
+
+uint64_t lap_vk_free_bytes(const lap_gpu *gpu) {
+    const lap_vk_device *device = (const lap_vk_device *)gpu;
     VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
     VkPhysicalDeviceMemoryProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2,
                                              .pNext = &budget};
-    if (lap_vk_has_extension(vk, device, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME))
-        vk->GetPhysicalDeviceMemoryProperties2(device, &all);
+    if (device->tells_budget) device->vk.GetPhysicalDeviceMemoryProperties2(device->physical, &all);
+    uint32_t heap = find_heap(&device->memory, &(uint64_t){0});
     VkDeviceSize granted = budget.heapBudget[heap];
-    out->free_bytes = granted ? granted - LAP_MIN(budget.heapUsage[heap], granted) : UINT64_MAX;
+    return granted ? granted - LAP_MIN(budget.heapUsage[heap], granted) : UINT64_MAX;
 }
 
 static void describe(const lap_vk_instance *vk, VkPhysicalDevice device, uint32_t version,
@@ -70,7 +75,9 @@ static void describe(const lap_vk_instance *vk, VkPhysicalDevice device, uint32_
         .few_registers = lap_gpu_has_few_registers(all.properties.vendorID),
     };
     lap_vk_find_features(vk, device, modern, &out->limits);
-    describe_memory(vk, device, out);
+    VkPhysicalDeviceMemoryProperties memory;
+    vk->GetPhysicalDeviceMemoryProperties(device, &memory);
+    find_heap(&memory, &out->limits.memory_bytes);
 }
 
 static bool find_compute_queue(const lap_vk_instance *vk, VkPhysicalDevice device, lap_vk_adapter *adapter) {

@@ -45,10 +45,9 @@ VkPipelineCache lap_vk_cache_get(lap_vk_device *device) {
 }
 
 // Another process may have stored programs of its own since the file was read.
-void lap_vk_keep_programs(lap_gpu *gpu) {
-    lap_vk_device *device = (lap_vk_device *)gpu;
+static void merge_and_write(lap_vk_device *device) {
     const lap_vk_instance *vk = &device->vk;
-    if (!lap_vk_cache_get(device) || size_of(device) == device->cache.bytes) return;
+    if (size_of(device) == device->cache.bytes) return;
     size_t bytes;
     VkPipelineCache theirs = load(device, &bytes);
     if (theirs) (void)vk->MergePipelineCaches(device->handle, device->cache.handle, 1, &theirs);
@@ -59,4 +58,12 @@ void lap_vk_keep_programs(lap_gpu *gpu) {
     if (data && vk->GetPipelineCacheData(device->handle, device->cache.handle, &bytes, data) == VK_SUCCESS)
         lap_disk_cache_write(device->cache.path, data, bytes);
     free(data);
+}
+
+void lap_vk_keep_programs(lap_gpu *gpu) {
+    lap_vk_device *device = (lap_vk_device *)gpu;
+    if (!lap_vk_cache_get(device)) return;
+    pthread_rwlock_wrlock(&device->cache.lock);
+    merge_and_write(device);
+    pthread_rwlock_unlock(&device->cache.lock);
 }

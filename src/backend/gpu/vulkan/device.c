@@ -16,13 +16,13 @@ static VkResult wait_for(const lap_vk_device *device, double seconds) {
 static VkResult await(lap_vk_device *device, int timeout) {
     double deadline = lap_seconds() + LAP_GPU_POLL_SECONDS;
     VkResult result = VK_NOT_READY;
-    while (result == VK_NOT_READY && device->is_brisk && lap_seconds() < deadline)
+    while (result == VK_NOT_READY && device->should_poll && lap_seconds() < deadline)
         result = device->vk.GetFenceStatus(device->handle, device->fence);
     if (result == VK_NOT_READY && device->hides_resets && timeout <= LAP_GPU_SHORT_WAIT)
         result = wait_for(device, WATCHDOG_SECONDS);
     bool is_suspect = result == VK_TIMEOUT;
     if (result == VK_NOT_READY || is_suspect) result = wait_for(device, timeout);
-    device->is_brisk = !device->base.description.software && lap_seconds() < deadline;
+    device->should_poll = !device->base.description.software && lap_seconds() < deadline;
     device->is_busy = result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST;
     return result == VK_SUCCESS && is_suspect ? VK_ERROR_DEVICE_LOST : result;
 }
@@ -51,6 +51,8 @@ static void close_device(lap_gpu *gpu) {
     }
     lap_async_end(&device->cache.opening);
     if (!device->is_busy) lap_vk_instance_close(&device->vk);
+    pthread_rwlock_destroy(&device->cache.lock);
+    pthread_mutex_destroy(&device->commands_lock);
     lap_arena_free(&device->arena);
     free(device);
 }
@@ -59,7 +61,7 @@ static const lap_gpu_methods methods = {
     lap_vk_create_buffer, lap_vk_free_buffer,    lap_vk_create_program,
     lap_vk_free_program,  lap_vk_keep_programs,  lap_vk_inspect,
     lap_vk_record,        lap_vk_free_recording, run,
-    lap_vk_read_stamps,   close_device,
+    lap_vk_read_stamps,   close_device,          lap_vk_free_bytes,
 };
 
 static lap_status create_device(lap_vk_device *device, const lap_vk_adapter *adapter, lap_error *error) {
@@ -95,6 +97,8 @@ static lap_status start(lap_vk_device *device, int index, const lap_gpu_request 
     LAP_TRY(lap_gpu_pick(&lap_vulkan, descriptions, count, &index, error));
     const lap_vk_adapter *adapter = &adapters[index];
     device->base = (lap_gpu){.methods = &methods, .description = adapter->description};
+    device->physical = adapter->handle;
+    device->tells_budget = lap_vk_has_extension(vk, adapter->handle, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
     device->hides_resets = adapter->hides_resets;
     if (request->within) lap_gpu_limits_narrow(&device->base.description.limits, request->within);
     device->clock = adapter->clock;
@@ -113,8 +117,10 @@ static lap_status start(lap_vk_device *device, int index, const lap_gpu_request 
 }
 
 static lap_status open_device(int index, const lap_gpu_request *request, lap_gpu **gpu, lap_error *error) {
-    lap_vk_device *device = calloc(1, sizeof *device);
+    lap_vk_device *device = malloc(sizeof *device);
     if (!device) return LAP_NO_MEMORY(error);
+    *device =
+        (lap_vk_device){.commands_lock = PTHREAD_MUTEX_INITIALIZER, .cache.lock = PTHREAD_RWLOCK_INITIALIZER};
     lap_status status = start(device, index, request, error);
     if (status == LAP_OK)
         *gpu = &device->base;

@@ -69,21 +69,25 @@ typedef struct lap_vk_cache {
     const char *path;
     size_t bytes; // when it was last read or written
     lap_async opening;
+    pthread_rwlock_t lock; // compiling shares it, and merging another cache in needs it alone
 } lap_vk_cache;
 
 typedef struct lap_vk_device {
     lap_gpu base;
     lap_vk_instance vk;
+    VkPhysicalDevice physical;
     VkPhysicalDeviceMemoryProperties memory;
+    bool tells_budget; // it has VK_EXT_memory_budget
     VkDevice handle;
     VkQueue queue;
     lap_vk_clock clock;
     VkCommandPool commands;
+    pthread_mutex_t commands_lock; // Vulkan lets one thread at a time record into a pool, or free from it
     VkFence fence;
-    VkResult failure; // of a run; nothing runs after it
-    bool is_busy;     // a submission has not been seen to end, so nothing that it uses may be destroyed
+    VkResult failure;    // of a run; nothing runs after it
+    atomic_bool is_busy; // a submission has not been seen to end, so nothing that it uses may be destroyed
     bool hides_resets;
-    bool is_brisk; // the last run was over within the time that polling is worth
+    bool should_poll; // the last run was over within the time that polling is worth
     lap_inspection inspect;
     lap_vk_cache cache;
     lap_arena arena;
@@ -143,6 +147,7 @@ lap_status lap_vk_create_program(lap_gpu *gpu, const lap_specialization *special
                                  lap_gpu_program **created, lap_error *error);
 void lap_vk_free_program(lap_gpu *gpu, lap_gpu_program *program);
 void lap_vk_keep_programs(lap_gpu *gpu);
+uint64_t lap_vk_free_bytes(const lap_gpu *gpu);
 lap_status lap_vk_inspect(lap_gpu *gpu, const lap_gpu_program *program, lap_arena *arena,
                           lap_kernel_report *report, lap_error *error);
 lap_status lap_vk_record(lap_gpu *gpu, const lap_gpu_command *commands, size_t count,

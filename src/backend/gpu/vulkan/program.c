@@ -55,8 +55,10 @@ static VkResult create_pipeline(lap_vk_device *device, const lap_specialization 
     if (device->inspect) info.flags |= VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR;
     if (device->inspect == LAP_INSPECT_CODE)
         info.flags |= VK_PIPELINE_CREATE_CAPTURE_INTERNAL_REPRESENTATIONS_BIT_KHR;
+    pthread_rwlock_rdlock(&device->cache.lock);
     result = device->vk.CreateComputePipelines(device->handle, lap_vk_cache_get(device), 1, &info, NULL,
                                                &program->pipeline);
+    pthread_rwlock_unlock(&device->cache.lock);
     device->vk.DestroyShaderModule(device->handle, module, NULL);
     return result;
 }

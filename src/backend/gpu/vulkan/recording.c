@@ -139,13 +139,15 @@ static VkResult begin(const lap_vk_device *device, lap_gpu_recording *recording,
 
 lap_status lap_vk_record(lap_gpu *gpu, const lap_gpu_command *commands, size_t count,
                          lap_gpu_recording **recorded, lap_error *error) {
-    const lap_vk_device *device = (const lap_vk_device *)gpu;
+    lap_vk_device *device = (lap_vk_device *)gpu;
     lap_gpu_recording *recording = calloc(1, sizeof *recording);
     if (!recording) return LAP_NO_MEMORY(error);
     for (size_t i = 0; i < count; i++) recording->stamps += commands[i].stamp;
+    pthread_mutex_lock(&device->commands_lock);
     VkResult result = begin(device, recording, (uint32_t)count);
     if (result == VK_SUCCESS && recording->stamps) result = start_clock(device, recording);
     if (result == VK_SUCCESS) result = add_commands(device, recording, commands, count);
+    pthread_mutex_unlock(&device->commands_lock);
     if (result == VK_SUCCESS)
         *recorded = recording;
     else
@@ -154,10 +156,12 @@ lap_status lap_vk_record(lap_gpu *gpu, const lap_gpu_command *commands, size_t c
 }
 
 void lap_vk_free_recording(lap_gpu *gpu, lap_gpu_recording *recording) {
-    const lap_vk_device *device = (const lap_vk_device *)gpu;
+    lap_vk_device *device = (lap_vk_device *)gpu;
     if (recording && !device->is_busy) {
+        pthread_mutex_lock(&device->commands_lock);
         if (recording->commands)
             device->vk.FreeCommandBuffers(device->handle, device->commands, 1, &recording->commands);
+        pthread_mutex_unlock(&device->commands_lock);
         device->vk.DestroyDescriptorPool(device->handle, recording->descriptors, NULL);
         device->vk.DestroyQueryPool(device->handle, recording->queries, NULL);
     }
