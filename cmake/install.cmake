@@ -9,7 +9,7 @@ if(TARGET lapilli_executorch) # only on request, since it is tied to one ExecuTo
   install(TARGETS lapilli_executorch COMPONENT executorch EXCLUDE_FROM_ALL)
 endif()
 install(DIRECTORY include/lapilli TYPE INCLUDE)
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES LICENSE README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(FILES ${packaging}/completions/lapilli DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 install(FILES ${packaging}/completions/_lapilli DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)

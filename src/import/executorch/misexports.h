@@ -1,5 +1,5 @@
 // Notices the files that ExecuTorch's exporters are known to write wrongly, as far as the files show it.
-// docs/executorch-operators.md lists them all.
+// docs/executorch.md lists them all.
 #ifndef LAP_IMPORT_MISEXPORTS_H
 #define LAP_IMPORT_MISEXPORTS_H
 

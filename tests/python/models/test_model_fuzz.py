@@ -1,4 +1,4 @@
-"""Seeded mutations of each kind of model file. The seeds also start libFuzzer: see docs/models.md."""
+"""Seeded mutations of each kind of model file. The seeds also start libFuzzer: see docs/internals/testing.md."""
 
 import json
 import pickle

@@ -1,4 +1,4 @@
-"""Seeded mutations of each kind of tokenizer file. The seeds also start libFuzzer: see docs/tokenizers.md."""
+"""Seeded mutations of each kind of tokenizer file. The seeds also start libFuzzer: see docs/internals/testing.md."""
 
 import json
 
