@@ -21,9 +21,9 @@ static const char *const stop_names[] = {
     [LAP_STOP_CONTEXT_FULL] = "context_full",
 };
 
-lap_generation lap_generation_of(const lap_invocation *session, const int32_t *prompt, size_t count) {
-    const lap_arguments *arguments = &session->arguments;
-    lap_generation result = {prompt, count, lap_sampling_settle(arguments->generate, session->model),
+lap_generation lap_generation_of(const lap_invocation *invocation, const int32_t *prompt, size_t count) {
+    const lap_arguments *arguments = &invocation->arguments;
+    lap_generation result = {prompt, count, lap_sampling_settle(arguments->generate, invocation->model),
                              .stop = LAP_STOP_MAX_TOKENS};
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
@@ -57,16 +57,16 @@ static lap_status step(lap_generator *generator, bool stream, lap_generation *re
     return lap_output_flush(error);
 }
 
-lap_status lap_generation_run(const lap_invocation *session, lap_generation *result, lap_error *error) {
+lap_status lap_generation_run(const lap_invocation *invocation, lap_generation *result, lap_error *error) {
     lap_generator *generator;
-    LAP_TRY(lap_generator_create(session->context, session->tokenizer, result->prompt, result->prompt_count,
-                                 &result->options, &generator, error));
-    bool stream = !session->arguments.json;
+    LAP_TRY(lap_generator_create(invocation->context, invocation->tokenizer, result->prompt,
+                                 result->prompt_count, &result->options, &generator, error));
+    bool stream = !invocation->arguments.json;
     lap_status status = step(generator, stream, result, &result->prefill_seconds, error);
-    int32_t start = lap_context_describe(session->context)->position;
+    int32_t start = lap_context_describe(invocation->context)->position;
     while (status == LAP_OK && result->stop == LAP_STOP_NONE && !lap_interrupted())
         status = step(generator, stream, result, &result->decode_seconds, error);
-    result->decode_steps = (size_t)(lap_context_describe(session->context)->position - start);
+    result->decode_steps = (size_t)(lap_context_describe(invocation->context)->position - start);
     lap_generator_free(generator);
     if (stream && result->text.count) putchar('\n');
     if (status == LAP_ERROR_CANCELLED) result->stop = LAP_STOP_NONE;
@@ -87,11 +87,11 @@ static bool is_blank(const lap_bytes *text) {
     return true;
 }
 
-void lap_generation_note_end(const lap_invocation *session, const lap_generation *result) {
-    int32_t length = lap_context_describe(session->context)->length;
+void lap_generation_note_end(const lap_invocation *invocation, const lap_generation *result) {
+    int32_t length = lap_context_describe(invocation->context)->length;
     if (result->stop == LAP_STOP_CONTEXT_FULL)
         lap_note("stopped because the context of %d tokens is full; %s for more", length,
-                 lap_invocation_more_context(session, (int64_t)length + 1));
+                 lap_invocation_more_context(invocation, (int64_t)length + 1));
     if (result->stop == LAP_STOP_MAX_TOKENS)
         lap_note("stopped at the limit of %d token%s; raise -n for more", result->options.max_tokens,
                  result->options.max_tokens == 1 ? "" : "s");
@@ -112,7 +112,7 @@ void lap_generation_note_speed(const lap_generation *result) {
     if (result->options.temperature > 0) lap_note("seed: %s", result->seed);
 }
 
-void lap_generation_print(const lap_invocation *session, const lap_generation *result) {
+void lap_generation_print(const lap_invocation *invocation, const lap_generation *result) {
     lap_printer json = {0};
     lap_print_open(&json, NULL, '{');
     lap_print_bytes(&json, "text", result->text.items, result->text.count);
@@ -124,7 +124,7 @@ void lap_generation_print(const lap_invocation *session, const lap_generation *r
         lap_print_count(&json, "reused_tokens", result->reused);
         lap_print_count(&json, "dropped_messages", result->dropped);
     }
-    lap_invocation_print_device(session, &json);
+    lap_invocation_print_device(invocation, &json);
     lap_print_number(&json, "prefill_tps", prefill_rate(result));
     lap_print_number(&json, "decode_tps", rate(result->decode_steps, result->decode_seconds));
     lap_print_close(&json, '}');

@@ -2,7 +2,7 @@
 #ifndef LAP_CLI_GENERATION_H
 #define LAP_CLI_GENERATION_H
 
-#include "session.h"
+#include "invocation.h"
 
 extern const lap_option lap_generation_options[];
 
@@ -21,15 +21,15 @@ typedef struct lap_generation {
     double prefill_seconds, decode_seconds;
 } lap_generation;
 
-// One that has yet to start, with the session's options and --seed, or else a new seed.
-lap_generation lap_generation_of(const lap_invocation *session, const int32_t *prompt, size_t count);
+// One that has yet to start, with the invocation's options and --seed, or else a new seed.
+lap_generation lap_generation_of(const lap_invocation *invocation, const int32_t *prompt, size_t count);
 void lap_generation_free(lap_generation *result);
 
 // Streams the text, unless the result is to be JSON. An interruption ends it, and is no failure.
-lap_status lap_generation_run(const lap_invocation *session, lap_generation *result, lap_error *error);
+lap_status lap_generation_run(const lap_invocation *invocation, lap_generation *result, lap_error *error);
 
-void lap_generation_note_end(const lap_invocation *session, const lap_generation *result);
+void lap_generation_note_end(const lap_invocation *invocation, const lap_generation *result);
 void lap_generation_note_speed(const lap_generation *result);
-void lap_generation_print(const lap_invocation *session, const lap_generation *result);
+void lap_generation_print(const lap_invocation *invocation, const lap_generation *result);
 
 #endif

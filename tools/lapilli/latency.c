@@ -16,31 +16,31 @@ typedef struct results {
     lap_ceilings ceilings;
 } results;
 
-static lap_status run_once(lap_invocation *session, const lap_array *inputs, lap_error *error) {
+static lap_status run_once(lap_invocation *invocation, const lap_array *inputs, lap_error *error) {
     const lap_array *outputs;
     size_t count;
-    return lap_executor_run(session->executor, session->method->name, inputs, session->method->input_count,
-                            &outputs, &count, error);
+    return lap_executor_run(invocation->executor, invocation->method->name, inputs,
+                            invocation->method->input_count, &outputs, &count, error);
 }
 
 // The warm-up compiles the method and brings its weights to the device, so it counts as loading.
-static lap_status measure(lap_invocation *session, double start, results *result, lap_error *error) {
+static lap_status measure(lap_invocation *invocation, double start, results *result, lap_error *error) {
     lap_array *inputs;
-    if (session->arguments.inputs.count)
-        LAP_TRY(lap_invocation_read_inputs(session, &inputs, error));
+    if (invocation->arguments.inputs.count)
+        LAP_TRY(lap_invocation_read_inputs(invocation, &inputs, error));
     else
-        LAP_TRY(lap_inputs_of_ones(&session->arena, session->method, &inputs, error));
-    LAP_TRY(lap_invocation_create_executor(session, error));
-    LAP_TRY(run_once(session, inputs, error));
+        LAP_TRY(lap_inputs_of_ones(&invocation->arena, invocation->method, &inputs, error));
+    LAP_TRY(lap_invocation_create_executor(invocation, error));
+    LAP_TRY(run_once(invocation, inputs, error));
     result->load_seconds = lap_seconds() - start;
 
-    int32_t repeats = session->arguments.bench.repeats;
+    int32_t repeats = invocation->arguments.bench.repeats;
     double squares = 0;
-    size_t first_event = session->events.list.count;
+    size_t first_event = invocation->events.list.count;
     for (int32_t done = 0; done < repeats; done++) {
-        lap_progress(session->method->name, (uint64_t)done, (uint64_t)repeats, "");
+        lap_progress(invocation->method->name, (uint64_t)done, (uint64_t)repeats, "");
         start = lap_seconds();
-        LAP_TRY(run_once(session, inputs, error));
+        LAP_TRY(run_once(invocation, inputs, error));
         double latency = (lap_seconds() - start) * 1000, change = latency - result->mean; // Welford's method
         result->mean += change / (done + 1);
         squares += change * (latency - result->mean);
@@ -48,11 +48,12 @@ static lap_status measure(lap_invocation *session, double start, results *result
     }
     lap_progress_clear();
     result->deviation = repeats > 1 ? sqrt(squares / (repeats - 1)) : 0;
-    result->dispatches = lap_executor_describe(session->executor)->dispatches;
+    result->dispatches = lap_executor_describe(invocation->executor)->dispatches;
     result->peak_rss = lap_peak_rss();
-    LAP_TRY(lap_timing_sum(session, first_event, session->method->name, (size_t)repeats, &result->profile,
-                           error));
-    return lap_timing_ceilings(session, lap_executor_describe(session->executor), &result->ceilings, error);
+    LAP_TRY(lap_timing_sum(invocation, first_event, invocation->method->name, (size_t)repeats,
+                           &result->profile, error));
+    return lap_timing_ceilings(invocation, lap_executor_describe(invocation->executor), &result->ceilings,
+                               error);
 }
 
 static void print_text(const results *result) {
@@ -63,10 +64,10 @@ static void print_text(const results *result) {
     lap_timings_print(&result->profile, 1, &result->ceilings, NULL);
 }
 
-static void print_json(const lap_invocation *session, const results *result) {
+static void print_json(const lap_invocation *invocation, const results *result) {
     lap_printer json = {0};
     lap_print_open(&json, NULL, '{');
-    lap_invocation_print_device(session, &json);
+    lap_invocation_print_device(invocation, &json);
     lap_print_number(&json, "load_s", result->load_seconds);
     lap_print_count(&json, "peak_rss_bytes", result->peak_rss);
     lap_print_number(&json, "latency_ms", result->mean);
@@ -77,12 +78,12 @@ static void print_json(const lap_invocation *session, const results *result) {
     lap_print_close(&json, '}');
 }
 
-lap_status lap_bench_program(lap_invocation *session, double start, lap_error *error) {
+lap_status lap_bench_program(lap_invocation *invocation, double start, lap_error *error) {
     results result = {.fastest = INFINITY};
-    LAP_TRY(measure(session, start, &result, error));
-    lap_invocation_note_device(session);
-    if (session->arguments.json)
-        print_json(session, &result);
+    LAP_TRY(measure(invocation, start, &result, error));
+    lap_invocation_note_device(invocation);
+    if (invocation->arguments.json)
+        print_json(invocation, &result);
     else
         print_text(&result);
     return LAP_OK;

@@ -2,9 +2,9 @@
 #ifndef LAP_CLI_LATENCY_H
 #define LAP_CLI_LATENCY_H
 
-#include "session.h"
+#include "invocation.h"
 
-// Times the session's method, and prints the result. Loading began at `start`.
-lap_status lap_bench_program(lap_invocation *session, double start, lap_error *error);
+// Times the invocation's method, and prints the result. Loading began at `start`.
+lap_status lap_bench_program(lap_invocation *invocation, double start, lap_error *error);
 
 #endif

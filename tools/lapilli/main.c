@@ -5,9 +5,9 @@
 #include "base/arith.h"
 #include "input.h"
 #include "interrupt.h"
+#include "invocation.h"
 #include "output.h"
 #include "remote/remote.h"
-#include "session.h"
 #include "signals.h"
 #include "trace.h"
 
@@ -62,45 +62,47 @@ static int finish(lap_status status, lap_error *error) {
 }
 
 // Asked last, so that a slow writer has had all the time there is.
-static int finish_command(const lap_invocation *session, lap_status status, lap_error *error) {
-    if (session->arguments.text.count) lap_note_unread_input("-f - adds it to the text");
+static int finish_command(const lap_invocation *invocation, lap_status status, lap_error *error) {
+    if (invocation->arguments.text.count) lap_note_unread_input("-f - adds it to the text");
     return finish(status, error);
 }
 
 // Before any work, be it here or on another device.
-static lap_status check_outputs(const lap_command *command, const lap_invocation *session, lap_error *error) {
-    const lap_arguments *arguments = &session->arguments;
+static lap_status check_outputs(const lap_command *command, const lap_invocation *invocation,
+                                lap_error *error) {
+    const lap_arguments *arguments = &invocation->arguments;
     if (arguments->trace)
-        LAP_TRY(lap_invocation_check_output(session, arguments->trace, LAP_CONTENT_TRACE, error));
+        LAP_TRY(lap_invocation_check_output(invocation, arguments->trace, LAP_CONTENT_TRACE, error));
     if (command != &lap_command_export) return LAP_OK;
-    return lap_invocation_check_output(session, arguments->output, LAP_CONTENT_GGUF, error);
+    return lap_invocation_check_output(invocation, arguments->output, LAP_CONTENT_GGUF, error);
 }
 
-static lap_status run_here(const lap_command *command, lap_invocation *session, lap_error *error) {
-    const char *trace = session->arguments.trace;
-    LAP_TRY(command->run(session, error));
-    return trace ? lap_trace_write(trace, &session->events, error) : LAP_OK;
+static lap_status run_here(const lap_command *command, lap_invocation *invocation, lap_error *error) {
+    const char *trace = invocation->arguments.trace;
+    LAP_TRY(command->run(invocation, error));
+    return trace ? lap_trace_write(trace, &invocation->events, error) : LAP_OK;
 }
 
-static int run_command(const char *name, char **words, lap_invocation *session) {
+static int run_command(const char *name, char **words, lap_invocation *invocation) {
     lap_error error;
     const lap_command *command = find_command(name, &error);
-    if (!command || lap_arguments_parse(command, words, &session->arguments, &error) != LAP_OK)
+    if (!command || lap_arguments_parse(command, words, &invocation->arguments, &error) != LAP_OK)
         return wrong_usage(command, &error);
-    if (session->arguments.help) {
+    if (invocation->arguments.help) {
         lap_command_print_help(command);
         return finish(LAP_OK, &error);
     }
-    if (check_outputs(command, session, &error) != LAP_OK) return finish(error.status, &error);
-    if (!session->arguments.on) {
-        int status = finish_command(session, run_here(command, session, &error), &error);
-        return status == LAP_EXIT_SUCCESS && session->found_mismatch ? LAP_EXIT_MISMATCH : status;
+    if (check_outputs(command, invocation, &error) != LAP_OK) return finish(error.status, &error);
+    if (!invocation->arguments.on) {
+        int status = finish_command(invocation, run_here(command, invocation, &error), &error);
+        return status == LAP_EXIT_SUCCESS && invocation->found_mismatch ? LAP_EXIT_MISMATCH : status;
     }
     lap_link link;
-    if (lap_link_parse(session->arguments.on, &link, &error) != LAP_OK) return wrong_usage(command, &error);
+    if (lap_link_parse(invocation->arguments.on, &link, &error) != LAP_OK)
+        return wrong_usage(command, &error);
     int theirs = LAP_EXIT_SUCCESS,
-        ours =
-            finish_command(session, lap_remote_run(session, &link, command, words, &theirs, &error), &error);
+        ours = finish_command(invocation, lap_remote_run(invocation, &link, command, words, &theirs, &error),
+                              &error);
     return ours ? ours : theirs;
 }
 
@@ -128,9 +130,9 @@ static int dispatch(const char *name, char **words) {
         complete(words);
         return finish(LAP_OK, &error);
     }
-    lap_invocation session = {0};
-    int exit_status = run_command(name, words, &session);
-    lap_invocation_close(&session);
+    lap_invocation invocation = {0};
+    int exit_status = run_command(name, words, &invocation);
+    lap_invocation_close(&invocation);
     return exit_status;
 }
 

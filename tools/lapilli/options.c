@@ -18,7 +18,7 @@ enum { MAX_NAME = 64, HELP_COLUMN = 26 };
 const lap_option lap_text_options[] = {
     {"--prompt", "-p", "TEXT", "the text; several of -p and -f are joined in their order", LAP_INTO(prompt)},
     {"--file", "-f", "FILE", "read the text from FILE, or from standard input for -", LAP_INTO(file),
-     .travel = LAP_TRAVEL_FILE},
+     .remote_use = LAP_REMOTE_FILE},
     {0},
 };
 
@@ -39,7 +39,7 @@ const lap_option lap_sampling_options[] = {
 
 const lap_option lap_tokenizer_options[] = {
     {"--tokenizer", NULL, "FILE", "use this tokenizer in place of the model's own", LAP_INTO(tokenizer),
-     .travel = LAP_TRAVEL_TOKENIZER},
+     .remote_use = LAP_REMOTE_TOKENIZER},
     {0},
 };
 
@@ -49,7 +49,7 @@ const lap_option lap_program_options[] = {
     {"--method", NULL, "NAME", "the method of a .pte (default: forward, or else the first)",
      LAP_INTO(method)},
     {"--data", NULL, "FILE", "a .ptd file with weights that a .pte lacks; may be repeated", LAP_INTO(data),
-     .travel = LAP_TRAVEL_FILE},
+     .remote_use = LAP_REMOTE_FILE},
     {"--weights", NULL, "TYPE", "store the float matrices of a .pte as", LAP_INTO(weights),
      .choices = weight_types},
     {0},
@@ -60,7 +60,7 @@ const lap_option lap_program_options[] = {
         "--limits", NULL, "NAME",                                                                          \
             "keep within the limits of floor, pi4, pi5, mali-g72, mali-g715, adreno-610, adreno-740 or a " \
             "vulkaninfo --json file",                                                                      \
-            LAP_INTO(context.limits), .travel = LAP_TRAVEL_IF_FILE                                         \
+            LAP_INTO(context.limits), .remote_use = LAP_REMOTE_IF_FILE                                     \
     }
 
 const lap_option lap_limits_options[] = {LIMITS_OPTION, {0}};
@@ -79,7 +79,7 @@ const lap_option lap_device_options[] = {
     {"--no-self-check", NULL, NULL, "check no GPU kernel, and neither read nor write verdicts",
      LAP_INTO(context.no_self_check)},
     {"--trace", NULL, "FILE", "write the time of every kernel, for Perfetto or chrome://tracing",
-     LAP_INTO(trace), .travel = LAP_TRAVEL_RESULT},
+     LAP_INTO(trace), .remote_use = LAP_REMOTE_RESULT},
     {0},
 };
 
@@ -98,9 +98,9 @@ const lap_option lap_context_size_options[] = {
 static const lap_option common_options[] = {
     {"--json", NULL, NULL, "print the result as JSON", LAP_INTO(json)},
     {"--on", NULL, "WHERE", "run on adb, adb:SERIAL or ssh:HOST, copying the files that it needs",
-     LAP_INTO(on), .travel = LAP_TRAVEL_DROPPED},
+     LAP_INTO(on), .remote_use = LAP_REMOTE_DROPPED},
     {"--on-binary", NULL, "FILE", "the lapilli to run there (default: the one built for that device)",
-     LAP_INTO(on_binary), .travel = LAP_TRAVEL_DROPPED},
+     LAP_INTO(on_binary), .remote_use = LAP_REMOTE_DROPPED},
     {"--help", "-h", NULL, "show this help", LAP_INTO(help)},
     {0},
 };
@@ -235,7 +235,7 @@ lap_status lap_arguments_set(const lap_command *command, const char *name, const
     return set_option(option, value, arguments, error);
 }
 
-static lap_status mention(lap_arguments *arguments, char **word, const char *value, lap_travel travel,
+static lap_status mention(lap_arguments *arguments, char **word, const char *value, lap_remote_use travel,
                           lap_error *error) {
     return !travel || LAP_PUSH(&arguments->mentions, (lap_mention){word, value, travel})
                ? LAP_OK
@@ -250,14 +250,14 @@ static lap_status read_option(const lap_command *command, char ***words, lap_arg
     snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
     const lap_option *option;
     LAP_TRY(find_option(command, name, &option, error));
-    if (!equals && option->travel == LAP_TRAVEL_DROPPED)
-        LAP_TRY(mention(arguments, *words, NULL, option->travel, error));
+    if (!equals && option->remote_use == LAP_REMOTE_DROPPED)
+        LAP_TRY(mention(arguments, *words, NULL, option->remote_use, error));
     const char *value = equals ? equals + 1 : option->kind == LAP_OPTION_FLAG ? NULL : *++*words;
     LAP_TRY(set_option(option, value, arguments, error));
     const lap_text_part part = {option->offset == offsetof(lap_arguments, prompt) ? value : NULL,
                                 option->offset == offsetof(lap_arguments, file) ? value : NULL};
     if ((part.prompt || part.file) && !LAP_PUSH(&arguments->text, part)) return LAP_NO_MEMORY(error);
-    return mention(arguments, *words, value, option->travel, error);
+    return mention(arguments, *words, value, option->remote_use, error);
 }
 
 static lap_status take_piped_text(const lap_command *command, lap_arguments *arguments, lap_error *error) {
@@ -305,7 +305,7 @@ lap_status lap_arguments_parse(const lap_command *command, char **words, lap_arg
         else if (!options_ended && **words == '-')
             LAP_TRY(read_option(command, &words, arguments, error));
         else if (command->takes_model && !arguments->model)
-            LAP_TRY(mention(arguments, words, arguments->model = *words, LAP_TRAVEL_MODEL, error));
+            LAP_TRY(mention(arguments, words, arguments->model = *words, LAP_REMOTE_MODEL, error));
         else
             return WRONG(error, "unexpected argument '%s'", *words);
     }

@@ -10,21 +10,21 @@
 typedef LAP_LIST(const char *) lap_texts;
 
 // What --on does with the word that holds an option's value.
-typedef enum lap_travel {
-    LAP_TRAVEL_AS_IS,
-    LAP_TRAVEL_DROPPED,   // with the option's name
-    LAP_TRAVEL_FILE,      // is copied to the far side
-    LAP_TRAVEL_IF_FILE,   // likewise, unless it is the name of a profile
-    LAP_TRAVEL_MODEL,     // likewise, with the files that belong to it
-    LAP_TRAVEL_TOKENIZER, //
-    LAP_TRAVEL_RESULT,    // is copied back
-    LAP_TRAVEL_RESULTS,   // likewise, and is a folder
-} lap_travel;
+typedef enum lap_remote_use {
+    LAP_REMOTE_AS_IS,
+    LAP_REMOTE_DROPPED,   // with the option's name
+    LAP_REMOTE_FILE,      // is copied to the remote device
+    LAP_REMOTE_IF_FILE,   // likewise, unless it is the name of a profile
+    LAP_REMOTE_MODEL,     // likewise, with the files that belong to it
+    LAP_REMOTE_TOKENIZER, //
+    LAP_REMOTE_RESULT,    // is copied back
+    LAP_REMOTE_RESULTS,   // likewise, and is a folder
+} lap_remote_use;
 
 typedef struct lap_mention {
     char **word;
     const char *value; // within the word; NULL if that is only the name
-    lap_travel travel;
+    lap_remote_use remote_use;
 } lap_mention;
 
 // The value of one -p, or else of one -f.
@@ -83,7 +83,7 @@ typedef struct lap_option {
     const char *help;
     size_t offset; // this and `kind` come from LAP_INTO
     lap_option_kind kind;
-    lap_travel travel;
+    lap_remote_use remote_use;
     const char *preset;         // the default, spelled as a user would
     double low, high;           // a number's range; without `high`, up to the largest of its type
     const char *const *choices; // if set, the only values of a text, in any case; ends with NULL
@@ -105,7 +105,7 @@ typedef struct lap_command {
     bool takes_model, model_is_optional;
     const lap_option
         *options[LAP_MAX_OPTION_TABLES]; // besides --json, --on and --help, which all commands have
-    lap_status (*run)(lap_invocation *session, lap_error *error);
+    lap_status (*run)(lap_invocation *invocation, lap_error *error);
 } lap_command;
 
 extern const lap_command lap_command_bench, lap_command_chat, lap_command_devices, lap_command_doctor,

@@ -17,14 +17,14 @@ static int by_falling_time(const void *left, const void *right) {
     return (a->sum.seconds < b->sum.seconds) - (a->sum.seconds > b->sum.seconds);
 }
 
-lap_status lap_timing_sum(lap_invocation *session, size_t first, const char *phase, size_t steps,
+lap_status lap_timing_sum(lap_invocation *invocation, size_t first, const char *phase, size_t steps,
                           lap_timing *profile, lap_error *error) {
-    const lap_events *events = &session->events;
-    if (!session->arguments.bench.profile) return LAP_OK;
+    const lap_events *events = &invocation->events;
+    if (!invocation->arguments.bench.profile) return LAP_OK;
     if (events->dropped)
         return LAP_FAIL(error, LAP_ERROR_MEMORY, "a profile holds up to %d kernel runs; lower -n or -r",
                         LAP_MAX_EVENTS);
-    *profile = (lap_timing){phase, steps, LAP_NEW(&session->arena, lap_timing_row, MAX_ROWS), 0};
+    *profile = (lap_timing){phase, steps, LAP_NEW(&invocation->arena, lap_timing_row, MAX_ROWS), 0};
     if (!profile->rows) return LAP_NO_MEMORY(error);
     for (const lap_event *e = events->list.items + first; e < events->list.items + events->list.count; e++) {
         size_t i = 0;
@@ -43,10 +43,10 @@ lap_status lap_timing_sum(lap_invocation *session, size_t first, const char *pha
     return LAP_OK;
 }
 
-lap_status lap_timing_ceilings(lap_invocation *session, const lap_context_info *info, lap_ceilings *ceilings,
-                               lap_error *error) {
-    if (!session->arguments.bench.profile) return LAP_OK;
-    lap_context_options options = session->arguments.context;
+lap_status lap_timing_ceilings(lap_invocation *invocation, const lap_context_info *info,
+                               lap_ceilings *ceilings, lap_error *error) {
+    if (!invocation->arguments.bench.profile) return LAP_OK;
+    lap_context_options options = invocation->arguments.context;
     if (!info->rest) options.device = info->device->id; // an accelerator's id lacks its options
     options.kernels = info->kernels;
     ceilings->size = sizeof *ceilings;

@@ -2,7 +2,7 @@
 #ifndef LAP_CLI_PROFILE_H
 #define LAP_CLI_PROFILE_H
 
-#include "session.h"
+#include "invocation.h"
 
 // The events of one kernel for one kind of step, added up.
 typedef struct lap_timing_row {
@@ -13,15 +13,15 @@ typedef struct lap_timing_row {
 typedef struct lap_timing {
     const char *phase;
     size_t steps;
-    lap_timing_row *rows; // the slowest first, in the session's arena
+    lap_timing_row *rows; // the slowest first, in the invocation's arena
     size_t count;
 } lap_timing;
 
-// Of the session's events from `first` on, which `steps` steps gave.
-lap_status lap_timing_sum(lap_invocation *session, size_t first, const char *phase, size_t steps,
+// Of the invocation's events from `first` on, which `steps` steps gave.
+lap_status lap_timing_sum(lap_invocation *invocation, size_t first, const char *phase, size_t steps,
                           lap_timing *profile, lap_error *error);
-lap_status lap_timing_ceilings(lap_invocation *session, const lap_context_info *info, lap_ceilings *ceilings,
-                               lap_error *error);
+lap_status lap_timing_ceilings(lap_invocation *invocation, const lap_context_info *info,
+                               lap_ceilings *ceilings, lap_error *error);
 
 // As tables, or unless `json` is NULL as members of an object.
 void lap_timings_print(const lap_timing *profiles, size_t count, const lap_ceilings *ceilings,

@@ -11,7 +11,7 @@ lap_status lap_conversation_check_variables(const lap_conversation *c, const cha
     const lap_prompt_options options = {.size = sizeof options, .variables = variables};
     lap_template *empty;
     lap_prompt *prompt;
-    LAP_TRY(lap_template_create(c->session->tokenizer, "", &empty, error));
+    LAP_TRY(lap_template_create(c->invocation->tokenizer, "", &empty, error));
     const lap_status status =
         lap_prompt_create(empty, &(lap_message){"user", "", 0}, 1, &options, &prompt, error);
     lap_prompt_free(prompt);
@@ -21,11 +21,11 @@ lap_status lap_conversation_check_variables(const lap_conversation *c, const cha
 
 lap_status lap_conversation_open(lap_conversation *c, lap_error *error) {
     if (!LAP_PUSH(&c->messages, (lap_message){0})) return LAP_NO_MEMORY(error);
-    LAP_TRY(lap_invocation_open_model(c->session, error));
-    LAP_TRY(lap_invocation_open_tokenizer(c->session, error));
-    LAP_TRY(lap_invocation_open_template(c->session, &c->source, &c->chat_template, error));
-    LAP_TRY(lap_conversation_check_variables(c, c->session->arguments.chat.variables, error));
-    return lap_invocation_create_context(c->session, error);
+    LAP_TRY(lap_invocation_open_model(c->invocation, error));
+    LAP_TRY(lap_invocation_open_tokenizer(c->invocation, error));
+    LAP_TRY(lap_invocation_open_template(c->invocation, &c->source, &c->chat_template, error));
+    LAP_TRY(lap_conversation_check_variables(c, c->invocation->arguments.chat.variables, error));
+    return lap_invocation_create_context(c->invocation, error);
 }
 
 static void forget(lap_conversation *c, size_t first, size_t count) {
@@ -56,9 +56,9 @@ static lap_status remember(lap_conversation *c, const char *role, const lap_byte
 // Without the oldest `skipped` messages, and more if need be, which the prompt counts together.
 static lap_status make_prompt(lap_conversation *c, size_t skipped, int32_t most, lap_prompt **prompt,
                               lap_error *error) {
-    const char *system = c->session->arguments.chat.system;
+    const char *system = c->invocation->arguments.chat.system;
     const lap_prompt_options options = {sizeof options, LAP_MAX(most, 1),
-                                        .variables = c->session->arguments.chat.variables};
+                                        .variables = c->invocation->arguments.chat.variables};
     lap_message *place = c->messages.items + skipped, covered = *place;
     *place = (lap_message){"system", system, system ? strlen(system) : 0};
     const lap_status status = lap_prompt_create(
@@ -71,8 +71,8 @@ static lap_status make_prompt(lap_conversation *c, size_t skipped, int32_t most,
 // A quarter of the context is kept for the answer. Dropping a turn means reading the rest again, so when one
 // must go, enough go to free half.
 static lap_status fit_prompt(lap_conversation *c, lap_prompt **prompt, lap_error *error) {
-    const int32_t length = lap_context_describe(c->session->context)->length;
-    const int32_t most = c->session->arguments.generate.max_tokens,
+    const int32_t length = lap_context_describe(c->invocation->context)->length;
+    const int32_t most = c->invocation->arguments.generate.max_tokens,
                   room = most ? LAP_MIN(most, length / 4) : length / 4;
     lap_status status = make_prompt(c, 0, length - room, prompt, error);
     if (status == LAP_OK && (*prompt)->dropped) {
@@ -84,16 +84,16 @@ static lap_status fit_prompt(lap_conversation *c, lap_prompt **prompt, lap_error
 }
 
 static lap_status answer(lap_conversation *c, const lap_prompt *prompt, lap_error *error) {
-    const lap_invocation *session = c->session;
-    lap_generation result = lap_generation_of(session, prompt->tokens, prompt->count);
+    const lap_invocation *invocation = c->invocation;
+    lap_generation result = lap_generation_of(invocation, prompt->tokens, prompt->count);
     result.options.whole_prompt = result.is_answer = true;
     result.dropped = prompt->dropped;
-    lap_status status = lap_generation_run(session, &result, error);
+    lap_status status = lap_generation_run(invocation, &result, error);
     if (status == LAP_OK && result.text.count) status = remember(c, "assistant", &result.text, error);
     if (status == LAP_OK) {
-        lap_generation_note_end(session, &result);
+        lap_generation_note_end(invocation, &result);
         if (c->verbose) lap_generation_note_speed(&result);
-        if (session->arguments.json) lap_generation_print(session, &result);
+        if (invocation->arguments.json) lap_generation_print(invocation, &result);
         status = lap_output_flush(error);
     }
     lap_generation_free(&result);
@@ -107,7 +107,7 @@ lap_status lap_conversation_turn(lap_conversation *c, const lap_bytes *text, lap
     if (status == LAP_OK && prompt->dropped) {
         forget(c, 1, prompt->dropped);
         fprintf(stderr, "the context of %d tokens is full, so the oldest %zu messages are forgotten\n",
-                lap_context_describe(c->session->context)->length, prompt->dropped);
+                lap_context_describe(c->invocation->context)->length, prompt->dropped);
     }
     if (status == LAP_OK) status = answer(c, prompt, error);
     if (c->messages.count % 2 == 0) forget(c, c->messages.count - 1, 1); // it has no answer

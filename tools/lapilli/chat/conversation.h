@@ -3,12 +3,12 @@
 #define LAP_CLI_CHAT_CONVERSATION_H
 
 #include "chat/editor.h"
-#include "session.h"
+#include "invocation.h"
 
-// Start from one that has only its session. The system prompt and the variables are in the session's
+// Start from one that has only its invocation. The system prompt and the variables are in the invocation's
 // arguments.
 typedef struct lap_conversation {
-    lap_invocation *session;
+    lap_invocation *invocation;
     const char *source; // of the template
     lap_template *chat_template;
     // The first is the place of the system prompt. The others own their content.

@@ -24,17 +24,17 @@ static lap_status clear(lap_conversation *c, const char *value, lap_error *error
 
 // An empty value is none.
 static lap_status keep(lap_conversation *c, const char *value, const char **field, lap_error *error) {
-    *field = *value ? lap_arena_string(&c->session->arena, lap_skip_byte_order_mark(value)) : NULL;
+    *field = *value ? lap_arena_string(&c->invocation->arena, lap_skip_byte_order_mark(value)) : NULL;
     return *field || !*value ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
 static lap_status set_system(lap_conversation *c, const char *value, lap_error *error) {
-    return keep(c, value, &c->session->arguments.chat.system, error);
+    return keep(c, value, &c->invocation->arguments.chat.system, error);
 }
 
 static lap_status set_variables(lap_conversation *c, const char *value, lap_error *error) {
     if (*value) LAP_TRY(lap_conversation_check_variables(c, value, error));
-    return keep(c, value, &c->session->arguments.chat.variables, error);
+    return keep(c, value, &c->invocation->arguments.chat.variables, error);
 }
 
 // What follows these words in the line, or NULL if it starts otherwise.
@@ -57,7 +57,8 @@ static lap_status set_parameter(lap_conversation *c, const char *value, lap_erro
     for (size_t i = 0; i < LAP_COUNT(names); i++) {
         const char *number = after(value, names[i][0]);
         if (number)
-            return lap_arguments_set(&lap_command_chat, names[i][1], number, &c->session->arguments, error);
+            return lap_arguments_set(&lap_command_chat, names[i][1], number, &c->invocation->arguments,
+                                     error);
     }
     return LAP_FAIL(
         error, LAP_ERROR_ARGUMENT,
@@ -72,12 +73,12 @@ static lap_status set_verbose(lap_conversation *c, const char *value, lap_error 
 
 static lap_status show(lap_conversation *c, const char *value, lap_error *error) {
     (void)error;
-    const char *system = c->session->arguments.chat.system;
+    const char *system = c->invocation->arguments.chat.system;
     if (strcmp(value, "system") == 0) fprintf(stderr, "%s\n", system ? system : "there is no system prompt");
     if (strcmp(value, "template") == 0) fprintf(stderr, "%s\n", c->source);
     if (strcmp(value, "info") != 0) return LAP_OK;
-    const lap_model_info *model = lap_model_describe(c->session->model);
-    const lap_context_info *context = lap_context_describe(c->session->context);
+    const lap_model_info *model = lap_model_describe(c->invocation->model);
+    const lap_context_info *context = lap_context_describe(c->invocation->context);
     fprintf(stderr, "%s: %s, %s, on %s; %d of %d tokens are in use\n", lap_printable(model->name).text,
             lap_printable(model->architecture).text, lap_size(model->weight_bytes).text, context->device->id,
             context->position, context->length);

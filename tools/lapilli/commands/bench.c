@@ -24,7 +24,7 @@ static const lap_option options[] = {
     {"--sample", NULL, NULL, "pick tokens as `run` does, by the options from --temp on, and not greedily",
      LAP_INTO(bench.sample)},
     {"--input", "-i", "FILE", "a .npy input of a program that is no language model (default: all ones)",
-     LAP_INTO(inputs), .travel = LAP_TRAVEL_FILE},
+     LAP_INTO(inputs), .remote_use = LAP_REMOTE_FILE},
     {0},
 };
 
@@ -59,13 +59,13 @@ static lap_status run_greedily(lap_context *context, const int32_t *ids, const p
     return LAP_OK;
 }
 
-static lap_status run_sampling(lap_invocation *session, const int32_t *ids, const phase *work,
+static lap_status run_sampling(lap_invocation *invocation, const int32_t *ids, const phase *work,
                                lap_error *error) {
-    lap_generate_options sampling = lap_sampling_settle(session->arguments.generate, session->model);
+    lap_generate_options sampling = lap_sampling_settle(invocation->arguments.generate, invocation->model);
     sampling.ignore_stop_tokens = true;
     lap_generator *generator;
     const lap_piece *piece;
-    lap_status status = lap_generator_create(session->context, NULL, ids, (size_t)work->step_tokens,
+    lap_status status = lap_generator_create(invocation->context, NULL, ids, (size_t)work->step_tokens,
                                              &sampling, &generator, error);
     for (int32_t i = 0; status == LAP_OK && i < work->steps; i++)
         status = lap_generator_next(generator, &piece, error);
@@ -74,65 +74,66 @@ static lap_status run_sampling(lap_invocation *session, const int32_t *ids, cons
 }
 
 // Each step ends with its next token on the host, which the step after it is fed.
-static lap_status time_once(lap_invocation *session, const int32_t *ids, int32_t depth, const phase *work,
+static lap_status time_once(lap_invocation *invocation, const int32_t *ids, int32_t depth, const phase *work,
                             double *speed, lap_error *error) {
-    LAP_TRY(lap_context_rewind(session->context, depth, error));
+    LAP_TRY(lap_context_rewind(invocation->context, depth, error));
     double start = lap_seconds();
-    LAP_TRY(session->arguments.bench.sample ? run_sampling(session, ids + depth, work, error)
-                                            : run_greedily(session->context, ids + depth, work, error));
+    LAP_TRY(invocation->arguments.bench.sample ? run_sampling(invocation, ids + depth, work, error)
+                                               : run_greedily(invocation->context, ids + depth, work, error));
     *speed = tokens_of(work) / (lap_seconds() - start);
     return LAP_OK;
 }
 
-static lap_status time_phase(lap_invocation *session, const int32_t *ids, phase *work, lap_error *error) {
+static lap_status time_phase(lap_invocation *invocation, const int32_t *ids, phase *work, lap_error *error) {
     if (tokens_of(work) == 0) return LAP_OK;
-    int32_t depth = session->arguments.bench.depth, repeats = session->arguments.bench.repeats;
+    int32_t depth = invocation->arguments.bench.depth, repeats = invocation->arguments.bench.repeats;
     double speed, squares = 0;
     lap_progress(work->name, 0, (uint64_t)repeats, "warming up");
-    LAP_TRY(time_once(session, ids, depth, work, &speed, error));
-    size_t first_event = session->events.list.count;
+    LAP_TRY(time_once(invocation, ids, depth, work, &speed, error));
+    size_t first_event = invocation->events.list.count;
     for (int32_t done = 0; done < repeats; done++) {
         lap_progress(work->name, (uint64_t)done, (uint64_t)repeats, "");
-        LAP_TRY(time_once(session, ids, depth, work, &speed, error));
+        LAP_TRY(time_once(invocation, ids, depth, work, &speed, error));
         double change = speed - work->mean; // Welford's method
         work->mean += change / (done + 1);
         squares += change * (speed - work->mean);
     }
     lap_progress_clear();
     work->deviation = repeats > 1 ? sqrt(squares / (repeats - 1)) : 0;
-    work->dispatches = lap_context_describe(session->context)->dispatches;
-    return lap_timing_sum(session, first_event, work->name, (size_t)repeats * (size_t)work->steps,
+    work->dispatches = lap_context_describe(invocation->context)->dispatches;
+    return lap_timing_sum(invocation, first_event, work->name, (size_t)repeats * (size_t)work->steps,
                           &work->profile, error);
 }
 
 // A count that was not given shrinks to fit the context that a program was exported for.
-static int32_t or_default(const lap_invocation *session, int32_t given, int32_t usual) {
-    int32_t room = lap_invocation_longest_context(session) - session->arguments.bench.depth;
+static int32_t or_default(const lap_invocation *invocation, int32_t given, int32_t usual) {
+    int32_t room = lap_invocation_longest_context(invocation) - invocation->arguments.bench.depth;
     return given >= 0 ? given : LAP_MIN(usual, LAP_MAX(room, 1));
 }
 
-static lap_status measure(lap_invocation *session, double start, results *result, lap_error *error) {
-    lap_arguments *arguments = &session->arguments;
+static lap_status measure(lap_invocation *invocation, double start, results *result, lap_error *error) {
+    lap_arguments *arguments = &invocation->arguments;
     int32_t depth = arguments->bench.depth, *length = &arguments->context.length;
     int64_t needed =
         (int64_t)depth + LAP_MAX(LAP_MAX(tokens_of(&result->prefill), tokens_of(&result->decode)), 1);
-    if (!*length) *length = (int32_t)LAP_MIN(needed, lap_invocation_longest_context(session));
+    if (!*length) *length = (int32_t)LAP_MIN(needed, lap_invocation_longest_context(invocation));
     if (needed > *length)
         return LAP_FAIL(error, LAP_ERROR_CONTEXT_FULL,
                         "the benchmark needs %" PRId64 " tokens and the context holds %d; shorten it or %s",
-                        needed, *length, lap_invocation_more_context(session, needed));
-    LAP_TRY(lap_invocation_create_context(session, error));
+                        needed, *length, lap_invocation_more_context(invocation, needed));
+    LAP_TRY(lap_invocation_create_context(invocation, error));
     result->load_seconds = lap_seconds() - start;
 
-    int32_t *ids = LAP_NEW(&session->arena, int32_t, (size_t)needed);
+    int32_t *ids = LAP_NEW(&invocation->arena, int32_t, (size_t)needed);
     if (!ids) return LAP_NO_MEMORY(error);
-    uint64_t seed = 0, vocabulary = (uint64_t)lap_model_describe(session->model)->vocabulary;
+    uint64_t seed = 0, vocabulary = (uint64_t)lap_model_describe(invocation->model)->vocabulary;
     for (int64_t i = 0; i < needed; i++) ids[i] = (int32_t)(lap_random(&seed) % vocabulary);
-    if (depth) LAP_TRY(lap_context_feed(session->context, ids, (size_t)depth, NULL, 0, error));
-    LAP_TRY(time_phase(session, ids, &result->prefill, error));
-    LAP_TRY(time_phase(session, ids, &result->decode, error));
+    if (depth) LAP_TRY(lap_context_feed(invocation->context, ids, (size_t)depth, NULL, 0, error));
+    LAP_TRY(time_phase(invocation, ids, &result->prefill, error));
+    LAP_TRY(time_phase(invocation, ids, &result->decode, error));
     result->peak_rss = lap_peak_rss();
-    return lap_timing_ceilings(session, lap_context_describe(session->context), &result->ceilings, error);
+    return lap_timing_ceilings(invocation, lap_context_describe(invocation->context), &result->ceilings,
+                               error);
 }
 
 static void print_phase(const phase *work, int32_t depth) {
@@ -141,19 +142,19 @@ static void print_phase(const phase *work, int32_t depth) {
            work->mean, work->deviation, tokens_of(work), depth, work->dispatches);
 }
 
-static void print_text(const lap_invocation *session, const results *result) {
+static void print_text(const lap_invocation *invocation, const results *result) {
     printf("load      %.2f s\n", result->load_seconds);
-    print_phase(&result->prefill, session->arguments.bench.depth);
-    print_phase(&result->decode, session->arguments.bench.depth);
+    print_phase(&result->prefill, invocation->arguments.bench.depth);
+    print_phase(&result->decode, invocation->arguments.bench.depth);
     printf("peak RSS  %.1f MiB\n", (double)result->peak_rss / LAP_MIB);
     lap_timings_print((lap_timing[]){result->prefill.profile, result->decode.profile}, 2, &result->ceilings,
                       NULL);
 }
 
-static void print_json(const lap_invocation *session, const results *result) {
+static void print_json(const lap_invocation *invocation, const results *result) {
     lap_printer json = {0};
     lap_print_open(&json, NULL, '{');
-    lap_invocation_print_device(session, &json);
+    lap_invocation_print_device(invocation, &json);
     lap_print_number(&json, "load_s", result->load_seconds);
     lap_print_count(&json, "peak_rss_bytes", result->peak_rss);
     lap_print_number(&json, "prefill_tps", result->prefill.mean);
@@ -166,23 +167,23 @@ static void print_json(const lap_invocation *session, const results *result) {
     lap_print_close(&json, '}');
 }
 
-static lap_status bench(lap_invocation *session, lap_error *error) {
-    const lap_arguments *arguments = &session->arguments;
-    LAP_TRY(lap_invocation_find_model(session, error));
+static lap_status bench(lap_invocation *invocation, lap_error *error) {
+    const lap_arguments *arguments = &invocation->arguments;
+    LAP_TRY(lap_invocation_find_model(invocation, error));
     double start = lap_seconds();
-    LAP_TRY(lap_invocation_open_either(session, error));
-    if (session->module) return lap_bench_program(session, start, error);
+    LAP_TRY(lap_invocation_open_either(invocation, error));
+    if (invocation->module) return lap_bench_program(invocation, start, error);
     results result = {
         .prefill = {.name = "prefill",
                     .steps = 1,
-                    .step_tokens = or_default(session, arguments->bench.prefill, DEFAULT_PREFILL)},
+                    .step_tokens = or_default(invocation, arguments->bench.prefill, DEFAULT_PREFILL)},
         .decode = {.name = "decode",
-                   .steps = or_default(session, arguments->bench.decode, DEFAULT_DECODE),
+                   .steps = or_default(invocation, arguments->bench.decode, DEFAULT_DECODE),
                    .step_tokens = 1},
     };
-    LAP_TRY(measure(session, start, &result, error));
-    lap_invocation_note_device(session);
-    (arguments->json ? print_json : print_text)(session, &result);
+    LAP_TRY(measure(invocation, start, &result, error));
+    lap_invocation_note_device(invocation);
+    (arguments->json ? print_json : print_text)(invocation, &result);
     return LAP_OK;
 }
 

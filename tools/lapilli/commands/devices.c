@@ -1,7 +1,7 @@
 // lapilli devices: lists what can run a model.
 #include <stdio.h>
 
-#include "session.h"
+#include "invocation.h"
 
 static void print_json(const lap_device_info *device, lap_printer *json) {
     lap_print_open(json, NULL, '{');
@@ -28,11 +28,11 @@ static void print_text(const lap_device_info *device) {
     putchar('\n');
 }
 
-static lap_status list_devices(lap_invocation *session, lap_error *error) {
+static lap_status list_devices(lap_invocation *invocation, lap_error *error) {
     lap_devices *devices;
-    LAP_TRY(lap_devices_open_within(session->arguments.context.limits, &devices, error));
+    LAP_TRY(lap_devices_open_within(invocation->arguments.context.limits, &devices, error));
     const lap_device_info *device;
-    if (session->arguments.json) {
+    if (invocation->arguments.json) {
         lap_printer json = {0};
         lap_print_open(&json, NULL, '[');
         for (size_t i = 0; (device = lap_devices_get(devices, i)); i++) print_json(device, &json);

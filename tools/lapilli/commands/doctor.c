@@ -21,7 +21,7 @@ static const lap_option options[] = {
 
 // It is printed as it grows, so that a driver that crashes leaves the start of it.
 typedef struct report {
-    lap_invocation *session;
+    lap_invocation *invocation;
     lap_printer *json;               // NULL for text
     lap_context_options place;       // the current device
     size_t passed, failed, declined; // cases on it
@@ -51,7 +51,7 @@ static void print_fact(report *r, lap_fact fact) {
 }
 
 static void report_system(report *r, const lap_devices *devices) {
-    lap_facts facts = {.arena = &r->session->arena};
+    lap_facts facts = {.arena = &r->invocation->arena};
     lap_survey_system(&facts);
     if (r->json) lap_print_open(r->json, "system", '[');
     for (size_t i = 0; i < facts.list.count; i++) print_fact(r, facts.list.items[i]);
@@ -79,12 +79,12 @@ static void read_result(void *user, const lap_kernel_result *result) {
 }
 
 static lap_status report_kernels(report *r, const lap_context_options *place, lap_error *error) {
-    const char *filter = r->session->arguments.verify.filter;
+    const char *filter = r->invocation->arguments.verify.filter;
     r->passed = r->failed = r->declined = 0;
     if (r->json) lap_print_open(r->json, "failures", '[');
     lap_status status = lap_kernels_check(place, filter, read_result, r, error);
     lap_progress_clear();
-    r->session->found_mismatch |= r->failed > 0;
+    r->invocation->found_mismatch |= r->failed > 0;
     if (r->json) {
         lap_print_close(r->json, ']');
         lap_print_count(r->json, "cases_passed", r->passed);
@@ -165,10 +165,11 @@ static lap_status report_devices(report *r, const lap_devices *devices, lap_erro
     return LAP_FAIL(error, LAP_ERROR_DEVICE, "there is no device '%s'; `lapilli devices` lists them", asked);
 }
 
-static lap_status doctor(lap_invocation *session, lap_error *error) {
-    const lap_arguments *arguments = &session->arguments;
+static lap_status doctor(lap_invocation *invocation, lap_error *error) {
+    const lap_arguments *arguments = &invocation->arguments;
     lap_printer json = {0};
-    report r = {.session = session, .json = arguments->json ? &json : NULL, .place = arguments->context};
+    report r = {
+        .invocation = invocation, .json = arguments->json ? &json : NULL, .place = arguments->context};
     lap_devices *devices;
     LAP_TRY(lap_devices_open_within(arguments->context.limits, &devices, error));
     if (r.json) lap_print_open(&json, NULL, '{');
@@ -178,7 +179,7 @@ static lap_status doctor(lap_invocation *session, lap_error *error) {
     lap_devices_close(devices);
     if (r.json) {
         lap_print_close(&json, ']');
-        lap_print_bool(&json, "ok", r.devices && !r.problems && !session->found_mismatch);
+        lap_print_bool(&json, "ok", r.devices && !r.problems && !invocation->found_mismatch);
         lap_print_close(&json, '}');
     }
     return status;

@@ -2,51 +2,51 @@
 #include <stdio.h>
 
 #include "array.h"
+#include "invocation.h"
 #include "npy.h"
 #include "os/file.h"
-#include "session.h"
 
 static const lap_option options[] = {
     {"--input", "-i", "FILE", "a .npy file; give one for each input, in order", LAP_INTO(inputs),
-     .travel = LAP_TRAVEL_FILE},
+     .remote_use = LAP_REMOTE_FILE},
     {"--output", "-o", "FOLDER", "where to write output_0.npy and so on", LAP_INTO(output),
-     .travel = LAP_TRAVEL_RESULTS},
+     .remote_use = LAP_REMOTE_RESULTS},
     {0},
 };
 
-static const char *output_path(lap_invocation *session, size_t index) {
-    const char *name = lap_arena_format(&session->arena, "output_%zu.npy", index);
-    return name ? lap_path_join(&session->arena, session->arguments.output, name) : NULL;
+static const char *output_path(lap_invocation *invocation, size_t index) {
+    const char *name = lap_arena_format(&invocation->arena, "output_%zu.npy", index);
+    return name ? lap_path_join(&invocation->arena, invocation->arguments.output, name) : NULL;
 }
 
-static lap_status check_outputs(lap_invocation *session, lap_error *error) {
-    if (!lap_path_is_folder(session->arguments.output)) return LAP_OK;
-    for (size_t i = 0; i < session->method->output_count; i++) {
-        const char *path = output_path(session, i);
+static lap_status check_outputs(lap_invocation *invocation, lap_error *error) {
+    if (!lap_path_is_folder(invocation->arguments.output)) return LAP_OK;
+    for (size_t i = 0; i < invocation->method->output_count; i++) {
+        const char *path = output_path(invocation, i);
         if (!path) return LAP_NO_MEMORY(error);
-        LAP_TRY(lap_invocation_check_output(session, path, LAP_CONTENT_NPY, error));
+        LAP_TRY(lap_invocation_check_output(invocation, path, LAP_CONTENT_NPY, error));
     }
     return LAP_OK;
 }
 
-static lap_status write_outputs(lap_invocation *session, const lap_array *outputs, size_t count,
+static lap_status write_outputs(lap_invocation *invocation, const lap_array *outputs, size_t count,
                                 const char **paths, lap_error *error) {
-    LAP_TRY(lap_folder_create(session->arguments.output, error));
+    LAP_TRY(lap_folder_create(invocation->arguments.output, error));
     for (size_t i = 0; i < count; i++) {
-        paths[i] = output_path(session, i);
+        paths[i] = output_path(invocation, i);
         if (!paths[i]) return LAP_NO_MEMORY(error);
         LAP_TRY(lap_npy_write(paths[i], &outputs[i], error));
     }
-    const char *next = output_path(session, count);
+    const char *next = output_path(invocation, count);
     if (next && lap_path_is_file(next)) lap_note("%s is left from an earlier run", next);
     return LAP_OK;
 }
 
-static void print_json(const lap_invocation *session, const lap_array *outputs, size_t count,
+static void print_json(const lap_invocation *invocation, const lap_array *outputs, size_t count,
                        const char *const *paths) {
     lap_printer json = {0};
     lap_print_open(&json, NULL, '{');
-    lap_invocation_print_device(session, &json);
+    lap_invocation_print_device(invocation, &json);
     lap_print_open(&json, "outputs", '[');
     for (size_t i = 0; i < count; i++) {
         lap_print_open(&json, NULL, '{');
@@ -62,22 +62,22 @@ static void print_json(const lap_invocation *session, const lap_array *outputs, 
     lap_print_close(&json, '}');
 }
 
-static lap_status execute(lap_invocation *session, lap_error *error) {
+static lap_status execute(lap_invocation *invocation, lap_error *error) {
     lap_array *inputs;
     const lap_array *outputs;
     size_t count;
-    LAP_TRY(lap_invocation_open_module(session, error));
-    LAP_TRY(lap_invocation_read_inputs(session, &inputs, error));
-    LAP_TRY(check_outputs(session, error));
-    LAP_TRY(lap_invocation_create_executor(session, error));
-    LAP_TRY(lap_executor_run(session->executor, session->method->name, inputs, session->method->input_count,
-                             &outputs, &count, error));
-    const char **paths = LAP_NEW(&session->arena, const char *, count);
+    LAP_TRY(lap_invocation_open_module(invocation, error));
+    LAP_TRY(lap_invocation_read_inputs(invocation, &inputs, error));
+    LAP_TRY(check_outputs(invocation, error));
+    LAP_TRY(lap_invocation_create_executor(invocation, error));
+    LAP_TRY(lap_executor_run(invocation->executor, invocation->method->name, inputs,
+                             invocation->method->input_count, &outputs, &count, error));
+    const char **paths = LAP_NEW(&invocation->arena, const char *, count);
     if (!paths) return LAP_NO_MEMORY(error);
-    LAP_TRY(write_outputs(session, outputs, count, paths, error));
-    lap_invocation_note_device(session);
-    if (session->arguments.json)
-        print_json(session, outputs, count, paths);
+    LAP_TRY(write_outputs(invocation, outputs, count, paths, error));
+    lap_invocation_note_device(invocation);
+    if (invocation->arguments.json)
+        print_json(invocation, outputs, count, paths);
     else
         for (size_t i = 0; i < count; i++) printf("%s  %s\n", paths[i], lap_array_type(&outputs[i]).text);
     return LAP_OK;

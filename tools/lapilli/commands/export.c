@@ -2,12 +2,12 @@
 #include <sys/stat.h>
 
 #include "interrupt.h"
-#include "session.h"
+#include "invocation.h"
 
 static const char *const quants[] = {"f16", "q8_0", "q4_0", "q4_k_m", NULL};
 
 static const lap_option options[] = {
-    {"--output", "-o", "FILE", "the GGUF file to write", LAP_INTO(output), .travel = LAP_TRAVEL_RESULT},
+    {"--output", "-o", "FILE", "the GGUF file to write", LAP_INTO(output), .remote_use = LAP_REMOTE_RESULT},
     {"--quant", NULL, "TYPE", "the weights' type", LAP_INTO(export.quant), .preset = "f16",
      .choices = quants},
     {"--threads", NULL, "N", "CPU threads (default: one for each core)", LAP_INTO(export.threads), .low = 1,
@@ -22,20 +22,21 @@ static bool show_progress(void *user, uint64_t done, uint64_t total) {
 }
 
 // A model may have no tokenizer, but one that it has, or that was asked for, must be readable.
-static lap_status open_any_tokenizer(lap_invocation *session, lap_error *error) {
-    lap_status status = lap_invocation_open_tokenizer(session, error);
-    if (status != LAP_ERROR_NO_TOKENIZER || session->arguments.tokenizer) return status;
+static lap_status open_any_tokenizer(lap_invocation *invocation, lap_error *error) {
+    lap_status status = lap_invocation_open_tokenizer(invocation, error);
+    if (status != LAP_ERROR_NO_TOKENIZER || invocation->arguments.tokenizer) return status;
     lap_note("the file has no tokenizer, because the model has none; --tokenizer adds one");
     return LAP_OK;
 }
 
-static lap_status export_model(lap_invocation *session, lap_error *error) {
-    lap_arguments *arguments = &session->arguments;
-    LAP_TRY(lap_invocation_open_model(session, error));
-    LAP_TRY(open_any_tokenizer(session, error));
+static lap_status export_model(lap_invocation *invocation, lap_error *error) {
+    lap_arguments *arguments = &invocation->arguments;
+    LAP_TRY(lap_invocation_open_model(invocation, error));
+    LAP_TRY(open_any_tokenizer(invocation, error));
     arguments->export.progress = show_progress;
     lap_interrupt_catch();
-    LAP_TRY(lap_export(session->model, session->tokenizer, arguments->output, &arguments->export, error));
+    LAP_TRY(
+        lap_export(invocation->model, invocation->tokenizer, arguments->output, &arguments->export, error));
     lap_progress_clear();
 
     struct stat file;

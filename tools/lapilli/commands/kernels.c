@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "session.h"
+#include "invocation.h"
 
 static const lap_option options[] = {
     {"--asm", NULL, NULL, "print the machine code too", LAP_INTO(assembly)},
@@ -45,19 +45,19 @@ static void print_text(const lap_plan *plan) {
     }
 }
 
-static lap_status show_kernels(lap_invocation *session, lap_error *error) {
-    lap_arguments *arguments = &session->arguments;
+static lap_status show_kernels(lap_invocation *invocation, lap_error *error) {
+    lap_arguments *arguments = &invocation->arguments;
     if (strcmp(arguments->context.device, "cpu") == 0)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "only a GPU has a driver to ask; `lapilli plan` names the CPU's kernels");
     LAP_TRY(lap_settle_on_gpu(&arguments->context, error));
     if (strcmp(arguments->context.device, "auto") == 0) arguments->context.device = "vulkan";
     arguments->context.inspect = arguments->assembly ? LAP_INSPECT_CODE : LAP_INSPECT_STATISTICS;
-    LAP_TRY(lap_invocation_plan(session, error));
-    (arguments->json ? print_json : print_text)(session->plan);
+    LAP_TRY(lap_invocation_plan(invocation, error));
+    (arguments->json ? print_json : print_text)(invocation->plan);
 
-    const lap_device_info *device = lap_plan_describe(session->plan)->device;
-    const lap_kernel_report *first = lap_plan_kernel(session->plan, 0);
+    const lap_device_info *device = lap_plan_describe(invocation->plan)->device;
+    const lap_kernel_report *first = lap_plan_kernel(invocation->plan, 0);
     lap_note("device: %s, %s, %s", device->id, device->name, device->driver);
     if (first && !first->statistic_count) lap_note("this driver gives no statistics");
     if (first && arguments->assembly && !first->code) lap_note("this driver gives no machine code");

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/arith.h"
-#include "session.h"
+#include "invocation.h"
 
 // Only the second half of a chunk is scored, so that every scored token has some context.
 #define FIRST_SCORED(chunk) ((chunk) / 2 + 1)
@@ -19,35 +19,35 @@ static double perplexity_of(const score *total) {
     return exp(total->loss / (double)total->tokens);
 }
 
-static lap_status prepare(lap_invocation *session, score *total, lap_error *error) {
-    int32_t *length = &session->arguments.context.length;
-    LAP_TRY(lap_invocation_read_text(session, false, error));
-    lap_bytes *text = &session->text;
+static lap_status prepare(lap_invocation *invocation, score *total, lap_error *error) {
+    int32_t *length = &invocation->arguments.context.length;
+    LAP_TRY(lap_invocation_read_text(invocation, false, error));
+    lap_bytes *text = &invocation->text;
     if (text->count && text->items[text->count - 1] == '\n') text->count--;
-    LAP_TRY(lap_invocation_open_model(session, error));
-    LAP_TRY(lap_invocation_open_tokenizer(session, error));
-    LAP_TRY(lap_invocation_encode(session, true, error));
+    LAP_TRY(lap_invocation_open_model(invocation, error));
+    LAP_TRY(lap_invocation_open_tokenizer(invocation, error));
+    LAP_TRY(lap_invocation_encode(invocation, true, error));
 
-    if (!*length) *length = LAP_MIN(DEFAULT_CHUNK, lap_invocation_longest_context(session));
-    total->chunk = LAP_MIN((size_t)*length, session->tokens.count);
+    if (!*length) *length = LAP_MIN(DEFAULT_CHUNK, lap_invocation_longest_context(invocation));
+    total->chunk = LAP_MIN((size_t)*length, invocation->tokens.count);
     if (total->chunk < MIN_CHUNK)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "perplexity needs %d tokens or more, but the text has %zu and --ctx is %d", MIN_CHUNK,
-                        session->tokens.count, *length);
-    total->chunks = session->tokens.count / total->chunk;
+                        invocation->tokens.count, *length);
+    total->chunks = invocation->tokens.count / total->chunk;
     *length = (int32_t)total->chunk;
-    return lap_invocation_create_context(session, error);
+    return lap_invocation_create_context(invocation, error);
 }
 
-static lap_status score_chunks(lap_invocation *session, score *total, lap_error *error) {
-    const lap_tokenizer_info *tokenizer = lap_tokenizer_describe(session->tokenizer);
+static lap_status score_chunks(lap_invocation *invocation, score *total, lap_error *error) {
+    const lap_tokenizer_info *tokenizer = lap_tokenizer_describe(invocation->tokenizer);
     char so_far[32] = "";
     for (size_t i = 0; i < total->chunks; i++) {
         lap_progress("scoring", i, total->chunks, so_far);
-        int32_t *ids = session->tokens.ids + i * total->chunk;
+        int32_t *ids = invocation->tokens.ids + i * total->chunk;
         if (tokenizer->adds_bos) ids[0] = tokenizer->bos;
-        LAP_TRY(
-            lap_score(session->context, ids, total->chunk, FIRST_SCORED(total->chunk), &total->loss, error));
+        LAP_TRY(lap_score(invocation->context, ids, total->chunk, FIRST_SCORED(total->chunk), &total->loss,
+                          error));
         total->tokens += total->chunk - FIRST_SCORED(total->chunk);
         if (!isfinite(perplexity_of(total)))
             return LAP_FAIL(error, LAP_ERROR_FORMAT,
@@ -59,14 +59,14 @@ static lap_status score_chunks(lap_invocation *session, score *total, lap_error 
     return LAP_OK;
 }
 
-static lap_status measure_perplexity(lap_invocation *session, lap_error *error) {
+static lap_status measure_perplexity(lap_invocation *invocation, lap_error *error) {
     score total = {0};
-    LAP_TRY(prepare(session, &total, error));
-    LAP_TRY(score_chunks(session, &total, error));
-    lap_invocation_note_device(session);
-    lap_note("scored %zu of %zu tokens; chunks: %zu of %zu tokens", total.tokens, session->tokens.count,
+    LAP_TRY(prepare(invocation, &total, error));
+    LAP_TRY(score_chunks(invocation, &total, error));
+    lap_invocation_note_device(invocation);
+    lap_note("scored %zu of %zu tokens; chunks: %zu of %zu tokens", total.tokens, invocation->tokens.count,
              total.chunks, total.chunk);
-    if (!session->arguments.json) {
+    if (!invocation->arguments.json) {
         printf("perplexity: %.4f\n", perplexity_of(&total));
         return LAP_OK;
     }
@@ -75,7 +75,7 @@ static lap_status measure_perplexity(lap_invocation *session, lap_error *error) 
     lap_print_number(&json, "perplexity", perplexity_of(&total));
     lap_print_count(&json, "chunks", total.chunks);
     lap_print_count(&json, "scored_tokens", total.tokens);
-    lap_invocation_print_device(session, &json);
+    lap_invocation_print_device(invocation, &json);
     lap_print_close(&json, '}');
     return LAP_OK;
 }

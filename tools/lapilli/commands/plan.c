@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "session.h"
+#include "invocation.h"
 
 static const lap_option options[] = {
     {"--dot", NULL, NULL, "draw the nodes and their partitions, for Graphviz", LAP_INTO(dot)},
@@ -119,10 +119,12 @@ static void draw(const lap_plan *plan) {
     printf("}\n");
 }
 
-static lap_status show_plan(lap_invocation *session, lap_error *error) {
-    LAP_TRY(lap_invocation_plan(session, error));
-    (session->arguments.dot ? draw : session->arguments.json ? print_json : print_text)(session->plan);
-    lap_note_all(lap_plan_describe(session->plan)->notes);
+static lap_status show_plan(lap_invocation *invocation, lap_error *error) {
+    LAP_TRY(lap_invocation_plan(invocation, error));
+    (invocation->arguments.dot    ? draw
+     : invocation->arguments.json ? print_json
+                                  : print_text)(invocation->plan);
+    lap_note_all(lap_plan_describe(invocation->plan)->notes);
     return LAP_OK;
 }
 

@@ -6,39 +6,39 @@ static const lap_option options[] = {
     {0},
 };
 
-static lap_status check_fit(const lap_invocation *session, int32_t length, lap_error *error) {
-    size_t tokens = session->tokens.count;
+static lap_status check_fit(const lap_invocation *invocation, int32_t length, lap_error *error) {
+    size_t tokens = invocation->tokens.count;
     if (tokens <= (size_t)length) return LAP_OK;
     return LAP_FAIL(error, LAP_ERROR_CONTEXT_FULL,
                     "the prompt has %zu tokens and the context holds %d; shorten it or %s", tokens, length,
-                    lap_invocation_more_context(session, (int64_t)tokens));
+                    lap_invocation_more_context(invocation, (int64_t)tokens));
 }
 
-static lap_status prepare(lap_invocation *session, lap_error *error) {
-    lap_arguments *arguments = &session->arguments;
-    LAP_TRY(lap_invocation_read_text(session, false, error));
-    LAP_TRY(lap_invocation_open_model(session, error));
-    LAP_TRY(lap_invocation_open_tokenizer(session, error));
-    LAP_TRY(lap_invocation_encode(session, false, error));
-    if (session->tokens.count == 0)
+static lap_status prepare(lap_invocation *invocation, lap_error *error) {
+    lap_arguments *arguments = &invocation->arguments;
+    LAP_TRY(lap_invocation_read_text(invocation, false, error));
+    LAP_TRY(lap_invocation_open_model(invocation, error));
+    LAP_TRY(lap_invocation_open_tokenizer(invocation, error));
+    LAP_TRY(lap_invocation_encode(invocation, false, error));
+    if (invocation->tokens.count == 0)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "the prompt is empty, and this model has no BOS token to start from; give some text");
-    if (arguments->context.length) LAP_TRY(check_fit(session, arguments->context.length, error));
-    LAP_TRY(lap_invocation_create_context(session, error));
-    return check_fit(session, lap_context_describe(session->context)->length, error);
+    if (arguments->context.length) LAP_TRY(check_fit(invocation, arguments->context.length, error));
+    LAP_TRY(lap_invocation_create_context(invocation, error));
+    return check_fit(invocation, lap_context_describe(invocation->context)->length, error);
 }
 
-static lap_status run(lap_invocation *session, lap_error *error) {
-    LAP_TRY(prepare(session, error));
-    lap_generation result = lap_generation_of(session, session->tokens.ids, session->tokens.count);
+static lap_status run(lap_invocation *invocation, lap_error *error) {
+    LAP_TRY(prepare(invocation, error));
+    lap_generation result = lap_generation_of(invocation, invocation->tokens.ids, invocation->tokens.count);
     lap_status status = LAP_OK;
-    if (session->arguments.generate.max_tokens) // to the library, 0 is no limit
-        status = lap_generation_run(session, &result, error);
+    if (invocation->arguments.generate.max_tokens) // to the library, 0 is no limit
+        status = lap_generation_run(invocation, &result, error);
     if (status == LAP_OK) {
-        lap_invocation_note_device(session);
-        lap_generation_note_end(session, &result);
+        lap_invocation_note_device(invocation);
+        lap_generation_note_end(invocation, &result);
         lap_generation_note_speed(&result);
-        if (session->arguments.json) lap_generation_print(session, &result);
+        if (invocation->arguments.json) lap_generation_print(invocation, &result);
     }
     lap_generation_free(&result);
     return status;

@@ -1,5 +1,5 @@
 // lapilli serve: answers OpenAI's API over HTTP.
-#include "session.h"
+#include "invocation.h"
 
 static const lap_option options[] = {
     {"--host", NULL, "HOST", "the address to listen on", LAP_INTO(serve.host), .preset = "127.0.0.1"},
@@ -10,7 +10,7 @@ static const lap_option options[] = {
     {"--name", NULL, "NAME", "what answers call the model (default: its file, folder or hf: name)",
      LAP_INTO(serve.name)},
     {"--template", NULL, "FILE", "use this Jinja template in place of the model's own",
-     LAP_INTO(chat.template_file), .travel = LAP_TRAVEL_FILE},
+     LAP_INTO(chat.template_file), .remote_use = LAP_REMOTE_FILE},
     {"--queue", NULL, "N", "most requests that wait for the model", LAP_INTO(serve.queue), .preset = "64",
      .high = 256},
     {"--max-body", NULL, "KIB", "the largest request", LAP_INTO(serve.body_kib), .preset = "1024", .low = 1,
@@ -46,8 +46,8 @@ static const char *name_of(lap_arena *arena, const char *model) {
     return lap_arena_text(arena, model + start, end - start);
 }
 
-static lap_status configure(lap_invocation *session, server *s, lap_error *error) {
-    const lap_arguments *arguments = &session->arguments;
+static lap_status configure(lap_invocation *invocation, server *s, lap_error *error) {
+    const lap_arguments *arguments = &invocation->arguments;
     const char *key = arguments->serve.api_key ? arguments->serve.api_key : getenv("LAPILLI_API_KEY");
     if (key && (!*key || strpbrk(key, " \t\r\n")))
         return LAP_FAIL(
@@ -58,7 +58,7 @@ static lap_status configure(lap_invocation *session, server *s, lap_error *error
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     s->service.name =
-        arguments->serve.name ? arguments->serve.name : name_of(&session->arena, arguments->model);
+        arguments->serve.name ? arguments->serve.name : name_of(&invocation->arena, arguments->model);
     s->service.api_key = key;
     s->service.started = now.tv_sec;
     s->service.defaults = arguments->generate;
@@ -71,27 +71,27 @@ static lap_status configure(lap_invocation *session, server *s, lap_error *error
     return s->service.name ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
-static lap_status load(lap_invocation *session, server *s, lap_error *error) {
+static lap_status load(lap_invocation *invocation, server *s, lap_error *error) {
     lap_answerer *answerer = &s->answerer;
-    LAP_TRY(lap_invocation_open_model(session, error));
-    LAP_TRY(lap_invocation_open_tokenizer(session, error));
+    LAP_TRY(lap_invocation_open_model(invocation, error));
+    LAP_TRY(lap_invocation_open_tokenizer(invocation, error));
     const char *source;
-    lap_status status = lap_invocation_open_template(session, &source, &answerer->chat_template, error);
-    if (status != LAP_OK && session->arguments.chat.template_file) return status;
+    lap_status status = lap_invocation_open_template(invocation, &source, &answerer->chat_template, error);
+    if (status != LAP_OK && invocation->arguments.chat.template_file) return status;
     if (status != LAP_OK) lap_note("only /v1/completions will work: %s", error->message);
-    session->arguments.context.cancelled = lap_answer_is_unwanted;
-    session->arguments.context.user = answerer;
-    LAP_TRY(lap_invocation_create_context(session, error));
-    answerer->model = s->service.model = session->model;
-    answerer->tokenizer = session->tokenizer;
-    answerer->context = session->context;
-    s->service.context_length = lap_context_describe(session->context)->length;
+    invocation->arguments.context.cancelled = lap_answer_is_unwanted;
+    invocation->arguments.context.user = answerer;
+    LAP_TRY(lap_invocation_create_context(invocation, error));
+    answerer->model = s->service.model = invocation->model;
+    answerer->tokenizer = invocation->tokenizer;
+    answerer->context = invocation->context;
+    s->service.context_length = lap_context_describe(invocation->context)->length;
     return LAP_OK;
 }
 
-static lap_status announce(const lap_invocation *session, const server *s, lap_error *error) {
+static lap_status announce(const lap_invocation *invocation, const server *s, lap_error *error) {
     const char *host = s->network.host;
-    const lap_device_info *device = lap_context_describe(session->context)->device;
+    const lap_device_info *device = lap_context_describe(invocation->context)->device;
     char url[sizeof s->network.host + 32];
     bool six = strchr(host, ':') != NULL;
     snprintf(url, sizeof url, "http://%s%s%s:%d/v1", six ? "[" : "", host, six ? "]" : "", s->network.port);
@@ -99,7 +99,7 @@ static lap_status announce(const lap_invocation *session, const server *s, lap_e
         lap_note("anyone who can reach this port can use the model; set --api-key");
     lap_note("device: %s, %s; context: %d tokens", device->id, device->name, s->service.context_length);
     lap_notes_end(true);
-    if (!session->arguments.json) {
+    if (!invocation->arguments.json) {
         printf("serving %s at %s\n", s->service.name, url);
         return lap_output_flush(error);
     }
@@ -115,13 +115,13 @@ static lap_status announce(const lap_invocation *session, const server *s, lap_e
 }
 
 // A port that is taken shows before the model has loaded.
-static lap_status serve(lap_invocation *session, server *s, lap_error *error) {
-    const lap_arguments *arguments = &session->arguments;
+static lap_status serve(lap_invocation *invocation, server *s, lap_error *error) {
+    const lap_arguments *arguments = &invocation->arguments;
     LAP_TRY(lap_queue_open(&s->service.queue, error));
-    LAP_TRY(configure(session, s, error));
+    LAP_TRY(configure(invocation, s, error));
     LAP_TRY(lap_network_listen(&s->network, arguments->serve.host, arguments->serve.port, error));
-    LAP_TRY(load(session, s, error));
-    LAP_TRY(announce(session, s, error));
+    LAP_TRY(load(invocation, s, error));
+    LAP_TRY(announce(invocation, s, error));
     LAP_TRY(lap_network_start(&s->network, error));
     lap_answer_all(&s->answerer, &s->service.queue);
     if (!lap_interrupted()) return LAP_FAIL(error, LAP_ERROR_IO, "the server's event loop has failed");
@@ -129,21 +129,21 @@ static lap_status serve(lap_invocation *session, server *s, lap_error *error) {
     return LAP_OK;
 }
 
-static lap_status run(lap_invocation *session, lap_error *error) {
+static lap_status run(lap_invocation *invocation, lap_error *error) {
     server s = {0};
-    lap_status status = serve(session, &s, error);
+    lap_status status = serve(invocation, &s, error);
     lap_network_close(&s.network);
     lap_queue_close(&s.service.queue);
-    lap_context_free(session->context); // it refers to the answerer
-    session->context = NULL;
+    lap_context_free(invocation->context); // it refers to the answerer
+    invocation->context = NULL;
     lap_template_free(s.answerer.chat_template);
     return status;
 }
 
 #else
 
-static lap_status run(lap_invocation *session, lap_error *error) {
-    (void)session;
+static lap_status run(lap_invocation *invocation, lap_error *error) {
+    (void)invocation;
     return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
                     "this build has no server; install libevent and http-parser (Debian: libevent-dev "
                     "libhttp-parser-dev) and build again");

@@ -1,16 +1,16 @@
 // lapilli tokenize: prints a text's token ids.
-#include "session.h"
+#include "invocation.h"
 
 static const lap_option options[] = {
     {"--no-bos", NULL, NULL, "add no BOS token, even if the tokenizer asks for one", LAP_INTO(no_bos)},
     {0},
 };
 
-static lap_status tokenize(lap_invocation *session, lap_error *error) {
-    LAP_TRY(lap_invocation_read_text(session, true, error));
-    LAP_TRY(lap_invocation_open_tokenizer(session, error));
-    LAP_TRY(lap_invocation_encode(session, false, error));
-    lap_print_ids(&(lap_printer){0}, NULL, session->tokens.ids, session->tokens.count);
+static lap_status tokenize(lap_invocation *invocation, lap_error *error) {
+    LAP_TRY(lap_invocation_read_text(invocation, true, error));
+    LAP_TRY(lap_invocation_open_tokenizer(invocation, error));
+    LAP_TRY(lap_invocation_encode(invocation, false, error));
+    lap_print_ids(&(lap_printer){0}, NULL, invocation->tokens.ids, invocation->tokens.count);
     return LAP_OK;
 }
 

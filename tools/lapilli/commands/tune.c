@@ -4,38 +4,38 @@
 #include <string.h>
 
 #include "array.h"
-#include "session.h"
+#include "invocation.h"
 
 static const lap_option options[] = {
     {"--all", NULL, NULL, "show every trial, and not only the winners", LAP_INTO(all)},
     {"--input", "-i", "FILE", "a .npy input of a program that is no language model (default: all ones)",
-     LAP_INTO(inputs), .travel = LAP_TRAVEL_FILE},
+     LAP_INTO(inputs), .remote_use = LAP_REMOTE_FILE},
     {0},
 };
 
-typedef struct notebook {
-    lap_invocation *session;
+typedef struct trial_log {
+    lap_invocation *invocation;
     LAP_LIST(lap_tune_trial) trials;
     bool incomplete;
-} notebook;
+} trial_log;
 
 static void note(void *user, const lap_tune_trial *trial) {
-    notebook *book = user;
+    trial_log *log = user;
     lap_progress(trial->pass, 0, 1, trial->operators);
-    if (!trial->adopted && !book->session->arguments.all) return;
+    if (!trial->adopted && !log->invocation->arguments.all) return;
     lap_tune_trial copy = *trial;
     const char **texts[] = {&copy.pass, &copy.operators, &copy.operands, &copy.kernel, &copy.tiling};
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++) {
-        *texts[i] = lap_arena_string(&book->session->arena, *texts[i]);
-        book->incomplete |= !*texts[i];
+        *texts[i] = lap_arena_string(&log->invocation->arena, *texts[i]);
+        log->incomplete |= !*texts[i];
     }
-    book->incomplete |= !LAP_PUSH(&book->trials, copy);
+    log->incomplete |= !LAP_PUSH(&log->trials, copy);
 }
 
-static void print_text(const notebook *book) {
-    const lap_tune_trial *trials = book->trials.items;
-    if (!book->trials.count) puts("nothing to tune: each step has only one kernel here");
-    for (const lap_tune_trial *t = trials; t < trials + book->trials.count; t++) {
+static void print_text(const trial_log *log) {
+    const lap_tune_trial *trials = log->trials.items;
+    if (!log->trials.count) puts("nothing to tune: each step has only one kernel here");
+    for (const lap_tune_trial *t = trials; t < trials + log->trials.count; t++) {
         if (t == trials || t[-1].adopted)
             printf("%s: %s: %s\n", lap_printable(t->pass).text, t->operators, t->operands);
         printf("  %s %9.3f ms %+6.1f%%  %s%s%s\n", t->adopted ? "kept " : "tried", t->seconds * 1e3,
@@ -43,12 +43,12 @@ static void print_text(const notebook *book) {
     }
 }
 
-static void print_json(const notebook *book) {
+static void print_json(const trial_log *log) {
     lap_printer json = {0};
     lap_print_open(&json, NULL, '{');
-    lap_invocation_print_device(book->session, &json);
+    lap_invocation_print_device(log->invocation, &json);
     lap_print_open(&json, "trials", '[');
-    for (const lap_tune_trial *t = book->trials.items; t < book->trials.items + book->trials.count; t++) {
+    for (const lap_tune_trial *t = log->trials.items; t < log->trials.items + log->trials.count; t++) {
         lap_print_open(&json, NULL, '{');
         lap_print_text(&json, "pass", t->pass);
         lap_print_text(&json, "operators", t->operators);
@@ -64,39 +64,39 @@ static void print_json(const notebook *book) {
     lap_print_close(&json, '}');
 }
 
-static lap_status run_trials(lap_invocation *session, const lap_tune_options *tuning, lap_error *error) {
-    lap_arguments *arguments = &session->arguments;
+static lap_status run_trials(lap_invocation *invocation, const lap_tune_options *tuning, lap_error *error) {
+    lap_arguments *arguments = &invocation->arguments;
     LAP_TRY(lap_settle_on_gpu(&arguments->context, error));
     if (strcmp(arguments->context.device, "auto") == 0) arguments->context.device = "vulkan";
     if (strcmp(arguments->context.device, "cpu") == 0)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "only a GPU has kernels to tune; leave out --device cpu");
-    LAP_TRY(
-        (arguments->inputs.count ? lap_invocation_open_module : lap_invocation_open_either)(session, error));
-    if (!session->module) {
-        LAP_TRY(lap_invocation_create_context(session, error));
-        return lap_context_tune(session->context, tuning, error);
+    LAP_TRY((arguments->inputs.count ? lap_invocation_open_module : lap_invocation_open_either)(invocation,
+                                                                                                error));
+    if (!invocation->module) {
+        LAP_TRY(lap_invocation_create_context(invocation, error));
+        return lap_context_tune(invocation->context, tuning, error);
     }
     lap_array *inputs;
     if (arguments->inputs.count)
-        LAP_TRY(lap_invocation_read_inputs(session, &inputs, error));
+        LAP_TRY(lap_invocation_read_inputs(invocation, &inputs, error));
     else
-        LAP_TRY(lap_inputs_of_ones(&session->arena, session->method, &inputs, error));
-    LAP_TRY(lap_invocation_create_executor(session, error));
-    return lap_executor_tune(session->executor, session->method->name, inputs, session->method->input_count,
-                             tuning, error);
+        LAP_TRY(lap_inputs_of_ones(&invocation->arena, invocation->method, &inputs, error));
+    LAP_TRY(lap_invocation_create_executor(invocation, error));
+    return lap_executor_tune(invocation->executor, invocation->method->name, inputs,
+                             invocation->method->input_count, tuning, error);
 }
 
-static lap_status tune(lap_invocation *session, lap_error *error) {
-    notebook book = {.session = session};
+static lap_status tune(lap_invocation *invocation, lap_error *error) {
+    trial_log log = {.invocation = invocation};
     lap_status status =
-        run_trials(session, &(lap_tune_options){sizeof(lap_tune_options), note, &book}, error);
+        run_trials(invocation, &(lap_tune_options){sizeof(lap_tune_options), note, &log}, error);
     lap_progress_clear();
-    if (status == LAP_OK && book.incomplete) status = LAP_NO_MEMORY(error);
+    if (status == LAP_OK && log.incomplete) status = LAP_NO_MEMORY(error);
     if (status == LAP_OK) {
-        (session->arguments.json ? print_json : print_text)(&book);
-        lap_invocation_note_device(session);
+        (invocation->arguments.json ? print_json : print_text)(&log);
+        lap_invocation_note_device(invocation);
     }
-    free(book.trials.items);
+    free(log.trials.items);
     return status;
 }
 

@@ -3,7 +3,7 @@
 
 #include "array.h"
 #include "base/arith.h"
-#include "session.h"
+#include "invocation.h"
 
 static const lap_option options[] = {
     {"--filter", NULL, "TEXT", "check only the nodes with TEXT in their name, operator or kernel",
@@ -13,11 +13,11 @@ static const lap_option options[] = {
     {"--bisect", NULL, NULL, "find the first dispatch that makes the model wrong", LAP_INTO(verify.bisect)},
     {"--prefixes", NULL, NULL, "also check all live tensors after every dispatch", LAP_INTO(verify.prefixes)},
     {"--save", NULL, "FOLDER", "write what --bisect finds, or else all that is checked, for `verify FOLDER`",
-     LAP_INTO(verify.save), .travel = LAP_TRAVEL_RESULTS},
+     LAP_INTO(verify.save), .remote_use = LAP_REMOTE_RESULTS},
     {"--as-run", NULL, NULL, "leave out the kernels that the self-check sets aside, as `run` does",
      LAP_INTO(as_run)},
     {"--input", "-i", "FILE", "a .npy file for each input of a .pte (default: seeded values)",
-     LAP_INTO(inputs), .travel = LAP_TRAVEL_FILE},
+     LAP_INTO(inputs), .remote_use = LAP_REMOTE_FILE},
     {0},
 };
 
@@ -26,32 +26,33 @@ static void show_progress(void *user, const char *pass, size_t done, size_t tota
     lap_progress(pass, done, total, "");
 }
 
-static lap_status verify_module(lap_invocation *session, lap_error *error) {
+static lap_status verify_module(lap_invocation *invocation, lap_error *error) {
     lap_array *inputs;
-    if (session->arguments.inputs.count)
-        LAP_TRY(lap_invocation_read_inputs(session, &inputs, error));
+    if (invocation->arguments.inputs.count)
+        LAP_TRY(lap_invocation_read_inputs(invocation, &inputs, error));
     else
-        LAP_TRY(lap_inputs_at_random(&session->arena, session->method, &inputs, error));
-    LAP_TRY(lap_invocation_create_executor(session, error));
-    return lap_executor_verify(session->executor, session->method->name, inputs, session->method->input_count,
-                               &session->arguments.verify, &session->verification, error);
+        LAP_TRY(lap_inputs_at_random(&invocation->arena, invocation->method, &inputs, error));
+    LAP_TRY(lap_invocation_create_executor(invocation, error));
+    return lap_executor_verify(invocation->executor, invocation->method->name, inputs,
+                               invocation->method->input_count, &invocation->arguments.verify,
+                               &invocation->verification, error);
 }
 
-static lap_status check(lap_invocation *session, lap_error *error) {
-    lap_arguments *arguments = &session->arguments;
+static lap_status check(lap_invocation *invocation, lap_error *error) {
+    lap_arguments *arguments = &invocation->arguments;
     arguments->verify.progress = show_progress;
     arguments->verify.no_record = arguments->context.no_self_check;
     arguments->context.no_self_check |= !arguments->as_run;
     LAP_TRY(lap_settle_on_gpu(&arguments->context, error));
     if (lap_is_case_folder(arguments->model) && !arguments->inputs.count) {
-        LAP_TRY(lap_invocation_open_cases(session, error));
-        return lap_cases_verify(session->cases, &arguments->verify, &session->verification, error);
+        LAP_TRY(lap_invocation_open_cases(invocation, error));
+        return lap_cases_verify(invocation->cases, &arguments->verify, &invocation->verification, error);
     }
-    LAP_TRY(
-        (arguments->inputs.count ? lap_invocation_open_module : lap_invocation_open_either)(session, error));
-    if (session->module) return verify_module(session, error);
-    LAP_TRY(lap_invocation_create_context(session, error));
-    return lap_context_verify(session->context, &arguments->verify, &session->verification, error);
+    LAP_TRY((arguments->inputs.count ? lap_invocation_open_module : lap_invocation_open_either)(invocation,
+                                                                                                error));
+    if (invocation->module) return verify_module(invocation, error);
+    LAP_TRY(lap_invocation_create_context(invocation, error));
+    return lap_context_verify(invocation->context, &arguments->verify, &invocation->verification, error);
 }
 
 static void print_pass(const lap_verify_pass *pass) {
@@ -88,10 +89,10 @@ static void print_mismatch(const char *title, const lap_mismatch *m) {
     putchar('\n');
 }
 
-static void print_text(const lap_invocation *session) {
-    const lap_verification *v = session->verification;
+static void print_text(const lap_invocation *invocation) {
+    const lap_verification *v = invocation->verification;
     const lap_verification_info *info = lap_verification_describe(v);
-    const lap_verify_options *asked = &session->arguments.verify;
+    const lap_verify_options *asked = &invocation->arguments.verify;
     const lap_verify_pass *pass;
     const lap_mismatch *m;
     for (size_t i = 0; (pass = lap_verification_pass(v, i)); i++) print_pass(pass);
@@ -150,8 +151,8 @@ static void print_mismatch_json(lap_printer *json, const char *key, const lap_mi
     lap_print_close(json, '}');
 }
 
-static void print_json(const lap_invocation *session) {
-    const lap_verification *v = session->verification;
+static void print_json(const lap_invocation *invocation) {
+    const lap_verification *v = invocation->verification;
     const lap_verification_info *info = lap_verification_describe(v);
     const lap_verify_pass *pass;
     const lap_mismatch *m = lap_verification_mismatch(v, 0);
@@ -174,16 +175,16 @@ static void print_json(const lap_invocation *session) {
     lap_print_count(&json, "bisect_dispatches", info->bisect_steps);
     lap_print_count(&json, "cases_saved", info->cases_saved);
     lap_print_count(&json, "peak_rss_bytes", lap_peak_rss());
-    lap_invocation_print_device(session, &json);
+    lap_invocation_print_device(invocation, &json);
     lap_print_close(&json, '}');
 }
 
-static lap_status verify(lap_invocation *session, lap_error *error) {
-    LAP_TRY(check(session, error));
+static lap_status verify(lap_invocation *invocation, lap_error *error) {
+    LAP_TRY(check(invocation, error));
     lap_progress_clear();
-    session->found_mismatch = !lap_verification_describe(session->verification)->ok;
-    (session->arguments.json ? print_json : print_text)(session);
-    lap_invocation_note_device(session);
+    invocation->found_mismatch = !lap_verification_describe(invocation->verification)->ok;
+    (invocation->arguments.json ? print_json : print_text)(invocation);
+    lap_invocation_note_device(invocation);
     return LAP_OK;
 }
 

@@ -46,11 +46,11 @@ lap_status lap_link_parse(const char *name, lap_link *link, lap_error *error) {
                     "LAPILLI_REMOTE_FOLDER must be a short path of letters, digits and ._-/");
 }
 
-static void append(lap_script_text *script, const char *text, size_t length) {
+static void append(lap_shell_script *script, const char *text, size_t length) {
     script->failed |= !lap_bytes_append(&script->text, text, length);
 }
 
-void lap_script_add(lap_script_text *script, const char *pattern, ...) {
+void lap_shell_script_add(lap_shell_script *script, const char *pattern, ...) {
     va_list arguments;
     va_start(arguments, pattern);
     for (; *pattern; pattern++) {
@@ -99,11 +99,11 @@ static lap_status require(const lap_link *link, const char *verb, const char *fi
 
 // A shell runs nothing within brackets until it has read them all, so a script that is cut short does
 // nothing.
-lap_status lap_link_ask(const lap_link *link, lap_script_text *script, lap_bytes *output, lap_error *error) {
-    lap_script_text whole = {.failed = script->failed};
-    lap_script_add(&whole, "( :\n");
+lap_status lap_link_ask(const lap_link *link, lap_shell_script *script, lap_bytes *output, lap_error *error) {
+    lap_shell_script whole = {.failed = script->failed};
+    lap_shell_script_add(&whole, "( :\n");
     append(&whole, script->text.items, script->text.count);
-    lap_script_add(&whole, ")\n" PASS_STATUS_ON);
+    lap_shell_script_add(&whole, ")\n" PASS_STATUS_ON);
     lap_child child = {.text = &whole.text, .input = -1, .output = -1, .captured = output};
     *output = (lap_bytes){0};
     lap_status status = whole.failed
@@ -112,38 +112,38 @@ lap_status lap_link_ask(const lap_link *link, lap_script_text *script, lap_bytes
     if (status == LAP_OK && !LAP_PUSH(output, '\0')) status = LAP_NO_MEMORY(error);
     free(whole.text.items);
     free(script->text.items);
-    *script = (lap_script_text){0};
+    *script = (lap_shell_script){0};
     return status;
 }
 
 // adb has commands of its own for files, and prints its progress as if it were a result.
-static lap_status copy(const lap_link *link, bool outward, const char *near, const char *far,
+static lap_status copy(const lap_link *link, bool outward, const char *local, const char *remote,
                        lap_error *error) {
     const char *what = outward ? "copy a file to" : "copy a file from";
     char word[PATH_MAX + 8];
     if (link->kind == LAP_LINK_ADB) {
-        snprintf(word, sizeof word, "%s%s", near[0] == '-' ? "./" : "", near);
+        snprintf(word, sizeof word, "%s%s", local[0] == '-' ? "./" : "", local);
         lap_child child = {.input = -1, .output = STDERR_FILENO};
-        return require(link, outward ? "push" : "pull", outward ? word : far, outward ? far : word, child, 0,
-                       what, error);
+        return require(link, outward ? "push" : "pull", outward ? word : remote, outward ? remote : word,
+                       child, 0, what, error);
     }
-    int file = open(near, O_CLOEXEC | (outward ? O_RDONLY : O_WRONLY | O_CREAT | O_EXCL), 0666);
+    int file = open(local, O_CLOEXEC | (outward ? O_RDONLY : O_WRONLY | O_CREAT | O_EXCL), 0666);
     if (file < 0)
-        return LAP_FAIL(error, LAP_ERROR_IO, "cannot %s %s: %s", outward ? "read" : "write", near,
+        return LAP_FAIL(error, LAP_ERROR_IO, "cannot %s %s: %s", outward ? "read" : "write", local,
                         strerror(errno));
-    snprintf(word, sizeof word, "cat %s%s", outward ? ">" : "", far);
+    snprintf(word, sizeof word, "cat %s%s", outward ? ">" : "", remote);
     lap_child child = {.input = outward ? file : -1, .output = outward ? STDERR_FILENO : file};
     lap_status status = require(link, NULL, word, NULL, child, 0, what, error);
     close(file);
     return status;
 }
 
-lap_status lap_link_push(const lap_link *link, const char *near, const char *far, lap_error *error) {
-    return copy(link, true, near, far, error);
+lap_status lap_link_push(const lap_link *link, const char *local, const char *remote, lap_error *error) {
+    return copy(link, true, local, remote, error);
 }
 
-lap_status lap_link_pull(const lap_link *link, const char *far, const char *near, lap_error *error) {
-    return copy(link, false, near, far, error);
+lap_status lap_link_pull(const lap_link *link, const char *remote, const char *local, lap_error *error) {
+    return copy(link, false, local, remote, error);
 }
 
 // The command goes into a file, which leaves standard input free for the user's text. A shell's own echo and
@@ -152,15 +152,15 @@ static lap_status write_script(const lap_link *link, const char *job, const char
                                lap_error *error) {
     char end[sizeof "END0123456789abcdef\n"];
     snprintf(end, sizeof end, "END%016" PRIx64 "\n", lap_hash(LAP_HASH_START, line, strlen(line)));
-    lap_script_text script = {0};
+    lap_shell_script script = {0};
     lap_bytes output;
-    lap_script_add(&script, "TMPDIR=@; export TMPDIR\ncat >@/run.sh <<\\", job, job);
-    lap_script_add(&script, end);
+    lap_shell_script_add(&script, "TMPDIR=@; export TMPDIR\ncat >@/run.sh <<\\", job, job);
+    lap_shell_script_add(&script, end);
     // On a terminal Ctrl-C reaches this shell too, and is the command's to deal with.
-    lap_script_add(&script, "trap : INT\nsh -c @ @/pid", "echo $$ >\"$0\"; exec \"$@\"", job);
+    lap_shell_script_add(&script, "trap : INT\nsh -c @ @/pid", "echo $$ >\"$0\"; exec \"$@\"", job);
     append(&script, line, strlen(line));
-    lap_script_add(&script, with_input ? "\n" PASS_STATUS_ON : " </dev/null\n" PASS_STATUS_ON);
-    lap_script_add(&script, end);
+    lap_shell_script_add(&script, with_input ? "\n" PASS_STATUS_ON : " </dev/null\n" PASS_STATUS_ON);
+    lap_shell_script_add(&script, end);
     lap_status status = lap_link_ask(link, &script, &output, error);
     free(output.items);
     return status;

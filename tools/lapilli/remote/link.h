@@ -24,21 +24,21 @@ typedef struct lap_link {
 lap_status lap_link_parse(const char *name, lap_link *link, lap_error *error);
 
 // A shell script in the making. After a failure to grow, it fails to run.
-typedef struct lap_script_text {
+typedef struct lap_shell_script {
     lap_bytes text;
     bool failed;
-} lap_script_text;
+} lap_shell_script;
 
 // Appends the pattern, with each @ replaced by the next argument, quoted.
-void lap_script_add(lap_script_text *script, const char *pattern, ...);
+void lap_shell_script_add(lap_shell_script *script, const char *pattern, ...);
 
 // Runs the script and empties it. `output` gets what it printed, with a NUL after it, for the caller to free.
 // It travels as input, so that neither the user's login shell nor a limit on commands can change it.
-lap_status lap_link_ask(const lap_link *link, lap_script_text *script, lap_bytes *output, lap_error *error);
+lap_status lap_link_ask(const lap_link *link, lap_shell_script *script, lap_bytes *output, lap_error *error);
 
-// These take a far path that needs no quoting.
-lap_status lap_link_push(const lap_link *link, const char *near, const char *far, lap_error *error);
-lap_status lap_link_pull(const lap_link *link, const char *far, const char *near, lap_error *error);
+// These take a remote path that needs no quoting.
+lap_status lap_link_push(const lap_link *link, const char *local, const char *remote, lap_error *error);
+lap_status lap_link_pull(const lap_link *link, const char *remote, const char *local, lap_error *error);
 
 // Runs a command line, which is quoted for the shell, and gives its exit status. `job` is a folder there,
 // which needs no quoting, for its script and the file "pid". It has our standard input if `with_input`, on a

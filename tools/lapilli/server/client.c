@@ -83,15 +83,15 @@ static void send_json(lap_client *client, int status, const char *text, size_t l
     client->state = SENDING;
 }
 
-static void send_events(lap_client *client, const lap_news *news) {
+static void send_events(lap_client *client, const lap_job_output *output) {
     bool chunks = !client->request.old;
     char size[24];
     if (client->state == WAITING) put_head(client, LAP_HTTP_OK, true, 0);
-    snprintf(size, sizeof size, "%zx\r\n", news->text.count);
+    snprintf(size, sizeof size, "%zx\r\n", output->text.count);
     if (chunks) put_text(client, size);
-    put(client, news->text.items, news->text.count);
-    if (chunks) put_text(client, news->last ? "\r\n0\r\n\r\n" : "\r\n");
-    client->state = news->last ? SENDING : STREAMING;
+    put(client, output->text.items, output->text.count);
+    if (chunks) put_text(client, output->last ? "\r\n0\r\n\r\n" : "\r\n");
+    client->state = output->last ? SENDING : STREAMING;
 }
 
 // For a request that has not been read to its end.
@@ -194,21 +194,21 @@ void lap_clients_add(lap_clients *clients, int socket) {
     await_request(client);
 }
 
-static void deliver(lap_client *client, const lap_news *news) {
+static void deliver(lap_client *client, const lap_job_output *output) {
     const lap_libevent *ev = client->ev;
-    if (news->last) client->job = NULL;
+    if (output->last) client->job = NULL;
     client->since = lap_seconds();
-    if (news->lost || ev->evbuffer_get_length(ev->bufferevent_get_output(client->socket)) > MAX_UNSENT)
+    if (output->lost || ev->evbuffer_get_length(ev->bufferevent_get_output(client->socket)) > MAX_UNSENT)
         drop(client);
-    else if (news->events)
-        send_events(client, news);
+    else if (output->events)
+        send_events(client, output);
     else
-        send_json(client, news->status, news->text.items, news->text.count);
+        send_json(client, output->status, output->text.items, output->text.count);
 }
 
 void lap_clients_deliver(lap_clients *clients) {
-    for (lap_news news; lap_queue_collect(&clients->service->queue, &news); free(news.text.items))
-        if (news.client) deliver(news.client, &news);
+    for (lap_job_output output; lap_queue_collect(&clients->service->queue, &output); free(output.text.items))
+        if (output.client) deliver(output.client, &output);
 }
 
 bool lap_clients_make_room(lap_clients *clients) {
@@ -220,18 +220,18 @@ bool lap_clients_make_room(lap_clients *clients) {
     return true;
 }
 
-void lap_clients_sweep(lap_clients *clients, lap_sweep which) {
+void lap_clients_close(lap_clients *clients, lap_close_which which) {
     double now = lap_seconds();
     for (lap_client *client = clients->first, *next; client; client = next) {
         next = client->next;
         bool idle = client->state == READING || client->state == LEAVING,
              late = idle && now > client->since + clients->timeout;
-        if (which == LAP_SWEEP_LATE && late && client->request.head_bytes) {
+        if (which == LAP_CLOSE_LATE && late && client->request.head_bytes) {
             lap_refusal refusal = {0};
             (void)LAP_REFUSE(&refusal, LAP_HTTP_TIMEOUT, "the request did not arrive within %d s",
                              clients->timeout);
             turn_away(client, &refusal);
-        } else if (late || client->broken || which == LAP_SWEEP_ALL || (which == LAP_SWEEP_IDLE && idle)) {
+        } else if (late || client->broken || which == LAP_CLOSE_ALL || (which == LAP_CLOSE_IDLE && idle)) {
             drop(client);
         }
     }

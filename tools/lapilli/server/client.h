@@ -25,13 +25,13 @@ void lap_clients_deliver(lap_clients *clients);
 // Closes the connection that has gone longest without a job. False if none can be spared yet.
 bool lap_clients_make_room(lap_clients *clients);
 
-typedef enum lap_sweep {
-    LAP_SWEEP_LATE,
-    LAP_SWEEP_IDLE, // also those that are owed nothing
-    LAP_SWEEP_ALL,
-} lap_sweep;
+typedef enum lap_close_which {
+    LAP_CLOSE_LATE,
+    LAP_CLOSE_IDLE, // also those that are owed nothing
+    LAP_CLOSE_ALL,
+} lap_close_which;
 
 // Closes connections.
-void lap_clients_sweep(lap_clients *clients, lap_sweep which);
+void lap_clients_close(lap_clients *clients, lap_close_which which);
 
 #endif

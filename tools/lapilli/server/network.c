@@ -28,9 +28,9 @@ static void on_connection(struct evconnlistener *listener, int socket, struct so
     if (network->clients.count > MAX_CLIENTS) make_room(listener, network);
 }
 
-static void on_bell(int bell, short what, void *user) {
+static void on_wakeup(int wakeup, short what, void *user) {
     (void)what;
-    eventfd_read(bell, &(eventfd_t){0});
+    eventfd_read(wakeup, &(eventfd_t){0});
     lap_clients_deliver(&((lap_network *)user)->clients);
 }
 
@@ -39,7 +39,7 @@ static void on_tick(int none, short what, void *user) {
     lap_network *network = user;
     lap_clients *clients = &network->clients;
     if (!network->stopping && lap_interrupted()) network->stopping = lap_seconds();
-    lap_clients_sweep(clients, network->stopping ? LAP_SWEEP_IDLE : LAP_SWEEP_LATE);
+    lap_clients_close(clients, network->stopping ? LAP_CLOSE_IDLE : LAP_CLOSE_LATE);
     if (!network->stopping) {
         if (clients->count <= MAX_CLIENTS || lap_clients_make_room(clients))
             clients->ev.evconnlistener_enable(network->listener);
@@ -83,10 +83,10 @@ lap_status lap_network_listen(lap_network *network, const char *host, int port, 
     LAP_TRY(lap_libevent_load(&clients->ev, error));
     clients->base = ev->event_base_new();
     if (!clients->base) return LAP_NO_MEMORY(error);
-    network->bell =
-        ev->event_new(clients->base, clients->service->queue.bell, EV_READ | EV_PERSIST, on_bell, network);
+    network->wakeup = ev->event_new(clients->base, clients->service->queue.wakeup, EV_READ | EV_PERSIST,
+                                    on_wakeup, network);
     network->tick = ev->event_new(clients->base, -1, EV_PERSIST, on_tick, network);
-    if (!network->bell || !network->tick || ev->event_add(network->bell, NULL) != 0 ||
+    if (!network->wakeup || !network->tick || ev->event_add(network->wakeup, NULL) != 0 ||
         ev->event_add(network->tick, &(struct timeval){.tv_usec = TICK_MICROSECONDS}) != 0)
         return LAP_NO_MEMORY(error);
     const char *why = bind_to(network, host, port);
@@ -98,7 +98,7 @@ lap_status lap_network_listen(lap_network *network, const char *host, int port, 
 static void *run_loop(void *user) {
     lap_clients *clients = user;
     clients->ev.event_base_dispatch(clients->base);
-    lap_clients_sweep(clients, LAP_SWEEP_ALL);
+    lap_clients_close(clients, LAP_CLOSE_ALL);
     lap_queue_end(&clients->service->queue);
     return NULL;
 }
@@ -112,7 +112,7 @@ void lap_network_close(lap_network *network) {
     const lap_libevent *ev = &network->clients.ev;
     if (network->running) pthread_join(network->thread, NULL);
     if (network->listener) ev->evconnlistener_free(network->listener);
-    if (network->bell) ev->event_free(network->bell);
+    if (network->wakeup) ev->event_free(network->wakeup);
     if (network->tick) ev->event_free(network->tick);
     if (network->clients.base) ev->event_base_free(network->clients.base);
 }

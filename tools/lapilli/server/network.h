@@ -12,7 +12,7 @@ typedef struct lap_network {
     char host[INET6_ADDRSTRLEN]; // the address that it got
     int port;
     struct evconnlistener *listener;
-    struct event *bell, *tick;
+    struct event *wakeup, *tick;
     double stopping; // since when, or 0
     pthread_t thread;
     bool running;

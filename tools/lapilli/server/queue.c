@@ -9,15 +9,15 @@
 void lap_job_free(lap_job *job) {
     if (!job) return;
     lap_arena_free(&job->query.arena);
-    free(job->news.text.items);
+    free(job->output.text.items);
     free(job);
 }
 
 lap_status lap_queue_open(lap_queue *queue, lap_error *error) {
     *queue = (lap_queue){.lock = PTHREAD_MUTEX_INITIALIZER,
                          .changed = PTHREAD_COND_INITIALIZER,
-                         .bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-    if (queue->bell >= 0) return LAP_OK;
+                         .wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    if (queue->wakeup >= 0) return LAP_OK;
     return LAP_FAIL(error, LAP_ERROR_IO, "cannot start the server: %s", strerror(errno));
 }
 
@@ -35,13 +35,13 @@ static void remove_job(lap_queue *queue, lap_job *job) {
 
 void lap_queue_close(lap_queue *queue) {
     while (queue->first) remove_job(queue, queue->first);
-    if (queue->bell >= 0) close(queue->bell);
+    if (queue->wakeup >= 0) close(queue->wakeup);
 }
 
 size_t lap_queue_count(lap_queue *queue) {
     size_t count = 0;
     pthread_mutex_lock(&queue->lock);
-    for (const lap_job *job = queue->first; job; job = job->next) count += !job->news.last;
+    for (const lap_job *job = queue->first; job; job = job->next) count += !job->output.last;
     pthread_mutex_unlock(&queue->lock);
     return count;
 }
@@ -56,21 +56,21 @@ void lap_queue_add(lap_queue *queue, lap_job *job) {
 void lap_queue_abandon(lap_queue *queue, lap_job *job) {
     pthread_mutex_lock(&queue->lock);
     job->abandoned = true;
-    job->news.client = NULL;
+    job->output.client = NULL;
     if (!job->started) remove_job(queue, job);
     pthread_mutex_unlock(&queue->lock);
 }
 
 // Jobs end in their order, so only the first need be asked.
-bool lap_queue_collect(lap_queue *queue, lap_news *news) {
+bool lap_queue_collect(lap_queue *queue, lap_job_output *output) {
     pthread_mutex_lock(&queue->lock);
     lap_job *job = queue->first;
-    bool any = job && job->news.status;
+    bool any = job && job->output.status;
     if (any) {
-        *news = job->news;
-        job->news.text = (lap_bytes){0};
-        job->news.status = 0;
-        if (news->last) remove_job(queue, job);
+        *output = job->output;
+        job->output.text = (lap_bytes){0};
+        job->output.status = 0;
+        if (output->last) remove_job(queue, job);
     }
     pthread_mutex_unlock(&queue->lock);
     return any;
@@ -97,13 +97,13 @@ lap_job *lap_queue_next(lap_queue *queue) {
 
 void lap_queue_post(lap_queue *queue, lap_job *job, lap_reply *reply, int status, bool last) {
     pthread_mutex_lock(&queue->lock);
-    lap_news *news = &job->news;
-    bool rung = news->status != 0;
-    news->status = status;
-    news->events = job->query.stream && status == LAP_HTTP_OK;
-    news->last = last;
-    news->lost |= !reply->text || !lap_bytes_append(&news->text, reply->text, reply->length);
+    lap_job_output *output = &job->output;
+    bool woken = output->status != 0;
+    output->status = status;
+    output->events = job->query.stream && status == LAP_HTTP_OK;
+    output->last = last;
+    output->lost |= !reply->text || !lap_bytes_append(&output->text, reply->text, reply->length);
     pthread_mutex_unlock(&queue->lock);
-    if (!rung) eventfd_write(queue->bell, 1);
+    if (!woken) eventfd_write(queue->wakeup, 1);
     free(reply->text);
 }

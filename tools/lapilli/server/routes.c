@@ -122,7 +122,7 @@ int lap_route_serve(lap_service *service, const lap_incoming *request, void *cli
         lap_job_free(made);
         return lap_refusal_status(&refusal);
     }
-    made->news.client = client;
+    made->output.client = client;
     lap_queue_add(&service->queue, *job = made);
     return LAP_HTTP_OK;
 }

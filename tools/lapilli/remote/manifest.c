@@ -1,4 +1,4 @@
-// Which files go with a path, and where they lie on the far side.
+// Which files go with a path, and where they lie on the remote device.
 #include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
@@ -10,7 +10,7 @@
 #include "base/hash.h"
 #include "hub/model_files.h"
 #include "os/file.h"
-#include "remote/cargo.h"
+#include "remote/transfer.h"
 
 #define PART_PATTERN "-[0-9][0-9][0-9][0-9][0-9]-of-[0-9][0-9][0-9][0-9][0-9].*"
 #define OLDER_WEIGHTS "pytorch_model*.bin*"
@@ -32,34 +32,36 @@ static char *real_path(lap_arena *arena, const char *path) {
 
 // `group` tells apart the sets of files that one folder has given, so that none of another set is found
 // there.
-static lap_status far_folder(const lap_cargo *cargo, const char *folder, uint64_t group, const char **far,
-                             lap_error *error) {
-    const char *real = real_path(cargo->arena, folder);
+static lap_status remote_folder(const lap_transfer *transfer, const char *folder, uint64_t group,
+                                const char **remote, lap_error *error) {
+    const char *real = real_path(transfer->arena, folder);
     if (!real) return LAP_FAIL(error, LAP_ERROR_IO, "cannot open %s: %s", folder, strerror(errno));
-    *far = lap_arena_format(cargo->arena, "%s/files/%016" PRIx64, cargo->link->folder,
-                            lap_hash(group, real, strlen(real)));
-    return *far ? LAP_OK : LAP_NO_MEMORY(error);
+    *remote = lap_arena_format(transfer->arena, "%s/files/%016" PRIx64, transfer->link->folder,
+                               lap_hash(group, real, strlen(real)));
+    return *remote ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
 // Links are followed here, since adb would copy them as links.
-static lap_status add(lap_cargo *cargo, const char *folder, const char *name, const char *far,
+static lap_status add(lap_transfer *transfer, const char *folder, const char *name, const char *remote,
                       lap_error *error) {
-    const char *path = lap_path_join(cargo->arena, folder, name);
-    lap_parcel parcel = {path ? real_path(cargo->arena, path) : NULL, lap_path_join(cargo->arena, far, name)};
-    return parcel.near && parcel.far && LAP_PUSH(&cargo->parcels, parcel) ? LAP_OK : LAP_NO_MEMORY(error);
+    const char *path = lap_path_join(transfer->arena, folder, name);
+    lap_file_pair pair = {path ? real_path(transfer->arena, path) : NULL,
+                          lap_path_join(transfer->arena, remote, name)};
+    return pair.local && pair.remote && LAP_PUSH(&transfer->pairs, pair) ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
 static lap_status missing(const char *path, lap_error *error) {
     return LAP_FAIL(error, LAP_ERROR_IO, "cannot copy %s: it does not exist, or is no plain file", path);
 }
 
-lap_status lap_cargo_add_file(lap_cargo *cargo, const char *path, const char **far, lap_error *error) {
-    const char *folder = lap_path_folder(cargo->arena, path), *there;
+lap_status lap_transfer_add_file(lap_transfer *transfer, const char *path, const char **remote,
+                                 lap_error *error) {
+    const char *folder = lap_path_folder(transfer->arena, path), *there;
     if (!folder) return LAP_NO_MEMORY(error);
     if (!lap_path_is_file(path)) return missing(path, error);
-    LAP_TRY(far_folder(cargo, folder, LAP_HASH_START, &there, error));
-    LAP_TRY(add(cargo, folder, lap_path_name(path), there, error));
-    *far = cargo->parcels.items[cargo->parcels.count - 1].far;
+    LAP_TRY(remote_folder(transfer, folder, LAP_HASH_START, &there, error));
+    LAP_TRY(add(transfer, folder, lap_path_name(path), there, error));
+    *remote = transfer->pairs.items[transfer->pairs.count - 1].remote;
     return LAP_OK;
 }
 
@@ -100,28 +102,29 @@ static const char *kind_of(const char *name, struct dirent *const *entries, int 
 }
 
 // Meta's download of Llama 2 has one tokenizer above the folders of the models, so that folder is copied too.
-static lap_status add_above(lap_cargo *cargo, const char *folder, const char **there, lap_error *error) {
-    const char *above = lap_path_join(cargo->arena, folder, "..");
-    const char *tokenizer = above ? lap_path_join(cargo->arena, above, "tokenizer.model") : NULL;
+static lap_status add_above(lap_transfer *transfer, const char *folder, const char **there,
+                            lap_error *error) {
+    const char *above = lap_path_join(transfer->arena, folder, "..");
+    const char *tokenizer = above ? lap_path_join(transfer->arena, above, "tokenizer.model") : NULL;
     if (!tokenizer) return LAP_NO_MEMORY(error);
     if (!lap_path_is_file(tokenizer)) return LAP_OK;
-    LAP_TRY(add(cargo, above, "tokenizer.model", *there, error));
+    LAP_TRY(add(transfer, above, "tokenizer.model", *there, error));
     for (const char *const *name = lap_settings_files; *name; name++) {
-        const char *path = lap_path_join(cargo->arena, above, *name);
+        const char *path = lap_path_join(transfer->arena, above, *name);
         if (!path) return LAP_NO_MEMORY(error);
-        if (lap_path_is_file(path)) LAP_TRY(add(cargo, above, *name, *there, error));
+        if (lap_path_is_file(path)) LAP_TRY(add(transfer, above, *name, *there, error));
     }
-    *there = lap_path_join(cargo->arena, *there, "model");
+    *there = lap_path_join(transfer->arena, *there, "model");
     return *there ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
-static lap_status add_entries(lap_cargo *cargo, const char *folder, const char *name, struct dirent **entries,
-                              int count, const char **there, lap_error *error) {
+static lap_status add_entries(lap_transfer *transfer, const char *folder, const char *name,
+                              struct dirent **entries, int count, const char **there, lap_error *error) {
     const char *kind = kind_of(name, entries, count);
     uint64_t group = LAP_HASH_START;
     for (int i = 0; i < count; i++) {
         char *other = entries[i]->d_name;
-        const char *path = lap_path_join(cargo->arena, folder, other);
+        const char *path = lap_path_join(transfer->arena, folder, other);
         if (!path) return LAP_NO_MEMORY(error);
         if (belongs(other, name, kind) && lap_path_is_file(path))
             group = lap_hash(group, other, strlen(other) + 1);
@@ -129,25 +132,26 @@ static lap_status add_entries(lap_cargo *cargo, const char *folder, const char *
             other[0] = '\0';
     }
     if (group == LAP_HASH_START) return LAP_FAIL(error, LAP_ERROR_IO, "%s holds no model", folder);
-    LAP_TRY(far_folder(cargo, folder, group, there, error));
-    if (kind == kinds[1] || matches(kinds[1], name)) LAP_TRY(add_above(cargo, folder, there, error));
+    LAP_TRY(remote_folder(transfer, folder, group, there, error));
+    if (kind == kinds[1] || matches(kinds[1], name)) LAP_TRY(add_above(transfer, folder, there, error));
     for (int i = 0; i < count; i++)
-        if (entries[i]->d_name[0]) LAP_TRY(add(cargo, folder, entries[i]->d_name, *there, error));
+        if (entries[i]->d_name[0]) LAP_TRY(add(transfer, folder, entries[i]->d_name, *there, error));
     return LAP_OK;
 }
 
-lap_status lap_cargo_add_model(lap_cargo *cargo, const char *path, const char **far, lap_error *error) {
+lap_status lap_transfer_add_model(lap_transfer *transfer, const char *path, const char **remote,
+                                  lap_error *error) {
     bool is_folder = lap_path_is_folder(path);
     if (!is_folder && !lap_path_is_file(path)) return missing(path, error);
-    const char *folder = is_folder ? path : lap_path_folder(cargo->arena, path),
+    const char *folder = is_folder ? path : lap_path_folder(transfer->arena, path),
                *name = is_folder ? "" : lap_path_name(path);
     struct dirent **entries;
     int count = folder ? scandir(folder, &entries, NULL, alphasort) : -1;
     if (count < 0)
         return LAP_FAIL(error, LAP_ERROR_IO, "cannot list the files beside %s: %s", path, strerror(errno));
-    lap_status status = add_entries(cargo, folder, name, entries, count, far, error);
+    lap_status status = add_entries(transfer, folder, name, entries, count, remote, error);
     while (count) free(entries[--count]);
     free(entries);
-    if (status == LAP_OK && !is_folder) *far = lap_path_join(cargo->arena, *far, name);
-    return status != LAP_OK || *far ? status : LAP_NO_MEMORY(error);
+    if (status == LAP_OK && !is_folder) *remote = lap_path_join(transfer->arena, *remote, name);
+    return status != LAP_OK || *remote ? status : LAP_NO_MEMORY(error);
 }

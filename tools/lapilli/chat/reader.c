@@ -1,4 +1,4 @@
-#include "chat/listener.h"
+#include "chat/reader.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,17 +14,17 @@
 
 enum { QUOTES_LENGTH = sizeof QUOTES - 1, MAX_MESSAGE_MIB = 8 };
 
-void lap_listener_open(lap_listener *listener) {
+void lap_chat_reader_open(lap_chat_reader *reader) {
     const char *terminal = getenv("TERM");
-    *listener = (lap_listener){.on_terminal = isatty(STDIN_FILENO)};
-    if (listener->on_terminal && isatty(STDERR_FILENO) && terminal && strcmp(terminal, "dumb") != 0)
-        listener->editor = lap_editor_open(&listener->keyboard);
+    *reader = (lap_chat_reader){.on_terminal = isatty(STDIN_FILENO)};
+    if (reader->on_terminal && isatty(STDERR_FILENO) && terminal && strcmp(terminal, "dumb") != 0)
+        reader->editor = lap_editor_open(&reader->keyboard);
 }
 
-void lap_listener_close(lap_listener *listener) {
-    lap_editor_close(listener->editor);
-    lap_keyboard_close(&listener->keyboard);
-    free(listener->text.items);
+void lap_chat_reader_close(lap_chat_reader *reader) {
+    lap_editor_close(reader->editor);
+    lap_keyboard_close(&reader->keyboard);
+    free(reader->text.items);
 }
 
 static lap_status append(lap_bytes *text, const char *more, size_t length, lap_error *error) {
@@ -50,17 +50,17 @@ static bool cut_ending(lap_bytes *text, size_t from, const char *ending) {
 }
 
 // Appends a line without its end.
-static lap_status read_line(lap_listener *listener, const char *prompt, bool *pasted, lap_error *error) {
-    lap_bytes *text = &listener->text;
+static lap_status read_line(lap_chat_reader *reader, const char *prompt, bool *pasted, lap_error *error) {
+    lap_bytes *text = &reader->text;
     const size_t start = text->count;
-    if (listener->editor) {
-        const char *line = lap_editor_read(listener->editor, prompt, pasted);
+    if (reader->editor) {
+        const char *line = lap_editor_read(reader->editor, prompt, pasted);
         if (line) LAP_TRY(append(text, line, strcspn(line, "\n"), error));
-        listener->ended = !line;
+        reader->ended = !line;
     } else {
-        LAP_TRY(lap_keyboard_line(&listener->keyboard, prompt, MAX_MESSAGE_MIB * LAP_MIB, text, error));
-        listener->ended = text->count == start || text->items[text->count - 1] != '\n';
-        if (!listener->ended) text->count--;
+        LAP_TRY(lap_keyboard_line(&reader->keyboard, prompt, MAX_MESSAGE_MIB * LAP_MIB, text, error));
+        reader->ended = text->count == start || text->items[text->count - 1] != '\n';
+        if (!reader->ended) text->count--;
     }
     LAP_TRY(lap_text_accept(text, start, "standard input", false, error));
     LAP_TRY(append(text, "", 0, error));
@@ -74,26 +74,25 @@ static size_t find_quotes(const char *text) {
     return strncmp(text + at, QUOTES, QUOTES_LENGTH) == 0 ? at : SIZE_MAX;
 }
 
-lap_status lap_listener_next(lap_listener *listener, lap_error *error) {
-    lap_bytes *text = &listener->text;
+lap_status lap_chat_reader_next(lap_chat_reader *reader, lap_error *error) {
+    lap_bytes *text = &reader->text;
     bool pasted = false;
     text->count = 0;
     LAP_TRY(append(text, "", 0, error));
-    LAP_TRY(read_line(listener, ">>> ", &pasted, error));
+    LAP_TRY(read_line(reader, ">>> ", &pasted, error));
     const size_t start = find_quotes(text->items);
-    listener->is_command = lap_is_slash_command(text->items) &&
-                           (!pasted || strncmp(text->items, SET_SYSTEM, strlen(SET_SYSTEM)) == 0);
+    reader->is_command = lap_is_slash_command(text->items) &&
+                         (!pasted || strncmp(text->items, SET_SYSTEM, strlen(SET_SYSTEM)) == 0);
     const bool quoted = start != SIZE_MAX;
     if (quoted) cut(text, start, QUOTES_LENGTH);
-    while (!(quoted && !pasted && cut_ending(text, start, QUOTES)) && (quoted || pasted) &&
-           !listener->ended) {
+    while (!(quoted && !pasted && cut_ending(text, start, QUOTES)) && (quoted || pasted) && !reader->ended) {
         if (!quoted || text->count > start) LAP_TRY(append(text, "\n", 1, error));
-        LAP_TRY(read_line(listener, "... ", &pasted, error));
+        LAP_TRY(read_line(reader, "... ", &pasted, error));
     }
     cut_ending(text, 0, "\n");
-    if (listener->ended && listener->on_terminal) fputc('\n', stderr);
+    if (reader->ended && reader->on_terminal) fputc('\n', stderr);
     if (!lap_interrupted()) return LAP_OK;
-    listener->ended = listener->is_command = false;
+    reader->ended = reader->is_command = false;
     text->count = 0;
     return LAP_OK;
 }
