@@ -4,6 +4,8 @@
 class Error(Exception):
     """A failure of the library, with its sentence."""
 
+    _cause = ""  # the sentence without its advice, which is worded for the command line
+
 
 class ArgumentError(Error, ValueError):
     """The call asks for something impossible, or its object is closed."""

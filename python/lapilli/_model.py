@@ -78,7 +78,7 @@ class Model(OnDevice):
             self._tokenizer = Tokenizer(tokenizer or path, template=template, _guard=self._guard)
             call("model_check_tokenizer", model, self._own(self._tokenizer._handle))
         except NoTokenizerError as error:
-            self._tokenizer = str(error).replace("with --tokenizer", "as `tokenizer`")
+            self._tokenizer = f"{error._cause}; give one as `tokenizer`"
         self._start(model, options, length=context_length, batch=batch, kv_cache=kv_cache)
         self.context_length: int = self._info().length
         self._user: Handle | None = None  # the generator whose tokens the context holds

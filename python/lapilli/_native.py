@@ -4,6 +4,7 @@ import ctypes
 import functools
 import operator
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable
@@ -67,6 +68,13 @@ def _function(name: str) -> Any:
     return function
 
 
+def _exception_of(status: int, error: c.lap_error) -> Error:
+    advice = int.from_bytes(bytes(error)[-2:], sys.byteorder)  # its length: see src/base/error.c
+    exception = BY_STATUS.get(status, Error)(text_of(error.message))
+    exception._cause = text_of(error.message[: len(error.message) - advice])
+    return exception
+
+
 def call(name: str, *arguments: Any) -> Any:
     """Calls lap_NAME, and raises its error."""
     function = _function(name)
@@ -75,7 +83,7 @@ def call(name: str, *arguments: Any) -> Any:
         return function(*arguments)
     error = c.lap_error()
     if status := function(*arguments, byref(error)):
-        raise BY_STATUS.get(status, Error)(text_of(error.message))
+        raise _exception_of(status, error)
 
 
 def version() -> str:

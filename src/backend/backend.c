@@ -2,10 +2,6 @@
 
 #include "base/text.h"
 
-bool lap_backend_is_cpu(const lap_backend *backend) {
-    return strcmp(backend->device.kind, "cpu") == 0;
-}
-
 size_t lap_backend_input_bytes(const lap_backend *backend, const lap_node *node, int index) {
     const lap_storage *storage = node->inputs[index].storage;
     if (index != lap_matrix_input(node)) return storage->bytes;

@@ -111,6 +111,8 @@ struct lap_backend {
     const char *kernels;      // the one of device.kernel_sets in use
     size_t max_binding_bytes; // the largest tensor that a kernel can address
     int slack;                // by how many quantization steps a quantized result may be off
+    bool is_cpu;              // only the CPU works in the host's memory; any other copies imports and exports
+    bool is_reference;        // `kernels` is LAP_REFERENCE_KERNELS
     lap_cancel cancel;
     lap_fault fault;
     uint64_t identity;           // of a GPU's driver and this build's shaders, or of a plug-in
@@ -118,9 +120,6 @@ struct lap_backend {
     lap_observer *observer;
     void *observer_user;
 };
-
-// Only the CPU works in the host's memory. Any other back end copies imports and exports.
-bool lap_backend_is_cpu(const lap_backend *backend);
 
 // The size of the storage behind one of a node's inputs, as the back end would hold it.
 size_t lap_backend_input_bytes(const lap_backend *backend, const lap_node *node, int index);

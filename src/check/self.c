@@ -68,7 +68,8 @@ static lap_status check_backend(const lap_program *program, lap_backend *device,
     lap_pool_free(probe.pool);
     if (status != LAP_OK || verdicts->faults == faults) return status;
     device->fault = LAP_FAULT_KERNEL;
-    return LAP_FAIL(error, LAP_ERROR_DEVICE, "%s has failed the self-check with %s; the next run avoids that",
+    return LAP_FAIL(error, LAP_ERROR_DEVICE,
+                    "%s has failed the self-check with %s" LAP_ADVICE "; the next run avoids that",
                     device->device.id, lap_verdicts_print(verdicts).text);
 }
 

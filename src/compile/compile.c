@@ -1,3 +1,5 @@
+#include "compile/compile.h"
+
 #include "compile/passes.h"
 
 lap_status lap_compile(lap_graph *graph, lap_targets *targets, lap_schedule *schedule, lap_error *error) {

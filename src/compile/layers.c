@@ -2,6 +2,7 @@
 // state: between one layer's cache and the next's, the cut is where the fewest temporaries are alive. Without
 // state, any node with weights of its own begins a layer.
 #include "base/arith.h"
+#include "compile/compile.h"
 #include "compile/passes.h"
 
 typedef struct span {
@@ -14,9 +15,9 @@ typedef struct crossing {
     size_t temporaries, states;
 } crossing;
 
-bool lap_reads_border(const lap_node *node, const lap_storage *border) {
+bool lap_reads_weights(const lap_node *node, const lap_storage *weights) {
     for (int i = 0; node->op != LAP_OP_EMBEDDING && i < node->input_count; i++)
-        if (lap_storage_is_same(node->inputs[i].storage, border)) return true;
+        if (lap_storage_is_same(node->inputs[i].storage, weights)) return true;
     return false;
 }
 
@@ -48,7 +49,7 @@ static const lap_storage *own_weights(const lap_graph *graph, size_t n) {
     const lap_storage *weights = node->inputs[1].storage;
     if (weights->kind != LAP_CONSTANT) return NULL;
     for (size_t earlier = 0; earlier < n; earlier++)
-        if (lap_reads_border(&graph->nodes.items[earlier], weights)) return NULL;
+        if (lap_reads_weights(&graph->nodes.items[earlier], weights)) return NULL;
     return weights;
 }
 
@@ -64,14 +65,14 @@ lap_status lap_find_layers(lap_graph *graph, lap_layer_start **starts, size_t *c
 
     lap_layer_start best = {0};
     for (size_t n = 0; n < graph->nodes.count; n++) {
-        const lap_storage *border = crossings[n].states ? NULL : own_weights(graph, n);
-        if (border && (!best.border || crossings[n].temporaries <= crossings[best.node].temporaries))
-            best = (lap_layer_start){n, border};
-        if (!best.border ||
+        const lap_storage *weights = crossings[n].states ? NULL : own_weights(graph, n);
+        if (weights && (!best.weights || crossings[n].temporaries <= crossings[best.node].temporaries))
+            best = (lap_layer_start){n, weights};
+        if (!best.weights ||
             !(stateless || touches_state(&graph->nodes.items[n]) || n + 1 == graph->nodes.count))
             continue;
         (*starts)[(*count)++] = best;
-        best.border = NULL;
+        best.weights = NULL;
     }
     return LAP_OK;
 }

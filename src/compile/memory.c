@@ -6,17 +6,17 @@
 
 typedef struct slot {
     size_t id, bytes;
-    size_t born, dies; // the first and the last step that need it
+    size_t born, dies; // the first and the last group that need it
     size_t offset;
     struct slot *above; // the placed slots form a list by offset
 } slot;
 
-static void keep_alive(slot *slots, const lap_storage *storage, size_t step) {
+static void keep_alive(slot *slots, const lap_storage *storage, size_t group) {
     if (storage->kind != LAP_TEMPORARY) return;
     slot *s = &slots[storage->id];
     if (!s->bytes)
-        *s = (slot){storage->id, lap_round_up(storage->bytes, LAP_ARENA_ALIGNMENT), step, step, 0, NULL};
-    s->dies = step;
+        *s = (slot){storage->id, lap_round_up(storage->bytes, LAP_ARENA_ALIGNMENT), group, group, 0, NULL};
+    s->dies = group;
 }
 
 static void find_lifetimes(const lap_partition *partition, slot *slots) {

@@ -30,8 +30,8 @@ static void note_reach(const lap_partition *partition, size_t number, reach *rea
 }
 
 // A temporary is imported even if the partition only writes it, since the write may cover just a part.
-static void note_border(lap_partition *partition, size_t number, const lap_storage *storage, bool written,
-                        reach *r) {
+static void note_transfer(lap_partition *partition, size_t number, const lap_storage *storage, bool written,
+                          reach *r) {
     if ((storage->is_input || r->first < number) && r->imported_by != number) {
         partition->imports[partition->import_count++] = storage;
         r->imported_by = number;
@@ -42,7 +42,7 @@ static void note_border(lap_partition *partition, size_t number, const lap_stora
     }
 }
 
-static bool list_borders(lap_arena *arena, lap_partition *partition, size_t number, reach *reaches) {
+static bool list_transfers(lap_arena *arena, lap_partition *partition, size_t number, reach *reaches) {
     partition->imports =
         LAP_NEW(arena, const lap_storage *, partition->group_count *(LAP_MAX_GROUP_INPUTS + 1));
     partition->exports = LAP_NEW(arena, const lap_storage *, partition->group_count);
@@ -52,7 +52,7 @@ static bool list_borders(lap_arena *arena, lap_partition *partition, size_t numb
         for (size_t k = 0; k < operands.count; k++) {
             const lap_storage *storage = operands.values[k]->storage;
             if (storage->kind == LAP_TEMPORARY)
-                note_border(partition, number, storage, k == operands.count - 1, &reaches[storage->id]);
+                note_transfer(partition, number, storage, k == operands.count - 1, &reaches[storage->id]);
         }
     }
     return true;
@@ -67,7 +67,7 @@ lap_status lap_partition_groups(lap_graph *graph, const lap_group *groups, size_
     for (size_t p = 0; p < schedule->partition_count; p++)
         note_reach(&schedule->partitions[p], p + 1, reaches);
     for (size_t p = 0; p < schedule->partition_count; p++)
-        if (!list_borders(&graph->arena, &schedule->partitions[p], p + 1, reaches))
+        if (!list_transfers(&graph->arena, &schedule->partitions[p], p + 1, reaches))
             return LAP_NO_MEMORY(error);
     return LAP_OK;
 }

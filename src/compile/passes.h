@@ -2,7 +2,7 @@
 #ifndef LAP_COMPILE_PASSES_H
 #define LAP_COMPILE_PASSES_H
 
-#include "compile/compile.h"
+#include "compile/schedule.h"
 
 // Drops the nodes that reach neither an output nor state.
 lap_status lap_prune(lap_graph *graph, lap_error *error);
@@ -16,12 +16,12 @@ lap_status lap_split(lap_graph *graph, lap_backend *device, lap_error *error);
 // Gives each node a back end.
 lap_status lap_place(lap_graph *graph, lap_targets *targets, lap_schedule *schedule, lap_error *error);
 
-// Groups the nodes into steps, in running order, and names each node's kernel. `steps` has room for every
+// Makes the fusion groups, in running order, and names each node's kernel. `groups` has space for every
 // node.
 lap_status lap_fuse(lap_graph *graph, lap_placement *placements, lap_group *groups, size_t *group_count,
                     lap_error *error);
 
-// Cuts the steps where the back end changes, and lists what crosses each border.
+// Cuts the groups into partitions where the back end changes, and lists what passes between them.
 lap_status lap_partition_groups(lap_graph *graph, const lap_group *groups, size_t group_count,
                                 lap_schedule *schedule, lap_error *error);
 
@@ -29,6 +29,6 @@ lap_status lap_partition_groups(lap_graph *graph, const lap_group *groups, size_
 lap_status lap_plan_memory(lap_graph *graph, lap_partition *partition, lap_error *error);
 
 // Whether the node reads the constant. An embedding does not count, since it may share the head's matrix.
-bool lap_reads_border(const lap_node *node, const lap_storage *border);
+bool lap_reads_weights(const lap_node *node, const lap_storage *weights);
 
 #endif

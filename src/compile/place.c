@@ -4,7 +4,7 @@
 #define TOO_WIDE "it needs float64, or int64 beyond 32 bits, which only the CPU computes"
 
 static const char *refusal(const lap_backend *device, const lap_node *node) {
-    if (lap_node_is_wide(node) && !lap_backend_is_cpu(device)) return TOO_WIDE;
+    if (lap_node_is_wide(node) && !device->is_cpu) return TOO_WIDE;
     for (int i = 0; i <= node->input_count; i++) {
         const lap_storage *storage = lap_node_operand(node, i)->storage;
         size_t bytes = i < node->input_count ? lap_backend_input_bytes(device, node, i) : storage->bytes;
@@ -22,7 +22,7 @@ typedef struct offer {
     lap_targets *targets;
     lap_placement *placements;
     lap_backend *backend;
-    lap_home home;
+    lap_target target;
     bool is_last;
     const char **refusals; // by node
 } offer;
@@ -34,13 +34,13 @@ static lap_status ask(const offer *o, lap_error *error) {
             if (lap_node_is_wide(&o->graph->nodes.items[n])) o->refusals[n] = TOO_WIDE;
         return LAP_OK;
     }
-    bool before_border = o->home == LAP_HOME_DEVICE && o->targets->cut;
-    for (size_t n = 0; o->home != LAP_HOME_FALLBACK && n < o->graph->nodes.count; n++) {
+    bool before_boundary = o->target == LAP_TARGET_DEVICE && o->targets->offloads_part;
+    for (size_t n = 0; o->target != LAP_TARGET_FALLBACK && n < o->graph->nodes.count; n++) {
         const lap_node *node = &o->graph->nodes.items[n];
-        before_border = before_border && !lap_reads_border(node, &o->targets->border);
+        before_boundary = before_boundary && !lap_reads_weights(node, &o->targets->offload_boundary);
         if (o->placements[n].backend) continue;
         o->refusals[n] =
-            before_border ? "the device's memory has no room for its layer" : refusal(o->backend, node);
+            before_boundary ? "the device's memory has no room for its layer" : refusal(o->backend, node);
     }
     return LAP_OK;
 }
@@ -55,17 +55,17 @@ static bool follow_state(const offer *o, bool *left) {
             const lap_storage *storage = lap_node_operand(node, i)->storage;
             if (storage->kind != LAP_STATE || left[storage->id] == (o->refusals[n] != NULL)) continue;
             if (!o->refusals[n])
-                o->refusals[n] = o->home == LAP_HOME_DEVICE ? "it shares state with a node on the CPU"
-                                                            : "it shares state with a node elsewhere";
+                o->refusals[n] = o->target == LAP_TARGET_DEVICE ? "it shares state with a node on the CPU"
+                                                                : "it shares state with a node elsewhere";
             left[storage->id] = changed = true;
         }
     }
     return changed;
 }
 
-static lap_home home_of(const lap_targets *targets, const lap_storage *storage) {
-    bool known = storage->kind == LAP_STATE && storage->slot < targets->homes.count;
-    return known ? targets->homes.items[storage->slot] : LAP_HOME_UNKNOWN;
+static lap_target placement_of(const lap_targets *targets, const lap_storage *storage) {
+    bool known = storage->kind == LAP_STATE && storage->slot < targets->state_placements.count;
+    return known ? targets->state_placements.items[storage->slot] : LAP_TARGET_UNKNOWN;
 }
 
 static lap_status refuse(const offer *o, size_t n, lap_error *error) {
@@ -79,11 +79,11 @@ static lap_status settle_state(const offer *o, size_t n, lap_error *error) {
     const lap_node *node = &o->graph->nodes.items[n];
     for (int i = 0; i <= node->input_count; i++) {
         const lap_storage *storage = lap_node_operand(node, i)->storage;
-        if (o->refusals[n] && home_of(o->targets, storage) == o->home) return refuse(o, n, error);
+        if (o->refusals[n] && placement_of(o->targets, storage) == o->target) return refuse(o, n, error);
         if (o->refusals[n] || storage->kind != LAP_STATE) continue;
-        while (o->targets->homes.count <= storage->slot)
-            if (!LAP_PUSH(&o->targets->homes, LAP_HOME_UNKNOWN)) return LAP_NO_MEMORY(error);
-        o->targets->homes.items[storage->slot] = o->home;
+        while (o->targets->state_placements.count <= storage->slot)
+            if (!LAP_PUSH(&o->targets->state_placements, LAP_TARGET_UNKNOWN)) return LAP_NO_MEMORY(error);
+        o->targets->state_placements.items[storage->slot] = o->target;
     }
     return LAP_OK;
 }
@@ -106,7 +106,7 @@ static lap_status make_offer(offer o, lap_error *error) {
     for (size_t n = 0; o.is_last && n < graph->nodes.count; n++)
         if (o.refusals[n]) return refuse(&o, n, error);
     for (size_t i = 0; i < graph->storages.count; i++)
-        left[i] = home_of(o.targets, graph->storages.items[i]) > o.home;
+        left[i] = placement_of(o.targets, graph->storages.items[i]) > o.target;
     while (follow_state(&o, left)) continue;
     for (size_t n = 0; n < graph->nodes.count; n++) {
         if (o.placements[n].backend) continue;
@@ -123,9 +123,9 @@ lap_status lap_place(lap_graph *graph, lap_targets *targets, lap_schedule *sched
     lap_placement *placements = LAP_NEW(&graph->arena, lap_placement, graph->nodes.count);
     if (!placements) return LAP_NO_MEMORY(error);
     const offer offers[] = {
-        {graph, targets, placements, targets->accelerator, LAP_HOME_ACCELERATOR, targets->strict, NULL},
-        {graph, targets, placements, targets->device, LAP_HOME_DEVICE, !targets->fallback, NULL},
-        {graph, targets, placements, targets->fallback, LAP_HOME_FALLBACK, true, NULL},
+        {graph, targets, placements, targets->accelerator, LAP_TARGET_ACCELERATOR, targets->strict, NULL},
+        {graph, targets, placements, targets->device, LAP_TARGET_DEVICE, !targets->fallback, NULL},
+        {graph, targets, placements, targets->fallback, LAP_TARGET_FALLBACK, true, NULL},
     };
     for (const offer *o = offers; o < offers + LAP_COUNT(offers); o++)
         if (o->backend) LAP_TRY(make_offer(*o, error));

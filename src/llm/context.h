@@ -32,6 +32,7 @@ struct lap_context {
     int32_t length, max_batch;
     lap_type cache_type;
     lap_batch_request sample;
+    bool on_cpu;
     bool rewinds;   // see llm/state.h
     int64_t seen;   // tokens that the state has seen, or -1 after a failed batch
     int32_t cached; // tokens whose rows of a KV cache are right

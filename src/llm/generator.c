@@ -126,8 +126,8 @@ static lap_status sample_candidates(void *user, size_t row, void *result, size_t
                                &generator->piece.token, error);
 }
 
-// Feeds the pending tokens and has the device narrow the choice, if it can. The token stays -1 where that
-// does not settle it.
+// Feeds the pending tokens and has the device find the argmax or the top-k candidates, if it can. The token
+// stays -1 where that does not settle it.
 static lap_status pick_quickly(lap_generator *generator, lap_error *error) {
     lap_context *context = generator->context;
     int32_t *token = &generator->piece.token;
@@ -140,8 +140,8 @@ static lap_status pick_quickly(lap_generator *generator, lap_error *error) {
     if (lap_sampler_is_greedy(&generator->sampler)) {
         LAP_TRY(lap_context_feed_greedy(context, pending, count, token, error));
         if (*token == 0) *token = -1; // a device also answers 0 when the logits are NaN
-    } else if (reader.candidates.chunks && context->rewinds &&
-               strcmp(context->session.info.device->kind, "cpu") != 0 && generator->misses < MOST_MISSES) {
+    } else if (reader.candidates.chunks && context->rewinds && !context->on_cpu &&
+               generator->misses < MOST_MISSES) {
         LAP_TRY(lap_context_run(context, pending, count, reader, error));
         generator->misses += *token < 0;
     }

@@ -43,7 +43,7 @@ lap_status lap_llm_init(lap_session *session, lap_error *error) {
 lap_status lap_llm_open(lap_session *session, lap_error *error) {
     lap_type *type = &((lap_context *)session)->cache_type;
     const char *name = session->policy.options.kv_cache;
-    *type = strcmp(session->runtime.targets.device->kernels, LAP_REFERENCE_KERNELS) == 0 ? LAP_F32 : LAP_F16;
+    *type = session->runtime.targets.device->is_reference ? LAP_F32 : LAP_F16;
     if (!name) return LAP_OK;
     *type = strcmp(name, "f32") == 0 ? LAP_F32 : strcmp(name, "f16") == 0 ? LAP_F16 : LAP_Q8_CACHE;
     if (strcmp(name, lap_types[*type].name) == 0) return LAP_OK;
@@ -61,6 +61,7 @@ void lap_llm_resize(lap_context *context, int32_t default_length, int level) {
 lap_status lap_llm_prepare(lap_session *session, lap_error *error) {
     lap_context *context = (lap_context *)session;
     context->seen = context->cached = 0;
+    context->on_cpu = lap_primary(&session->runtime.targets)->is_cpu;
     LAP_TRY(lap_context_compile_decode(context, error));
     context->rewinds = lap_state_rewinds(lap_session_latest(session)->program);
     LAP_TRY(lap_session_check_files(session, error));

@@ -72,9 +72,9 @@ static lap_status describe(lap_module *module, lap_error *error) {
 lap_status lap_module_parse(lap_module *module, lap_region program, lap_error *error) {
     lap_status status = lap_pte_parse(program, &module->pte, error);
     if (status == LAP_OK) status = lap_import_check(&module->pte, error);
-    if (status == LAP_ERROR_UNSUPPORTED && error && !strstr(error->message, LAP_EXPORT_AGAIN)) {
+    if (status == LAP_ERROR_UNSUPPORTED && error && !lap_error_has_advice(error)) {
         lap_error cause = *error;
-        lap_error_set(error, status, "%s; " LAP_EXPORT_AGAIN, cause.message);
+        lap_error_set(error, status, "%s" LAP_ADVICE "; " LAP_EXPORT_AGAIN, cause.message);
     }
     return status == LAP_OK ? describe(module, error) : status;
 }

@@ -29,7 +29,7 @@ static void count_nodes(lap_program *program) {
     const lap_node *nodes = program->graph.nodes.items, *end = nodes + program->graph.nodes.count;
     for (const lap_node *node = nodes; node < end; node++) {
         const lap_placement *placement = &program->schedule.placements[node - nodes];
-        bool on_gpu = !placement->refusal && !lap_backend_is_cpu(placement->backend);
+        bool on_gpu = !placement->refusal && !placement->backend->is_cpu;
         bool follows = node->op == LAP_OP_ATTENTION && lap_position_input(node)->storage->is_input;
         double first = lap_node_operations(node, follows ? 0 : -1);
         lap_tally_node(&program->each_run, on_gpu, first);
@@ -40,7 +40,7 @@ static void count_nodes(lap_program *program) {
 }
 
 static void count_copies(lap_program *program, const lap_partition *partition) {
-    if (lap_backend_is_cpu(partition->backend)) return;
+    if (partition->backend->is_cpu) return;
     for (size_t i = 0; i < partition->import_count; i++)
         program->each_run.copied_bytes += partition->imports[i]->bytes;
     for (size_t i = 0; i < partition->export_count; i++)

@@ -60,7 +60,7 @@ static lap_status open_backends(const lap_context_options *options, lap_runtime 
 
     LAP_TRY(lap_gpu_open(gpu, options, &targets->device, error));
     if (options->strict) return LAP_OK;
-    bool reference = strcmp(targets->device->kernels, LAP_REFERENCE_KERNELS) == 0;
+    bool reference = targets->device->is_reference;
     return lap_cpu_open_shared(runtime->shared, reference ? LAP_REFERENCE_KERNELS : NULL, options->threads,
                                &targets->fallback, error);
 }
@@ -140,7 +140,7 @@ void lap_runtime_close(lap_runtime *runtime) {
     if (targets->accelerator) targets->accelerator->methods->close(targets->accelerator);
     if (targets->device) targets->device->methods->close(targets->device);
     if (targets->fallback) targets->fallback->methods->close(targets->fallback);
-    free(targets->homes.items);
+    free(targets->state_placements.items);
     lap_arena_free(&runtime->arena);
     *runtime = (lap_runtime){0};
 }

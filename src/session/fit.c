@@ -45,7 +45,7 @@ static lap_memory_budget budget_of(const lap_runtime *runtime, const lap_fit *fi
 // The CPU reads an embedding's rows from the file as it needs them.
 static uint64_t resident_bytes(const lap_backend *backend, const lap_footprint *footprint) {
     return footprint->constants + footprint->state + footprint->arena -
-           (lap_backend_is_cpu(backend) ? footprint->tables : 0);
+           (backend->is_cpu ? footprint->tables : 0);
 }
 
 static bool is_within(const lap_backend *device, const lap_footprint *footprint, lap_memory_budget budget) {
@@ -94,8 +94,8 @@ lap_status lap_fit_graph(lap_runtime *runtime, lap_graph *graph, lap_fit *fit, l
     lap_targets *targets = &runtime->targets;
     lap_schedule schedule;
     *fit = (lap_fit){0};
-    targets->cut = false;
-    targets->homes.count = 0;
+    targets->offloads_part = false;
+    targets->state_placements.count = 0;
     LAP_TRY(lap_fit_measure(runtime, graph, &schedule, fit, error));
     fit->whole = fit->device;
     if (fit->on_device || !targets->fallback) return LAP_OK;
@@ -105,9 +105,9 @@ lap_status lap_fit_graph(lap_runtime *runtime, lap_graph *graph, lap_fit *fit, l
     LAP_TRY(lap_find_layers(graph, &starts, &count, error));
     LAP_TRY(first_to_fit(targets->device, graph, &schedule, fit->budget, starts, count, &first, error));
     if (first == count) return LAP_OK;
-    targets->cut = true;
-    targets->border = *starts[first].border;
-    targets->homes.count = 0;
+    targets->offloads_part = true;
+    targets->offload_boundary = *starts[first].weights;
+    targets->state_placements.count = 0;
     size_t head = fit->whole.state + fit->accelerator.state > 0 && count > 1;
     fit->layers = count - head;
     fit->device_layers = count - head - first;
@@ -163,7 +163,7 @@ static lap_status refuse(const char *where, uint64_t needed, uint64_t weights, u
     if (cost.length) snprintf(context, sizeof context, " with a context of %d tokens", cost.length);
     return LAP_FAIL(error, LAP_ERROR_MEMORY,
                     "the model needs %llu MiB (%" PRIu64 " bytes)%s, and %s has %llu MiB (%" PRIu64
-                    " bytes) available; %s%s",
+                    " bytes) available" LAP_ADVICE "; %s%s",
                     lap_mib_up(needed), needed, context, where, lap_mib_down(budget), budget, fits, more);
 }
 
@@ -175,7 +175,8 @@ lap_status lap_fit_accept(lap_device_policy *policy, lap_runtime *runtime, const
     if (!fit->on_device) device->fault = LAP_FAULT_DEVICE;
     if (!fit->on_device && whole <= fit->budget.device)
         return LAP_FAIL(error, LAP_ERROR_MEMORY,
-                        "the activations need %llu MiB at once, and %s allocates at most %llu MiB; use a "
+                        "the activations need %llu MiB at once, and %s allocates at most %llu MiB" LAP_ADVICE
+                        "; use a "
                         "smaller batch or the CPU",
                         lap_mib_up(fit->device.arena), info->id, lap_mib_down(info->max_allocation_bytes));
     if (!fit->on_device)

@@ -77,7 +77,7 @@ static void count_memory(lap_plan_info *info, const lap_targets *targets, const 
     uint64_t budget = fit->budget.device;
     info->cpu_bytes = LAP_MAX(info->cpu_bytes, fit->cpu_bytes);
     if (targets->accelerator) {
-        uint64_t *rest = lap_backend_is_cpu(targets->device) ? &info->cpu_bytes : &info->gpu_bytes;
+        uint64_t *rest = targets->device->is_cpu ? &info->cpu_bytes : &info->gpu_bytes;
         *rest = LAP_MAX(*rest, fit->device_bytes);
         budget = info->device->memory_bytes ? info->device->memory_bytes : UINT64_MAX;
         raise_sizes(info, &fit->accelerator, fit->accelerator_bytes);

@@ -85,7 +85,7 @@ void lap_policy_attach(lap_device_policy *policy, lap_runtime *runtime) {
 
 lap_status lap_policy_describe(lap_device_policy *policy, const lap_runtime *runtime, lap_context_info *info,
                                lap_error *error) {
-    const lap_backend *backend = lap_lead(&runtime->targets);
+    const lap_backend *backend = lap_primary(&runtime->targets);
     size_t count = 0;
     while (backend->device.kernel_sets[count]) count++;
     lap_device_info *device = LAP_NEW(&policy->arena, lap_device_info, 1);
@@ -105,29 +105,24 @@ lap_status lap_policy_describe(lap_device_policy *policy, const lap_runtime *run
     return LAP_OK;
 }
 
-// A failure's sentence, without the advice that ends it.
-static int cause_length(const lap_error *failure) {
-    const char *advice = strstr(failure->message, ", so ");
-    return (int)(advice ? (size_t)(advice - failure->message) : strcspn(failure->message, ";"));
-}
-
 static bool use_less_memory(lap_device_policy *policy, const lap_runtime *runtime, const lap_error *failure) {
     uint64_t heap = runtime->targets.device->device.memory_bytes,
              less = LAP_MIN(runtime->planned_bytes, heap) / 8 * 7;
     if (policy->options.strict || !less) return false;
     policy->options.gpu_memory = less;
-    lap_policy_note(policy, "warning: %.*s; planning again with less of it", cause_length(failure),
+    lap_policy_note(policy, "warning: %.*s; planning again with less of it", lap_error_cause_length(failure),
                     failure->message);
     return true;
 }
 
 // While verifying or tuning, the CPU must not take the place of the device that is being examined.
-static bool use_cpu(lap_device_policy *policy, const lap_error *failure) {
+static bool use_cpu(lap_device_policy *policy, const lap_runtime *runtime, const lap_error *failure) {
     lap_context_options *options = &policy->options;
     if (!policy->automatic || options->strict || policy->monitor.hook) return false;
     options->device = "cpu";
-    if (policy->own_kernels || strcmp(options->kernels, LAP_REFERENCE_KERNELS) != 0) options->kernels = NULL;
-    lap_policy_note(policy, "warning: %.*s; going on with the CPU", cause_length(failure), failure->message);
+    if (policy->own_kernels || !runtime->targets.device->is_reference) options->kernels = NULL;
+    lap_policy_note(policy, "warning: %.*s; going on with the CPU", lap_error_cause_length(failure),
+                    failure->message);
     return true;
 }
 
@@ -148,5 +143,5 @@ bool lap_policy_recover(lap_device_policy *policy, const lap_runtime *runtime, c
     if (!fault) return false;
     if (has_learnt(fault, &policy->device)) return true;
     if (fault == LAP_FAULT_MEMORY && use_less_memory(policy, runtime, failure)) return true;
-    return use_cpu(policy, failure);
+    return use_cpu(policy, runtime, failure);
 }

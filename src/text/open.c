@@ -110,7 +110,8 @@ static lap_status locate_for_model(lap_arena *arena, const char *path, const cha
     if (*file) return LAP_OK;
     if (located != LAP_OK && located != LAP_ERROR_IO) return located;
     return LAP_FAIL(error, LAP_ERROR_NO_TOKENIZER,
-                    "%s has no tokenizer (tokenizer.json or tokenizer.model); give one with --tokenizer",
+                    "%s has no tokenizer (tokenizer.json or tokenizer.model)" LAP_ADVICE
+                    "; give one with --tokenizer",
                     source.folder);
 }
 

@@ -180,7 +180,7 @@ static lap_status read_metadata(lap_tokenizer *tokenizer, const lap_gguf *gguf, 
     const lap_text model = text_at(lap_gguf_get(gguf, LAP_KEY_MODEL), 0);
     if (!model.length || lap_text_is(model, "none") || lap_text_is(model, "no_vocab"))
         return LAP_FAIL(error, LAP_ERROR_NO_TOKENIZER,
-                        "the file has no tokenizer; give one with --tokenizer");
+                        "the file has no tokenizer" LAP_ADVICE "; give one with --tokenizer");
     if (!lap_text_is(model, "gpt2") && !lap_text_is(model, "llama"))
         return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
                         "the tokenizer model \"%.*s\" is not supported; only \"gpt2\" and \"llama\" are",

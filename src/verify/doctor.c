@@ -20,7 +20,7 @@ lap_status lap_device_read(const lap_context_options *given, lap_device_reader *
     lap_runtime runtime;
     if (!read) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the reader is NULL");
     LAP_TRY(open_device(given, &options, &runtime, error));
-    read(user, &lap_lead(&runtime.targets)->device);
+    read(user, &lap_primary(&runtime.targets)->device);
     lap_runtime_close(&runtime);
     return LAP_OK;
 }
@@ -30,7 +30,7 @@ lap_status lap_ceilings_measure(const lap_context_options *given, lap_ceilings *
     lap_runtime runtime;
     lap_ceilings found = {0};
     LAP_TRY(open_device(given, &options, &runtime, error));
-    lap_backend *device = lap_lead(&runtime.targets);
+    lap_backend *device = lap_primary(&runtime.targets);
     lap_status status = device->methods->measure ? device->methods->measure(device, &found, error) : LAP_OK;
     lap_runtime_close(&runtime);
     return status == LAP_OK ? lap_result_write(&found, sizeof found, ceilings, error) : status;
@@ -41,7 +41,7 @@ lap_status lap_verdicts_read(const lap_context_options *given, lap_verdicts *ver
     lap_runtime runtime;
     lap_verdict_cache cache = {0};
     LAP_TRY(open_device(given, &options, &runtime, error));
-    const lap_backend *device = lap_lead(&runtime.targets);
+    const lap_backend *device = lap_primary(&runtime.targets);
     if (device->methods->variant) lap_verdicts_open(&cache, options.cache_folder, device->identity);
     lap_verdicts found = {.passed = cache.entries.count - cache.faults};
     snprintf(found.set_aside, sizeof found.set_aside, "%s", lap_verdicts_print(&cache).text);

@@ -160,7 +160,7 @@ lap_status lap_stepped_fetch(const lap_stepped_run *stepped, size_t steps, const
                                               LAP_TO_HOST, error);
     const lap_partition *cut = stepped->program->schedule.partitions + whole_partitions(stepped, &steps);
     const void *host = stepped->program->host[storage->id];
-    if (host && !(steps && !lap_backend_is_cpu(cut->backend) && holds(cut, steps, storage))) {
+    if (host && !(steps && !cut->backend->is_cpu && holds(cut, steps, storage))) {
         memcpy(contents, host, storage->bytes);
         return LAP_OK;
     }

@@ -61,7 +61,7 @@ static void run_set(session *s, const char *device, const char *kernels) {
         s->failed++;
         return;
     }
-    lap_backend *backend = lap_lead(&checker.subject.targets);
+    lap_backend *backend = lap_primary(&checker.subject.targets);
     printf("== %s (%s), kernels %s\n", backend->device.id, backend->device.name, backend->kernels);
     if (lap_gpu_of(backend)) lap_gpu_prefer_tiling(backend, s->tiling);
     s->used_gpu |= lap_gpu_of(backend) != NULL;

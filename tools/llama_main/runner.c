@@ -121,7 +121,7 @@ static lap_status make_fit(lap_runner *runner, const lap_context_options *option
         status = measure(runner, options, error);
     }
     if (runner->needed_bytes < needed)
-        fprintf(stderr, "storing the float weights as %s: %.*s\n", weights, (int)strcspn(first.message, ";"),
+        fprintf(stderr, "storing the float weights as %s: %.*s\n", weights, lap_error_cause_length(&first),
                 first.message);
     return status == LAP_ERROR_MEMORY ? LAP_OK : status;
 }

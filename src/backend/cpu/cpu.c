@@ -263,7 +263,9 @@ lap_status lap_cpu_open_shared(lap_resource *owner, const char *kernels, int thr
     cpu->base = (lap_backend){.methods = &methods,
                               .device = device,
                               .kernels = processor->sets[set],
-                              .max_binding_bytes = SIZE_MAX};
+                              .max_binding_bytes = SIZE_MAX,
+                              .is_cpu = true,
+                              .is_reference = set == 0};
     cpu->isa = processor->isas[set].integers ? &processor->isas[set] : NULL;
     cpu->threads = threads;
     if (!lap_cpu_weights_open(owner, cpu->isa ? cpu->isa->lanes : 0, &cpu->weights)) {

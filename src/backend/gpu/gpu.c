@@ -228,6 +228,7 @@ lap_status lap_gpu_open(lap_gpu_handle *handle, const lap_context_options *optio
     lap_backend base = {.methods = &methods,
                         .device = device,
                         .kernels = device.kernel_sets[set],
+                        .is_reference = set == 0,
                         .max_binding_bytes = (size_t)device.max_binding_bytes,
                         .identity = handle->shared->identity};
     *backend = (lap_gpu_backend){.base = base,

@@ -145,11 +145,10 @@ static lap_status check_budget(const lap_persistent_tensors *tensors, uint64_t b
     uint64_t bytes = 0;
     for (size_t i = 0; i < tensors->held.count; i++) bytes += tensors->held.items[i].tensor.range.bytes;
     if (bytes <= budget || !budget) return LAP_OK;
-    return LAP_FAIL(
-        error, LAP_ERROR_MEMORY,
-        "the weights and the cache need %llu MiB, but %s has %llu MiB; use a shorter context, a smaller "
-        "quantization or the CPU",
-        lap_mib_up(bytes), tensors->shared->gpu->description.id, lap_mib_down(budget));
+    return LAP_FAIL(error, LAP_ERROR_MEMORY,
+                    "the weights and the cache need %llu MiB, but %s has %llu MiB" LAP_ADVICE
+                    "; use a shorter context, a smaller quantization or the CPU",
+                    lap_mib_up(bytes), tensors->shared->gpu->description.id, lap_mib_down(budget));
 }
 
 // A back end that holds all it needs takes no lock, so one that uploads stalls one that decodes for no longer

@@ -18,7 +18,8 @@ static lap_region part_of(lap_blob *blob, lap_region whole, uint64_t offset, uin
 }
 
 static lap_status refuse_version(const lap_blob *blob, lap_error *error) {
-    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "a %s blob is of an unknown version; " LAP_EXPORT_AGAIN,
+    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
+                    "a %s blob is of an unknown version" LAP_ADVICE "; " LAP_EXPORT_AGAIN,
                     blob->format->backend);
 }
 

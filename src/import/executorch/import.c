@@ -215,6 +215,7 @@ lap_status lap_import(const lap_import_source *source, const lap_import_request 
     lap_arena_free(&importer.scratch);
     lap_constants_drop_drafts(importer.constants);
     if (graph->error.status == LAP_OK) return LAP_OK;
-    return LAP_FAIL(error, graph->error.status, "method '%.100s': %s", request->method->name,
-                    graph->error.message);
+    lap_error_copy(error, &graph->error);
+    lap_error_prefix(error, "method '%.100s'", request->method->name);
+    return graph->error.status;
 }

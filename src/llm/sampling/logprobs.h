@@ -1,4 +1,4 @@
-// The model's own probabilities at one step, kept from before the sampler alters the logits.
+// The model's own probabilities for one token, kept from before the sampler alters the logits.
 #ifndef LAP_LLM_SAMPLING_LOGPROBS_H
 #define LAP_LLM_SAMPLING_LOGPROBS_H
 

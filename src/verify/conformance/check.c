@@ -75,7 +75,7 @@ static void add_guards(lap_fixture *fixture) {
 
 static lap_status compile(lap_runtime *runtime, lap_fixture *fixture, bool split, attempt *a,
                           lap_error *error) {
-    lap_backend *device = lap_lead(&runtime->targets);
+    lap_backend *device = lap_primary(&runtime->targets);
     size_t limit = device->max_binding_bytes, nodes = fixture->graph.nodes.count;
     if (split) {
         const lap_tensor *matrix = &fixture->graph.storages.items[fixture->matrix_storage]->constant;

@@ -147,10 +147,12 @@ enum { LAP_GPU_SHORT_WAIT = 15, LAP_GPU_LONG_WAIT = 120 };
 #define LAP_GPU_POLL_SECONDS 2e-3
 
 // The causes that every API can give for a failure.
-#define LAP_GPU_FULL \
-    "the GPU's memory is full, so use a shorter context, a smaller batch or a smaller quantization"
-#define LAP_GPU_LATE "the device did not finish in time, so use shorter submissions or the CPU"
-#define LAP_GPU_RESET "the device was lost, perhaps to its watchdog, so use shorter submissions or the CPU"
+#define LAP_GPU_FULL                      \
+    "the GPU's memory is full" LAP_ADVICE \
+    ", so use a shorter context, a smaller batch or a smaller quantization"
+#define LAP_GPU_LATE "the device did not finish in time" LAP_ADVICE ", so use shorter submissions or the CPU"
+#define LAP_GPU_RESET \
+    "the device was lost, perhaps to its watchdog" LAP_ADVICE ", so use shorter submissions or the CPU"
 
 // Belongs to submit.h.
 typedef struct lap_gpu_queue {
