@@ -1,5 +1,7 @@
 #include "backend/fusions.h"
 
+#include "graph/positions.h"
+
 #include "graph/usage.h"
 
 // Whether `value` is the node's whole result, token for token.

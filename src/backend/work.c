@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "graph/positions.h"
+
 static double elements(const lap_value *x) {
     double count = 1;
     for (int axis = 0; axis < x->shape.rank; axis++) count *= (double)x->shape.size[axis];
@@ -12,16 +14,17 @@ static double size(const lap_value *x, int axis) {
     return (double)x->shape.size[axis < 0 ? x->shape.rank + axis : axis];
 }
 
-// The keys that any of attention's tokens sees.
+// The keys that attention's tokens see in one sequence. Per-token positions count as the last ones.
 static double keys_seen(const lap_node *node, int32_t position) {
-    double tokens = size(&node->output, 0),
-           all = position < 0 ? size(&node->inputs[1], 0) : position + tokens;
-    return node->reach ? fmin(all, node->reach + tokens - 1) : all;
+    double most = (double)lap_most_keys(node);
+    bool follows = position >= 0 && lap_position_input(node) && !lap_is_per_token(node);
+    return follows ? fmin(most, position + size(&node->output, 0)) : most;
 }
 
 static double mean_keys_seen(const lap_node *node, int32_t position) {
+    if (node->mask != LAP_MASK_CAUSAL || lap_is_per_token(node)) return keys_seen(node, position);
     double causal = keys_seen(node, position) - (size(&node->output, 0) - 1) / 2;
-    return node->reach ? fmin(causal, node->reach) : causal;
+    return node->sliding_window ? fmin(causal, node->sliding_window) : causal;
 }
 
 double lap_node_operations(const lap_node *node, int32_t position) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "check/positions.h"
 #include "graph/loop_nest.h"
 
 enum { GUARD_BYTES = 2 * LAP_ARENA_ALIGNMENT };
@@ -15,9 +16,10 @@ static lap_storage *adopt(lap_isolated_group *e, const lap_storage *origin) {
         id++;
     if (id == e->storage_count) {
         e->origins[e->storage_count++] = origin;
-        e->storages[id] = origin->kind == LAP_CONSTANT
-                              ? *origin
-                              : (lap_storage){.bytes = origin->bytes, .levels = origin->levels};
+        e->storages[id] = origin->kind == LAP_CONSTANT ? *origin
+                                                       : (lap_storage){.bytes = origin->bytes,
+                                                                       .state_kind = origin->state_kind,
+                                                                       .levels = origin->levels};
         e->storages[id].id = id;
     }
     return &e->storages[id];
@@ -57,20 +59,6 @@ void lap_isolated_free(lap_isolated_group *e) {
     free(e->before);
     free(e->expected);
     e->before = e->expected = NULL;
-}
-
-int64_t lap_position_limit(const lap_node *node) {
-    const lap_value *rows = node->op == LAP_OP_CACHE_WRITE ? &node->output : &node->inputs[1];
-    return rows->shape.size[0] - (node->inputs[0].shape.size[0] - 1);
-}
-
-static lap_status check_position(const lap_node *node, void *const *memory, lap_error *error) {
-    const lap_value *input = lap_position_input(node);
-    if (!input) return LAP_OK;
-    int32_t position = ((const int32_t *)memory[input->storage->id])[input->offset];
-    if (position >= 0 && position < lap_position_limit(node)) return LAP_OK;
-    return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "%s in %s has no row for position %d", lap_node_op_name(node),
-                    node->name, position);
 }
 
 // The start of a line of the output (operand 0) or of an input.
@@ -118,7 +106,7 @@ lap_status lap_isolated_compute(lap_isolated_group *e, lap_pool *pool, double sh
     for (const lap_storage *s = e->storages; s < e->storages + e->storage_count; s++)
         memory[s->id] = s->kind == LAP_CONSTANT ? (void *)s->constant.data : lap_isolated_at(e, *image, s);
     for (const lap_node *node = e->nodes; node < e->nodes + e->node_count; node++) {
-        LAP_TRY(check_position(node, memory, error));
+        LAP_TRY(lap_check_positions(node, memory, error));
         if (shake) shake_inputs(node, memory, shake, e->origins[node->output.storage->id]->id);
         LAP_TRY((e->is_sampled ? lap_compute_samples : lap_compute_whole)(node, memory, pool, error));
         // Only the CPU has wide nodes, and there the last assignment wins.

@@ -35,7 +35,4 @@ static inline void *lap_isolated_at(const lap_isolated_group *isolated, char *im
 lap_status lap_isolated_compute(lap_isolated_group *isolated, lap_pool *pool, double shake, char **image,
                                 lap_error *error);
 
-// What a position in the node must stay below, less the tokens after the first.
-int64_t lap_position_limit(const lap_node *node);
-
 #endif

@@ -3,6 +3,7 @@
 #include "backend/cpu/cpu.h"
 #include "backend/work.h"
 #include "base/arith.h"
+#include "graph/positions.h"
 
 #define CHEAP_OPERATIONS 1e6
 
@@ -74,10 +75,15 @@ static void take_pixels(lap_node *node, lap_window *window, bool transposed, int
 }
 
 static void take_query(part *p, int sample) {
+    lap_node whole = p->node;
     lap_value *position = &p->node.inputs[3];
     range token = take_sample(&p->node, 0, 0, sample, 1);
-    p->position =
-        ((const int32_t *)p->memory[position->storage->id])[position->offset] + (int32_t)token.first;
+    if (!position->storage) return;
+    if (lap_is_per_token(&whole) || lap_bias_input(&whole)) { // the operand has a row for each token
+        lap_narrow(position, 0, token.first, 1);
+        return;
+    }
+    p->position = (int32_t)lap_keys_seen(&whole, p->memory, (size_t)token.first).end - 1;
     p->storage.id = LAP_GROUP_STORAGES;
     p->memory[p->storage.id] = &p->position;
     position->storage = &p->storage;

@@ -2,6 +2,7 @@
 
 #include "backend/work.h"
 #include "base/arith.h"
+#include "check/positions.h"
 #include "check/probe.h"
 #include "check/synthetic.h"
 

@@ -5,6 +5,7 @@
 #include "backend/work.h"
 #include "base/arith.h"
 #include "base/random.h"
+#include "check/positions.h"
 #include "tensor/cache.h"
 
 enum { FEW_TOKENS = 131 }; // more than any kernel's tile, and no multiple of one
@@ -56,6 +57,9 @@ static void shorten_cache(lap_isolated_group *e, lap_value *cache, int64_t token
 static void shorten_caches(lap_isolated_group *e) {
     lap_node *last = &e->nodes[e->node_count - 1];
     int64_t tokens = last->inputs[0].shape.size[0];
+    const lap_value *positions = lap_position_input(last);
+    // A ring's size is part of its kernel's variant, and constant positions may need any row.
+    if (lap_ring_rows(last) || (positions && positions->storage->kind == LAP_CONSTANT)) return;
     if (last->op == LAP_OP_CACHE_WRITE) shorten_cache(e, &last->output, tokens);
     for (int i = 1; last->op == LAP_OP_ATTENTION && i <= 2; i++) shorten_cache(e, &last->inputs[i], tokens);
 }
@@ -112,8 +116,7 @@ static void make_up_inputs(lap_isolated_group *e) {
     for (const lap_node *node = e->nodes; node < e->nodes + e->node_count; node++) {
         const lap_value *position = lap_position_input(node);
         if (position && position->storage->kind != LAP_CONSTANT)
-            ((int32_t *)lap_isolated_at(e, e->before, position->storage))[position->offset] =
-                (int32_t)limit - 1;
+            lap_make_up_positions(node, (int32_t)limit - 1, lap_isolated_at(e, e->before, position->storage));
     }
 }
 

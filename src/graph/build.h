@@ -9,7 +9,7 @@
 
 lap_value lap_input(lap_graph *graph, lap_type type, lap_shape shape);
 lap_value lap_constant(lap_graph *graph, const lap_tensor *tensor);
-lap_value lap_state(lap_graph *graph, size_t slot, lap_type type, lap_shape shape);
+lap_value lap_state(lap_graph *graph, size_t slot, lap_state_kind kind, lap_type type, lap_shape shape);
 // Lets the caller read the storage of `x`, a temporary, after a run.
 void lap_output(lap_graph *graph, lap_value x);
 
@@ -74,9 +74,24 @@ lap_value lap_embedding(lap_graph *graph, lap_value matrix, lap_value ids);
 lap_value lap_rms_norm(lap_graph *graph, lap_value x, lap_value weight, float epsilon);
 lap_value lap_linear(lap_graph *graph, lap_value x, lap_value matrix);
 lap_value lap_gated(lap_graph *graph, lap_value gate, lap_value up, lap_gate_activation activation);
-lap_value lap_rope(lap_graph *graph, lap_value x, lap_value table, lap_value position, lap_rope_pairs pairs);
-void lap_cache_write(lap_graph *graph, lap_value cache, lap_value x, lap_value position);
-lap_value lap_attention(lap_graph *graph, lap_value query, lap_value keys, lap_value values,
-                        lap_value position, float scale, int32_t reach);
+
+// graph/positions.h has the two forms of `positions`. This makes the input for the per-token form.
+typedef struct lap_token_tables {
+    lap_value positions, pages;
+} lap_token_tables;
+lap_token_tables lap_token_tables_input(lap_graph *graph, int64_t tokens, int64_t sequences, int64_t pages);
+
+// Zeroed but for its positions, it is causal. lap_mask_mode says which fields a mode takes.
+typedef struct lap_mask {
+    lap_mask_mode mode;
+    lap_value positions, pages, bias;
+    int32_t sliding_window, page_size;
+} lap_mask;
+
+lap_value lap_rope(lap_graph *graph, lap_value x, lap_value table, lap_value positions, lap_rope_pairs pairs);
+void lap_cache_write(lap_graph *graph, lap_value cache, lap_value x, lap_value positions);
+// A ring cache needs a sliding window, and rows for that and for all the tokens after the first.
+lap_value lap_attention(lap_graph *graph, lap_value query, lap_value keys, lap_value values, float scale,
+                        lap_mask mask);
 
 #endif

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "graph/check.h"
+#include "graph/positions.h"
 #include "tensor/cache.h"
 
 static const lap_value none;
@@ -21,8 +22,14 @@ static bool is_cache(const lap_value *x) {
     return (x->offset | x->stride[0] | x->stride[1] | x->shape.size[2]) % LAP_CACHE_BLOCK == 0;
 }
 
-static bool is_position(const lap_value *x) {
-    return has_dense_rows(x, LAP_I32, 1) && x->shape.size[0] == 1;
+static bool is_table(const lap_value *x) {
+    return has_dense_rows(x, LAP_I32, 2) && lap_value_is_contiguous(x);
+}
+
+static bool are_positions(const lap_value *positions, const lap_value *x) {
+    if (has_dense_rows(positions, LAP_I32, 1)) return positions->shape.size[0] == 1;
+    return is_table(positions) &&
+           lap_shape_equal(&positions->shape, &LAP_SHAPE(x->shape.size[0], LAP_PLACE_WORDS));
 }
 
 static bool is_matrix(const lap_value *x) {
@@ -69,39 +76,80 @@ lap_value lap_gated(lap_graph *graph, lap_value gate, lap_value up, lap_gate_act
     return add_float_node(graph, &node, gate.shape);
 }
 
-lap_value lap_rope(lap_graph *graph, lap_value x, lap_value table, lap_value position, lap_rope_pairs pairs) {
-    lap_node node = {.op = LAP_OP_ROPE, .inputs = {x, table, position}, .pairs = pairs};
+lap_token_tables lap_token_tables_input(lap_graph *graph, int64_t tokens, int64_t sequences, int64_t pages) {
+    int64_t places = tokens * LAP_PLACE_WORDS, entries = sequences * pages;
+    lap_value both = lap_input(graph, LAP_I32, LAP_SHAPE(places + entries));
+    return (lap_token_tables){
+        lap_reshape(graph, lap_slice(graph, both, 0, 0, places), LAP_SHAPE(tokens, LAP_PLACE_WORDS)),
+        lap_reshape(graph, lap_slice(graph, both, 0, places, entries), LAP_SHAPE(sequences, pages))};
+}
+
+lap_value lap_rope(lap_graph *graph, lap_value x, lap_value table, lap_value positions,
+                   lap_rope_pairs pairs) {
+    lap_node node = {.op = LAP_OP_ROPE, .inputs = {x, table, positions}, .pairs = pairs};
     bool valid = is_activation(&x, 3) && is_activation(&table, 3) && lap_value_is_contiguous(&table) &&
                  table.shape.size[1] * 2 == x.shape.size[2] && table.shape.size[2] == 2 &&
-                 (position.storage ? is_position(&position) : x.shape.size[0] <= table.shape.size[0]);
+                 (positions.storage ? are_positions(&positions, &x) : x.shape.size[0] <= table.shape.size[0]);
     if (!lap_node_require(graph, &node, valid,
                           "f32 [tokens, heads, size], a table [positions, size / 2, 2] and a position"))
         return none;
     return add_float_node(graph, &node, x.shape);
 }
 
-void lap_cache_write(lap_graph *graph, lap_value cache, lap_value x, lap_value position) {
-    lap_node node = {.op = LAP_OP_CACHE_WRITE, .inputs = {x, position}};
+void lap_cache_write(lap_graph *graph, lap_value cache, lap_value x, lap_value positions) {
+    lap_node node = {.op = LAP_OP_CACHE_WRITE, .inputs = {x, positions}};
     bool valid = is_activation(&x, 3) && is_cache(&cache) && cache.storage->kind != LAP_CONSTANT &&
                  x.shape.size[0] <= cache.shape.size[0] && x.shape.size[1] == cache.shape.size[1] &&
-                 x.shape.size[2] == cache.shape.size[2] && is_position(&position);
+                 x.shape.size[2] == cache.shape.size[2] && are_positions(&positions, &x);
     if (lap_node_require(graph, &node, valid,
                          "a cache [positions, heads, size], f32 [tokens, heads, size] and a position"))
         lap_add_node(graph, &node, cache);
 }
 
-lap_value lap_attention(lap_graph *graph, lap_value query, lap_value keys, lap_value values,
-                        lap_value position, float scale, int32_t reach) {
-    lap_node node = {
-        .op = LAP_OP_ATTENTION, .inputs = {query, keys, values, position}, .scale = scale, .reach = reach};
-    bool alike = is_cache(&keys) && is_cache(&values) && keys.type == values.type &&
-                 lap_shape_equal(&keys.shape, &values.shape) &&
-                 memcmp(keys.stride, values.stride, sizeof keys.stride) == 0;
-    bool valid = alike && is_activation(&query, 3) && query.shape.size[0] <= keys.shape.size[0] &&
-                 query.shape.size[1] % keys.shape.size[1] == 0 && query.shape.size[2] == keys.shape.size[2] &&
-                 is_position(&position);
-    if (!lap_node_require(graph, &node, valid,
-                          "f32 [tokens, heads, size], two like caches that fit it, and a position"))
+// Whether the mask has just the operands and settings that its mode takes.
+static bool is_mask(const lap_mask *mask, const lap_value *query, const lap_value *keys) {
+    const lap_value *positions = &mask->positions, *pages = &mask->pages;
+    bool per_token = positions->storage && positions->shape.rank == 2;
+    if (mask->sliding_window < 0 || (mask->sliding_window && mask->mode != LAP_MASK_CAUSAL)) return false;
+    if (per_token ? !is_table(pages) || pages->storage != positions->storage || mask->page_size <= 0
+                  : pages->storage || mask->page_size)
+        return false;
+    if (mask->mode == LAP_MASK_EXPLICIT)
+        return !positions->storage && is_activation(&mask->bias, 3) &&
+               lap_shape_equal(&mask->bias.shape,
+                               &LAP_SHAPE(query->shape.size[0], query->shape.size[1], keys->shape.size[0]));
+    if (mask->bias.storage) return false;
+    if (!positions->storage) return mask->mode == LAP_MASK_NONE;
+    return are_positions(positions, query) && query->shape.size[0] <= keys->shape.size[0];
+}
+
+// The last token's write must leave alone the oldest key that the first token sees.
+static bool fits_ring(const lap_node *node) {
+    int64_t rows = lap_ring_rows(node), tokens = node->inputs[0].shape.size[0];
+    return !rows || (node->sliding_window && node->sliding_window + tokens - 1 <= rows);
+}
+
+lap_value lap_attention(lap_graph *graph, lap_value query, lap_value keys, lap_value values, float scale,
+                        lap_mask mask) {
+    lap_value selector = mask.mode == LAP_MASK_EXPLICIT ? mask.bias : mask.positions;
+    lap_node node = {.op = LAP_OP_ATTENTION,
+                     .inputs = {query, keys, values, selector, mask.pages},
+                     .scale = scale,
+                     .mask = mask.mode,
+                     .sliding_window = mask.sliding_window,
+                     .page_size = mask.page_size};
+    bool alike =
+        is_cache(&keys) && is_cache(&values) && keys.type == values.type &&
+        lap_shape_equal(&keys.shape, &values.shape) &&
+        memcmp(keys.stride, values.stride, sizeof keys.stride) == 0 &&
+        (keys.storage->state_kind == LAP_RING_CACHE) == (values.storage->state_kind == LAP_RING_CACHE);
+    bool valid = alike && is_activation(&query, 3) && query.shape.size[1] % keys.shape.size[1] == 0 &&
+                 query.shape.size[2] == keys.shape.size[2] && is_mask(&mask, &query, &keys);
+    if (!lap_node_require(
+            graph, &node, valid,
+            "f32 [tokens, heads, size], two like caches that fit it, and its mask's operands") ||
+        !lap_node_require(graph, &node, fits_ring(&node),
+                          "a ring cache to hold its sliding window and its tokens"))
         return none;
     return add_float_node(graph, &node, query.shape);
 }

@@ -55,12 +55,6 @@ int lap_matrix_input(const lap_node *node) {
     }
 }
 
-const lap_value *lap_position_input(const lap_node *node) {
-    bool has = node->op == LAP_OP_CACHE_WRITE || node->op == LAP_OP_ATTENTION ||
-               (node->op == LAP_OP_ROPE && node->input_count == 3);
-    return has ? &node->inputs[node->input_count - 1] : NULL;
-}
-
 bool lap_storage_is_same(const lap_storage *a, const lap_storage *b) {
     if (a->kind != b->kind) return false;
     if (a->kind == LAP_STATE) return a->slot == b->slot;

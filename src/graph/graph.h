@@ -18,6 +18,14 @@ typedef enum lap_storage_kind {
                    // different graphs
 } lap_storage_kind;
 
+// What state holds, which decides whether its latest tokens can be forgotten.
+typedef enum lap_state_kind {
+    LAP_UNDECLARED, // for a program whose format does not say; compiling declares it, in lap_recognise
+    LAP_RECURRENT,  // a summary of all tokens so far: to forget one, reset it and feed the others again
+    LAP_FULL_CACHE, // a KV cache with a row for each position: a token is forgotten by overwriting its row
+    LAP_RING_CACHE, // a KV cache of the latest positions: position p is in row p % rows
+} lap_state_kind;
+
 // The multiples of `step` from `low` to `high` times it: what a tensor of 8-bit codes can hold.
 typedef struct lap_levels {
     float step; // 0 for none
@@ -33,8 +41,9 @@ typedef struct lap_storage {
     // For LAP_CONSTANT. For LAP_STATE, what it starts as if this has data. For a temporary, a matrix that may
     // stand for it if this has a source.
     lap_tensor constant;
-    size_t slot;       // for LAP_STATE: graphs that give the same slot share the state
-    lap_levels levels; // that its elements are known to lie on, once an NPU has looked
+    size_t slot;               // for LAP_STATE: graphs that give the same slot share the state
+    lap_state_kind state_kind; // for LAP_STATE, and for a temporary that stands in for state in a check
+    lap_levels levels;         // that its elements are known to lie on, once an NPU has looked
 } lap_storage;
 
 // Element (i, j, ...) is at offset + i * stride[0] + j * stride[1] + ..., counted in elements.
@@ -84,8 +93,8 @@ typedef enum lap_op {
     LAP_OP_POOL,
 
     // The fused operators. Activations are f32, and the last axis of every operand has stride 1. A `matrix`
-    // is a whole constant of any float or quantized type. `position` is i32 [1]; token t of a node is at
-    // position + t. Whoever fills the inputs keeps ids and positions in range.
+    // is a whole constant of any float or quantized type. `positions` says where the tokens are, in one of
+    // the two forms of graph/positions.h. Whoever fills the inputs keeps ids and positions in range.
 
     // (x [rows, n]) -> i32 [rows], the lowest index of each row's maximum. NaN is never the maximum, and a
     // row with nothing above minus infinity gives 0.
@@ -99,16 +108,20 @@ typedef enum lap_op {
     LAP_OP_LINEAR,
     // (gate [tokens, n], up [tokens, n]) -> activation(gate) * up
     LAP_OP_GATED,
-    // (x [tokens, heads, size], table [positions, size / 2, 2][, position]) -> x, each pair of its elements
-    // turned by the table's (cos, sin). The table is contiguous. No position counts as 0.
+    // (x [tokens, heads, size], table [rows, size / 2, 2][, positions]) -> x, each pair of its elements
+    // rotated by the (cos, sin) in the row of its token's position. The table is contiguous. Without
+    // positions, token t is at position t.
     LAP_OP_ROPE,
-    // (x [tokens, heads, size], position) -> cache [positions, heads, size], f32, f16 or 8-bit, of which only
-    // the tokens' rows are written. Values beyond the range of f16 saturate.
+    // (x [tokens, heads, size], positions) -> cache [rows, heads, size], f32, f16 or 8-bit, of which only the
+    // tokens' slots are written. Values beyond the range of f16 saturate.
     LAP_OP_CACHE_WRITE,
-    // (query [tokens, heads, size], keys, values, position) -> [tokens, heads, size], causal. Keys and values
-    // are caches of one type, shape and strides; query head h uses their head h / (heads / their heads).
-    // Cache rows past a token's position may hold anything, NaN too. With a `reach`, a token sees only so
-    // many rows, the last of which is its own.
+    // (query [tokens, heads, size], keys, values, the operands of its `mask`) -> [tokens, heads, size], which
+    // is
+    // softmax(query keys' * scale) values over the keys that each token sees. Keys and values are caches of
+    // one
+    // type, shape and strides; query head h uses their head h / (heads / their heads). Rows that no token
+    // sees
+    // may hold anything, NaN too.
     LAP_OP_ATTENTION,
     LAP_OP_COUNT,
 } lap_op;
@@ -151,7 +164,21 @@ typedef enum lap_rope_pairs {
 
 typedef enum lap_gate_activation { LAP_GATE_SILU, LAP_GATE_GELU_TANH } lap_gate_activation;
 
-enum { LAP_MAX_INPUTS = 4 };
+// Which keys a token attends to, and the operands that follow attention's values.
+typedef enum lap_mask_mode {
+    // (positions[, pages]) Those of its sequence up to its own position. With a `sliding_window`, only so
+    // many,
+    // the last of which is its own.
+    LAP_MASK_CAUSAL,
+    // ([positions[, pages]]) All those of its sequence. Without positions, every row.
+    LAP_MASK_NONE,
+    // (bias f32 [tokens, heads, rows]) Every row, with the bias added to its score. The bias may broadcast
+    // over
+    // tokens and heads. A token whose scores are all minus infinity gets zeros.
+    LAP_MASK_EXPLICIT,
+} lap_mask_mode;
+
+enum { LAP_MAX_INPUTS = 5 };
 
 typedef struct lap_node {
     lap_op op;
@@ -176,8 +203,10 @@ typedef struct lap_node {
         lap_rope_pairs pairs;           // rope
         lap_gate_activation activation; // gated
         struct {
-            float scale;   // attention: multiplies the scores
-            int32_t reach; // its sliding window; 0 for none
+            float scale; // attention: multiplies the scores
+            lap_mask_mode mask;
+            int32_t sliding_window; // 0 for none
+            int32_t page_size;      // in rows of the cache; 0 without pages
         };
     };
     bool continues; // the step of the node before it, on a back end that has claimed both
@@ -208,14 +237,6 @@ bool lap_node_is_wide(const lap_node *node);
 
 // Which input of the node is a matrix, or -1.
 int lap_matrix_input(const lap_node *node);
-
-// The node's input that is a position, or NULL.
-const lap_value *lap_position_input(const lap_node *node);
-
-// The first row of the cache that attention's token at `position` sees.
-static inline size_t lap_first_seen(const lap_node *node, size_t position) {
-    return node->reach && position >= (size_t)node->reach ? position + 1 - (size_t)node->reach : 0;
-}
 
 // A node's inputs, and at `input_count` its output.
 static inline const lap_value *lap_node_operand(const lap_node *node, int index) {

@@ -4,7 +4,7 @@
 
 #include "graph/graph.h"
 
-enum { LAP_NEST_OPERANDS = LAP_MAX_INPUTS }; // the output, and then up to three inputs
+enum { LAP_NEST_OPERANDS = 4 }; // the output, and then up to three inputs
 
 // Axis 0 is the innermost. There is always one, and those past `rank` have size 1.
 typedef struct lap_loop_nest {

@@ -28,6 +28,15 @@ static bool writes_each_once(const lap_value *y) {
     return y->storage->kind != LAP_CONSTANT;
 }
 
+static lap_mask mask_of(const lap_node *node) {
+    lap_mask mask = {.mode = node->mask,
+                     .pages = node->inputs[4],
+                     .sliding_window = node->sliding_window,
+                     .page_size = node->page_size};
+    *(node->mask == LAP_MASK_EXPLICIT ? &mask.bias : &mask.positions) = node->inputs[3];
+    return mask;
+}
+
 static void build_like(lap_graph *g, const lap_node *node) {
     const lap_value *x = node->inputs, *y = &node->output;
     const int64_t *sizes = y->shape.size + 2;
@@ -57,7 +66,7 @@ static void build_like(lap_graph *g, const lap_node *node) {
     case LAP_OP_GATED: lap_gated(g, x[0], x[1], node->activation); break;
     case LAP_OP_ROPE: lap_rope(g, x[0], x[1], x[2], node->pairs); break;
     case LAP_OP_CACHE_WRITE: lap_cache_write(g, *y, x[0], x[1]); break;
-    default: lap_attention(g, x[0], x[1], x[2], x[3], node->scale, node->reach);
+    default: lap_attention(g, x[0], x[1], x[2], node->scale, mask_of(node));
     }
 }
 

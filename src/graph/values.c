@@ -71,8 +71,9 @@ lap_value lap_constant(lap_graph *graph, const lap_tensor *tensor) {
     return add_storage(graph, settings, tensor->type, tensor->shape);
 }
 
-lap_value lap_state(lap_graph *graph, size_t slot, lap_type type, lap_shape shape) {
-    return add_storage(graph, (lap_storage){.kind = LAP_STATE, .slot = slot}, type, shape);
+lap_value lap_state(lap_graph *graph, size_t slot, lap_state_kind kind, lap_type type, lap_shape shape) {
+    return add_storage(graph, (lap_storage){.kind = LAP_STATE, .slot = slot, .state_kind = kind}, type,
+                       shape);
 }
 
 void lap_output(lap_graph *graph, lap_value x) {

@@ -83,8 +83,8 @@ bool lap_llm_matches(const void *ports, const void *request) {
     const lap_batch *a = &((const lap_batch_ports *)ports)->batch,
                     *b = &((const lap_batch_request *)request)->batch;
     return a->tokens == b->tokens && a->kv_length == b->kv_length && a->rows == b->rows &&
-           a->greedy == b->greedy && a->candidates.chunks == b->candidates.chunks &&
-           a->candidates.width == b->candidates.width;
+           memcmp(&a->paging, &b->paging, sizeof a->paging) == 0 && a->greedy == b->greedy &&
+           a->candidates.chunks == b->candidates.chunks && a->candidates.width == b->candidates.width;
 }
 
 lap_batch_ports *lap_llm_add_ports(lap_built_graph *built, const lap_batch_request *request) {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 static bool writes_other_state(const lap_node *node) {
-    return node->output.storage->kind == LAP_STATE && node->op != LAP_OP_CACHE_WRITE;
+    return node->output.storage->kind == LAP_STATE && node->output.storage->state_kind != LAP_FULL_CACHE;
 }
 
 bool lap_state_rewinds(const lap_program *program) {
@@ -55,7 +55,7 @@ static lap_status repeat(lap_backend *backend, const lap_value *cache, int32_t h
 lap_status lap_state_repeat(const lap_program *program, int32_t held, int32_t wanted, lap_error *error) {
     for (size_t n = 0; n < program->graph.nodes.count; n++) {
         const lap_node *node = &program->graph.nodes.items[n];
-        if (node->op == LAP_OP_CACHE_WRITE && node->output.storage->kind == LAP_STATE)
+        if (node->output.storage->state_kind == LAP_FULL_CACHE)
             LAP_TRY(repeat(program->schedule.placements[n].backend, &node->output, held, wanted, error));
     }
     return LAP_OK;

@@ -1,11 +1,11 @@
-// A KV cache forgets tokens by being written over. Other state, such as a convolution's or a ring buffer's,
+// A full KV cache forgets tokens by being written over. The other kinds of state, recurrent and ring caches,
 // cannot: it has to start afresh, and see the remaining tokens again.
 #ifndef LAP_LLM_STATE_H
 #define LAP_LLM_STATE_H
 
 #include "runtime/runtime.h"
 
-// Whether all the state that the program writes is KV caches.
+// Whether all the state that the program writes is full KV caches.
 bool lap_state_rewinds(const lap_program *program);
 
 // Gives the rest of its state its first contents.

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "backend/work.h"
+#include "graph/positions.h"
 #include "os/clock.h"
 #include "runtime/runtime.h"
 
@@ -30,11 +31,12 @@ static void count_nodes(lap_program *program) {
     for (const lap_node *node = nodes; node < end; node++) {
         const lap_placement *placement = &program->schedule.placements[node - nodes];
         bool on_gpu = !placement->refusal && !placement->backend->is_cpu;
-        bool follows = node->op == LAP_OP_ATTENTION && lap_position_input(node)->storage->is_input;
+        const lap_value *position = node->op == LAP_OP_ATTENTION ? lap_position_input(node) : NULL;
+        bool follows = position && position->storage->is_input && !lap_is_per_token(node);
         double first = lap_node_operations(node, follows ? 0 : -1);
         lap_tally_node(&program->each_run, on_gpu, first);
         if (!follows) continue;
-        program->position = lap_position_input(node);
+        program->position = position;
         lap_tally_node(&program->each_position, on_gpu, lap_node_operations(node, 1) - first);
     }
 }

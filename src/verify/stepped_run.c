@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "graph/positions.h"
 #include "os/memory.h"
 
 lap_backend *lap_stepped_backend(const lap_stepped_run *stepped, const lap_group *group) {

@@ -148,7 +148,7 @@ static lap_node node_of(const lap_plugin_node *n) {
     case LAP_PLUGIN_GATED_GELU: return (lap_node){LAP_OP_GATED, .activation = LAP_GATE_GELU_TANH};
     case LAP_PLUGIN_ROPE: return (lap_node){LAP_OP_ROPE, .pairs = (lap_rope_pairs)(n->pairs - 1)};
     case LAP_PLUGIN_CACHE_WRITE: return (lap_node){.op = LAP_OP_CACHE_WRITE};
-    default: return (lap_node){LAP_OP_ATTENTION, .scale = n->scale, .reach = (int32_t)n->reach};
+    default: return (lap_node){LAP_OP_ATTENTION, .scale = n->scale, .sliding_window = (int32_t)n->reach};
     }
 }
 

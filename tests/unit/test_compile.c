@@ -43,13 +43,14 @@ static ports layer(lap_graph *g) {
     ports p = {.x = lap_input(g, LAP_F32, LAP_SHAPE(1, WIDTH)),
                .position = lap_input(g, LAP_I32, LAP_SHAPE(1))};
     lap_value table = constant(g, 0, LAP_SHAPE(POSITIONS, SIZE / 2, 2)), h = normed(g, p.x);
-    lap_value keys = lap_state(g, 0, LAP_F32, LAP_SHAPE(POSITIONS, HEADS, SIZE));
-    lap_value values = lap_state(g, 1, LAP_F32, keys.shape);
+    lap_value keys = lap_state(g, 0, LAP_FULL_CACHE, LAP_F32, LAP_SHAPE(POSITIONS, HEADS, SIZE));
+    lap_value values = lap_state(g, 1, LAP_FULL_CACHE, LAP_F32, keys.shape);
     lap_value query = lap_rope(g, heads(g, project(g, h, 0)), table, p.position, LAP_PAIRS_HALVES);
     lap_cache_write(g, keys, lap_rope(g, heads(g, project(g, h, 1)), table, p.position, LAP_PAIRS_HALVES),
                     p.position);
     lap_cache_write(g, values, heads(g, project(g, h, 2)), p.position);
-    h = lap_reshape(g, lap_attention(g, query, keys, values, p.position, 0.25F, 0), p.x.shape);
+    h = lap_reshape(g, lap_attention(g, query, keys, values, 0.25F, (lap_mask){.positions = p.position}),
+                    p.x.shape);
     lap_value x = lap_binary(g, LAP_FN_ADD, p.x, project(g, h, 3));
     h = normed(g, x);
     lap_value up = project(g, h, 4);
@@ -184,7 +185,8 @@ static void a_back_end_declines_what_its_kernels_would_leave_out(void **device) 
 static void a_read_is_not_moved_past_a_write(void **state) {
     (void)state;
     lap_graph g = {0};
-    lap_value x = lap_input(&g, LAP_F32, LAP_SHAPE(1, WIDTH)), memory = lap_state(&g, 0, LAP_F32, x.shape);
+    lap_value x = lap_input(&g, LAP_F32, LAP_SHAPE(1, WIDTH)),
+              memory = lap_state(&g, 0, LAP_UNDECLARED, LAP_F32, x.shape);
     lap_value old = project(&g, memory, 0);
     lap_cache_write(&g, heads(&g, memory), heads(&g, x), lap_input(&g, LAP_I32, LAP_SHAPE(1)));
     lap_output(&g, lap_binary(&g, LAP_FN_ADD, old, x));

@@ -35,7 +35,7 @@ static void unused_state_costs_nothing(void **state) {
     enum { HEADS = 32, POSITIONS = 32768, SIZE = 128 }; // 256 MiB
     size_t before = peak_bytes();
     lap_graph g = {0};
-    lap_value cache = lap_state(&g, 0, LAP_F16, LAP_SHAPE(HEADS, POSITIONS, SIZE));
+    lap_value cache = lap_state(&g, 0, LAP_FULL_CACHE, LAP_F16, LAP_SHAPE(HEADS, POSITIONS, SIZE));
     lap_value position = lap_input(&g, LAP_I32, LAP_SHAPE(1));
     lap_cache_write(&g, lap_transpose(&g, cache, 0, 1), lap_input(&g, LAP_F32, LAP_SHAPE(1, HEADS, SIZE)),
                     position);

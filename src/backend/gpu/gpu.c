@@ -4,10 +4,12 @@
 #include <string.h>
 
 #include "backend/gpu/device/submit.h"
+#include "backend/gpu/dispatch/builders.h"
 #include "backend/gpu/dispatch/layout.h"
 #include "backend/gpu/record.h"
 #include "backend/work.h"
 #include "base/hash.h"
+#include "graph/positions.h"
 
 enum { MOBILE_SUBMIT_MS = 100 };
 #define TRANSFER_BYTES LAP_MIB // at a time
@@ -45,8 +47,10 @@ static const char *refuses(const lap_backend *base, const lap_node *node) {
     if (lacks_floor((const lap_gpu_backend *)base, &group))
         return "its plainest kernel has failed on this driver";
     if (kernel(base, &group).name) return NULL;
-    if (node->op == LAP_OP_CACHE_WRITE) return "the cache's rows do not lie in whole pairs";
-    if (node->op == LAP_OP_ATTENTION) return "its size is beyond the device's limits, so try a smaller batch";
+    if (node->op == LAP_OP_CACHE_WRITE && !lap_cache_is_writable(&node->output))
+        return "the cache's rows do not lie in whole pairs";
+    if (node->op == LAP_OP_ATTENTION || lap_is_per_token(node))
+        return "its size is beyond the device's limits, so try a smaller batch";
     return "its lines are too long for the GPU's kernel";
 }
 

@@ -55,11 +55,9 @@ static lap_gpu_range locate(const recorder *r, lap_operand operand) {
                            lap_round_up(storage->bytes, LAP_GPU_ALIGNMENT)};
 }
 
-static lap_gpu_range locate_position(const recorder *r, const lap_value *position) {
-    lap_gpu_range range = locate(r, (lap_operand){position->storage, false});
-    range.offset += (size_t)position->offset * sizeof(int32_t) / LAP_UNIFORM_BYTES * LAP_UNIFORM_BYTES;
-    range.bytes = LAP_UNIFORM_BYTES;
-    return range;
+static lap_gpu_range locate_uniform(const recorder *r, const lap_launch *launch) {
+    lap_gpu_range whole = locate(r, (lap_operand){launch->uniform, false});
+    return (lap_gpu_range){whole.buffer, whole.offset + launch->uniform_offset, launch->uniform_bytes};
 }
 
 lap_status lap_gpu_find_pipeline(lap_gpu_backend *backend, const lap_specialization *wanted, size_t *index,
@@ -78,9 +76,9 @@ lap_status lap_gpu_find_pipeline(lap_gpu_backend *backend, const lap_specializat
     return LAP_OK;
 }
 
-// A fusion group's work is in the launch that has its matrix, or else in the first.
+// A fusion group's work is in the launch that has its matrix or its keys, or else in the first.
 static bool is_auxiliary(const lap_launches *plan, size_t index) {
-    return index != (plan->count > 1 && plan->items[1].operands[2].is_matrix);
+    return index != (plan->count > 1 && plan->items[1].operands[2].storage);
 }
 
 static float unscale(const recorder *r, lap_operand operand) {
@@ -111,7 +109,7 @@ static lap_status add_dispatch(recorder *r, const lap_group *group, const lap_la
     lap_gpu_range scratch = {r->backend->arena, r->partition->arena_bytes, plan->scratch_bytes};
     for (uint32_t i = 0; i < launch->program.bindings; i++)
         command.ranges[i] = launch->operands[i].storage ? locate(r, launch->operands[i]) : scratch;
-    if (launch->position) command.ranges[LAP_MAX_BINDINGS] = locate_position(r, launch->position);
+    if (launch->uniform) command.ranges[LAP_MAX_BINDINGS] = locate_uniform(r, launch);
     fill_push_constants(r, *launch, &command);
     return append(r,
                   (lap_scheduled_command){command, pipeline, launch->workgroups, (double)launch->depth, group,

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <string.h>
 
+#include "graph/positions.h"
 #include "tensor/cache.h"
 
 static_assert((int)LAP_MAX_RANK == LAP_PLUGIN_MAX_RANK && (int)LAP_SPATIAL_AXES == LAP_PLUGIN_SPATIAL_AXES,
@@ -68,9 +69,9 @@ static void view_settings(const lap_node *node, lap_plugin_node *out) {
         if (node->activation == LAP_GATE_GELU_TANH) out->op = LAP_PLUGIN_GATED_GELU;
         break;
     case LAP_OP_ATTENTION:
-        if (node->reach) out->op = LAP_PLUGIN_SLIDING_ATTENTION;
+        if (node->sliding_window) out->op = LAP_PLUGIN_SLIDING_ATTENTION;
         out->scale = node->scale;
-        out->reach = node->reach;
+        out->reach = node->sliding_window;
         break;
     default: break;
     }
@@ -88,6 +89,12 @@ static void view_value(const lap_value *x, lap_plugin_tensor *out) {
     memcpy(out->stride, x->stride, out->rank * sizeof *out->stride);
 }
 
+// The ABI has only causal attention and compact positions in a full cache.
+static bool has_known_positions(const lap_node *node) {
+    return (node->op != LAP_OP_ATTENTION || node->mask == LAP_MASK_CAUSAL) && !lap_is_per_token(node) &&
+           !lap_ring_rows(node);
+}
+
 bool lap_view_node(const lap_node *node, lap_node_view *view) {
     view->node = (lap_plugin_node){.size = sizeof view->node,
                                    .op = ops[node->op],
@@ -97,7 +104,7 @@ bool lap_view_node(const lap_node *node, lap_node_view *view) {
                                    .inputs = view->inputs,
                                    .output = &view->operands[node->input_count]};
     view_settings(node, &view->node);
-    bool known = view->node.op != 0;
+    bool known = view->node.op != 0 && has_known_positions(node);
     for (int i = 0; i <= node->input_count; i++) {
         view_value(lap_node_operand(node, i), &view->operands[i]);
         known &= view->operands[i].type != 0;

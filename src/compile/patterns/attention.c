@@ -137,7 +137,7 @@ static bool attend(const lap_rewriter *r, const lap_node *node, const lap_shape 
         !lap_view_as(&node->output, shape, &y))
         return false;
     lap_value result = lap_attention(r->graph, lap_transpose(r->graph, query, 0, 1), key_cache, value_cache,
-                                     position_within(r, position, most), scale, 0);
+                                     scale, (lap_mask){.positions = position_within(r, position, most)});
     lap_copy_into(r->graph, lap_transpose(r->graph, y, 0, 1), result);
     return true;
 }

@@ -17,6 +17,7 @@ typedef struct lap_state_slot {
     size_t elements;
     lap_tensor initial; // without data for zeros
     bool is_strided;    // as its file has it, and not row-major
+    lap_state_kind kind;
 } lap_state_slot;
 
 // What the graphs for one set of back ends share. A zeroed one is empty; it must outlive those back ends.

@@ -66,7 +66,7 @@ static bool adopt(evaluation *t, lap_value *value) {
 // since repeating them changes nothing.
 static bool spare_state(evaluation *t, const lap_node *node) {
     lap_storage *storage = node->output.storage;
-    if (storage->kind != LAP_STATE || node->output.type == LAP_F16) return true;
+    if (storage->kind != LAP_STATE || storage->state_kind == LAP_FULL_CACHE) return true;
     lap_storage *state = add_storage(t, *storage);
     if (!state) return false;
     *storage = (lap_storage){.id = storage->id, .kind = LAP_TEMPORARY, .bytes = storage->bytes};

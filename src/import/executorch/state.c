@@ -35,7 +35,7 @@ static size_t add_slot(lap_call *call, lap_state_slot slot) {
 static lap_state_slot widened(lap_call *call, size_t index) {
     lap_state_slot slot = call->importer->source->store->states.items[index];
     lap_shape flat = LAP_SHAPE((int64_t)slot.elements);
-    lap_value old = lap_state(call->graph, index, LAP_I32, flat);
+    lap_value old = lap_state(call->graph, index, slot.kind, LAP_I32, flat);
     if (old.storage) old.storage->constant = slot.initial;
     int32_t *narrow = LAP_SCRATCH(call->importer, int32_t, slot.elements + 1);
     int64_t *wide = lap_draft(call, LAP_I64, flat);
@@ -74,6 +74,8 @@ static size_t find_slot(lap_call *call, lap_state_key key, const lap_stored_tens
         slot.is_strided = true;
     } else if (is_cache && slot.type == LAP_F32) {
         slot.type = call->importer->request->cache_type;
+        // Only a cache write can store the narrower types. Any operator may yet write one of f32.
+        if (slot.type != LAP_F32) slot.kind = LAP_FULL_CACHE;
     }
     return add_slot(call, slot);
 }
@@ -91,7 +93,7 @@ lap_typed_value lap_state_value(lap_call *call, lap_state_key key, const lap_sto
     const lap_state_slot *slot = &importer->source->store->states.items[index];
     lap_shape flat = LAP_SHAPE((int64_t)slot->elements);
     lap_storage **storage = &importer->states.items[index];
-    if (!*storage) *storage = lap_state(call->graph, index, slot->type, flat).storage;
+    if (!*storage) *storage = lap_state(call->graph, index, slot->kind, slot->type, flat).storage;
     if (!*storage) return failed;
     (*storage)->constant = slot->initial;
     lap_value all = {*storage, slot->type, flat, {1}, 0};

@@ -24,9 +24,13 @@ lap_value lap_block_rope(const lap_builder *b, lap_value x) {
 
 // Appends `x` to a cache, and gives the cache's first kv_length rows. A head's positions lie together in
 // memory, which is the order that attention reads them in.
+//
+// A sliding layer's cache is full too. A ring would be smaller, but to rewind past its oldest row, as reusing
+// a prompt's prefix does, the whole context would have to be computed again.
 static lap_value cached(const lap_builder *b, int which, lap_value x) {
     lap_shape shape = LAP_SHAPE(x.shape.size[1], b->transformer->length, x.shape.size[2]);
-    lap_value state = lap_state(b->graph, lap_layer_slot(b, which), b->transformer->cache_type, shape);
+    lap_value state =
+        lap_state(b->graph, lap_layer_slot(b, which), LAP_FULL_CACHE, b->transformer->cache_type, shape);
     lap_value cache = lap_transpose(b->graph, state, 0, 1);
     lap_cache_write(b->graph, cache, x, b->position);
     return lap_slice(b->graph, cache, 0, 0, b->batch.kv_length);
@@ -37,7 +41,9 @@ lap_value lap_block_attention(const lap_builder *b, lap_value query, lap_value k
     lap_value keys = cached(b, LAP_SLOT_KEYS, key);
     lap_value values = cached(b, LAP_SLOT_VALUES, value);
     int32_t window = slides(b) && config->window < b->batch.kv_length ? config->window : 0;
-    lap_value h = lap_attention(b->graph, query, keys, values, b->position, config->attention_scale, window);
+    lap_mask mask = {LAP_MASK_CAUSAL, b->position, b->pages, .sliding_window = window,
+                     .page_size = b->batch.paging.page_size};
+    lap_value h = lap_attention(b->graph, query, keys, values, config->attention_scale, mask);
     return lap_reshape(b->graph, h, LAP_SHAPE(b->batch.tokens, query.shape.size[1] * query.shape.size[2]));
 }
 

@@ -19,6 +19,12 @@ typedef struct lap_candidates_shape {
     int32_t chunks, width;
 } lap_candidates_shape;
 
+// The page table of a batch whose tokens each have their own sequence, position and cache slot; see
+// graph/positions.h. The sequences share the rows of each KV cache.
+typedef struct lap_paging {
+    int32_t sequences, pages, page_size; // `pages` for each sequence
+} lap_paging;
+
 // The shape of one forward pass. Batches that are equal here have the same graph.
 typedef struct lap_batch {
     int32_t tokens;
@@ -26,6 +32,7 @@ typedef struct lap_batch {
     int32_t rows;      // how many of the last tokens get a result; with none, the batch only fills the caches
     bool greedy;       // a result is the likeliest next token, and otherwise the logits
     lap_candidates_shape candidates; // if not zero, the one row gives only those logits
+    lap_paging paging;               // if zero, the tokens are consecutive in one sequence
 } lap_batch;
 
 typedef struct lap_builder {
@@ -35,7 +42,8 @@ typedef struct lap_builder {
     const lap_config *config;
     lap_batch batch;
     lap_value ids;        // i32 [tokens]
-    lap_value position;   // i32 [1], of the first token
+    lap_value position;   // i32 [1], of the first token; with paging, a lap_token_place for each
+    lap_value pages;      // with paging
     lap_value rope_table; // from lap_block_rope_table
     int32_t layer;        // the one being built, whose weights and state the blocks use
 } lap_builder;

@@ -2,12 +2,16 @@
 
 #include <math.h>
 
+#include "graph/check.h"
+
 // Puts the last `rows` inputs of earlier batches before those of `x`, and saves as many for the next batch.
 static lap_value with_history(const lap_builder *b, lap_value x, int64_t rows) {
     lap_graph *g = b->graph;
     int64_t tokens = b->batch.tokens, channels = x.shape.size[1];
     if (rows == 0) return x;
-    lap_value history = lap_state(g, lap_layer_slot(b, 0), LAP_F32, LAP_SHAPE(rows, channels));
+    lap_graph_require(g, !b->batch.paging.sequences, "a recurrent layer",
+                      "the tokens of one sequence, in order");
+    lap_value history = lap_state(g, lap_layer_slot(b, 0), LAP_RECURRENT, LAP_F32, LAP_SHAPE(rows, channels));
     lap_value all = lap_temporary(g, LAP_F32, LAP_SHAPE(rows + tokens, channels));
     lap_copy_into(g, lap_slice(g, all, 0, 0, rows), history);
     lap_copy_into(g, lap_slice(g, all, 0, rows, tokens), x);

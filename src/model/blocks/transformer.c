@@ -8,8 +8,22 @@ lap_transformer_ports lap_transformer_build(lap_graph *graph, const lap_transfor
     const lap_config *config = &model->config;
     lap_transformer_ports ports = {0};
     ports.ids = lap_input(graph, LAP_I32, LAP_SHAPE(batch.tokens));
-    ports.position = lap_input(graph, LAP_I32, LAP_SHAPE(1));
-    lap_builder b = {graph, transformer, model, config, batch, .ids = ports.ids, .position = ports.position};
+    if (batch.paging.sequences) {
+        lap_token_tables tables =
+            lap_token_tables_input(graph, batch.tokens, batch.paging.sequences, batch.paging.pages);
+        ports.position = tables.positions;
+        ports.pages = tables.pages;
+    } else {
+        ports.position = lap_input(graph, LAP_I32, LAP_SHAPE(1));
+    }
+    lap_builder b = {graph,
+                     transformer,
+                     model,
+                     config,
+                     batch,
+                     .ids = ports.ids,
+                     .position = ports.position,
+                     .pages = ports.pages};
     b.rope_table = lap_block_rope_table(&b);
 
     lap_value x = config->family->decoder(&b);

@@ -6,7 +6,8 @@
 
 typedef struct lap_transformer_ports {
     lap_value ids;      // i32 [tokens]
-    lap_value position; // i32 [1], of the first token
+    lap_value position; // i32 [1], of the first token; with paging, a lap_token_place for each
+    lap_value pages;    // i32 [sequences, pages], with paging
     lap_value result;   // i32 [rows] if greedy, and otherwise f32 [rows, vocabulary] or [chunks, width]
     lap_value chunks;   // i32, which chunks of the vocabulary the top-k candidates are
 } lap_transformer_ports;

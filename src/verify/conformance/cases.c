@@ -29,10 +29,10 @@ static void append_number(lap_case_name *name, const char *label, int64_t number
 }
 
 lap_case_name lap_case_print(size_t index) {
-    static const char *const flags[] = {"view",      "unaligned",  "large",     "exact",    "halves",
-                                        "f32_cache", "transposed", "mixed",     "split",    "extreme",
-                                        "permuted",  "stepped",    "broadcast", "integers", "ties",
-                                        "special",   "by_token",   "q8_cache",  "gelu"};
+    static const char *const flags[] = {
+        "view",     "unaligned", "large",    "exact",   "halves",    "f32_cache", "transposed", "mixed",
+        "split",    "extreme",   "permuted", "stepped", "broadcast", "integers",  "ties",       "special",
+        "by_token", "q8_cache",  "gelu",     "ring",    "unmasked",  "biased"};
     lap_case c = lap_case_get(index);
     lap_case_name name = {""};
     append(&name, c.name);
@@ -46,7 +46,8 @@ lap_case_name lap_case_print(size_t index) {
     append_number(&name, "group", c.group);
     append_number(&name, "size", c.size);
     append_number(&name, "position", c.position);
-    append_number(&name, "reach", c.reach);
+    append_number(&name, "reach", c.sliding_window);
+    append_number(&name, "page_size", c.page_size);
     for (size_t bit = 0; bit < LAP_COUNT(flags); bit++)
         if (c.flags >> bit & 1) append(&name, flags[bit]);
     return name;

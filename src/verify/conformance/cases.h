@@ -25,6 +25,9 @@ enum {
     INTEGERS = LAP_CASE_INTEGERS,
     TIES = LAP_CASE_TIES,
     SPECIAL = LAP_CASE_SPECIAL,
+    RING = LAP_CASE_RING,
+    UNMASKED = LAP_CASE_UNMASKED,
+    BIASED = LAP_CASE_BIASED,
 };
 
 typedef struct lap_case_list {

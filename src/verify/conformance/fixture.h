@@ -22,13 +22,16 @@ typedef enum lap_case_flag {
     LAP_CASE_EXTREME = 1 << 9,    // whole blocks of the highest or lowest code, times activations of 1 or -1
     LAP_CASE_PERMUTED = 1 << 10,  // the axes of inputs lie in memory in reverse order
     LAP_CASE_STEPPED = 1 << 11,   // inputs are every second element of a row
-    LAP_CASE_BROADCAST = 1 << 12, // one index, or one second matrix, serves all
+    LAP_CASE_BROADCAST = 1 << 12, // one index, second matrix or head's bias serves all
     LAP_CASE_INTEGERS = 1 << 13,  // not f32
     LAP_CASE_TIES = 1 << 14,      // few different values
     LAP_CASE_SPECIAL = 1 << 15,   // infinities and NaN go in, and may come out
-    LAP_CASE_BY_TOKEN = 1 << 16,  // RoPE has no position
+    LAP_CASE_BY_TOKEN = 1 << 16,  // RoPE or attention has no positions
     LAP_CASE_Q8_CACHE = 1 << 17,  // of a state
     LAP_CASE_GELU = 1 << 18,      // gates, in place of SiLU
+    LAP_CASE_RING = 1 << 19,      // caches are rings that have just room for the window and the tokens
+    LAP_CASE_UNMASKED = 1 << 20,  // attention's mask is none
+    LAP_CASE_BIASED = 1 << 21,    // or explicit
 } lap_case_flag;
 
 // A builder uses the fields that it needs.
@@ -38,8 +41,9 @@ struct lap_case {
     int64_t tokens;
     int64_t n, k;                         // a matrix is [n, k]; other rows have n elements
     int64_t heads, group, size, position; // `group` query heads share each of a cache's `heads`
-    int64_t reach;                        // of attention
-    lap_type type;                        // of the matrix
+    int64_t sliding_window;
+    int64_t page_size; // unless 0, positions are per token, in several sequences
+    lap_type type;     // of the matrix
     unsigned flags;
 
     lap_shape shape; // of a primitive's first input

@@ -1,7 +1,11 @@
 // The graphs of the fused operators' cases.
 #include "verify/conformance/builders.h"
 
+#include <float.h>
 #include <math.h>
+
+#include "base/arith.h"
+#include "verify/conformance/pages.h"
 
 enum {
     SPARE_POSITIONS = 3, // rows of a cache or a table past the last token's
@@ -75,6 +79,7 @@ static lap_value integers(lap_fixture *fixture, int64_t count, lap_source *sourc
 }
 
 static lap_value position(lap_fixture *fixture) {
+    if (fixture->settings.page_size) return lap_fixture_token_tables(fixture).positions;
     return integers(fixture, 1, first_position);
 }
 
@@ -86,15 +91,27 @@ static lap_type cache_type(const lap_case *c) {
     return c->flags & LAP_CASE_F32_CACHE ? LAP_F32 : c->flags & LAP_CASE_Q8_CACHE ? LAP_Q8_CACHE : LAP_F16;
 }
 
-// A cache whose rows from `filled` on are NaN.
+static int64_t cache_rows(const lap_case *c) {
+    if (c->page_size) return lap_paged_rows(c);
+    if (c->flags & LAP_CASE_RING) return c->sliding_window + c->tokens - 1;
+    // Attention without positions sees every row, and the case's `position` is their number.
+    bool sees_all = c->build == lap_build_attention && c->flags & (LAP_CASE_BIASED | LAP_CASE_BY_TOKEN);
+    return sees_all ? c->position : positions(c);
+}
+
+// A cache whose positions from `filled` on are NaN.
 static lap_value cache(lap_fixture *fixture, const lap_case *c, int64_t filled) {
     lap_graph *g = &fixture->graph;
+    int64_t rows = cache_rows(c);
     lap_value whole =
         c->flags & LAP_CASE_TRANSPOSED
-            ? lap_transpose(g, lap_input(g, cache_type(c), LAP_SHAPE(c->heads, positions(c), c->size)), 0, 1)
-            : lap_input(g, cache_type(c), LAP_SHAPE(positions(c), c->heads, c->size));
-    if (filled)
-        lap_fixture_fill(fixture, lap_slice(g, whole, 0, 0, filled),
+            ? lap_transpose(g, lap_input(g, cache_type(c), LAP_SHAPE(c->heads, rows, c->size)), 0, 1)
+            : lap_input(g, cache_type(c), LAP_SHAPE(rows, c->heads, c->size));
+    if (whole.storage && c->flags & LAP_CASE_RING) whole.storage->state_kind = LAP_RING_CACHE;
+    if (c->page_size)
+        lap_fixture_fill(fixture, whole, lap_paged_contents);
+    else if (filled)
+        lap_fixture_fill(fixture, lap_slice(g, whole, 0, 0, LAP_MIN(filled, rows)),
                          c->flags & LAP_CASE_EXACT ? exact : lap_uniform);
     return whole;
 }
@@ -197,14 +214,43 @@ void lap_build_cache_write(lap_fixture *fixture, const lap_case *c) {
     write_cache(fixture, c, x, position(fixture));
 }
 
+// Rows take turns: a third of the keys hidden; all but the last; all; all with the lowest float, which hides
+// none.
+static float biases(lap_fixture *fixture, size_t index) {
+    size_t keys = (size_t)fixture->settings.position;
+    float noise = 3 * lap_uniform(fixture, index);
+    switch (index / keys % 4) {
+    case 0: return index % 3 == 0 ? -INFINITY : noise;
+    case 1: return index % keys == keys - 1 ? noise : -INFINITY;
+    case 2: return -INFINITY;
+    default: return -FLT_MAX;
+    }
+}
+
+static lap_mask mask(lap_fixture *fixture, const lap_case *c) {
+    if (c->flags & LAP_CASE_BIASED) {
+        int64_t heads = c->heads * c->group, own = c->flags & LAP_CASE_BROADCAST ? 1 : heads;
+        lap_value bias = lap_fixture_input(fixture, LAP_SHAPE(c->tokens, own, c->position), biases);
+        return (lap_mask){LAP_MASK_EXPLICIT, .bias = lap_expand(&fixture->graph, bias,
+                                                                LAP_SHAPE(c->tokens, heads, c->position))};
+    }
+    lap_token_tables tables = {0};
+    if (c->page_size)
+        tables = lap_fixture_token_tables(fixture);
+    else if (!(c->flags & LAP_CASE_BY_TOKEN))
+        tables.positions = position(fixture);
+    return (lap_mask){c->flags & LAP_CASE_UNMASKED ? LAP_MASK_NONE : LAP_MASK_CAUSAL, tables.positions,
+                      tables.pages, .sliding_window = (int32_t)c->sliding_window,
+                      .page_size = (int32_t)c->page_size};
+}
+
 // Large scores are far beyond where exp() overflows.
 void lap_build_attention(lap_fixture *fixture, const lap_case *c) {
     lap_value query = activations(fixture, LAP_SHAPE(c->tokens, c->heads * c->group, c->size));
     lap_value keys = cache(fixture, c, c->position + c->tokens);
     lap_value values = cache(fixture, c, c->position + c->tokens);
     float scale = c->flags & LAP_CASE_LARGE ? 64 : 4 / sqrtf((float)c->size);
-    lap_output(&fixture->graph, lap_attention(&fixture->graph, query, keys, values, position(fixture), scale,
-                                              (int32_t)c->reach));
+    lap_output(&fixture->graph, lap_attention(&fixture->graph, query, keys, values, scale, mask(fixture, c)));
 }
 
 void lap_build_norm_linear(lap_fixture *fixture, const lap_case *c) {
@@ -270,13 +316,13 @@ void lap_build_state(lap_fixture *fixture, const lap_case *c) {
     lap_graph *g = &fixture->graph;
     lap_value at = position(fixture), caches[2];
     for (size_t i = 0; i < 2; i++) {
-        caches[i] =
-            lap_state(g, 2 * fixture->index + i, cache_type(c), LAP_SHAPE(positions(c), c->heads, c->size));
+        caches[i] = lap_state(g, 2 * fixture->index + i, LAP_FULL_CACHE, cache_type(c),
+                              LAP_SHAPE(positions(c), c->heads, c->size));
         if (c->flags & LAP_CASE_Q8_CACHE)
             lap_cache_write(g, caches[i], activations(fixture, LAP_SHAPE(c->position - 1, c->heads, c->size)),
                             integers(fixture, 1, second_position));
         lap_cache_write(g, caches[i], activations(fixture, LAP_SHAPE(c->tokens, c->heads, c->size)), at);
     }
     lap_value query = activations(fixture, LAP_SHAPE(c->tokens, c->heads * c->group, c->size));
-    lap_output(g, lap_attention(g, query, caches[0], caches[1], at, 1, 0));
+    lap_output(g, lap_attention(g, query, caches[0], caches[1], 1, (lap_mask){.positions = at}));
 }

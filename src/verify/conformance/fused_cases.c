@@ -10,9 +10,11 @@
     CASE(builder, .type = LAP_##type_, .k = (k_), .tokens = (tokens_), .heads = (heads_), .group = (group_), \
          .size = (size_), .position = (position_), .flags = (flags_))
 #define HEADS(...) PROJECTED(F32, 0, __VA_ARGS__)
-#define SLIDING(reach_, tokens_, heads_, group_, size_, position_, flags_)                         \
-    CASE(attention, .reach = (reach_), .tokens = (tokens_), .heads = (heads_), .group = (group_), \
-         .size = (size_), .position = (position_), .flags = (flags_))
+#define PLACED(page_size_, window_, k_, builder, tokens_, heads_, group_, size_, position_, flags_)       \
+    CASE(builder, .page_size = (page_size_), .sliding_window = (window_), .type = (k_) ? LAP_Q4_0 : LAP_F32, \
+         .k = (k_), .tokens = (tokens_), .heads = (heads_), .group = (group_), .size = (size_),              \
+         .position = (position_), .flags = (flags_))
+#define SLIDING(window_, ...) PLACED(0, window_, 0, attention, __VA_ARGS__)
 
 #define FLOATS(...) MATRIX(F32, __VA_ARGS__), MATRIX(F16, __VA_ARGS__), MATRIX(BF16, __VA_ARGS__)
 #define QUANTIZED(...)                                                                 \
@@ -162,7 +164,7 @@ static const lap_case cases[] = {
     HEADS(attention, 65, 1, 1, 80, 63, F32_CACHE),
     HEADS(attention, 130, 1, 3, 64, 7, TRANSPOSED),
     HEADS(attention, 130, 2, 1, 20, 0, 0),
-    // reach, tokens, heads, group, size, position, flags
+    // sliding window, tokens, heads, group, size, position, flags
     SLIDING(1, 2, 1, 2, 64, 9, 0),
     SLIDING(64, 1, 2, 4, 64, 62, TRANSPOSED),
     SLIDING(64, 1, 2, 4, 64, 64, TRANSPOSED),
@@ -200,6 +202,38 @@ static const lap_case cases[] = {
     PROJECTED(Q4_K, 256, projections, 33, 1, 2, 64, 11, MIXED | TRANSPOSED),
     PROJECTED(F16, 131, projections, 7, 2, 3, 20, 11, UNALIGNED),
     PROJECTED(BF16, 72, projections, 1, 2, 3, 20, 11, HALVES | TRANSPOSED),
+
+    // The masks that are not causal.
+    HEADS(attention, 1, 2, 4, 64, 70, UNMASKED | TRANSPOSED),
+    HEADS(attention, 33, 1, 2, 64, 40, UNMASKED),
+    HEADS(attention, 35, 2, 1, 64, 21, UNMASKED | BY_TOKEN),
+    HEADS(attention, 3, 2, 3, 6, 600, UNMASKED | BY_TOKEN | F32_CACHE | UNALIGNED),
+    HEADS(attention, 1, 2, 4, 64, 70, BIASED | TRANSPOSED),
+    HEADS(attention, 4, 1, 4, 64, 601, BIASED | BROADCAST),
+    HEADS(attention, 2, 2, 3, 6, 601, BIASED | F32_CACHE | UNALIGNED),
+    HEADS(attention, 33, 1, 2, 64, 19, BIASED | BROADCAST | VIEW),
+
+    // Ring caches, and per-token positions.
+    // page size, sliding window, k, builder, tokens, heads, group, size, position, flags
+    PLACED(0, 5, 0, cache_write, 3, 3, 0, 6, 13, RING | UNALIGNED),
+    PLACED(0, 64, 96, norm_rope_cache, 2, 2, 0, 64, 129, RING | TRANSPOSED),
+    PLACED(0, 8, 96, linear_cache, 33, 1, 0, 64, 70, RING),
+    PLACED(0, 64, 0, attention, 1, 2, 4, 64, 9, RING | TRANSPOSED),
+    PLACED(0, 600, 0, attention, 1, 1, 4, 64, 8200, RING | TRANSPOSED),
+    PLACED(0, 21, 0, attention, 3, 2, 3, 6, 60, RING | F32_CACHE),
+    PLACED(0, 40, 0, attention, 33, 1, 2, 64, 200, RING | TRANSPOSED),
+    PLACED(16, 0, 0, rope, 7, 3, 0, 6, 100, HALVES | UNALIGNED),
+    PLACED(16, 0, 0, cache_write, 7, 3, 0, 6, 100, UNALIGNED),
+    PLACED(4, 0, 0, cache_write, 130, 2, 0, 64, 7, F32_CACHE | TRANSPOSED),
+    PLACED(16, 0, 96, projections, 3, 2, 2, 64, 100, TRANSPOSED),
+    PLACED(16, 0, 96, projections, 70, 1, 2, 64, 100, HALVES | TRANSPOSED),
+    PLACED(16, 0, 0, attention, 1, 2, 4, 64, 70, TRANSPOSED),
+    PLACED(16, 0, 0, attention, 3, 1, 4, 64, 2100, TRANSPOSED),
+    PLACED(5, 0, 0, attention, 7, 2, 3, 6, 33, F32_CACHE | UNALIGNED),
+    PLACED(128, 0, 0, attention, 70, 1, 2, 64, 100, TRANSPOSED),
+    PLACED(16, 0, 0, attention, 2, 1, 32, 20, 40, 0),
+    PLACED(16, 20, 0, attention, 4, 2, 2, 64, 100, TRANSPOSED),
+    PLACED(32, 0, 0, attention, 33, 2, 1, 64, 0, UNMASKED),
 };
 // clang-format on
 

@@ -117,7 +117,8 @@ void lap_build_views(lap_fixture *fixture, const lap_case *c) {
 void lap_build_initial_state(lap_fixture *fixture, const lap_case *c) {
     lap_graph *g = &fixture->graph;
     lap_value initial = lap_fixture_constant(fixture, LAP_F32, c->shape, 1);
-    lap_value state = lap_state(g, 2 * fixture->index, LAP_F32, c->shape), row = lap_slice(g, state, 0, 0, 1);
+    lap_value state = lap_state(g, 2 * fixture->index, LAP_RECURRENT, LAP_F32, c->shape),
+              row = lap_slice(g, state, 0, 0, 1);
     if (!initial.storage || !state.storage) return;
     state.storage->constant = initial.storage->constant;
     lap_output(g, lap_copy(g, state));

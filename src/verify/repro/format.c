@@ -27,6 +27,8 @@ static const char *const reductions[] = {[LAP_REDUCE_SUM] = "sum",
 static const char *const softmaxes[] = {
     [LAP_SOFTMAX_PLAIN] = "plain", [LAP_SOFTMAX_LOG] = "log", [LAP_SOFTMAX_SAFE] = "safe", NULL};
 static const char *const pairs[] = {[LAP_PAIRS_ADJACENT] = "adjacent", [LAP_PAIRS_HALVES] = "halves", NULL};
+static const char *const masks[] = {
+    [LAP_MASK_CAUSAL] = "causal", [LAP_MASK_NONE] = "none", [LAP_MASK_EXPLICIT] = "explicit", NULL};
 static const char *const activations[] = {[LAP_GATE_SILU] = "silu", [LAP_GATE_GELU_TANH] = "gelu_tanh", NULL};
 
 #define SETTING(op, kind, key, field, count, names) \
@@ -58,7 +60,9 @@ const lap_setting lap_settings[] = {
     SETTING(RMS_NORM, BITS, "epsilon_bits", epsilon, 1, NULL),
     SETTING(ROPE, NAME, "pairs", pairs, 1, pairs),
     SETTING(ATTENTION, BITS, "scale_bits", scale, 1, NULL),
-    OPTIONAL(ATTENTION, INT32, "reach", reach, NULL),
+    OPTIONAL(ATTENTION, INT32, "reach", sliding_window, NULL),
+    OPTIONAL(ATTENTION, NAME, "mask", mask, masks),
+    OPTIONAL(ATTENTION, INT32, "page_size", page_size, NULL),
     OPTIONAL(GATED, NAME, "activation", activation, activations),
     {0},
 };

@@ -125,6 +125,10 @@ static lap_status read_storage(const char *folder, const lap_json *entry, lap_re
     storage->bytes = (size_t)bytes;
     if (!read_levels(lap_json_get(entry, "levels"), &storage->levels))
         return BAD(error, "its levels must be a step's bits, and at most 255 steps below and above zero");
+    bool is_ring;
+    if (!read_flag(lap_json_get(entry, "ring"), &is_ring))
+        return BAD(error, "its ring must be true or false");
+    if (is_ring) storage->state_kind = LAP_RING_CACHE;
     bool valid = read_flag(lap_json_get(entry, "input"), &storage->is_input) &&
                  read_flag(lap_json_get(entry, "output"), &storage->is_output);
     if (valid &&

@@ -89,6 +89,7 @@ static void put_storage(lap_case_writer *w, const lap_storage *storage, const ch
     } else {
         put(w, ", \"bytes\": %zu%s%s", storage->bytes, storage->is_input ? ", \"input\": true" : "",
             storage->is_output ? ", \"output\": true" : "");
+        if (storage->state_kind == LAP_RING_CACHE) put(w, ", \"ring\": true");
         put_levels(w, storage->levels);
         size_t size = contents ? storage->bytes : 0;
         while (size && !contents[size - 1]) size--;

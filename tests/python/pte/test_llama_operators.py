@@ -73,6 +73,7 @@ def attention():
         "joined": at_positions(joined, *tensors(1)),
         "unordered": at_positions(unordered, *tensors(1)),
         "ring": (module(ring), (*tensors(2), torch.tensor([[11, 0, 1], [5, 3, 4]]), mask)),
+        "ring_of_one": (module(ring), (*tensors(1), torch.tensor([[11, 0, 1]]), mask)),
         "quantized": at_positions(quantized, *codes, *grids),
         "hadamard": (module(lambda x: llama.fast_hadamard_transform(x)), (torch.randn(1, 128),)),
     }

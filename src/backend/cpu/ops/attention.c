@@ -1,20 +1,23 @@
-// Tuned attention. The queries that share a head of the cache are numbered token by token, and a few of them
-// at a time share each read of its keys and values.
+// Attention as two small matrix products around a softmax. The queries that share a KV head (grouped-query
+// attention) are numbered token by token, and a tile of them shares each read of that head's keys and values.
+#include <math.h>
 #include <string.h>
 
 #include "backend/cpu/ops/kernel.h"
 #include "base/arith.h"
+#include "graph/positions.h"
 
 enum {
     MAX_QUERIES = 12,
-    CHUNK_POSITIONS = 64, // stay in the first cache while the queries take turns
+    CHUNK_POSITIONS = 64, // stay in L1 while the queries take turns
 };
 
 typedef struct attention_job {
     const lap_cpu_call *call;
-    size_t size, group, position;
-    size_t queries;             // for each head of the cache
-    size_t item_queries, items; // likewise
+    size_t size, group;
+    size_t run;          // of queries that are known to share a sequence; no tile crosses the end of one
+    size_t tile_queries; // in a full tile
+    size_t run_tiles, head_tiles;
 } attention_job;
 
 // A thread's scratch memory, with a row of each for a query.
@@ -27,9 +30,11 @@ static size_t padded_size(const lap_node *node, int axis) {
     return lap_round_up(lap_cpu_size(&node->inputs[1], axis), LAP_MAX_LANES);
 }
 
-// Rows of scores are kept from being a power of two apart, where they would share a set of the cache.
+// A chunk after the end of a page or a ring may start at any score, and is stored in whole vectors, hence the
+// spare one. Rows are kept from being a power of two apart, where they would share a set of the CPU's cache.
 static size_t scores_stride(const lap_node *node) {
-    return padded_size(node, 0) | LAP_MAX_LANES;
+    size_t spare = lap_pages_input(node) || lap_ring_rows(node) ? LAP_MAX_LANES : 0;
+    return (padded_size(node, 0) + spare) | LAP_MAX_LANES;
 }
 
 static size_t workspace_floats(const lap_node *node) {
@@ -56,31 +61,46 @@ static float *query_at(const attention_job *job, const lap_value *value, size_t 
     return lap_cpu_at(job->call, value, query / job->group, cache_head * job->group + query % job->group);
 }
 
-static size_t seen_by(const attention_job *job, size_t query) {
-    return job->position + query / job->group + 1;
+static lap_key_range keys_of(const attention_job *job, size_t query) {
+    return lap_keys_seen(job->call->node, job->call->memory, query / job->group);
 }
 
-static size_t first_seen_by(const attention_job *job, size_t query) {
-    return lap_first_seen(job->call->node, seen_by(job, query) - 1);
+// False if it hides every key.
+static bool add_bias(float *restrict scores, const float *restrict bias, size_t n) {
+    size_t hidden = 0;
+    for (size_t i = 0; i < n; i++) {
+        scores[i] += bias[i];
+        hidden += scores[i] == -INFINITY;
+    }
+    return hidden < n;
 }
 
-// Turns a query's scores for the rows from `start` to `end` into weights, and gives their sum.
-static float weigh(const attention_job *job, size_t query, float *scores, size_t start, size_t end) {
-    size_t first = first_seen_by(job, query) - start, seen = seen_by(job, query) - start;
-    float sum = job->call->isa->exponentiate(scores + first, seen - first);
+// Turns a query's scores for its tile's keys into softmax's numerators, and gives the denominator.
+static float weigh(const attention_job *job, size_t head, size_t query, float *scores,
+                   const lap_key_range *tile) {
+    const lap_value *bias = lap_bias_input(job->call->node);
+    lap_key_range own = keys_of(job, query);
+    size_t first = own.first - tile->first, end = own.end - tile->first;
+    if (bias && !add_bias(scores, query_at(job, bias, head, query), end)) {
+        memset(scores, 0, end * sizeof *scores);
+        return 1;
+    }
+    float sum = job->call->isa->exponentiate(scores + first, end - first);
     memset(scores, 0, first * sizeof *scores);
-    memset(scores + seen, 0, (end - start - seen) * sizeof *scores);
+    memset(scores + end, 0, (tile->end - own.end) * sizeof *scores);
     return sum;
 }
 
-static lap_rows chunk_of(const attention_job *job, const lap_value *cache, size_t head, size_t first,
-                         size_t end, float *decoded) {
-    size_t count = LAP_MIN(end - first, CHUNK_POSITIONS), size = job->size;
+// The keys or values from `position` on, as far as they are adjacent in the cache.
+static lap_rows chunk_of(const attention_job *job, const lap_value *cache, size_t head,
+                         const lap_key_range *tile, size_t position, float *decoded) {
+    lap_row_run rows = lap_key_rows(job->call->node, tile, position);
+    size_t count = LAP_MIN(rows.count, CHUNK_POSITIONS), size = job->size;
     if (cache->type != LAP_Q8_CACHE)
-        return (lap_rows){cache->type, lap_cpu_at(job->call, cache, first, head), count, size,
+        return (lap_rows){cache->type, lap_cpu_at(job->call, cache, rows.first, head), count, size,
                           (size_t)cache->stride[0]};
     for (size_t i = 0; i < count; i++)
-        lap_cache_decode(lap_cpu_at(job->call, cache, first + i, head), decoded + i * size, size);
+        lap_cache_decode(lap_cpu_at(job->call, cache, rows.first + i, head), decoded + i * size, size);
     return (lap_rows){LAP_F32, decoded, count, size, size};
 }
 
@@ -92,9 +112,11 @@ static void attend(void *argument, size_t index, int thread) {
     const attention_job *job = argument;
     const lap_node *node = job->call->node;
     const lap_cpu_isa *isa = job->call->isa;
-    size_t head = index / job->items, first = index % job->items * job->item_queries;
-    size_t count = LAP_MIN(job->queries - first, job->item_queries);
-    size_t start = first_seen_by(job, first), end = seen_by(job, first + count - 1);
+    size_t head = index / job->head_tiles, within = index % job->run_tiles * job->tile_queries;
+    size_t first = index % job->head_tiles / job->run_tiles * job->run + within;
+    size_t count = LAP_MIN(job->run - within, job->tile_queries);
+    lap_key_range tile = keys_of(job, first);
+    tile.end = keys_of(job, first + count - 1).end;
     workspace w = workspace_of(job->call, thread);
     float sums[MAX_QUERIES];
 
@@ -102,19 +124,20 @@ static void attend(void *argument, size_t index, int thread) {
         scale_row(query_at(job, &node->inputs[0], head, first + i), node->scale, job->size,
                   row_of(w.queries, i));
     lap_rows queries = {LAP_F32, w.queries.data, count, job->size, w.queries.stride};
-    for (size_t p = start; p < end; p += CHUNK_POSITIONS) {
-        lap_rows keys = chunk_of(job, &node->inputs[1], head, p, end, w.decoded);
-        isa->dot_rows(&keys, &queries, (lap_results){w.scores.data + (p - start), w.scores.stride});
+    for (size_t p = tile.first; p < tile.end;) {
+        lap_rows keys = chunk_of(job, &node->inputs[1], head, &tile, p, w.decoded);
+        isa->dot_rows(&keys, &queries, (lap_results){w.scores.data + (p - tile.first), w.scores.stride});
+        p += keys.count;
     }
 
-    for (size_t i = 0; i < count; i++) sums[i] = weigh(job, first + i, row_of(w.scores, i), start, end);
+    for (size_t i = 0; i < count; i++) sums[i] = weigh(job, head, first + i, row_of(w.scores, i), &tile);
 
     memset(w.mixed.data, 0, count * w.mixed.stride * sizeof(float));
-    for (size_t p = start; p < end; p += CHUNK_POSITIONS) {
-        lap_rows values = chunk_of(job, &node->inputs[2], head, p, end, w.decoded);
-        isa->mix_rows(&values,
-                      &(lap_rows){LAP_F32, w.scores.data + (p - start), count, values.count, w.scores.stride},
-                      w.mixed);
+    for (size_t p = tile.first; p < tile.end;) {
+        lap_rows values = chunk_of(job, &node->inputs[2], head, &tile, p, w.decoded);
+        lap_rows weights = {LAP_F32, w.scores.data + (p - tile.first), count, values.count, w.scores.stride};
+        isa->mix_rows(&values, &weights, w.mixed);
+        p += values.count;
     }
     for (size_t i = 0; i < count; i++)
         scale_row(row_of(w.mixed, i), 1 / sums[i], job->size, query_at(job, &node->output, head, first + i));
@@ -123,16 +146,15 @@ static void attend(void *argument, size_t index, int thread) {
 static void attention(lap_cpu_call *call) {
     const lap_value *y = &call->node->output;
     size_t cache_heads = lap_cpu_size(&call->node->inputs[1], 1);
-    attention_job job = {.call = call,
-                         .size = lap_cpu_size(y, 2),
-                         .group = lap_cpu_size(y, 1) / cache_heads,
-                         .position = lap_cpu_index(call, &call->node->inputs[3], 0)};
-    job.queries = lap_cpu_size(y, 0) * job.group;
+    attention_job job = {.call = call, .size = lap_cpu_size(y, 2), .group = lap_cpu_size(y, 1) / cache_heads};
+    size_t queries = lap_cpu_size(y, 0) * job.group; // for each KV head
+    job.run = lap_is_per_token(call->node) ? job.group : queries;
     // Fewer queries go together where threads would otherwise have nothing to do.
-    size_t share = lap_div_up(job.queries * cache_heads, (size_t)lap_pool_threads(call->pool));
-    job.item_queries = LAP_MIN(share, MAX_QUERIES);
-    job.items = lap_div_up(job.queries, job.item_queries);
-    lap_pool_run(call->pool, attend, &job, cache_heads * job.items);
+    size_t share = lap_div_up(queries * cache_heads, (size_t)lap_pool_threads(call->pool));
+    job.tile_queries = LAP_MIN(share, MAX_QUERIES);
+    job.run_tiles = lap_div_up(job.run, job.tile_queries);
+    job.head_tiles = queries / job.run * job.run_tiles;
+    lap_pool_run(call->pool, attend, &job, cache_heads * job.head_tiles);
 }
 
 const lap_cpu_kernel lap_cpu_attention = {

@@ -5,6 +5,7 @@
 
 #include "backend/cpu/reference/primitives.h"
 #include "base/arith.h"
+#include "graph/positions.h"
 #include "tensor/cache.h"
 
 enum { PARTIAL_SUMS = 16 };
@@ -94,10 +95,10 @@ static void rope_row(void *job, size_t token, int thread) {
     const lap_cpu_call *call = job;
     const lap_node *node = call->node;
     size_t pairs = lap_cpu_size(&node->output, 2) / 2;
-    size_t position = node->inputs[2].storage ? lap_cpu_index(call, &node->inputs[2], 0) : 0;
+    size_t position = (size_t)lap_place_of(node, call->memory, token).position;
     size_t step = node->pairs == LAP_PAIRS_ADJACENT ? 2 : 1,
            gap = node->pairs == LAP_PAIRS_ADJACENT ? 1 : pairs;
-    const float *turns = lap_cpu_at(call, &node->inputs[1], position + token, 0);
+    const float *turns = lap_cpu_at(call, &node->inputs[1], position, 0);
     for (size_t head = 0; head < lap_cpu_size(&node->output, 1); head++) {
         const float *x = lap_cpu_at(call, &node->inputs[0], token, head);
         float *y = lap_cpu_at(call, &node->output, token, head);
@@ -113,10 +114,10 @@ static void cache_write_row(void *job, size_t token, int thread) {
     (void)thread;
     const lap_cpu_call *call = job;
     const lap_value *cache = &call->node->output;
-    size_t position = lap_cpu_index(call, &call->node->inputs[1], 0), size = lap_cpu_size(cache, 2);
+    size_t slot = (size_t)lap_place_of(call->node, call->memory, token).slot, size = lap_cpu_size(cache, 2);
     for (size_t head = 0; head < lap_cpu_size(cache, 1); head++) {
         const float *x = lap_cpu_at(call, &call->node->inputs[0], token, head);
-        lap_cache_store(cache->type, x, lap_cpu_at(call, cache, position + token, head), size);
+        lap_cache_store(cache->type, x, lap_cpu_at(call, cache, slot, head), size);
     }
 }
 
@@ -124,7 +125,7 @@ static void cache_write(lap_cpu_call *call) {
     lap_pool_run(call->pool, cache_write_row, call, lap_cpu_size(&call->node->inputs[0], 0));
 }
 
-// A thread needs a score for each position, and one decoded row of a cache.
+// A thread needs a score for each key, and one decoded row of a cache.
 static size_t attention_floats(const lap_node *node) {
     return lap_cpu_size(&node->inputs[1], 0) + lap_cpu_size(&node->inputs[1], 2);
 }
@@ -144,26 +145,40 @@ static void softmax(float *x, size_t n) {
     for (size_t i = 0; i < n; i++) x[i] /= (float)sum;
 }
 
+// False if it hides every key.
+static bool add_bias(float *scores, const float *bias, size_t n) {
+    bool any = false;
+    for (size_t i = 0; i < n; i++) {
+        scores[i] += bias[i];
+        any |= scores[i] != -INFINITY;
+    }
+    return any;
+}
+
 static void attention_head(void *job, size_t index, int thread) {
     const lap_cpu_call *call = job;
     const lap_node *node = call->node;
-    const lap_value *keys = &node->inputs[1], *values = &node->inputs[2];
+    const lap_value *keys = &node->inputs[1], *values = &node->inputs[2], *bias = lap_bias_input(node);
     size_t heads = lap_cpu_size(&node->output, 1), size = lap_cpu_size(&node->output, 2);
     size_t token = index / heads, head = index % heads, cache_head = head / (heads / lap_cpu_size(keys, 1));
-    size_t own = lap_cpu_index(call, &node->inputs[3], 0) + token, first = lap_first_seen(node, own);
+    lap_key_range seen = lap_keys_seen(node, call->memory, token);
+    size_t count = seen.end - seen.first;
     const float *query = lap_cpu_at(call, &node->inputs[0], token, head);
     float *y = lap_cpu_at(call, &node->output, token, head);
     float *row = (float *)call->scratch + (size_t)thread * attention_floats(node), *scores = row + size;
 
-    for (size_t p = first; p <= own; p++) {
-        lap_type_decode(keys->type, lap_cpu_at(call, keys, p, cache_head), row, size);
-        scores[p] = dot(query, row, size) * node->scale;
+    for (size_t k = 0; k < count; k++) {
+        size_t slot = lap_key_rows(node, &seen, seen.first + k).first;
+        lap_type_decode(keys->type, lap_cpu_at(call, keys, slot, cache_head), row, size);
+        scores[k] = dot(query, row, size) * node->scale;
     }
-    softmax(scores + first, own + 1 - first);
     memset(y, 0, size * sizeof *y);
-    for (size_t p = first; p <= own; p++) {
-        lap_type_decode(values->type, lap_cpu_at(call, values, p, cache_head), row, size);
-        for (size_t i = 0; i < size; i++) y[i] += scores[p] * row[i];
+    if (bias && !add_bias(scores, lap_cpu_at(call, bias, token, head), count)) return;
+    softmax(scores, count);
+    for (size_t k = 0; k < count; k++) {
+        size_t slot = lap_key_rows(node, &seen, seen.first + k).first;
+        lap_type_decode(values->type, lap_cpu_at(call, values, slot, cache_head), row, size);
+        for (size_t i = 0; i < size; i++) y[i] += scores[k] * row[i];
     }
 }
 

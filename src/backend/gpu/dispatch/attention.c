@@ -1,5 +1,8 @@
+// Launch builders for attention: the floor, flash decoding, and flash attention in tiles and on cooperative
+// matrices.
 #include "backend/gpu/dispatch/builders.h"
 #include "base/arith.h"
+#include "graph/positions.h"
 #include "shaders.h"
 
 enum {
@@ -20,7 +23,8 @@ enum {
 // Reading an f16 cache takes a few more instructions where the driver may flush denormals.
 #define CACHE_SHADER(limits, name) ((limits)->denormals ? &lap_shader_##name##_denormals : &lap_shader_##name)
 
-// Rows are heads, and the step is the most keys of a split.
+// For flash decoding, `rows` are heads and `step` is the most keys of a split. On cooperative matrices,
+// `step` is the keys of a tile.
 // clang-format off
 const lap_tiling lap_team_tilings[] = {
     {.threads = 128, .rows = 1, .step =  256}, {.threads = 128, .rows = 4, .step =  256},
@@ -44,9 +48,9 @@ typedef struct sizes {
 static sizes sizes_of(const lap_group *group) {
     const lap_node *node = group->main;
     const lap_value *query = &node->inputs[0], *keys = query + 1;
-    uint32_t tokens = lap_size_of(query, 0), heads = lap_size_of(query, 1), seen = lap_size_of(keys, 0);
-    if (node->reach) seen = LAP_MIN(seen, (uint32_t)node->reach + tokens - 1);
-    return (sizes){tokens, heads, heads / lap_size_of(keys, 1), lap_size_of(query, 2), seen};
+    uint32_t tokens = lap_size_of(query, 0), heads = lap_size_of(query, 1);
+    return (sizes){tokens, heads, heads / lap_size_of(keys, 1), lap_size_of(query, 2),
+                   (uint32_t)lap_most_keys(node)};
 }
 
 static uint16_t usual_span(sizes s) {
@@ -58,18 +62,42 @@ static uint32_t count_splits(sizes s, uint32_t span) {
                              lap_div_up(s.keys, LONGEST_SPAN));
 }
 
+static uint32_t mode_of(const lap_node *node) {
+    if (node->mask == LAP_MASK_CAUSAL) return node->sliding_window ? LAP_SLIDING : LAP_CAUSAL;
+    return node->mask == LAP_MASK_NONE ? LAP_UNMASKED : LAP_BIASED;
+}
+
+// Copies the query and the bias to the end of the scratch memory, and gives `params` their views there.
+static void add_pack(const lap_node *node, struct lap_attention_params *params, lap_launches *launches) {
+    const lap_value *bias = lap_bias_input(node);
+    uint32_t size = lap_size_of(&node->output, 2), keys = (uint32_t)lap_round_up(params->rows, 4);
+    size_t start = launches->scratch_bytes / sizeof(float), queries = (size_t)params->heads * size;
+    size_t stride = queries + (size_t)(bias->stride[1] ? params->heads : 1) * keys;
+    lap_launch *launch = lap_add_flat_launch(launches, &lap_shader_attention_pack, params->tokens * stride);
+    launch->program.constants[LAP_HEAD_SIZE] = size;
+    struct lap_attention_params *own = &launch->params.attention;
+    *own = *params;
+    own->y = (struct lap_view){(uint32_t)start, (uint32_t)stride, keys};
+    lap_bind(launch, NULL);
+    own->query = lap_bind(launch, &node->inputs[0]);
+    own->bias = lap_bind(launch, bias);
+    params->query = (struct lap_view){own->y.offset, own->y.stride, size};
+    params->bias = (struct lap_view){(uint32_t)(start + queries), own->y.stride, bias->stride[1] ? keys : 0};
+    launches->scratch_bytes += params->tokens * stride * sizeof(float);
+}
+
 static void add_merge(const lap_node *node, struct lap_attention_params params, const lap_gpu_limits *limits,
                       lap_launches *launches) {
     uint32_t size = lap_size_of(&node->output, 2);
     size_t rows = (size_t)params.tokens * params.heads;
     lap_launch *launch = lap_add_flat_launch(launches, &lap_shader_attention_merge, rows * size);
     launch->program.constants[LAP_HEAD_SIZE] = size;
+    launch->program.constants[LAP_MODE] = lap_bias_input(node) ? LAP_BIASED : 0;
     launch->program.constants[LAP_AHEAD] =
         limits->few_registers || params.tokens > LAP_FEW_TOKENS ? 1 : MERGED_TOGETHER;
     params.y = lap_bind(launch, &node->output);
     lap_bind(launch, NULL);
     launch->params.attention = params;
-    launches->scratch_bytes = rows * params.splits * (size + LAP_RECORD_HEAD) * sizeof(float);
 }
 
 // What one workgroup takes.
@@ -85,20 +113,31 @@ static lap_launch *plan(const lap_group *group, const lap_shader *shader, share 
                                           .heads = s.heads,
                                           .heads_per_key = s.heads_per_key,
                                           .splits = count_splits(s, own.span),
-                                          .reach = (uint32_t)node->reach,
-                                          .scale = node->scale};
+                                          .window = (uint32_t)node->sliding_window,
+                                          .scale = node->scale,
+                                          .rows = lap_size_of(&node->inputs[1], 0)};
+    const lap_value *pages = lap_pages_input(node), *bias = lap_bias_input(node);
+    size_t records = params.splits > 1 ? (size_t)s.tokens * s.heads * params.splits : 0;
+    launches->scratch_bytes = records * (s.size + LAP_RECORD_HEAD) * sizeof(float);
+    if (bias) add_pack(node, &params, launches);
     size_t workgroups = lap_div_up(s.tokens, own.tokens) * (s.heads / own.heads) * params.splits;
     lap_launch *launch = lap_add_launch(launches, shader, own.threads, workgroups);
     launch->program.constants[LAP_HEAD_SIZE] = s.size;
     launch->program.constants[LAP_ROWS] = own.heads;
-    launch->program.constants[LAP_MODE] = node->reach ? LAP_SLIDING : 0;
+    launch->program.constants[LAP_MODE] = mode_of(node);
+    launch->program.constants[LAP_BY_TOKEN] = !lap_position_input(node);
+    launch->program.constants[LAP_PAGE_SIZE] = (uint32_t)node->page_size;
     launch->program.constants[LAP_CACHE] = lap_element_of(node->inputs[1].type);
     launch->depth = lap_div_up(s.keys, params.splits);
     params.y = lap_bind(launch, params.splits == 1 ? &node->output : NULL);
-    params.query = lap_bind(launch, &node->inputs[0]);
+    if (bias)
+        lap_bind(launch, NULL);
+    else
+        params.query = lap_bind(launch, &node->inputs[0]);
     params.keys = lap_bind(launch, &node->inputs[1]);
     params.values_offset = lap_bind(launch, &node->inputs[2]).offset;
-    params.position = lap_bind_position(launch, &node->inputs[3]);
+    params.position = lap_bind_positions(launch, node, &node->inputs[0]);
+    if (pages) params.pages = lap_uniform_index(launch, pages), params.page_stride = lap_size_of(pages, 1);
     launch->params.attention = params;
     if (params.splits > 1) add_merge(node, params, limits, launches);
     return launch;
@@ -118,8 +157,15 @@ static bool has_wide_rows(const lap_group *group) {
            lap_rows_align(&inputs[2], 8) && lap_rows_align(&node->output, 4);
 }
 
-// A card's cache keeps the keys for all the heads that share them. Elsewhere those heads go together, once
-// the keys are split and there are workgroups to spare.
+// The prefill kernels share a tile of keys among a block of tokens, which must be of one sequence. They add
+// no bias.
+static bool suits_tiles(const lap_group *group) {
+    return has_wide_rows(group) && sizes_of(group).tokens > LAP_FEW_TOKENS &&
+           !lap_is_per_token(group->main) && !lap_bias_input(group->main);
+}
+
+// A discrete GPU's cache keeps the keys for all the heads that share them. Elsewhere those heads go together,
+// once the keys are split and there are workgroups to spare.
 static lap_tiling usual_team_tiling(sizes s, size_t lanes, const lap_gpu_limits *limits) {
     bool wide = !limits->few_registers && limits->invocations >= 2 * LAP_FLOOR_THREADS;
     lap_tiling tiling = {
@@ -153,7 +199,7 @@ bool lap_launch_attention_tiled(const lap_group *group, const lap_gpu_limits *li
     lap_launch *launch = plan(group, CACHE_SHADER(limits, attention_tiled),
                               (share){LAP_FLOOR_THREADS, 1, TILE, LONGEST_SPAN}, limits, launches);
     launch->shared_bytes = TILE * (s.size * (sizeof(float) + sizeof(uint16_t)) + TILE * sizeof(float));
-    return has_wide_rows(group) && s.tokens > LAP_FEW_TOKENS && !limits->few_registers;
+    return suits_tiles(group) && !limits->few_registers;
 }
 
 bool lap_launch_attention_matrix(const lap_group *group, const lap_gpu_limits *limits,
@@ -168,6 +214,6 @@ bool lap_launch_attention_matrix(const lap_group *group, const lap_gpu_limits *l
     launch->program.constants[LAP_STEP] = t.step;
     launch->shared_bytes =
         ((size_t)t.step * 2 * (s.size / 8 + 1) + (size_t)tokens * (t.step / 4 + 1U)) * 4 * sizeof(float);
-    return has_wide_rows(group) && s.tokens > LAP_FEW_TOKENS && s.size % side == 0 &&
-           s.size <= MOST_FRAGMENTS * side && tokens <= 2U * t.step;
+    return suits_tiles(group) && s.size % side == 0 && s.size <= MOST_FRAGMENTS * side &&
+           tokens <= 2U * t.step;
 }

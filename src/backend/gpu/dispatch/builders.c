@@ -1,6 +1,7 @@
 #include "backend/gpu/dispatch/builders.h"
 
 #include "base/arith.h"
+#include "graph/positions.h"
 
 lap_launch *lap_add_launch(lap_launches *launches, const lap_shader *shader, uint32_t threads,
                            size_t workgroups) {
@@ -58,9 +59,25 @@ void lap_bind_matrix(lap_launch *launch, const lap_value *matrix) {
     launch->operands[launch->program.bindings++] = (lap_operand){matrix->storage, true};
 }
 
-uint32_t lap_bind_position(lap_launch *launch, const lap_value *position) {
-    launch->position = position;
-    return (uint32_t)((size_t)position->offset % (LAP_UNIFORM_BYTES / sizeof(int32_t)));
+uint32_t lap_uniform_index(const lap_launch *launch, const lap_value *value) {
+    return (uint32_t)((size_t)value->offset - launch->uniform_offset / sizeof(int32_t));
+}
+
+static size_t end_of(const lap_value *table) {
+    return (size_t)table->offset + lap_shape_elements(&table->shape);
+}
+
+uint32_t lap_bind_positions(lap_launch *launch, const lap_node *node, const lap_value *unread) {
+    const lap_value *positions = lap_position_input(node), *pages = lap_pages_input(node);
+    const lap_value *bound = positions ? positions : unread;
+    size_t first = (size_t)bound->offset, end = positions ? end_of(positions) : first + 1;
+    if (pages) first = LAP_MIN(first, (size_t)pages->offset), end = LAP_MAX(end, end_of(pages));
+    launch->uniform = bound->storage;
+    launch->uniform_offset = first * sizeof(int32_t) / LAP_UNIFORM_BYTES * LAP_UNIFORM_BYTES;
+    launch->uniform_bytes = lap_round_up(end * sizeof(int32_t), LAP_UNIFORM_BYTES) - launch->uniform_offset;
+    launch->program.constants[LAP_PER_TOKEN] = lap_is_per_token(node);
+    launch->program.constants[LAP_RING_ROWS] = (uint32_t)lap_ring_rows(node);
+    return lap_uniform_index(launch, bound);
 }
 
 uint32_t lap_element_of(lap_type type) {

@@ -53,8 +53,11 @@ void lap_describe_matrices(lap_launch *launch, const lap_gpu_limits *limits);
 // These take the launch's next binding. A NULL value is the step's scratch memory.
 struct lap_view lap_bind(lap_launch *launch, const lap_value *value);
 void lap_bind_matrix(lap_launch *launch, const lap_value *matrix);
-// Gives the position's index within the uniform buffer.
-uint32_t lap_bind_position(lap_launch *launch, const lap_value *position);
+// Binds a node's positions and pages as the uniform buffer, sets the constants of position.glsl, and gives
+// the positions' index in that buffer. The shaders need one even if the node has none, and then it is
+// `unread`.
+uint32_t lap_bind_positions(lap_launch *launch, const lap_node *node, const lap_value *unread);
+uint32_t lap_uniform_index(const lap_launch *launch, const lap_value *value);
 
 uint32_t lap_element_of(lap_type type);
 void lap_describe_rope(lap_launch *launch, const lap_node *rope);

@@ -102,6 +102,7 @@ static bool within_limits(const lap_launches *launches, const lap_gpu_limits *li
         if (launch->program.bindings > limits->bindings || launch->shared_bytes > limits->shared_bytes ||
             launch->program.constants[LAP_THREADS] > limits->invocations || launch->workgroups > INT32_MAX)
             return false;
+        if (launch->uniform_bytes > LAP_TOKEN_TABLES_BYTES) return false;
         if (launch->program.full_subgroups && launch->program.constants[LAP_THREADS] % limits->subgroup_size)
             return false;
     }
@@ -171,12 +172,13 @@ uint64_t lap_hash_tilings(uint64_t hash) {
 
 bool lap_launches_share_scratch(const lap_launches *earlier, const lap_launches *later) {
     const lap_launch *a = &earlier->items[0], *b = &later->items[0];
-    if (earlier->count < 2 || later->count < 2 || a->position || a->workgroups != b->workgroups ||
+    if (earlier->count < 2 || later->count < 2 || a->uniform || a->workgroups != b->workgroups ||
         !lap_specialization_equal(&a->program, &b->program))
         return false;
     for (uint32_t i = 1; i < a->program.bindings; i++) {
         const lap_storage *read = a->operands[i].storage;
-        if (read != b->operands[i].storage || read == earlier->items[1].operands[0].storage) return false;
+        if (read != b->operands[i].storage || read == earlier->items[earlier->count - 1].operands[0].storage)
+            return false;
     }
     return memcmp(a->params.bytes, b->params.bytes, sizeof a->params.bytes) == 0;
 }

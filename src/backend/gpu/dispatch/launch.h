@@ -13,7 +13,8 @@ typedef struct lap_operand {
 typedef struct lap_launch {
     lap_specialization program;
     lap_operand operands[LAP_MAX_BINDINGS]; // the first is written
-    const lap_value *position;              // or NULL
+    const lap_storage *uniform;             // that has the positions, or NULL
+    size_t uniform_offset, uniform_bytes;
     size_t workgroups;
     size_t depth; // a workgroup's time grows with this, for one specialization
     size_t shared_bytes;
@@ -39,9 +40,9 @@ typedef struct lap_tiling {
 typedef struct lap_launches {
     lap_kernel_info kernel;
     lap_tiling tiling;
-    lap_launch items[2];
+    lap_launch items[3];
     size_t count;
-    size_t scratch_bytes; // passed from the first to the second
+    size_t scratch_bytes; // passed from one launch to the next
 } lap_launches;
 
 #endif

@@ -82,8 +82,7 @@ bool lap_bind_epilogue(lap_launch *launch, const lap_group *group) {
 
     lap_bind_matrix(launch, up ? matrix_of(up) : matrix);
     launch->params.matrix.other = lap_bind(launch, other ? other : spare);
-    launch->params.matrix.position =
-        lap_bind_position(launch, headed ? &headed->inputs[headed->input_count - 1] : spare);
+    launch->params.matrix.position = lap_bind_positions(launch, headed ? headed : group->main, spare);
     if (up && matrix_of(up)->type != matrix->type) return false;
     return constants[LAP_HEAD_SIZE] % (2 * LAP_QUAD_ROWS) == 0 &&
            (!cache || (cache->output.type != LAP_Q8_CACHE && lap_cache_is_writable(&cache->output)));

@@ -31,7 +31,7 @@ bool lap_launch_argmax(const lap_group *group, const lap_gpu_limits *limits, lap
     return true;
 }
 
-// Binds the output, the first input, and the node's other float input and position where it has them.
+// Binds the output, the first input, and the node's other float input where it has one.
 static void bind_rows(lap_launch *launch, const lap_node *node) {
     const lap_value *x = &node->inputs[0];
     struct lap_row_params *params = &launch->params.row;
@@ -40,12 +40,7 @@ static void bind_rows(lap_launch *launch, const lap_node *node) {
     params->size = lap_size_of(x, x->shape.rank - 1);
     params->y = lap_bind(launch, &node->output);
     params->x = lap_bind(launch, x);
-    for (const lap_value *input = x + 1; input < node->inputs + node->input_count; input++) {
-        if (input->type == LAP_I32)
-            params->position = lap_bind_position(launch, input);
-        else
-            params->other = lap_bind(launch, input);
-    }
+    if (x[1].type == LAP_F32) params->other = lap_bind(launch, &x[1]);
 }
 
 // With a thread for each `per_thread` elements of the first input.
@@ -79,7 +74,7 @@ bool lap_launch_rope(const lap_group *group, const lap_gpu_limits *limits, lap_l
     const lap_node *node = group->main;
     lap_launch *launch = add_elementwise(launches, &lap_shader_rope, node, 2);
     lap_describe_rope(launch, node);
-    if (!launch->position) lap_bind_position(launch, &node->inputs[1]); // unread, but it must be bound
+    launch->params.row.position = lap_bind_positions(launch, node, &node->inputs[0]);
     return true;
 }
 
@@ -89,5 +84,6 @@ bool lap_launch_cache_write(const lap_group *group, const lap_gpu_limits *limits
     lap_launch *launch = add_elementwise(launches, &lap_shader_cache_write, node,
                                          LAP_MAX(lap_types[node->output.type].block_elements, 2));
     launch->program.constants[LAP_CACHE] = lap_element_of(node->output.type);
+    launch->params.row.position = lap_bind_positions(launch, node, &node->inputs[0]);
     return lap_cache_is_writable(&node->output);
 }

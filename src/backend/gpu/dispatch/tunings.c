@@ -40,8 +40,9 @@ uint64_t lap_tuning_key(const lap_group *group) {
         key = lap_hash(key, shape.size, (size_t)shape.rank * sizeof *shape.size);
         key = lap_hash_text(key, lap_types[node->inputs[i].type].name);
     }
-    bool slides = node->op == LAP_OP_ATTENTION && node->reach;
-    return slides ? lap_hash(key, &node->reach, sizeof node->reach) : key;
+    if (node->op != LAP_OP_ATTENTION) return key;
+    if (node->mask != LAP_MASK_CAUSAL) return lap_hash(key, &node->mask, sizeof node->mask);
+    return node->sliding_window ? lap_hash(key, &node->sliding_window, sizeof node->sliding_window) : key;
 }
 
 static lap_tuned *find(const lap_tunings *tunings, uint64_t key) {

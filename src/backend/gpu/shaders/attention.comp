@@ -1,6 +1,6 @@
 #version 450
-// Attention for any shape. A workgroup takes one token and head. In turns, each thread scores one key, and then
-// adds up its own columns of those keys' values.
+// The floor's attention, for any shape and mask. A workgroup takes one token and head. In turns, each thread scores
+// one key, and then adds up its own columns of those keys' values.
 #include "attention.glsl"
 
 INPUT(1, float, query);
@@ -12,7 +12,7 @@ float score(Place place, uint key) {
     uint query_start = at(p.query, place.block, place.head), key_start = key_at(place, key);
     float sum = 0;
     for (uint i = 0; i < HEAD_SIZE; i++) sum += query[query_start + i] * keys(key_start + i);
-    return sum * p.scale;
+    return BIASED ? sum * p.scale + bias[at(p.bias, place.block, place.head) + key] : sum * p.scale;
 }
 
 void main() {
@@ -28,8 +28,9 @@ void main() {
             float raised = max(highest, scores[i]), fade = exp(highest - raised), weight = exp(scores[i] - raised);
             highest = raised;
             sum = sum * fade + weight;
+            uint value_start = value_at(place, first + i);
             [[unroll]] for (uint c = 0; c < OWN_COLUMNS; c++) {
-                uint index = value_at(place, first + i) + min(c * THREADS + THREAD, HEAD_SIZE - 1);
+                uint index = value_start + min(c * THREADS + THREAD, HEAD_SIZE - 1);
                 weighted[c] = weighted[c] * fade + weight * values(index);
             }
         }

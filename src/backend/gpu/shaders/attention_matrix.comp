@@ -1,6 +1,6 @@
 #version 450
-// Attention for many tokens on cooperative matrices, over an f16 or 8-bit cache. A workgroup takes one head, and STEP
-// keys at a time. Each subgroup takes SIDE tokens, and each of those has a few lanes for its softmax.
+// Flash attention for prefill on cooperative matrices, over an f16 or 8-bit cache. A workgroup takes one head, and a
+// tile of STEP keys at a time. Each subgroup takes SIDE tokens, and each of those has a few lanes for its softmax.
 #include "cooperative.glsl"
 #include "attention.glsl"
 

@@ -1,5 +1,6 @@
 #version 450
-// Joins the records that attention.glsl describes. A thread computes one column of one token and head.
+// The reduction of split-K attention: joins the records that attention.glsl describes. A thread computes one column of
+// one token and head.
 #define PARAMS lap_attention_params
 #include "common.glsl"
 
@@ -13,7 +14,7 @@ const uint RECORD = HEAD_SIZE + LAP_RECORD_HEAD;
 void main() {
     uint index = WORKGROUP * THREADS + THREAD, column = index % HEAD_SIZE, row = index / HEAD_SIZE;
     if (row >= p.tokens * p.heads) return;
-    float highest = -1e30;
+    float highest = MODE == LAP_BIASED ? -3.40282347e38 : -1e30;
     vec2 totals = vec2(0);
     for (uint first = 0; first < p.splits; first += AHEAD)
         [[unroll]] for (uint i = 0; i < AHEAD; i++) {
@@ -23,5 +24,5 @@ void main() {
             totals = totals * exp(highest - raised) + more * (first + i < p.splits ? exp(own - raised) : 0.0);
             highest = raised;
         }
-    y[at(p.y, row / p.heads, row % p.heads) + column] = totals.x / totals.y;
+    y[at(p.y, row / p.heads, row % p.heads) + column] = MODE == LAP_BIASED && totals.y == 0 ? 0.0 : totals.x / totals.y;
 }

@@ -1,7 +1,8 @@
 #version 450
-// Attention for few tokens over an f16 or 8-bit cache. A workgroup takes one token. It forms teams of neighbouring
-// lanes, each lane holding eight columns; a team runs through its own keys for one head, and the teams meet only at
-// the end. The teams of the workgroup's heads read the same keys at the same time, so memory gives each once.
+// Flash decoding: attention for few tokens over an f16 or 8-bit cache. A workgroup takes one token and one split of its
+// keys. It forms teams of neighbouring threads, each thread holding eight columns; a team runs through its own keys
+// for one head, and the teams' softmaxes are joined only at the end. The teams of the workgroup's heads read the same
+// keys at the same time, so memory gives each once.
 #include "attention.glsl"
 
 INPUT(1, vec4, query);
@@ -37,16 +38,22 @@ void fetch_four(uvec4 from, out uvec4 a, out uvec4 b, out uvec4 c, out uvec4 d) 
 }
 
 // The values are fetched early if there is room, so that their wait overlaps the keys'.
-void take_four(Place place, uvec4 rows, uint end, uint column) {
-    uvec4 read = min(rows, end - 1) * p.keys.stride + column;
-    uvec4 keys = read + key_at(place, 0), values = read + value_at(place, 0), a, b, c, d;
+void take_four(Place place, uint head, uvec4 wanted, uint end, uint column) {
+    uvec4 four = min(wanted, end - 1);
+    uvec4 rows = uvec4(row_of(place, four.x), row_of(place, four.y), row_of(place, four.z), row_of(place, four.w));
+    uvec4 read = rows * p.keys.stride + column;
+    uvec4 keys = read + keys_start(place), values = read + values_start(place), a, b, c, d;
     if (!FEW_REGISTERS) fetch_four(values, a, b, c, d);
     vec4 scores = vec4(part_of_score(keys_eight(keys.x)), part_of_score(keys_eight(keys.y)),
                        part_of_score(keys_eight(keys.z)), part_of_score(keys_eight(keys.w)));
     scores = team_total(scores);
     if (FEW_REGISTERS) fetch_four(values, a, b, c, d);
 
-    bvec4 seen = lessThan(rows, uvec4(end));
+    if (BIASED) {
+        uvec4 i = at(p.bias, place.block, place.head + head) + four;
+        scores += vec4(bias[i.x], bias[i.y], bias[i.z], bias[i.w]);
+    }
+    bvec4 seen = lessThan(wanted, uvec4(end));
     scores = mix(vec4(NO_SCORE), scores, seen);
     float raised = max(max(highest, scores.x), max(max(scores.y, scores.z), scores.w)), fade = exp(highest - raised);
     vec4 weights = mix(vec4(0), exp(scores - raised), seen);
@@ -79,7 +86,7 @@ void main() {
     // Spare lanes add nothing to a score.
     own_query = mat2x4(query[start], query[start + 1]) * (THREAD % LANES == lane ? p.scale : 0.0);
     for (uint first = start_of_keys(place, place.block); first < end; first += HEAD_TEAMS * 4)
-        take_four(place, first + team / HEADS + HEAD_TEAMS * uvec4(0, 1, 2, 3), end, lane * 8);
+        take_four(place, head, first + team / HEADS + HEAD_TEAMS * uvec4(0, 1, 2, 3), end, lane * 8);
 
     if (THREAD % LANES == 0) team_highest[team] = highest;
     barrier();

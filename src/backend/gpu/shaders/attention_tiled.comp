@@ -1,6 +1,7 @@
 #version 450
-// Attention for many tokens over an f16 or 8-bit cache. A workgroup of 128 takes 32 tokens of one head, and 32 keys at a
-// time. Eight threads share two tokens: each scores four of the keys, and adds up every eighth slice of the values.
+// Flash attention for prefill, over an f16 or 8-bit cache. A workgroup of 128 takes 32 tokens of one head, and a tile
+// of 32 keys at a time. Eight threads share two tokens: each scores four of the keys, and adds up every eighth slice of
+// the values.
 #include "attention.glsl"
 
 INPUT(1, vec4, query);

@@ -27,7 +27,7 @@ void main() {
     uint index = WORKGROUP * THREADS + THREAD, runs = p.size / RUN;
     uint column = index % runs * RUN, head = index / runs % p.heads, token = index / runs / p.heads;
     if (token >= p.rows) return;
-    uint from = at(p.x, token, head) + column, to = at(p.y, first_position() + token, head) + column;
+    uint from = at(p.x, token, head) + column, to = at(p.y, slot_of(token), head) + column;
     if (CACHE == LAP_ELEMENT_CODES) store_block(from, to / 32 * 9);
     else store_pair(to, vec2(x[from], x[from + 1]));
 }

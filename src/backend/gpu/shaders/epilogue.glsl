@@ -1,5 +1,5 @@
-// The LAP_THEN_ step that follows a product. It works on a pair of quads, whose results belong together: the gate's
-// and the up projection's, or the two sides of RoPE's pairs.
+// The epilogue of a GEMM or GEMV: the LAP_THEN_ work that is done on its sums before they are stored. It takes a pair
+// of quads, whose results belong together: the gate's and the up projection's, or the two sides of RoPE's pairs.
 #define TWO_MATRICES
 #include "matrix.glsl"
 #include "position.glsl"
@@ -59,7 +59,7 @@ void store_quad(uint token, uint quad, vec4 values) {
     uint row = quad * 4;
     if (row >= p.rows) return;
     uint index = CACHE == LAP_NO_ELEMENT ? at(p.y, token) + row
-                                         : at(p.y, first_position() + token, row / HEAD_SIZE) + row % HEAD_SIZE;
+                                         : at(p.y, slot_of(token), row / HEAD_SIZE) + row % HEAD_SIZE;
     if (WIDE && CACHE == LAP_ELEMENT_F16) {
         y2[index / 4] = uvec2(to_halves(values.xy), to_halves(values.zw));
     } else if (WIDE) {

@@ -12,9 +12,11 @@ typedef uint32_t u32;
 #define LAP_STRUCT(name) struct name
 #endif
 
-// Storage buffers take the bindings from 0. The position is a small uniform buffer after them.
+// Storage buffers take the bindings from 0. The tokens' positions are in a uniform buffer after them, which
+// is small for the compact form, and for the per-token form as large as every device allows.
 #define LAP_MAX_BINDINGS 6
 #define LAP_UNIFORM_BYTES 256
+#define LAP_TOKEN_TABLES_BYTES 16384
 
 // Specialization constants. A shader uses those that it needs.
 #define LAP_THREADS 0
@@ -31,7 +33,7 @@ typedef uint32_t u32;
 #define LAP_HEAD_SIZE 11
 #define LAP_TOKENS 12   // that a workgroup takes, or pixels that a thread does
 #define LAP_TEAM 13     // threads that share a line
-#define LAP_BY_TOKEN 14 // RoPE's table has a row for each token, not for each position
+#define LAP_BY_TOKEN 14 // the node has no positions: token t is at position t
 #define LAP_DEPTHWISE 15
 #define LAP_RESIDUAL 16
 #define LAP_ACTIVATION 17
@@ -49,6 +51,11 @@ typedef uint32_t u32;
 #define LAP_BUFFERS 21  // steps that shared memory holds
 #define LAP_BY_BYTES 22 // codes become floats as bytes, and not by way of f16
 
+// So do the kernels that take positions; see graph/positions.h.
+#define LAP_PER_TOKEN 23
+#define LAP_RING_ROWS 24
+#define LAP_PAGE_SIZE 25
+
 #define LAP_NO_ELEMENT 0
 #define LAP_ELEMENT_F32 1
 #define LAP_ELEMENT_F16 2
@@ -63,7 +70,10 @@ typedef uint32_t u32;
 #define LAP_THEN_ROPE_ADJACENT 3
 #define LAP_THEN_ROPE_HALVES 4
 #define LAP_THEN_GATE_GELU 5
-#define LAP_SLIDING 1         // attention
+#define LAP_CAUSAL 0 // attention's masks
+#define LAP_SLIDING 1
+#define LAP_UNMASKED 2
+#define LAP_BIASED 3
 #define LAP_FROM_CANDIDATES 1 // argmax, as flags
 #define LAP_TO_CANDIDATES 2
 
@@ -174,9 +184,12 @@ struct lap_attention_params {
     u32 tokens, heads, heads_per_key, position;
     u32 splits; // the keys are cut into so many equal runs
     u32 values_offset;
-    u32 reach; // if LAP_MODE is LAP_SLIDING
+    u32 window; // if LAP_MODE is LAP_SLIDING
     LAP_STRUCT(lap_view) query, keys, y;
     float scale;
+    u32 rows;               // of the cache
+    u32 pages, page_stride; // the page table, within the uniform buffer
+    LAP_STRUCT(lap_view) bias;
 };
 
 #endif

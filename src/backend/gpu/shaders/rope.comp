@@ -1,5 +1,5 @@
 #version 450
-// A thread turns one pair.
+// Rotary position embedding. A thread rotates one pair of elements.
 #define PARAMS lap_row_params
 #include "common.glsl"
 #include "position.glsl"

@@ -1,7 +1,8 @@
 // ExecuTorch's attention operators and their KV caches. Tensors are [batch, positions, heads, size].
 //
-// One sequence with causal attention takes the fused operators, and anything else the primitives. Either way
-// the position stays data, so that one graph serves every position.
+// One sequence takes the fused operators, and a batch of several the primitives. So do many tokens with a
+// mask that is not causal, for which matrix products are the faster. Either way the position stays data, so
+// that one graph serves every position.
 #include <math.h>
 
 #include "base/arith.h"
@@ -11,6 +12,10 @@
 enum { BATCH, POSITIONS, HEADS, SIZE, RANK };
 enum { MASK, DROPOUT, CAUSAL, SCALE }; // the order of the arguments that say how to attend
 enum { MIN_VISIBLE = 256 };
+enum {
+    DECODED_TOKENS = 4,
+    MOST_HEAD_SIZE = 1024
+}; // for which every back end's fused attention is the faster
 
 #define FITS_CACHE "its tokens to fit the KV cache; export with a larger --max_context_length"
 
@@ -175,20 +180,44 @@ static lap_value position_mask(lap_call *call, const attention *a, lap_value pos
     return lap_where(graph, hidden, lap_number(call, LAP_F32, -INFINITY), lap_number(call, LAP_F32, 0));
 }
 
+// A cache of a narrower type is left to fail in the primitives, so that the program gets one of f32, which
+// its longer batches need.
+static bool is_decoding(const attention *a) {
+    return size_of(a->query, BATCH) == 1 && size_of(a->query, POSITIONS) <= DECODED_TOKENS &&
+           size_of(a->query, SIZE) <= MOST_HEAD_SIZE && a->query.type == LAP_F32 && a->keys.type == LAP_F32 &&
+           a->values.type == LAP_F32;
+}
+
+// Over the first `rows` of the caches.
+static lap_value attend_fused(lap_graph *graph, const attention *a, int64_t rows, float scale,
+                              lap_mask mask) {
+    lap_value query = sole_sequence(graph, with_dense_rows(graph, a->query));
+    lap_value keys = lap_slice(graph, sole_sequence(graph, lap_contiguous(graph, a->keys)), 0, 0, rows);
+    lap_value values = lap_slice(graph, sole_sequence(graph, lap_contiguous(graph, a->values)), 0, 0, rows);
+    return lap_reshape(graph, lap_attention(graph, query, keys, values, scale, mask), a->query.shape);
+}
+
+static lap_value attend_with_bias(lap_graph *graph, const attention *a, lap_value bias, float scale) {
+    int64_t tokens = size_of(a->query, POSITIONS), rows = size_of(a->keys, POSITIONS);
+    if (!is_decoding(a) || bias.type != LAP_F32 || !lap_shape_equal(&bias.shape, &LAP_SHAPE(tokens, rows)) ||
+        !lap_value_is_contiguous(&a->keys) || !lap_value_is_contiguous(&a->values))
+        return attend_masked(graph, a, bias, scale);
+    bias = lap_reshape(graph, lap_contiguous(graph, bias), LAP_SHAPE(tokens, 1, rows));
+    bias = lap_expand(graph, bias, LAP_SHAPE(tokens, size_of(a->query, HEADS), rows));
+    return attend_fused(graph, a, rows, scale, (lap_mask){LAP_MASK_EXPLICIT, .bias = bias});
+}
+
 static lap_value attend_from_position(lap_call *call, attention a, float scale) {
     lap_graph *graph = call->graph;
     int64_t visible = visible_length(call, a.start, size_of(a.query, POSITIONS), a.keys);
     lap_value position = position_of(call, a.start, size_of(a.query, POSITIONS), visible);
     bool causal = lap_integer_arg(call, a.settings + CAUSAL, false);
-    if (!causal || size_of(a.query, BATCH) > 1) {
-        a.keys = lap_slice(graph, a.keys, POSITIONS, 0, visible);
-        a.values = lap_slice(graph, a.values, POSITIONS, 0, visible);
-        return attend_masked(graph, &a, position_mask(call, &a, position, causal), scale);
-    }
-    lap_value query = sole_sequence(graph, with_dense_rows(graph, a.query));
-    lap_value keys = lap_slice(graph, sole_sequence(graph, lap_contiguous(graph, a.keys)), 0, 0, visible);
-    lap_value values = lap_slice(graph, sole_sequence(graph, lap_contiguous(graph, a.values)), 0, 0, visible);
-    return lap_reshape(graph, lap_attention(graph, query, keys, values, position, scale, 0), a.query.shape);
+    if (causal ? size_of(a.query, BATCH) == 1 : is_decoding(&a))
+        return attend_fused(graph, &a, visible, scale,
+                            (lap_mask){causal ? LAP_MASK_CAUSAL : LAP_MASK_NONE, .positions = position});
+    a.keys = lap_slice(graph, a.keys, POSITIONS, 0, visible);
+    a.values = lap_slice(graph, a.values, POSITIONS, 0, visible);
+    return attend_masked(graph, &a, position_mask(call, &a, position, causal), scale);
 }
 
 static void attend(lap_call *call, attention a) {
@@ -205,7 +234,7 @@ static void attend(lap_call *call, attention a) {
     lap_value mask = lap_typed_arg(call, a.settings + MASK).value;
     lap_expect(call, !lap_integer_arg(call, a.settings + CAUSAL, false), "a mask or is_causal, but not both");
     lap_expect(call, mask.shape.rank == 2, "a mask of [tokens, positions]");
-    lap_give(call, LAP_DTYPE_F32, attend_masked(call->graph, &a, mask, scale));
+    lap_give(call, LAP_DTYPE_F32, attend_with_bias(call->graph, &a, mask, scale));
 }
 
 static lap_value value_arg(lap_call *call, size_t index) {
