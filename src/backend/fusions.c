@@ -4,12 +4,22 @@
 
 #include "graph/usage.h"
 
-// Whether `value` is the node's whole result, token for token.
-static bool is_result_of(const lap_node *node, const lap_value *value) {
+// Whether `value` is all of the node's result, perhaps reshaped.
+static bool is_all_of(const lap_node *node, const lap_value *value) {
     const lap_value *result = &node->output;
     return value->storage == result->storage && lap_value_is_contiguous(value) &&
-           lap_value_is_contiguous(result) && value->shape.size[0] == result->shape.size[0] &&
+           lap_value_is_contiguous(result) &&
            lap_shape_elements(&value->shape) == lap_shape_elements(&result->shape);
+}
+
+// The same, token for token.
+static bool is_result_of(const lap_node *node, const lap_value *value) {
+    return is_all_of(node, value) && value->shape.size[0] == node->output.shape.size[0];
+}
+
+// The same, with each row of the result as one head of [tokens, heads, size].
+static bool is_heads_of(const lap_node *node, const lap_value *value) {
+    return is_all_of(node, value) && value->shape.size[2] == node->output.shape.size[1];
 }
 
 static bool is_op(const lap_node *node, lap_op op) {
@@ -39,14 +49,15 @@ static bool ends_in_residual(const lap_group *group) {
            add->output.shape.rank == 2 && add->output.stride[1] == 1 && residual->stride[1] == 1;
 }
 
-static bool ends_in_rope_and_cache(const lap_group *group) {
+static bool ends_in_rope_and_cache(const lap_group *group, bool by_heads) {
     const lap_node *const *next = group->epilogues;
     const lap_node *rope = is_op(*next, LAP_OP_ROPE) ? *next++ : NULL;
     const lap_node *write = is_op(*next, LAP_OP_CACHE_WRITE) ? *next++ : NULL;
-    if (*next || (rope && !is_result_of(group->main, &rope->inputs[0]))) return false;
-    if (!write) return true;
-    const lap_value *position = rope ? lap_position_input(rope) : NULL;
-    return is_result_of(rope ? rope : group->main, &write->inputs[0]) &&
+    if (*next || !(by_heads ? is_heads_of : is_result_of)(group->main, &group->epilogues[0]->inputs[0]))
+        return false;
+    if (!rope || !write) return true;
+    const lap_value *position = lap_position_input(rope);
+    return is_result_of(rope, &write->inputs[0]) &&
            (!position || lap_value_is_same(position, lap_position_input(write)));
 }
 
@@ -74,6 +85,7 @@ bool lap_fusions_cover(unsigned fusions, const lap_group *group) {
     if (group->prologue && !(fusions & LAP_FUSE_NORM && has_norm(group))) return false;
     return !group->epilogues[0] || (fusions & LAP_FUSE_GATE && ends_in_gate(group)) ||
            (fusions & LAP_FUSE_RESIDUAL && ends_in_residual(group)) ||
-           (fusions & LAP_FUSE_ROPE_AND_CACHE && ends_in_rope_and_cache(group)) ||
+           (fusions & LAP_FUSE_ROPE_AND_CACHE && ends_in_rope_and_cache(group, false)) ||
+           (fusions & LAP_FUSE_HEAD_ROPE_AND_CACHE && ends_in_rope_and_cache(group, true)) ||
            (fusions & LAP_FUSE_POINTWISE && ends_pointwise(group));
 }

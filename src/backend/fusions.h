@@ -13,11 +13,13 @@ typedef enum lap_fusion {
     LAP_FUSE_GATE = 1 << 1,
     // An addition to a result [tokens, n], with dense rows.
     LAP_FUSE_RESIDUAL = 1 << 2,
-    // RoPE, a cache write, or both at the same positions.
+    // RoPE, a cache write, or both at the same positions, where main gives a row for each token.
     LAP_FUSE_ROPE_AND_CACHE = 1 << 3,
+    // The same, where main gives a row for each head of each token.
+    LAP_FUSE_HEAD_ROPE_AND_CACHE = 1 << 4,
     // An addition, an activation, or both, with every operand laid out like main's result. An activation is a
     // clamp, hardswish, SiLU, GELU, sigmoid or fake quantize.
-    LAP_FUSE_POINTWISE = 1 << 4,
+    LAP_FUSE_POINTWISE = 1 << 5,
 } lap_fusion;
 
 // Whether a kernel with this mask of lap_fusion computes all that the group has besides its main node.

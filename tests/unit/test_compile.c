@@ -68,7 +68,8 @@ static const char *refuses_nothing(const lap_backend *backend, const lap_node *n
 static lap_kernel_info any_kernel(const lap_backend *backend, const lap_group *group) {
     (void)backend;
     unsigned fusions = group->main->op == LAP_OP_CONVOLUTION ? LAP_FUSE_POINTWISE : 0;
-    if (group->main->op == LAP_OP_LINEAR) fusions = ~(unsigned)LAP_FUSE_POINTWISE;
+    if (group->main->op == LAP_OP_LINEAR)
+        fusions = LAP_FUSE_NORM | LAP_FUSE_GATE | LAP_FUSE_RESIDUAL | LAP_FUSE_ROPE_AND_CACHE;
     return (lap_kernel_info){.name = lap_fusions_cover(fusions, group) ? "any" : NULL};
 }
 

@@ -289,6 +289,31 @@ void lap_build_linear_cache(lap_fixture *fixture, const lap_case *c) {
     write_cache(fixture, c, x, position(fixture));
 }
 
+// As in Gemma. The residual comes on either side, and as one row for all tokens.
+void lap_build_norm_add(lap_fixture *fixture, const lap_case *c) {
+    lap_graph *g = &fixture->graph;
+    lap_value residual = activations(fixture, LAP_SHAPE(c->tokens, c->n));
+    lap_output(g, lap_binary(g, LAP_FN_ADD, residual, normed(fixture, c, c->n)));
+    lap_output(g, lap_binary(g, LAP_FN_ADD, normed(fixture, c, c->n), lap_slice(g, residual, 0, 0, 1)));
+}
+
+// Heads that are normalized `together` at a time.
+static lap_value normed_heads(lap_fixture *fixture, const lap_case *c, int64_t together) {
+    lap_case rows = {.tokens = c->tokens * c->heads / together};
+    return lap_reshape(&fixture->graph, normed(fixture, &rows, together * c->size),
+                       LAP_SHAPE(c->tokens, c->heads, c->size));
+}
+
+// QK-norm, as in Qwen3, before RoPE, a cache write, and both. Last comes a norm over all heads, as in OLMo 2,
+// which a kernel for single heads must leave alone.
+void lap_build_head_norm(lap_fixture *fixture, const lap_case *c) {
+    lap_value at = position(fixture);
+    lap_output(&fixture->graph, rope(fixture, c, normed_heads(fixture, c, 1), at));
+    write_cache(fixture, c, normed_heads(fixture, c, 1), at);
+    write_cache(fixture, c, rope(fixture, c, normed_heads(fixture, c, 1), at), at);
+    lap_output(&fixture->graph, rope(fixture, c, normed_heads(fixture, c, c->heads), at));
+}
+
 // A layer's queries, keys and values, from one norm.
 void lap_build_projections(lap_fixture *fixture, const lap_case *c) {
     lap_value at = position(fixture);

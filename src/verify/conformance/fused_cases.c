@@ -50,6 +50,9 @@ static const lap_case cases[] = {
     ROWS(gated, 2, 8192, LARGE),
     ROWS(gated, 3, 127, GELU | UNALIGNED),
     ROWS(gated, 2, 1024, GELU | LARGE),
+    ROWS(norm_add, 1, 1152, 0),
+    ROWS(norm_add, 3, 127, UNALIGNED),
+    ROWS(norm_add, 33, 260, LARGE | VIEW),
 
     // [type,] builder, tokens, n, k, flags
     ALL_TYPES(embedding, 7, 37, 531, 0),
@@ -138,6 +141,10 @@ static const lap_case cases[] = {
     HEADS(cache_write, 33, 2, 0, 80, 0, F32_CACHE | VIEW),
     HEADS(cache_write, 130, 2, 0, 64, 7, TRANSPOSED | VIEW),
     HEADS(cache_write, 2, 3, 0, 128, 1, LARGE),
+    HEADS(head_norm, 1, 4, 0, 128, 77, HALVES | TRANSPOSED),
+    HEADS(head_norm, 3, 3, 0, 6, 5, HALVES | UNALIGNED),
+    HEADS(head_norm, 2, 1, 0, 320, 8200, F32_CACHE | VIEW),
+    HEADS(head_norm, 33, 2, 0, 20, 17, BY_TOKEN | TRANSPOSED),
 
     HEADS(attention, 1, 1, 1, 2, 0, 0),
     HEADS(attention, 1, 2, 4, 64, 0, TRANSPOSED),
@@ -223,6 +230,8 @@ static const lap_case cases[] = {
     PLACED(0, 21, 0, attention, 3, 2, 3, 6, 60, RING | F32_CACHE),
     PLACED(0, 40, 0, attention, 33, 1, 2, 64, 200, RING | TRANSPOSED),
     PLACED(16, 0, 0, rope, 7, 3, 0, 6, 100, HALVES | UNALIGNED),
+    PLACED(16, 0, 0, head_norm, 7, 2, 0, 8, 100, HALVES),
+    PLACED(0, 5, 0, head_norm, 3, 2, 0, 8, 13, RING | TRANSPOSED),
     PLACED(16, 0, 0, cache_write, 7, 3, 0, 6, 100, UNALIGNED),
     PLACED(4, 0, 0, cache_write, 130, 2, 0, 64, 7, F32_CACHE | TRANSPOSED),
     PLACED(16, 0, 96, projections, 3, 2, 2, 64, 100, TRANSPOSED),

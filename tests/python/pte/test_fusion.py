@@ -5,6 +5,7 @@ from collections import Counter
 
 import gguf
 import pytest
+from families import family_model
 from harness import costly
 from hollow_models import LLAMA_1B, write_hollow
 from programs import KINDS, Method, check, export, module
@@ -162,6 +163,15 @@ def test_convolutions_take_in_what_follows_them(lapilli, device, kind):
     nodes = operators(lapilli, export("layers", layers, kind=kind), "convolutions", device)
     kernels = {node["kernel"] for node in nodes if node["op"] == "convolution"}
     assert {node["kernel"] for node in nodes if node["op"] != "copy"} == kernels
+
+
+@pytest.mark.parametrize(("family", "fused"), [("qwen3", set()), ("gemma3", {"add"})])
+def test_a_gpu_fuses_what_follows_a_norm(lapilli, vulkan, tmp_path, family, fused):
+    family_model(family).write_hugging_face(tmp_path)
+    nodes = json.loads(lapilli("plan", tmp_path, "--device", vulkan, "--batch", 1, "--json").stdout)["nodes"]
+    found = {node["op"] for node in nodes if node["kernel"] == "rms_norm_fused"}
+    assert found == {"rms_norm", "rope", "cache_write", *fused}
+    assert not {node["kernel"] for node in nodes} & {"rope", "cache_write"}
 
 
 @pytest.mark.slow

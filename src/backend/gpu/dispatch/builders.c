@@ -101,6 +101,18 @@ void lap_describe_gate(lap_launch *launch, const lap_node *gated) {
         gated->activation == LAP_GATE_SILU ? LAP_THEN_GATE : LAP_THEN_GATE_GELU;
 }
 
+const lap_value *lap_describe_epilogues(lap_launch *launch, const lap_group *group) {
+    const lap_node *rope = lap_group_epilogue(group, LAP_OP_ROPE),
+                   *gated = lap_group_epilogue(group, LAP_OP_GATED);
+    const lap_node *cache = lap_group_epilogue(group, LAP_OP_CACHE_WRITE);
+    const lap_value *residual = lap_group_residual(group);
+    launch->program.constants[LAP_CACHE] = cache ? lap_element_of(cache->output.type) : LAP_NO_ELEMENT;
+    if (rope) lap_describe_rope(launch, rope);
+    if (gated) lap_describe_gate(launch, gated);
+    if (residual) launch->program.constants[LAP_MODE] = LAP_THEN_ADD;
+    return rope ? &rope->inputs[1] : residual;
+}
+
 uint32_t lap_size_of(const lap_value *value, int axis) {
     return (uint32_t)value->shape.size[axis];
 }
@@ -114,4 +126,8 @@ bool lap_rows_align(const lap_value *value, int64_t elements) {
 
 bool lap_cache_is_writable(const lap_value *cache) {
     return cache->type == LAP_F16 ? lap_rows_align(cache, 2) : cache->shape.size[2] % 2 == 0;
+}
+
+bool lap_cache_takes_pairs(const lap_value *cache) {
+    return cache->type != LAP_Q8_CACHE && lap_cache_is_writable(cache);
 }

@@ -10,8 +10,8 @@ typedef bool lap_launch_builder(const lap_group *group, const lap_gpu_limits *li
 lap_launch_builder lap_launch_map, lap_launch_reduce, lap_launch_scan, lap_launch_softmax, lap_launch_argsort,
     lap_launch_gather, lap_launch_scatter, lap_launch_matmul_batched;
 lap_launch_builder lap_launch_convolution, lap_launch_convolution_vector, lap_launch_pool;
-lap_launch_builder lap_launch_argmax, lap_launch_rms_norm, lap_launch_gated, lap_launch_rope,
-    lap_launch_cache_write;
+lap_launch_builder lap_launch_argmax, lap_launch_rms_norm, lap_launch_rms_norm_fused, lap_launch_gated,
+    lap_launch_rope, lap_launch_cache_write;
 lap_launch_builder lap_launch_embedding, lap_launch_matvec, lap_launch_matvec_fused,
     lap_launch_matvec_subgroup, lap_launch_matmul, lap_launch_matmul_light, lap_launch_matmul_half,
     lap_launch_matmul_matrix;
@@ -62,11 +62,16 @@ uint32_t lap_uniform_index(const lap_launch *launch, const lap_value *value);
 uint32_t lap_element_of(lap_type type);
 void lap_describe_rope(lap_launch *launch, const lap_node *rope);
 void lap_describe_gate(lap_launch *launch, const lap_node *gated);
+// Sets LAP_MODE and LAP_CACHE, and gives the epilogues' other operand: the residual, RoPE's table or NULL.
+const lap_value *lap_describe_epilogues(lap_launch *launch, const lap_group *group);
 uint32_t lap_size_of(const lap_value *value, int axis);
 
 // Whether every row of the value starts at, and has, a multiple of `elements`.
 bool lap_rows_align(const lap_value *value, int64_t elements);
 // Shaders store only whole words, so an f16 cache is written in pairs.
 bool lap_cache_is_writable(const lap_value *cache);
+// Whether an epilogue can write it, two elements at a time. A block of an 8-bit cache needs all its 32 at
+// once.
+bool lap_cache_takes_pairs(const lap_value *cache);
 
 #endif

@@ -53,7 +53,7 @@ static void add_f16_conversion(const lap_group *group, const lap_gpu_limits *lim
     lap_bind(launch, NULL);
     params->rows = gemm.tokens;
     params->x = lap_bind(launch, gemm.x);
-    params->other.offset = lap_bind_norm(launch, group, &params->epsilon);
+    params->weight_offset = lap_bind_norm(launch, group, &params->epsilon);
     launches->scratch_bytes = gemm.tokens * (gemm.tiles * UNIT + sizeof(float));
 }
 

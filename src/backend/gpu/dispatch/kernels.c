@@ -56,6 +56,8 @@ static const kernel kernels[] = {
     {"gather", LAP_OP_GATHER, .build = lap_launch_gather},
     {"scatter", LAP_OP_SCATTER, .build = lap_launch_scatter},
     {"argmax", LAP_OP_ARGMAX, .build = lap_launch_argmax},
+    {"rms_norm_fused", LAP_OP_RMS_NORM, .needs = LAP_GPU_OPTIMIZED,
+     .fusions = LAP_FUSE_RESIDUAL | LAP_FUSE_HEAD_ROPE_AND_CACHE, .build = lap_launch_rms_norm_fused},
     {"rms_norm", LAP_OP_RMS_NORM, .build = lap_launch_rms_norm},
     {"gated", LAP_OP_GATED, .build = lap_launch_gated},
     {"rope", LAP_OP_ROPE, .build = lap_launch_rope},

@@ -54,28 +54,14 @@ void lap_bind_gemm(lap_launch *launch, const lap_group *group, const lap_value *
     lap_bind_matrix(launch, matrix);
 }
 
-// Sets the mode, and gives the residual, RoPE's table or NULL.
-static const lap_value *describe_epilogue(lap_launch *launch, const lap_group *group) {
-    const lap_node *rope = lap_group_epilogue(group, LAP_OP_ROPE);
-    if (rope) {
-        lap_describe_rope(launch, rope);
-        return &rope->inputs[1];
-    }
-    const lap_node *gated = lap_group_epilogue(group, LAP_OP_GATED);
-    if (gated) lap_describe_gate(launch, gated);
-    if (lap_group_residual(group)) launch->program.constants[LAP_MODE] = LAP_THEN_ADD;
-    return lap_group_residual(group);
-}
-
 // A binding that the step does not need repeats the input.
 bool lap_bind_epilogue(lap_launch *launch, const lap_group *group) {
     const lap_node *up = lap_group_epilogue(group, LAP_OP_LINEAR),
                    *rope = lap_group_epilogue(group, LAP_OP_ROPE);
     const lap_node *cache = lap_group_epilogue(group, LAP_OP_CACHE_WRITE), *headed = cache ? cache : rope;
     const lap_value *matrix = matrix_of(group->main), *spare = lap_gemm_of(group).x;
-    const lap_value *other = describe_epilogue(launch, group);
+    const lap_value *other = lap_describe_epilogues(launch, group);
     uint32_t *constants = launch->program.constants;
-    constants[LAP_CACHE] = cache ? lap_element_of(cache->output.type) : LAP_NO_ELEMENT;
     constants[LAP_HEAD_SIZE] = headed ? lap_size_of(&headed->output, 2) : 2 * LAP_QUAD_ROWS;
     constants[LAP_WIDE] = lap_rows_align(lap_group_output(group), 4) &&
                           (rope ? other->offset % 4 == 0 : !other || lap_rows_align(other, 4));
@@ -85,5 +71,5 @@ bool lap_bind_epilogue(lap_launch *launch, const lap_group *group) {
     launch->params.matrix.position = lap_bind_positions(launch, headed ? headed : group->main, spare);
     if (up && matrix_of(up)->type != matrix->type) return false;
     return constants[LAP_HEAD_SIZE] % (2 * LAP_QUAD_ROWS) == 0 &&
-           (!cache || (cache->output.type != LAP_Q8_CACHE && lap_cache_is_writable(&cache->output)));
+           (!cache || lap_cache_takes_pairs(&cache->output));
 }

@@ -52,14 +52,38 @@ static lap_launch *add_elementwise(lap_launches *launches, const lap_shader *sha
     return launch;
 }
 
+// Binds the group's output, and the operands of norm.glsl.
+static lap_launch *add_norm(lap_launches *launches, const lap_shader *shader, const lap_group *group) {
+    const lap_node *norm = group->main;
+    lap_launch *launch = lap_add_launch(launches, shader, LAP_FLOOR_THREADS, lap_size_of(&norm->output, 0));
+    struct lap_row_params *params = &launch->params.row;
+    params->size = lap_size_of(&norm->output, 1);
+    params->epsilon = norm->epsilon;
+    params->y = lap_bind(launch, lap_group_output(group));
+    params->x = lap_bind(launch, &norm->inputs[0]);
+    params->weight_offset = lap_bind(launch, &norm->inputs[1]).offset;
+    return launch;
+}
+
 bool lap_launch_rms_norm(const lap_group *group, const lap_gpu_limits *limits, lap_launches *launches) {
     (void)limits;
-    const lap_node *node = group->main;
-    lap_launch *launch =
-        lap_add_launch(launches, &lap_shader_rms_norm, LAP_FLOOR_THREADS, lap_size_of(&node->output, 0));
-    bind_rows(launch, node);
-    launch->params.row.epsilon = node->epsilon;
+    add_norm(launches, &lap_shader_rms_norm, group);
     return true;
+}
+
+// A binding that the group does not need repeats the input.
+bool lap_launch_rms_norm_fused(const lap_group *group, const lap_gpu_limits *limits, lap_launches *launches) {
+    (void)limits;
+    const lap_node *cache = lap_group_epilogue(group, LAP_OP_CACHE_WRITE);
+    const lap_node *by_heads = cache ? cache : lap_group_epilogue(group, LAP_OP_ROPE);
+    const lap_value *spare = &group->main->inputs[0];
+    lap_launch *launch = add_norm(launches, &lap_shader_rms_norm_fused, group);
+    const lap_value *other = lap_describe_epilogues(launch, group);
+    struct lap_row_params *params = &launch->params.row;
+    params->heads = by_heads ? lap_size_of(&by_heads->output, 1) : 1;
+    params->other = lap_bind(launch, other ? other : spare);
+    params->position = lap_bind_positions(launch, by_heads ? by_heads : group->main, spare);
+    return !lap_group_is_single(group) && (!cache || lap_cache_takes_pairs(&cache->output));
 }
 
 bool lap_launch_gated(const lap_group *group, const lap_gpu_limits *limits, lap_launches *launches) {

@@ -38,7 +38,7 @@ mat2x4 fetch(uint t) {
 }
 
 mat2x4 weighted(mat2x4 eight, uint t) {
-    return NORM ? matrixCompMult(eight, mat2x4(weight(p.other.offset, t * 8), weight(p.other.offset, t * 8 + 4))) : eight;
+    return NORM ? matrixCompMult(eight, mat2x4(weight(p.weight_offset, t * 8), weight(p.weight_offset, t * 8 + 4))) : eight;
 }
 
 void main() {

@@ -156,7 +156,7 @@ struct lap_window_params {
 
 // For the kernels that work along rows: norm, gated activation, RoPE and cache write.
 struct lap_row_params {
-    u32 rows, heads, size, position;
+    u32 rows, heads, size, position, weight_offset;
     LAP_STRUCT(lap_view) x, other, y;
     float epsilon;
 };
