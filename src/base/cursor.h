@@ -7,6 +7,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// Bytes that someone else owns.
+typedef struct lap_region {
+    const uint8_t *data;
+    size_t size;
+} lap_region;
+
 typedef struct lap_cursor {
     const uint8_t *data;
     size_t size, at;

@@ -1,4 +1,4 @@
-// What the readers of tensor files share: their limits, checks and words.
+// What the readers of tensor files share: their limits, checks and error messages.
 #ifndef LAP_FORMAT_CHECKS_H
 #define LAP_FORMAT_CHECKS_H
 

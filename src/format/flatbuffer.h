@@ -1,4 +1,4 @@
-// Reads FlatBuffers without leaving them. What is absent or out of bounds reads as its default, and the
+// A bounds-checked reader of FlatBuffers. What is absent or out of bounds reads as its default, and the
 // latter also sets `failed`, so a parser may read a whole record and then check once.
 //
 // A field is named by its position in the schema's table, from 0. A union takes two: its type, of one byte
@@ -6,9 +6,7 @@
 #ifndef LAP_FORMAT_FLATBUFFER_H
 #define LAP_FORMAT_FLATBUFFER_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "base/cursor.h"
 
 typedef struct lap_flat {
     const uint8_t *data;
@@ -29,11 +27,6 @@ typedef struct lap_flat_vector {
     size_t at, count, width;
 } lap_flat_vector;
 
-typedef struct lap_region {
-    const uint8_t *data;
-    size_t size;
-} lap_region;
-
 // Fills `flat`, which must stay where it is while its tables are in use.
 lap_flat_table lap_flat_root(lap_flat *flat, const uint8_t *data, size_t size);
 
@@ -45,7 +38,7 @@ double lap_flat_real(lap_flat_table table, int field, size_t width);
 
 lap_flat_table lap_flat_child(lap_flat_table table, int field);
 const char *lap_flat_text(lap_flat_table table, int field); // in the buffer; "" if absent
-lap_region lap_flat_bytes(lap_flat_table table, int field); // free of the allowance
+lap_region lap_flat_bytes(lap_flat_table table, int field); // not counted against the allowance
 
 lap_flat_vector lap_flat_numbers(lap_flat_table table, int field, size_t width);
 lap_flat_vector lap_flat_tables(lap_flat_table table, int field);

@@ -17,14 +17,14 @@ static const uint32_t type_ids[LAP_TYPE_COUNT] = {
     [LAP_IQ4_NL] = 20, [LAP_Q2_K] = 10, [LAP_Q3_K] = 11, [LAP_IQ4_XS] = 23,
 };
 
-// Only so that they can be refused by name.
+// The names of the tensor types that Lapilli lacks, for the error that refuses them.
 static const char *const other_types[] = {
     [9] = "Q8_1",   [15] = "Q8_K",  [16] = "IQ2_XXS", [17] = "IQ2_XS", [18] = "IQ3_XXS", [19] = "IQ1_S",
     [21] = "IQ3_S", [22] = "IQ2_S", [24] = "I8",      [25] = "I16",    [27] = "I64",     [28] = "F64",
     [29] = "IQ1_M", [34] = "TQ1_0", [35] = "TQ2_0",   [39] = "MXFP4",  [40] = "NVFP4",   [41] = "Q1_0",
 };
 
-// For a string, the bytes of its length.
+// The size of a value of each kind. That of a string counts only its length field.
 static const uint8_t kind_bytes[] = {
     [LAP_GGUF_U8] = 1,     [LAP_GGUF_I8] = 1,  [LAP_GGUF_U16] = 2, [LAP_GGUF_I16] = 2,
     [LAP_GGUF_U32] = 4,    [LAP_GGUF_I32] = 4, [LAP_GGUF_F32] = 4, [LAP_GGUF_BOOL] = 1,

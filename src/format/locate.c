@@ -7,10 +7,14 @@
 
 #include "base/arith.h"
 #include "format/gguf.h"
+#include "format/programs.h"
 #include "os/file.h"
 
 #define PART_PATTERN "-#####-of-#####"
 #define INDEX_ENDING ".index.json"
+#define ANY_PROGRAM(name, ending, ...) {"", ending},
+#define OR_ENDING(name, ending, ...) " or a " ending
+#define OR_A_PROGRAM LAP_PROGRAM_FORMATS(OR_ENDING)
 
 // Where PART_PATTERN starts, just before the name's last dot; or NULL.
 static const char *find_part(const char *path) {
@@ -58,17 +62,17 @@ static lap_status found_part(lap_arena *arena, lap_source_kind kind, const char 
     return found(arena, kind, whole, source, error);
 }
 
-typedef enum file_kind { OTHER, GGUF, OLD_GGML, EXECUTORCH } file_kind;
+typedef enum file_kind { OTHER, GGUF, OLD_GGML, PROGRAM } file_kind;
 
 static lap_status read_magic(const char *path, file_kind *kind, lap_error *error) {
     lap_file file;
     LAP_TRY(lap_file_map(path, &file, error));
-    char head[8] = "";
+    char head[4] = "";
     memcpy(head, file.data, LAP_MIN(file.size, sizeof head));
     *kind = lap_is_gguf(file.data, file.size) ? GGUF : OTHER;
     if (memcmp(head, "lmgg", 4) == 0 || memcmp(head, "fmgg", 4) == 0 || memcmp(head, "tjgg", 4) == 0)
         *kind = OLD_GGML;
-    if (memcmp(head + 4, "ET12", 4) == 0) *kind = EXECUTORCH;
+    if (lap_program_by_magic((lap_region){file.data, file.size}) != LAP_NO_PROGRAM) *kind = PROGRAM;
     lap_file_unmap(&file);
     return LAP_OK;
 }
@@ -86,8 +90,8 @@ static lap_status locate_weights(lap_arena *arena, const char *path, lap_source 
     file_kind kind;
     LAP_TRY(read_magic(path, &kind, error));
     if (kind == GGUF) return found_part(arena, LAP_SOURCE_GGUF, path, source, error);
-    if (kind == EXECUTORCH || lap_path_ends_with(path, ".pte"))
-        return found(arena, LAP_SOURCE_EXECUTORCH, path, source, error);
+    if (kind == PROGRAM || lap_program_by_ending(path) != LAP_NO_PROGRAM)
+        return found(arena, LAP_SOURCE_PROGRAM, path, source, error);
     if (is_from_transformers(lap_path_name(path)))
         return found_part(arena, LAP_SOURCE_HUGGING_FACE, path, source, error);
     if (lap_path_ends_with(path, ".pth")) return found(arena, LAP_SOURCE_META, path, source, error);
@@ -99,7 +103,8 @@ static lap_status locate_weights(lap_arena *arena, const char *path, lap_source 
                         path);
     return LAP_FAIL(
         error, LAP_ERROR_FORMAT,
-        "%s is not a model; give a GGUF file, a Hugging Face folder, a Meta checkpoint folder or a .pte file",
+        "%s is not a model; give a GGUF file, a Hugging Face folder, a Meta checkpoint folder" OR_A_PROGRAM
+        " file",
         path);
 }
 
@@ -113,7 +118,7 @@ static const struct {
     {"", ".safetensors"},
     {"", ".gguf"},
     {"", ".pth"},
-    {"", ".pte"},
+    LAP_PROGRAM_FORMATS(ANY_PROGRAM) // each ends with a comma
     {"pytorch_model.bin", ".bin"},
     {"", ".bin" INDEX_ENDING},
     {"pytorch_model", ".bin"},
@@ -166,7 +171,7 @@ static lap_status locate_in_folder(lap_arena *arena, const char *path, lap_sourc
     if (!best)
         return LAP_FAIL(error, LAP_ERROR_IO,
                         "%s holds no model weights (model.safetensors, pytorch_model.bin, "
-                        "consolidated.00.pth, a .gguf or a .pte file)",
+                        "consolidated.00.pth, a .gguf" OR_A_PROGRAM " file)",
                         path);
     if (rival)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,

@@ -9,7 +9,7 @@ typedef enum lap_source_kind {
     LAP_SOURCE_GGUF,
     LAP_SOURCE_HUGGING_FACE,
     LAP_SOURCE_META,
-    LAP_SOURCE_EXECUTORCH,
+    LAP_SOURCE_PROGRAM, // of a format in format/programs.h
 } lap_source_kind;
 
 typedef struct lap_source {

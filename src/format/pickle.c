@@ -195,7 +195,7 @@ static lap_status skip(machine *m, size_t count) {
     return lap_take(&m->in, count) ? LAP_OK : invalid(m);
 }
 
-static lap_status step(machine *m, uint8_t instruction) {
+static lap_status execute(machine *m, uint8_t instruction) {
     lap_cursor *in = &m->in;
     switch (instruction) {
     case PROTO: return skip(m, 1);
@@ -249,7 +249,7 @@ static lap_status run(machine *m, const lap_pickle **root) {
             *root = pop(m);
             return *root ? LAP_OK : invalid(m);
         }
-        LAP_TRY(step(m, instruction));
+        LAP_TRY(execute(m, instruction));
     }
     return LAP_DAMAGED(m->error, "its pickle has more than %d instructions", MAX_INSTRUCTIONS);
 }

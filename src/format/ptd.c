@@ -6,7 +6,7 @@
 #include "base/arith.h"
 #include "base/cursor.h"
 
-// Fields, by table.
+// The numbers of the fields in each table of the FlatBuffer's schema.
 enum { FILE_VERSION, FILE_SEGMENTS, FILE_ENTRIES };
 enum { SEGMENT_OFFSET, SEGMENT_SIZE };
 enum { ENTRY_KEY, ENTRY_SEGMENT, ENTRY_LAYOUT };

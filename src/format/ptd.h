@@ -27,9 +27,9 @@ const lap_named *lap_named_find(const lap_named_data *named, const char *key);
 #define LAP_NEEDS_DATA \
     "the program keeps '%.200s' in a data file; give the .ptd files that were exported with it"
 
-// The rest is what the two kinds of file have in common.
+// The rest is what the readers of .pte and .ptd files have in common.
 
-// The bytes that follow the FlatBuffer.
+// A file's segments: the blocks of bulk data that follow its FlatBuffer.
 typedef struct lap_segments {
     lap_region file;
     uint64_t base;

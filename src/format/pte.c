@@ -6,7 +6,7 @@
 #include "base/arith.h"
 #include "base/cursor.h"
 
-// Fields, by table.
+// The numbers of the fields in each table of ExecuTorch's program.fbs.
 enum {
     PROGRAM_VERSION,
     PROGRAM_METHODS,
@@ -357,7 +357,7 @@ static lap_status read_file(reader *r, lap_region file) {
     }
     if (r->is_blob) LAP_TRY(count_items(r, (size_t)size / BLOB_BYTES_AN_ITEM)); // delegates may share a blob
     lap_status status = read_program(r, lap_flat_root(&r->flat, file.data, (size_t)size));
-    // What is misplaced reads as zeros, so any other complaint would mislead.
+    // A field that is out of bounds reads as zeros, so any other error may only be its consequence.
     return r->flat.failed ? LAP_MISPLACED(r->error) : status;
 }
 

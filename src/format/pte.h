@@ -1,4 +1,4 @@
-// ExecuTorch programs. Every index in a parsed program is in range, and no list holds a list.
+// Reads ExecuTorch programs (.pte). Every index in a parsed program is in range, and no list holds a list.
 #ifndef LAP_FORMAT_PTE_H
 #define LAP_FORMAT_PTE_H
 
@@ -57,11 +57,6 @@ static inline bool lap_pte_lists_values(const lap_pte_value *value) {
     return value->kind == LAP_PTE_INTEGERS || value->kind >= LAP_PTE_TENSORS;
 }
 
-// Whether a caller gives this input of a method. The exporter has fixed any other, such as None or text.
-static inline bool lap_pte_is_given(const lap_pte_value *input) {
-    return input->kind >= LAP_PTE_INTEGER && input->kind <= LAP_PTE_TENSOR;
-}
-
 typedef enum lap_pte_action {
     LAP_PTE_KERNEL = 1, // calls operator `target` on `args`, the last of which is its result
     LAP_PTE_DELEGATE,   // calls delegate `target` on `args`: its inputs, and then its outputs
@@ -107,7 +102,7 @@ typedef struct lap_pte {
     const lap_pte_method *methods;
     size_t method_count;
     lap_named_data named;
-    // If set, this has the named data, and nothing lies in a mapped file, so no page may be dropped.
+    // If set, this is asked for the named data that `named` lacks.
     lap_data_finder *lender;
     void *lender_user;
     lap_arena arena;
@@ -126,10 +121,5 @@ lap_status lap_pte_find_data(const lap_pte *pte, const char *key, lap_named *fou
 
 // NULL if there is none.
 const lap_pte_method *lap_pte_find_method(const lap_pte *pte, const char *name);
-
-// How to make a file that runs, for the end of a message.
-#define LAP_EXPORT_AGAIN                                                                                 \
-    "export it again with executorch 1.5: to_edge_transform_and_lower(program, partitioner=[...]) with " \
-    "VulkanPartitioner(), XnnpackPartitioner() or none, or export_llama with --vulkan, -X or neither"
 
 #endif

@@ -7,7 +7,8 @@
 #include "format/pickle.h"
 #include "format/zip.h"
 
-// The class of a storage that we read has the index of its lap_type. Leftovers may be of the other classes.
+// PyTorch's storage classes. One that we read has the number of its lap_type, and these follow. Only
+// tensors that are passed over (see lap_is_leftover) may be of these.
 enum { BOOL = LAP_I32 + 1, BYTE, CHAR, SHORT, LONG, DOUBLE, COMPLEX, STORAGE_CLASSES };
 enum { ORDERED_DICT = STORAGE_CLASSES, TENSOR, PARAMETER };
 static const char *const allowed[] = {
@@ -32,16 +33,16 @@ static const uint8_t element_bytes[STORAGE_CLASSES] = {
     [CHAR] = 1,    [SHORT] = 2,   [LONG] = 8,     [DOUBLE] = 8,  [COMPLEX] = 8,
 };
 
-// Of _rebuild_tensor_v2. A seventh would mark the tensor as negated or conjugated.
+// The arguments of _rebuild_tensor_v2. A seventh would mark the tensor as negated or conjugated.
 enum { STORAGE, OFFSET, SIZES, STRIDES, REQUIRES_GRAD, HOOKS, TENSOR_ARGUMENTS };
-// Of a storage's persistent id.
+// The items of a storage's persistent id.
 enum { STORAGE_CLASS = 1, STORAGE_KEY, STORAGE_DEVICE, STORAGE_ELEMENTS, STORAGE_VIEW };
 // The pickles that a legacy file starts with.
 enum { MAGIC, VERSION, SYSTEM, DICTIONARY, STORAGE_KEYS, LEGACY_PICKLES };
 
 typedef struct archive {
     lap_zip zip;
-    // Every entry lies in one, named after the file as it was first saved. NULL for a legacy file, whose
+    // The archive's one top folder, named after the file as it was first saved. NULL for a legacy file, whose
     // entries are its storages.
     const char *folder;
 } archive;
@@ -69,9 +70,9 @@ static bool read_sizes(const lap_pickle *arguments, size_t index, lap_shape *sha
 }
 
 static bool is_contiguous(const lap_shape *shape, const lap_shape *strides) {
-    int64_t step = 1;
-    for (int i = shape->rank; i-- > 0; step *= shape->size[i])
-        if (shape->size[i] > 1 && strides->size[i] != step) return lap_shape_elements(shape) == 0;
+    int64_t stride = 1;
+    for (int i = shape->rank; i-- > 0; stride *= shape->size[i])
+        if (shape->size[i] > 1 && strides->size[i] != stride) return lap_shape_elements(shape) == 0;
     return true;
 }
 

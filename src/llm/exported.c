@@ -48,11 +48,11 @@ static lap_status import(exported_context *own, const lap_batch_request *request
         .method = signature->method,
         .inputs = (lap_arg[]){lap_arg_of((lap_typed_value){signature->token_dtype, ports->ids}),
                               lap_arg_of((lap_typed_value){signature->position_dtype, ports->position})},
-        .input_count = signature->method->inputs.count,
+        .input_count = signature->method->input_count,
         .feeds = (lap_feed[]){{ports->ids, ids}, {ports->position, positions}},
         .feed_count = 2,
         .cache_type = own->context.cache_type,
-        .visible = signature->positions == LAP_POSITIONS_NONE ? 0 : request->batch.kv_length,
+        .kv_length = signature->positions == LAP_POSITIONS_NONE ? 0 : request->batch.kv_length,
     };
     return lap_module_import(&own->imports, &wanted, graph, imported, error);
 }
@@ -71,7 +71,8 @@ static lap_status build(lap_session *session, void *request, lap_built_graph *bu
     const lap_arg *output = &imported.outputs[0];
     lap_token_rows rows = {ports->values.ids.shape.size[1], batch.tokens - batch.rows, batch.rows};
     lap_value logits = output->kind == LAP_ARG_TYPED ? output->typed.value : (lap_value){0};
-    LAP_TRY(lap_pick_logits(&built->graph, &logits, (int64_t)own->context.vocabulary, rows, error));
+    LAP_TRY(lap_pick_logits(&built->graph, &logits, (int64_t)own->context.vocabulary, rows,
+                            own->imports.module->file.format->advice, error));
     lap_transformer_add_results(&built->graph, logits, batch, &ports->values);
     return LAP_OK;
 }
@@ -140,7 +141,7 @@ lap_status lap_exported_open(lap_language_model *model, const char *path, const 
     lap_module_options module_options = {sizeof module_options, options->data_paths, options->weights};
     LAP_TRY(lap_module_open(path, &module_options, &exported->module, error));
     const lap_module *module = exported->module;
-    const lap_pte_method *method;
+    const lap_method *method;
     lap_status status = lap_module_find(module, options->method, &method, error);
     if (status == LAP_OK) status = lap_signature_read(method, &exported->signature, error);
     if (status != LAP_OK) {
@@ -152,8 +153,8 @@ lap_status lap_exported_open(lap_language_model *model, const char *path, const 
     model->source = (lap_graph_source){
         .methods = &methods,
         .model = model,
-        .files = module->files.items,
-        .file_count = module->files.count,
+        .files = module->file.files.items,
+        .file_count = module->file.files.count,
         .shared = module->shared,
         .shape_hash = lap_llm_shape_hash(&model->base.info, lap_module_shape_hash(module))};
     lap_resource_retain(module->shared); // closing a model releases its source's

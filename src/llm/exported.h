@@ -1,4 +1,4 @@
-// A language model in an ExecuTorch program as a graph source: its method is imported for each batch.
+// A language model in an exported program as a graph source: its method is imported for each batch.
 #ifndef LAP_LLM_EXPORTED_H
 #define LAP_LLM_EXPORTED_H
 

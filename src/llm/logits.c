@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "format/pte.h"
-
 static int64_t elements_of(const lap_value *x) {
     return (int64_t)lap_shape_elements(&x->shape);
 }
@@ -89,12 +87,12 @@ static lap_status widen(lap_graph *graph, lap_value *logits, lap_token_rows rows
 }
 
 lap_status lap_pick_logits(lap_graph *graph, lap_value *logits, int64_t vocabulary, lap_token_rows rows,
-                           lap_error *error) {
+                           const char *advice, lap_error *error) {
     int64_t given = logits->storage && logits->type == LAP_F32 ? elements_of(logits) : 0;
     if (!given || (given != vocabulary && given != vocabulary * rows.tokens) ||
         logits->storage->kind != LAP_TEMPORARY)
         return LAP_FAIL(error, LAP_ERROR_FORMAT,
-                        "the program's first output is not the logits of its tokens; " LAP_EXPORT_AGAIN);
+                        "the program's first output is not the logits of its tokens; %s", advice);
     *logits = lap_reshape(graph, *logits, LAP_SHAPE(given / vocabulary, vocabulary));
     if (graph->error.status != LAP_OK) return LAP_FAIL_AS(error, graph->error);
     if (given > vocabulary)

@@ -10,8 +10,8 @@ typedef struct lap_token_rows {
 } lap_token_rows;
 
 // Turns the logits of every token, or of the last one, into those of `rows`: f32 [count, vocabulary], the
-// whole of a temporary.
+// whole of a temporary. `advice` ends the error if they are no logits.
 lap_status lap_pick_logits(lap_graph *graph, lap_value *logits, int64_t vocabulary, lap_token_rows rows,
-                           lap_error *error);
+                           const char *advice, lap_error *error);
 
 #endif

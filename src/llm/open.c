@@ -12,7 +12,7 @@ static lap_status load(lap_language_model *model, const char *path, const lap_mo
     LAP_TRY(lap_options_read(options, &own, sizeof own, error));
     lap_source source;
     LAP_TRY(lap_locate(&model->base.arena, path, &source, error));
-    if (source.kind == LAP_SOURCE_EXECUTORCH) return lap_exported_open(model, source.weights, &own, error);
+    if (source.kind == LAP_SOURCE_PROGRAM) return lap_exported_open(model, source.weights, &own, error);
     if ((own.data_paths && own.data_paths[0]) || own.weights || own.method)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "%s is no ExecuTorch program, so it takes no data files, method or type of weights; "

@@ -1,4 +1,4 @@
-// Reads what kind of language model an ExecuTorch method is, from its inputs, its outputs and the program's
+// Reads what kind of language model a method is, from its inputs, its outputs and its program's
 // metadata.
 #ifndef LAP_LLM_SIGNATURE_H
 #define LAP_LLM_SIGNATURE_H
@@ -14,7 +14,7 @@ typedef enum lap_positions {
 } lap_positions;
 
 typedef struct lap_signature {
-    const lap_pte_method *method;
+    const lap_method *method;
     lap_dtype token_dtype, position_dtype;
     lap_positions positions;
     int32_t most_tokens; // in one call
@@ -22,7 +22,7 @@ typedef struct lap_signature {
 } lap_signature;
 
 // Fills a zeroed signature, or fails if the method is no language model.
-lap_status lap_signature_read(const lap_pte_method *method, lap_signature *signature, lap_error *error);
+lap_status lap_signature_read(const lap_method *method, lap_signature *signature, lap_error *error);
 
 // Fills the model's info.
 lap_status lap_signature_describe(const lap_signature *signature, const lap_module *module, const char *path,

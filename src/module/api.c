@@ -66,7 +66,7 @@ static lap_status run(const named_call *c, lap_error *error) {
 
 static lap_status run_verified(void *subject, lap_verification *verification, lap_error *error) {
     const named_call *c = subject;
-    const lap_pte_method *method;
+    const lap_method *method;
     LAP_TRY(lap_module_find(c->executor->imports.module, c->method, &method, error));
     LAP_TRY(lap_verification_begin(verification, method->name, error));
     return run(c, error);
@@ -81,7 +81,7 @@ lap_status lap_executor_verify(lap_executor *executor, const char *method, const
 
 static lap_status run_tuned(void *subject, lap_autotuner *autotuner, lap_error *error) {
     const named_call *c = subject;
-    const lap_pte_method *method;
+    const lap_method *method;
     LAP_TRY(lap_module_find(c->executor->imports.module, c->method, &method, error));
     autotuner->pass = method->name;
     return run(c, error);

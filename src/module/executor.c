@@ -165,7 +165,7 @@ lap_status lap_executor_call(lap_executor *executor, lap_method_call call, const
     return LAP_OK;
 }
 
-void lap_executor_forget(lap_executor *executor, const lap_pte_method *method) {
+void lap_executor_forget(lap_executor *executor, const lap_method *method) {
     lap_cache_drop_set(&executor->session.programs, (uintptr_t)method);
 }
 
@@ -222,8 +222,8 @@ lap_graph_source lap_method_source(const lap_module *module, const lap_method_ca
     };
     return (lap_graph_source){.methods = &methods,
                               .model = module,
-                              .files = module->files.items,
-                              .file_count = module->files.count,
+                              .files = module->file.files.items,
+                              .file_count = module->file.files.count,
                               .shared = module->shared,
                               .sample = sample_call,
                               .shape_hash = lap_module_shape_hash(module)};

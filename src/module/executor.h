@@ -31,6 +31,6 @@ lap_status lap_executor_call(lap_executor *executor, lap_method_call call, const
                              size_t *output_count, lap_error *error);
 
 // Frees the method's programs.
-void lap_executor_forget(lap_executor *executor, const lap_pte_method *method);
+void lap_executor_forget(lap_executor *executor, const lap_method *method);
 
 #endif

@@ -31,7 +31,7 @@ static lap_status evaluate(void *user, lap_subgraph *run, lap_error *error) {
 lap_status lap_module_import(lap_import_scope *scope, const lap_import_request *request, lap_graph *graph,
                              lap_imported *imported, lap_error *error) {
     evaluator e = {.runtime = &scope->session->runtime};
-    lap_import_source source = {&scope->module->pte, scope->module->weights, &scope->store, evaluate, &e};
+    lap_import_source source = {&scope->module->file, scope->module->weights, &scope->store, evaluate, &e};
     lap_status status = lap_import(&source, request, graph, imported, error);
     lap_runtime_close(&e.cpu);
     if (status == LAP_OK && imported->warning)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "format/checks.h"
 #include "import/core/dtype.h"
 
 static lap_shape shape_of(const lap_array *array) {
@@ -20,11 +21,11 @@ lap_status lap_check_arrays(const lap_method_info *method, const lap_array *inpu
         if (!lap_dtype_name(x->dtype) || x->rank < 0 || x->rank > LAP_MAX_RANK || (x->rank && !x->shape))
             return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                             "input %zu needs a dtype and a shape of at most %d axes", i, LAP_MAX_RANK);
-        lap_tensor tensor = {.name = "", .shape = shape_of(x)};
-        if (lap_check_shape(&tensor, NULL) != LAP_OK)
+        lap_shape shape = shape_of(x);
+        if (lap_check_shape(&(lap_tensor){.name = "", .shape = shape}, NULL) != LAP_OK)
             return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "input %zu has the impossible shape %s", i,
-                            lap_shape_print(&tensor.shape).text);
-        if (!x->data && lap_shape_elements(&tensor.shape))
+                            lap_shape_print(&shape).text);
+        if (!x->data && lap_shape_elements(&shape))
             return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "input %zu has no data", i);
     }
     return LAP_OK;
@@ -51,30 +52,27 @@ static lap_arg number_of(const lap_array *array, lap_arg_kind kind) {
     return (lap_arg){.kind = kind, .integer = kind == LAP_ARG_BOOL ? integer != 0 : integer};
 }
 
-static lap_arg traced_number(const lap_pte_value *value) {
-    if (value->kind == LAP_PTE_REAL) return lap_arg_real(value->real);
-    return (lap_arg){.kind = value->kind == LAP_PTE_BOOL ? LAP_ARG_BOOL : LAP_ARG_INTEGER,
-                     .integer = value->integer};
+static lap_arg traced_number(const lap_declaration *declared) {
+    if (declared->kind == LAP_ARG_REAL) return lap_arg_real(declared->number.f);
+    return (lap_arg){.kind = declared->kind, .integer = declared->number.i};
 }
 
 static lap_status add_inputs(lap_ports *ports, const lap_array *arrays, lap_graph *graph, lap_error *error) {
-    const lap_pte_method *method = ports->method;
-    for (size_t v = 0, i = 0; v < method->inputs.count; v++) {
-        const lap_pte_value *value = &method->values[method->inputs.items[v]];
-        if (!lap_pte_is_given(value)) continue;
+    for (size_t i = 0; i < ports->method->input_count; i++) {
+        const lap_declaration *declared = &ports->method->inputs[i];
         const lap_array *array = &arrays[i];
-        lap_arg *input = &ports->inputs[i++];
-        if (value->kind == LAP_PTE_TENSOR) {
+        lap_arg *input = &ports->inputs[i];
+        if (declared->kind == LAP_ARG_TYPED) {
             bool is_i64 = ports->wide && array->dtype == LAP_DTYPE_I64;
             lap_value x = lap_input(graph, is_i64 ? LAP_I64 : lap_dtype_type(array->dtype), shape_of(array));
             *input = lap_arg_of((lap_typed_value){array->dtype, x});
             continue;
         }
-        *input = traced_number(value);
+        *input = traced_number(declared);
         if (array->data || array->rank) *input = number_of(array, input->kind);
         if (input->kind == LAP_ARG_NONE)
-            return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "input %zu must be one %s", i - 1,
-                            value->kind == LAP_PTE_REAL ? "number" : "integer or bool");
+            return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "input %zu must be one %s", i,
+                            declared->kind == LAP_ARG_REAL ? "number" : "integer or bool");
     }
     return graph->error.status == LAP_OK ? LAP_OK : LAP_FAIL_AS(error, graph->error);
 }
@@ -88,7 +86,7 @@ static lap_status make_feeds(const lap_ports *ports, const lap_array *inputs, la
     lap_feed *feeds = LAP_NEW(arena, lap_feed, ports->input_count);
     if (!feeds) return LAP_NO_MEMORY(error);
     request->feeds = feeds;
-    request->visible = LAP_VISIBLE_AS_FED;
+    request->kv_length = LAP_KV_LENGTH_AS_FED;
     for (size_t i = 0; i < ports->input_count; i++) {
         if (ports->inputs[i].kind != LAP_ARG_TYPED) continue;
         lap_value input = ports->inputs[i].typed.value;

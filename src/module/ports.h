@@ -5,7 +5,7 @@
 #include "module/import.h"
 
 typedef struct lap_method_call {
-    const lap_pte_method *method;
+    const lap_method *method;
     const lap_array *inputs;
     size_t input_count;
     bool shapes_only; // the arrays have no data, and numbers are those that the method was exported with
@@ -14,11 +14,11 @@ typedef struct lap_method_call {
 
 // Lives in the graph's arena.
 typedef struct lap_ports {
-    const lap_pte_method *method;
+    const lap_method *method;
     lap_arg *inputs; // numbers, and inputs of the graph
     size_t input_count;
     bool wide;
-    lap_imported imported; // its terms are contiguous outputs of the graph
+    lap_imported imported; // its tensors are contiguous outputs of the graph
     lap_array *outputs;
 } lap_ports;
 

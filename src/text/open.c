@@ -4,6 +4,7 @@
 #include "base/arith.h"
 #include "format/gguf.h"
 #include "format/locate.h"
+#include "format/programs.h"
 #include "os/file.h"
 #include "text/read.h"
 
@@ -116,12 +117,12 @@ static lap_status locate_for_model(lap_arena *arena, const char *path, const cha
 }
 
 static bool names_a_model(const char *path) {
-    static const char *const endings[] = {".gguf", ".safetensors", ".index.json", ".pth", ".pte"};
+    static const char *const endings[] = {".gguf", ".safetensors", ".index.json", ".pth"};
     for (size_t i = 0; i < LAP_COUNT(endings); i++)
         if (lap_path_ends_with(path, endings[i])) return true;
     const char *name = lap_path_name(path);
     return lap_path_is_folder(path) || strcmp(name, "config.json") == 0 || strcmp(name, "params.json") == 0 ||
-           strstr(name, "pytorch_model");
+           strstr(name, "pytorch_model") || lap_program_by_ending(name) != LAP_NO_PROGRAM;
 }
 
 lap_status lap_tokenizer_locate(lap_arena *arena, const char *path, const char **file, lap_error *error) {

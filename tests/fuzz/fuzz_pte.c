@@ -20,8 +20,7 @@ static bool is_small(const lap_graph *graph) {
     return cost < MAX_COST && bytes < MAX_BYTES;
 }
 
-static void run(lap_executor *executor, const lap_pte_method *method, const lap_method_info *info,
-                bool wide) {
+static void run(lap_executor *executor, const lap_method *method, const lap_method_info *info, bool wide) {
     static const int64_t zeros[1 << 16];
     lap_array inputs[MAX_INPUTS];
     if (info->input_count > MAX_INPUTS) return;
@@ -60,8 +59,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     lap_context_options options = {.size = sizeof options, .device = "cpu", .threads = 1};
     if (lap_executor_create(module, &options, &executor, &error) != LAP_OK) abort();
     for (int wide = 0; wide < 2; wide++)
-        for (size_t i = 0; i < LAP_MIN(module->pte.method_count, MAX_METHODS); i++)
-            run(executor, &module->pte.methods[i], &module->infos[i], wide);
+        for (size_t i = 0; i < LAP_MIN(module->file.method_count, MAX_METHODS); i++)
+            run(executor, &module->file.methods[i], &module->infos[i], wide);
     lap_executor_free(executor);
     lap_module_close(module);
     return 0;

@@ -15,7 +15,8 @@ enum { WORD_BYTES = 4, FIRST_CAPACITY = 64 };
 
 static const lap_value none;
 
-// A converted constant is known by its source and dtype, and a computed one by its data.
+// An entry of the pool. The key of a converted constant is its source and dtype, and that of a computed one
+// is its data.
 typedef struct lap_kept {
     uint64_t hash;
     const void *source;
@@ -24,7 +25,7 @@ typedef struct lap_kept {
     void *data;
 } lap_kept;
 
-static lap_constants *store_of(const lap_call *call) {
+static lap_constants *pool_of(const lap_call *call) {
     return lap_importer_constants(call->importer);
 }
 
@@ -59,32 +60,32 @@ static lap_kept *find(lap_kept *table, size_t capacity, const lap_kept *key) {
 
 // Finds the key's entry in a table that has room for one more.
 static lap_kept *look_up(lap_call *call, const lap_kept *key) {
-    lap_constants *store = store_of(call);
-    if (2 * store->count >= store->capacity) {
-        size_t capacity = LAP_MAX(2 * store->capacity, FIRST_CAPACITY);
+    lap_constants *pool = pool_of(call);
+    if (2 * pool->count >= pool->capacity) {
+        size_t capacity = LAP_MAX(2 * pool->capacity, FIRST_CAPACITY);
         lap_kept *table = calloc(capacity, sizeof *table);
         if (!table) return (void)LAP_NO_MEMORY(&call->graph->error), NULL;
-        for (size_t i = 0; i < store->capacity; i++)
-            if (store->table[i].data) *find(table, capacity, &store->table[i]) = store->table[i];
-        free(store->table);
-        store->table = table;
-        store->capacity = capacity;
+        for (size_t i = 0; i < pool->capacity; i++)
+            if (pool->table[i].data) *find(table, capacity, &pool->table[i]) = pool->table[i];
+        free(pool->table);
+        pool->table = table;
+        pool->capacity = capacity;
     }
-    return find(store->table, store->capacity, key);
+    return find(pool->table, pool->capacity, key);
 }
 
 static void *allocate_draft(lap_call *call, size_t bytes) {
     void *draft = calloc(LAP_MAX(bytes, 1), 1);
-    if (draft && LAP_PUSH(&store_of(call)->drafts, draft)) return draft;
+    if (draft && LAP_PUSH(&pool_of(call)->drafts, draft)) return draft;
     free(draft);
     (void)LAP_NO_MEMORY(&call->graph->error);
     return NULL;
 }
 
-static void take_draft(lap_constants *store, const void *draft) {
-    size_t i = store->drafts.count - 1;
-    while (store->drafts.items[i] != draft) i--;
-    store->drafts.items[i] = store->drafts.items[--store->drafts.count];
+static void take_draft(lap_constants *pool, const void *draft) {
+    size_t i = pool->drafts.count - 1;
+    while (pool->drafts.items[i] != draft) i--;
+    pool->drafts.items[i] = pool->drafts.items[--pool->drafts.count];
 }
 
 void *lap_draft(lap_call *call, lap_type type, lap_shape shape) {
@@ -92,28 +93,28 @@ void *lap_draft(lap_call *call, lap_type type, lap_shape shape) {
     bool fits = true;
     for (int axis = 0; fits && axis < shape.rank; axis++)
         fits = shape.size[axis] >= 0 && LAP_MUL(bytes, shape.size[axis], &bytes);
-    fits = fits && bytes <= MAX_COMPUTED_BYTES - store_of(call)->computed_bytes;
+    fits = fits && bytes <= MAX_COMPUTED_BYTES - pool_of(call)->computed_bytes;
     if (!lap_expect(call, fits, "the constants that the program computes to total at most 1 GiB"))
         return NULL;
-    store_of(call)->computed_bytes += bytes;
+    pool_of(call)->computed_bytes += bytes;
     return allocate_draft(call, bytes);
 }
 
 lap_value lap_keep(lap_call *call, lap_type type, lap_shape shape, void *draft) {
     if (!draft) return none;
-    lap_constants *store = store_of(call);
+    lap_constants *pool = pool_of(call);
     lap_kept key = {.bytes = lap_type_bytes(type, lap_shape_elements(&shape)), .data = draft};
-    key.hash = (uintptr_t)store; // so that a file cannot plan collisions
+    key.hash = (uintptr_t)pool; // so that a file cannot plan collisions
     for (size_t i = 0; i < key.bytes / WORD_BYTES; i++) key.hash = mix(key.hash, ((uint32_t *)draft)[i]);
     lap_kept *kept = look_up(call, &key);
     if (!kept) return none;
-    take_draft(store, draft);
+    take_draft(pool, draft);
     if (kept->data) {
-        store->computed_bytes -= LAP_MIN(key.bytes, store->computed_bytes);
+        pool->computed_bytes -= LAP_MIN(key.bytes, pool->computed_bytes);
         free(draft);
     } else {
         *kept = key;
-        store->count++;
+        pool->count++;
     }
     return lap_constant(call->graph,
                         &(lap_tensor){.name = "constant", .type = type, .shape = shape, .data = kept->data});
@@ -155,30 +156,30 @@ void *lap_memo(lap_call *call, const void *subject, size_t bytes) {
     if (!kept || kept->data) return kept ? kept->data : NULL;
     key.data = allocate_draft(call, bytes);
     if (!key.data) return NULL;
-    take_draft(store_of(call), key.data);
+    take_draft(pool_of(call), key.data);
     *kept = key;
-    store_of(call)->count++;
+    pool_of(call)->count++;
     return key.data;
 }
 
 // NULL also for an int64 that does not fit, which is no failure.
 static const void *convert(lap_call *call, const lap_stored_tensor *stored, lap_type type, size_t count) {
-    lap_constants *store = store_of(call);
+    lap_constants *pool = pool_of(call);
     lap_kept key = {.source = stored->data, .dtype = stored->dtype, .bytes = count * WORD_BYTES};
     key.hash = mix(mix((uintptr_t)stored->data, count), stored->dtype);
     lap_kept *kept = look_up(call, &key);
     if (!kept || kept->data) return kept ? kept->data : NULL;
     if (!lap_dtype_fits_i32(stored->dtype, stored->data, count)) return NULL;
-    if (!lap_expect(call, count <= (MAX_CONVERTED_BYTES - store->converted_bytes) / WORD_BYTES,
+    if (!lap_expect(call, count <= (MAX_CONVERTED_BYTES - pool->converted_bytes) / WORD_BYTES,
                     "the constants that are widened to 32 bits to total at most 16 GiB"))
         return NULL;
-    store->converted_bytes += key.bytes;
+    pool->converted_bytes += key.bytes;
     key.data = allocate_draft(call, key.bytes);
     if (!key.data) return NULL;
     lap_dtype_load(stored->dtype, stored->data, type, key.data, count);
-    take_draft(store, key.data);
+    take_draft(pool, key.data);
     *kept = key;
-    store->count++;
+    pool->count++;
     return key.data;
 }
 

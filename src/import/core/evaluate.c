@@ -1,4 +1,3 @@
-// The elements of values, for lowerings that need them, and checks on their ranges.
 #include "import/core/evaluate.h"
 
 #include <inttypes.h>
@@ -7,7 +6,7 @@
 #include "base/arith.h"
 #include "tensor/element.h"
 
-enum { ELEMENTS_PER_STEP = 4 };
+enum { ELEMENTS_PER_WORK = 4 };
 
 #define NARROW_RULE "int64 results that fit 32 bits"
 
@@ -32,6 +31,7 @@ bool lap_is_known(lap_call *call, lap_value value) {
            lap_storage_is_known(call->importer, value.storage);
 }
 
+// Makes the graph single-use, which is possible only if the request has feeds.
 static bool may_vary(lap_importer *importer) {
     importer->imported->single_use = true;
     return importer->request->feeds ||
@@ -60,7 +60,8 @@ static int64_t offset_of(const lap_value *x, size_t index) {
     return offset;
 }
 
-// Computes `x`, and with it the guards that no subgraph has run yet, since it may come of what they guard.
+// Computes `x`. It may derive from an int64 that has overflowed, so this also runs the overflow guards that
+// no earlier subgraph has.
 static bool compute(lap_importer *importer, lap_value x, void *elements, bool is_known) {
     const lap_range_check *first = is_known ? NULL : *importer->unevaluated_check;
     size_t count = 1;
@@ -70,7 +71,7 @@ static bool compute(lap_importer *importer, lap_value x, void *elements, bool is
     *next++ = (lap_fetch){lap_copy(importer->graph, x), elements};
     for (const lap_range_check *each = first; each; each = each->next)
         if (each->is_guard && !each->index.storage->is_input &&
-            lap_spend(importer, each->index.storage->bytes / sizeof(int32_t) / ELEMENTS_PER_STEP))
+            lap_spend(importer, each->index.storage->bytes / sizeof(int32_t) / ELEMENTS_PER_WORK))
             *next++ = (lap_fetch){each->index, lap_scratch(importer, each->index.storage->bytes, 1)};
     if (!lap_evaluate_subgraph(importer, fetches, (size_t)(next - fetches))) return false;
     if (!is_known) importer->unevaluated_check = importer->last_check;
@@ -86,7 +87,7 @@ const void *lap_evaluate(lap_call *call, lap_value value) {
                  (value.storage->kind != LAP_CONSTANT || value.storage->constant.data);
     size_t count = lap_shape_elements(&value.shape);
     if (!lap_expect(call, valid, "a tensor whose elements it can read") ||
-        !lap_spend(importer, 1 + count / ELEMENTS_PER_STEP))
+        !lap_spend(importer, 1 + count / ELEMENTS_PER_WORK))
         return NULL;
     size_t width = lap_types[value.type].block_bytes;
     char *elements = lap_scratch(importer, LAP_MAX(count, 1), width);
@@ -121,7 +122,7 @@ bool lap_passes(lap_importer *importer, const lap_range_check *check, const void
     return false;
 }
 
-// Leaves the check to the runs, unless its elements are known. Then it fails if they are out of range.
+// Checks known elements at once. Others are checked after each run, so they become an output of the graph.
 static lap_status add_check(lap_call *call, lap_range_check check, lap_error *error) {
     lap_importer *importer = call->importer;
     lap_value *x = &check.index;

@@ -1,4 +1,4 @@
-// Computes once what depends on constants alone.
+// Constant folding: computes once, at import, what depends on constants alone.
 //
 // Only the values that the rest of the graph reads are kept, and only within a budget. What exceeds it, such
 // as a large dequantized weight, is computed in each run, where it shares its memory with other temporaries.
@@ -8,31 +8,36 @@
 #define IMPORT_BUDGET (256 * LAP_MIB)
 #define STORE_BUDGET (768 * LAP_MIB) // leaves lowerings room for their own constants
 
+// How the graph uses one storage.
 typedef struct use {
-    bool read, rewritten; // the latter: after it was read
-    bool needed, folded;
+    bool read;
+    bool rewritten; // a node writes it after another has read it, so it has no one content
+    bool needed;    // by an output, or by a node that stays in the graph
+    bool folded;
     lap_type type;
 } use;
 
-typedef struct folder {
+typedef struct folding {
     lap_importer *importer;
-    use *uses; // by storage id
-    size_t room, count;
-} folder;
+    use *uses;     // by storage id
+    size_t budget; // the bytes that are left
+    size_t count;  // of the folded storages
+} folding;
 
-static void need(folder *f, const lap_value *value) {
+static void need(folding *f, const lap_value *value) {
     const lap_storage *storage = value->storage;
     use *u = &f->uses[storage->id];
     if (u->needed) return;
     u->needed = true;
     u->type = value->type;
     u->folded = storage->kind == LAP_TEMPORARY && !storage->is_output && !u->rewritten &&
-                storage->bytes <= f->room && storage->bytes % lap_types[u->type].block_bytes == 0 &&
+                storage->bytes <= f->budget && storage->bytes % lap_types[u->type].block_bytes == 0 &&
                 lap_storage_is_known(f->importer, storage);
-    if (u->folded) f->room -= storage->bytes, f->count++;
+    if (u->folded) f->budget -= storage->bytes, f->count++;
 }
 
-static void choose(folder *f) {
+// Goes backwards from the outputs, and folds the first known values on the way that fit the budget.
+static void choose(folding *f) {
     const lap_graph *graph = f->importer->graph;
     const lap_imported *imported = f->importer->imported;
     for (size_t n = 0; n < graph->nodes.count; n++) {
@@ -52,7 +57,7 @@ static void choose(folder *f) {
     }
 }
 
-static bool is_affordable(const folder *f) {
+static bool is_affordable(const folding *f) {
     const lap_graph *graph = f->importer->graph;
     bool *used = LAP_SCRATCH(f->importer, bool, graph->storages.count);
     double cost = f->importer->known_cost;
@@ -65,7 +70,8 @@ static bool is_affordable(const folder *f) {
     return used && cost <= LAP_MAX_KNOWN_COST;
 }
 
-static void replace(const folder *f, lap_fetch *fetches) {
+// Runs the folded storages' nodes, removes them, and makes those storages constants.
+static void replace(const folding *f, lap_fetch *fetches) {
     lap_graph *graph = f->importer->graph;
     lap_call call = {.importer = f->importer, .graph = graph};
     for (size_t id = 0, i = 0; i < f->count; id++) {
@@ -92,8 +98,8 @@ static void replace(const folder *f, lap_fetch *fetches) {
 
 void lap_fold(lap_importer *importer) {
     size_t left = STORE_BUDGET - LAP_MIN(importer->constants->computed_bytes, STORE_BUDGET);
-    folder f = {importer, LAP_SCRATCH(importer, use, importer->graph->storages.count),
-                LAP_MIN(left, IMPORT_BUDGET), 0};
+    folding f = {importer, LAP_SCRATCH(importer, use, importer->graph->storages.count),
+                 LAP_MIN(left, IMPORT_BUDGET), 0};
     if (!f.uses) return;
     choose(&f);
     lap_fetch *fetches = LAP_SCRATCH(importer, lap_fetch, f.count);

@@ -1,4 +1,5 @@
-// What an operator's lowering is given, and what it builds with.
+// What an operator's lowering is given, and what it builds with. A lowering is the function that expresses
+// one operator of a program as nodes of the graph.
 //
 // Importing is partial evaluation. A method's instructions run once for given input shapes. Numbers and
 // shapes are computed on the spot, and operators on tensors add nodes to a graph. As in graph/build.h, the
@@ -11,9 +12,10 @@
 #include "graph/build.h"
 #include "lapilli/module.h"
 
-// A tensor as PyTorch sees it. Its value is f32 for the float dtypes and i32 for the rest, and holds only
-// numbers that the dtype can. A dtype of 64 bits has a wide value where it needs one: see import/core/wide.h.
-// Nothing writes to a typed value's elements but an operator that mutates it.
+// A value of the graph, with the dtype that the program gives it. Graphs compute in few types, so the value
+// is f32 for the float dtypes and i32 for the rest, and holds only numbers that the dtype can. It is f64 or
+// i64 where a dtype of 64 bits needs that: see import/core/wide.h. Nothing writes to a typed value's elements
+// but an operator that mutates it.
 typedef struct lap_typed_value {
     lap_dtype dtype;
     lap_value value;
@@ -37,12 +39,14 @@ typedef enum lap_arg_kind {
     LAP_ARG_LIST,
     LAP_ARG_TYPED,
     LAP_ARG_STORED,
-    // An integer read from a tensor, such as a language model's position: `typed`, of rank 0, plus `integer`.
+    // A symbolic integer, like PyTorch's SymInt: one that is read from a tensor, such as a language model's
+    // position. It is `typed`, of rank 0, plus `integer`.
     // A lowering that can use it as data keeps the graph valid for every value. Asking for it as a number
     // works too, through lap_evaluate.
     LAP_ARG_SYMBOL,
 } lap_arg_kind;
 
+// An argument or a result of an operator.
 typedef struct lap_arg {
     lap_arg_kind kind;
     int64_t integer; // also a bool
@@ -62,6 +66,7 @@ typedef struct lap_importer lap_importer;
 
 enum { LAP_MAX_RESULTS = 4 };
 
+// One call of an operator, as its lowering sees it.
 typedef struct lap_call {
     lap_importer *importer;
     lap_graph *graph;
@@ -76,15 +81,13 @@ typedef struct lap_call {
     lap_arg results[LAP_MAX_RESULTS];
 } lap_call;
 
+// A row in a table of lowerings.
 typedef struct lap_operator {
-    const char
-        *name; // without its overload, such as "aten::add"; the kinds of the arguments tell those apart
+    // Without its overload, such as "aten::add". The kinds of the arguments tell the overloads apart.
+    const char *name;
     void (*lower)(lap_call *call);
     int variant; // tells apart the rows that share a lowering
 } lap_operator;
-
-// Each file of operators has a table that ends with a zeroed row, and operators.c lists the tables.
-const lap_operator *lap_find_operator(const char *name);
 
 // Lowers another operator on these arguments, and gives its first result, of `dtype`.
 lap_typed_value lap_lower(lap_call *call, const char *name, lap_dtype dtype, const lap_arg *args,
@@ -95,20 +98,21 @@ lap_typed_value lap_lower(lap_call *call, const char *name, lap_dtype dtype, con
 // Records "OPERATOR needs RULE", unless the graph has failed already.
 void lap_refuse(lap_call *call, const char *rule);
 
-// Refuses the call unless the rule holds. True while the graph is sound.
+// Refuses the call unless the rule holds. True if it does, and nothing has failed before.
 static inline bool lap_expect(lap_call *call, bool holds, const char *rule) {
     if (!holds) lap_refuse(call, rule);
     return holds && call->graph->error.status == LAP_OK;
 }
 
-// Arguments. One past the last is none.
+// Arguments. An index past the last gives LAP_ARG_NONE, as an optional argument that is left out does.
 const lap_arg *lap_arg_at(const lap_call *call, size_t index);
 bool lap_has_arg(const lap_call *call, size_t index); // that is not none
 int64_t lap_as_integer(lap_call *call, const lap_arg *arg);
 double lap_as_real(lap_call *call, const lap_arg *arg);
 // A number becomes a constant of rank 0, and a float64 has an f64 value.
 lap_typed_value lap_as_typed(lap_call *call, const lap_arg *arg);
-// The same for what only moves elements: a float64 that was made of f32 numbers keeps its f32 value.
+// The same without widening, for an operator that only moves elements: a float64 that was made of f32 numbers
+// keeps its f32 value, and so can stay on a GPU.
 lap_typed_value lap_as_held_typed(lap_call *call, const lap_arg *arg);
 lap_shape lap_shape_of(lap_call *call, const lap_arg *arg); // converts nothing
 // These give `fallback` for none.
@@ -139,12 +143,13 @@ lap_value lap_cast(lap_call *call, lap_typed_value typed, lap_dtype dtype);
 // Makes a freshly computed value hold only numbers of `dtype`.
 lap_value lap_narrow(lap_call *call, lap_value value, lap_dtype dtype);
 
-// Constants. They are kept by content for as long as the back ends live, so importing again adds none.
+// Constants. They are interned (kept once for each content) for as long as the back ends live, so importing
+// again adds none.
 lap_value lap_number(lap_call *call, lap_type type, double number); // of rank 0
 lap_value lap_integer(lap_call *call, int64_t integer);             // i32 if it fits
 lap_value lap_range(lap_call *call, int64_t count);                 // i32 0, 1, ...
-// Zeroed memory for elements that the lowering computes, or NULL after a failure. Fill it, and hand it to
-// lap_keep.
+// A draft is zeroed memory for a constant that the lowering computes, or NULL after a failure. Fill it, and
+// lap_keep interns it and takes it over.
 void *lap_draft(lap_call *call, lap_type type, lap_shape shape);
 lap_value lap_keep(lap_call *call, lap_type type, lap_shape shape, void *draft);
 
@@ -155,7 +160,7 @@ bool lap_stored_is_mapped(const lap_call *call);
 // `transposed`. No value, and no failure, if it is no such constant.
 lap_value lap_as_matrix(lap_call *call, const lap_arg *arg, bool transposed);
 
-// Whether the value depends on constants alone.
+// Whether the value is known at import time, because it depends on constants alone.
 bool lap_is_known(lap_call *call, lap_value value);
 // The value's elements, contiguous, until the import ends; NULL after a failure. If it is not known, the
 // graph so far runs on the caller's inputs, and the finished graph is valid for this one run only.

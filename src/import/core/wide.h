@@ -1,9 +1,10 @@
-// int64, which GPUs lack, and which in most programs holds only ids, positions, indices and counts.
+// Speculative narrowing of int64, which GPUs lack, and which in most programs holds only ids, positions,
+// indices and counts.
 //
 // So an int64 is an i32 value until it needs more. A constant, and a result of constants, is i64 if it does
-// not fit, and so is what is computed from an i64. Any other result that could outgrow 32 bits gets a guard:
-// a range check that fails the run if it has. The caller then imports the method again with `wide` in its
-// request, which makes all such results i64, and needs no guards.
+// not fit, and so is what is computed from an i64. Any other result that could outgrow 32 bits gets an
+// overflow guard: a range check that fails the run if it has. The caller then imports the method again with
+// `wide` in its request, which makes all such results i64, and needs no guards.
 #ifndef LAP_IMPORT_WIDE_H
 #define LAP_IMPORT_WIDE_H
 
@@ -30,7 +31,8 @@ lap_value lap_exact_shift(lap_call *call, lap_value x, int64_t shift);
 // Floats as an int64's value.
 lap_value lap_truncated(lap_call *call, lap_value x);
 
-// The value for a target whose type is settled, such as state. An i64 gets a guard that it fits an i32.
+// `x`, converted for a target whose type cannot change, such as state. An i64 gets a guard that it fits an
+// i32.
 lap_value lap_fitted(lap_call *call, lap_value x, lap_type type);
 
 // An i64 that is known to fit becomes i32 again, so that what follows may run on any device.

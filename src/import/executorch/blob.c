@@ -18,8 +18,7 @@ static lap_region part_of(lap_blob *blob, lap_region whole, uint64_t offset, uin
 }
 
 static lap_status refuse_version(const lap_blob *blob, lap_error *error) {
-    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
-                    "a %s blob is of an unknown version" LAP_ADVICE "; " LAP_EXPORT_AGAIN,
+    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED, "a %s blob is of an unknown version",
                     blob->format->backend);
 }
 
@@ -73,11 +72,20 @@ lap_status lap_blob_find_constants(const lap_pte *pte, lap_flat_vector constants
     return LAP_OK;
 }
 
+// From the program's named data, or its .ptd files'. A failure, and no bytes, if there are none.
+static lap_region named_bytes(lap_importer *importer, const char *key) {
+    lap_named named = {0};
+    lap_error error;
+    if (lap_pte_find_data(lap_pte_of(importer), key, &named, &error) != LAP_OK)
+        lap_import_fail(importer, error.status, "%s", error.message);
+    return named.bytes;
+}
+
 lap_region lap_blob_constant(lap_importer *importer, lap_blob *blob, lap_flat_vector constants,
                              size_t index) {
     lap_flat_table entry = lap_flat_table_at(constants, index);
     const char *key = lap_flat_text(entry, CONSTANT_KEY);
-    if (*key) return lap_named_bytes(importer, key);
+    if (*key) return named_bytes(importer, key);
     uint64_t size = lap_flat_unsigned(entry, CONSTANT_SIZE, sizeof size);
     if (size == 0) return (lap_region){0};
     return part_of(blob, blob->data, lap_flat_unsigned(entry, CONSTANT_OFFSET, sizeof(uint64_t)), size);

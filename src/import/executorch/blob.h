@@ -2,9 +2,8 @@
 #ifndef LAP_IMPORT_BLOB_H
 #define LAP_IMPORT_BLOB_H
 
+#include "import/executorch/delegate.h"
 #include "import/executorch/misexports.h"
-
-extern const lap_delegate lap_vulkan_delegate, lap_xnnpack_delegate;
 
 typedef struct lap_blob_format {
     const char *backend;
@@ -23,10 +22,11 @@ typedef struct lap_blob {
 // `blob` must stay where it is.
 lap_status lap_blob_open(const lap_blob_format *format, lap_region bytes, lap_blob *blob, lap_error *error);
 
-// Marks the blob as damaged unless it holds. True while the blob is sound.
+// Marks the blob as damaged unless it holds. True while no damage has been found.
 bool lap_blob_require(lap_blob *blob, bool holds);
 lap_status lap_blob_status(const lap_blob *blob, lap_error *error);
-// Passes damage on to the graph, where it replaces any failure that it has caused. True if both are sound.
+// Passes damage on to the graph, where it replaces any failure that it has caused. True if neither has
+// failed.
 bool lap_blob_is_sound(const lap_blob *blob, lap_graph *graph);
 
 // A vector of up to LAP_MAX_RANK u32.

@@ -28,7 +28,7 @@ static int compare_values(const void *first, const void *second) {
 }
 
 bool lap_frame_open(lap_frame *frame, lap_importer *importer, const lap_pte_method *method) {
-    *frame = (lap_frame){importer, method, {.importer = importer, .graph = importer->graph}, .cell_count = 0};
+    *frame = (lap_frame){importer, method, lap_empty_call(importer), .cell_count = 0};
     frame->bindings = LAP_SCRATCH(importer, lap_binding, method->value_count);
     frame->cells = LAP_SCRATCH(importer, lap_cell, method->value_count);
     const lap_pte_value **placed = LAP_SCRATCH(importer, const lap_pte_value *, method->value_count);
@@ -143,10 +143,10 @@ static lap_arg read_item(lap_frame *frame, const lap_pte_value *list, size_t ind
 }
 
 const lap_arg *lap_read_args(lap_frame *frame, const int32_t *values, size_t count) {
-    enum { ARG_STEPS = 64 };
+    enum { ARG_WORK = 64 };
     uint64_t total = count + 1;
     for (size_t i = 0; i < count; i++) total += item_count(&frame->method->values[values[i]]);
-    if (!lap_spend(frame->importer, total > UINT8_MAX ? total * ARG_STEPS : total)) return NULL;
+    if (!lap_spend(frame->importer, total > UINT8_MAX ? total * ARG_WORK : total)) return NULL;
     if (!LAP_RESERVE(&frame->args, (size_t)total))
         return lap_import_fail(frame->importer, LAP_ERROR_MEMORY, "out of memory"), NULL;
     lap_arg *args = frame->args.items, *items = args + count;

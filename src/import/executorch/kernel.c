@@ -4,6 +4,7 @@
 
 #include "base/arith.h"
 #include "import/executorch/frame.h"
+#include "import/executorch/operators.h"
 
 static bool has_tensors(lap_frame *frame, lap_indices args, size_t count, size_t one, size_t other) {
     bool valid = args.count >= count && lap_declared(frame, (size_t)args.items[one]) &&
@@ -72,7 +73,8 @@ static void assign(lap_frame *frame, lap_indices args, lap_arg result) {
     frame->bindings[args.items[args.count - 1]] = frame->bindings[args.items[0]];
 }
 
-// (target, x, non_blocking, result). It does not read its target, which may be a loop's carry.
+// (target, x, non_blocking, result). It does not read its target, which may be the variable that a loop
+// carries, and not yet written.
 static void copy(lap_frame *frame, lap_indices args) {
     if (!has_tensors(frame, args, 3, 0, args.count - 1)) return;
     const lap_binding *target = &frame->bindings[args.items[0]];
@@ -99,9 +101,10 @@ static frame_kernel *find_frame_kernel(const char *name) {
 }
 
 bool lap_has_kernel(const char *name) {
-    return find_frame_kernel(name) || lap_find_lowering(name);
+    return find_frame_kernel(name) || lap_find_executorch_operator(name);
 }
 
+// An instruction lists its arguments and results in one flat list. This says which are which.
 typedef struct signature {
     size_t count;        // of the arguments before the `out` tensors
     lap_indices results; // values

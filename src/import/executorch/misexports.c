@@ -8,7 +8,7 @@
 
 #define CLONE_THEM "clone() such constants in the model, and export it again"
 
-enum { BYTES_A_STEP = 4096 };
+enum { BYTES_PER_WORK = 4096 };
 
 typedef struct lap_stored_view {
     const uint8_t *storage;
@@ -26,7 +26,7 @@ void lap_check_view(lap_importer *importer, lap_views *views, const char *backen
     lap_stored_view *view = views->first;
     while (view && view->storage != bytes.data && lap_spend(importer, 1)) view = view->next;
     if (!view) {
-        if (!lap_spend(importer, bytes.size / BYTES_A_STEP) ||
+        if (!lap_spend(importer, bytes.size / BYTES_PER_WORK) ||
             !(view = LAP_SCRATCH(importer, lap_stored_view, 1)))
             return;
         bool repeats =
@@ -87,7 +87,7 @@ void lap_check_scales(lap_importer *importer, const lap_arg *weight) {
     }
     // A scale for each whole row could be applied after the layer, and then nothing is lost.
     for (size_t group = SMALLEST_GROUP; group <= LARGEST_GROUP && group < columns; group *= 2)
-        if (count && columns % group == 0 && lap_spend(importer, count / BYTES_A_STEP) &&
+        if (count && columns % group == 0 && lap_spend(importer, count / BYTES_PER_WORK) &&
             is_scaled_in_groups(w, count, group))
             lap_import_fail(
                 importer, LAP_ERROR_UNSUPPORTED,

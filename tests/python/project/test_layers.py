@@ -23,7 +23,10 @@ BELOW = {
     "model/settings": ["model"],
     "model/families": ["model/blocks", "model/settings"],
     "model/load": ["model/families"],
-    "import": ["format", "graph"],
+    "import/core": ["graph"],
+    "import/ops": ["import/core"],
+    "import/executorch": ["import/ops", "format"],
+    "import": ["import/executorch"],
     "backend": ["graph"],
     "backend/cpu/pack": ["backend"],
     "backend/cpu/microkernels": ["backend/cpu/pack"],
@@ -112,6 +115,12 @@ def test_includes_make_no_circle(top):
     assert find_circle(sources(top)) is None
 
 
+def test_only_its_reader_and_importer_know_a_program_format():
+    knowing = {name for name, text in sources("src").items() if re.search(r"\b(lap_pte|LAP_PTE)", text)}
+    elsewhere = {name for name in knowing if not name.startswith(("src/format/pt", "src/import/executorch/"))}
+    assert elsewhere == {"src/format/programs.h"}  # its row in the table
+
+
 def test_no_type_is_defined_twice():
     places = defaultdict(list)
     for name, text in sources("src", "include", "tools", "adapters").items():
@@ -125,6 +134,7 @@ def test_no_type_is_defined_twice():
     ("source", "header"),
     [
         ("src/format/gguf.c", "graph/graph.h"),
+        ("src/import/ops/aten/views.c", "format/pte.h"),
         ("src/compile/plan.c", "backend/cpu/cpu.h"),
         ("src/backend/gpu/vulkan/device.c", "backend/gpu/dispatch/launch.h"),
         ("src/base/json.c", "../tensor/type.h"),

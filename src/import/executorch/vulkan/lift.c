@@ -7,10 +7,11 @@
 #include "base/arith.h"
 #include "import/core/wide.h"
 #include "import/executorch/blob.h"
+#include "import/executorch/operators.h"
 
 // The fields and unions of the schema.
 enum { GRAPH_CHAIN = 1, GRAPH_VALUES, GRAPH_INPUTS, GRAPH_OUTPUTS, GRAPH_CONSTANTS };
-enum { STEP_NAME = 1, STEP_ARGS };
+enum { CALL_NAME = 1, CALL_ARGS };
 enum { VALUE_KIND, VALUE_BODY };
 enum { TENSOR_TYPE, TENSOR_SHAPE, TENSOR_CONSTANT, TENSOR_STAGING_TYPE = 6 };
 enum { CONTENT }; // the only field of the other kinds
@@ -25,6 +26,7 @@ static const lap_arg none;
 // Mutable buffers are stored as constants, so only their use shows what they are.
 typedef enum usage { PLAIN, CACHE, BUFFER } usage;
 
+// What one of the blob's values holds.
 typedef struct holder {
     lap_arg arg;
     usage role;
@@ -40,17 +42,18 @@ typedef struct lifting {
     holder *slots;
 } lifting;
 
-typedef struct instruction {
+typedef struct operator_call {
     char name[NAME_BYTES]; // as in lap_operator
     lap_flat_vector ids;   // of the arguments, and then of the result
-} instruction;
+} operator_call;
 
-// Steps are named "aten.add.Tensor", or without a namespace "sym_size.int", or for Python's operators "add".
-static instruction read_step(lap_flat_vector chain, size_t index) {
+// Operators are named "aten.add.Tensor", or without a namespace "sym_size.int", or for Python's operators
+// "add".
+static operator_call read_call(lap_flat_vector chain, size_t index) {
     static const char *const namespaces[] = {"llama", "et_vk", "aten"};
     lap_flat_table table = lap_flat_table_at(chain, index);
-    instruction read = {.ids = lap_flat_numbers(table, STEP_ARGS, ID_BYTES)};
-    const char *text = lap_flat_text(table, STEP_NAME), *first = strchr(text, '.'),
+    operator_call read = {.ids = lap_flat_numbers(table, CALL_ARGS, ID_BYTES)};
+    const char *text = lap_flat_text(table, CALL_NAME), *first = strchr(text, '.'),
                *last = strrchr(text, '.');
     if (!first) {
         snprintf(read.name, NAME_BYTES, "executorch_prim::%s", text);
@@ -60,14 +63,14 @@ static instruction read_step(lap_flat_vector chain, size_t index) {
     } else {
         for (size_t i = 0; i < LAP_COUNT(namespaces); i++) {
             snprintf(read.name, NAME_BYTES, "%s::%.*s", namespaces[i], (int)(first - text), text);
-            if (lap_find_operator(read.name)) break;
+            if (lap_find_exact_operator(read.name)) break;
         }
     }
     return read;
 }
 
-static bool is_prepack(const instruction *step) {
-    return strcmp(step->name, "et_vk::prepack") == 0;
+static bool is_prepack(const operator_call *op) {
+    return strcmp(op->name, "et_vk::prepack") == 0;
 }
 
 static lap_status check(lap_region bytes, lap_missing *missing, lap_error *error) {
@@ -76,11 +79,11 @@ static lap_status check(lap_region bytes, lap_missing *missing, lap_error *error
     lap_flat_vector chain = lap_flat_tables(blob.root, GRAPH_CHAIN);
     size_t value_count = lap_flat_tables(blob.root, GRAPH_VALUES).count;
     for (size_t i = 0; i < chain.count; i++) {
-        instruction step = read_step(chain, i);
-        if (!lap_blob_require(&blob, step.ids.count > 0 && step.ids.count <= MAX_ARGS)) break;
-        for (size_t j = 0; j < step.ids.count; j++)
-            lap_blob_require(&blob, lap_flat_unsigned_at(step.ids, j) < value_count);
-        if (!is_prepack(&step) && !lap_find_operator(step.name)) lap_missing_add(missing, step.name);
+        operator_call op = read_call(chain, i);
+        if (!lap_blob_require(&blob, op.ids.count > 0 && op.ids.count <= MAX_ARGS)) break;
+        for (size_t j = 0; j < op.ids.count; j++)
+            lap_blob_require(&blob, lap_flat_unsigned_at(op.ids, j) < value_count);
+        if (!is_prepack(&op) && !lap_find_exact_operator(op.name)) lap_missing_add(missing, op.name);
     }
     return lap_blob_status(&blob, error);
 }
@@ -92,7 +95,7 @@ typedef struct entry {
     lap_flat_table body;
 } entry;
 
-// After damage, this is the spare slot past the last.
+// The value whose index is at `index` of `ids`. One out of range gives the spare slot past the last.
 static entry value_at(lifting *lifter, lap_flat_vector ids, size_t index) {
     size_t id = lap_flat_unsigned_at(ids, index);
     lap_flat_table table = lap_flat_table_at(lifter->values, id);
@@ -198,17 +201,17 @@ static lap_arg get(lifting *lifter, entry value) {
     return lifter->slots[value.id].arg;
 }
 
-static void find_state(lifting *lifter, const instruction *step) {
+static void find_state(lifting *lifter, const operator_call *op) {
     static const struct {
         const char *name;
         size_t arg;
     } caches[] = {
         {"llama::sdpa_with_kv_cache", 3}, {"llama::sdpa_with_kv_cache", 4}, {"llama::update_cache", 1}};
     for (size_t i = 0; i < LAP_COUNT(caches); i++)
-        if (strcmp(step->name, caches[i].name) == 0)
-            lifter->slots[value_at(lifter, step->ids, caches[i].arg).id].role = CACHE;
+        if (strcmp(op->name, caches[i].name) == 0)
+            lifter->slots[value_at(lifter, op->ids, caches[i].arg).id].role = CACHE;
     // With alias_buffer_mutations, a buffer's next contents are written over it.
-    entry result = value_at(lifter, step->ids, step->ids.count - 1);
+    entry result = value_at(lifter, op->ids, op->ids.count - 1);
     holder *slot = &lifter->slots[result.id];
     if (slot->role == PLAIN && (slot->is_written || is_constant(result))) slot->role = BUFFER;
     slot->is_written = true;
@@ -219,14 +222,14 @@ static void set_result(lifting *lifter, entry result, lap_arg arg) {
     set(lifter, result.id, arg);
 }
 
-static bool is_named(const instruction *step, const char *const *names) {
-    while (*names && strcmp(step->name, *names) != 0) names++;
+static bool is_named(const operator_call *op, const char *const *names) {
+    while (*names && strcmp(op->name, *names) != 0) names++;
     return *names != NULL;
 }
 
 // The exporter declares int64 as int32. Whether such a result was int64 follows from the arguments, of which
 // those that the program passes have kept their dtypes. Constants have not.
-static bool was_int64(const instruction *step, lap_call *call) {
+static bool was_int64(const operator_call *op, lap_call *call) {
     static const char *const casts[] = {"aten::_to_copy", "dim_order_ops::_to_dim_order_copy", NULL};
     static const char *const totals[] = {"aten::sum", "aten::cumsum", "aten::prod", NULL};
     const lap_arg *first = lap_arg_at(call, 0);
@@ -238,20 +241,20 @@ static bool was_int64(const instruction *step, lap_call *call) {
         if (arg->kind == LAP_ARG_TYPED) tensors[count++] = *arg;
     }
     lap_dtype given = lap_promote(call, tensors, count);
-    if (is_named(step, totals)) return true;
+    if (is_named(op, totals)) return true;
     if (count == 0 && first->kind == LAP_ARG_STORED) return false; // so that its views stay in the file
-    if (is_named(step, casts)) return given != LAP_DTYPE_I64;
-    return given != LAP_DTYPE_I32 && (strstr(step->name, "aten::") || strstr(step->name, "dim_order_ops::"));
+    if (is_named(op, casts)) return given != LAP_DTYPE_I64;
+    return given != LAP_DTYPE_I32 && (strstr(op->name, "aten::") || strstr(op->name, "dim_order_ops::"));
 }
 
 // Several results come as a list of values, whether the operator gives a list or a tuple.
-static void run_step(lifting *lifter, const instruction *step) {
+static void lower_call(lifting *lifter, const operator_call *op) {
     lap_arg args[MAX_ARGS];
-    size_t count = step->ids.count - 1;
+    size_t count = op->ids.count - 1;
     if (!lap_blob_require(&lifter->blob, count < MAX_ARGS)) return;
-    for (size_t i = 0; i < count; i++) args[i] = get(lifter, value_at(lifter, step->ids, i));
-    entry result = value_at(lifter, step->ids, count);
-    if (is_prepack(step)) {
+    for (size_t i = 0; i < count; i++) args[i] = get(lifter, value_at(lifter, op->ids, i));
+    entry result = value_at(lifter, op->ids, count);
+    if (is_prepack(op)) {
         if (lap_blob_require(&lifter->blob, count == 1)) set_result(lifter, result, args[0]);
         return;
     }
@@ -261,11 +264,11 @@ static void run_step(lifting *lifter, const instruction *step) {
     lap_flat_vector ids = is_list ? lap_flat_numbers(result.body, CONTENT, ID_BYTES) : (lap_flat_vector){0};
     for (size_t i = 0; i < LAP_MAX_RESULTS; i++) {
         call.dtypes[i] = result_dtype(lifter, i < ids.count ? value_at(lifter, ids, i) : result);
-        if (call.dtypes[i] == LAP_DTYPE_I32 && was_int64(step, &call)) call.dtypes[i] = LAP_DTYPE_I64;
+        if (call.dtypes[i] == LAP_DTYPE_I32 && was_int64(op, &call)) call.dtypes[i] = LAP_DTYPE_I64;
     }
     if (!lap_blob_is_sound(&lifter->blob, call.graph)) return;
-    lap_scope(call.graph, "%s %%%zu", step->name, result.id);
-    lap_call_operator(&call, step->name);
+    lap_scope(call.graph, "%s %%%zu", op->name, result.id);
+    lap_call_operator(&call, op->name);
     if (!is_list) {
         set_result(lifter, result, call.results[0]);
         return;
@@ -341,14 +344,14 @@ static void run_chain(lifting *lifter) {
     const size_t *arguments = pair_inputs(lifter, inputs, outer->count - outputs.count);
     if (!arguments) return;
     for (size_t i = 0; i < lifter->chain.count && goes_on(lifter); i++) {
-        instruction step = read_step(lifter->chain, i);
-        find_state(lifter, &step);
+        operator_call op = read_call(lifter->chain, i);
+        find_state(lifter, &op);
     }
     for (size_t i = 0; i < inputs.count && goes_on(lifter); i++)
         take_input(lifter, value_at(lifter, inputs, i), lap_delegate_input(outer, arguments[i]));
     for (size_t i = 0; i < lifter->chain.count && goes_on(lifter); i++) {
-        instruction step = read_step(lifter->chain, i);
-        run_step(lifter, &step);
+        operator_call op = read_call(lifter->chain, i);
+        lower_call(lifter, &op);
     }
     for (size_t i = 0; i < outputs.count && goes_on(lifter); i++)
         lap_delegate_output(outer, outer->count - outputs.count + i,

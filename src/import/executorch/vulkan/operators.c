@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/arith.h"
-#include "import/core/lowering.h"
+#include "import/executorch/operators.h"
 
 enum { CONVOLUTION_ARGS = 9 };
 

@@ -1,7 +1,7 @@
 // Activations that take settings. The plain ones are in unary.c, and those that clamp in logic.c.
 #include <string.h>
 
-#include "import/ops/aten/operand.h"
+#include "import/ops/aten/common.h"
 
 static lap_typed_value float_arg(lap_call *call) {
     lap_dtype dtype = lap_floating(lap_common_dtype(call, 0, 1));

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "import/ops/aten/operand.h"
+#include "import/ops/aten/common.h"
 
 // Whether the argument is a number in a float operation. PyTorch does not round those to 16 bits.
 static bool is_real(const lap_arg *arg, lap_dtype dtype, double *number) {
@@ -117,7 +117,7 @@ static void any_function(lap_call *call) {
     lap_give_narrowed(call, dtype, apply(call, call->op->variant, dtype));
 }
 
-// These give numbers that their operands' dtype holds.
+// Functions whose results always fit their operands' dtype, so that they need no rounding or wrapping.
 static void closed_function(lap_call *call) {
     lap_dtype dtype = lap_common_dtype(call, 0, 2);
     lap_give(call, dtype, apply(call, call->op->variant, dtype));

@@ -1,7 +1,7 @@
 // Softmax, attention and gates.
 #include <math.h>
 
-#include "import/ops/aten/layer.h"
+#include "import/ops/aten/common.h"
 
 static void softmax(lap_call *call) {
     lap_value x = lap_floats_arg(call, 0);

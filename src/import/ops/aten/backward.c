@@ -1,5 +1,5 @@
 // The gradients that Core ATen keeps as operators.
-#include "import/ops/aten/layer.h"
+#include "import/ops/aten/common.h"
 
 enum { GRADIENT, INPUT };
 
@@ -21,10 +21,10 @@ static void max_pool_backward(lap_call *call) {
 enum { WEIGHT = INPUT + 1, BIAS_SIZES, STRIDE, PADDING, DILATION, TRANSPOSED, OUTPUT_PADDING, GROUPS };
 
 // Convolves with the call's padding and groups, and crops the spatial axes to those of `shape`.
-static lap_value convolve(lap_call *call, lap_value x, lap_value weight, bool transposed, bool swap_steps,
+static lap_value convolve(lap_call *call, lap_value x, lap_value weight, bool transposed, bool swap_stride,
                           const lap_shape *shape) {
-    lap_arg stride = *lap_arg_at(call, swap_steps ? DILATION : STRIDE),
-            dilation = *lap_arg_at(call, swap_steps ? STRIDE : DILATION);
+    lap_arg stride = *lap_arg_at(call, swap_stride ? DILATION : STRIDE),
+            dilation = *lap_arg_at(call, swap_stride ? STRIDE : DILATION);
     // Output padding of a whole stride reaches every input that the forward pass left over.
     lap_value y = LAP_LOWER(call, "aten::convolution", lap_layer_dtype(call), lap_arg_computed(x),
                             lap_arg_computed(weight), {0}, stride, *lap_arg_at(call, PADDING), dilation,
@@ -34,7 +34,8 @@ static lap_value convolve(lap_call *call, lap_value x, lap_value weight, bool tr
     return y;
 }
 
-// The batch is what this convolution sums over, so it changes places with each group's channels.
+// The weight's gradient is itself a convolution. That sums over the batch, so the batch changes places with
+// each group's channels.
 static lap_value weight_gradient(lap_call *call, lap_value large, lap_value small, const lap_shape *shape) {
     lap_graph *graph = call->graph;
     int64_t batch = large.shape.size[0], channels = shape->size[1], groups = large.shape.size[1] / channels;

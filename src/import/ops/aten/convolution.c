@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "import/ops/aten/layer.h"
+#include "import/ops/aten/common.h"
 #include "import/ops/aten/window.h"
 
 enum { INPUT, WEIGHT, BIAS, STRIDE, PADDING, DILATION, TRANSPOSED, OUTPUT_PADDING, GROUPS };

@@ -1,4 +1,4 @@
-// Folds what follows a convolution into it.
+// Batch norm folding: merges a scale and a shift for each channel into the convolution before them.
 #ifndef LAP_IMPORT_ATEN_CONVOLUTION_H
 #define LAP_IMPORT_ATEN_CONVOLUTION_H
 

@@ -2,8 +2,7 @@
 #include "base/arith.h"
 #include "import/core/dtype.h"
 #include "import/core/importer.h"
-#include "import/ops/aten/layer.h"
-#include "import/ops/aten/operand.h"
+#include "import/ops/aten/common.h"
 
 // The shape that an item adds to the result: `stack` gives it a new axis.
 static lap_shape piece_shape(lap_call *call, const lap_arg *item) {
@@ -125,7 +124,7 @@ static lap_value rolled(lap_call *call, lap_value x, int axis, int64_t shift) {
     return y;
 }
 
-// (x, shifts, axes). Without axes, all elements are one line.
+// (x, shifts, axes). Without axes, it rolls the flattened tensor.
 static void roll(lap_call *call) {
     lap_typed_value x = lap_typed_arg(call, 0);
     lap_shape shifts = lap_integers_arg(call, 1), axes = lap_integers_arg(call, 2);
@@ -152,9 +151,47 @@ static void triangle(lap_call *call) {
     lap_give(call, x.dtype, lap_where(graph, kept, x.value, lap_number(call, x.value.type, 0)));
 }
 
+// (x, factor). The variant moves channels into space (depth to space), and otherwise the reverse.
+static void shuffle(lap_call *call) {
+    lap_graph *graph = call->graph;
+    lap_typed_value x = lap_typed_arg(call, 0);
+    lap_shape shape = x.value.shape;
+    int64_t r = lap_integer_arg(call, 1, 1);
+    if (!lap_expect(call, shape.rank >= 3 && r >= 1 && r <= INT16_MAX,
+                    "images [..., C, H, W] and a factor from 1 to 32767"))
+        return;
+    int64_t images = lap_elements_between(&shape, 0, shape.rank - 3), *size = &shape.size[shape.rank - 3];
+    lap_value y;
+    if (call->op->variant) {
+        if (!lap_expect(call, size[0] % (r * r) == 0, "channels that the square of its factor divides"))
+            return;
+        size[0] /= r * r;
+        y = lap_reshape(graph, x.value, LAP_SHAPE(images, size[0], r, r, size[1], size[2]));
+        y = lap_permute(graph, y, (int[]){0, 1, 4, 2, 5, 3});
+        size[1] *= r;
+        size[2] *= r;
+    } else {
+        if (!lap_expect(call, size[1] % r == 0 && size[2] % r == 0,
+                        "a height and a width that its factor divides"))
+            return;
+        size[1] /= r;
+        size[2] /= r;
+        y = lap_reshape(graph, x.value, LAP_SHAPE(images, size[0], size[1], r, size[2], r));
+        y = lap_permute(graph, y, (int[]){0, 1, 3, 5, 2, 4});
+        size[0] = lap_elements_between(&y.shape, 1, 4);
+    }
+    lap_give(call, x.dtype, lap_reshape(graph, y, shape));
+}
+
 const lap_operator lap_copy_operators[] = {
-    {"aten::cat", join, false},     {"aten::flip", flip, 0},
-    {"aten::repeat", repeat, 0},    {"aten::roll", roll, 0},
-    {"aten::stack", join, true},    {"aten::tril", triangle, false},
-    {"aten::triu", triangle, true}, {0},
+    {"aten::cat", join, false},
+    {"aten::flip", flip, 0},
+    {"aten::pixel_shuffle", shuffle, true},
+    {"aten::pixel_unshuffle", shuffle, false},
+    {"aten::repeat", repeat, 0},
+    {"aten::roll", roll, 0},
+    {"aten::stack", join, true},
+    {"aten::tril", triangle, false},
+    {"aten::triu", triangle, true},
+    {0},
 };

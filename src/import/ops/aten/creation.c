@@ -3,7 +3,7 @@
 
 #include "base/arith.h"
 #include "import/core/dtype.h"
-#include "import/ops/aten/layer.h"
+#include "import/ops/aten/common.h"
 
 static void give_filled(lap_call *call, lap_shape shape, const lap_arg *value) {
     lap_dtype dtype = call->dtypes[0];
@@ -47,9 +47,9 @@ static lap_value real_range(lap_call *call, double start, double step, int64_t c
 static lap_value integer_range(lap_call *call, const lap_arg *start, int64_t step, int64_t count) {
     lap_graph *graph = call->graph;
     lap_value y = lap_range(call, count), first = lap_operand(call, start, LAP_DTYPE_I64);
-    int64_t reach;
-    bool fits = LAP_MUL(step, LAP_MAX(count - 1, 0), &reach) && reach >= INT32_MIN && reach <= INT32_MAX;
-    if (!fits || !lap_guard(call, first, INT32_MIN - LAP_MIN(reach, 0), INT32_MAX - LAP_MAX(reach, 0) + 1))
+    int64_t span;
+    bool fits = LAP_MUL(step, LAP_MAX(count - 1, 0), &span) && span >= INT32_MIN && span <= INT32_MAX;
+    if (!fits || !lap_guard(call, first, INT32_MIN - LAP_MIN(span, 0), INT32_MAX - LAP_MAX(span, 0) + 1))
         y = lap_convert(graph, y, LAP_I64);
     if (step != 1) y = lap_binary(graph, LAP_FN_MUL, y, lap_integer(call, step));
     double number;
@@ -60,7 +60,8 @@ static bool is_real(lap_call *call, const lap_arg *arg) {
     return lap_dtype_is_float(lap_promote(call, arg, 1));
 }
 
-// Negative if the step leads away. Doubles would not tell large integers apart.
+// The length of an integer range; negative if the step leads away from its end. Doubles would not tell large
+// integers apart.
 static double count_steps(int64_t first, int64_t end, int64_t step) {
     if (step == 0 || (step > 0 ? end < first : end > first)) return -1;
     uint64_t span = step > 0 ? (uint64_t)end - (uint64_t)first : (uint64_t)first - (uint64_t)end;
@@ -68,7 +69,8 @@ static double count_steps(int64_t first, int64_t end, int64_t step) {
     return (double)count;
 }
 
-// (end) or (start, end, step). A range between two symbols of one tensor moves with it.
+// (end) or (start, end, step). A range such as arange(position, position + n) stays symbolic, so that one
+// graph serves every position.
 static void arange(lap_call *call) {
     lap_arg zero = lap_arg_integer(0);
     bool has_start = lap_has_arg(call, 1);

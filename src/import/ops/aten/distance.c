@@ -1,7 +1,7 @@
 // Distances between the rows of matrices.
 #include <math.h>
 
-#include "import/ops/aten/layer.h"
+#include "import/ops/aten/common.h"
 
 // The p-norm of a - b along the last axis, which it keeps.
 static lap_value distance(lap_call *call, lap_value a, lap_value b, double p) {

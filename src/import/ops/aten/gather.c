@@ -1,7 +1,7 @@
 // Gathers and scatters along one axis, and embeddings.
 #include <math.h>
 
-#include "import/ops/aten/layer.h"
+#include "import/ops/aten/common.h"
 
 enum { INPUT, AXIS, INDEX, SOURCE };
 
@@ -19,7 +19,7 @@ static lines read_lines(lap_call *call) {
     return read;
 }
 
-// The corner of `x` that has the index's sizes, in all but `whole_axis`.
+// `x` cropped to the index's sizes, from 0 on, in all axes but `whole_axis`.
 static lap_value crop(lap_call *call, lap_value x, const lap_value *index, int whole_axis) {
     lap_expect(call, x.shape.rank == index->shape.rank, "an index with the rank of its tensors");
     for (int axis = 0; axis < index->shape.rank; axis++) {

@@ -1,5 +1,5 @@
-// Samples images at the points of a grid.
-#include "import/ops/aten/layer.h"
+// grid_sample: interpolates images at the points of a grid.
+#include "import/ops/aten/common.h"
 
 enum { INPUT, GRID, INTERPOLATION, PADDING, ALIGN_CORNERS };
 enum { BILINEAR, NEAREST, BICUBIC };
@@ -29,8 +29,8 @@ static lap_value confine(lap_call *call, const sampling *mode, lap_value at, dou
     return mode->padding == ZEROS ? at : lap_limited(call, at, 0, size - 1);
 }
 
-// Keys' cubic kernel with a = -3/4, in factors: (d - 1)(5/4 d^2 - d - 1) up to 1, and then -3/4 (d - 1)(d -
-// 2)^2.
+// Keys' cubic kernel with a = -3/4. In factors, it is (d - 1)(5/4 d^2 - d - 1) up to a distance of 1,
+// and -3/4 (d - 1)(d - 2)^2 beyond.
 static lap_value cubic(lap_call *call, lap_value distance) {
     lap_graph *graph = call->graph;
     lap_value near = lap_binary(graph, LAP_FN_MUL, lap_scaled(call, distance, 1.25, -1), distance);
@@ -50,10 +50,10 @@ static taps find_taps(lap_call *call, const sampling *mode, lap_value at, double
     if (mode->interpolation == NEAREST) at = lap_unary(graph, LAP_FN_ROUND, at);
 
     int count = is_cubic ? 4 : mode->interpolation == BILINEAR ? 2 : 1;
-    lap_value steps =
+    lap_value offsets =
         lap_scaled(call, lap_convert(graph, lap_range(call, count), at.type), 1, is_cubic ? -1 : 0);
-    lap_value pixel =
-        lap_binary(graph, LAP_FN_ADD, lap_unary(graph, LAP_FN_FLOOR, at), lap_along_axis(call, steps, 0, 2));
+    lap_value pixel = lap_binary(graph, LAP_FN_ADD, lap_unary(graph, LAP_FN_FLOOR, at),
+                                 lap_along_axis(call, offsets, 0, 2));
     lap_value distance = lap_unary(graph, LAP_FN_ABS, lap_binary(graph, LAP_FN_SUB, pixel, at));
     lap_value weight = is_cubic ? cubic(call, distance) : lap_scaled(call, distance, -1, 1);
     if (is_cubic) pixel = confine(call, mode, pixel, size);

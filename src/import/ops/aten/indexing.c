@@ -1,6 +1,6 @@
-// Indexing with lists of tensors, as in x[:, i, j], to read or to assign.
+// Advanced indexing, as NumPy calls it: indexing with tensors, as in x[:, i, j], to read or to assign.
 #include "base/arith.h"
-#include "import/ops/aten/layer.h"
+#include "import/ops/aten/common.h"
 #include "import/ops/aten/masks.h"
 
 enum { INPUT, INDICES, VALUES, ACCUMULATE };

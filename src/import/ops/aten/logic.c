@@ -1,7 +1,7 @@
 // Comparisons, logic, and choices between elements.
 #include <math.h>
 
-#include "import/ops/aten/operand.h"
+#include "import/ops/aten/common.h"
 
 // The variant is the function.
 static void compare_in_order(lap_call *call, size_t left, size_t right) {

@@ -1,7 +1,7 @@
 // Operators that pick elements by a mask or a count. Most give a shape that depends on those elements.
 #include "import/ops/aten/masks.h"
 
-#include "import/ops/aten/layer.h"
+#include "import/ops/aten/common.h"
 
 // The elements of an i32 value, or NULL if it has none.
 static const int32_t *evaluate(lap_call *call, lap_value x) {

@@ -1,6 +1,6 @@
 // Products of matrices.
 #include "base/arith.h"
-#include "import/ops/aten/layer.h"
+#include "import/ops/aten/common.h"
 #include "import/ops/quantized/matrix.h"
 
 // [..., m, k, 1] times [..., 1, k, n], summed over k.

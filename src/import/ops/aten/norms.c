@@ -2,10 +2,10 @@
 #include <float.h>
 
 #include "import/core/dtype.h"
+#include "import/ops/aten/common.h"
 #include "import/ops/aten/convolution.h"
-#include "import/ops/aten/layer.h"
 
-// Of each row of [rows, n]. All but `centered` are [rows, 1].
+// The statistics of each row of [rows, n]. All but `centered` are [rows, 1].
 typedef struct moments {
     lap_value mean, centered, inverse_deviation;
 } moments;
@@ -74,7 +74,7 @@ static void rms_norm(lap_call *call) {
     lap_give_computed(call, lap_reshape(call->graph, y, x.shape));
 }
 
-// The RMS norm of the centered rows.
+// Layer norm, as the RMS norm of the centered rows, which has a fused kernel.
 static void layer_norm(lap_call *call) {
     enum { INPUT, SHAPE, WEIGHT, BIAS, EPSILON };
     lap_graph *graph = call->graph;

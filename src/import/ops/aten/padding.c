@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/arith.h"
-#include "import/ops/aten/layer.h"
+#include "import/ops/aten/common.h"
 
 typedef struct margins {
     int64_t before[LAP_MAX_RANK], after[LAP_MAX_RANK];

@@ -1,6 +1,6 @@
-// Max and average pooling. A row's variant is its number of spatial axes.
+// Max and average pooling. An operator's variant is its number of spatial axes.
 #include "base/arith.h"
-#include "import/ops/aten/layer.h"
+#include "import/ops/aten/common.h"
 #include "import/ops/aten/window.h"
 
 enum { INPUT, SIZE, STRIDE, PADDING };

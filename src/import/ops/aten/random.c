@@ -1,9 +1,9 @@
-// Random numbers. Each is a hash of its place and of a count of the draws so far, which is state, so that one
-// graph gives new numbers on every run.
+// A counter-based random number generator. Each number is a hash of its index and of a count of the draws so
+// far, which is state, so that one graph gives new numbers on every run.
 #include <math.h>
 
 #include "import/core/importer.h"
-#include "import/ops/aten/layer.h"
+#include "import/ops/aten/common.h"
 
 // A logical shift: i32 shifts bring in the sign.
 static lap_value top_bits(lap_call *call, lap_value x, int count) {

@@ -1,7 +1,7 @@
 // Reductions, running sums and sorting.
 #include <math.h>
 
-#include "import/ops/aten/layer.h"
+#include "import/ops/aten/common.h"
 
 typedef struct reduced_axes {
     unsigned axes;
@@ -20,7 +20,7 @@ static reduced_axes axes_of(lap_call *call, const lap_shape *shape, size_t keep_
     return over;
 }
 
-// Keeps the axes, with size 1. Those that follow each other in memory take one node.
+// Reduces the axes to size 1. Axes that are neighbours in memory are merged, and take one node together.
 static lap_value reduce(lap_call *call, lap_reduction reduction, lap_typed_value typed, unsigned axes) {
     lap_value x = typed.value;
     for (int axis = LAP_MAX_RANK - 1; axis >= 0; axis--) {
@@ -65,7 +65,7 @@ static void mean(lap_call *call) {
 
 enum { ROOT = 1, WITH_MEAN = 2 };
 
-// (x, axes, correction or unbiased, keepdim). Two passes, since the mean of the squares cancels badly.
+// (x, axes, correction or unbiased, keepdim). The two-pass algorithm, since E[x^2] - E[x]^2 cancels badly.
 static void variance(lap_call *call) {
     lap_graph *graph = call->graph;
     lap_value x = lap_floats_arg(call, 0);
@@ -85,7 +85,7 @@ static void extreme(lap_call *call) {
     give_reduced(call, x.dtype, reduce(call, call->op->variant, x, over.axes), over);
 }
 
-// `any` is the maximum of the truths, and `all` their product. Here an empty list of axes means none.
+// On elements of 0 and 1, `any` is the maximum and `all` the product. Here an empty list of axes means none.
 static void truth(lap_call *call) {
     lap_value x = lap_operand_arg(call, 0, LAP_DTYPE_BOOL);
     reduced_axes over = axes_of(call, &x.shape, 2);
@@ -154,7 +154,8 @@ static void sort(lap_call *call) {
                 x.value.shape.rank ? x.value.shape.size[axis] : 1);
 }
 
-// (x), or (x, axis, keepdim), which gives the indices too. It is the lower of two middles, or the first NaN.
+// (x), or (x, axis, keepdim), which gives the indices too. The median is the lower of two middle elements, or
+// the first NaN.
 static void median(lap_call *call) {
     lap_graph *graph = call->graph;
     lap_typed_value x = lap_typed_arg(call, 0);

@@ -1,9 +1,9 @@
-// Upsampling and adaptive pooling. Both resize one axis at a time, each output drawing on a span of inputs.
-// A row's variant is its number of spatial axes.
+// Upsampling and adaptive pooling, as separable filters: they resize one axis at a time, and each output is a
+// weighted sum of a span of inputs. An operator's variant is its number of spatial axes.
 #include <math.h>
 
 #include "base/arith.h"
-#include "import/ops/aten/layer.h"
+#include "import/ops/aten/common.h"
 #include "tensor/element.h"
 
 enum { INPUT, SIZES };
@@ -16,7 +16,8 @@ typedef struct resizing {
     lap_type type; // that PyTorch places its samples in; another would place them differently
 } resizing;
 
-// The inputs [first, end), whose weights fall by `slope` with each step from `center`, and sum to 1.
+// The inputs [first, end), whose weights fall by `slope` for each unit of distance from `center`, and sum
+// to 1.
 typedef struct span {
     int64_t first, end;
     double center, slope;

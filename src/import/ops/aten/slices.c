@@ -1,8 +1,7 @@
 // Operators that read or replace a part of an axis.
 #include "base/arith.h"
 #include "import/core/importer.h"
-#include "import/ops/aten/layer.h"
-#include "import/ops/aten/operand.h"
+#include "import/ops/aten/common.h"
 
 // Evenly spaced elements of an axis. If a symbol says where they start, they have an index in place of
 // `first`, so that one graph serves every position.
@@ -16,10 +15,11 @@ static bool varies(lap_call *call, const lap_arg *arg) {
     return arg->kind == LAP_ARG_SYMBOL && !lap_is_known(call, arg->typed.value);
 }
 
-// Has the run fail unless the symbol is in [low, end), and gives its value.
+// The symbol's value, with a range check that fails the run unless it is in [low, end).
 static lap_value checked_symbol(lap_call *call, const lap_arg *symbol, int64_t low, int64_t end) {
     lap_value x = symbol->typed.value,
-              shift = lap_number(call, LAP_I32, (double)symbol->integer); // or refuses it
+              shift = lap_number(call, LAP_I32,
+                                 (double)symbol->integer); // fails if the offset does not fit 32 bits
     if (lap_expect(call, low < end, "a part that lies within its axis"))
         lap_expect_range(call, x, low - symbol->integer, end - symbol->integer, "a position within its axis");
     x = lap_convert(call->graph, x, LAP_I32);
@@ -33,8 +33,8 @@ static part moving_part(lap_call *call, const lap_shape *shape, int axis, const 
     lap_value index = checked_symbol(call, start, 0, shape->size[axis] - length + 1);
     if (!lap_expect(call, true, NULL)) return result;
     if (result.count != 1) {
-        lap_value steps = lap_slice_every(call->graph, lap_range(call, length), 0, 0, result.count, step);
-        index = lap_binary(call->graph, LAP_FN_ADD, steps, index);
+        lap_value offsets = lap_slice_every(call->graph, lap_range(call, length), 0, 0, result.count, step);
+        index = lap_binary(call->graph, LAP_FN_ADD, offsets, index);
     }
     result.index = lap_along_axis(call, index, axis, shape->rank);
     return result;

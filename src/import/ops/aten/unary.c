@@ -1,7 +1,7 @@
 // Mathematical functions of one tensor.
 #include <math.h>
 
-#include "import/ops/aten/operand.h"
+#include "import/ops/aten/common.h"
 
 // These turn integers into floats.
 static void real_function(lap_call *call) {

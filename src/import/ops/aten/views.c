@@ -1,7 +1,7 @@
 // Operators that only rearrange a tensor's axes. They add no nodes, unless a reshape must copy. Since values
 // are never written to, the "_copy" forms are views too.
 #include "base/arith.h"
-#include "import/ops/aten/operand.h"
+#include "import/ops/aten/common.h"
 
 // The first argument's shape and strides. That of a stored constant has no storage.
 static lap_value layout(lap_call *call) {

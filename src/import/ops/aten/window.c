@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "import/ops/aten/layer.h"
+#include "import/ops/aten/common.h"
 
 enum { MAX_SETTING = 1 << 24 };
 

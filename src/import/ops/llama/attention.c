@@ -11,7 +11,7 @@
 
 enum { BATCH, POSITIONS, HEADS, SIZE, RANK };
 enum { MASK, DROPOUT, CAUSAL, SCALE }; // the order of the arguments that say how to attend
-enum { MIN_VISIBLE = 256 };
+enum { MIN_KV_LENGTH = 256 };
 enum {
     DECODED_TOKENS = 4,
     MOST_HEAD_SIZE = 1024
@@ -31,10 +31,10 @@ static bool expect_sequence(lap_call *call, lap_value x) {
 }
 
 // The next power of two after the tokens that are fed, where their position is an input.
-static int64_t visible_as_fed(lap_call *call, const lap_arg *start, int64_t tokens, int64_t length) {
+static int64_t kv_length_as_fed(lap_call *call, const lap_arg *start, int64_t tokens, int64_t length) {
     const lap_import_request *request = call->importer->request;
     if (start->kind != LAP_ARG_SYMBOL || start->integer || start->typed.value.type != LAP_I32 ||
-        length <= MIN_VISIBLE)
+        length <= MIN_KV_LENGTH)
         return length;
     lap_value position = start->typed.value;
     const lap_feed *feed = request->feeds, *end = feed + request->feed_count;
@@ -42,20 +42,21 @@ static int64_t visible_as_fed(lap_call *call, const lap_arg *start, int64_t toke
     lap_range_check *condition = feed < end ? LAP_NEW(&call->graph->arena, lap_range_check, 1) : NULL;
     if (!condition) return length;
     int64_t needed = ((const int32_t *)feed->data)[position.offset] + tokens;
-    int64_t visible = (int64_t)lap_power_of_two(LAP_MAX(LAP_MIN(needed, length), MIN_VISIBLE));
+    int64_t kv_length = (int64_t)lap_power_of_two(LAP_MAX(LAP_MIN(needed, length), MIN_KV_LENGTH));
     *condition = (lap_range_check){.index = position,
-                                   .low = visible > MIN_VISIBLE ? visible / 2 - tokens + 1 : INT64_MIN,
-                                   .end = visible < length ? visible - tokens + 1 : INT64_MAX,
+                                   .low = kv_length > MIN_KV_LENGTH ? kv_length / 2 - tokens + 1 : INT64_MIN,
+                                   .end = kv_length < length ? kv_length - tokens + 1 : INT64_MAX,
                                    .next = call->importer->imported->conditions};
     call->importer->imported->conditions = condition;
-    return LAP_MIN(visible, length);
+    return LAP_MIN(kv_length, length);
 }
 
 // The caller's promise that no token lies further on keeps attention's work small.
-static int64_t visible_length(lap_call *call, const lap_arg *start, int64_t tokens, lap_value cache) {
-    int32_t visible = call->importer->request->visible;
-    if (visible == LAP_VISIBLE_AS_FED) return visible_as_fed(call, start, tokens, size_of(cache, POSITIONS));
-    return visible ? LAP_MIN(visible, size_of(cache, POSITIONS)) : size_of(cache, POSITIONS);
+static int64_t kv_length_of(lap_call *call, const lap_arg *start, int64_t tokens, lap_value cache) {
+    int32_t kv_length = call->importer->request->kv_length;
+    if (kv_length == LAP_KV_LENGTH_AS_FED)
+        return kv_length_as_fed(call, start, tokens, size_of(cache, POSITIONS));
+    return kv_length ? LAP_MIN(kv_length, size_of(cache, POSITIONS)) : size_of(cache, POSITIONS);
 }
 
 // An i32 [1] from which `tokens` fit into `length` positions.
@@ -209,14 +210,14 @@ static lap_value attend_with_bias(lap_graph *graph, const attention *a, lap_valu
 
 static lap_value attend_from_position(lap_call *call, attention a, float scale) {
     lap_graph *graph = call->graph;
-    int64_t visible = visible_length(call, a.start, size_of(a.query, POSITIONS), a.keys);
-    lap_value position = position_of(call, a.start, size_of(a.query, POSITIONS), visible);
+    int64_t kv_length = kv_length_of(call, a.start, size_of(a.query, POSITIONS), a.keys);
+    lap_value position = position_of(call, a.start, size_of(a.query, POSITIONS), kv_length);
     bool causal = lap_integer_arg(call, a.settings + CAUSAL, false);
     if (causal ? size_of(a.query, BATCH) == 1 : is_decoding(&a))
-        return attend_fused(graph, &a, visible, scale,
+        return attend_fused(graph, &a, kv_length, scale,
                             (lap_mask){causal ? LAP_MASK_CAUSAL : LAP_MASK_NONE, .positions = position});
-    a.keys = lap_slice(graph, a.keys, POSITIONS, 0, visible);
-    a.values = lap_slice(graph, a.values, POSITIONS, 0, visible);
+    a.keys = lap_slice(graph, a.keys, POSITIONS, 0, kv_length);
+    a.values = lap_slice(graph, a.values, POSITIONS, 0, kv_length);
     return attend_masked(graph, &a, position_mask(call, &a, position, causal), scale);
 }
 

@@ -1,9 +1,9 @@
-// Reads an operator's arguments, and makes its results.
+// Calls of lowerings: how one reads its arguments and makes its results, and how it is called.
 #include <string.h>
 
 #include "base/arith.h"
-#include "import/core/constants.h"
 #include "import/core/dtype.h"
+#include "import/core/importer.h"
 #include "import/core/wide.h"
 
 void lap_refuse(lap_call *call, const char *rule) {
@@ -137,4 +137,49 @@ void lap_give(lap_call *call, lap_dtype dtype, lap_value value) {
     size_t next = 0;
     while (next < LAP_MAX_RESULTS - 1 && call->results[next].kind != LAP_ARG_NONE) next++;
     call->results[next] = lap_arg_of((lap_typed_value){dtype, value});
+}
+
+static const lap_operator *find_operator(const lap_call *call, const char *name) {
+    return call->importer->source->file->format->find_operator(name);
+}
+
+lap_typed_value lap_lower(lap_call *call, const char *name, lap_dtype dtype, const lap_arg *args,
+                          size_t count) {
+    lap_call inner = {.importer = call->importer, .graph = call->graph, .args = args, .count = count};
+    for (size_t i = 0; i < LAP_MAX_RESULTS; i++) inner.dtypes[i] = dtype;
+    inner.op = find_operator(call, name);
+    if (!lap_expect(call, inner.op != NULL, name) || !inner.op) return (lap_typed_value){.dtype = dtype};
+    inner.op->lower(&inner);
+    return (lap_typed_value){dtype, lap_cast(call, lap_as_typed(call, &inner.results[0]), dtype)};
+}
+
+static lap_arg cast_result(lap_call *call, lap_arg result, lap_dtype dtype) {
+    bool differs = (result.kind == LAP_ARG_TYPED && result.typed.dtype != dtype) ||
+                   (result.kind == LAP_ARG_STORED && result.stored.dtype != dtype);
+    return differs
+               ? lap_arg_of((lap_typed_value){dtype, lap_cast(call, lap_as_held_typed(call, &result), dtype)})
+               : result;
+}
+
+void lap_call_operator(lap_call *call, const char *name) {
+    memset(call->results, 0, sizeof call->results);
+    call->op = find_operator(call, name);
+    if (!call->op) {
+        lap_import_fail(call->importer, LAP_ERROR_UNSUPPORTED, "the operator %.200s is not supported", name);
+        return;
+    }
+    if (!lap_spend(call->importer, 1)) return;
+    size_t nodes = call->graph->nodes.count;
+    call->op->lower(call);
+    for (size_t i = 0; i < LAP_MAX_RESULTS && lap_spend(call->importer, 0); i++) {
+        lap_arg *result = &call->results[i];
+        if (result->kind == LAP_ARG_LIST) {
+            *result = lap_arg_list(call, result->items, result->count);
+            for (size_t k = 0; k < result->count; k++)
+                ((lap_arg *)result->items)[k] = cast_result(call, result->items[k], call->dtypes[i]);
+        }
+        *result = cast_result(call, *result, call->dtypes[i]);
+        if (result->kind == LAP_ARG_TYPED && call->graph->nodes.count > nodes)
+            result->typed.value = lap_compacted(call, result->typed.value);
+    }
 }

@@ -1,8 +1,13 @@
 // ExecuTorch's own operators: Python's arithmetic on numbers, the sizes of tensors, and dim orders.
+#include "import/executorch/operators.h"
+
 #include <math.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "base/arith.h"
 #include "import/core/wide.h"
+#include "import/ops/operators.h"
 
 enum { EQUAL, GREATER, LESS, GREATER_EQUAL, LESS_EQUAL, NOT_EQUAL };
 enum { COPY, EMPTY };
@@ -145,16 +150,16 @@ static void item(lap_call *call) {
         call->results[0] = lap_arg_integer(lap_as_integer(call, x));
 }
 
-// Graphs choose their own layouts, so these are their ATen forms, which read only the first argument.
+// A dim order is a memory layout. Graphs choose their own, so these lower as their ATen forms, without it.
 static void without_order(lap_call *call) {
     lap_call plain = *call;
-    plain.op = lap_find_operator(call->op->variant == EMPTY ? "aten::empty" : "aten::_to_copy");
+    plain.op = lap_find_shared_operator(call->op->variant == EMPTY ? "aten::empty" : "aten::_to_copy");
     plain.count = LAP_MIN(call->count, 1);
     plain.op->lower(&plain);
     call->results[0] = plain.results[0];
 }
 
-const lap_operator lap_prim_operators[] = {
+static const lap_operator prim_operators[] = {
     {"executorch_prim::add", arithmetic, LAP_FN_ADD},
     {"executorch_prim::sub", arithmetic, LAP_FN_SUB},
     {"executorch_prim::mul", arithmetic, LAP_FN_MUL},
@@ -186,3 +191,22 @@ const lap_operator lap_prim_operators[] = {
     {"dim_order_ops::_empty_dim_order", without_order, EMPTY},
     {0},
 };
+
+const lap_operator *lap_find_exact_operator(const char *name) {
+    const lap_operator *op = lap_find_shared_operator(name);
+    if (!op) op = lap_find_in_table(prim_operators, name);
+    return op ? op : lap_find_in_table(lap_vulkan_operators, name);
+}
+
+bool lap_is_in_place(const char *name) {
+    size_t length = strlen(name);
+    return length > 2 && name[length - 1] == '_' && name[length - 2] != '_';
+}
+
+const lap_operator *lap_find_executorch_operator(const char *name) {
+    const lap_operator *op = lap_find_exact_operator(name);
+    char functional[128] = "";
+    if (op || !lap_is_in_place(name) || strlen(name) > sizeof functional) return op;
+    snprintf(functional, sizeof functional, "%.*s", (int)strlen(name) - 1, name);
+    return lap_find_exact_operator(functional);
+}

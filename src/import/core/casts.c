@@ -19,7 +19,8 @@ static lap_dtype join(lap_dtype a, lap_dtype b) {
 }
 
 lap_dtype lap_promote(lap_call *call, const lap_arg *args, size_t count) {
-    // Each tier counts only if it is of a higher category than those before it.
+    // PyTorch ranks tensors with axes above those without, and both above plain numbers. A lower tier counts
+    // only if it is of a higher category.
     enum { WITH_AXES, WITHOUT_AXES, NUMBERS, TIERS };
     lap_dtype tiers[TIERS] = {LAP_DTYPE_BOOL, LAP_DTYPE_BOOL, LAP_DTYPE_BOOL};
     for (size_t i = 0; i < count; i++) {

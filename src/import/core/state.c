@@ -1,14 +1,8 @@
-// Mutable state, and writing in place.
+// Mutable state. It lives in numbered slots, so that every graph of a program finds the same memory.
 #include <string.h>
 
-#include "base/arith.h"
 #include "import/core/dtype.h"
 #include "import/core/evaluate.h"
-#include "import/core/wide.h"
-#include "import/executorch/frame.h"
-#include "os/file.h"
-
-enum { CELLS_PER_STEP = 8, ARENA_SHIFT = 48 };
 
 static bool is_same_key(const lap_state_key *a, const lap_state_key *b) {
     return a->owner == b->owner && a->id == b->id && strcmp(a->name, b->name) == 0;
@@ -103,94 +97,10 @@ lap_typed_value lap_state_value(lap_call *call, lap_state_key key, const lap_sto
                                  : lap_reshape(call->graph, all, initial->shape)};
 }
 
-// The exporter gives the methods that share their buffers one arena for them, of one size.
-static lap_state_key key_of(const lap_frame *frame, const lap_pte_tensor *tensor) {
-    if (!tensor->arena) return (lap_state_key){.name = tensor->name};
-    const lap_pte *pte = frame->importer->source->pte;
-    bool shared = tensor->arena == LAP_PTE_SHARED_ARENA && frame->method->shared_bytes;
-    for (size_t i = 0; shared && i < pte->method_count; i++)
-        shared = !pte->methods[i].shared_bytes || pte->methods[i].shared_bytes == frame->method->shared_bytes;
-    return (lap_state_key){shared ? NULL : frame->method,
-                           (uint64_t)tensor->arena << ARENA_SHIFT ^ tensor->offset, ""};
-}
-
-void lap_open_state(lap_frame *frame, lap_cell *cell) {
-    const lap_pte_tensor *tensor = cell->first;
-    lap_stored_tensor initial = {.dtype = (lap_dtype)tensor->dtype, .shape = tensor->shape};
-    if (tensor->data.data) initial = lap_declared_data(frame->importer, tensor).stored;
-    if (!lap_spend(frame->importer, frame->importer->source->pte->method_count)) return;
-    cell->state = lap_state_value(&frame->call, key_of(frame, tensor), &initial, frame->reads_caches);
-    cell->content = lap_arg_of(cell->state);
-    cell->filled = true;
-}
-
-static bool views(const lap_arg *arg, const lap_storage *storage) {
-    return (arg->kind == LAP_ARG_TYPED || arg->kind == LAP_ARG_SYMBOL) && arg->typed.value.storage == storage;
-}
-
-// Operators that copy are lowered to views. So before state changes, whatever views it gets a real copy,
-// which compiling drops if nothing reads it.
-static void shield(lap_frame *frame, const lap_storage *state) {
-    if (!lap_spend(frame->importer, frame->cell_count / CELLS_PER_STEP)) return;
-    for (size_t i = 0; i < frame->cell_count; i++) {
-        lap_cell *cell = &frame->cells[i];
-        if (views(&cell->content, state) && cell->state.value.storage != state)
-            cell->content.typed.value = lap_copy(frame->call.graph, cell->content.typed.value);
-    }
-}
-
-// The value that the current kernel call got `x` from, preferring the one at `index`; or -1.
-static int32_t source_of(const lap_frame *frame, const lap_call *call, size_t index) {
-    if (!frame->kernel) return -1;
-    const lap_arg *x = lap_arg_at(call, index);
-    if (call->args == frame->args.items) return index < call->count ? frame->kernel->args.items[index] : -1;
-    for (size_t i = 0; x->kind == LAP_ARG_TYPED && i < frame->args_count; i++)
-        if (frame->args.items[i].kind == LAP_ARG_TYPED &&
-            lap_value_is_same(&frame->args.items[i].typed.value, &x->typed.value))
-            return frame->kernel->args.items[i];
-    return -1;
-}
-
 lap_typed_value lap_own(lap_call *call, size_t index) {
-    lap_frame *frame = call->importer->frame;
-    lap_typed_value typed = lap_typed_arg(call, index);
-    const lap_storage *storage = typed.value.storage;
-    if (!storage || !lap_import_is_sound(call->importer)) return typed;
-    int32_t source = source_of(frame, call, index);
-    const lap_cell *cell = source < 0 ? NULL : frame->bindings[source].cell;
-    if (storage->kind == LAP_STATE && (!cell || cell->state.value.storage == storage)) {
-        shield(frame, storage);
-        return typed;
-    }
-    typed.value = lap_copy(call->graph, typed.value);
-    if (cell) lap_write(frame, (size_t)source, lap_arg_of(typed));
-    return typed;
-}
-
-// False also if another tensor has taken the cell, which then was only a loop's carry.
-static bool has_changed(lap_frame *frame, const lap_cell *cell) {
-    const lap_arg *content = &cell->content;
-    const lap_value *state = &cell->state.value;
-    if (!state->storage || (content->kind != LAP_ARG_TYPED && content->kind != LAP_ARG_STORED)) return false;
-    lap_shape shape = lap_shape_of(&frame->call, content);
-    lap_dtype dtype = content->kind == LAP_ARG_TYPED ? content->typed.dtype : content->stored.dtype;
-    if (dtype != cell->state.dtype || lap_shape_elements(&shape) != lap_shape_elements(&state->shape))
-        return false;
-    lap_value view;
-    return !(views(content, state->storage) && lap_view_as(&content->typed.value, state->shape, &view) &&
-             lap_value_is_same(&view, state));
-}
-
-void lap_save_state(lap_frame *frame) {
-    lap_graph *graph = frame->call.graph;
-    lap_scope(graph, "state");
-    for (size_t i = 0; i < frame->cell_count && lap_import_is_sound(frame->importer); i++) {
-        lap_cell *cell = &frame->cells[i];
-        if (!has_changed(frame, cell)) continue;
-        lap_value state = cell->state.value, content = lap_as_held_typed(&frame->call, &cell->content).value;
-        content = lap_fitted(&frame->call, content, state.type);
-        shield(frame, state.storage);
-        lap_copy_into(graph, state, lap_reshape(graph, content, state.shape));
-        cell->content = lap_arg_of(cell->state);
-    }
+    const lap_mutation *mutation = &call->importer->mutation;
+    if (mutation->own) return mutation->own(mutation->variables, call, index);
+    lap_typed_value x = lap_typed_arg(call, index);
+    if (x.value.storage && x.value.storage->kind != LAP_STATE) x.value = lap_copy(call->graph, x.value);
+    return x;
 }
