@@ -8,7 +8,7 @@ static int64_t elements_of(const lap_value *x) {
 
 // Temporaries have elements of 4 bytes.
 static int64_t capacity_of(const lap_value *x) {
-    return (int64_t)(x->storage->bytes / sizeof(float));
+    return (int64_t)(x->storage->bytes / lap_types[x->type].block_bytes);
 }
 
 // Cuts the rows out of the head's input where that is possible, which spares most of a prompt's largest
@@ -88,6 +88,7 @@ static lap_status widen(lap_graph *graph, lap_value *logits, lap_token_rows rows
 
 lap_status lap_pick_logits(lap_graph *graph, lap_value *logits, int64_t vocabulary, lap_token_rows rows,
                            const char *advice, lap_error *error) {
+    if (logits->storage && logits->type == LAP_F64) *logits = lap_convert(graph, *logits, LAP_F32);
     int64_t given = logits->storage && logits->type == LAP_F32 ? elements_of(logits) : 0;
     if (!given || (given != vocabulary && given != vocabulary * rows.tokens) ||
         logits->storage->kind != LAP_TEMPORARY)

@@ -34,8 +34,6 @@ lap_status lap_module_import(lap_import_scope *scope, const lap_import_request *
     lap_import_source source = {&scope->module->file, scope->module->weights, &scope->store, evaluate, &e};
     lap_status status = lap_import(&source, request, graph, imported, error);
     lap_runtime_close(&e.cpu);
-    if (status == LAP_OK && imported->warning)
-        lap_policy_note(&scope->session->policy, "warning: %s", imported->warning);
     return status;
 }
 

@@ -109,9 +109,8 @@ typedef struct lap_imported {
     const lap_range_check *checks;
     // Each is on one element of an input. Inputs that fail one are no error, but need another graph.
     const lap_range_check *conditions;
-    bool single_use;     // the graph is valid only for these feeds, and the state as it is now
-    bool overflowed;     // the import has failed on an overflow guard, and would not if it were wide
-    const char *warning; // that the file may differ from the model it was exported from; or NULL
+    bool single_use; // the graph is valid only for these feeds, and the state as it is now
+    bool overflowed; // the import has failed on an overflow guard, and would not if it were wide
 } lap_imported;
 
 #endif

@@ -3,7 +3,6 @@
 #define LAP_IMPORT_BLOB_H
 
 #include "import/executorch/delegate.h"
-#include "import/executorch/misexports.h"
 
 typedef struct lap_blob_format {
     const char *backend;
@@ -16,7 +15,6 @@ typedef struct lap_blob {
     lap_flat flat; // its `failed` also stands for contents that make no sense
     lap_flat_table root;
     lap_region data;
-    lap_views views;
 } lap_blob;
 
 // `blob` must stay where it is.

@@ -6,49 +6,20 @@
 #include "base/arith.h"
 #include "import/core/dtype.h"
 
-#define CLONE_THEM "clone() such constants in the model, and export it again"
-
 enum { BYTES_PER_WORK = 4096 };
 
-typedef struct lap_stored_view {
-    const uint8_t *storage;
-    size_t bytes, covered; // of the first view, and of all
-    bool is_harmless;      // the storage repeats the view, so it does not matter where that starts
-    struct lap_stored_view *next;
-} lap_stored_view;
-
-void lap_check_view(lap_importer *importer, lap_views *views, const char *backend, lap_region bytes,
-                    const lap_arg *constant) {
+void lap_check_view(lap_importer *importer, const char *backend, lap_region bytes, const lap_arg *constant) {
     if (constant->kind != LAP_ARG_STORED) return;
     const lap_stored_tensor *stored = &constant->stored;
     size_t size = lap_shape_elements(&stored->shape) * lap_dtype_bytes(stored->dtype);
-    if (size == 0 || size >= bytes.size) return;
-    lap_stored_view *view = views->first;
-    while (view && view->storage != bytes.data && lap_spend(importer, 1)) view = view->next;
-    if (!view) {
-        if (!lap_spend(importer, bytes.size / BYTES_PER_WORK) ||
-            !(view = LAP_SCRATCH(importer, lap_stored_view, 1)))
-            return;
-        bool repeats =
-            bytes.size % size == 0 && memcmp(bytes.data, bytes.data + size, bytes.size - size) == 0;
-        *view = (lap_stored_view){bytes.data, size, 0, repeats, views->first};
-        views->first = view;
-    }
-    view->covered += size;
-    if (view->is_harmless && size == view->bytes) return;
-    if (view->covered == bytes.size)
-        lap_import_fail(
-            importer, LAP_ERROR_UNSUPPORTED,
-            "the %s exporter has given several constants, such as one of shape %s, the first elements of "
-            "the tensor that they are parts of; " CLONE_THEM,
-            backend, lap_shape_print(&stored->shape).text);
-    else if (!importer->imported->warning)
-        importer->imported->warning =
-            lap_arena_format(&importer->graph->arena,
-                             "a constant of shape %s is part of a larger tensor, and the %s exporter does "
-                             "not say which; the results "
-                             "are wrong unless it is the first part, so " CLONE_THEM,
-                             lap_shape_print(&stored->shape).text, backend);
+    if (size == 0 || size >= bytes.size || !lap_spend(importer, bytes.size / BYTES_PER_WORK)) return;
+    // If the storage only repeats the view, it does not matter which part was meant.
+    if (bytes.size % size == 0 && memcmp(bytes.data, bytes.data + size, bytes.size - size) == 0) return;
+    lap_import_fail(
+        importer, LAP_ERROR_UNSUPPORTED,
+        "a constant of shape %s is part of a larger tensor, and the %s exporter does not say which "
+        "part; clone() such constants in the model, and export it again",
+        lap_shape_print(&stored->shape).text, backend);
 }
 
 enum { LOWEST_CODE = -8, HIGHEST_CODE = 7, SMALLEST_GROUP = 16, LARGEST_GROUP = 256, SAMPLE = 1 << 20 };

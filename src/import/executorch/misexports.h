@@ -6,14 +6,8 @@
 #include "import/core/importer.h"
 
 // For a constant that is a view, both delegates write the whole storage, and not where the view starts in it.
-// This lists a blob's constants that have more bytes than elements. A zeroed one is empty.
-typedef struct lap_views {
-    struct lap_stored_view *first;
-} lap_views;
-
-// Refuses views that cannot all start at the beginning, and warns of one that may not.
-void lap_check_view(lap_importer *importer, lap_views *views, const char *backend, lap_region bytes,
-                    const lap_arg *constant);
+// Refuses a constant with more bytes than elements, unless every part of them is the same.
+void lap_check_view(lap_importer *importer, const char *backend, lap_region bytes, const lap_arg *constant);
 
 // Refuses the float weight of an XNNPACK linear layer if it is 4-bit codes that have lost their scales.
 void lap_check_scales(lap_importer *importer, const lap_arg *weight);

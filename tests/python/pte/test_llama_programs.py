@@ -140,8 +140,13 @@ def small_models():
                 self.total.copy_(sums[:, -1:].detach())
             return self.head((sums / counts[..., None])[:, self.rows].tanh())
 
+    class Wide(Averaging):
+        def forward(self, ids):
+            return super().forward(ids).double() + 1000 - 1000
+
     every, some = slice(None), text[:, :5]
     return {
+        "float64-last": (Wide(-1), (text,)),
         "static": (Averaging(every), (text,)),
         "static-last": (Averaging(-1), (text,)),
         "dynamic-last": Method(Averaging(-1), (some,), ({1: tokens},)),
@@ -159,7 +164,7 @@ def small_program(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["static", "recurrent", *costly("static-last", "dynamic-last", "recurrent-each")]
+    "name", ["static", "recurrent", *costly("static-last", "float64-last", "dynamic-last", "recurrent-each")]
 )
 def test_other_signatures(engine, name):
     """Without a cache, padded to a static shape, and with state that a rewind must compute again."""

@@ -44,13 +44,10 @@ def views():
 @pytest.mark.parametrize("kind", [*costly("vulkan"), "xnnpack"])
 def test_constants_that_are_views(lapilli, tmp_path, kind):
     folder = export("views", views, kind=kind)
-    assert "clone() such constants" in run(lapilli, folder, "halves", tmp_path, status=1)[0]
-    for method in ["first", "second"]:  # their files differ only in the numbers
-        message, wrong = run(lapilli, folder, method, tmp_path)
-        assert "warning: a constant of shape [4, 4]" in message and bool(wrong) == (method == "second")
+    for method in ["halves", "first", "second"]:  # the files of the last two differ only in the numbers
+        assert "clone() such constants" in run(lapilli, folder, method, tmp_path, status=1)[0]
     for method in ["cloned", "alike"]:
-        message, wrong = run(lapilli, folder, method, tmp_path)
-        assert "warning" not in message and not wrong
+        assert not run(lapilli, folder, method, tmp_path)[1]
 
 
 def arguments():

@@ -7,6 +7,7 @@
 #include "base/arith.h"
 #include "import/core/wide.h"
 #include "import/executorch/blob.h"
+#include "import/executorch/misexports.h"
 #include "import/executorch/operators.h"
 
 // The fields and unions of the schema.
@@ -153,7 +154,7 @@ static lap_arg read_constant(lifting *lifter, entry tensor) {
     lap_region bytes = lap_blob_constant(importer, &lifter->blob, lifter->constants, index);
     lap_shape shape = lap_blob_shape(lifter->call, tensor.body, TENSOR_SHAPE);
     lap_arg constant = lap_arg_stored(importer, bytes, dtype_in(lifter, tensor, TENSOR_TYPE), shape);
-    lap_check_view(importer, &lifter->blob.views, "Vulkan", bytes, &constant);
+    lap_check_view(importer, "Vulkan", bytes, &constant);
     return constant;
 }
 

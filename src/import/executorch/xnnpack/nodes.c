@@ -1,6 +1,7 @@
 #include "import/executorch/xnnpack/nodes.h"
 
 #include "base/arith.h"
+#include "import/executorch/misexports.h"
 
 enum { WORD = 4, TRANSPOSED_WEIGHTS = 1, ALIGNED_CORNERS = 8 };
 // Convolutions and pooling start with the same fields. Each pair is a height and a width.

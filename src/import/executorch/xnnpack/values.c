@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/arith.h"
+#include "import/executorch/misexports.h"
 #include "import/ops/quantized/affine.h"
 #include "import/ops/quantized/matrix.h"
 
@@ -133,7 +134,7 @@ static lap_arg read_constant(lap_xnn_values *values, const tensor *t) {
     lap_shape shape = lap_blob_shape(call, t->fields, TENSOR_SHAPE);
     if (t->type == QCINT4 || t->type == QBINT4) return read_nibbles(values, t, bytes, shape);
     lap_arg stored = lap_arg_stored(call->importer, bytes, stored_dtype(values, t->type), shape);
-    lap_check_view(call->importer, &values->blob->views, "XNNPACK", bytes, &stored);
+    lap_check_view(call->importer, "XNNPACK", bytes, &stored);
     if (!t->scheme) return stored;
     if (t->scheme == PER_TENSOR)
         return lap_arg_of(LAP_LOWER(call, "quantized_decomposed::dequantize_per_tensor", LAP_DTYPE_F32,
