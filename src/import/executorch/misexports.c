@@ -8,11 +8,20 @@
 
 enum { BYTES_PER_WORK = 4096 };
 
+// ExecuTorch 0.7 declares an int64 scalar as int32 and writes all 8 bytes, of which the first 4 are right.
+static bool is_narrowed_scalar(const lap_stored_tensor *stored, lap_region bytes) {
+    int64_t value;
+    if (stored->dtype != LAP_DTYPE_I32 || stored->shape.rank != 0 || bytes.size != sizeof value) return false;
+    memcpy(&value, bytes.data, sizeof value);
+    return value >= INT32_MIN && value <= INT32_MAX;
+}
+
 void lap_check_view(lap_importer *importer, const char *backend, lap_region bytes, const lap_arg *constant) {
     if (constant->kind != LAP_ARG_STORED) return;
     const lap_stored_tensor *stored = &constant->stored;
     size_t size = lap_shape_elements(&stored->shape) * lap_dtype_bytes(stored->dtype);
-    if (size == 0 || size >= bytes.size || !lap_spend(importer, bytes.size / BYTES_PER_WORK)) return;
+    if (size == 0 || size >= bytes.size || is_narrowed_scalar(stored, bytes)) return;
+    if (!lap_spend(importer, bytes.size / BYTES_PER_WORK)) return;
     // If the storage only repeats the view, it does not matter which part was meant.
     if (bytes.size % size == 0 && memcmp(bytes.data, bytes.data + size, bytes.size - size) == 0) return;
     lap_import_fail(
