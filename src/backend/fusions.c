@@ -63,7 +63,7 @@ static bool ends_in_rope_and_cache(const lap_group *group, bool by_heads) {
 
 static bool is_activation(lap_function function) {
     return function == LAP_FN_CLAMP || function == LAP_FN_HARDSWISH || function == LAP_FN_SILU ||
-           function == LAP_FN_GELU || function == LAP_FN_SIGMOID || function == LAP_FN_SNAP;
+           function == LAP_FN_GELU || function == LAP_FN_SIGMOID || function == LAP_FN_FAKE_QUANTIZE;
 }
 
 // Whether the node is a map that takes each element as it lies in memory, and does not work in place.

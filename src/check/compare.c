@@ -78,9 +78,9 @@ static void add_block(sums *s, const lap_expectation *e, const char *actual, siz
     }
 }
 
-void lap_expect_levels(lap_expectation *e, const lap_storage *storage, int slack) {
-    if (!slack || !storage->levels.step) return;
-    e->step = storage->levels.step;
+void lap_expect_quantized(lap_expectation *e, const lap_storage *storage, int slack) {
+    if (!slack || !lap_quant_fits_byte(&storage->quant)) return;
+    e->step = storage->quant.scale;
     e->slack = slack;
 }
 
@@ -120,7 +120,7 @@ static double tolerance_of_rounding(const lap_node *node) {
     case LAP_FN_ROUND_F16: return F16_TOLERANCE;
     case LAP_FN_ROUND_BF16:
     case LAP_FN_ROUND:
-    case LAP_FN_SNAP: return BYTE_TOLERANCE;
+    case LAP_FN_FAKE_QUANTIZE: return BYTE_TOLERANCE;
     default: return 0;
     }
 }

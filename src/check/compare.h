@@ -34,8 +34,8 @@ typedef struct lap_distance {
     double steps;       // the largest difference between quantized values
 } lap_distance;
 
-// Allows for a back end that computes with codes, if the storage lies on levels.
-void lap_expect_levels(lap_expectation *expectation, const lap_storage *storage, int slack);
+// Allows for a back end that computes with codes, if the storage is quantized to 8 bits.
+void lap_expect_quantized(lap_expectation *expectation, const lap_storage *storage, int slack);
 
 // Leaves out what neither side has changed.
 lap_distance lap_compare(const lap_expectation *expectation, const char *actual);

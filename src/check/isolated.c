@@ -19,7 +19,8 @@ static lap_storage *adopt(lap_isolated_group *e, const lap_storage *origin) {
         e->storages[id] = origin->kind == LAP_CONSTANT ? *origin
                                                        : (lap_storage){.bytes = origin->bytes,
                                                                        .state_kind = origin->state_kind,
-                                                                       .levels = origin->levels};
+                                                                       .quant = origin->quant,
+                                                                       .composite = origin->composite};
         e->storages[id].id = id;
     }
     return &e->storages[id];

@@ -25,8 +25,8 @@ static lap_status judge(trial *t, lap_finding *finding, lap_error *error) {
     const lap_node *last = &e->nodes[e->node_count - 1];
     size_t at = e->offsets[y->storage->id], bytes = y->storage->bytes;
     lap_expectation wanted = {y->type, bytes, e->expected + at, e->before + at, e->is_sampled, 0, 0};
-    if (last->op == LAP_OP_MAP && last->function == LAP_FN_SNAP) wanted.step = fabsf(last->beta);
-    lap_expect_levels(&wanted, y->storage, t->probe->backend->slack);
+    if (last->op == LAP_OP_MAP && last->function == LAP_FN_FAKE_QUANTIZE) wanted.step = fabsf(last->beta);
+    lap_expect_quantized(&wanted, y->storage, t->probe->backend->slack);
 
     lap_distance distance = lap_compare(&wanted, t->actual + at);
     distance.overwritten += changed_words(t->actual, e->before, 0, at) +

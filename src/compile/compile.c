@@ -1,12 +1,14 @@
 #include "compile/compile.h"
 
 #include "compile/passes.h"
+#include "graph/propagate.h"
 
 lap_status lap_compile(lap_graph *graph, lap_targets *targets, lap_schedule *schedule, lap_error *error) {
     *schedule = (lap_schedule){0};
     if (graph->error.status != LAP_OK) return LAP_FAIL_AS(error, graph->error);
     LAP_TRY(lap_prune(graph, error));
     LAP_TRY(lap_recognise(graph, error));
+    LAP_TRY(lap_propagate_quant_params(graph, error));
     LAP_TRY(lap_split(graph, targets->device, error));
     if (targets->accelerator && targets->accelerator->methods->refuses)
         LAP_TRY(lap_split(graph, targets->accelerator, error));

@@ -24,7 +24,9 @@ static int64_t rows_per_part(const lap_backend *device, const lap_tensor *matrix
 static lap_node part_of(lap_graph *graph, lap_node node, int64_t first, int64_t rows) {
     lap_value *matrix = &node.inputs[lap_matrix_input(&node)];
     lap_tensor part = lap_tensor_rows(&matrix->storage->constant, first, rows);
+    lap_quant_params quant = lap_quant_rows(matrix->storage->quant, first, rows);
     *matrix = lap_constant(graph, &part);
+    if (matrix->storage) matrix->storage->quant = quant;
     if (node.op == LAP_OP_EMBEDDING)
         node.first_row += first;
     else

@@ -16,6 +16,9 @@ void lap_output(lap_graph *graph, lap_value x);
 // Names the nodes that follow.
 void lap_scope(lap_graph *graph, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+// Says that the nodes which have just made `result` are this composite, and gives `result` back.
+lap_value lap_label(lap_value result, lap_composite composite);
+
 // Memory for lap_copy_into and lap_scatter to fill.
 lap_value lap_temporary(lap_graph *graph, lap_type type, lap_shape shape);
 // The same, with its axes in memory in the order of those of `model`, which has the same rank.
@@ -48,7 +51,8 @@ lap_value lap_binary(lap_graph *graph, lap_function function, lap_value a, lap_v
 lap_value lap_where(lap_graph *graph, lap_value condition, lap_value a, lap_value b);
 lap_value lap_convert(lap_graph *graph, lap_value x, lap_type type); // `x` itself if it has the type
 lap_value lap_affine(lap_graph *graph, lap_value x, float scale, float shift);
-lap_value lap_snap(lap_graph *graph, lap_value x, float step); // to the nearest multiple
+// Rounds to the nearest multiple of `scale`. A clamp before it gives the range of the codes.
+lap_value lap_fake_quantize(lap_graph *graph, lap_value x, float scale);
 lap_value lap_clamp(lap_graph *graph, lap_value x, float low, float high);
 lap_value lap_copy(lap_graph *graph, lap_value x); // contiguous, in a temporary of its own
 void lap_copy_into(lap_graph *graph, lap_value target, lap_value x);

@@ -20,7 +20,7 @@
     X(CEIL, "ceil", 1, FLOAT) \
     X(TRUNC, "trunc", 1, FLOAT) \
     X(ROUND, "round", 1, FLOAT) /* ties to even */ \
-    X(SNAP, "snap", 1, F32) /* round(x * alpha) * beta */ \
+    X(FAKE_QUANTIZE, "snap", 1, F32) /* round(x * alpha) * beta, where beta is a scale and alpha its inverse */ \
     X(RECIPROCAL, "reciprocal", 1, FLOAT) \
     X(SQRT, "sqrt", 1, FLOAT) \
     X(RSQRT, "rsqrt", 1, FLOAT) \

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/list.h"
 #include "graph/function.h"
+#include "graph/quant.h"
 #include "tensor/tensor.h"
 
 typedef enum lap_storage_kind {
@@ -26,11 +27,22 @@ typedef enum lap_state_kind {
     LAP_RING_CACHE, // a KV cache of the latest positions: position p is in row p % rows
 } lap_state_kind;
 
-// The multiples of `step` from `low` to `high` times it: what a tensor of 8-bit codes can hold.
-typedef struct lap_levels {
-    float step; // 0 for none
-    int16_t low, high;
-} lap_levels;
+// A composite is an operator that the graph has only as several primitives. Its lowering labels the result,
+// so that a back end which has the whole operator need not recognise the parts. Other back ends ignore the
+// label.
+typedef enum lap_composite {
+    LAP_NO_COMPOSITE,
+    // Copies into the result's storage, and nothing else.
+    LAP_COMPOSITE_CONCATENATION, // one for each piece, in order
+    LAP_COMPOSITE_PAD,           // one that fills it with a number, and one of the input into the middle
+    // Nodes of which each is the first input of the next.
+    LAP_COMPOSITE_MEAN,         // a sum, and an affine map that divides it by its count
+    LAP_COMPOSITE_AVERAGE_POOL, // a pool of sums, and a division by each window's count
+    // These resize the width and then the height. Output i of an axis samples the input at:
+    LAP_COMPOSITE_NEAREST,          // floor(i * from / to); each axis is a gather
+    LAP_COMPOSITE_BILINEAR,         // (i + 0.5) * from / to - 0.5; each axis is a gather, a product and a sum
+    LAP_COMPOSITE_BILINEAR_ALIGNED, // i * (from - 1) / (to - 1), with the same nodes
+} lap_composite;
 
 typedef struct lap_storage {
     size_t id; // its index in the graph
@@ -43,7 +55,9 @@ typedef struct lap_storage {
     lap_tensor constant;
     size_t slot;               // for LAP_STATE: graphs that give the same slot share the state
     lap_state_kind state_kind; // for LAP_STATE, and for a temporary that stands in for state in a check
-    lap_levels levels;         // that its elements are known to lie on, once an NPU has looked
+    // These two describe what it holds, so every view and every rewrite of the nodes keeps them.
+    lap_quant_params quant;
+    lap_composite composite;
 } lap_storage;
 
 // Element (i, j, ...) is at offset + i * stride[0] + j * stride[1] + ..., counted in elements.

@@ -107,8 +107,10 @@ lap_value lap_affine(lap_graph *graph, lap_value x, float scale, float shift) {
     return map(graph, (lap_node){.function = LAP_FN_AFFINE, .alpha = scale, .beta = shift, .inputs = {x}});
 }
 
-lap_value lap_snap(lap_graph *graph, lap_value x, float step) {
-    return map(graph, (lap_node){.function = LAP_FN_SNAP, .alpha = 1 / step, .beta = step, .inputs = {x}});
+lap_value lap_fake_quantize(lap_graph *graph, lap_value x, float scale) {
+    return map(
+        graph,
+        (lap_node){.function = LAP_FN_FAKE_QUANTIZE, .alpha = 1 / scale, .beta = scale, .inputs = {x}});
 }
 
 lap_value lap_clamp(lap_graph *graph, lap_value x, float low, float high) {

@@ -82,6 +82,11 @@ void lap_output(lap_graph *graph, lap_value x) {
     if (temporary) x.storage->is_output = true;
 }
 
+lap_value lap_label(lap_value result, lap_composite composite) {
+    if (result.storage) result.storage->composite = composite;
+    return result;
+}
+
 void lap_scope(lap_graph *graph, const char *format, ...) {
     char name[128];
     va_list arguments;

@@ -14,7 +14,7 @@ static lap_status judge(lap_prefixes *p, const lap_live_range *range, const char
                               true,
                               0,
                               0};
-    lap_expect_levels(&wanted, range->storage, range->home->slack);
+    lap_expect_quantized(&wanted, range->storage, range->home->slack);
     lap_distance distance = lap_compare(&wanted, actual);
     *finding = lap_judge(distance, p->plain.tolerance, (lap_distance){0});
     if (!finding->flaw || isinf(distance.error)) return LAP_OK;

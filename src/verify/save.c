@@ -69,6 +69,7 @@ static bool keep_few_rows(lap_isolated_group *e) {
         if (node->op != LAP_OP_LINEAR) continue;
         lap_storage *matrix = node->inputs[1].storage;
         matrix->constant = lap_tensor_rows(&matrix->constant, 0, FEW_ROWS);
+        matrix->quant = lap_quant_rows(matrix->quant, 0, FEW_ROWS);
         matrix->bytes = lap_tensor_bytes(&matrix->constant);
         node->inputs[1].shape = matrix->constant.shape;
     }

@@ -123,6 +123,7 @@ static lap_window window_of(const lap_plugin_node *n) {
 
 // Without its operands.
 static lap_node node_of(const lap_plugin_node *n) {
+#define LAP_PLUGIN_FN_FAKE_QUANTIZE LAP_PLUGIN_FN_SNAP // the ABI's name for it
 #define FUNCTION(function, name, inputs, types) [LAP_PLUGIN_FN_##function] = LAP_FN_##function,
     static const lap_function functions[] = {LAP_FUNCTIONS(FUNCTION)};
     lap_reduction reduction = (lap_reduction)(n->reduction - 1);

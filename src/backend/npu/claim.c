@@ -5,13 +5,13 @@
 #include "backend/npu/order.h"
 #include "backend/work.h"
 
-// One way to put the layers, and what became of each.
+// The delegate's answers for one dialect.
 typedef struct attempt {
     lap_dialect dialect;
     const char **refusals;
     int *ends;         // of their operators in the model
     double operations; // of the layers that are taken
-    bool is_whole;     // the other dialect could do no better
+    bool is_whole;     // it takes every heavy layer, so the other dialect could do no better
 } attempt;
 
 typedef struct inquiry {
@@ -24,7 +24,7 @@ typedef struct inquiry {
 static const char *unwanted(const inquiry *q, const lap_npu_model *model, int first) {
     for (const lap_npu_operator *op = model->operators + first; op < model->operators + model->operator_count;
          op++)
-        if (!op->is_link && q->npu->without >> op->op & 1) return "the option `without` names its operator";
+        if (!op->is_glue && q->npu->without >> op->op & 1) return "the option `without` names its operator";
     return NULL;
 }
 
@@ -57,8 +57,8 @@ static void read_verdicts(const inquiry *q, attempt *a, const lap_npu_model *mod
         for (; k < a->ends[i]; k++) {
             const lap_npu_operator *op = &model->operators[k];
             if (taken[k]) continue;
-            if (op->is_link)
-                a->dialect.no_links |= 1U << op->op;
+            if (op->is_glue)
+                a->dialect.host_glue |= 1U << op->op;
             else
                 a->refusals[i] = declined(q, model, op);
         }
@@ -82,14 +82,14 @@ static lap_status ask_once(const inquiry *q, attempt *a, lap_error *error) {
     return status;
 }
 
-// A link that the delegate declines is left to the host, which changes the model, so it is asked again.
+// Glue that the delegate declines is left to the host, which changes the model, so it is asked again.
 static lap_status ask(inquiry *q, bool is_unsigned, attempt *a, lap_error *error) {
-    *a = (attempt){{is_unsigned, q->npu->dialect.no_links},
+    *a = (attempt){{is_unsigned, q->npu->dialect.host_glue},
                    LAP_NEW(&q->arena, const char *, q->layers.count),
                    .ends = LAP_NEW(&q->arena, int, q->layers.count)};
     if (!a->refusals || !a->ends) return LAP_NO_MEMORY(error);
-    for (uint32_t known = ~a->dialect.no_links; known != a->dialect.no_links;) {
-        known = a->dialect.no_links;
+    for (uint32_t known = ~a->dialect.host_glue; known != a->dialect.host_glue;) {
+        known = a->dialect.host_glue;
         LAP_TRY(ask_once(q, a, error));
     }
     return LAP_OK;

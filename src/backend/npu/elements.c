@@ -34,16 +34,16 @@ void lap_translate_map(lap_translation *t, const lap_node *const *nodes) {
 static void pass_on(lap_translation *t, lap_value x) {
     const lap_shape *inside = lap_shape_inside(t, x.storage);
     if (inside && lap_is_whole(&x)) lap_view_as(&x, *inside, &x);
-    lap_give_tensor(t, lap_take_as(t, x, t->target->levels));
+    lap_give_tensor(t, lap_take_as(t, x, t->quant));
 }
 
-// Floats are rounded by the host, as they become codes.
-void lap_translate_rounding(lap_translation *t, const lap_node *const *nodes) {
+// A float input needs no operator, since the host quantizes every input of the model.
+void lap_translate_quantize(lap_translation *t, const lap_node *const *nodes) {
     lap_value x = lap_as_laid_out(t, &nodes[0]->inputs[0], &nodes[0]->output);
     lap_value y = lap_as_laid_out(t, &nodes[0]->output, &nodes[0]->output);
-    lap_levels from = x.storage->levels, to = t->target->levels;
+    lap_quant_params from = lap_npu_quant_params(x.storage);
     lap_require(t, lap_is_whole(&y), LAP_STRANGE_LAYOUT);
-    if (!from.step || (from.step == to.step && from.low == to.low && from.high == to.high)) {
+    if (!from.scale || lap_is_quantized_alike(from, t->quant)) {
         pass_on(t, x);
         return;
     }
@@ -127,7 +127,7 @@ void lap_translate_concatenation(lap_translation *t, const lap_node *const *node
         if (y.stride[i] == whole.stride[axis]) op.settings.axis = i;
     for (; *nodes; nodes++) {
         const lap_value *x = &(*nodes)->inputs[0];
-        lap_require(t, lap_zero_code(x->storage->levels) == lap_zero_code(t->target->levels),
+        lap_require(t, lap_npu_quant_params(x->storage).zero_point == t->quant.zero_point,
                     "its inputs have different zero points");
         op.inputs[op.input_count++] = lap_take(t, lap_as_laid_out(t, x, &whole));
     }

@@ -108,7 +108,7 @@ static void show_model(lap_npu_host *host) {
     }
 }
 
-// What a delegate says goes where it prints, and the worker's owner quotes it after a failure.
+// Prints a delegate's error report, so that the parent process can quote it after a failure.
 static void say(const char *message) {
     dprintf(STDERR_FILENO, "%s\n", message);
 }
@@ -165,7 +165,7 @@ static int resize_tensor(lap_tf_context *context, lap_tf_tensor *tensor, lap_tf_
     return LAP_TF_ERROR;
 }
 
-// The nodes as one subset, with the borders of the whole model.
+// The nodes as one subset, whose inputs and outputs are the whole model's.
 static int preview(lap_tf_context *context, const lap_tf_integers *nodes, lap_tf_subset **subsets,
                    int *count) {
     lap_npu_host *host = (lap_npu_host *)context;

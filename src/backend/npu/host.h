@@ -1,5 +1,5 @@
-// Plays TensorFlow Lite's interpreter for one delegate and one model. It runs in a worker's process, whose
-// end frees its memory.
+// Stands in for TensorFlow Lite's interpreter, for one delegate and one model. It runs in a worker's process,
+// whose end frees its memory.
 #ifndef LAP_BACKEND_NPU_HOST_H
 #define LAP_BACKEND_NPU_HOST_H
 

@@ -16,7 +16,7 @@ typedef struct lap_npu {
     size_t arena_bytes;
 } lap_npu;
 
-// Steps that the delegate runs in one go. A partition has several if the host must lay a tensor out anew.
+// Layers that the delegate runs in one go. A partition has several if the host must lay a tensor out anew.
 typedef struct lap_segment {
     const lap_group *groups;
     size_t group_count;
@@ -37,14 +37,14 @@ typedef struct lap_npu_executable {
 // In claim.c.
 lap_status lap_npu_claim(lap_backend *backend, lap_graph *graph, const char **refusals, lap_error *error);
 
-// In segments.c. The executable has room for a segment for each step.
+// In segments.c. The executable has room for a segment for each layer.
 lap_status lap_segments_open(lap_npu *npu, lap_npu_executable *executable, lap_error *error);
 void lap_segments_close(lap_npu_executable *executable);
 // A temporary is in `host` if that has it, and otherwise at its place in `arena`. `host` may be NULL.
 lap_status lap_segment_run(lap_segment *segment, const lap_partition *partition, void *const *host,
                            char *arena, lap_error *error);
 
-// In proof.c: the self-check. It runs the partition on made-up inputs, and compares it with the CPU.
-lap_status lap_npu_prove(lap_npu *npu, lap_npu_executable *executable, lap_error *error);
+// In self_check.c.
+lap_status lap_npu_self_check(lap_npu *npu, lap_npu_executable *executable, lap_error *error);
 
 #endif

@@ -1,116 +1,124 @@
 #include "backend/npu/layers.h"
 
-#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "backend/npu/translate.h"
-#include "base/arith.h"
 #include "graph/usage.h"
 
 enum { LONGEST = 1 + LAP_MAX_EPILOGUES }; // a chain is a main node and its epilogues
 
-static const lap_npu_layer_kind kinds[] = {
-    {"npu_convolution", "C", true, lap_translate_convolution},
-    {"npu_fully_connected", "L+", true, lap_translate_linear},
-    {"npu_fully_connected", "L", true, lap_translate_linear},
-    {"npu_add", "+", true, lap_translate_map},
-    {"npu_map", "e", true, lap_translate_map},
-    {"npu_average_pool", "A/", true, lap_translate_average_pool},
-    {"npu_mean", "Ra", true, lap_translate_mean},
-    {"npu_resize_bilinear", "GeRGeR", true, lap_translate_bilinear},
-    {"npu_round", "", true, lap_translate_rounding},
-    {"npu_max_pool", "M", false, lap_translate_max_pool},
-    {"npu_resize_nearest", "GG", false, lap_translate_nearest},
-    {"npu_reorder", "y", false, lap_translate_copy},
-    {"npu_pad", "0p", false, lap_translate_pad},
-};
-static const lap_npu_layer_kind concatenation = {"npu_concatenation", "p", false,
-                                                 lap_translate_concatenation};
+// A kind of layer, and how many nodes of a chain it takes.
+typedef struct match {
+    lap_npu_layer_kind kind;
+    size_t length;
+} match;
 
-static bool is_zero(const lap_value *x) {
-    const float *number = lap_constant_floats(x);
-    return number && x->storage->bytes == sizeof *number && *number == 0;
+// TensorFlow Lite has few fused activations. So a range that starts at zero is moved to end at the highest
+// code: a ReLU then makes its lower clamp, and saturation its upper one.
+lap_quant_params lap_npu_quant_params(const lap_storage *storage) {
+    const lap_quant_params *quant = &storage->quant;
+    if (!lap_quant_fits_byte(quant) || quant->scales) return (lap_quant_params){0};
+    int32_t shift = lap_starts_at_zero(*quant) ? UINT8_MAX - quant->high : -quant->low;
+    return (lap_quant_params){quant->scale, quant->zero_point + shift, quant->low + shift,
+                              .high = quant->high + shift};
 }
 
-static char letter_of_map(const lap_node *node) {
+static bool is_map(const lap_node *node, lap_function function) {
+    return node && node->op == LAP_OP_MAP && node->function == function;
+}
+
+static match match_map(const lap_node *node) {
     switch (node->function) {
-    case LAP_FN_COPY: return !lap_fills_storage(node) ? 'p' : is_zero(&node->inputs[0]) ? '0' : 'y';
-    case LAP_FN_ADD: return '+';
-    case LAP_FN_DIV: return '/';
-    case LAP_FN_AFFINE: return 'a';
-    case LAP_FN_CLAMP: return 'c';
-    case LAP_FN_SNAP: return 's';
+    case LAP_FN_ADD: return (match){LAP_LAYER_ADD, 1};
     case LAP_FN_SUB:
     case LAP_FN_MUL:
     case LAP_FN_SIGMOID:
     case LAP_FN_TANH:
-    case LAP_FN_HARDSWISH: return 'e';
-    default: return '?';
+    case LAP_FN_HARDSWISH: return (match){LAP_LAYER_MAP, 1};
+    case LAP_FN_CLAMP:
+    case LAP_FN_FAKE_QUANTIZE: return (match){LAP_LAYER_QUANTIZE, 0};
+    case LAP_FN_COPY: return (match){lap_fills_storage(node) ? LAP_LAYER_COPY : LAP_NO_LAYER, 1};
+    default: return (match){0};
     }
 }
 
-static char letter_of(const lap_node *node) {
-    if (node->output.type != LAP_F32) return '?';
-    switch (node->op) {
-    case LAP_OP_MAP: return letter_of_map(node);
-    case LAP_OP_CONVOLUTION: return 'C';
-    case LAP_OP_LINEAR: return 'L';
-    case LAP_OP_GATHER: return 'G';
-    case LAP_OP_POOL: return node->reduction == LAP_REDUCE_SUM ? 'A' : 'M';
-    case LAP_OP_REDUCE: return node->reduction == LAP_REDUCE_SUM ? 'R' : '?';
-    default: return '?';
+static match match_primitive(const lap_node *const *chain) {
+    switch (chain[0]->op) {
+    case LAP_OP_MAP: return match_map(chain[0]);
+    case LAP_OP_CONVOLUTION: return (match){LAP_LAYER_CONVOLUTION, 1};
+    case LAP_OP_LINEAR: return (match){LAP_LAYER_FULLY_CONNECTED, is_map(chain[1], LAP_FN_ADD) ? 2 : 1};
+    case LAP_OP_POOL:
+        return (match){chain[0]->reduction == LAP_REDUCE_MAX ? LAP_LAYER_MAX_POOL : LAP_NO_LAYER, 1};
+    default: return (match){0};
     }
 }
 
-// Those that the clamps among the first nodes leave, of which the last is a snap.
-static lap_levels rounded_levels(const lap_node *const *chain, size_t length) {
-    const lap_node *snap = chain[length - 1];
-    float low = -INFINITY, high = INFINITY;
-    if (chain[0]->op == LAP_OP_CONVOLUTION)
-        low = chain[0]->convolution.low, high = chain[0]->convolution.high;
-    for (size_t i = 0; i < length && chain[i]; i++) {
-        if (letter_of(chain[i]) != 'c') continue;
-        low = fminf(fmaxf(low, chain[i]->alpha), chain[i]->beta);
-        high = fminf(fmaxf(high, chain[i]->alpha), chain[i]->beta);
+// The composite that the chain starts with is named by the label on its last node's result.
+static match match_composite(const lap_node *const *chain) {
+    static const struct {
+        match match;
+        lap_op first;
+    } composites[] = {
+        [LAP_COMPOSITE_MEAN] = {{LAP_LAYER_MEAN, 2}, LAP_OP_REDUCE},
+        [LAP_COMPOSITE_AVERAGE_POOL] = {{LAP_LAYER_AVERAGE_POOL, 2}, LAP_OP_POOL},
+        [LAP_COMPOSITE_NEAREST] = {{LAP_LAYER_NEAREST, 2}, LAP_OP_GATHER},
+        [LAP_COMPOSITE_BILINEAR] = {{LAP_LAYER_BILINEAR, 6}, LAP_OP_GATHER},
+        [LAP_COMPOSITE_BILINEAR_ALIGNED] = {{LAP_LAYER_BILINEAR, 6}, LAP_OP_GATHER},
+    };
+    for (size_t i = 0; chain[i]; i++) {
+        lap_composite label = chain[i]->output.storage->composite;
+        if (composites[label].match.length == i + 1 && composites[label].first == chain[0]->op)
+            return composites[label].match;
     }
-    low = rintf(low * snap->alpha), high = rintf(high * snap->alpha);
-    bool fits = isnormal(snap->beta) && snap->beta > 0 && snap->alpha == 1 / snap->beta && low <= 0 &&
-                high >= 0 && high - low <= UINT8_MAX;
-    return fits ? (lap_levels){snap->beta, (int16_t)low, (int16_t)high} : (lap_levels){0};
+    return (match){0};
 }
 
-// Where the clamps and snaps from `first` on end, or 0 if there is no snap. Snaps to one step act as the last
-// alone, which is how a ReLU that its exporter has not fused joins its layer.
-static size_t end_of_rounding(const lap_node *const *chain, const char *letters, size_t first) {
+// For a chain whose nodes all write one storage. A later node or a rewrite may have made it something other
+// than its label says.
+static match match_copies(const lap_node *const *chain) {
+    size_t count = 0;
+    while (is_map(chain[count], LAP_FN_COPY)) count++;
+    lap_composite label = chain[count] ? LAP_NO_COMPOSITE : chain[0]->output.storage->composite;
+    if (label == LAP_COMPOSITE_PAD && count == 2 && chain[0]->inputs[0].storage->kind == LAP_CONSTANT)
+        return (match){LAP_LAYER_PAD, count};
+    return (match){label == LAP_COMPOSITE_CONCATENATION ? LAP_LAYER_CONCATENATION : LAP_NO_LAYER, count};
+}
+
+// Whether a second fake quantize only narrows the first's range, to one that an NPU can clamp to. That is how
+// a ReLU that its exporter has not fused joins its layer.
+static bool only_narrows(const lap_quant_params *first, lap_quant_params second) {
+    return second.scale == first->scale && second.low - second.zero_point >= first->low - first->zero_point &&
+           second.high - second.zero_point <= first->high - first->zero_point &&
+           (lap_starts_at_zero(second) || lap_has_every_code(second));
+}
+
+// Where the clamps and fake quantizes from `first` on end, or 0 if there is no fake quantize.
+static size_t end_of_requantization(const lap_node *const *chain, size_t first) {
     size_t end = 0;
-    for (size_t i = first; letters[i] == 'c' || letters[i] == 's'; i++) {
-        if (letters[i] == 'c') continue;
-        lap_levels y = rounded_levels(chain, i + 1);
-        if (end && (y.step != chain[end - 1]->beta || (y.low && y.high - y.low < UINT8_MAX))) break;
+    for (size_t i = first; is_map(chain[i], LAP_FN_CLAMP) || is_map(chain[i], LAP_FN_FAKE_QUANTIZE); i++) {
+        if (chain[i]->function == LAP_FN_CLAMP) continue;
+        if (end && !only_narrows(&chain[end - 1]->output.storage->quant,
+                                 lap_npu_quant_params(chain[i]->output.storage)))
+            break;
         end = i + 1;
     }
     return end;
 }
 
-// The kind of layer that the chain starts with, and how many nodes that has.
-static const lap_npu_layer_kind *match(const lap_node *const *chain, size_t *length) {
-    char letters[LONGEST + 1] = "";
-    if (!chain[0]) return NULL;
-    for (size_t i = 0; i < LONGEST && chain[i]; i++) letters[i] = letter_of(chain[i]);
-    for (const lap_npu_layer_kind *kind = kinds; kind < kinds + LAP_COUNT(kinds); kind++) {
-        *length = strlen(kind->pattern);
-        if (strncmp(letters, kind->pattern, *length) != 0) continue;
-        if (kind->rounds) *length = end_of_rounding(chain, letters, *length);
-        if (*length) return kind;
-    }
-    *length = strspn(letters, concatenation.pattern);
-    return *length > 1 ? &concatenation : NULL;
+// The layer that the chain starts with.
+static match match_layer(const lap_node *const *chain) {
+    if (!chain[0]) return (match){0};
+    bool shares_storage = chain[1] && chain[1]->output.storage == chain[0]->output.storage;
+    match m = shares_storage ? match_copies(chain) : match_composite(chain);
+    if (!m.kind && !shares_storage) m = match_primitive(chain);
+    if (lap_layer_requantizes(m.kind)) m.length = end_of_requantization(chain, m.length);
+    bool is_f32 = true;
+    for (size_t i = 0; i < m.length; i++) is_f32 &= chain[i]->output.type == LAP_F32;
+    return m.length && is_f32 && lap_npu_quant_params(chain[m.length - 1]->output.storage).scale ? m
+                                                                                                 : (match){0};
 }
 
-const lap_npu_layer_kind *lap_layer_kind_of(const lap_group *group) {
-    size_t length;
-    return match(lap_group_nodes(group), &length);
+lap_npu_layer_kind lap_layer_kind_of(const lap_group *group) {
+    return match_layer(lap_group_nodes(group)).kind;
 }
 
 // Whether the storage holds one value from its last write on, and nothing reads it earlier.
@@ -146,51 +154,27 @@ static lap_group gather_chain(const lap_usage *usages, const lap_node *node) {
     return group;
 }
 
-// Those of all the elements that the nodes move. Only the first of a chain, and pieces, read from outside it.
-static lap_levels moved_levels(const lap_node *const *chain) {
-    lap_levels all = {0};
-    for (const lap_node *const *node = chain; *node; node++) {
-        lap_levels own = (*node)->inputs[0].storage->levels;
-        if (letter_of(*node) == '0' || (node != chain && letter_of(*node) != 'p')) continue;
-        if (!own.step || (all.step && all.step != own.step)) return (lap_levels){0};
-        all = (lap_levels){own.step, LAP_MIN(all.low, own.low), LAP_MAX(all.high, own.high)};
-    }
-    return all.high - all.low <= UINT8_MAX ? all : (lap_levels){0};
-}
-
-// A rounding that changes nothing keeps its input's levels, and with them its codes.
-static lap_levels levels_of(const lap_npu_layer_kind *kind, const lap_node *const *chain, size_t length) {
-    if (!kind->rounds) return moved_levels(chain);
-    lap_levels y = rounded_levels(chain, length), x = (*chain)->inputs[0].storage->levels;
-    return !*kind->pattern && x.step == y.step && x.low >= y.low && x.high <= y.high ? x : y;
-}
-
 static void find_layer(const lap_graph *graph, const lap_usage *usages, const lap_node *node,
                        lap_layers *layers) {
     lap_npu_layer layer = {gather_chain(usages, node), NULL};
     const lap_node **chain = layer.group.slots + 1;
-    size_t length;
-    const lap_npu_layer_kind *kind = match(chain, &length);
-    if (!kind || length < usages[node->output.storage->id].writes) return;
-    for (size_t i = length; i < LONGEST; i++) chain[i] = NULL;
-    for (size_t i = 0; i < length; i++)
+    match m = match_layer(chain);
+    if (!m.kind) return;
+    for (size_t i = m.length; i < LONGEST; i++) chain[i] = NULL;
+    for (size_t i = 0; i < m.length; i++)
         if (!lap_reads_settled_values(usages, chain[i]) || layers->of_node[chain[i] - graph->nodes.items])
             return;
-    lap_storage *y = chain[length - 1]->output.storage;
-    y->levels = levels_of(kind, chain, length);
-    if (!y->levels.step) return;
-    for (size_t i = 0; i < length; i++)
+    for (size_t i = 0; i < m.length; i++)
         layers->of_node[chain[i] - graph->nodes.items] = &layers->items[layers->count];
     layers->items[layers->count++] = layer;
 }
 
-lap_status lap_find_quantized_layers(lap_graph *graph, lap_arena *arena, lap_layers *layers,
+lap_status lap_find_quantized_layers(const lap_graph *graph, lap_arena *arena, lap_layers *layers,
                                      lap_error *error) {
     size_t count = graph->nodes.count;
     *layers = (lap_layers){LAP_NEW(arena, lap_npu_layer, count), 0, LAP_NEW(arena, lap_npu_layer *, count)};
     lap_usage *usages = layers->items && layers->of_node ? lap_find_usages(graph) : NULL;
     if (!usages) return LAP_NO_MEMORY(error);
-    for (size_t n = 0; n < count; n++) graph->nodes.items[n].output.storage->levels = (lap_levels){0};
     for (size_t n = 0; n < count; n++)
         if (!layers->of_node[n]) find_layer(graph, usages, &graph->nodes.items[n], layers);
     free(usages);

@@ -60,7 +60,7 @@ typedef struct lap_npu_tensor {
 
 typedef struct lap_npu_operator {
     lap_npu_op op;
-    bool is_link; // it only shapes the next one's input, which the host can do as well
+    bool is_glue; // a reshape or a pad of the next operator's input, which the host can do as well
     int input_count, inputs[LAP_MAX_GROUP_NODES], output;
     lap_tf_settings settings;
 } lap_npu_operator;

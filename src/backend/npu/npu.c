@@ -13,10 +13,25 @@ enum { DEFAULT_TIMEOUT = 300, LISTING_TIMEOUT = 5, LONGEST_TIMEOUT = 1000000 };
 
 static const char *const kernel_sets[] = {"delegate", NULL};
 
+static const char *const kernel_names[LAP_LAYER_KIND_COUNT] = {
+    [LAP_LAYER_CONVOLUTION] = "npu_convolution",
+    [LAP_LAYER_FULLY_CONNECTED] = "npu_fully_connected",
+    [LAP_LAYER_ADD] = "npu_add",
+    [LAP_LAYER_MAP] = "npu_map",
+    [LAP_LAYER_AVERAGE_POOL] = "npu_average_pool",
+    [LAP_LAYER_MEAN] = "npu_mean",
+    [LAP_LAYER_BILINEAR] = "npu_resize_bilinear",
+    [LAP_LAYER_QUANTIZE] = "npu_round",
+    [LAP_LAYER_MAX_POOL] = "npu_max_pool",
+    [LAP_LAYER_NEAREST] = "npu_resize_nearest",
+    [LAP_LAYER_COPY] = "npu_reorder",
+    [LAP_LAYER_PAD] = "npu_pad",
+    [LAP_LAYER_CONCATENATION] = "npu_concatenation",
+};
+
 static lap_kernel_info find_kernel(const lap_backend *backend, const lap_group *group) {
     (void)backend;
-    const lap_npu_layer_kind *kind = lap_layer_kind_of(group);
-    return (lap_kernel_info){.name = kind ? kind->kernel : NULL};
+    return (lap_kernel_info){.name = kernel_names[lap_layer_kind_of(group)]};
 }
 
 static size_t matrix_bytes(const lap_backend *backend, const lap_tensor *matrix) {
@@ -43,7 +58,7 @@ static lap_status prepare(lap_backend *backend, const lap_partition *partition, 
     if (!e) return LAP_NO_MEMORY(error);
     e->base.partition = partition;
     lap_status status = lap_segments_open(npu, e, error);
-    if (status == LAP_OK && npu->checks && !partition->is_probe) status = lap_npu_prove(npu, e, error);
+    if (status == LAP_OK && npu->checks && !partition->is_probe) status = lap_npu_self_check(npu, e, error);
     if (status == LAP_OK)
         *result = &e->base;
     else
@@ -125,14 +140,14 @@ static lap_status read_without(lap_npu *npu, const char *value, lap_error *error
     for (int op = 0; op < LAP_NPU_OP_COUNT; op++) {
         LAP_APPEND(known, "%s%s", op ? ", " : "", lap_npu_ops[op].name);
         if (strcmp(value, lap_npu_ops[op].name) != 0) continue;
-        npu->dialect.no_links = npu->without |= 1U << op;
+        npu->dialect.host_glue = npu->without |= 1U << op;
         return LAP_OK;
     }
     return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "an NPU has no operator '%.80s'; choose from %s", value,
                     known);
 }
 
-// Those that are not ours are the delegate's.
+// The options that are not ours are the delegate's.
 static lap_status read_option(lap_npu *npu, const char *key, const char *value, lap_error *error) {
     lap_npu_library *library = &npu->library;
     if (strcmp(key, "without") == 0) return read_without(npu, value, error);
@@ -191,7 +206,7 @@ lap_status lap_npu_open(const lap_accelerator_name *name, const lap_context_opti
     return status;
 }
 
-// The first is wherever the loader looks, and the second is Debian's.
+// Tries Teflon on the dynamic loader's search path, and then where Debian installs it.
 lap_device_info lap_npu_find(void) {
     static const char *const ids[] = {"npu:libteflon.so", "npu:/usr/lib/teflon/libteflon.so"};
     for (size_t i = 0; i < LAP_COUNT(ids); i++) {

@@ -62,7 +62,8 @@ static void find_phases(const ordering *o) {
     }
 }
 
-// Making codes and floats costs more than such layers do, unless they are all that there is.
+// Refuses the partitions without a heavy layer, since quantizing their inputs and dequantizing their outputs
+// costs more than they save. One that is the whole graph stays.
 static bool drop_idle_partitions(const ordering *o) {
     bool alone = true, dropped = false;
     for (size_t n = 0; n < o->graph->nodes.count; n++) alone &= taken_layer(o, n) != NULL;

@@ -1,4 +1,4 @@
-// Orders a graph's nodes so that they change sides between the NPU and the rest as seldom as they can.
+// Reorders a graph's nodes into as few partitions as their dependencies allow, by list scheduling.
 #ifndef LAP_BACKEND_NPU_ORDER_H
 #define LAP_BACKEND_NPU_ORDER_H
 

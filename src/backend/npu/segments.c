@@ -1,4 +1,5 @@
-// Cuts a partition into the models that a delegate runs, and converts between floats and codes around each.
+// Cuts a partition into the models that a delegate runs, and quantizes the inputs and dequantizes the
+// outputs of each.
 #include <string.h>
 
 #include "backend/npu/internal.h"
@@ -20,9 +21,9 @@ static bool is_needed(const lap_partition *partition, const lap_segment *segment
     return storage->is_output;
 }
 
-// Takes as many of the steps as make one model.
-static lap_status translate_steps(lap_segment *segment, size_t available, lap_translation *t,
-                                  lap_error *error) {
+// Takes as many of the layers as make one model.
+static lap_status translate_layers(lap_segment *segment, size_t available, lap_translation *t,
+                                   lap_error *error) {
     for (; segment->group_count < available; segment->group_count++) {
         const lap_group *group = &segment->groups[segment->group_count];
         lap_translation longer = *t;
@@ -71,7 +72,7 @@ lap_status lap_segments_open(lap_npu *npu, lap_npu_executable *executable, lap_e
         lap_translation t;
         segment->groups = partition->groups + done;
         status = lap_translation_open(&t, npu->dialect, left, &arena)
-                     ? translate_steps(segment, left, &t, error)
+                     ? translate_layers(segment, left, &t, error)
                      : LAP_NO_MEMORY(error);
         if (status == LAP_OK) status = start(npu, executable, segment, &t, error);
         lap_arena_free(&arena);
@@ -87,27 +88,29 @@ void lap_segments_close(lap_npu_executable *executable) {
 }
 
 // NaN becomes the lowest code.
-static void encode_line(const float *x, int64_t stride, int64_t count, lap_levels levels, int zero,
-                        uint8_t *codes, int64_t step) {
-    float inverse = 1 / levels.step, low = levels.low, high = levels.high;
+static void quantize_line(const float *x, int64_t stride, int64_t count, lap_quant_params quant, int zero,
+                          uint8_t *codes, int64_t code_stride) {
+    float inverse = 1 / quant.scale, low = (float)(quant.low - quant.zero_point),
+          high = (float)(quant.high - quant.zero_point);
     for (int64_t i = 0; i < count; i++) {
-        float steps = x[i * stride] * inverse;
-        steps = steps > low ? steps : low;
-        codes[i * step] = (uint8_t)((int)lap_nearest(steps < high ? steps : high) + zero);
+        float scaled = x[i * stride] * inverse;
+        scaled = scaled > low ? scaled : low;
+        codes[i * code_stride] = (uint8_t)((int)lap_nearest(scaled < high ? scaled : high) + zero);
     }
 }
 
-// Its lines run along the input's innermost axis. The margins are filled each time, since a delegate may
-// write there.
-static void encode(const lap_port *port, const float *memory, const lap_npu_tensor *tensor, uint8_t *codes) {
+// Quantizes an input of the model. The lines run along the input's innermost axis. The margins are filled
+// each time, since a delegate may write there.
+static void quantize(const lap_port *port, const float *memory, const lap_npu_tensor *tensor,
+                     uint8_t *codes) {
     const lap_value *x = &port->view;
-    int64_t size[LAP_NPU_RANK] = {1, 1, 1, 1}, from[LAP_NPU_RANK] = {0}, to[LAP_NPU_RANK] = {0}, step = 1;
+    int64_t size[LAP_NPU_RANK] = {1, 1, 1, 1}, from[LAP_NPU_RANK] = {0}, to[LAP_NPU_RANK] = {0}, stride = 1;
     int line = x->shape.rank - 1;
     if (lap_npu_bytes(tensor) != lap_shape_elements(&x->shape))
         memset(codes, tensor->zero, lap_npu_bytes(tensor));
-    for (int axis = x->shape.rank; axis-- > 0; step *= tensor->shape.size[axis]) {
-        size[axis] = x->shape.size[axis], from[axis] = x->stride[axis], to[axis] = step;
-        codes += port->margins.axis[axis][0] * step;
+    for (int axis = x->shape.rank; axis-- > 0; stride *= tensor->shape.size[axis]) {
+        size[axis] = x->shape.size[axis], from[axis] = x->stride[axis], to[axis] = stride;
+        codes += port->margins.axis[axis][0] * stride;
         if (from[axis] == 1 && size[axis] > 1) line = axis;
     }
     int64_t count = size[line];
@@ -116,11 +119,12 @@ static void encode(const lap_port *port, const float *memory, const lap_npu_tens
         int64_t source = x->offset, target = 0;
         for (int64_t axis = LAP_NPU_RANK, rest = i; axis-- > 0; rest /= size[axis])
             source += rest % size[axis] * from[axis], target += rest % size[axis] * to[axis];
-        encode_line(memory + source, from[line], count, port->levels, tensor->zero, codes + target, to[line]);
+        quantize_line(memory + source, from[line], count, port->quant, tensor->zero, codes + target,
+                      to[line]);
     }
 }
 
-static void decode(const lap_npu_tensor *tensor, const uint8_t *codes, float *y) {
+static void dequantize(const lap_npu_tensor *tensor, const uint8_t *codes, float *y) {
     float numbers[UINT8_MAX + 1];
     for (int code = 0; code <= UINT8_MAX; code++)
         numbers[code] =
@@ -139,12 +143,12 @@ lap_status lap_segment_run(lap_segment *s, const lap_partition *partition, void 
     uint8_t *shared = (uint8_t *)s->worker.memory;
     for (const lap_port *port = s->inputs; port < s->inputs + s->input_count; port++) {
         const lap_npu_tensor *tensor = &s->tensors[port->tensor];
-        encode(port, memory_of(port, partition, host, arena), tensor, shared + tensor->offset);
+        quantize(port, memory_of(port, partition, host, arena), tensor, shared + tensor->offset);
     }
     if (s->has_operators) LAP_TRY(lap_npu_worker_run(&s->worker, error));
     for (const lap_port *port = s->outputs; port < s->outputs + s->output_count; port++) {
         const lap_npu_tensor *tensor = &s->tensors[port->tensor];
-        decode(tensor, shared + tensor->offset, memory_of(port, partition, host, arena));
+        dequantize(tensor, shared + tensor->offset, memory_of(port, partition, host, arena));
     }
     return LAP_OK;
 }

@@ -37,7 +37,7 @@ typedef struct lap_tf_tensor {
     int type;
     void *data;
     lap_tf_integers *shape;
-    float scale; // these two repeat a grid that is the whole tensor's
+    float scale; // these two repeat the parameters of a tensor that has one scale
     int32_t zero;
     int allocation;
     size_t bytes;

@@ -4,30 +4,46 @@
 
 #include "base/arith.h"
 
-// The most that one step adds: each input may need a link with a constant, and a filter has two and a
-// margin's.
-enum { STEP_OPERATORS = LAP_MAX_GROUP_NODES + 3, STEP_TENSORS = 2 * STEP_OPERATORS + 2 };
+// The most that one layer adds: each input may need a reshape or a pad, with a constant. A filter has two
+// constants more.
+enum { LAYER_OPERATORS = LAP_MAX_GROUP_NODES + 3, LAYER_TENSORS = 2 * LAYER_OPERATORS + 2 };
 
 static const lap_margins no_margins;
 
-bool lap_translation_open(lap_translation *t, lap_dialect dialect, size_t steps, lap_arena *arena) {
-    *t =
-        (lap_translation){.model = {dialect.is_unsigned, LAP_NEW(arena, lap_npu_tensor, steps * STEP_TENSORS),
-                                    LAP_NEW(arena, lap_npu_operator, steps * STEP_OPERATORS), 0, 0},
-                          .dialect = dialect,
-                          .inputs = LAP_NEW(arena, lap_port, steps * LAP_MAX_GROUP_NODES),
-                          .results = LAP_NEW(arena, lap_port, steps),
-                          .arena = arena};
+bool lap_translation_open(lap_translation *t, lap_dialect dialect, size_t layers, lap_arena *arena) {
+    *t = (lap_translation){.model = {dialect.is_unsigned,
+                                     LAP_NEW(arena, lap_npu_tensor, layers * LAYER_TENSORS),
+                                     LAP_NEW(arena, lap_npu_operator, layers * LAYER_OPERATORS), 0, 0},
+                           .dialect = dialect,
+                           .inputs = LAP_NEW(arena, lap_port, layers * LAP_MAX_GROUP_NODES),
+                           .results = LAP_NEW(arena, lap_port, layers),
+                           .arena = arena};
     return t->model.tensors && t->model.operators && t->inputs && t->results;
 }
 
 void lap_translate(lap_translation *t, const lap_group *group) {
-    const lap_npu_layer_kind *kind = lap_layer_kind_of(group);
+    static void (*const translators[LAP_LAYER_KIND_COUNT])(lap_translation *, const lap_node *const *) = {
+        [LAP_LAYER_CONVOLUTION] = lap_translate_convolution,
+        [LAP_LAYER_FULLY_CONNECTED] = lap_translate_linear,
+        [LAP_LAYER_ADD] = lap_translate_map,
+        [LAP_LAYER_MAP] = lap_translate_map,
+        [LAP_LAYER_AVERAGE_POOL] = lap_translate_average_pool,
+        [LAP_LAYER_MEAN] = lap_translate_mean,
+        [LAP_LAYER_BILINEAR] = lap_translate_bilinear,
+        [LAP_LAYER_QUANTIZE] = lap_translate_quantize,
+        [LAP_LAYER_MAX_POOL] = lap_translate_max_pool,
+        [LAP_LAYER_NEAREST] = lap_translate_nearest,
+        [LAP_LAYER_COPY] = lap_translate_copy,
+        [LAP_LAYER_PAD] = lap_translate_pad,
+        [LAP_LAYER_CONCATENATION] = lap_translate_concatenation,
+    };
+    lap_npu_layer_kind kind = lap_layer_kind_of(group);
     t->refusal = NULL;
     t->needs_host = false;
     t->target = lap_group_output(group)->storage;
-    if (lap_require(t, kind && t->target->levels.step, "its result is not quantized") && kind)
-        kind->translate(t, lap_group_nodes(group));
+    t->quant = lap_npu_quant_params(t->target);
+    if (lap_require(t, kind, "its result is not quantized") && kind)
+        translators[kind](t, lap_group_nodes(group));
 }
 
 bool lap_require(lap_translation *t, bool holds, const char *reason) {
@@ -35,15 +51,10 @@ bool lap_require(lap_translation *t, bool holds, const char *reason) {
     return !t->refusal;
 }
 
-// Levels that start at zero end at the highest code, so that a ReLU and saturation make both clamps.
-int lap_zero_code(lap_levels levels) {
-    return levels.low ? -levels.low : UINT8_MAX - levels.high;
-}
-
 int lap_activation(lap_translation *t) {
-    lap_levels y = t->target->levels;
-    if (y.high - y.low == UINT8_MAX) return LAP_TF_NO_ACTIVATION;
-    lap_require(t, !y.low, "its result is clamped to fewer than 256 codes, and not by a ReLU");
+    if (lap_has_every_code(t->quant)) return LAP_TF_NO_ACTIVATION;
+    lap_require(t, lap_starts_at_zero(t->quant),
+                "its result is clamped to fewer than 256 codes, and not by a ReLU");
     return LAP_TF_RELU;
 }
 
@@ -104,14 +115,14 @@ int lap_add_integers(lap_translation *t, const int32_t *items, lap_shape shape) 
     return lap_add_tensor(t, list);
 }
 
-static lap_npu_tensor activation_of(const lap_translation *t, lap_shape shape, lap_levels levels) {
+static lap_npu_tensor activation_of(const lap_translation *t, lap_shape shape, lap_quant_params quant) {
     bool is_unsigned = t->dialect.is_unsigned;
-    return (lap_npu_tensor){is_unsigned ? LAP_TF_UINT8 : LAP_TF_INT8, shape, .scale = levels.step,
-                            .zero = lap_zero_code(levels) - (is_unsigned ? 0 : LAP_SIGNED_SHIFT)};
+    return (lap_npu_tensor){is_unsigned ? LAP_TF_UINT8 : LAP_TF_INT8, shape, .scale = quant.scale,
+                            .zero = quant.zero_point - (is_unsigned ? 0 : LAP_SIGNED_SHIFT)};
 }
 
-static int add_operator(lap_translation *t, lap_npu_operator op, lap_shape shape, lap_levels levels) {
-    op.output = lap_add_tensor(t, activation_of(t, shape, levels));
+static int add_operator(lap_translation *t, lap_npu_operator op, lap_shape shape, lap_quant_params quant) {
+    op.output = lap_add_tensor(t, activation_of(t, shape, quant));
     t->model.operators[t->model.operator_count++] = op;
     return op.output;
 }
@@ -134,46 +145,45 @@ static lap_shape padded_shape(const lap_port *port) {
     return shape;
 }
 
-// The host reads any view, and adds margins, as it makes the codes.
+// Makes the port an input of the model. The host reads any view, and adds margins, as it quantizes.
 static int take_from_host(lap_translation *t, lap_port port) {
     for (const lap_port *known = t->inputs; known < t->inputs + t->input_count; known++)
-        if (lap_value_is_same(&known->view, &port.view) && known->levels.step == port.levels.step &&
-            known->levels.low == port.levels.low && known->levels.high == port.levels.high &&
+        if (lap_value_is_same(&known->view, &port.view) && lap_is_quantized_alike(known->quant, port.quant) &&
             memcmp(&known->margins, &port.margins, sizeof port.margins) == 0)
             return known->tensor;
-    lap_npu_tensor tensor = activation_of(t, padded_shape(&port), port.levels);
+    lap_npu_tensor tensor = activation_of(t, padded_shape(&port), port.quant);
     tensor.is_input = true;
     port.tensor = lap_add_tensor(t, tensor);
     t->inputs[t->input_count++] = port;
     return port.tensor;
 }
 
-// Teflon reads four sizes, whatever the rank; a constant has room for that.
+// Teflon reads four sizes, whatever the rank. LAP_NPU_OVERREAD leaves room for that after a constant.
 static int reshaped(lap_translation *t, int x, const lap_port *port) {
     const lap_shape *shape = &port->view.shape;
     lap_npu_operator op = {LAP_NPU_RESHAPE, true, 2, {x}, .settings.reshape.rank = shape->rank};
     for (int axis = 0; axis < shape->rank; axis++) op.settings.reshape.sizes[axis] = (int)shape->size[axis];
     op.inputs[1] = lap_add_integers(t, op.settings.reshape.sizes, LAP_SHAPE(shape->rank));
-    return add_operator(t, op, *shape, port->levels);
+    return add_operator(t, op, *shape, port->quant);
 }
 
 static int padded(lap_translation *t, int x, const lap_port *port) {
     int margins = lap_add_integers(t, (const int32_t *)&port->margins, LAP_SHAPE(LAP_NPU_RANK, 2));
     return add_operator(t, (lap_npu_operator){LAP_NPU_PAD, true, 2, .inputs = {x, margins}},
-                        padded_shape(port), port->levels);
+                        padded_shape(port), port->quant);
 }
 
 static int take(lap_translation *t, lap_port port) {
     const lap_port *result = result_in(t, port.view.storage);
-    lap_require(t, port.levels.step && port.view.storage->kind == LAP_TEMPORARY,
+    lap_require(t, port.quant.scale && port.view.storage->kind == LAP_TEMPORARY,
                 port.view.storage->kind == LAP_CONSTANT ? "one of its inputs is a constant"
                                                         : "one of its inputs is not quantized");
     if (!result) return take_from_host(t, port);
     int x = result->tensor;
     bool reshapes = !lap_shape_equal(&t->model.tensors[x].shape, &port.view.shape),
          pads = memcmp(&port.margins, &no_margins, sizeof no_margins) != 0;
-    uint32_t links = (uint32_t)reshapes << LAP_NPU_RESHAPE | (uint32_t)pads << LAP_NPU_PAD;
-    if (!lap_is_whole(&port.view) || (links & t->dialect.no_links)) {
+    uint32_t glue = (uint32_t)reshapes << LAP_NPU_RESHAPE | (uint32_t)pads << LAP_NPU_PAD;
+    if (!lap_is_whole(&port.view) || (glue & t->dialect.host_glue)) {
         t->needs_host = true;
         return take_from_host(t, port);
     }
@@ -186,19 +196,19 @@ int lap_take(lap_translation *t, lap_value x) {
 }
 
 int lap_take_padded(lap_translation *t, lap_value x, const lap_margins *margins) {
-    return take(t, (lap_port){x, x.storage->levels, *margins, 0});
+    return take(t, (lap_port){x, lap_npu_quant_params(x.storage), *margins, 0});
 }
 
-int lap_take_as(lap_translation *t, lap_value x, lap_levels levels) {
-    return take(t, (lap_port){x, levels, no_margins, 0});
+int lap_take_as(lap_translation *t, lap_value x, lap_quant_params quant) {
+    return take(t, (lap_port){x, quant, no_margins, 0});
 }
 
 void lap_give_tensor(lap_translation *t, int tensor) {
     lap_value all = {t->target, LAP_F32, LAP_SHAPE((int64_t)(t->target->bytes / sizeof(float))), {1}, 0};
-    t->results[t->result_count++] = (lap_port){all, t->target->levels, no_margins, tensor};
+    t->results[t->result_count++] = (lap_port){all, t->quant, no_margins, tensor};
 }
 
 void lap_give_operator(lap_translation *t, lap_npu_operator op, lap_value y) {
     lap_require(t, lap_is_whole(&y), LAP_STRANGE_LAYOUT);
-    lap_give_tensor(t, add_operator(t, op, y.shape, t->target->levels));
+    lap_give_tensor(t, add_operator(t, op, y.shape, t->quant));
 }

@@ -4,91 +4,72 @@
 
 #include "base/arith.h"
 
-#define EXACT 1e-4F         // of a step: a few roundings of the largest code
+#define EXACT 1e-3F         // of a code: more than f32's rounding can move one
 #define LARGEST_BIAS 0x1p30 // leaves a sum room in 32 bits
+#define NO_CODES "its weights are not 8-bit codes with one scale, or a symmetric one for each channel"
 
-typedef struct grid {
-    float scale; // 0 for none
-    int zero;    // counted from the lowest code
-} grid;
-
-// Weights that might share a grid.
-typedef struct run {
-    const float *weights;
-    size_t count;
-    float least_scale; // below which a bias overflows
-    float idle_scale;  // for weights that are all zero
-} run;
-
-static bool lies_on(const run *r, float scale) {
-    float inverse = 1 / scale;
-    for (size_t i = 0; i < r->count; i++) {
-        float steps = r->weights[i] * inverse;
-        if (!(fabsf(steps - lap_nearest(steps)) <= EXACT)) return false;
-    }
-    return true;
-}
-
-// The largest weight is some number of steps. The finest grid serves a bias best. Unless `skewed`, its zero
-// is in the middle.
-static grid find_grid(const run *r, bool skewed) {
-    float low = 0, high = 0;
-    for (size_t i = 0; i < r->count; i++)
-        low = LAP_MIN(low, r->weights[i]), high = LAP_MAX(high, r->weights[i]);
-    float largest = fmaxf(-low, high), idle = fmaxf(r->idle_scale, r->least_scale);
-    if (largest == 0) return (grid){lies_on(r, idle) ? idle : 0, LAP_SIGNED_SHIFT};
-    for (int steps = skewed ? UINT8_MAX : LAP_SIGNED_SHIFT; steps > 0; steps--) {
-        float scale = largest / (float)steps;
-        if (!isnormal(scale) || scale < r->least_scale) continue;
-        int zero = skewed ? (int)lap_nearest(-low / scale) : LAP_SIGNED_SHIFT;
-        if (lap_nearest(high / scale) <= (float)(UINT8_MAX - zero) && lies_on(r, scale))
-            return (grid){scale, zero};
-    }
-    return (grid){0};
-}
+// Of some weights, in multiples of their scales. It includes zero.
+typedef struct range {
+    float low, high;
+} range;
 
 static float bias_of(const lap_filter *f, size_t row) {
     return f->bias ? f->bias[(int64_t)row * f->bias_stride] : 0;
 }
 
-static run run_of(const lap_translation *t, const lap_filter *f, float input_scale, size_t first,
-                  size_t rows) {
-    float bias = 0;
-    for (size_t row = first; row < first + rows; row++) bias = fmaxf(bias, fabsf(bias_of(f, row)));
-    return (run){f->weights + first * f->columns, rows * f->columns,
-                 (float)(bias / input_scale / LARGEST_BIAS),
-                 t->target->levels.step / input_scale / UINT8_MAX};
+static range range_of_row(lap_translation *t, const lap_filter *f, size_t row, float scale) {
+    const float *weights = f->weights + row * f->columns;
+    float inverse = 1 / scale;
+    range r = {0};
+    bool exact = true;
+    for (size_t i = 0; i < f->columns; i++) {
+        float code = weights[i] ? weights[i] * inverse : 0, whole = lap_nearest(code);
+        exact &= fabsf(code - whole) <= EXACT;
+        r = (range){LAP_MIN(r.low, whole), LAP_MAX(r.high, whole)};
+    }
+    lap_require(t, exact, NO_CODES);
+    return r;
 }
 
-// Fills `scales`, and gives the grid that all rows share, if they do. Only uint8 may be skewed, and only int8
-// may have a scale for each channel.
-static grid find_scales(lap_translation *t, const lap_filter *f, float input_scale, float *scales) {
-    run all = run_of(t, f, input_scale, 0, f->rows);
-    grid shared = find_grid(&all, false);
-    if (!shared.scale) shared = find_grid(&all, true);
-    for (size_t row = 0; row < f->rows && !t->refusal; row++) {
-        run own = run_of(t, f, input_scale, row, 1);
-        scales[row] = shared.scale ? shared.scale : find_grid(&own, false).scale;
-        lap_require(t, scales[row],
-                    "its weights are not 8-bit codes with one scale, or a symmetric one for each channel");
+// Weights that are all zero lie on any scale, and exporters give them one too fine for the bias.
+static float scale_of_zeros(const lap_translation *t, const lap_filter *f, float input_scale) {
+    float bias = 0;
+    for (size_t row = 0; row < f->rows; row++) bias = fmaxf(bias, fabsf(bias_of(f, row)));
+    return fmaxf(t->quant.scale / UINT8_MAX, (float)(2 * bias / LARGEST_BIAS)) / input_scale;
+}
+
+// Fills `scales`, and gives the zero point as a uint8 code. In TensorFlow Lite only uint8 weights may be
+// asymmetric, and only int8 weights may have a scale for each channel. What counts is the codes that occur,
+// not the program's type.
+static int choose_codes(lap_translation *t, const lap_filter *f, float input_scale, float *scales) {
+    const float *own = f->quant.scales;
+    float spare = scale_of_zeros(t, f, input_scale);
+    range all = {0};
+    for (size_t row = 0; row < f->rows; row++) {
+        scales[row] = own ? own[row] : f->quant.scale;
+        range r = range_of_row(t, f, row, scales[row]);
+        if (own && r.low == r.high) scales[row] = spare;
+        all = (range){fminf(all.low, r.low), fmaxf(all.high, r.high)};
     }
+    for (size_t row = 0; all.low == all.high && row < f->rows; row++) scales[row] = spare;
+    bool symmetric = all.low >= INT8_MIN && all.high <= INT8_MAX;
+    lap_require(t, symmetric || (!own && all.high - all.low <= UINT8_MAX), NO_CODES);
     if (t->dialect.is_unsigned)
-        lap_require(t, shared.scale,
+        lap_require(t, !own,
                     "its weights have a scale for each channel, which uint8 cannot hold exactly; export it "
                     "per tensor");
     else
-        lap_require(t, !shared.scale || shared.zero == LAP_SIGNED_SHIFT,
-                    "its weights are not symmetric, which int8 cannot hold exactly");
-    return shared;
+        lap_require(t, symmetric, "its weights are not symmetric, which int8 cannot hold exactly");
+    return symmetric || t->refusal ? LAP_SIGNED_SHIFT : (int)-all.low;
 }
 
 static void encode_row(const lap_filter *f, size_t row, float scale, int zero, uint8_t *codes) {
     const float *weights = f->weights + row * f->columns;
-    size_t step = f->axis ? f->rows : 1;
+    size_t stride = f->axis ? f->rows : 1;
     float inverse = 1 / scale;
     codes += f->axis ? row : row * f->columns;
     for (size_t i = 0; i < f->columns; i++)
-        codes[i * step] = (uint8_t)((int)lap_nearest(weights[i] * inverse) + zero);
+        codes[i * stride] = (uint8_t)((int)lap_nearest(weights[i] * inverse) + zero);
 }
 
 void lap_add_filter(lap_translation *t, const lap_filter *f, lap_npu_operator *op) {
@@ -98,19 +79,18 @@ void lap_add_filter(lap_translation *t, const lap_filter *f, lap_npu_operator *o
     int32_t *biases = lap_constant_memory(t, f->rows, sizeof *biases);
     if (t->refusal) return;
     float *bias_scales = scales + f->rows;
-    grid shared = find_scales(t, f, x->scale, scales);
-    int zero = t->dialect.is_unsigned ? shared.zero : 0;
+    int zero = choose_codes(t, f, x->scale, scales) - (t->dialect.is_unsigned ? 0 : LAP_SIGNED_SHIFT);
     for (size_t row = 0; row < f->rows && !t->refusal; row++) {
         encode_row(f, row, scales[row], zero, codes);
         bias_scales[row] = x->scale * scales[row];
         double bias = (double)bias_of(f, row) / bias_scales[row];
-        if (lap_require(t, fabs(bias) < INT32_MAX, "its bias does not fit 32 bits"))
+        if (lap_require(t, fabs(bias) <= LARGEST_BIAS, "its bias does not fit 32 bits"))
             biases[row] = (int32_t)round(bias);
     }
-    lap_npu_tensor weights = {x->type,        f->shape, codes, scales[0], zero, shared.scale ? NULL : scales,
-                              .axis = f->axis};
+    lap_npu_tensor weights = {
+        x->type, f->shape, codes, scales[0], zero, f->quant.scales ? scales : NULL, .axis = f->axis};
     lap_npu_tensor bias = {LAP_TF_INT32, LAP_SHAPE((int64_t)f->rows), biases, bias_scales[0],
-                           .scales = shared.scale ? NULL : bias_scales};
+                           .scales = f->quant.scales ? bias_scales : NULL};
     op->inputs[op->input_count++] = lap_add_tensor(t, weights);
     op->inputs[op->input_count++] = lap_add_tensor(t, bias);
 }

@@ -1,13 +1,14 @@
-// Finds the 8-bit codes and the scales behind dequantized weights. Each weight must be a whole multiple of
-// its scale to within f32's rounding, so nothing is quantized afresh.
+// Gives a delegate a layer's weights as 8-bit codes, with the scales that the graph has for them, and its
+// bias as 32-bit codes. No weight is quantized afresh.
 #ifndef LAP_BACKEND_NPU_WEIGHTS_H
 #define LAP_BACKEND_NPU_WEIGHTS_H
 
 #include "backend/npu/translate.h"
 
 typedef struct lap_filter {
-    const float *weights; // a row for each output channel
-    const float *bias;    // NULL for zeros
+    const float *weights;   // a row for each output channel
+    lap_quant_params quant; // of the weights; any channels are the rows
+    const float *bias;      // NULL for zeros
     int64_t bias_stride;
     size_t rows, columns;
     lap_shape shape; // of its tensor

@@ -52,7 +52,7 @@ static bool answer_and_wait(header *shared, int socket) {
     return count == 1;
 }
 
-// The child's life. A crash is for its parent to report, and not for the application's handlers.
+// The child's main function. A crash is for its parent to report, and not for the application's handlers.
 static _Noreturn void serve(const lap_npu_worker *w, const lap_npu_model *model, bool runs, int socket) {
     static const int fatal[] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
     header *shared = header_of(w);

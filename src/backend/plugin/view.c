@@ -23,6 +23,7 @@ static const uint8_t ops[LAP_OP_COUNT] = {
     OP(RMS_NORM), OP(LINEAR), OP(GATED),       OP(ROPE),    OP(CACHE_WRITE), OP(ATTENTION),
 };
 
+#define LAP_PLUGIN_FN_FAKE_QUANTIZE LAP_PLUGIN_FN_SNAP // the ABI's name for it
 #define FUNCTION(function, name, inputs, types) LAP_PLUGIN_FN_##function,
 static const uint8_t functions[] = {LAP_FUNCTIONS(FUNCTION)};
 

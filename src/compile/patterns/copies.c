@@ -26,13 +26,13 @@ bool lap_skip_copies(const lap_rewriter *r, const lap_node *node) {
     return lap_emit(r->graph, direct);
 }
 
-// A rounding keeps its own storage, since it ends a quantized layer.
+// A fake quantize keeps its own storage, which has the quantization parameters of the layer that it ends.
 bool lap_absorb_copy(const lap_rewriter *r, const lap_node *node) {
     if (!is_copy(node)) return false;
     const lap_value *x = &node->inputs[0];
     lap_origin origin = lap_trace_step(r->usages, x);
     if (!lap_comes_from(&origin, LAP_OP_MAP) || r->usages[x->storage->id].reads > 1 ||
-        x->storage->is_output || origin.node->function == LAP_FN_SNAP ||
+        x->storage->is_output || origin.node->function == LAP_FN_FAKE_QUANTIZE ||
         lap_shape_elements(&x->shape) > lap_shape_elements(&origin.node->output.shape))
         return false;
     lap_node map = *origin.node;

@@ -3,6 +3,7 @@
 // Only the values that the rest of the graph reads are kept, and only within a budget. What exceeds it, such
 // as a large dequantized weight, is computed in each run, where it shares its memory with other temporaries.
 #include "base/arith.h"
+#include "graph/propagate.h"
 #include "import/core/evaluate.h"
 
 #define IMPORT_BUDGET (256 * LAP_MIB)
@@ -100,7 +101,8 @@ void lap_fold(lap_importer *importer) {
     size_t left = STORE_BUDGET - LAP_MIN(importer->constants->computed_bytes, STORE_BUDGET);
     folding f = {importer, LAP_SCRATCH(importer, use, importer->graph->storages.count),
                  LAP_MIN(left, IMPORT_BUDGET), 0};
-    if (!f.uses) return;
+    // A weight that has been laid out anew needs its parameters before the copy is gone.
+    if (!f.uses || lap_propagate_quant_params(importer->graph, &importer->graph->error) != LAP_OK) return;
     choose(&f);
     lap_fetch *fetches = LAP_SCRATCH(importer, lap_fetch, f.count);
     if (fetches && f.count && is_affordable(&f)) replace(&f, fetches);

@@ -62,7 +62,7 @@ static lap_value as_column(lap_graph *g, lap_value row) {
 
 static lap_value unary(lap_graph *g, lap_function function, lap_value x) {
     if (function == LAP_FN_AFFINE) return lap_affine(g, x, -1.5F, 0.25F);
-    if (function == LAP_FN_SNAP) return lap_snap(g, x, 1.5F);
+    if (function == LAP_FN_FAKE_QUANTIZE) return lap_fake_quantize(g, x, 1.5F);
     return function == LAP_FN_CLAMP ? lap_clamp(g, x, -0.5F, 6) : lap_unary(g, function, x);
 }
 

@@ -17,6 +17,16 @@ lap_blob_name lap_blob_name_of(const void *data, size_t size) {
 const char *const lap_storage_kind_names[] = {
     [LAP_TEMPORARY] = "temporary", [LAP_CONSTANT] = "constant", [LAP_STATE] = "state", NULL};
 
+const char *const lap_composite_names[] = {[LAP_NO_COMPOSITE] = "none",
+                                           [LAP_COMPOSITE_CONCATENATION] = "concatenation",
+                                           [LAP_COMPOSITE_PAD] = "pad",
+                                           [LAP_COMPOSITE_MEAN] = "mean",
+                                           [LAP_COMPOSITE_AVERAGE_POOL] = "average_pool",
+                                           [LAP_COMPOSITE_NEAREST] = "resize_nearest",
+                                           [LAP_COMPOSITE_BILINEAR] = "resize_bilinear",
+                                           [LAP_COMPOSITE_BILINEAR_ALIGNED] = "resize_bilinear_aligned",
+                                           NULL};
+
 static const char *const reductions[] = {[LAP_REDUCE_SUM] = "sum",
                                          [LAP_REDUCE_PRODUCT] = "product",
                                          [LAP_REDUCE_MAX] = "max",

@@ -15,7 +15,7 @@ typedef struct lap_blob_name {
 } lap_blob_name;
 lap_blob_name lap_blob_name_of(const void *data, size_t size);
 
-extern const char *const lap_storage_kind_names[]; // ends with NULL
+extern const char *const lap_storage_kind_names[], *const lap_composite_names[]; // each ends with NULL
 
 typedef enum lap_setting_kind {
     LAP_SETTING_BITS,  // a float, as the integer with its bits, since JSON has no infinity

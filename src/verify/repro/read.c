@@ -9,6 +9,7 @@
 #include "graph/check.h"
 #include "os/file.h"
 #include "verify/repro/format.h"
+#include "verify/repro/upgrade.h"
 
 #define BAD(error, ...) LAP_FAIL(error, LAP_ERROR_FORMAT, __VA_ARGS__)
 #define MAX_BYTES INT32_MAX   // of one tensor that is no constant
@@ -98,13 +99,42 @@ static lap_status read_constant(const lap_json *entry, lap_file file, lap_storag
                : BAD(error, "it needs %zu bytes, and has %zu", lap_tensor_bytes(tensor), file.size);
 }
 
-static bool read_levels(const lap_json *list, lap_levels *levels) {
-    int64_t items[3];
-    if (!list) return true;
-    if (!read_integers(list, 3, items) || items[1] + items[2] > UINT8_MAX) return false;
-    *levels = (lap_levels){0, (int16_t)-items[1], (int16_t)items[2]};
-    memcpy(&levels->step, &(int32_t){(int32_t)items[0]}, sizeof levels->step);
-    return isnormal(levels->step);
+static float float_of(int64_t bits) {
+    float number;
+    memcpy(&number, &(int32_t){(int32_t)bits}, sizeof number);
+    return number;
+}
+
+static lap_status read_channel_scales(lap_arena *arena, const lap_json *entry, lap_quant_params *quant,
+                                      lap_error *error) {
+    const lap_json *list = lap_json_get(entry, "scales_bits");
+    if (!list) return LAP_OK;
+    bool valid = lap_json_at(list, 0) && lap_json_integer(lap_json_get(entry, "channel_stride"), 1, INT32_MAX,
+                                                          &quant->channel_stride);
+    float *scales = valid ? LAP_NEW(arena, float, list->count) : NULL;
+    if (valid && !scales) return LAP_NO_MEMORY(error);
+    for (int64_t bits = 0; valid && quant->channels < list->count; quant->channels++) {
+        valid =
+            lap_json_integer(&list->items[quant->channels], 0, INT32_MAX, &bits) && isfinite(float_of(bits));
+        scales[quant->channels] = float_of(bits);
+    }
+    quant->scales = scales;
+    return valid ? LAP_OK
+                 : BAD(error, "its scales_bits must list the bits of scales, and come with a channel_stride");
+}
+
+static lap_status read_quant_params(lap_arena *arena, const lap_json *entry, lap_quant_params *quant,
+                                    lap_error *error) {
+    const lap_json *levels = lap_json_get(entry, "levels"), *zero_point = lap_json_get(entry, "zero_point");
+    int64_t items[3], zero = 0;
+    if (!levels) return LAP_OK;
+    if (!read_integers(levels, 3, items) || items[1] + items[2] > UINT8_MAX || !isnormal(float_of(items[0])))
+        return BAD(error, "its levels must be a step's bits, and at most 255 steps below and above zero");
+    if (zero_point && !lap_json_integer(zero_point, -LAP_MAX_CODE, LAP_MAX_CODE, &zero))
+        return BAD(error, "its zero_point must be an integer from -%d to %d", LAP_MAX_CODE, LAP_MAX_CODE);
+    *quant = (lap_quant_params){float_of(items[0]), (int32_t)zero, (int32_t)(zero - items[1]),
+                                .high = (int32_t)(zero + items[2])};
+    return read_channel_scales(arena, entry, quant, error);
 }
 
 static lap_status read_storage(const char *folder, const lap_json *entry, lap_read_case *c,
@@ -117,18 +147,21 @@ static lap_status read_storage(const char *folder, const lap_json *entry, lap_re
     storage->kind = (lap_storage_kind)kind;
     storage->slot = storage->id;
     LAP_TRY(map_blob(&c->graph.arena, folder, lap_json_get(entry, "file"), file, error));
+    LAP_TRY(read_quant_params(&c->graph.arena, entry, &storage->quant, error));
     if (kind == LAP_CONSTANT) return read_constant(entry, *file, storage, error);
 
     int64_t bytes;
     if (!lap_json_integer(lap_json_get(entry, "bytes"), LAP_MAX((int64_t)file->size, 1), MAX_BYTES, &bytes))
         return BAD(error, "its bytes must cover its file, and stay below 2 GiB");
     storage->bytes = (size_t)bytes;
-    if (!read_levels(lap_json_get(entry, "levels"), &storage->levels))
-        return BAD(error, "its levels must be a step's bits, and at most 255 steps below and above zero");
     bool is_ring;
     if (!read_flag(lap_json_get(entry, "ring"), &is_ring))
         return BAD(error, "its ring must be true or false");
     if (is_ring) storage->state_kind = LAP_RING_CACHE;
+    const lap_json *label = lap_json_get(entry, "composite");
+    int32_t composite = label ? find_name(label, lap_composite_names) : LAP_NO_COMPOSITE;
+    if (composite < 0) return BAD(error, "its composite is not one that this release knows");
+    storage->composite = (lap_composite)composite;
     bool valid = read_flag(lap_json_get(entry, "input"), &storage->is_input) &&
                  read_flag(lap_json_get(entry, "output"), &storage->is_output);
     if (valid &&
@@ -223,8 +256,12 @@ lap_status lap_case_read(const char *folder, const lap_json *entry, lap_read_cas
         if (status != LAP_OK) return status;
         if (is_node) operations += lap_node_operations(&c->graph.nodes.items[index], -1);
     }
-    return operations <= MAX_OPERATIONS ? check_order(&c->graph, error)
-                                        : BAD(error, "it takes more than %g operations", MAX_OPERATIONS);
+    if (operations > MAX_OPERATIONS) return BAD(error, "it takes more than %g operations", MAX_OPERATIONS);
+    LAP_TRY(check_order(&c->graph, error));
+    // Whatever writes zero points also writes the parameters of weights, and labels.
+    for (uint32_t i = 0; i < storages->count; i++)
+        if (lap_json_get(&storages->items[i], "zero_point")) return LAP_OK;
+    return lap_upgrade_case(&c->graph, error);
 }
 
 void lap_read_case_free(lap_read_case *c) {

@@ -76,10 +76,22 @@ static void put_constant(lap_case_writer *w, const lap_tensor *tensor) {
     free(copy);
 }
 
-static void put_levels(lap_case_writer *w, lap_levels levels) {
+static uint32_t bits_of(float number) {
     uint32_t bits;
-    memcpy(&bits, &levels.step, sizeof bits);
-    if (bits) put_integers(w, "levels", (const int64_t[]){bits, -levels.low, levels.high}, 3);
+    memcpy(&bits, &number, sizeof bits);
+    return bits;
+}
+
+// "levels" is the format's name for the scale and the range. It holds codes of 8 bits at most.
+static void put_quant_params(lap_case_writer *w, const lap_quant_params *q) {
+    if (!lap_quant_fits_byte(q)) return;
+    put_integers(w, "levels",
+                 (const int64_t[]){bits_of(q->scale), q->zero_point - q->low, q->high - q->zero_point}, 3);
+    put(w, ", \"zero_point\": %" PRId32, q->zero_point);
+    if (!q->scales) return;
+    put(w, ", \"channel_stride\": %" PRId64 ", \"scales_bits\": [", q->channel_stride);
+    for (int64_t i = 0; i < q->channels; i++) put(w, "%s%" PRIu32, i ? ", " : "", bits_of(q->scales[i]));
+    put(w, "]");
 }
 
 static void put_storage(lap_case_writer *w, const lap_storage *storage, const char *contents) {
@@ -90,11 +102,12 @@ static void put_storage(lap_case_writer *w, const lap_storage *storage, const ch
         put(w, ", \"bytes\": %zu%s%s", storage->bytes, storage->is_input ? ", \"input\": true" : "",
             storage->is_output ? ", \"output\": true" : "");
         if (storage->state_kind == LAP_RING_CACHE) put(w, ", \"ring\": true");
-        put_levels(w, storage->levels);
+        if (storage->composite) put(w, ", \"composite\": \"%s\"", lap_composite_names[storage->composite]);
         size_t size = contents ? storage->bytes : 0;
         while (size && !contents[size - 1]) size--;
         put_blob(w, contents, size);
     }
+    put_quant_params(w, &storage->quant);
     put(w, "}");
 }
 

@@ -87,6 +87,17 @@ def test_nearest_resizing(lapilli):
     check(lapilli, folder, "--device", npu.faulty("nearest=1"), "--strict", tolerance=1e-6)
 
 
+@pytest.mark.full
+def test_a_composite_is_labelled_only_where_it_means_the_same(lapilli, delegate):
+    """Halving by an average is bilinear. A scale factor of 1.25 is not the ratio of 12 to 10."""
+    folder = export("npu-lookalikes", models.lookalikes, quantize=models.per_tensor)
+    found = plan(lapilli, folder, delegate)
+    assert left(found, "convolution") == []
+    gathers = [on_npu(node) for node in found["nodes"] if node["op"] == "gather"]
+    assert (gathers.count(True), gathers.count(False)) == (4, 4) and "pad" not in kernels(found)
+    check_layers(lapilli, folder, delegate)
+
+
 def test_partitions_are_few_and_do_real_work(lapilli, delegate, device):
     folder = export("npu-branches", models.branches, quantize=models.per_channel)
     split = f"{delegate},rest={device}"

@@ -110,6 +110,30 @@ def operators():
     return Method(side_by_side(layers), inputs, more_inputs=[tuple(2 * torch.randn_like(x) for x in inputs)])
 
 
+def lookalikes():
+    """Two layers that are TensorFlow Lite's bilinear resize, and three whose nodes only resemble one."""
+    import torch
+    from torch import nn
+    from torch.nn import functional as f
+
+    class After(nn.Module):
+        def __init__(self, function):
+            super().__init__()
+            self.before, self.function, self.after = nn.Conv2d(4, 6, 1), function, nn.Conv2d(6, 4, 1)
+
+        def forward(self, x):
+            return self.after(self.function(self.before(x)))
+
+    functions = [
+        lambda x: f.adaptive_avg_pool2d(x, (5, 7)),
+        lambda x: f.interpolate(x, scale_factor=1.5, mode="bilinear"),
+        lambda x: f.adaptive_avg_pool2d(x, (7, 10)),
+        lambda x: f.interpolate(x, scale_factor=1.25, mode="bilinear"),
+        lambda x: f.pad(x, (1, 1, 1, 1), value=0.5),
+    ]
+    return side_by_side(map(After, functions)), tuple(torch.randn(1, 4, 10, 14) for _ in functions)
+
+
 def branches():
     """Two chains, exported one after the other, whose convolutions lie between operators that no NPU has."""
     import torch

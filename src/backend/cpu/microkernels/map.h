@@ -22,7 +22,7 @@ INLINE floats saturated(floats x) {
     X(AFFINE, F32, 1, a * alpha + beta) \
     X(CLAMP, F32, 1, clamp(a, alpha, beta)) \
     X(ROUND, F32, 1, nearest_whole(a)) \
-    X(SNAP, F32, 1, nearest_whole(a * alpha) * beta) \
+    X(FAKE_QUANTIZE, F32, 1, nearest_whole(a * alpha) * beta) \
     X(RECIPROCAL, F32, 1, 1 / a) \
     X(SQRT, F32, 1, square_root(a)) \
     X(RSQRT, F32, 1, 1 / square_root(a)) \

@@ -32,7 +32,7 @@ static double float_unary(const lap_node *node, double x) {
     case LAP_FN_CEIL: return ceil(x);
     case LAP_FN_TRUNC: return trunc(x);
     case LAP_FN_ROUND: return rint(x);
-    case LAP_FN_SNAP: return rintf((float)x * node->alpha) * node->beta;
+    case LAP_FN_FAKE_QUANTIZE: return rintf((float)x * node->alpha) * node->beta;
     case LAP_FN_RECIPROCAL: return 1 / x;
     case LAP_FN_SQRT: return sqrt(x);
     case LAP_FN_RSQRT: return 1 / sqrt(x);

@@ -79,7 +79,7 @@ static void bind_epilogue(lap_launch *launch, const lap_group *group) {
     static const uint32_t activations[LAP_FN_COUNT] = {
         [LAP_FN_CLAMP] = LAP_ACTIVATE_CLAMP,     [LAP_FN_HARDSWISH] = LAP_ACTIVATE_HARDSWISH,
         [LAP_FN_SILU] = LAP_ACTIVATE_SILU,       [LAP_FN_GELU] = LAP_ACTIVATE_GELU,
-        [LAP_FN_SIGMOID] = LAP_ACTIVATE_SIGMOID, [LAP_FN_SNAP] = LAP_ACTIVATE_SNAP,
+        [LAP_FN_SIGMOID] = LAP_ACTIVATE_SIGMOID, [LAP_FN_FAKE_QUANTIZE] = LAP_ACTIVATE_FAKE_QUANTIZE,
     };
     const lap_value *residual = lap_group_residual(group);
     const lap_node *activation = group->epilogues[residual != NULL];

@@ -46,7 +46,7 @@ float activate(float a) {
     case LAP_ACTIVATE_SILU: return a * sigmoid(a);
     case LAP_ACTIVATE_GELU: return gelu(a);
     case LAP_ACTIVATE_SIGMOID: return sigmoid(a);
-    case LAP_ACTIVATE_SNAP: return roundEven(a * p.alpha) * p.beta;
+    case LAP_ACTIVATE_FAKE_QUANTIZE: return roundEven(a * p.alpha) * p.beta;
     }
     return a;
 }

@@ -97,7 +97,7 @@ typedef uint32_t u32;
 #define LAP_ACTIVATE_SILU 3
 #define LAP_ACTIVATE_GELU 4
 #define LAP_ACTIVATE_SIGMOID 5
-#define LAP_ACTIVATE_SNAP 6
+#define LAP_ACTIVATE_FAKE_QUANTIZE 6
 
 // Where the planes of a quad lie, in units of 16 bytes; see layout.h.
 struct lap_planes {

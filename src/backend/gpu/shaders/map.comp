@@ -42,7 +42,7 @@ float of_floats(float a, float b) {
     CASE(CEIL, ceil(a));
     CASE(TRUNC, trunc(a));
     CASE(ROUND, roundEven(a));
-    CASE(SNAP, roundEven(a * p.alpha) * p.beta);
+    CASE(FAKE_QUANTIZE, roundEven(a * p.alpha) * p.beta);
     CASE(RECIPROCAL, divide(1.0, a));
     CASE(SQRT, root(a));
     CASE(RSQRT, divide(1.0, root(a)));

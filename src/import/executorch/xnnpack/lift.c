@@ -49,19 +49,19 @@ static void lift_node(lap_xnn_values *values, lap_flat_table table) {
     node.call.count = (size_t)kind->ids.input_count;
     size_t output = (size_t)lap_flat_unsigned(node.fields, kind->ids.output, ID_BYTES);
     lap_scope(node.call.graph, "%s %%%zu", kind->name, output);
-    bool rounded = kind->selects;
+    bool quantized = kind->selects;
     for (size_t i = 0; i < node.call.count; i++) {
         size_t id = (size_t)lap_flat_unsigned(node.fields, kind->ids.inputs[i], ID_BYTES);
         if (id == NO_ID) continue;
         inputs[i] = lap_xnn_load(values, id);
-        rounded = rounded && lap_xnn_share_grid(values, id, output);
+        quantized = quantized && lap_xnn_share_quant_params(values, id, output);
     }
     if (!lap_blob_is_sound(values->blob, node.call.graph)) return;
     kind->lower(&node);
     for (int i = 0; i < LAP_MAX_RESULTS && node.call.results[i].kind == LAP_ARG_TYPED; i++)
         lap_xnn_store(values, (size_t)lap_flat_unsigned(node.fields, kind->ids.output + i, ID_BYTES),
                       node.call.results[i].typed, limit(table, LIMIT_LOW, -INFINITY),
-                      limit(table, LIMIT_HIGH, INFINITY), rounded);
+                      limit(table, LIMIT_HIGH, INFINITY), quantized);
 }
 
 static void lift(lap_delegate_call *outer) {

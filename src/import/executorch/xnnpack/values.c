@@ -62,8 +62,8 @@ bool lap_xnn_values_open(lap_delegate_call *outer, lap_blob *blob, lap_xnn_value
     return values->contents != NULL;
 }
 
-static lap_grid grid_of(lap_call *call, const tensor *t) {
-    return (lap_grid){lap_number(call, LAP_F32, t->scale), lap_number(call, LAP_F32, t->zero)};
+static lap_quant_values quant_values_of(lap_call *call, const tensor *t) {
+    return (lap_quant_values){lap_number(call, LAP_F32, t->scale), lap_number(call, LAP_F32, t->zero)};
 }
 
 static lap_code_range range_of(const tensor *t) {
@@ -159,7 +159,8 @@ static lap_arg read_input(lap_xnn_values *values, const tensor *t) {
     lap_typed_value x = lap_as_typed(call, &input);
     if (x.value.shape.rank == 0) x.value = lap_reshape(call->graph, x.value, LAP_SHAPE(1));
     if (permuted) x.value = lap_permute(call->graph, x.value, declared->order);
-    return t->scheme == PER_TENSOR ? floats(lap_from_codes(call, x.value, grid_of(call, t))) : lap_arg_of(x);
+    return t->scheme == PER_TENSOR ? floats(lap_from_codes(call, x.value, quant_values_of(call, t)))
+                                   : lap_arg_of(x);
 }
 
 lap_arg lap_xnn_load(lap_xnn_values *values, size_t id) {
@@ -176,21 +177,21 @@ lap_arg lap_xnn_load(lap_xnn_values *values, size_t id) {
 
 // Tensors that are quantized on the fly stay f32, which is as fast here and more exact. So do halves.
 void lap_xnn_store(lap_xnn_values *values, size_t id, lap_typed_value result, float low, float high,
-                   bool rounded) {
+                   bool quantized) {
     lap_call *call = &values->outer->call;
     tensor t = tensor_at(values, id);
     if (!lap_blob_is_sound(values->blob, call->graph)) return;
     bool clamps = low != -INFINITY || high != INFINITY;
-    if (t.scheme == PER_TENSOR && (clamps || !rounded)) {
+    if (t.scheme == PER_TENSOR && (clamps || !quantized)) {
         lap_code_range range = {code_of(&t, low), code_of(&t, high)};
-        result.value = lap_round_to_grid(call, result.value, t.scale, t.zero, range);
+        result.value = lap_quantize_dequantize(call, result.value, t.scale, t.zero, range);
     } else if (clamps) {
         result.value = lap_clamp(call->graph, result.value, low, high);
     }
     values->contents[id] = lap_arg_of(result);
 }
 
-bool lap_xnn_share_grid(lap_xnn_values *values, size_t a, size_t b) {
+bool lap_xnn_share_quant_params(lap_xnn_values *values, size_t a, size_t b) {
     tensor first = tensor_at(values, a), second = tensor_at(values, b);
     return first.type == second.type && first.scale == second.scale && first.zero == second.zero;
 }
@@ -202,7 +203,8 @@ static void give_output(lap_xnn_values *values, const tensor *t, lap_arg result)
     lap_typed_value y = lap_as_typed(call, &result);
     if (!lap_blob_require(values->blob, declared != NULL) || !declared) return;
     if (t->scheme == PER_TENSOR)
-        y = (lap_typed_value){LAP_DTYPE_I32, lap_to_codes(call, y.value, grid_of(call, t), range_of(t))};
+        y = (lap_typed_value){LAP_DTYPE_I32,
+                              lap_to_codes(call, y.value, quant_values_of(call, t), range_of(t))};
     if (y.value.shape.rank != declared->shape.rank) {
         y.value = lap_reshape(call->graph, y.value, declared->shape);
     } else {

@@ -65,6 +65,7 @@ static void join(lap_call *call) {
             y = shape.size[axis] > 1 ? lap_temporary_like(graph, type, whole, &x)
                                      : lap_temporary(graph, type, whole);
         lap_copy_into(graph, lap_slice(graph, y, axis, first, shape.size[axis]), x);
+        lap_label(y, LAP_COMPOSITE_CONCATENATION);
         first += shape.size[axis];
     }
     lap_give(call, dtype, y);
@@ -121,7 +122,7 @@ static lap_value rolled(lap_call *call, lap_value x, int axis, int64_t shift) {
     lap_copy_into(graph, lap_slice(graph, y, axis, 0, shift), lap_slice(graph, x, axis, size - shift, shift));
     lap_copy_into(graph, lap_slice(graph, y, axis, shift, size - shift),
                   lap_slice(graph, x, axis, 0, size - shift));
-    return y;
+    return lap_label(y, LAP_COMPOSITE_CONCATENATION);
 }
 
 // (x, shifts, axes). Without axes, it rolls the flattened tensor.

@@ -49,7 +49,7 @@ static void pad_with_constant(lap_call *call) {
         middle = lap_slice(graph, middle, axis, LAP_MAX(pad.before[axis], 0), count);
     }
     lap_copy_into(graph, middle, x);
-    lap_give(call, input.dtype, y);
+    lap_give(call, input.dtype, lap_label(y, LAP_COMPOSITE_PAD));
 }
 
 enum { REPLICATE, REFLECT };

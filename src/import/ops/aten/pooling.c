@@ -79,7 +79,8 @@ static void avg_pool(lap_call *call) {
     for (int axis = 0; !lap_has_arg(call, DIVISOR) && axis < LAP_SPATIAL_AXES; axis++)
         divisor = lap_binary(call->graph, LAP_FN_MUL, divisor,
                              count_taps(call, &pool, axis, lap_integer_arg(call, COUNT_PADDING, 1)));
-    give_image(call, &pool, lap_binary(call->graph, LAP_FN_DIV, sums, divisor));
+    give_image(call, &pool,
+               lap_label(lap_binary(call->graph, LAP_FN_DIV, sums, divisor), LAP_COMPOSITE_AVERAGE_POOL));
 }
 
 const lap_operator lap_pooling_operators[] = {

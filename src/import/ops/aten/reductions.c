@@ -60,7 +60,11 @@ static void accumulate(lap_call *call) {
 static void mean(lap_call *call) {
     lap_value x = lap_floats_arg(call, 0);
     reduced_axes over = axes_of(call, &x.shape, 2);
-    give_reduced(call, lap_layer_dtype(call), average(call, x, over.axes, over.count), over);
+    size_t before = call->graph->nodes.count;
+    lap_value y = average(call, x, over.axes, over.count);
+    // Axes that are apart in memory take more than the composite's one sum.
+    if (call->graph->nodes.count == before + 2) lap_label(y, LAP_COMPOSITE_MEAN);
+    give_reduced(call, lap_layer_dtype(call), y, over);
 }
 
 enum { ROOT = 1, WITH_MEAN = 2 };

@@ -119,6 +119,25 @@ static lap_value resize(lap_call *call, lap_value x, int axis, const resizing *s
     return lap_drop_axis(call, x, axis + 1);
 }
 
+// The composite whose samples along the axis are those of this filter, if any.
+static lap_composite composite_of(const resizing *axis, filter *span_of) {
+    if (axis->from == axis->to || axis->from == 1) return LAP_COMPOSITE_NEAREST; // one input for each output
+    if (span_of == adaptive) return axis->from == 2 * axis->to ? LAP_COMPOSITE_BILINEAR : LAP_NO_COMPOSITE;
+    if (axis->align_corners) return span_of == linear ? LAP_COMPOSITE_BILINEAR_ALIGNED : LAP_NO_COMPOSITE;
+    // A scale factor need not be the ratio of the sizes, and antialiasing only matters when shrinking.
+    if (axis->ratio != rounded(axis, (double)axis->from / (double)axis->to) ||
+        (span_of == antialiased && axis->ratio > 1))
+        return LAP_NO_COMPOSITE;
+    return span_of == nearest ? LAP_COMPOSITE_NEAREST : LAP_COMPOSITE_BILINEAR;
+}
+
+// Labels a resized image, if its width and its height are the same composite's.
+static lap_value labelled(lap_call *call, lap_value y, const lap_composite *by_axis) {
+    int last = y.shape.rank - 1;
+    bool alike = call->op->variant == 2 && last > 0 && by_axis[last] && by_axis[last] == by_axis[last - 1];
+    return alike ? lap_label(y, by_axis[last]) : y;
+}
+
 // The first spatial axis of `x`, or -1 after a failure.
 static int first_spatial_axis(lap_call *call, const lap_value *x, bool sized) {
     int axes = call->op->variant;
@@ -137,6 +156,7 @@ static double scale_arg(lap_call *call, size_t first, int axis) {
 static lap_value upsample(lap_call *call, lap_value x, filter *span_of, bool align_corners, size_t scales) {
     lap_shape sizes = lap_integers_arg(call, SIZES);
     int first = first_spatial_axis(call, &x, sizes.rank == 0 || sizes.rank == call->op->variant);
+    lap_composite composites[LAP_MAX_RANK] = {0};
     for (int axis = x.shape.rank - 1; first >= 0 && axis >= first; axis--) {
         double scale = scale_arg(call, scales, axis - first);
         resizing resized = {x.shape.size[axis], sizes.size[axis - first], 0, align_corners,
@@ -148,8 +168,9 @@ static lap_value upsample(lap_call *call, lap_value x, filter *span_of, bool ali
             resized.ratio = (double)(resized.from - 1) / (double)(resized.to - 1);
         resized.ratio = rounded(&resized, resized.ratio);
         x = resize(call, x, axis, &resized, span_of);
+        composites[axis] = composite_of(&resized, span_of);
     }
-    return x;
+    return labelled(call, x, composites);
 }
 
 static void upsample_nearest(lap_call *call) {
@@ -177,11 +198,14 @@ static void adaptive_avg_pool(lap_call *call) {
     lap_value x = lap_floats_arg(call, INPUT);
     lap_shape sizes = lap_integers_arg(call, SIZES);
     int first = first_spatial_axis(call, &x, sizes.rank == call->op->variant);
+    lap_composite composites[LAP_MAX_RANK] = {0};
     for (int axis = x.shape.rank - 1; first >= 0 && axis >= first; axis--) {
         resizing resized = {.from = x.shape.size[axis], .to = sizes.size[axis - first], .type = x.type};
-        if (resized.from != resized.to) x = resize(call, x, axis, &resized, adaptive);
+        if (resized.from == resized.to) continue;
+        x = resize(call, x, axis, &resized, adaptive);
+        composites[axis] = composite_of(&resized, adaptive);
     }
-    lap_give_computed(call, x);
+    lap_give_computed(call, labelled(call, x, composites));
 }
 
 // Going from the last axis to the first finds the first of equal maxima.

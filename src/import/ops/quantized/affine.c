@@ -9,7 +9,7 @@
 #include "base/arith.h"
 #include "import/core/constants.h"
 #include "import/ops/quantized/matrix.h"
-#include "import/ops/quantized/rounding.h"
+#include "import/ops/quantized/params.h"
 
 typedef enum sharing { PER_TENSOR, PER_CHANNEL, PER_TOKEN, PER_GROUP, PER_BLOCK } sharing;
 
@@ -30,15 +30,16 @@ lap_value lap_float_arg(lap_call *call, size_t index) {
     return lap_convert(call->graph, x, LAP_F32);
 }
 
-static lap_grid shaped_grid(lap_call *call, size_t index, lap_shape shape) {
-    lap_grid grid = {lap_reshape(call->graph, lap_float_arg(call, index), shape),
-                     lap_float_arg(call, index + 1)};
-    grid.zero = grid.zero.storage ? lap_reshape(call->graph, grid.zero, shape) : lap_number(call, LAP_F32, 0);
-    return grid;
+static lap_quant_values shaped_quant_values(lap_call *call, size_t index, lap_shape shape) {
+    lap_quant_values quant = {lap_reshape(call->graph, lap_float_arg(call, index), shape),
+                              lap_float_arg(call, index + 1)};
+    quant.zero =
+        quant.zero.storage ? lap_reshape(call->graph, quant.zero, shape) : lap_number(call, LAP_F32, 0);
+    return quant;
 }
 
-lap_grid lap_grid_arg(lap_call *call, size_t index) {
-    return shaped_grid(call, index, (lap_shape){0});
+lap_quant_values lap_quant_values_arg(lap_call *call, size_t index) {
+    return shaped_quant_values(call, index, (lap_shape){0});
 }
 
 lap_code_range lap_code_range_arg(lap_call *call, size_t index, lap_dtype dtype) {
@@ -51,27 +52,20 @@ lap_code_range lap_code_range_arg(lap_call *call, size_t index, lap_dtype dtype)
     return range;
 }
 
-lap_value lap_to_codes(lap_call *call, lap_value x, lap_grid grid, lap_code_range range) {
+lap_value lap_to_codes(lap_call *call, lap_value x, lap_quant_values quant, lap_code_range range) {
     lap_graph *g = call->graph;
     // PyTorch multiplies by the reciprocal, which now and then rounds to another code than dividing would.
-    x = lap_binary(g, LAP_FN_MUL, x, lap_unary(g, LAP_FN_RECIPROCAL, grid.scale));
-    x = lap_binary(g, LAP_FN_ADD, lap_unary(g, LAP_FN_ROUND, x), grid.zero);
+    x = lap_binary(g, LAP_FN_MUL, x, lap_unary(g, LAP_FN_RECIPROCAL, quant.scale));
+    x = lap_binary(g, LAP_FN_ADD, lap_unary(g, LAP_FN_ROUND, x), quant.zero);
     return lap_unary(g, LAP_FN_TO_INT, lap_clamp(g, x, range.low, range.high));
 }
 
-lap_value lap_from_codes(lap_call *call, lap_value codes, lap_grid grid) {
+lap_value lap_from_codes(lap_call *call, lap_value codes, lap_quant_values quant) {
     lap_graph *g = call->graph;
-    lap_value rounded = lap_rounded_directly(call, codes, grid);
-    if (rounded.storage) return rounded;
+    lap_value fused = lap_fuse_qdq(call, codes, quant);
+    if (fused.storage) return fused;
     if (codes.type != LAP_F32) codes = lap_unary(g, LAP_FN_TO_FLOAT, codes);
-    return lap_binary(g, LAP_FN_MUL, lap_binary(g, LAP_FN_SUB, codes, grid.zero), grid.scale);
-}
-
-lap_value lap_round_to_grid(lap_call *call, lap_value x, float scale, float zero, lap_code_range range) {
-    lap_expect(call, isnormal(scale) && scale > 0, "a positive scale");
-    // The clamp comes first, so that a convolution can take it in.
-    x = lap_clamp(call->graph, x, (range.low - zero) * scale, (range.high - zero) * scale);
-    return lap_snap(call->graph, x, scale);
+    return lap_binary(g, LAP_FN_MUL, lap_binary(g, LAP_FN_SUB, codes, quant.zero), quant.scale);
 }
 
 // A block's size along each axis of the first argument.
@@ -122,9 +116,9 @@ static blocks split(lap_call *call, lap_shape shape, lap_shape block) {
 static void quantize(lap_call *call) {
     lap_value x = lap_float_arg(call, 0);
     blocks b = split(call, x.shape, block_of(call, 1));
-    lap_grid grid = shaped_grid(call, places[call->op->variant].scale, b.scales);
+    lap_quant_values quant = shaped_quant_values(call, places[call->op->variant].scale, b.scales);
     lap_code_range range = lap_code_range_arg(call, places[call->op->variant].range, call->dtypes[0]);
-    lap_value codes = lap_to_codes(call, lap_reshape(call->graph, x, b.elements), grid, range);
+    lap_value codes = lap_to_codes(call, lap_reshape(call->graph, x, b.elements), quant, range);
     lap_give(call, call->dtypes[0], lap_reshape(call->graph, codes, x.shape));
 }
 
@@ -172,6 +166,16 @@ static lap_value dequantize_weight(lap_call *call, lap_shape block) {
     return flip ? lap_transpose(call->graph, floats, 0, 1) : floats;
 }
 
+// The one axis along which the scale changes with each index, -1 if it never does, and otherwise
+// LAP_MAX_RANK.
+static int channel_axis(const lap_shape *shape, const lap_shape *block) {
+    int found = -1;
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (block->size[axis] != shape->size[axis])
+            found = found < 0 && block->size[axis] == 1 ? axis : LAP_MAX_RANK;
+    return found;
+}
+
 static void dequantize(lap_call *call) {
     lap_shape block = block_of(call, 1);
     lap_value weight = dequantize_weight(call, block);
@@ -181,16 +185,22 @@ static void dequantize(lap_call *call) {
     }
     lap_value codes = lap_typed_arg(call, 0).value;
     blocks b = split(call, codes.shape, block);
-    lap_grid grid = shaped_grid(call, places[call->op->variant].scale, b.scales);
-    lap_value y = lap_from_codes(call, lap_reshape(call->graph, codes, b.elements), grid);
-    lap_give(call, LAP_DTYPE_F32, lap_reshape(call->graph, y, codes.shape));
+    size_t scale = places[call->op->variant].scale;
+    lap_quant_values quant = shaped_quant_values(call, scale, b.scales);
+    lap_value y = lap_from_codes(call, lap_reshape(call->graph, codes, b.elements), quant);
+    y = lap_reshape(call->graph, y, codes.shape);
+    int axis = channel_axis(&codes.shape, &block);
+    if (axis < LAP_MAX_RANK)
+        lap_set_weight_quant_params(call, y, axis, lap_arg_at(call, 0), lap_arg_at(call, scale),
+                                    lap_arg_at(call, scale + 1));
+    lap_give(call, LAP_DTYPE_F32, y);
 }
 
 typedef enum mapping { ASYMMETRIC, SYMMETRIC, UNCLIPPED } mapping;
 
-// The grid that spans each block's elements and zero.
-static lap_grid choose(lap_call *call, lap_shape block, mapping kind, lap_code_range range,
-                       double least_scale) {
+// Dynamic quantization: the scale and zero point whose range covers each block's elements, and zero.
+static lap_quant_values choose(lap_call *call, lap_shape block, mapping kind, lap_code_range range,
+                               double least_scale) {
     lap_graph *g = call->graph;
     lap_value x = lap_float_arg(call, 0);
     blocks b = split(call, x.shape, block);
@@ -202,42 +212,43 @@ static lap_grid choose(lap_call *call, lap_shape block, mapping kind, lap_code_r
     }
     lap_value below = lap_unary(g, LAP_FN_NEG, lap_clamp(g, low, -INFINITY, 0));
     lap_value above = lap_clamp(g, high, 0, INFINITY);
-    float steps = range.high - range.low;
+    float span = range.high - range.low;
     lap_value scale;
     if (kind == ASYMMETRIC) {
         scale = lap_binary(g, LAP_FN_DIV, lap_binary(g, LAP_FN_ADD, above, below),
-                           lap_number(call, LAP_F32, steps));
+                           lap_number(call, LAP_F32, span));
     } else {
         below = lap_binary(g, LAP_FN_DIV, below,
-                           lap_number(call, LAP_F32, kind == SYMMETRIC ? steps / 2 : -range.low));
+                           lap_number(call, LAP_F32, kind == SYMMETRIC ? span / 2 : -range.low));
         above = lap_binary(g, LAP_FN_DIV, above,
-                           lap_number(call, LAP_F32, kind == SYMMETRIC ? steps / 2 : range.high));
+                           lap_number(call, LAP_F32, kind == SYMMETRIC ? span / 2 : range.high));
         scale = lap_binary(g, LAP_FN_MAX, below, above);
     }
     scale = lap_clamp(g, scale, (float)least_scale, INFINITY);
     if (kind != ASYMMETRIC) {
         lap_value middle = lap_number(call, LAP_F32, truncf((range.low + range.high + 1) / 2));
-        return (lap_grid){scale, lap_expand(g, middle, scale.shape)};
+        return (lap_quant_values){scale, lap_expand(g, middle, scale.shape)};
     }
     lap_value zero =
         lap_affine(g, lap_unary(g, LAP_FN_ROUND, lap_binary(g, LAP_FN_DIV, below, scale)), 1, range.low);
-    return (lap_grid){scale, lap_clamp(g, zero, range.low, range.high)};
+    return (lap_quant_values){scale, lap_clamp(g, zero, range.low, range.high)};
 }
 
 // Both stay in 32 bits, though PyTorch declares them float64 and int64.
-static void give_grid(lap_call *call, lap_grid grid, lap_shape shape) {
-    lap_value zero = lap_reshape(call->graph, grid.zero, shape);
+static void give_quant_values(lap_call *call, lap_quant_values quant, lap_shape shape) {
+    lap_value zero = lap_reshape(call->graph, quant.zero, shape);
     if (call->dtypes[1] == LAP_DTYPE_I64) zero = lap_convert(call->graph, zero, LAP_I32);
     lap_give(call, call->dtypes[0] == LAP_DTYPE_F64 ? LAP_DTYPE_F64 : LAP_DTYPE_F32,
-             lap_reshape(call->graph, grid.scale, shape));
+             lap_reshape(call->graph, quant.scale, shape));
     lap_give(call, zero.type == LAP_I32 ? LAP_DTYPE_I64 : LAP_DTYPE_F32, zero);
 }
 
 // (x, low, high, least scale, dtype)
 static void choose_for_tensor(lap_call *call) {
     lap_code_range range = lap_code_range_arg(call, 1, LAP_DTYPE_I32);
-    lap_grid grid = choose(call, block_of(call, 0), ASYMMETRIC, range, lap_real_arg(call, 3, FLT_EPSILON));
-    give_grid(call, grid, LAP_SHAPE(1));
+    lap_quant_values quant =
+        choose(call, block_of(call, 0), ASYMMETRIC, range, lap_real_arg(call, 3, FLT_EPSILON));
+    give_quant_values(call, quant, LAP_SHAPE(1));
 }
 
 // (x, dtype)
@@ -245,7 +256,7 @@ static void choose_for_tokens(lap_call *call) {
     lap_shape shape = lap_shape_of(call, lap_arg_at(call, 0));
     shape.size[LAP_MAX(shape.rank - 1, 0)] = 1;
     lap_code_range range = {INT8_MIN, INT8_MAX};
-    give_grid(call, choose(call, block_of(call, 0), ASYMMETRIC, range, FLT_EPSILON), shape);
+    give_quant_values(call, choose(call, block_of(call, 0), ASYMMETRIC, range, FLT_EPSILON), shape);
 }
 
 static mapping mapping_arg(lap_call *call, size_t index) {
@@ -269,7 +280,8 @@ static void choose_for_blocks(lap_call *call) {
     lap_dtype dtype =
         (lap_dtype)lap_integer_arg(call, 3, lap_has_arg(call, 5) ? LAP_DTYPE_I32 : LAP_DTYPE_I8);
     lap_code_range range = lap_code_range_arg(call, 4, dtype);
-    give_grid(call, choose(call, block, mapping_arg(call, 1), range, lap_real_arg(call, 6, FLT_MIN)), counts);
+    give_quant_values(call, choose(call, block, mapping_arg(call, 1), range, lap_real_arg(call, 6, FLT_MIN)),
+                      counts);
 }
 
 const lap_operator lap_affine_operators[] = {

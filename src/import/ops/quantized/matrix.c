@@ -6,10 +6,11 @@
 #include "base/arith.h"
 #include "import/core/dtype.h"
 #include "import/core/importer.h"
-#include "import/ops/quantized/rounding.h"
+#include "import/ops/quantized/params.h"
+#include "import/ops/quantized/qdq.h"
 #include "import/ops/quantized/rows.h"
 
-enum { WEIGHTS_A_STEP = 16384 };
+enum { WEIGHTS_A_UNIT = 16384 }; // of the import's work budget
 
 static const lap_value none;
 
@@ -19,12 +20,12 @@ static bool is_sound(const lap_call *call) {
 
 // Of a matrix, or of a vector as its one column, or of a number.
 static lap_stored_plane plane_of(const lap_call *call, const lap_stored_tensor *stored, bool transposed) {
-    size_t steps[2] = {0};
+    size_t strides[2] = {0};
     for (int axis = 0; axis < LAP_MIN(stored->shape.rank, 2); axis++)
         if (stored->shape.size[axis] > 1)
-            steps[axis] = (size_t)stored->stride[axis] * lap_dtype_bytes(stored->dtype);
+            strides[axis] = (size_t)stored->stride[axis] * lap_dtype_bytes(stored->dtype);
     transposed &= stored->shape.rank == 2;
-    return (lap_stored_plane){stored->data, steps[transposed], steps[!transposed], stored->dtype,
+    return (lap_stored_plane){stored->data, strides[transposed], strides[!transposed], stored->dtype,
                               lap_stored_is_mapped(call)};
 }
 
@@ -62,8 +63,8 @@ static lap_value float_matrix(lap_call *call, const lap_stored_tensor *stored, b
                                 .type = narrowed(call, type, columns),
                                 .bits = 8};
     weight.elements.mapped = mapped;
-    bool row_major = (columns == 1 || weight.elements.step == bytes) &&
-                     (rows == 1 || weight.elements.row_step == columns * bytes);
+    bool row_major = (columns == 1 || weight.elements.stride == bytes) &&
+                     (rows == 1 || weight.elements.row_stride == columns * bytes);
     lap_tensor matrix = {.name = "matrix",
                          .type = type,
                          .shape = LAP_SHAPE((int64_t)rows, (int64_t)columns),
@@ -73,13 +74,21 @@ static lap_value float_matrix(lap_call *call, const lap_stored_tensor *stored, b
     return lap_constant(call->graph, &matrix);
 }
 
+// A matrix whose source is a lap_stored_weight.
+static lap_value constant_of(lap_call *call, const lap_tensor *matrix) {
+    lap_value value = lap_constant(call->graph, matrix);
+    if (value.storage && matrix->source)
+        value.storage->quant = lap_matrix_quant_params(call, (const lap_stored_weight *)matrix->source);
+    return value;
+}
+
 // A view of a constant, or of all that lap_dequantized gave.
 static lap_value viewed_matrix(lap_call *call, lap_value view, bool transposed) {
     const lap_tensor *known = &view.storage->constant;
     if (transposed) view = lap_transpose(call->graph, view, 0, 1);
     if (known->source) {
         bool whole = lap_shape_equal(&view.shape, &known->shape) && lap_value_is_contiguous(&view);
-        return whole ? lap_constant(call->graph, known) : none;
+        return whole ? constant_of(call, known) : none;
     }
     if (!is_sound(call) || view.storage->kind != LAP_CONSTANT || view.type != LAP_F32) return none;
     lap_stored_tensor stored = {LAP_DTYPE_F32,
@@ -143,7 +152,7 @@ static lap_tensor compact_tensor_of(lap_call *call, const lap_stored_weight *exa
     lap_tensor matrix = tensor_of(call, exact);
     lap_stored_weight *weight = matrix.source ? lap_memo(call, matrix.source, sizeof *weight) : NULL;
     if (!weight) return matrix;
-    if (!weight->rows && lap_spend(call->importer, exact->rows * exact->columns / WEIGHTS_A_STEP)) {
+    if (!weight->rows && lap_spend(call->importer, exact->rows * exact->columns / WEIGHTS_A_UNIT)) {
         *weight = *exact;
         lap_weight_keep_codes(weight);
         if (!weight->keeps_codes) weight->type = narrowed(call, LAP_F32, weight->columns);
@@ -157,7 +166,7 @@ lap_value lap_quantized_matrix(lap_call *call, const lap_quantized *weight) {
     lap_stored_weight rows;
     if (!describe(call, weight, &rows)) return none;
     lap_tensor matrix = compact_tensor_of(call, &rows);
-    return lap_constant(call->graph, &matrix);
+    return constant_of(call, &matrix);
 }
 
 lap_value lap_dequantized(lap_call *call, const lap_quantized *weight) {
@@ -165,8 +174,10 @@ lap_value lap_dequantized(lap_call *call, const lap_quantized *weight) {
     if (!describe(call, weight, &rows)) return none;
     lap_tensor exact = tensor_of(call, &rows);
     lap_value every_row = lap_range(call, exact.shape.size[0]);
-    lap_value floats = lap_embedding(call->graph, lap_constant(call->graph, &exact), every_row);
-    if (floats.storage) floats.storage->constant = compact_tensor_of(call, &rows);
+    lap_value table = constant_of(call, &exact), floats = lap_embedding(call->graph, table, every_row);
+    if (!floats.storage || !table.storage) return none;
+    floats.storage->constant = compact_tensor_of(call, &rows);
+    floats.storage->quant = table.storage->quant;
     return floats;
 }
 
@@ -186,7 +197,7 @@ lap_value lap_apply_matrix(lap_call *call, lap_value x, lap_value matrix, lap_va
     lap_shape shape = x.shape;
     shape.size[last] = n;
     if (tokens == 0) return lap_temporary(g, LAP_F32, shape);
-    if (has_codes(&matrix)) x = lap_unrounded(call, x);
+    if (has_codes(&matrix)) x = lap_skip_dynamic_qdq(call, x);
     x = lap_reshape(g, x, LAP_SHAPE(tokens, k));
     lap_value y = lap_linear(g, x.stride[1] == 1 ? x : lap_contiguous(g, x), matrix);
     if (bias.storage) y = lap_binary(g, LAP_FN_ADD, y, lap_slice(g, bias, bias.shape.rank - 1, 0, n));

@@ -14,10 +14,10 @@
 enum { BLOCK = 32, SIGN_BIT = 128, NIBBLE_MAX = 15, SURVEYED_ROWS = 1024 };
 
 static const uint8_t *address(const lap_stored_plane *plane, size_t row, size_t column) {
-    return plane->data + row * plane->row_step + column * plane->step;
+    return plane->data + row * plane->row_stride + column * plane->stride;
 }
 
-static float number_at(const lap_stored_plane *plane, size_t row, size_t column) {
+float lap_plane_number(const lap_stored_plane *plane, size_t row, size_t column) {
     if (!plane->data) return 0;
     if (plane->dtype == LAP_DTYPE_F32) return *(const float *)address(plane, row, column);
     lap_scalar number = lap_dtype_element(plane->dtype, address(plane, row, column));
@@ -29,14 +29,14 @@ static uint8_t sign_flip(const lap_stored_weight *w) {
     return w->bits == 8 && w->elements.dtype == LAP_DTYPE_I8 ? SIGN_BIT : 0;
 }
 
-// weight = (code - zero) * scale + offset
-typedef struct line {
+// How one group is dequantized: weight = (code - zero) * scale + offset.
+typedef struct group_params {
     float zero, scale, offset;
-} line;
+} group_params;
 
-static line line_at(const lap_stored_weight *w, size_t row, size_t group) {
-    line result = {(float)(w->zero + sign_flip(w)), number_at(&w->scales, row, group), 0};
-    *(w->adds_zero_points ? &result.offset : &result.zero) += number_at(&w->zero_points, row, group);
+static group_params group_at(const lap_stored_weight *w, size_t row, size_t group) {
+    group_params result = {(float)(w->zero + sign_flip(w)), lap_plane_number(&w->scales, row, group), 0};
+    *(w->adds_zero_points ? &result.offset : &result.zero) += lap_plane_number(&w->zero_points, row, group);
     return result;
 }
 
@@ -48,13 +48,13 @@ static uint8_t code_at(const lap_stored_weight *w, size_t row, size_t column) {
 // The first two branches are what language models have, in loops that compilers vectorise.
 static void read_codes(const lap_stored_weight *w, size_t row, size_t column, uint8_t *restrict code) {
     const uint8_t *restrict bytes = address(&w->elements, row, column * w->bits / 8);
-    if (w->bits == 4 && w->elements.step == 1) {
+    if (w->bits == 4 && w->elements.stride == 1) {
         const int even = w->high_first ? 4 : 0, odd = 4 - even;
         for (size_t i = 0; i < BLOCK / 2; i++) {
             code[2 * i] = bytes[i] >> even & 15;
             code[2 * i + 1] = bytes[i] >> odd & 15;
         }
-    } else if (w->bits == 8 && w->elements.step == 1) {
+    } else if (w->bits == 8 && w->elements.stride == 1) {
         const uint8_t flip = sign_flip(w);
         for (size_t i = 0; i < BLOCK; i++) code[i] = bytes[i] ^ flip;
     } else {
@@ -63,7 +63,7 @@ static void read_codes(const lap_stored_weight *w, size_t row, size_t column, ui
 }
 
 static void read_block(const lap_stored_weight *w, size_t row, size_t column, uint8_t *target) {
-    line group = line_at(w, row, column / w->group);
+    group_params group = group_at(w, row, column / w->group);
     lap_block block;
     block.scale = lap_f16_from_float(group.scale);
     if (w->type == LAP_Q4_1)
@@ -76,12 +76,12 @@ static void read_block(const lap_stored_weight *w, size_t row, size_t column, ui
 
 static void read_floats(const lap_stored_weight *w, size_t row, size_t column, size_t count, float *target) {
     if (!w->scales.data) {
-        for (size_t i = 0; i < count; i++) target[i] = number_at(&w->elements, row, column + i);
+        for (size_t i = 0; i < count; i++) target[i] = lap_plane_number(&w->elements, row, column + i);
         return;
     }
     for (size_t end = column + count; column < end;) {
         size_t index = column / w->group;
-        line group = line_at(w, row, index);
+        group_params group = group_at(w, row, index);
         for (; column < LAP_MIN(end, (index + 1) * w->group); column++)
             *target++ = ((float)code_at(w, row, column) - group.zero) * group.scale + group.offset;
     }
@@ -119,22 +119,22 @@ static void release_rows(const lap_row_source *source, size_t rows) {
 const lap_row_source lap_weight_source = {read_span, release_rows};
 
 typedef struct survey {
-    float scale, reach;  // the largest magnitudes of a scale, and of the weight that any code could stand for
+    float scale, extent; // the largest magnitudes of a scale, and of the weight that any code could stand for
     float zero;          // NaN unless all groups have the same, and no offset
     int lowest, highest; // codes
 } survey;
 
 static void survey_scales(const lap_stored_weight *w, survey *s) {
     const size_t groups = lap_div_up(w->columns, w->group);
-    s->zero = line_at(w, 0, 0).zero;
+    s->zero = group_at(w, 0, 0).zero;
     for (size_t row = 0; row < w->rows; row++)
         for (size_t i = 0; i < groups; i++) {
-            line group = line_at(w, row, i);
-            float steps =
+            group_params group = group_at(w, row, i);
+            float distance =
                 LAP_MAX(fabsf((float)s->lowest - group.zero), fabsf((float)s->highest - group.zero));
-            float reach = steps * fabsf(group.scale) + fabsf(group.offset);
+            float extent = distance * fabsf(group.scale) + fabsf(group.offset);
             s->scale = LAP_MAX(s->scale, fabsf(group.scale));
-            s->reach = isnan(reach) ? INFINITY : LAP_MAX(s->reach, reach);
+            s->extent = isnan(extent) ? INFINITY : LAP_MAX(s->extent, extent);
             if (group.zero != s->zero || group.offset != 0) s->zero = NAN;
         }
     release_scales(w, w->rows);
@@ -174,7 +174,7 @@ void lap_weight_keep_codes(lap_stored_weight *weight) {
     if (weight->bits == 8) survey_codes(weight, &s);
     survey_scales(weight, &s);
     // Smaller scales than the largest may be subnormal, since they are then off by no more than it is.
-    if (s.scale < SMALLEST_NORMAL_F16 || LAP_MAX(s.scale, s.reach) > LAP_F16_MAX) return;
+    if (s.scale < SMALLEST_NORMAL_F16 || LAP_MAX(s.scale, s.extent) > LAP_F16_MAX) return;
     weight->keeps_codes = try_type(weight, &s, LAP_Q4_0, (float)lap_block_formats[LAP_Q4_0].zero - s.zero) ||
                           try_type(weight, &s, LAP_Q4_1, (float)-s.lowest) ||
                           try_type(weight, &s, LAP_Q8_0, (float)lap_block_formats[LAP_Q8_0].zero - s.zero);

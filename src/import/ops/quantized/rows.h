@@ -5,15 +5,19 @@
 #include "lapilli/module.h"
 #include "tensor/tensor.h"
 
-// Element (i, j) is at data + i * row_step + j * step. A step of 0 broadcasts.
+// A strided matrix: element (i, j) is at data + i * row_stride + j * stride. A stride of 0 broadcasts.
 typedef struct lap_stored_plane {
     const uint8_t *data;
-    size_t row_step, step;
+    size_t row_stride, stride;
     lap_dtype dtype;
     int32_t mapped; // in a file, so that its pages may be dropped
 } lap_stored_plane;
 
-// Floats, or codes as in lap_quantized. It has no padding, because it is kept by content.
+// Element (row, column) as f32, or 0 if the plane has no data.
+float lap_plane_number(const lap_stored_plane *plane, size_t row, size_t column);
+
+// Floats, or codes as in lap_quantized. The struct has no padding, because equal ones are found by
+// comparing their bytes.
 typedef struct lap_stored_weight {
     lap_row_source source;
     lap_stored_plane elements, scales, zero_points; // floats have neither of the last two

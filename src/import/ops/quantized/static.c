@@ -6,6 +6,7 @@
 #include "base/arith.h"
 #include "import/ops/quantized/affine.h"
 #include "import/ops/quantized/matrix.h"
+#include "import/ops/quantized/params.h"
 
 // The arguments of linear layers and convolutions. Zero points follow the scales of activations.
 enum {
@@ -21,20 +22,20 @@ enum {
     PADDING
 };
 
-// Variants. An operator with a float result lacks the two arguments of its grid.
+// Variants. An operator with a float result lacks the output's scale and zero point.
 enum { PLAIN, DEPTHWISE, TRANSPOSED, FLOAT_RESULT };
 
 static const lap_code_range int8_range = {INT8_MIN, INT8_MAX};
 
-// Floats are rounded to the grid first.
+// Dequantizes an input. One that comes as floats is quantized first.
 static lap_value activation(lap_call *call, size_t index, size_t scale_index) {
     lap_value x = lap_typed_arg(call, index).value;
-    lap_grid grid = lap_grid_arg(call, scale_index);
-    return lap_from_codes(call, x.type == LAP_F32 ? lap_to_codes(call, x, grid, int8_range) : x, grid);
+    lap_quant_values quant = lap_quant_values_arg(call, scale_index);
+    return lap_from_codes(call, x.type == LAP_F32 ? lap_to_codes(call, x, quant, int8_range) : x, quant);
 }
 
 static void give_codes(lap_call *call, lap_value y, size_t scale_index) {
-    lap_give(call, LAP_DTYPE_I8, lap_to_codes(call, y, lap_grid_arg(call, scale_index), int8_range));
+    lap_give(call, LAP_DTYPE_I8, lap_to_codes(call, y, lap_quant_values_arg(call, scale_index), int8_range));
 }
 
 // Of an argument from the bias on.
@@ -111,6 +112,9 @@ static void convolution(lap_call *call) {
     lap_value x = activation(call, INPUT, INPUT_SCALE), w = filter(call, x.shape.size[1], groups);
     lap_value bias = lap_float_arg(call, place(call, BIAS));
     if (!lap_expect(call, x.shape.rank == 4, "an input [N, C, H, W]")) return;
+    if (!transposed)
+        lap_set_weight_quant_params(call, w, 0, lap_arg_at(call, WEIGHT), lap_arg_at(call, WEIGHT_SCALES),
+                                    &(lap_arg){0});
     if (bias.storage)
         bias = lap_slice(call->graph, bias, 0, 0, transposed ? w.shape.size[1] * groups : w.shape.size[0]);
     lap_arg output_padding =
@@ -134,9 +138,9 @@ static void add(lap_call *call) {
 static void add_in_range(lap_call *call) {
     lap_value a = activation(call, 0, 1),
               sum = lap_binary(call->graph, LAP_FN_ADD, a, activation(call, 5, 6));
-    lap_grid grid = lap_grid_arg(call, 10);
+    lap_quant_values quant = lap_quant_values_arg(call, 10);
     lap_give(call, call->dtypes[0],
-             lap_to_codes(call, sum, grid, lap_code_range_arg(call, 12, call->dtypes[0])));
+             lap_to_codes(call, sum, quant, lap_code_range_arg(call, 12, call->dtypes[0])));
 }
 
 // (x, the scale and zero point of x and of the result)
@@ -148,9 +152,9 @@ static void relu(lap_call *call) {
 static void pixel_shuffle(lap_call *call) {
     lap_typed_value y = LAP_LOWER(call, "aten::pixel_shuffle", LAP_DTYPE_F32, floats(activation(call, 0, 1)),
                                   *lap_arg_at(call, 5));
-    lap_grid grid = lap_grid_arg(call, 3);
-    grid.scale = lap_unary(call->graph, LAP_FN_RECIPROCAL, grid.scale);
-    lap_give(call, LAP_DTYPE_I8, lap_to_codes(call, y.value, grid, int8_range));
+    lap_quant_values quant = lap_quant_values_arg(call, 3);
+    quant.scale = lap_unary(call->graph, LAP_FN_RECIPROCAL, quant.scale);
+    lap_give(call, LAP_DTYPE_I8, lap_to_codes(call, y.value, quant, int8_range));
 }
 
 const lap_operator lap_static_operators[] = {

@@ -1,4 +1,4 @@
-#include "import/ops/quantized/rounding.h"
+#include "import/ops/quantized/qdq.h"
 
 #include <math.h>
 
@@ -9,6 +9,19 @@
 enum { WINDOW = 4096 };
 
 static const lap_value none;
+
+lap_value lap_quantize_dequantize(lap_call *call, lap_value x, float scale, float zero,
+                                  lap_code_range range) {
+    lap_expect(call, isnormal(scale) && scale > 0, "a positive scale");
+    // The clamp comes first, so that a convolution can fuse it.
+    x = lap_clamp(call->graph, x, (range.low - zero) * scale, (range.high - zero) * scale);
+    lap_value y = lap_fake_quantize(call->graph, x, scale);
+    if (y.storage && fabsf(range.low) <= LAP_MAX_CODE && fabsf(range.high) <= LAP_MAX_CODE &&
+        fabsf(zero) <= LAP_MAX_CODE)
+        y.storage->quant =
+            (lap_quant_params){scale, (int32_t)zero, (int32_t)range.low, .high = (int32_t)range.high};
+    return y;
+}
 
 // The last node to write the storage, if it is recent and its first input has not changed since.
 static const lap_node *writer_of(const lap_graph *g, const lap_storage *storage) {
@@ -41,17 +54,18 @@ static bool trace(const lap_graph *g, const lap_value *x, const lap_function *fu
     return true;
 }
 
-// The arguments of a lap_to_codes, with the grid broadcast.
+// The arguments of a lap_to_codes, with the scale and zero point broadcast.
 typedef struct encoding {
     lap_value x;
-    lap_grid grid;
+    lap_quant_values quant;
     lap_code_range range;
 } encoding;
 
 static bool find_encoding(const lap_graph *g, const lap_value *codes, encoding *found) {
-    static const lap_function steps[] = {LAP_FN_TO_INT, LAP_FN_CLAMP, LAP_FN_ADD, LAP_FN_ROUND, LAP_FN_MUL};
-    const lap_node *nodes[LAP_COUNT(steps)];
-    if (g->error.status != LAP_OK || !trace(g, codes, steps, LAP_COUNT(steps), nodes)) return false;
+    static const lap_function functions[] = {LAP_FN_TO_INT, LAP_FN_CLAMP, LAP_FN_ADD, LAP_FN_ROUND,
+                                             LAP_FN_MUL};
+    const lap_node *nodes[LAP_COUNT(functions)];
+    if (g->error.status != LAP_OK || !trace(g, codes, functions, LAP_COUNT(functions), nodes)) return false;
     const lap_node *clamp = nodes[1], *add = nodes[2], *multiply = nodes[4];
     const lap_node *inverse = writer_of(g, multiply->inputs[1].storage);
     if (!inverse || inverse->op != LAP_OP_MAP || inverse->function != LAP_FN_RECIPROCAL) return false;
@@ -73,9 +87,10 @@ static bool repeats(const lap_node *a, const lap_node *map) {
            a->beta == map->beta;
 }
 
-// Exporters dequantize once for each reader. If the last two nodes, a clamp and a snap, repeat two that still
-// hold, this gives the earlier result, and leaves the last to be pruned.
-static lap_value first_rounding(const lap_graph *g, lap_value rounded) {
+// Common subexpression elimination, since exporters dequantize once for each reader. If the last two nodes, a
+// clamp and a fake quantize, repeat two whose result still holds, this gives that result, and leaves the last
+// two to be pruned.
+static lap_value earlier_result(const lap_graph *g, lap_value rounded) {
     if (g->error.status != LAP_OK || g->nodes.count < 2) return rounded;
     const lap_node *nodes = g->nodes.items, *last = &nodes[g->nodes.count - 2];
     if (last[1].output.storage != rounded.storage) return rounded;
@@ -88,22 +103,22 @@ static lap_value first_rounding(const lap_graph *g, lap_value rounded) {
     return rounded;
 }
 
-lap_value lap_rounded_directly(lap_call *call, lap_value codes, lap_grid grid) {
-    float scale = constant_number(&grid.scale), zero = constant_number(&grid.zero);
+lap_value lap_fuse_qdq(lap_call *call, lap_value codes, lap_quant_values quant) {
+    float scale = constant_number(&quant.scale), zero = constant_number(&quant.zero);
     encoding e;
     if (!isnormal(scale) || scale < 0 || zero != truncf(zero) || !find_encoding(call->graph, &codes, &e) ||
-        constant_number(&e.grid.scale) != scale || constant_number(&e.grid.zero) != zero)
+        constant_number(&e.quant.scale) != scale || constant_number(&e.quant.zero) != zero)
         return none;
-    lap_value rounded = lap_round_to_grid(call, e.x, scale, zero, e.range);
-    return lap_reshape(call->graph, first_rounding(call->graph, rounded), codes.shape);
+    lap_value rounded = lap_quantize_dequantize(call, e.x, scale, zero, e.range);
+    return lap_reshape(call->graph, earlier_result(call->graph, rounded), codes.shape);
 }
 
 // Whether the scale spans the range of `x`, as the asymmetric choice in affine.c does.
 static bool is_chosen_for(const lap_graph *g, const lap_value *scale, const lap_value *x) {
-    static const lap_function steps[] = {LAP_FN_CLAMP, LAP_FN_DIV, LAP_FN_ADD, LAP_FN_CLAMP};
-    const lap_node *nodes[LAP_COUNT(steps)];
-    if (!trace(g, scale, steps, LAP_COUNT(steps), nodes)) return false;
-    const lap_node *node = nodes[LAP_COUNT(steps) - 1];
+    static const lap_function functions[] = {LAP_FN_CLAMP, LAP_FN_DIV, LAP_FN_ADD, LAP_FN_CLAMP};
+    const lap_node *nodes[LAP_COUNT(functions)];
+    if (!trace(g, scale, functions, LAP_COUNT(functions), nodes)) return false;
+    const lap_node *node = nodes[LAP_COUNT(functions) - 1];
     for (int axis = 0; axis < LAP_MAX_RANK && node->inputs[0].storage != x->storage; axis++) {
         node = writer_of(g, node->inputs[0].storage);
         if (!node || node->op != LAP_OP_REDUCE) return false;
@@ -111,14 +126,14 @@ static bool is_chosen_for(const lap_graph *g, const lap_value *scale, const lap_
     return node->inputs[0].storage == x->storage;
 }
 
-lap_value lap_unrounded(lap_call *call, lap_value x) {
-    static const lap_function steps[] = {LAP_FN_MUL, LAP_FN_SUB, LAP_FN_TO_FLOAT};
+lap_value lap_skip_dynamic_qdq(lap_call *call, lap_value x) {
+    static const lap_function functions[] = {LAP_FN_MUL, LAP_FN_SUB, LAP_FN_TO_FLOAT};
     const lap_graph *g = call->graph;
-    const lap_node *nodes[LAP_COUNT(steps)];
+    const lap_node *nodes[LAP_COUNT(functions)];
     encoding e;
-    if (!trace(g, &x, steps, LAP_COUNT(steps), nodes) || !find_encoding(g, &nodes[2]->inputs[0], &e) ||
-        e.range.high - e.range.low < UINT8_MAX - 1 || nodes[0]->inputs[1].storage != e.grid.scale.storage ||
-        !is_chosen_for(g, &e.grid.scale, &e.x))
+    if (!trace(g, &x, functions, LAP_COUNT(functions), nodes) ||
+        !find_encoding(g, &nodes[2]->inputs[0], &e) || e.range.high - e.range.low < UINT8_MAX - 1 ||
+        nodes[0]->inputs[1].storage != e.quant.scale.storage || !is_chosen_for(g, &e.quant.scale, &e.x))
         return x;
     return lap_reshape(call->graph, e.x, x.shape);
 }
