@@ -27,8 +27,8 @@ static bool has_keys(const lap_node *node, void *const *memory, size_t token, la
         return false;
     lap_key_range keys = lap_keys_seen(node, memory, token);
     for (size_t position = keys.first; position < keys.end;) {
-        lap_row_run run = lap_key_rows(node, &keys, position);
-        if (!is_below(keys.pages[position / (size_t)node->page_size], rows_of(node)) ||
+        lap_row_run run = lap_key_rows(&keys, position);
+        if (!is_below(keys.pages[position / keys.period], rows_of(node)) ||
             run.first + run.count > (size_t)rows_of(node))
             return false;
         position += run.count;

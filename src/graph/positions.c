@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "base/arith.h"
-
 enum { AFTER_VALUES = 3 }; // attention's first operand after its query, keys and values
 
 static const lap_value *input_at(const lap_node *node, int index) {
@@ -73,15 +71,7 @@ lap_key_range lap_keys_seen(const lap_node *node, void *const *memory, size_t to
     const lap_value *pages = lap_pages_input(node);
     lap_token_place place = lap_place_of(node, memory, token);
     size_t end = node->mask == LAP_MASK_CAUSAL ? (size_t)place.position + 1 : (size_t)place.length;
-    size_t window = (size_t)node->sliding_window;
-    return (lap_key_range){window && end > window ? end - window : 0, end,
-                           pages ? row_of(pages, memory, (size_t)place.sequence) : NULL};
-}
-
-lap_row_run lap_key_rows(const lap_node *node, const lap_key_range *keys, size_t position) {
-    size_t left = keys->end - position;
-    size_t period = (size_t)(keys->pages ? node->page_size : lap_ring_rows(node));
-    if (!period) return (lap_row_run){position, left};
-    size_t start = keys->pages ? (size_t)keys->pages[position / period] : 0, within = position % period;
-    return (lap_row_run){start + within, LAP_MIN(left, period - within)};
+    if (!pages) return (lap_key_range){lap_window_start(node, end), end, NULL, (size_t)lap_ring_rows(node)};
+    return (lap_key_range){lap_window_start(node, end), end, row_of(pages, memory, (size_t)place.sequence),
+                           (size_t)node->page_size};
 }

@@ -11,6 +11,7 @@
 #ifndef LAP_GRAPH_POSITIONS_H
 #define LAP_GRAPH_POSITIONS_H
 
+#include "base/arith.h"
 #include "graph/graph.h"
 
 typedef struct lap_token_place {
@@ -46,7 +47,14 @@ lap_token_place lap_place_of(const lap_node *node, void *const *memory, size_t t
 typedef struct lap_key_range {
     size_t first, end;
     const int32_t *pages; // of its sequence, or NULL
+    size_t period;        // the rows of a page or of the ring; 0 if each position is its own row
 } lap_key_range;
+
+// The first key that a token sees, if its last is the one before `end`.
+static inline size_t lap_window_start(const lap_node *node, size_t end) {
+    size_t window = (size_t)node->sliding_window;
+    return window && end > window ? end - window : 0;
+}
 
 lap_key_range lap_keys_seen(const lap_node *node, void *const *memory, size_t token);
 
@@ -56,6 +64,11 @@ typedef struct lap_row_run {
 
 // The adjacent rows of the cache that hold the keys from `position` on, up to the end of the range, the page
 // or the ring.
-lap_row_run lap_key_rows(const lap_node *node, const lap_key_range *keys, size_t position);
+static inline lap_row_run lap_key_rows(const lap_key_range *keys, size_t position) {
+    size_t left = keys->end - position, period = keys->period;
+    if (!period) return (lap_row_run){position, left};
+    size_t start = keys->pages ? (size_t)keys->pages[position / period] : 0, within = position % period;
+    return (lap_row_run){start + within, LAP_MIN(left, period - within)};
+}
 
 #endif

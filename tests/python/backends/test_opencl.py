@@ -57,6 +57,13 @@ def test_the_kernel_table(on_pocl, program, part):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("case", ["position=70 page_size", "position=601 broadcast biased", "reach=600"])
+def test_pages_an_explicit_mask_and_a_ring(on_pocl, program, case):
+    options = ["--device", "opencl", "--kernels", "default", "--quiet", "--filter", case]
+    assert PASSED.search(program("kernels")(*options, env=POCL | {"LAPILLI_CACHE": ""}).stdout)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("part", ["2/97", WHOLE])
 def test_oclgrind_finds_no_race_or_bad_access(program, tmp_path, part):
     if not OCLGRIND.exists():

@@ -122,7 +122,7 @@ def test_the_example_passes_the_cases_that_it_takes(report, example):
 @pytest.mark.slow
 def test_the_abi_carries_every_case(program):
     """But for per-token positions, ring caches and masks that are not causal, which it is not offered."""
-    done = program("kernels")("--device", MIRROR, "--quiet")
+    done = program("kernels")("--device", MIRROR)
     result = counts(done)
     hidden = r"^declined .* (page_size=|ring|unmasked|biased).*: the plug-in ABI cannot describe it$"
     assert result.pop("declined") == len(re.findall(hidden, done.stdout, re.MULTILINE))

@@ -1,5 +1,7 @@
 """ExecuTorch's operators for language models, against its own kernels, run eagerly."""
 
+import json
+
 import numpy as np
 import pytest
 from programs import Method, check, export, files, module
@@ -54,8 +56,8 @@ def attention():
         llama.update_cache_with_indices(key, keys, 0, places)
         return llama.custom_sdpa(query, keys, values, 0, mask, 0.0, False), keys
 
-    def tensors(batch):
-        rows = [(TOKENS, HEADS), *[(TOKENS, CACHE_HEADS)] * 2, *[(POSITIONS, CACHE_HEADS)] * 2]
+    def tensors(batch, tokens=TOKENS):
+        rows = [(tokens, HEADS), *[(tokens, CACHE_HEADS)] * 2, *[(POSITIONS, CACHE_HEADS)] * 2]
         return [torch.randn(batch, count, heads, SIZE) for count, heads in rows]
 
     def quantized(start, query, keys, values, *grids):
@@ -73,7 +75,8 @@ def attention():
         "joined": at_positions(joined, *tensors(1)),
         "unordered": at_positions(unordered, *tensors(1)),
         "ring": (module(ring), (*tensors(2), torch.tensor([[11, 0, 1], [5, 3, 4]]), mask)),
-        "ring_of_one": (module(ring), (*tensors(1), torch.tensor([[11, 0, 1]]), mask)),
+        "unordered_decode": at_positions(unordered, *tensors(1, tokens=1)),
+        "ring_decode": (module(ring), (*tensors(1, tokens=1), torch.tensor([[11]]), mask[:1].clone())),
         "quantized": at_positions(quantized, *codes, *grids),
         "hadamard": (module(lambda x: llama.fast_hadamard_transform(x)), (torch.randn(1, 128),)),
     }
@@ -105,6 +108,14 @@ def rotations():
 @pytest.mark.gpu_sample(device=[])
 def test_attention(lapilli, device):
     check(lapilli, export("llama-attention", attention), "--device", device, "--strict")
+
+
+@pytest.mark.parametrize("method", ["unordered_decode", "ring_decode"])
+def test_one_token_under_another_mask_takes_fused_attention(lapilli, method):
+    path = export("llama-attention", attention) / "model.pte"
+    plan = json.loads(lapilli("plan", path, "--method", method, "--device", "cpu", "--json").stdout)
+    operators = {node["op"] for node in plan["nodes"]}
+    assert "attention" in operators and not operators & {"matmul", "softmax"}
 
 
 def test_rotations(lapilli, device):

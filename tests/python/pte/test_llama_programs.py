@@ -175,6 +175,37 @@ def test_other_signatures(engine, name):
     engine.assert_close(logits, expected[[2, 3, 4, 5, 6, 7, 10, 11, 0]])
 
 
+def masked_model():
+    """Attends through a mask of its own. Eager PyTorch gives the logits of the sample's tokens."""
+    import torch
+    from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401
+
+    class Masked(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.embedding, self.head = torch.nn.Embedding(50, 8), torch.nn.Linear(8, 50)
+            self.register_buffer("cache", torch.zeros(1, 12, 1, 8))
+
+        def forward(self, ids, positions):
+            x, start = self.embedding(ids)[:, :, None], positions[0].item()
+            torch._check(start >= 0)
+            torch._check(start < 12)
+            torch.ops.llama.update_cache(x, self.cache, start)
+            mask = torch.where(torch.arange(12) <= positions[:, None], 0.0, -torch.inf)
+            mixed = torch.ops.llama.custom_sdpa(x, self.cache, self.cache, start, mask, 0.0, False)
+            return self.head(mixed[:, :, 0])
+
+    tokens = torch.export.Dim("tokens", max=11)
+    return Method(Masked(), (torch.randint(50, (1, 7)), torch.arange(7)), ({1: tokens}, {0: tokens}))
+
+
+def test_a_masked_prompt_and_fused_decoding_share_a_cache(engine):
+    """The prompt takes the primitives, which need the cache to stay f32."""
+    folder = export("masked", masked_model, constants={"get_max_seq_len": 12})
+    ids, expected = (np.load(folder / "forward" / f"{name}_0.npy")[0] for name in ["input", "output"])
+    engine.assert_matches(folder, ids, expected, decoded=2)
+
+
 def doubler():
     import torch
 

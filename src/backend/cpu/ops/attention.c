@@ -14,6 +14,7 @@ enum {
 
 typedef struct attention_job {
     const lap_cpu_call *call;
+    const lap_value *bias; // or NULL
     size_t size, group;
     size_t run;          // of queries that are known to share a sequence; no tile crosses the end of one
     size_t tile_queries; // in a full tile
@@ -61,10 +62,6 @@ static float *query_at(const attention_job *job, const lap_value *value, size_t 
     return lap_cpu_at(job->call, value, query / job->group, cache_head * job->group + query % job->group);
 }
 
-static lap_key_range keys_of(const attention_job *job, size_t query) {
-    return lap_keys_seen(job->call->node, job->call->memory, query / job->group);
-}
-
 // False if it hides every key.
 static bool add_bias(float *restrict scores, const float *restrict bias, size_t n) {
     size_t hidden = 0;
@@ -75,26 +72,25 @@ static bool add_bias(float *restrict scores, const float *restrict bias, size_t 
     return hidden < n;
 }
 
-// Turns a query's scores for its tile's keys into softmax's numerators, and gives the denominator.
-static float weigh(const attention_job *job, size_t head, size_t query, float *scores,
-                   const lap_key_range *tile) {
-    const lap_value *bias = lap_bias_input(job->call->node);
-    lap_key_range own = keys_of(job, query);
-    size_t first = own.first - tile->first, end = own.end - tile->first;
-    if (bias && !add_bias(scores, query_at(job, bias, head, query), end)) {
-        memset(scores, 0, end * sizeof *scores);
+// Turns a query's scores for its tile's keys into softmax's numerators, and gives the denominator. It sees
+// those before `end`.
+static float weigh(const attention_job *job, float *scores, const float *bias, const lap_key_range *tile,
+                   size_t end) {
+    size_t first = lap_window_start(job->call->node, end) - tile->first, seen = end - tile->first;
+    if (bias && !add_bias(scores, bias, seen)) {
+        memset(scores, 0, seen * sizeof *scores);
         return 1;
     }
-    float sum = job->call->isa->exponentiate(scores + first, end - first);
+    float sum = job->call->isa->exponentiate(scores + first, seen - first);
     memset(scores, 0, first * sizeof *scores);
-    memset(scores + end, 0, (tile->end - own.end) * sizeof *scores);
+    memset(scores + seen, 0, (tile->end - end) * sizeof *scores);
     return sum;
 }
 
 // The keys or values from `position` on, as far as they are adjacent in the cache.
 static lap_rows chunk_of(const attention_job *job, const lap_value *cache, size_t head,
                          const lap_key_range *tile, size_t position, float *decoded) {
-    lap_row_run rows = lap_key_rows(job->call->node, tile, position);
+    lap_row_run rows = lap_key_rows(tile, position);
     size_t count = LAP_MIN(rows.count, CHUNK_POSITIONS), size = job->size;
     if (cache->type != LAP_Q8_CACHE)
         return (lap_rows){cache->type, lap_cpu_at(job->call, cache, rows.first, head), count, size,
@@ -115,8 +111,11 @@ static void attend(void *argument, size_t index, int thread) {
     size_t head = index / job->head_tiles, within = index % job->run_tiles * job->tile_queries;
     size_t first = index % job->head_tiles / job->run_tiles * job->run + within;
     size_t count = LAP_MIN(job->run - within, job->tile_queries);
-    lap_key_range tile = keys_of(job, first);
-    tile.end = keys_of(job, first + count - 1).end;
+    // A tile's tokens are consecutive, so under a causal mask each sees one key more than the one before.
+    size_t token = first / job->group, growth = node->mask == LAP_MASK_CAUSAL;
+    lap_key_range tile = lap_keys_seen(node, job->call->memory, token);
+    size_t first_end = tile.end;
+    tile.end += growth * ((first + count - 1) / job->group - token);
     workspace w = workspace_of(job->call, thread);
     float sums[MAX_QUERIES];
 
@@ -130,7 +129,11 @@ static void attend(void *argument, size_t index, int thread) {
         p += keys.count;
     }
 
-    for (size_t i = 0; i < count; i++) sums[i] = weigh(job, head, first + i, row_of(w.scores, i), &tile);
+    for (size_t i = 0; i < count; i++) {
+        const float *bias = job->bias ? query_at(job, job->bias, head, first + i) : NULL;
+        size_t end = first_end + growth * ((first + i) / job->group - token);
+        sums[i] = weigh(job, row_of(w.scores, i), bias, &tile, end);
+    }
 
     memset(w.mixed.data, 0, count * w.mixed.stride * sizeof(float));
     for (size_t p = tile.first; p < tile.end;) {
@@ -146,7 +149,10 @@ static void attend(void *argument, size_t index, int thread) {
 static void attention(lap_cpu_call *call) {
     const lap_value *y = &call->node->output;
     size_t cache_heads = lap_cpu_size(&call->node->inputs[1], 1);
-    attention_job job = {.call = call, .size = lap_cpu_size(y, 2), .group = lap_cpu_size(y, 1) / cache_heads};
+    attention_job job = {.call = call,
+                         .bias = lap_bias_input(call->node),
+                         .size = lap_cpu_size(y, 2),
+                         .group = lap_cpu_size(y, 1) / cache_heads};
     size_t queries = lap_cpu_size(y, 0) * job.group; // for each KV head
     job.run = lap_is_per_token(call->node) ? job.group : queries;
     // Fewer queries go together where threads would otherwise have nothing to do.

@@ -168,7 +168,7 @@ static void attention_head(void *job, size_t index, int thread) {
     float *row = (float *)call->scratch + (size_t)thread * attention_floats(node), *scores = row + size;
 
     for (size_t k = 0; k < count; k++) {
-        size_t slot = lap_key_rows(node, &seen, seen.first + k).first;
+        size_t slot = lap_key_rows(&seen, seen.first + k).first;
         lap_type_decode(keys->type, lap_cpu_at(call, keys, slot, cache_head), row, size);
         scores[k] = dot(query, row, size) * node->scale;
     }
@@ -176,7 +176,7 @@ static void attention_head(void *job, size_t index, int thread) {
     if (bias && !add_bias(scores, lap_cpu_at(call, bias, token, head), count)) return;
     softmax(scores, count);
     for (size_t k = 0; k < count; k++) {
-        size_t slot = lap_key_rows(node, &seen, seen.first + k).first;
+        size_t slot = lap_key_rows(&seen, seen.first + k).first;
         lap_type_decode(values->type, lap_cpu_at(call, values, slot, cache_head), row, size);
         for (size_t i = 0; i < size; i++) y[i] += scores[k] * row[i];
     }

@@ -125,7 +125,7 @@ static lap_launch *plan(const lap_group *group, const lap_shader *shader, share 
     launch->program.constants[LAP_HEAD_SIZE] = s.size;
     launch->program.constants[LAP_ROWS] = own.heads;
     launch->program.constants[LAP_MODE] = mode_of(node);
-    launch->program.constants[LAP_BY_TOKEN] = !lap_position_input(node);
+    launch->program.constants[LAP_NO_POSITIONS] = !lap_position_input(node);
     launch->program.constants[LAP_PAGE_SIZE] = (uint32_t)node->page_size;
     launch->program.constants[LAP_CACHE] = lap_element_of(node->inputs[1].type);
     launch->depth = lap_div_up(s.keys, params.splits);

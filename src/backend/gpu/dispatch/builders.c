@@ -93,7 +93,7 @@ uint32_t lap_element_of(lap_type type) {
 void lap_describe_rope(lap_launch *launch, const lap_node *rope) {
     uint32_t *constants = launch->program.constants;
     constants[LAP_MODE] = rope->pairs == LAP_PAIRS_HALVES ? LAP_THEN_ROPE_HALVES : LAP_THEN_ROPE_ADJACENT;
-    constants[LAP_BY_TOKEN] = !rope->inputs[2].storage;
+    constants[LAP_NO_POSITIONS] = !rope->inputs[2].storage;
 }
 
 void lap_describe_gate(lap_launch *launch, const lap_node *gated) {

@@ -38,7 +38,7 @@ uint start_of_keys(uint token) {
 // One past the last.
 uint end_of_keys(uint token) {
     if (CAUSAL) return position_of(token) + 1;
-    return BY_TOKEN ? p.rows : PER_TOKEN ? token_field(token, LENGTH) : position_of(p.tokens);
+    return NO_POSITIONS ? p.rows : PER_TOKEN ? token_field(token, LENGTH) : position_of(p.tokens);
 }
 
 // The splits share the keys that are in use, so they are even at any position. In the per-token form a block is one

@@ -31,9 +31,9 @@ typedef uint32_t u32;
 #define LAP_MODE 9   // a choice that each shader defines
 #define LAP_CACHE 10 // the cache's element; LAP_NO_ELEMENT for no cache
 #define LAP_HEAD_SIZE 11
-#define LAP_TOKENS 12   // that a workgroup takes, or pixels that a thread does
-#define LAP_TEAM 13     // threads that share a line
-#define LAP_BY_TOKEN 14 // the node has no positions: token t is at position t
+#define LAP_TOKENS 12       // that a workgroup takes, or pixels that a thread does
+#define LAP_TEAM 13         // threads that share a line
+#define LAP_NO_POSITIONS 14 // token t is at position t
 #define LAP_DEPTHWISE 15
 #define LAP_RESIDUAL 16
 #define LAP_ACTIVATION 17

@@ -1,5 +1,5 @@
 // Where the tokens are, in either form of graph/positions.h. This is data, so that one recording serves every position.
-layout(constant_id = LAP_BY_TOKEN) const bool BY_TOKEN = false;
+layout(constant_id = LAP_NO_POSITIONS) const bool NO_POSITIONS = false;
 layout(constant_id = LAP_PER_TOKEN) const bool PER_TOKEN = false;
 layout(constant_id = LAP_RING_ROWS) const uint RING_ROWS = 0;
 
@@ -22,7 +22,7 @@ uint position_of(uint token) {
 }
 
 uint rope_row(uint token) {
-    return BY_TOKEN ? token : position_of(token);
+    return NO_POSITIONS ? token : position_of(token);
 }
 
 // The row of a position, in the compact form.

@@ -1,6 +1,6 @@
 // ExecuTorch's attention operators and their KV caches. Tensors are [batch, positions, heads, size].
 //
-// One sequence takes the fused operators, and a batch of several the primitives. So do many tokens with a
+// One sequence takes the fused operators, and a batch of several the primitives. So do several tokens with a
 // mask that is not causal, for which matrix products are the faster. Either way the position stays data, so
 // that one graph serves every position.
 #include <math.h>
@@ -12,10 +12,7 @@
 enum { BATCH, POSITIONS, HEADS, SIZE, RANK };
 enum { MASK, DROPOUT, CAUSAL, SCALE }; // the order of the arguments that say how to attend
 enum { MIN_KV_LENGTH = 256 };
-enum {
-    DECODED_TOKENS = 4,
-    MOST_HEAD_SIZE = 1024
-}; // for which every back end's fused attention is the faster
+enum { MOST_HEAD_SIZE = 1024 }; // that every back end's fused attention takes
 
 #define FITS_CACHE "its tokens to fit the KV cache; export with a larger --max_context_length"
 
@@ -184,7 +181,7 @@ static lap_value position_mask(lap_call *call, const attention *a, lap_value pos
 // A cache of a narrower type is left to fail in the primitives, so that the program gets one of f32, which
 // its longer batches need.
 static bool is_decoding(const attention *a) {
-    return size_of(a->query, BATCH) == 1 && size_of(a->query, POSITIONS) <= DECODED_TOKENS &&
+    return size_of(a->query, BATCH) == 1 && size_of(a->query, POSITIONS) == 1 &&
            size_of(a->query, SIZE) <= MOST_HEAD_SIZE && a->query.type == LAP_F32 && a->keys.type == LAP_F32 &&
            a->values.type == LAP_F32;
 }
