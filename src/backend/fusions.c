@@ -68,7 +68,7 @@ static bool is_activation(lap_function function) {
 
 // Whether the node is a map that takes each element as it lies in memory, and does not work in place.
 static bool is_pointwise(const lap_node *node) {
-    if (!is_op(node, LAP_OP_MAP)) return false;
+    if (node->op != LAP_OP_MAP) return false;
     for (int i = 0; i < node->input_count; i++)
         if (!lap_maps_in_order(node, i) || node->inputs[i].storage == node->output.storage) return false;
     return true;
@@ -76,8 +76,8 @@ static bool is_pointwise(const lap_node *node) {
 
 static bool ends_pointwise(const lap_group *group) {
     const lap_node *const *next = group->epilogues;
-    if (is_pointwise(*next) && (*next)->function == LAP_FN_ADD) next++;
-    if (is_pointwise(*next) && is_activation((*next)->function)) next++;
+    if (*next && is_pointwise(*next) && (*next)->function == LAP_FN_ADD) next++;
+    if (*next && is_pointwise(*next) && is_activation((*next)->function)) next++;
     return !*next;
 }
 

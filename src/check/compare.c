@@ -12,14 +12,14 @@
 #define INT16_TOLERANCE 5e-4
 #define F16_TOLERANCE 2e-3
 #define INT8_TOLERANCE 2e-2
-#define BYTE_TOLERANCE 8e-3 // one step of the largest 8-bit value
+#define BYTE_TOLERANCE 8e-3 // one quantization step, relative to the largest 8-bit value
 #define MODEL_CAP 1e-2
 #define BYTE_MODEL_CAP 1e-1
-#define SHAKE_FACTOR 3  // noise is the tolerance over this, and what it does counts this many times
+#define NOISE_FACTOR 3  // noise is the tolerance over this, and what it does counts this many times
 #define MASK_SIZE 1e30F // larger values are masks, and would drown all others in a norm
 #define TINY 1e-30      // a GPU may flush what is near this to zero
 
-enum { STRETCH = 64 };        // blocks that are skipped together
+enum { SKIPPED_BLOCKS = 64 }; // blocks that are skipped together
 enum { ROUNDED_SHARE = 100 }; // one quantized element in this many may be a step off
 
 typedef struct sums {
@@ -40,7 +40,7 @@ static bool holds(const char *memory, size_t at, size_t size, uint32_t pattern) 
            0;
 }
 
-static void add_number(sums *s, float got, float wanted, const lap_expectation *e) {
+static void add_number(sums *s, float got, float wanted, const lap_expectation *expectation) {
     if (isnan(wanted)) return;
     if (fabsf(wanted) > MASK_SIZE) {
         s->broken |= got != wanted && !(fabsf(got / wanted - 1) < F16_TOLERANCE);
@@ -48,11 +48,11 @@ static void add_number(sums *s, float got, float wanted, const lap_expectation *
     }
     double off = fabs((double)got - wanted);
     s->broken |= !isfinite(got);
-    if (e->step && off) {
-        double steps = off / e->step, whole = round(steps);
+    if (expectation->scale && off) {
+        double steps = off / expectation->scale, whole = round(steps);
         s->steps = fmax(s->steps, whole);
-        if (whole >= 1 && whole <= LAP_MAX(e->slack, 1) && fabs(steps - whole) < F16_TOLERANCE) {
-            s->steps_off += !e->slack;
+        if (whole >= 1 && whole <= LAP_MAX(expectation->slack, 1) && fabs(steps - whole) < F16_TOLERANCE) {
+            s->steps_off += !expectation->slack;
             off = 0;
         }
     }
@@ -63,35 +63,37 @@ static void add_number(sums *s, float got, float wanted, const lap_expectation *
     s->largest = fabsf(wanted) > s->largest ? fabsf(wanted) : s->largest;
 }
 
-static void add_block(sums *s, const lap_expectation *e, const char *actual, size_t at, size_t size) {
-    bool same = memcmp(actual + at, e->expected + at, size) == 0;
-    if (holds(e->expected, at, size, LAP_GUARD)) {
-        s->overwritten += !same && !e->is_partial;
-    } else if (lap_type_is_integer(e->type)) {
-        s->broken |= !same && !holds(e->expected, at, size, LAP_UNKNOWN);
-    } else if (!same || !e->before || memcmp(actual + at, e->before + at, size) != 0) {
+static void add_block(sums *s, const lap_expectation *expectation, const char *actual, size_t at,
+                      size_t size) {
+    bool same = memcmp(actual + at, expectation->expected + at, size) == 0;
+    if (holds(expectation->expected, at, size, LAP_GUARD)) {
+        s->overwritten += !same && !expectation->is_partial;
+    } else if (lap_type_is_integer(expectation->type)) {
+        s->broken |= !same && !holds(expectation->expected, at, size, LAP_UNKNOWN);
+    } else if (!same || !expectation->before || memcmp(actual + at, expectation->before + at, size) != 0) {
         float got[LAP_CACHE_BLOCK], wanted[LAP_CACHE_BLOCK];
-        size_t count = lap_types[e->type].block_elements;
-        lap_type_decode(e->type, actual + at, got, count);
-        lap_type_decode(e->type, e->expected + at, wanted, count);
-        for (size_t i = 0; i < count; i++) add_number(s, got[i], wanted[i], e);
+        size_t count = lap_types[expectation->type].block_elements;
+        lap_type_decode(expectation->type, actual + at, got, count);
+        lap_type_decode(expectation->type, expectation->expected + at, wanted, count);
+        for (size_t i = 0; i < count; i++) add_number(s, got[i], wanted[i], expectation);
     }
 }
 
-void lap_expect_quantized(lap_expectation *e, const lap_storage *storage, int slack) {
+void lap_expect_quantized(lap_expectation *expectation, const lap_storage *storage, int slack) {
     if (!slack || !lap_quant_fits_byte(&storage->quant)) return;
-    e->step = storage->quant.scale;
-    e->slack = slack;
+    expectation->scale = storage->quant.scale;
+    expectation->slack = slack;
 }
 
-lap_distance lap_compare(const lap_expectation *e, const char *actual) {
+lap_distance lap_compare(const lap_expectation *expectation, const char *actual) {
     sums s = {0};
-    size_t size = lap_types[e->type].block_bytes, bytes = e->bytes / size * size;
+    size_t size = lap_types[expectation->type].block_bytes, bytes = expectation->bytes / size * size;
     for (size_t start = 0, end; start < bytes; start = end) {
-        end = LAP_MIN(start + STRETCH * size, bytes);
-        bool unchanged = e->before && memcmp(e->expected + start, e->before + start, end - start) == 0;
-        if (unchanged && (memcmp(actual + start, e->before + start, end - start) == 0)) continue;
-        for (size_t at = start; at < end; at += size) add_block(&s, e, actual, at, size);
+        end = LAP_MIN(start + SKIPPED_BLOCKS * size, bytes);
+        bool unchanged = expectation->before &&
+                         memcmp(expectation->expected + start, expectation->before + start, end - start) == 0;
+        if (unchanged && (memcmp(actual + start, expectation->before + start, end - start) == 0)) continue;
+        for (size_t at = start; at < end; at += size) add_block(&s, expectation, actual, at, size);
     }
     if (s.broken) return (lap_distance){INFINITY, INFINITY, s.overwritten, 0};
     lap_distance d = {sqrt(s.errors) / (sqrt(s.squares) + TINY), s.worst / (s.largest + TINY), s.overwritten,
@@ -133,23 +135,23 @@ double lap_tolerance_in_run(lap_precision precision, const lap_group *group) {
 }
 
 // Whole numbers stay, since they are often counts and indices.
-void lap_shake(float *x, size_t count, double tolerance, uint64_t seed) {
+void lap_perturb(float *x, size_t count, double tolerance, uint64_t seed) {
     for (size_t i = 0; i < count; i++)
         if (fabsf(x[i]) < MASK_SIZE && x[i] != truncf(x[i]))
-            x[i] *= (float)(1 + (2 * lap_random_unit(&seed) - 1) * tolerance / SHAKE_FACTOR);
+            x[i] *= (float)(1 + (2 * lap_random_unit(&seed) - 1) * tolerance / NOISE_FACTOR);
 }
 
-lap_distance lap_cap_magnification(lap_distance shaken, double tolerance) {
-    if (isinf(shaken.error)) return shaken;
-    double most = ((tolerance < BYTE_TOLERANCE ? MODEL_CAP : BYTE_MODEL_CAP) - tolerance) / SHAKE_FACTOR;
-    return (lap_distance){.error = fmin(shaken.error, most),
-                          .worst = fmin(shaken.worst, LAP_WORST_ELEMENT_FACTOR * most)};
+lap_distance lap_cap_amplification(lap_distance perturbed, double tolerance) {
+    if (isinf(perturbed.error)) return perturbed;
+    double most = ((tolerance < BYTE_TOLERANCE ? MODEL_CAP : BYTE_MODEL_CAP) - tolerance) / NOISE_FACTOR;
+    return (lap_distance){.error = fmin(perturbed.error, most),
+                          .worst = fmin(perturbed.worst, LAP_WORST_ELEMENT_FACTOR * most)};
 }
 
-lap_finding lap_judge(lap_distance distance, double tolerance, lap_distance shaken) {
-    if (isinf(shaken.error)) shaken = (lap_distance){0};
-    lap_finding found = {LAP_FLAW_NONE, distance, tolerance + SHAKE_FACTOR * shaken.error};
-    double worst = LAP_WORST_ELEMENT_FACTOR * tolerance + SHAKE_FACTOR * shaken.worst;
+lap_finding lap_judge(lap_distance distance, double tolerance, lap_distance perturbed) {
+    if (isinf(perturbed.error)) perturbed = (lap_distance){0};
+    lap_finding found = {LAP_FLAW_NONE, distance, tolerance + NOISE_FACTOR * perturbed.error};
+    double worst = LAP_WORST_ELEMENT_FACTOR * tolerance + NOISE_FACTOR * perturbed.worst;
     if (distance.overwritten) found.flaw = LAP_FLAW_OVERWRITES;
     if (distance.error > found.tolerance || distance.worst > worst) found.flaw = LAP_FLAW_WRONG;
     return found;

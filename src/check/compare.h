@@ -1,11 +1,11 @@
-// How far a result is from the reference's, and how far it may be.
+// Compares a kernel's result with the reference's, and sets the tolerances.
 #ifndef LAP_CHECK_COMPARE_H
 #define LAP_CHECK_COMPARE_H
 
 #include "backend/backend.h"
 
-// Fills what nothing has written. It is NaN as two f16 and as an f32, and signals, so arithmetic on it gives
-// other bits.
+// The guard pattern, which fills the memory that a kernel should leave alone. It is a NaN both as two f16 and
+// as an f32, and a signalling one, so arithmetic on it gives other bits.
 #define LAP_GUARD 0x7f807d7dU
 // Stands for an element that may be anything. So does any NaN.
 #define LAP_UNKNOWN 0x7fc07e01U
@@ -22,16 +22,16 @@ typedef struct lap_expectation {
     size_t bytes;
     const char *expected;
     const char *before; // what the reference and the device both started from; may be NULL
-    bool is_partial;    // guards in `expected` are unknown, and otherwise the device must leave them alone
-    float step;         // of quantized values, a few of which may round the other way
-    int slack;          // if not 0, any of them may be so many steps off
+    bool is_partial;    // guards in `expected` stand for unknown values; otherwise the device must keep them
+    float scale;        // of quantized values, a few of which may round the other way
+    int slack;          // if not 0, any of them may be so many quantization steps off
 } lap_expectation;
 
 typedef struct lap_distance {
     double error;       // the L2 norm of the differences over that of the reference
     double worst;       // the largest difference over the reference's largest element
     size_t overwritten; // guards
-    double steps;       // the largest difference between quantized values
+    double steps;       // the largest difference between quantized values, in quantization steps
 } lap_distance;
 
 // Allows for a back end that computes with codes, if the storage is quantized to 8 bits.
@@ -47,14 +47,15 @@ double lap_tolerance(lap_precision precision, const lap_group *group);
 // The same where the inputs are a little off already, so that what the model rounds may go the other way.
 double lap_tolerance_in_run(lap_precision precision, const lap_group *group);
 
-// Some results magnify rounding: sums that cancel, deep models, quantized activations. A result beyond its
-// tolerance therefore has a second chance. The reference runs again with its inputs shaken by less than the
-// tolerance, and the distance that this makes is added.
-void lap_shake(float *x, size_t count, double tolerance, uint64_t seed);
+// Some computations are ill-conditioned, and amplify rounding errors: sums that cancel, deep models,
+// quantized activations. So a result beyond its tolerance gets a sensitivity test. The reference runs again,
+// with its inputs perturbed by relative noise below the tolerance, and the distance that this makes is added
+// to the tolerance.
+void lap_perturb(float *x, size_t count, double tolerance, uint64_t seed);
 
-// A chaotic model would excuse any result. So for a whole model, the second chance may raise the tolerance
+// A chaotic model would excuse any result. So for a whole model, the sensitivity test may raise the tolerance
 // only to 1e-2, or to 1e-1 once activations have been rounded to 8 bits.
-lap_distance lap_cap_magnification(lap_distance shaken, double tolerance);
+lap_distance lap_cap_amplification(lap_distance perturbed, double tolerance);
 
 typedef enum lap_flaw { LAP_FLAW_NONE, LAP_FLAW_WRONG, LAP_FLAW_UNSTABLE, LAP_FLAW_OVERWRITES } lap_flaw;
 
@@ -64,8 +65,8 @@ typedef struct lap_finding {
     double tolerance;
 } lap_finding;
 
-// `shaken` is zero for the first chance.
-lap_finding lap_judge(lap_distance distance, double tolerance, lap_distance shaken);
+// `perturbed` is the distance that the sensitivity test has found, or zero before that.
+lap_finding lap_judge(lap_distance distance, double tolerance, lap_distance perturbed);
 
 // The one with a flaw, or else the one nearer to it.
 lap_finding lap_finding_worse(lap_finding a, lap_finding b);

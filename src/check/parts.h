@@ -1,4 +1,5 @@
-// Computes a node with its reference kernel, a part of the output at a time. `memory` is by storage id.
+// Computes a node with its slow reference kernel, a part of the output at a time, to save memory or time.
+// `memory` is by storage id.
 #ifndef LAP_CHECK_PARTS_H
 #define LAP_CHECK_PARTS_H
 
@@ -8,11 +9,11 @@
 // Storage ids stay below this, as those of one fusion group do once it is numbered anew.
 enum { LAP_GROUP_STORAGES = LAP_MAX_GROUP_NODES * (LAP_MAX_INPUTS + 1) };
 
-// No more than a part of a matrix's file stays in memory.
+// Computes all of it. No more than a part of a matrix's file stays in memory.
 lap_status lap_compute_whole(const lap_node *node, void *const *memory, lap_pool *pool, lap_error *error);
 
-// Of a costly node, only parts at the start, the middle and the end of the output. Each is as deep as the
-// whole.
+// A spot check: of a costly node, computes only parts at the start, the middle and the end of the output.
+// Their sums have their full length.
 lap_status lap_compute_samples(const lap_node *node, void *const *memory, lap_pool *pool, lap_error *error);
 
 // Keeps `count` indices of an axis.

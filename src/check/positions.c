@@ -54,7 +54,7 @@ lap_status lap_check_positions(const lap_node *node, void *const *memory, lap_er
 }
 
 // Slots and pages run backwards, so that a kernel that takes a position for a row is found out.
-void lap_make_up_positions(const lap_node *node, int32_t position, int32_t *storage) {
+void lap_fill_positions(const lap_node *node, int32_t position, int32_t *storage) {
     const lap_value *positions = lap_position_input(node), *pages = lap_pages_input(node);
     storage[positions->offset] = position;
     if (!lap_is_per_token(node)) return;

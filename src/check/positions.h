@@ -12,6 +12,6 @@ int64_t lap_position_limit(const lap_node *node);
 lap_status lap_check_positions(const lap_node *node, void *const *memory, lap_error *error);
 
 // Fills the node's positions and pages, in `storage`, with the first token at `position`.
-void lap_make_up_positions(const lap_node *node, int32_t position, int32_t *storage);
+void lap_fill_positions(const lap_node *node, int32_t position, int32_t *storage);
 
 #endif

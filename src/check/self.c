@@ -6,33 +6,33 @@
 #include "check/probe.h"
 #include "check/synthetic.h"
 
-// The longest sum or the farthest position in a step. A variant is checked again when this grows.
-static int64_t reach_of(const lap_group *group) {
+// The longest sum or the farthest position in a group. A variant is checked again when this grows.
+static int64_t size_to_check(const lap_group *group) {
     const lap_node *main_node = group->main;
     double terms = lap_node_operations(main_node, 0) / (double)lap_shape_elements(&main_node->output.shape);
-    int64_t reach = main_node->op == LAP_OP_ATTENTION ? 0 : (int64_t)terms;
+    int64_t size = main_node->op == LAP_OP_ATTENTION ? 0 : (int64_t)terms;
     if (main_node->op == LAP_OP_SCAN || main_node->op == LAP_OP_SOFTMAX || main_node->op == LAP_OP_ARGSORT)
-        reach = main_node->output.shape.size[main_node->output.shape.rank - 1];
+        size = main_node->output.shape.size[main_node->output.shape.rank - 1];
     for (const lap_node *const *nodes = lap_group_nodes(group); *nodes; nodes++) {
         const lap_node *node = *nodes;
         if (lap_position_input(node))
-            reach = LAP_MAX(reach,
-                            LAP_MIN(lap_position_limit(node) + node->inputs[0].shape.size[0], LAP_FARTHEST));
+            size = LAP_MAX(size, LAP_MIN(lap_position_limit(node) + node->inputs[0].shape.size[0],
+                                         LAP_MAX_CHECKED_POSITIONS));
     }
-    return reach;
+    return size;
 }
 
-static lap_status try_group(const lap_probe *probe, const lap_group *group, lap_finding *finding,
-                            lap_error *error) {
-    lap_isolated_group e;
-    LAP_TRY(lap_isolate_with_synthetic_inputs(probe->backend, group, &e, error));
-    lap_status status = lap_isolated_compute(&e, probe->pool, 0, &e.expected, error);
-    if (status == LAP_OK) status = lap_probe_run(probe, &e, finding, error);
-    lap_isolated_free(&e);
+static lap_status check_group(const lap_probe *probe, const lap_group *group, lap_finding *finding,
+                              lap_error *error) {
+    lap_isolated_group isolated;
+    LAP_TRY(lap_isolate_with_synthetic_inputs(probe->backend, group, &isolated, error));
+    lap_status status = lap_isolated_compute(&isolated, probe->pool, 0, &isolated.expected, error);
+    if (status == LAP_OK) status = lap_probe_run(probe, &isolated, finding, error);
+    lap_isolated_free(&isolated);
     return status;
 }
 
-// The pool starts with the first step that needs it, so it also tells whether anything was checked.
+// The pool starts with the first group that needs it, so it also tells whether anything was checked.
 static lap_status check_partition(lap_probe *probe, const lap_partition *partition, int threads,
                                   lap_error *error) {
     lap_backend *backend = probe->backend;
@@ -40,15 +40,15 @@ static lap_status check_partition(lap_probe *probe, const lap_partition *partiti
     for (const lap_group *group = partition->groups; group < partition->groups + partition->group_count;
          group++) {
         lap_variant variant = backend->methods->variant(backend, group);
-        int64_t reach = reach_of(group);
-        if (!variant.kernel || lap_verdicts_trusts(backend->verdicts, variant, reach)) continue;
+        int64_t size = size_to_check(group);
+        if (!variant.kernel || lap_verdicts_trusts(backend->verdicts, variant, size)) continue;
         if (!probe->pool) LAP_TRY(lap_pool_create(threads, &probe->pool, error));
         if (!admitted && backend->methods->admit) LAP_TRY(backend->methods->admit(backend, partition, error));
         admitted = true;
         lap_finding finding;
-        LAP_TRY(try_group(probe, group, &finding, error));
+        LAP_TRY(check_group(probe, group, &finding, error));
         if (!finding.flaw)
-            lap_verdicts_trust(backend->verdicts, variant, reach);
+            lap_verdicts_trust(backend->verdicts, variant, size);
         else if (!lap_verdicts_block(backend->verdicts, variant, LAP_WRONG))
             return LAP_NO_MEMORY(error);
     }
@@ -85,7 +85,7 @@ lap_status lap_self_check_group(const lap_runtime *runtime, const lap_group *gro
     lap_probe probe = {.backend = device, .verdicts = device->verdicts, .repeats = 1};
     lap_finding finding;
     LAP_TRY(lap_pool_create(runtime->threads, &probe.pool, error));
-    lap_status status = try_group(&probe, group, &finding, error);
+    lap_status status = check_group(&probe, group, &finding, error);
     lap_pool_free(probe.pool);
     *right = status == LAP_OK && !finding.flaw;
     return status;

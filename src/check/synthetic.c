@@ -22,15 +22,15 @@ static size_t bytes_reached(const lap_value *x) {
     return lap_type_bytes(x->type, (size_t)end);
 }
 
-// False if the step is not one over many tokens, and the isolated group is then spoilt.
-static bool keep_few_tokens(lap_isolated_group *e) {
-    const lap_node *main_node = e->group.main;
+// Cuts the batch down. False if the group is not one over many tokens, which leaves the copy half changed.
+static bool keep_few_tokens(lap_isolated_group *isolated) {
+    const lap_node *main_node = isolated->group.main;
     lap_op op = main_node->op;
     int64_t tokens = main_node->output.shape.size[0];
     size_t bytes[LAP_GROUP_STORAGES] = {0};
     if ((op != LAP_OP_LINEAR && op != LAP_OP_GATED && op != LAP_OP_ATTENTION) || tokens <= FEW_TOKENS)
         return false;
-    for (lap_node *node = e->nodes; node < e->nodes + e->node_count; node++)
+    for (lap_node *node = isolated->nodes; node < isolated->nodes + isolated->node_count; node++)
         for (int i = 0; i <= node->input_count; i++) {
             lap_value *x = i < node->input_count ? &node->inputs[i] : &node->output;
             if (has_tokens(node, i) && x->shape.size[0] != tokens) return false;
@@ -38,34 +38,36 @@ static bool keep_few_tokens(lap_isolated_group *e) {
             size_t *needed = &bytes[x->storage->id];
             *needed = LAP_MAX(*needed, has_tokens(node, i) ? bytes_reached(x) : x->storage->bytes);
         }
-    for (lap_storage *s = e->storages; s < e->storages + e->storage_count; s++)
+    for (lap_storage *s = isolated->storages; s < isolated->storages + isolated->storage_count; s++)
         if (s->kind != LAP_CONSTANT) s->bytes = bytes[s->id];
     return true;
 }
 
 // Gives the node a cache of its own, with only the rows that it sees, a head's together.
-static void shorten_cache(lap_isolated_group *e, lap_value *cache, int64_t tokens) {
+static void shorten_cache(lap_isolated_group *isolated, lap_value *cache, int64_t tokens) {
     int64_t *size = cache->shape.size;
-    size[0] = LAP_MIN(size[0], LAP_MAX(LAP_FARTHEST, tokens));
-    size_t id = e->storage_count++;
-    e->origins[id] = e->origins[cache->storage->id];
-    e->storages[id] =
+    size[0] = LAP_MIN(size[0], LAP_MAX(LAP_MAX_CHECKED_POSITIONS, tokens));
+    size_t id = isolated->storage_count++;
+    isolated->origins[id] = isolated->origins[cache->storage->id];
+    isolated->storages[id] =
         (lap_storage){.id = id, .bytes = lap_type_bytes(cache->type, lap_shape_elements(&cache->shape))};
-    *cache = (lap_value){&e->storages[id], cache->type, cache->shape, {size[2], size[0] * size[2], 1}, 0};
+    *cache =
+        (lap_value){&isolated->storages[id], cache->type, cache->shape, {size[2], size[0] * size[2], 1}, 0};
 }
 
-static void shorten_caches(lap_isolated_group *e) {
-    lap_node *last = &e->nodes[e->node_count - 1];
+static void shorten_caches(lap_isolated_group *isolated) {
+    lap_node *last = &isolated->nodes[isolated->node_count - 1];
     int64_t tokens = last->inputs[0].shape.size[0];
     const lap_value *positions = lap_position_input(last);
     // A ring's size is part of its kernel's variant, and constant positions may need any row.
     if (lap_ring_rows(last) || (positions && positions->storage->kind == LAP_CONSTANT)) return;
-    if (last->op == LAP_OP_CACHE_WRITE) shorten_cache(e, &last->output, tokens);
-    for (int i = 1; last->op == LAP_OP_ATTENTION && i <= 2; i++) shorten_cache(e, &last->inputs[i], tokens);
+    if (last->op == LAP_OP_CACHE_WRITE) shorten_cache(isolated, &last->output, tokens);
+    for (int i = 1; last->op == LAP_OP_ATTENTION && i <= 2; i++)
+        shorten_cache(isolated, &last->inputs[i], tokens);
 }
 
 // Both signs, none near zero, and some beyond 1, so that every function has something in its domain.
-static void make_up_floats(lap_type type, char *memory, size_t bytes, uint64_t *seed) {
+static void fill_floats(lap_type type, char *memory, size_t bytes, uint64_t *seed) {
     size_t count = bytes / lap_types[type].block_bytes * lap_types[type].block_elements;
     for (size_t done = 0; done < count; done += LAP_SPAN) {
         float x[LAP_SPAN];
@@ -83,7 +85,7 @@ static void make_up_floats(lap_type type, char *memory, size_t bytes, uint64_t *
 }
 
 // Indices cover what they index, and other integers are small.
-static void make_up_integers(const lap_node *node, const lap_value *x, int32_t *memory, uint64_t *seed) {
+static void fill_integers(const lap_node *node, const lap_value *x, int32_t *memory, uint64_t *seed) {
     int64_t first = 0, count = SMALL_INTEGERS;
     if (node->op == LAP_OP_EMBEDDING) {
         first = node->first_row;
@@ -96,39 +98,40 @@ static void make_up_integers(const lap_node *node, const lap_value *x, int32_t *
         memory[i] = (int32_t)(first + (int64_t)(lap_random(seed) % (uint64_t)count));
 }
 
-static void make_up_inputs(lap_isolated_group *e) {
-    const lap_node *main_node = e->group.main;
-    lap_operands operands = lap_group_operands(&e->group);
+static void fill_inputs(lap_isolated_group *isolated) {
+    const lap_node *main_node = isolated->group.main;
+    lap_operands operands = lap_group_operands(&isolated->group);
     uint64_t seed = 0;
     for (size_t i = 0; i < operands.count - (main_node->op != LAP_OP_SCATTER); i++) {
         const lap_value *x = operands.values[i];
         if (x->storage->kind == LAP_CONSTANT) continue;
-        void *memory = lap_isolated_at(e, e->before, x->storage);
+        void *memory = lap_isolated_at(isolated, isolated->before, x->storage);
         if (x->type == LAP_I32)
-            make_up_integers(main_node, x, memory, &seed);
+            fill_integers(main_node, x, memory, &seed);
         else
-            make_up_floats(x->type, memory, x->storage->bytes, &seed);
+            fill_floats(x->type, memory, x->storage->bytes, &seed);
     }
-    int64_t limit = LAP_FARTHEST;
-    for (const lap_node *node = e->nodes; node < e->nodes + e->node_count; node++) {
+    int64_t limit = LAP_MAX_CHECKED_POSITIONS;
+    for (const lap_node *node = isolated->nodes; node < isolated->nodes + isolated->node_count; node++) {
         if (lap_position_input(node)) limit = LAP_MIN(limit, lap_position_limit(node));
     }
-    for (const lap_node *node = e->nodes; node < e->nodes + e->node_count; node++) {
+    for (const lap_node *node = isolated->nodes; node < isolated->nodes + isolated->node_count; node++) {
         const lap_value *position = lap_position_input(node);
         if (position && position->storage->kind != LAP_CONSTANT)
-            lap_make_up_positions(node, (int32_t)limit - 1, lap_isolated_at(e, e->before, position->storage));
+            lap_fill_positions(node, (int32_t)limit - 1,
+                               lap_isolated_at(isolated, isolated->before, position->storage));
     }
 }
 
 lap_status lap_isolate_with_synthetic_inputs(const lap_backend *backend, const lap_group *group,
-                                             lap_isolated_group *e, lap_error *error) {
+                                             lap_isolated_group *isolated, lap_error *error) {
     uint64_t variant = backend->methods->variant(backend, group).exact;
-    lap_isolated_copy(group, e);
-    if (!keep_few_tokens(e) || backend->methods->variant(backend, &e->group).exact != variant)
-        lap_isolated_copy(group, e);
-    shorten_caches(e);
-    e->is_sampled = true;
-    LAP_TRY(lap_isolated_lay_out(e, error));
-    make_up_inputs(e);
+    lap_isolated_copy(group, isolated);
+    if (!keep_few_tokens(isolated) || backend->methods->variant(backend, &isolated->group).exact != variant)
+        lap_isolated_copy(group, isolated);
+    shorten_caches(isolated);
+    isolated->is_sampled = true;
+    LAP_TRY(lap_isolated_lay_out(isolated, error));
+    fill_inputs(isolated);
     return LAP_OK;
 }

@@ -40,7 +40,7 @@ static bool touches_state(const lap_node *node) {
     return false;
 }
 
-// The weights of a norm or a product, if no earlier node has read them; otherwise NULL.
+// The weights of a norm, a GEMM or a convolution, if no earlier node has read them; otherwise NULL.
 static const lap_storage *own_weights(const lap_graph *graph, size_t n) {
     const lap_node *node = &graph->nodes.items[n];
     if (node->op != LAP_OP_RMS_NORM && node->op != LAP_OP_LINEAR && node->op != LAP_OP_CONVOLUTION &&

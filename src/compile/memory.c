@@ -1,4 +1,5 @@
-// Places temporaries in the arena, largest first, each in the lowest gap that is free for its whole life.
+// The memory planner, greedy by size. Places temporaries in the arena, largest first, each in the lowest gap
+// that is free for its whole live range.
 #include <stdlib.h>
 
 #include "base/arith.h"

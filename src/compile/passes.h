@@ -4,7 +4,7 @@
 
 #include "compile/schedule.h"
 
-// Drops the nodes that reach neither an output nor state.
+// Dead code elimination: drops the nodes that reach neither an output nor state.
 lap_status lap_prune(lap_graph *graph, lap_error *error);
 
 // Replaces decomposed operators with fused ones, and removes needless copies.

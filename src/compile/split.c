@@ -3,7 +3,7 @@
 #include "compile/rewrite.h"
 
 // Parts start at multiples of this, which keeps the slices of their output aligned.
-enum { ROW_STEP = 8 };
+enum { ROW_MULTIPLE = 8 };
 
 static bool fits(const lap_backend *device, const lap_tensor *matrix, int64_t rows) {
     lap_tensor part = lap_tensor_rows(matrix, 0, rows);
@@ -14,9 +14,9 @@ static bool fits(const lap_backend *device, const lap_tensor *matrix, int64_t ro
 // 0 if the matrix fits whole, or if no split would help.
 static int64_t rows_per_part(const lap_backend *device, const lap_tensor *matrix) {
     int64_t rows = matrix->shape.size[0];
-    if (rows <= ROW_STEP || fits(device, matrix, rows) || !fits(device, matrix, ROW_STEP)) return 0;
+    if (rows <= ROW_MULTIPLE || fits(device, matrix, rows) || !fits(device, matrix, ROW_MULTIPLE)) return 0;
     for (size_t parts = 2;; parts++) {
-        int64_t each = (int64_t)lap_round_up(lap_div_up((size_t)rows, parts), ROW_STEP);
+        int64_t each = (int64_t)lap_round_up(lap_div_up((size_t)rows, parts), ROW_MULTIPLE);
         if (fits(device, matrix, each)) return each;
     }
 }

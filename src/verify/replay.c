@@ -49,15 +49,15 @@ static lap_status fill(lap_session *session, void *entry, const lap_cached_progr
     const lap_read_case *c = &((lap_cases *)session)->current;
     if (!cached->program->graph.nodes.count)
         return LAP_FAIL(error, LAP_ERROR_FORMAT, "its nodes write no output and no state");
-    lap_stepped_run stepped;
-    lap_status status = lap_stepped_open(cached->program, &stepped, error);
+    lap_stepped_run run;
+    lap_status status = lap_stepped_open(cached->program, &run, error);
     for (size_t id = 0; status == LAP_OK && id < c->files.count; id++) {
-        const lap_live_range *range = &stepped.ranges[id];
+        const lap_live_range *range = &run.ranges[id];
         if (!range->start || !c->files.items[id].data) continue;
         memcpy(range->start, c->files.items[id].data, c->files.items[id].size);
-        status = lap_stepped_store(&stepped, range, range->start, error);
+        status = lap_stepped_store(&run, range, range->start, error);
     }
-    lap_stepped_close(&stepped);
+    lap_stepped_close(&run);
     return status;
 }
 

@@ -11,8 +11,8 @@ enum { DEFAULT_REPEATS = 3 };
 static const char *const flaw_names[] = {
     [LAP_FLAW_WRONG] = "wrong", [LAP_FLAW_UNSTABLE] = "unstable", [LAP_FLAW_OVERWRITES] = "overwrites"};
 
-static lap_status conduct(lap_verification *v, const lap_verify_options *given, lap_exercise *exercise,
-                          void *subject, lap_error *error) {
+static lap_status run_verification(lap_verification *v, const lap_verify_options *given,
+                                   lap_verify_workload *workload, void *subject, lap_error *error) {
     lap_verify_options *options = &v->options;
     LAP_TRY(lap_options_read(given, options, sizeof *options, error));
     if (options->repeats < 0)
@@ -21,7 +21,7 @@ static lap_status conduct(lap_verification *v, const lap_verify_options *given, 
     if (!options->repeats) options->repeats = DEFAULT_REPEATS;
     if (options->save) LAP_TRY(lap_case_writer_open(&v->cases, options->save, error));
     LAP_TRY(lap_pool_create(v->policy->options.threads, &v->pool, error));
-    LAP_TRY(exercise(subject, v, error));
+    LAP_TRY(workload(subject, v, error));
     if (options->filter && !v->info.nodes_checked)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "no node has '%.100s' in its name, operator or kernel; a plan lists them",
@@ -31,14 +31,15 @@ static lap_status conduct(lap_verification *v, const lap_verify_options *given, 
     return v->cases.count ? lap_case_writer_finish(&v->cases, error) : LAP_OK;
 }
 
-lap_status lap_verify(lap_device_policy *policy, const lap_verify_options *options, lap_exercise *exercise,
-                      void *subject, lap_verification **result, lap_error *error) {
+lap_status lap_verify(lap_device_policy *policy, const lap_verify_options *options,
+                      lap_verify_workload *workload, void *subject, lap_verification **result,
+                      lap_error *error) {
     lap_verification *v = *result = calloc(1, sizeof *v);
     if (!v) return LAP_NO_MEMORY(error);
     v->policy = policy;
     policy->monitor.hook = lap_examine;
     policy->monitor.hook_user = v;
-    lap_status status = conduct(v, options, exercise, subject, error);
+    lap_status status = run_verification(v, options, workload, subject, error);
     policy->monitor.hook = NULL;
     lap_pool_free(v->pool);
     lap_verdicts_close(&v->gpu_verdicts);
@@ -71,15 +72,15 @@ static bool list_nodes(lap_arena *arena, const lap_graph *graph, const lap_group
     return nodes != NULL;
 }
 
-static lap_status describe_group(lap_arena *arena, const lap_stepped_run *stepped, const lap_group *group,
+static lap_status describe_group(lap_arena *arena, const lap_stepped_run *run, const lap_group *group,
                                  lap_mismatch *m, lap_error *error) {
-    lap_graph *graph = &stepped->program->graph;
+    lap_graph *graph = &run->program->graph;
     lap_layer_start *layers;
     size_t count;
     LAP_TRY(lap_find_layers(graph, &layers, &count, error));
     for (size_t i = 0; i < count; i++) m->layer += graph->nodes.items + layers[i].node <= group->main;
-    m->dispatch = (size_t)(group - stepped->groups);
-    m->device = lap_arena_string(arena, lap_stepped_backend(stepped, group)->device.id);
+    m->dispatch = (size_t)(group - run->groups);
+    m->device = lap_arena_string(arena, lap_stepped_backend(run, group)->device.id);
     m->variant = lap_arena_string(arena, m->variant);
     m->operators = lap_arena_string(arena, lap_group_print(group).text);
     return m->device && m->variant && m->operators && list_nodes(arena, graph, group, m)
@@ -98,13 +99,13 @@ static size_t find_like(const lap_verification *v, const lap_mismatch *m) {
 }
 
 lap_status lap_verification_add(lap_verification *v, const char *found_by, lap_finding finding,
-                                const lap_stepped_run *stepped, const lap_group *group, lap_error *error) {
+                                const lap_stepped_run *run, const lap_group *group, lap_error *error) {
     lap_mismatch m = {
         lap_current_pass(v)->name, found_by,          flaw_names[finding.flaw],     finding.distance.error,
         finding.distance.worst,    finding.tolerance, finding.distance.overwritten, .layer = -1};
     m.steps = finding.distance.steps;
     lap_current_pass(v)->ok = false;
-    const lap_backend *backend = group ? lap_stepped_backend(stepped, group) : NULL;
+    const lap_backend *backend = group ? lap_stepped_backend(run, group) : NULL;
     lap_variant_text variant = {""};
     if (group && lap_gpu_of(backend)) variant = lap_gpu_print_variant(backend, group);
     if (group) m.kernel = backend->methods->kernel(backend, group).name;
@@ -113,7 +114,7 @@ lap_status lap_verification_add(lap_verification *v, const char *found_by, lap_f
     size_t index = find_like(v, &m);
     bool goes_first = strcmp(found_by, "bisect") == 0;
     if (index < v->mismatches.count && !goes_first) return LAP_OK;
-    if (group) LAP_TRY(describe_group(&v->arena, stepped, group, &m, error));
+    if (group) LAP_TRY(describe_group(&v->arena, run, group, &m, error));
     if (index == v->mismatches.count && !LAP_PUSH(&v->mismatches, m)) return LAP_NO_MEMORY(error);
     if (!goes_first) return LAP_OK;
     memmove(v->mismatches.items + 1, v->mismatches.items, index * sizeof m);

@@ -25,10 +25,11 @@ struct lap_verification {
 };
 
 // Does whatever is to be verified. Every program that it runs is examined, as a part of the latest pass.
-typedef lap_status lap_exercise(void *subject, lap_verification *verification, lap_error *error);
+typedef lap_status lap_verify_workload(void *subject, lap_verification *verification, lap_error *error);
 
-lap_status lap_verify(lap_device_policy *policy, const lap_verify_options *options, lap_exercise *exercise,
-                      void *subject, lap_verification **result, lap_error *error);
+lap_status lap_verify(lap_device_policy *policy, const lap_verify_options *options,
+                      lap_verify_workload *workload, void *subject, lap_verification **result,
+                      lap_error *error);
 
 lap_status lap_verification_begin(lap_verification *verification, const char *pass, lap_error *error);
 
@@ -40,8 +41,8 @@ static inline lap_verify_pass *lap_current_pass(const lap_verification *verifica
     return &verification->passes.items[verification->passes.count - 1];
 }
 
-// `step` is NULL for the whole model. What bisecting has found goes first.
+// Records a mismatch. `group` is NULL for the whole model. What bisecting has found goes first.
 lap_status lap_verification_add(lap_verification *verification, const char *found_by, lap_finding finding,
-                                const lap_stepped_run *stepped, const lap_group *group, lap_error *error);
+                                const lap_stepped_run *run, const lap_group *group, lap_error *error);
 
 #endif

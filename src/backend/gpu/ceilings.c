@@ -12,7 +12,7 @@
 #define ENOUGH_SECONDS 0.02
 
 enum {
-    GROUP_BYTES = LAP_FLOOR_THREADS * LAP_CEILING_LOADS * 16,
+    GROUP_BYTES = LAP_BASELINE_THREADS * LAP_CEILING_LOADS * 16,
     FEWEST_GROUPS = 16,
     MOST_GROUPS = 1 << 22,
     RUNS = 3
@@ -37,7 +37,7 @@ static lap_status find_rate(lap_gpu_backend *backend, lap_gpu_range data, uint32
                             lap_error *error) {
     lap_specialization wanted = {.shader = &lap_shader_ceiling,
                                  .bindings = 2,
-                                 .constants = {[LAP_THREADS] = LAP_FLOOR_THREADS, [LAP_MODE] = mode}};
+                                 .constants = {[LAP_THREADS] = LAP_BASELINE_THREADS, [LAP_MODE] = mode}};
     struct lap_ceiling_params params = {(uint32_t)(data.bytes / GROUP_BYTES), 0.25F};
     lap_scheduled_command command = {
         .base = {.action = LAP_GPU_DISPATCH, .ranges = {{data.buffer, data.bytes, LAP_GPU_ALIGNMENT}, data}},
@@ -63,7 +63,7 @@ static lap_status measure(lap_gpu_backend *backend, lap_gpu_range data, lap_ceil
     LAP_TRY(find_rate(backend, data, LAP_CEILING_PRODUCTS, &products, error));
     ceilings->bytes_per_second = reads * GROUP_BYTES;
     ceilings->operations_per_second =
-        products * LAP_FLOOR_THREADS * LAP_CEILING_ROUNDS * LAP_CEILING_ROUND_OPERATIONS;
+        products * LAP_BASELINE_THREADS * LAP_CEILING_ROUNDS * LAP_CEILING_ROUND_OPERATIONS;
     return LAP_OK;
 }
 

@@ -1,4 +1,5 @@
-// Removes the copies that an export has because its operators are functional, and its tensors dense.
+// Copy elimination. Removes the copies that an export has because its operators are functional, and its
+// tensors dense.
 #include "compile/patterns/patterns.h"
 
 static bool is_copy(const lap_node *node) {

@@ -1,4 +1,5 @@
-// Activations, gates, norms and guarded softmax, and what follows a linear layer or a convolution.
+// Patterns for activations, gates, norms and safe softmax, and for what follows a linear layer or a
+// convolution.
 #include <math.h>
 
 #include "compile/patterns/causal.h"
@@ -171,7 +172,7 @@ static bool safe_softmax(const lap_rewriter *r, const lap_node *node) {
             LAP_OP_SOFTMAX, node->name, 1, {softmax.inputs[0]}, node->output, .softmax = LAP_SOFTMAX_SAFE});
 }
 
-// A bias or residual after a linear layer takes that layer's shape, in which the two can be one step.
+// A bias or residual after a linear layer takes that layer's shape, in which it can be fused as an epilogue.
 static bool residual(const lap_rewriter *r, const lap_node *node) {
     for (int side = 0; is_map(node, LAP_FN_ADD) && side < 2; side++) {
         const lap_node *linear = lap_sole_writer(r->usages, &node->inputs[side]);

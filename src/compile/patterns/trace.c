@@ -27,20 +27,20 @@ static int64_t distance_in(const lap_loop_nest *nest, int input, const int64_t *
 // not write all of it, or if strides cannot describe them.
 static bool find_inputs(const lap_node *node, const lap_value *view, lap_value *inputs) {
     lap_loop_nest nest = lap_nest_node(node, 0);
-    int64_t reach[LAP_MAX_RANK], steps[LAP_MAX_RANK];
-    if (!find_steps(&nest, view->offset - node->output.offset, reach)) return false;
+    int64_t indices[LAP_MAX_RANK], steps[LAP_MAX_RANK];
+    if (!find_steps(&nest, view->offset - node->output.offset, indices)) return false;
     for (int i = 0; i < node->input_count; i++) {
         const lap_value *x = &node->inputs[i];
         inputs[i] =
-            (lap_value){x->storage, x->type, view->shape, {0}, x->offset + distance_in(&nest, i, reach)};
+            (lap_value){x->storage, x->type, view->shape, {0}, x->offset + distance_in(&nest, i, indices)};
     }
     for (int own = 0; own < view->shape.rank; own++) {
         if (view->shape.size[own] == 1) continue;
         if (!find_steps(&nest, view->stride[own], steps)) return false;
         for (int i = 0; i < node->input_count; i++) inputs[i].stride[own] = distance_in(&nest, i, steps);
         for (int axis = 0; axis < nest.rank; axis++) {
-            reach[axis] += steps[axis] * (view->shape.size[own] - 1);
-            if (reach[axis] >= nest.size[axis]) return false;
+            indices[axis] += steps[axis] * (view->shape.size[own] - 1);
+            if (indices[axis] >= nest.size[axis]) return false;
         }
     }
     return true;

@@ -1,4 +1,4 @@
-// The graphs of the kernel cases.
+// The builders of the conformance suite's graphs.
 #ifndef LAP_VERIFY_CONFORMANCE_BUILDERS_H
 #define LAP_VERIFY_CONFORMANCE_BUILDERS_H
 

@@ -1,4 +1,4 @@
-// The one table of kernel cases, which every back end and kernel set runs.
+// The conformance suite: one table of small graphs, which every back end and kernel set runs.
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-// The parts of the table of kernel cases, and the short names that they write flags with.
+// The parts of the conformance suite's table, and the short names that they write flags with.
 #ifndef LAP_VERIFY_CONFORMANCE_CASES_H
 #define LAP_VERIFY_CONFORMANCE_CASES_H
 

@@ -18,13 +18,13 @@ enum { GUARD_BYTES = 65 * 16 };
 #define F32_TOLERANCE 1e-5
 
 // A case on one back end.
-typedef struct attempt {
+typedef struct case_run {
     lap_program *program;
     size_t storages; // before compiling, which may add some
     bool special;    // whether results may be infinite or NaN
     double least;    // as in the fixture
     void **before;   // by storage id: the inputs and outputs as they were before the run
-} attempt;
+} case_run;
 
 static lap_status leave_rest_to_reference(lap_targets *targets, lap_error *error) {
     targets->device->methods->close(targets->device);
@@ -73,7 +73,7 @@ static void add_guards(lap_fixture *fixture) {
     for (size_t i = 0; i < fixture->fills.count; i++) skip_guard(&fixture->fills.items[i].view);
 }
 
-static lap_status compile(lap_runtime *runtime, lap_fixture *fixture, bool split, attempt *a,
+static lap_status compile(lap_runtime *runtime, lap_fixture *fixture, bool split, case_run *a,
                           lap_error *error) {
     lap_backend *device = lap_primary(&runtime->targets);
     size_t limit = device->max_binding_bytes, nodes = fixture->graph.nodes.count;
@@ -90,7 +90,7 @@ static lap_status compile(lap_runtime *runtime, lap_fixture *fixture, bool split
     return status;
 }
 
-static bool fill(lap_fixture *fixture, attempt *a) {
+static bool fill(lap_fixture *fixture, case_run *a) {
     lap_graph *graph = &a->program->graph;
     void **host = a->program->host;
     for (size_t id = 0; id < a->storages; id++)
@@ -110,12 +110,12 @@ static bool fill(lap_fixture *fixture, attempt *a) {
     return a->before != NULL;
 }
 
-static bool is_all_declined(const attempt *a) {
+static bool is_all_declined(const case_run *a) {
     return a->program->schedule.fallback_nodes == a->program->graph.nodes.count;
 }
 
 // The same case always gets the same data. Only the subject's matrices are split.
-static lap_status run(lap_checker *checker, lap_runtime *runtime, size_t index, attempt *a,
+static lap_status run(lap_checker *checker, lap_runtime *runtime, size_t index, case_run *a,
                       lap_error *error) {
     lap_fixture fixture = {.settings = lap_case_get(index), .index = index, .constants = &checker->constants};
     lap_case_name name = lap_case_print(index);
@@ -151,8 +151,8 @@ static lap_type written_type(const lap_graph *graph, const lap_storage *storage)
 }
 
 // What the reference changed must be close. Everything else must keep its bits.
-static void compare(const attempt *subject, const attempt *reference, const lap_storage *storage,
-                    lap_case_result *verdict) {
+static void compare(const case_run *subject, const case_run *reference, const lap_storage *storage,
+                    lap_case_result *result) {
     const char *before = reference->before[storage->id];
     const char *actual = subject->program->host[storage->id],
                *expected = reference->program->host[storage->id];
@@ -163,7 +163,7 @@ static void compare(const attempt *subject, const attempt *reference, const lap_
     for (size_t at = 0; at < storage->bytes; at += size) {
         bool is_guard = at < GUARD_BYTES || at >= storage->bytes - GUARD_BYTES;
         if (!storage->is_output || is_guard || memcmp(expected + at, before + at, size) == 0) {
-            verdict->overwritten += memcmp(actual + at, before + at, size) != 0;
+            result->overwritten += memcmp(actual + at, before + at, size) != 0;
             continue;
         }
         float got, wanted;
@@ -172,7 +172,7 @@ static void compare(const attempt *subject, const attempt *reference, const lap_
         results++;
         if (type == LAP_I32 || (reference->special && !isfinite(wanted))) {
             bool same = memcmp(actual + at, expected + at, size) == 0 || (isnan(got) && isnan(wanted));
-            if (!same) verdict->error = verdict->worst = INFINITY;
+            if (!same) result->error = result->worst = INFINITY;
             continue;
         }
         double off = difference(type, got, wanted), magnitude = fabsf(wanted);
@@ -185,64 +185,64 @@ static void compare(const attempt *subject, const attempt *reference, const lap_
         worst = worse(worst, off);
         largest = worse(largest, magnitude);
     }
-    if (storage->is_output && results == 0) verdict->error = NAN;
+    if (storage->is_output && results == 0) result->error = NAN;
     if (errors == 0) return;
-    verdict->error = worse(verdict->error, sqrt(errors / squares));
-    verdict->worst = worse(verdict->worst, worst / largest);
+    result->error = worse(result->error, sqrt(errors / squares));
+    result->worst = worse(result->worst, worst / largest);
 }
 
-// An exact case has activations that integers hold without rounding.
+// An exact case has activations that 8 bits hold without rounding.
 static double tolerance_of(lap_precision precision, const lap_case *c) {
     bool is_integer = precision == LAP_PRECISION_INT8 || precision == LAP_PRECISION_INT16;
     if (precision == LAP_PRECISION_F32 || (is_integer && c->flags & LAP_CASE_EXACT)) return F32_TOLERANCE;
     return lap_precision_tolerance(precision);
 }
 
-static bool note_kernel(lap_checker *checker, const char *kernel, lap_case_result *verdict) {
-    for (size_t i = 0; i < verdict->kernel_count; i++)
-        if (strcmp(verdict->kernels[i], kernel) == 0) return true;
-    if (verdict->kernel_count == LAP_MAX_CASE_KERNELS) return true;
+static bool note_kernel(lap_checker *checker, const char *kernel, lap_case_result *result) {
+    for (size_t i = 0; i < result->kernel_count; i++)
+        if (strcmp(result->kernels[i], kernel) == 0) return true;
+    if (result->kernel_count == LAP_MAX_CASE_KERNELS) return true;
     const char *copy = lap_arena_string(&checker->constants, kernel);
-    if (copy) verdict->kernels[verdict->kernel_count++] = copy;
+    if (copy) result->kernels[result->kernel_count++] = copy;
     return copy != NULL;
 }
 
-static lap_status judge(lap_checker *checker, size_t index, const attempt *subject, const attempt *reference,
-                        lap_case_result *verdict, lap_error *error) {
+static lap_status judge(lap_checker *checker, size_t index, const case_run *subject,
+                        const case_run *reference, lap_case_result *result, lap_error *error) {
     lap_case c = lap_case_get(index);
     for (size_t i = 0; i < subject->program->graph.nodes.count; i++) {
         const lap_placement *placement = &subject->program->schedule.placements[i];
         if (placement->refusal) continue;
-        if (!note_kernel(checker, placement->kernel, verdict)) return LAP_NO_MEMORY(error);
-        verdict->tolerance = fmax(verdict->tolerance, tolerance_of(placement->precision, &c));
+        if (!note_kernel(checker, placement->kernel, result)) return LAP_NO_MEMORY(error);
+        result->tolerance = fmax(result->tolerance, tolerance_of(placement->precision, &c));
     }
     for (size_t id = 0; id < reference->storages; id++)
         if (reference->before[id])
-            compare(subject, reference, reference->program->graph.storages.items[id], verdict);
-    verdict->passed = verdict->overwritten == 0 && verdict->error <= verdict->tolerance &&
-                      verdict->worst <= LAP_WORST_ELEMENT_FACTOR * verdict->tolerance;
+            compare(subject, reference, reference->program->graph.storages.items[id], result);
+    result->passed = result->overwritten == 0 && result->error <= result->tolerance &&
+                     result->worst <= LAP_WORST_ELEMENT_FACTOR * result->tolerance;
     return LAP_OK;
 }
 
-static void note_refusal(const lap_program *program, lap_case_result *verdict) {
-    for (size_t i = 0; i < program->graph.nodes.count && !verdict->declined; i++) {
+static void note_refusal(const lap_program *program, lap_case_result *result) {
+    for (size_t i = 0; i < program->graph.nodes.count && !result->declined; i++) {
         const char *refusal = program->schedule.placements[i].refusal;
         if (!refusal) continue;
-        snprintf(verdict->reason, sizeof verdict->reason, "%s: %s",
+        snprintf(result->reason, sizeof result->reason, "%s: %s",
                  lap_node_op_name(&program->graph.nodes.items[i]), refusal);
-        verdict->declined = true;
-        verdict->passed = false;
+        result->declined = true;
+        result->passed = false;
     }
 }
 
-lap_status lap_check_case(lap_checker *checker, size_t index, lap_case_result *verdict, lap_error *error) {
-    attempt subject = {0}, reference = {0};
-    *verdict = (lap_case_result){0};
+lap_status lap_check_case(lap_checker *checker, size_t index, lap_case_result *result, lap_error *error) {
+    case_run subject = {0}, reference = {0};
+    *result = (lap_case_result){0};
     lap_status status = run(checker, &checker->subject, index, &subject, error);
     bool ran = status == LAP_OK && !is_all_declined(&subject);
     if (ran) status = run(checker, &checker->reference, index, &reference, error);
-    if (ran && status == LAP_OK) status = judge(checker, index, &subject, &reference, verdict, error);
-    if (status == LAP_OK && (verdict->passed || !ran)) note_refusal(subject.program, verdict);
+    if (ran && status == LAP_OK) status = judge(checker, index, &subject, &reference, result, error);
+    if (status == LAP_OK && (result->passed || !ran)) note_refusal(subject.program, result);
     lap_program_free(subject.program);
     lap_program_free(reference.program);
     return status;

@@ -1,4 +1,4 @@
-// Runs the kernel cases on a back end, and compares its results with the CPU reference's.
+// Runs the conformance suite on a back end, and compares its results with the CPU reference's.
 #ifndef LAP_VERIFY_CONFORMANCE_CHECK_H
 #define LAP_VERIFY_CONFORMANCE_CHECK_H
 
@@ -35,7 +35,7 @@ typedef struct lap_case_result {
     size_t kernel_count;
 } lap_case_result;
 
-// A wrong result is a verdict. A case that cannot be run is an error.
-lap_status lap_check_case(lap_checker *checker, size_t index, lap_case_result *verdict, lap_error *error);
+// A wrong answer is reported in `result`. Only a case that cannot be run is an error.
+lap_status lap_check_case(lap_checker *checker, size_t index, lap_case_result *result, lap_error *error);
 
 #endif

@@ -1,4 +1,4 @@
-// A kernel case, and what it builds its graph with.
+// A case of the conformance suite, and the fixture that it builds its graph and its data with.
 #ifndef LAP_VERIFY_CONFORMANCE_FIXTURE_H
 #define LAP_VERIFY_CONFORMANCE_FIXTURE_H
 

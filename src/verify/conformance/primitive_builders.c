@@ -106,10 +106,10 @@ void lap_build_matmul(lap_fixture *fixture, const lap_case *c) {
 static void find_sizes(const lap_case *c, int64_t sizes[LAP_SPATIAL_AXES]) {
     const lap_window *w = &c->convolution.window;
     for (int i = 0; i < LAP_SPATIAL_AXES; i++) {
-        int64_t size = c->shape.size[FIRST_SPATIAL + i], reach = (w->size[i] - 1) * w->dilation[i] + 1;
+        int64_t size = c->shape.size[FIRST_SPATIAL + i], span = (w->size[i] - 1) * w->dilation[i] + 1;
         int64_t padding = 2 * w->padding[i], extra = size > 1 ? c->extra : 0;
-        sizes[i] = c->convolution.transposed ? (size - 1) * w->stride[i] + reach - padding + extra
-                                             : (size + padding + extra - reach) / w->stride[i] + 1;
+        sizes[i] = c->convolution.transposed ? (size - 1) * w->stride[i] + span - padding + extra
+                                             : (size + padding + extra - span) / w->stride[i] + 1;
     }
 }
 

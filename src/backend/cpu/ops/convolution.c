@@ -1,5 +1,5 @@
-// Tuned convolution: for each group, a product with a row for each position of the output, and a term for
-// each tap and channel. Where taps reach outside the input, they read a copy with zeros around it.
+// Convolution as an implicit GEMM: for each group of channels, a row for each output pixel, and a term for
+// each tap and channel. Where taps reach outside the input, they read a zero-padded copy.
 #include "backend/cpu/ops/filters.h"
 #include "backend/cpu/ops/gemm.h"
 #include "backend/cpu/ops/image.h"
@@ -12,7 +12,7 @@ enum {
     SPARE_FLOATS = 1 << 14, // what packed weights may waste, besides half their size
 };
 
-// Evenly spaced outputs of one axis that meet the same evenly spaced taps.
+// One phase on one axis (see lap_phase_count): evenly spaced outputs that use the same evenly spaced taps.
 typedef struct phase {
     int64_t outputs, first_output, output_step;
     int64_t taps, first_tap, tap_step;
@@ -55,11 +55,11 @@ static lap_cpu_frame frame_of(const lap_node *node) {
     const lap_window *w = &node->convolution.window;
     lap_cpu_frame frame = lap_tight_frame(&node->inputs[0]);
     for (int i = 0; i < LAP_SPATIAL_AXES; i++) {
-        int64_t reach = (int64_t)(w->size[i] - 1) * w->dilation[i] - w->padding[i],
+        int64_t overhang = (int64_t)(w->size[i] - 1) * w->dilation[i] - w->padding[i],
                 last = output_size(node, i) - 1;
         bool transposed = node->convolution.transposed;
-        int64_t highest = transposed ? (last + w->padding[i]) / w->stride[i] : last * w->stride[i] + reach;
-        frame.before[i] = transposed ? LAP_MAX(reach, 0) / w->stride[i] : w->padding[i];
+        int64_t highest = transposed ? (last + w->padding[i]) / w->stride[i] : last * w->stride[i] + overhang;
+        frame.before[i] = transposed ? LAP_MAX(overhang, 0) / w->stride[i] : w->padding[i];
         frame.size[i] = frame.before[i] + LAP_MAX(frame.size[i], highest + 1);
     }
     return frame;
@@ -73,7 +73,7 @@ static bool is_padded(const lap_value *x, const lap_cpu_frame *frame) {
     return volume(frame->size) > volume(x->shape.size + LAP_FIRST_SPATIAL);
 }
 
-// After the product's own come the bias and the padded input.
+// In scratch memory, the GEMM's share is followed by the bias and the padded input.
 static size_t image_offset(const lap_group *group, int threads) {
     size_t bias = lap_round_up(lap_cpu_size(&group->main->output, LAP_CHANNEL), LAP_MAX_LANES);
     return lap_gemm_scratch(group, threads) + bias * sizeof(float);
@@ -87,8 +87,8 @@ static size_t scratch_bytes(const lap_group *group, int threads) {
            (is_padded(x, &frame) ? lap_framed_floats(x, &frame) * sizeof(float) : 0);
 }
 
-static lap_gemm phase_product(const lap_cpu_call *call, const lap_cpu_image *x, const float *bias,
-                              int64_t index) {
+static lap_gemm phase_gemm(const lap_cpu_call *call, const lap_cpu_image *x, const float *bias,
+                           int64_t index) {
     const lap_node *node = call->node;
     const lap_value *weight = &node->inputs[1], *y = &node->output;
     int64_t groups = node->convolution.groups, channels = weight->shape.size[1],
@@ -96,7 +96,7 @@ static lap_gemm phase_product(const lap_cpu_call *call, const lap_cpu_image *x, 
     const float *b = lap_cpu_at(call, weight, 0, 0);
     lap_gemm p = lap_gemm_start();
     p.y = lap_cpu_at(call, lap_group_output(call->group), 0, 0);
-    p.finish = lap_finish_pixels;
+    p.epilogue = lap_convolution_epilogues;
     p.a = x->data;
     p.addend = bias;
     p.columns = (size_t)filters;
@@ -147,7 +147,7 @@ static void convolution(lap_cpu_call *call) {
     float *packed = lap_filters_memory(call, packed_floats(call), &packs);
     int64_t phases = lap_phase_count(node, 0) * lap_phase_count(node, 1) * lap_phase_count(node, 2);
     for (int64_t i = 0; i < phases; i++) {
-        lap_gemm p = phase_product(call, &x, bias, i);
+        lap_gemm p = phase_gemm(call, &x, bias, i);
         p.packed = packed;
         if (packs) lap_gemm_pack(call, &p);
         lap_gemm_run(call, &p);

@@ -170,11 +170,11 @@ static void multiply_block(const gemm_job *job, const block *b, const block *nex
         if (is_first) list_offsets(&p->rows, LAP_ADDEND, rows, addend_rows);
         gemm_tile.rows = size_of(rows);
         job->call->isa->gemm_tile(&gemm_tile);
-        for (size_t row = top, run; is_last && p->finish && row < rows.end; row += run) {
+        for (size_t row = top, run; is_last && p->epilogue && row < rows.end; row += run) {
             run = run_from(&p->rows, row, rows.end);
-            p->finish(job->call,
-                      (lap_plane){gemm_tile.y.data + y_rows[row - top], p->rows.stride[LAP_Y][0], 1}, run,
-                      gemm_tile.columns);
+            p->epilogue(job->call,
+                        (lap_plane){gemm_tile.y.data + y_rows[row - top], p->rows.stride[LAP_Y][0], 1}, run,
+                        gemm_tile.columns);
         }
     }
 }

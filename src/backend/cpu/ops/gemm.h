@@ -22,7 +22,7 @@ typedef struct lap_gemm {
     float *packed; // b as [batch][panel][term][panel_columns], or NULL
     float low, high;
     // The epilogue, or NULL. It is given each part of y as soon as that is complete.
-    void (*finish)(const lap_cpu_call *call, lap_plane y, size_t rows, size_t columns);
+    void (*epilogue)(const lap_cpu_call *call, lap_plane y, size_t rows, size_t columns);
 } lap_gemm;
 
 // A GEMM of one row and one term, with no clamp, for the caller to extend.

@@ -63,7 +63,7 @@ const float *lap_dense_bias(const lap_cpu_call *call, float *memory) {
     return memory;
 }
 
-void lap_finish_pixels(const lap_cpu_call *call, lap_plane y, size_t pixels, size_t channels) {
+void lap_convolution_epilogues(const lap_cpu_call *call, lap_plane y, size_t pixels, size_t channels) {
     const lap_group *group = call->group;
     const lap_value *residual = lap_group_residual(group);
     lap_plane planes[] = {y, y, y};

@@ -35,6 +35,6 @@ int64_t lap_phase_count(const lap_node *node, int i);
 const float *lap_dense_bias(const lap_cpu_call *call, float *memory);
 
 // Applies a convolution's epilogues to some of its results, while they are still in the cache.
-void lap_finish_pixels(const lap_cpu_call *call, lap_plane y, size_t pixels, size_t channels);
+void lap_convolution_epilogues(const lap_cpu_call *call, lap_plane y, size_t pixels, size_t channels);
 
 #endif

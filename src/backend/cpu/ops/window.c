@@ -1,4 +1,5 @@
-// Tuned depthwise convolution and pooling, a row of the output at a time. Taps outside the input are skipped.
+// Vectorized depthwise convolution and pooling, a row of the output at a time. Taps (the places of the
+// window) outside the input are skipped.
 #include "backend/cpu/ops/filters.h"
 #include "backend/cpu/ops/image.h"
 #include "backend/cpu/ops/map.h"
@@ -58,7 +59,7 @@ static void slide_piece(const slide_job *job, const lap_window_run *row, int64_t
         move(job, &s, WIDTH, first);
         s.pixels = s.taps[WIDTH] == w->size[WIDTH] ? (size_t)(inside_end - first) : 1;
         job->call->isa->slide(&s);
-        lap_finish_pixels(job->call, s.y, s.pixels, s.channels);
+        lap_convolution_epilogues(job->call, s.y, s.pixels, s.channels);
         first += (int64_t)s.pixels;
     }
 }

@@ -1,5 +1,5 @@
 // The reference kernels: each operator as lap_op defines it. The fused ones are here, and work a row at a
-// time. The primitives are in plain/.
+// time. The primitives are in the other files of this folder.
 #include <math.h>
 #include <string.h>
 

@@ -145,7 +145,7 @@ static lap_launch *plan(const lap_group *group, const lap_shader *shader, share 
 
 bool lap_launch_attention(const lap_group *group, const lap_gpu_limits *limits, lap_launches *launches) {
     sizes s = sizes_of(group);
-    plan(group, &lap_shader_attention, (share){LAP_FLOOR_THREADS, 1, 1, usual_span(s)}, limits, launches);
+    plan(group, &lap_shader_attention, (share){LAP_BASELINE_THREADS, 1, 1, usual_span(s)}, limits, launches);
     return s.size <= MAX_HEAD_SIZE;
 }
 
@@ -167,9 +167,9 @@ static bool suits_tiles(const lap_group *group) {
 // A discrete GPU's cache keeps the keys for all the heads that share them. Elsewhere those heads go together,
 // once the keys are split and there are workgroups to spare.
 static lap_tiling usual_team_tiling(sizes s, size_t lanes, const lap_gpu_limits *limits) {
-    bool wide = !limits->few_registers && limits->invocations >= 2 * LAP_FLOOR_THREADS;
+    bool wide = !limits->few_registers && limits->invocations >= 2 * LAP_BASELINE_THREADS;
     lap_tiling tiling = {
-        .threads = wide ? 2 * LAP_FLOOR_THREADS : LAP_FLOOR_THREADS, .rows = 1, .step = usual_span(s)};
+        .threads = wide ? 2 * LAP_BASELINE_THREADS : LAP_BASELINE_THREADS, .rows = 1, .step = usual_span(s)};
     if (limits->discrete && s.tokens <= LAP_FEW_TOKENS)
         return (lap_tiling){.threads = tiling.threads, .rows = 1, .step = MOST_UNSPLIT_KEYS};
     for (uint16_t heads = 2; heads <= MOST_HEADS && s.keys > tiling.step; heads++)
@@ -197,7 +197,7 @@ bool lap_launch_attention_tiled(const lap_group *group, const lap_gpu_limits *li
                                 lap_launches *launches) {
     sizes s = sizes_of(group);
     lap_launch *launch = plan(group, CACHE_SHADER(limits, attention_tiled),
-                              (share){LAP_FLOOR_THREADS, 1, TILE, LONGEST_SPAN}, limits, launches);
+                              (share){LAP_BASELINE_THREADS, 1, TILE, LONGEST_SPAN}, limits, launches);
     launch->shared_bytes = TILE * (s.size * (sizeof(float) + sizeof(uint16_t)) + TILE * sizeof(float));
     return suits_tiles(group) && !limits->few_registers;
 }

@@ -14,16 +14,17 @@ lap_launch *lap_add_launch(lap_launches *launches, const lap_shader *shader, uin
 }
 
 lap_launch *lap_add_flat_launch(lap_launches *launches, const lap_shader *shader, size_t count) {
-    return lap_add_launch(launches, shader, LAP_FLOOR_THREADS, lap_div_up(count, LAP_FLOOR_THREADS));
+    return lap_add_launch(launches, shader, LAP_BASELINE_THREADS, lap_div_up(count, LAP_BASELINE_THREADS));
 }
 
-lap_tiling lap_settle_tiling(lap_launches *launches, lap_tiling usual) {
-    if (!launches->tiling.threads) launches->tiling = usual;
+lap_tiling lap_settle_tiling(lap_launches *launches, lap_tiling default_tiling) {
+    if (!launches->tiling.threads) launches->tiling = default_tiling;
     return launches->tiling;
 }
 
-lap_tiling lap_settle_matrix_tiling(lap_launches *launches, lap_tiling usual, const lap_gpu_limits *limits) {
-    lap_tiling t = lap_settle_tiling(launches, usual);
+lap_tiling lap_settle_matrix_tiling(lap_launches *launches, lap_tiling default_tiling,
+                                    const lap_gpu_limits *limits) {
+    lap_tiling t = lap_settle_tiling(launches, default_tiling);
     t.threads = (uint16_t)(t.threads / 32 * limits->subgroup_size);
     t.rows = (uint16_t)(t.rows / 16 * limits->matrix_side);
     t.tokens = (uint16_t)(t.tokens / 16 * limits->matrix_side);

@@ -1,5 +1,5 @@
 // One launch builder for each kernel. It fills in the launches, or is false if the kernel does not suit the
-// step.
+// group's types, shapes or layouts. kernels.c has already checked the kernel's features and fusions.
 #ifndef LAP_BACKEND_GPU_DISPATCH_BUILDERS_H
 #define LAP_BACKEND_GPU_DISPATCH_BUILDERS_H
 
@@ -24,8 +24,8 @@ extern const lap_tiling lap_matvec_tilings[], lap_half_tilings[], lap_matrix_til
 // What launch builders share.
 
 enum {
-    LAP_FLOOR_THREADS = 128, // the largest workgroup that every device has
-    LAP_FEW_TOKENS = 4,      // up to here, a tile of tokens would be mostly empty
+    LAP_BASELINE_THREADS = 128, // the largest workgroup that every device has
+    LAP_FEW_TOKENS = 4,         // up to here, a tile of tokens would be mostly empty
 };
 
 lap_launch *lap_add_launch(lap_launches *launches, const lap_shader *shader, uint32_t threads,
@@ -33,11 +33,12 @@ lap_launch *lap_add_launch(lap_launches *launches, const lap_shader *shader, uin
 // With a thread for each of `count` items.
 lap_launch *lap_add_flat_launch(lap_launches *launches, const lap_shader *shader, size_t count);
 
-// Gives the launches the usual tiling, unless a tuning has given them one, and returns what they have.
-lap_tiling lap_settle_tiling(lap_launches *launches, lap_tiling usual);
+// Gives the launches the default tiling, unless the autotuner has given them one, and returns what they have.
+lap_tiling lap_settle_tiling(lap_launches *launches, lap_tiling default_tiling);
 // The same for cooperative matrices. Tilings are stated for a side of 16 and 32 lanes, and scaled to the
 // device's.
-lap_tiling lap_settle_matrix_tiling(lap_launches *launches, lap_tiling usual, const lap_gpu_limits *limits);
+lap_tiling lap_settle_matrix_tiling(lap_launches *launches, lap_tiling default_tiling,
+                                    const lap_gpu_limits *limits);
 // With the settled tiling as its constants.
 lap_launch *lap_add_tiled_launch(lap_launches *launches, const lap_shader *shader, size_t workgroups);
 
@@ -50,7 +51,7 @@ lap_launch *lap_add_tiled_launch(lap_launches *launches, const lap_shader *shade
 #endif
 void lap_describe_matrices(lap_launch *launch, const lap_gpu_limits *limits);
 
-// These take the launch's next binding. A NULL value is the step's scratch memory.
+// These take the launch's next binding. A NULL value is the group's scratch memory.
 struct lap_view lap_bind(lap_launch *launch, const lap_value *value);
 void lap_bind_matrix(lap_launch *launch, const lap_value *matrix);
 // Binds a node's positions and pages as the uniform buffer, sets the constants of position.glsl, and gives

@@ -29,7 +29,7 @@ static bool build_f32(const lap_group *group, const lap_shader *shader, size_t t
                       const lap_gpu_limits *limits, lap_launches *launches) {
     lap_gpu_gemm gemm = lap_gemm_of(group);
     size_t workgroups = lap_div_up(gemm.rows, F32_ROWS) * lap_div_up(gemm.tokens, tokens);
-    lap_launch *launch = lap_add_launch(launches, shader, LAP_FLOOR_THREADS, workgroups);
+    lap_launch *launch = lap_add_launch(launches, shader, LAP_BASELINE_THREADS, workgroups);
     launch->program.constants[LAP_FEW_REGISTERS] = limits->few_registers;
     lap_bind_gemm(launch, group, gemm.x);
     launch->shared_bytes = (F32_ROWS + tokens) * F32_COLUMNS * sizeof(float);
@@ -46,7 +46,7 @@ bool lap_launch_matmul_light(const lap_group *group, const lap_gpu_limits *limit
 
 static void add_f16_conversion(const lap_group *group, const lap_gpu_limits *limits, lap_launches *launches) {
     lap_gpu_gemm gemm = lap_gemm_of(group);
-    uint32_t threads = limits->invocations < CONVERSION_THREADS ? LAP_FLOOR_THREADS : CONVERSION_THREADS;
+    uint32_t threads = limits->invocations < CONVERSION_THREADS ? LAP_BASELINE_THREADS : CONVERSION_THREADS;
     lap_launch *launch = lap_add_launch(launches, &lap_shader_halves, threads, gemm.tokens);
     struct lap_row_params *params = &launch->params.row;
     lap_describe_rows(launch, group, gemm.x);
@@ -78,7 +78,8 @@ bool lap_launch_matmul_half(const lap_group *group, const lap_gpu_limits *limits
     if (!limits->discrete && limits->subgroup_size >= 128 && !launches->tiling.threads) return false;
     lap_gpu_gemm gemm = lap_gemm_of(group);
     bool few = limits->few_registers || gemm.tokens <= 32;
-    lap_tiling t = lap_settle_tiling(launches, (lap_tiling){LAP_FLOOR_THREADS, 64, few ? 32 : 64, 32, 1, 1});
+    lap_tiling t =
+        lap_settle_tiling(launches, (lap_tiling){LAP_BASELINE_THREADS, 64, few ? 32 : 64, 32, 1, 1});
     lap_launch *launch = build_f16(group, &lap_shader_matmul_half, limits, launches);
     size_t pairs = t.rows / 8, tile_units = 8 * (pairs + 2) + t.tokens + 2 + pairs / 2;
     if (launch) launch->shared_bytes = tile_units * t.buffers * (t.step / LAP_TILE_COLUMNS) * UNIT;

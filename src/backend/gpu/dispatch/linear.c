@@ -54,21 +54,21 @@ void lap_bind_gemm(lap_launch *launch, const lap_group *group, const lap_value *
     lap_bind_matrix(launch, matrix);
 }
 
-// A binding that the step does not need repeats the input.
+// A binding that the group does not need repeats the input.
 bool lap_bind_epilogue(lap_launch *launch, const lap_group *group) {
     const lap_node *up = lap_group_epilogue(group, LAP_OP_LINEAR),
                    *rope = lap_group_epilogue(group, LAP_OP_ROPE);
-    const lap_node *cache = lap_group_epilogue(group, LAP_OP_CACHE_WRITE), *headed = cache ? cache : rope;
+    const lap_node *cache = lap_group_epilogue(group, LAP_OP_CACHE_WRITE), *by_heads = cache ? cache : rope;
     const lap_value *matrix = matrix_of(group->main), *spare = lap_gemm_of(group).x;
     const lap_value *other = lap_describe_epilogues(launch, group);
     uint32_t *constants = launch->program.constants;
-    constants[LAP_HEAD_SIZE] = headed ? lap_size_of(&headed->output, 2) : 2 * LAP_QUAD_ROWS;
+    constants[LAP_HEAD_SIZE] = by_heads ? lap_size_of(&by_heads->output, 2) : 2 * LAP_QUAD_ROWS;
     constants[LAP_WIDE] = lap_rows_align(lap_group_output(group), 4) &&
                           (rope ? other->offset % 4 == 0 : !other || lap_rows_align(other, 4));
 
     lap_bind_matrix(launch, up ? matrix_of(up) : matrix);
     launch->params.matrix.other = lap_bind(launch, other ? other : spare);
-    launch->params.matrix.position = lap_bind_positions(launch, headed ? headed : group->main, spare);
+    launch->params.matrix.position = lap_bind_positions(launch, by_heads ? by_heads : group->main, spare);
     if (up && matrix_of(up)->type != matrix->type) return false;
     return constants[LAP_HEAD_SIZE] % (2 * LAP_QUAD_ROWS) == 0 &&
            (!cache || lap_cache_takes_pairs(&cache->output));

@@ -87,7 +87,7 @@ static bool plan_lines(const lap_node *node, const lap_shader *shader, uint32_t 
 // For the kernels of team.glsl.
 static bool plan_teams(const lap_node *node, const lap_shader *shader, uint32_t mode,
                        lap_launches *launches) {
-    uint32_t size = line_size(&node->inputs[0]), team = size <= SHORT_LINE ? 1 : LAP_FLOOR_THREADS;
+    uint32_t size = line_size(&node->inputs[0]), team = size <= SHORT_LINE ? 1 : LAP_BASELINE_THREADS;
     bool fits = plan_lines(node, shader, mode, team, launches);
     launches->items[0].program.constants[LAP_TEAM] = team;
     return fits && size / team <= LONGEST_LOOP;
@@ -143,7 +143,8 @@ bool lap_launch_matmul_batched(const lap_group *group, const lap_gpu_limits *lim
     }
     lap_loop_nest nest = lap_nest_node(node, 2);
     size_t workgroups = nest.count * lap_div_up(params.m, TILE) * lap_div_up(params.n, TILE);
-    lap_launch *launch = lap_add_launch(launches, &lap_shader_matmul_batched, LAP_FLOOR_THREADS, workgroups);
+    lap_launch *launch =
+        lap_add_launch(launches, &lap_shader_matmul_batched, LAP_BASELINE_THREADS, workgroups);
     bool fits = bind_nest(launch, node, &nest, &params.nest);
     launch->params.batched = params;
     launch->depth = LAP_MAX(params.k, 1);

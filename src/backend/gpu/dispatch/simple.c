@@ -1,4 +1,4 @@
-// The fused operators that have only a floor kernel and no matrix.
+// Launch builders for the fused operators that have no matrix, other than attention.
 #include "backend/gpu/dispatch/builders.h"
 #include "base/arith.h"
 #include "shaders.h"
@@ -9,7 +9,7 @@ enum { ARGMAX_PART = 1024 };
 static struct lap_argmax_params *add_search(lap_launches *launches, uint32_t rows, uint32_t size,
                                             uint32_t parts, const lap_value *x, const lap_value *y) {
     lap_launch *launch =
-        lap_add_launch(launches, &lap_shader_argmax, LAP_FLOOR_THREADS, (size_t)rows * parts);
+        lap_add_launch(launches, &lap_shader_argmax, LAP_BASELINE_THREADS, (size_t)rows * parts);
     launch->program.constants[LAP_MODE] = (x ? 0 : LAP_FROM_CANDIDATES) | (y ? 0 : LAP_TO_CANDIDATES);
     struct lap_argmax_params *params = &launch->params.argmax;
     *params = (struct lap_argmax_params){
@@ -55,7 +55,8 @@ static lap_launch *add_elementwise(lap_launches *launches, const lap_shader *sha
 // Binds the group's output, and the operands of norm.glsl.
 static lap_launch *add_norm(lap_launches *launches, const lap_shader *shader, const lap_group *group) {
     const lap_node *norm = group->main;
-    lap_launch *launch = lap_add_launch(launches, shader, LAP_FLOOR_THREADS, lap_size_of(&norm->output, 0));
+    lap_launch *launch =
+        lap_add_launch(launches, shader, LAP_BASELINE_THREADS, lap_size_of(&norm->output, 0));
     struct lap_row_params *params = &launch->params.row;
     params->size = lap_size_of(&norm->output, 1);
     params->epsilon = norm->epsilon;
