@@ -32,6 +32,7 @@ lap_status lap_module_import(lap_import_scope *scope, const lap_import_request *
                              lap_imported *imported, lap_error *error) {
     evaluator e = {.runtime = &scope->session->runtime};
     lap_import_source source = {&scope->module->file, scope->module->weights, &scope->store, evaluate, &e};
+    scope->store.constants.shared = scope->module->shared;
     lap_status status = lap_import(&source, request, graph, imported, error);
     lap_runtime_close(&e.cpu);
     return status;

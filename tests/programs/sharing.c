@@ -106,6 +106,7 @@ static lap_status run_executor(user *u) {
 }
 
 static lap_status run(user *u) {
+    require(u->context || u->executor, u->error.message);
     return model ? run_context(u) : run_executor(u);
 }
 

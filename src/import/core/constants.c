@@ -15,6 +15,13 @@ enum { WORD_BYTES = 4, FIRST_CAPACITY = 64 };
 
 static const lap_value none;
 
+// The memory of a constant, which the pools of all a module's sessions share. It never changes once it is
+// set.
+typedef struct shared_constant {
+    lap_resource base;
+    void *data;
+} shared_constant;
+
 // An entry of the pool. The key of a converted constant is its source and dtype, and that of a computed one
 // is its data.
 typedef struct lap_kept {
@@ -22,8 +29,15 @@ typedef struct lap_kept {
     const void *source;
     lap_dtype dtype;
     size_t bytes;
-    void *data;
+    const void *data;
+    shared_constant *shared; // which has the data
 } lap_kept;
+
+static void free_data(lap_resource *resource) {
+    free(((shared_constant *)resource)->data);
+}
+
+static const lap_resource_kind constant_kind = {sizeof(shared_constant), free_data};
 
 static lap_constants *pool_of(const lap_call *call) {
     return lap_importer_constants(call->importer);
@@ -33,8 +47,16 @@ void lap_constants_drop_drafts(lap_constants *constants) {
     while (constants->drafts.count) free(constants->drafts.items[--constants->drafts.count]);
 }
 
+static void release_entries(const lap_constants *constants, bool with_source) {
+    for (size_t i = 0; i < constants->capacity; i++)
+        if ((constants->table[i].source != NULL) == with_source)
+            lap_resource_release((lap_resource *)constants->table[i].shared);
+}
+
+// A source may be a computed constant, whose address must not be reused while it is still part of a key.
 void lap_constants_free(lap_constants *constants) {
-    for (size_t i = 0; i < constants->capacity; i++) free(constants->table[i].data);
+    release_entries(constants, true);
+    release_entries(constants, false);
     lap_constants_drop_drafts(constants);
     free(constants->table);
     free(constants->drafts.items);
@@ -74,6 +96,26 @@ static lap_kept *look_up(lap_call *call, const lap_kept *key) {
     return find(pool->table, pool->capacity, key);
 }
 
+// Locks the memory that other pools have for the key, or else some that is new. NULL after a failure.
+static shared_constant *lock_shared(lap_call *call, lap_resource *root, const lap_kept *key) {
+    uint64_t words[] = {key->hash, (uintptr_t)key->source, key->dtype, key->bytes};
+    shared_constant *shared = lap_resource_acquire(root, &constant_kind, words, sizeof words);
+    if (!shared) return (void)LAP_NO_MEMORY(&call->graph->error), NULL;
+    lap_resource_lock(&shared->base);
+    return shared;
+}
+
+// Unlocks it, and fills the pool's free entry with it if it has data.
+static const void *enter(lap_call *call, lap_kept *entry, lap_kept key, shared_constant *shared) {
+    key.data = shared->data;
+    key.shared = shared;
+    lap_resource_unlock(&shared->base);
+    if (!key.data) return lap_resource_release(&shared->base), NULL;
+    *entry = key;
+    pool_of(call)->count++;
+    return key.data;
+}
+
 static void *allocate_draft(lap_call *call, size_t bytes) {
     void *draft = calloc(LAP_MAX(bytes, 1), 1);
     if (draft && LAP_PUSH(&pool_of(call)->drafts, draft)) return draft;
@@ -100,24 +142,35 @@ void *lap_draft(lap_call *call, lap_type type, lap_shape shape) {
     return allocate_draft(call, bytes);
 }
 
+// Takes over the draft, unless another pool has the same data.
+static const void *share_draft(lap_call *call, lap_kept *entry, lap_kept key, void *draft) {
+    shared_constant *shared = lock_shared(call, pool_of(call)->shared, &key);
+    if (shared && shared->data && memcmp(shared->data, draft, key.bytes) != 0) { // only the hashes are equal
+        lap_resource_unlock(&shared->base);
+        lap_resource_release(&shared->base);
+        shared = lock_shared(call, NULL, &key);
+    }
+    if (!shared) return NULL;
+    if (!shared->data) shared->data = draft;
+    return enter(call, entry, key, shared);
+}
+
 lap_value lap_keep(lap_call *call, lap_type type, lap_shape shape, void *draft) {
     if (!draft) return none;
     lap_constants *pool = pool_of(call);
     lap_kept key = {.bytes = lap_type_bytes(type, lap_shape_elements(&shape)), .data = draft};
-    key.hash = (uintptr_t)pool; // so that a file cannot plan collisions
+    key.hash =
+        pool->shared ? (uintptr_t)pool->shared : (uintptr_t)pool; // so that a file cannot plan collisions
     for (size_t i = 0; i < key.bytes / WORD_BYTES; i++) key.hash = mix(key.hash, ((uint32_t *)draft)[i]);
     lap_kept *kept = look_up(call, &key);
     if (!kept) return none;
+    if (kept->data) pool->computed_bytes -= LAP_MIN(key.bytes, pool->computed_bytes);
+    const void *data = kept->data ? kept->data : share_draft(call, kept, key, draft);
+    if (!data) return none;
     take_draft(pool, draft);
-    if (kept->data) {
-        pool->computed_bytes -= LAP_MIN(key.bytes, pool->computed_bytes);
-        free(draft);
-    } else {
-        *kept = key;
-        pool->count++;
-    }
+    if (data != draft) free(draft);
     return lap_constant(call->graph,
-                        &(lap_tensor){.name = "constant", .type = type, .shape = shape, .data = kept->data});
+                        &(lap_tensor){.name = "constant", .type = type, .shape = shape, .data = data});
 }
 
 static lap_value scalar(lap_call *call, lap_type type, lap_scalar x) {
@@ -150,16 +203,47 @@ lap_value lap_range(lap_call *call, int64_t count) {
     return lap_slice(call->graph, lap_keep(call, LAP_I32, shape, draft), 0, 0, count);
 }
 
-void *lap_memo(lap_call *call, const void *subject, size_t bytes) {
+// Fills the entry with what another pool below `root` has made of the key's source, or else has `fill` make
+// it. Without `fill`, it stays zeroed.
+static const void *derive(lap_call *call, lap_resource *root, lap_kept *entry, lap_kept key,
+                          lap_constant_filler *fill, const void *user) {
+    shared_constant *shared = lock_shared(call, root, &key);
+    if (!shared) return NULL;
+    void *draft = shared->data ? NULL : allocate_draft(call, key.bytes);
+    if (draft && (!fill || fill(call, user, draft))) {
+        take_draft(pool_of(call), draft);
+        shared->data = draft;
+    }
+    return enter(call, entry, key, shared);
+}
+
+static const void *memoize(lap_call *call, lap_resource *root, const void *subject, size_t bytes,
+                           lap_constant_filler *fill) {
     lap_kept key = {.hash = mix((uintptr_t)subject, bytes), .source = subject, .bytes = bytes};
     lap_kept *kept = look_up(call, &key);
     if (!kept || kept->data) return kept ? kept->data : NULL;
-    key.data = allocate_draft(call, bytes);
-    if (!key.data) return NULL;
-    take_draft(pool_of(call), key.data);
-    *kept = key;
-    pool_of(call)->count++;
-    return key.data;
+    return derive(call, root, kept, key, fill, subject);
+}
+
+void *lap_memo(lap_call *call, const void *subject, size_t bytes) {
+    return (void *)memoize(call, NULL, subject, bytes, NULL);
+}
+
+const void *lap_shared_memo(lap_call *call, const void *subject, size_t bytes, lap_constant_filler *fill) {
+    return memoize(call, pool_of(call)->shared, subject, bytes, fill);
+}
+
+typedef struct conversion {
+    const lap_stored_tensor *stored;
+    lap_type type;
+    size_t count;
+} conversion;
+
+static bool load(lap_call *call, const void *subject, void *memory) {
+    (void)call;
+    const conversion *c = subject;
+    lap_dtype_load(c->stored->dtype, c->stored->data, c->type, memory, c->count);
+    return true;
 }
 
 // NULL also for an int64 that does not fit, which is no failure.
@@ -174,13 +258,7 @@ static const void *convert(lap_call *call, const lap_stored_tensor *stored, lap_
                     "the constants that are widened to 32 bits to total at most 16 GiB"))
         return NULL;
     pool->converted_bytes += key.bytes;
-    key.data = allocate_draft(call, key.bytes);
-    if (!key.data) return NULL;
-    lap_dtype_load(stored->dtype, stored->data, type, key.data, count);
-    take_draft(pool, key.data);
-    *kept = key;
-    pool->count++;
-    return key.data;
+    return derive(call, pool->shared, kept, key, load, &(conversion){stored, type, count});
 }
 
 static lap_value stored_as(lap_call *call, const lap_stored_tensor *stored, lap_type type) {

@@ -147,16 +147,22 @@ static bool describe(lap_call *call, const lap_quantized *q, lap_stored_weight *
     return lap_expect(call, valid, "constant scales and zero points for each row and group of its weight");
 }
 
+static bool choose_type(lap_call *call, const void *subject, void *memory) {
+    const lap_stored_weight *exact = subject;
+    lap_stored_weight *weight = memory;
+    if (!lap_spend(call->importer, exact->rows * exact->columns / WEIGHTS_A_UNIT)) return false;
+    *weight = *exact;
+    lap_weight_keep_codes(weight);
+    if (!weight->keeps_codes) weight->type = narrowed(call, LAP_F32, weight->columns);
+    return true;
+}
+
 // Choosing a type reads much of the weight, so the choice is remembered.
 static lap_tensor compact_tensor_of(lap_call *call, const lap_stored_weight *exact) {
     lap_tensor matrix = tensor_of(call, exact);
-    lap_stored_weight *weight = matrix.source ? lap_memo(call, matrix.source, sizeof *weight) : NULL;
+    const lap_stored_weight *weight =
+        matrix.source ? lap_shared_memo(call, matrix.source, sizeof *weight, choose_type) : NULL;
     if (!weight) return matrix;
-    if (!weight->rows && lap_spend(call->importer, exact->rows * exact->columns / WEIGHTS_A_UNIT)) {
-        *weight = *exact;
-        lap_weight_keep_codes(weight);
-        if (!weight->keeps_codes) weight->type = narrowed(call, LAP_F32, weight->columns);
-    }
     matrix.type = weight->type;
     matrix.source = &weight->source;
     return matrix;
