@@ -95,7 +95,7 @@ def test_a_composite_is_labelled_only_where_it_means_the_same(lapilli, delegate)
     assert left(found, "convolution") == []
     gathers = [on_npu(node) for node in found["nodes"] if node["op"] == "gather"]
     assert (gathers.count(True), gathers.count(False)) == (4, 4) and "pad" not in kernels(found)
-    check_layers(lapilli, folder, delegate)
+    verify(lapilli, folder, delegate)
 
 
 def test_partitions_are_few_and_do_real_work(lapilli, delegate, device):
