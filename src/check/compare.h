@@ -37,7 +37,7 @@ typedef struct lap_distance {
 // Allows for a back end that computes with codes, if the storage is quantized to 8 bits.
 void lap_expect_quantized(lap_expectation *expectation, const lap_storage *storage, int slack);
 
-// Leaves out what neither side has changed.
+// Ignores the elements that neither the reference nor the device has changed.
 lap_distance lap_compare(const lap_expectation *expectation, const char *actual);
 
 // The error bound of a kernel that rounds its operands to this precision.
@@ -68,7 +68,7 @@ typedef struct lap_finding {
 // `perturbed` is the distance that the sensitivity test has found, or zero before that.
 lap_finding lap_judge(lap_distance distance, double tolerance, lap_distance perturbed);
 
-// The one with a flaw, or else the one nearer to it.
+// Of two findings, the one with a flaw, or else the one nearer to its tolerance.
 lap_finding lap_finding_worse(lap_finding a, lap_finding b);
 
 #endif

@@ -34,7 +34,7 @@ static lap_status decode_at(lap_context *context, lap_autotuner *autotuner, cons
 
 // Decode goes first, since prefill ends with a few of decode's fusion groups and would hardly show their
 // time.
-static lap_status rehearse(void *subject, lap_autotuner *autotuner, lap_error *error) {
+static lap_status workload(void *subject, lap_autotuner *autotuner, lap_error *error) {
     lap_context *context = subject;
     LAP_TRY(decode_at(context, autotuner, "decode", SHORT_POSITION, error));
     LAP_TRY(lap_context_rewind(context, 0, error));
@@ -44,7 +44,7 @@ static lap_status rehearse(void *subject, lap_autotuner *autotuner, lap_error *e
 }
 
 lap_status lap_context_tune(lap_context *context, const lap_tune_options *options, lap_error *error) {
-    lap_status status = lap_tune(&context->session.runtime, options, rehearse, context, error);
+    lap_status status = lap_tune(&context->session.runtime, options, workload, context, error);
     (void)lap_context_rewind(context, 0, NULL);
     return status;
 }

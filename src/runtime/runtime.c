@@ -35,7 +35,7 @@ static lap_status find_gpu(const lap_context_options *options, const lap_profile
     if (strcmp(name, "cpu") == 0) return LAP_OK;
     if (!api && strcmp(name, "auto") != 0)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "there is no device '%s'; choose " LAP_DEVICE_NAMES, name);
-    if (runtime->on_paper) {
+    if (runtime->is_profile_only) {
         lap_gpu *paper;
         LAP_TRY(lap_profile_open(profile, api ? api : &lap_vulkan, &paper, error));
         return lap_gpu_wrap(paper, gpu, error);
@@ -109,10 +109,11 @@ static void connect(lap_backend *backend, const lap_context_options *options) {
     backend->observer_user = options->observer_user;
 }
 
-static lap_status open_runtime(lap_resource *shared, const lap_context_options *options, bool on_paper,
+static lap_status open_runtime(lap_resource *shared, const lap_context_options *options, bool is_profile_only,
                                lap_runtime *runtime, lap_error *error) {
-    *runtime =
-        (lap_runtime){.shared = on_paper ? NULL : shared, .on_paper = on_paper, .threads = options->threads};
+    *runtime = (lap_runtime){.shared = is_profile_only ? NULL : shared,
+                             .is_profile_only = is_profile_only,
+                             .threads = options->threads};
     lap_status status = open_targets(options, runtime, error);
     connect(runtime->targets.accelerator, options);
     connect(runtime->targets.device, options);

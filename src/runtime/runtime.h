@@ -9,7 +9,7 @@
 typedef struct lap_program lap_program;
 typedef struct lap_runtime lap_runtime;
 
-// Looks a compiled program over before any of it is prepared.
+// Inspects a compiled program before any of it is prepared. The self-check hooks in here.
 typedef lap_status lap_program_guard(const lap_program *program, const lap_runtime *runtime,
                                      lap_error *error);
 
@@ -27,7 +27,7 @@ typedef struct lap_run_monitor {
 struct lap_runtime {
     lap_targets targets;
     lap_resource *shared; // below which its CPU and GPU share their weights with other runtimes; may be NULL
-    bool on_paper;        // the device is a profile, and the machine is not this one
+    bool is_profile_only; // the device is a profile, and the machine is not this one
     uint64_t machine_bytes; // the RAM that a profile states, or 0
     uint64_t planned_bytes; // on the device, once a graph has been fitted to it
     lap_error no_gpu;       // why "auto" found none

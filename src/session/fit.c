@@ -32,8 +32,8 @@ static lap_memory_budget budget_of(const lap_runtime *runtime, const lap_fit *fi
     uint64_t heap =
         lap_gpu_of(device) && device->device.memory_bytes ? device->device.memory_bytes : UINT64_MAX;
     uint64_t machine = runtime->machine_bytes ? runtime->machine_bytes : UINT64_MAX;
-    uint64_t total = runtime->on_paper ? machine : lap_total_memory(),
-             now = runtime->on_paper ? machine : lap_available_memory();
+    uint64_t total = runtime->is_profile_only ? machine : lap_total_memory(),
+             now = runtime->is_profile_only ? machine : lap_available_memory();
     lap_memory_budget budget = {.device_free = less_margin(lap_gpu_available_bytes(device)),
                                 .machine = less_margin(LAP_MIN(machine, total))};
     budget.device = free_or_loaded(less_margin(heap), budget.device_free, fit->device.loaded);

@@ -69,7 +69,7 @@ static void attach(lap_device_policy *policy, const lap_runtime *runtime, lap_ba
                    lap_known_kernels *known) {
     if (!backend || !backend->methods->variant) return;
     double start = lap_seconds();
-    if (!policy->options.no_self_check && !runtime->on_paper && !known->verdicts.checks)
+    if (!policy->options.no_self_check && !runtime->is_profile_only && !known->verdicts.checks)
         lap_verdicts_open(&known->verdicts, policy->options.cache_folder, backend->identity);
     policy->monitor.tally.check_seconds += lap_seconds() - start;
     backend->verdicts = &known->verdicts;

@@ -11,7 +11,7 @@ typedef struct lap_reference {
     lap_pool *pool;
     bool is_perturbed;       // see lap_perturb
     size_t done;             // groups
-    double tolerance;        // the largest of theirs
+    double tolerance;        // the largest among those steps
     bool has_write_conflict; // as in an isolated group
     void **written;          // by live range id
 } lap_reference;

@@ -24,7 +24,7 @@ struct lap_verification {
     size_t vocabulary; // if not 0, float outputs are logits
 };
 
-// Does whatever is to be verified. Every program that it runs is examined, as a part of the latest pass.
+// Runs whatever is to be verified. Every program that it runs is examined, as a part of the latest pass.
 typedef lap_status lap_verify_workload(void *subject, lap_verification *verification, lap_error *error);
 
 lap_status lap_verify(lap_device_policy *policy, const lap_verify_options *options,

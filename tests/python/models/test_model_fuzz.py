@@ -1,4 +1,4 @@
-"""Seeded mutations of each kind of model file. The seeds also start libFuzzer: see docs/internals/testing.md."""
+"""Seeded mutations of each kind of model file. The seeds also start libFuzzer."""
 
 import json
 import pickle
