@@ -79,7 +79,8 @@ typedef struct lap_context_info {
     const char *rest; // the id of the device that is offered what an NPU or a plug-in leaves; otherwise NULL
 } lap_context_info;
 
-// Brings the weights to the device and prepares decoding. The model must outlive the context.
+// Brings the weights to the device, unless another context of the model has them there, and prepares
+// decoding. The model must outlive the context.
 LAP_API lap_status lap_context_create(const lap_model *model, const lap_context_options *options,
                                       lap_context **context, lap_error *error);
 LAP_API void lap_context_free(lap_context *context);
