@@ -84,6 +84,7 @@ def test_a_driver_that_compiles_nothing_leaves_the_work_to_the_cpu(faulty):
 
 
 @pytest.mark.parametrize("env", [{"NO_SELF_CHECK": 1}, pytest.param({}, marks=pytest.mark.full)])
+@pytest.mark.slow
 def test_each_allocation_fails_in_turn(gpu, env):
     assert_right(engine := gpu("uncached", **env))
     for number in range(1, len(seen(engine)["allocation"]) + 1):

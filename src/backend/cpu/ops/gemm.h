@@ -31,10 +31,10 @@ lap_gemm lap_gemm_start(void);
 // What a GEMM takes from the start of the call's scratch memory.
 size_t lap_gemm_scratch(const lap_group *group, int threads);
 
-size_t lap_gemm_packed_floats(const lap_cpu_call *call, const lap_gemm *gemm);
+size_t lap_gemm_packed_floats(const lap_cpu_call *call, const lap_gemm *p);
 // Fills `packed` from `b`.
-void lap_gemm_pack(const lap_cpu_call *call, const lap_gemm *gemm);
+void lap_gemm_pack(const lap_cpu_call *call, const lap_gemm *p);
 
-void lap_gemm_run(const lap_cpu_call *call, const lap_gemm *gemm);
+void lap_gemm_run(const lap_cpu_call *call, const lap_gemm *p);
 
 #endif
