@@ -149,7 +149,7 @@ static lap_status read_character(parser *p, int32_t *character) {
 static lap_status parse_string(parser *p, lap_json *value) {
     p->text.count = 0;
     for (p->at++; peek(p) != '"';) {
-        int32_t character;
+        int32_t character = 0;
         LAP_TRY(read_character(p, &character));
         if (!LAP_RESERVE(&p->text, 4)) return LAP_NO_MEMORY(p->error);
         p->text.count += (size_t)utf8proc_encode_char(character, (uint8_t *)p->text.items + p->text.count);
