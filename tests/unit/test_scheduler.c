@@ -100,7 +100,8 @@ static int set_up(void **state) {
     static lap_gpu_buffer flag = {sizeof w.flag, (uint8_t *)&w.flag};
     static lap_gpu gpu = {.methods = &methods, .queue = LAP_GPU_QUEUE_INITIALIZER};
     gpu.queue.flag = &flag;
-    gpu.queue.is_set_up = gpu.queue.must_compute = true;
+    gpu.queue.is_set_up = true;
+    gpu.queue.must_compute = true;
     w = (struct world){.slowness = 1,
                        .cancel = {cancelled, NULL},
                        .scheduler = {.gpu = &gpu, .cancel = &w.cancel, .bound = BOUND}};

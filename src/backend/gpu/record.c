@@ -145,8 +145,11 @@ lap_status lap_gpu_grow(lap_gpu_backend *backend, lap_gpu_buffer **buffer, size_
     backend->generation++;
     if (*buffer) backend->gpu->methods->free_buffer(backend->gpu, *buffer);
     *buffer = NULL;
-    return backend->gpu->methods->create_buffer(backend->gpu, LAP_MAX(bytes, LAP_GPU_ALIGNMENT), for_host,
-                                                buffer, error);
+    LAP_TRY(backend->gpu->methods->create_buffer(backend->gpu, LAP_MAX(bytes, LAP_GPU_ALIGNMENT), for_host,
+                                                 buffer, error));
+    // New memory may hold old contents, which a driver that computes nothing would pass off as results.
+    if (for_host) memset((*buffer)->host, 0, (*buffer)->bytes);
+    return LAP_OK;
 }
 
 static lap_status grow_buffers(lap_gpu_backend *backend, const lap_partition *partition, size_t scratch_bytes,
