@@ -25,8 +25,8 @@ LAP_API const lap_tokenizer_info *lap_tokenizer_describe(const lap_tokenizer *to
 // A piece of UTF-8 text; NUL is a character like any other. This struct never grows.
 typedef struct lap_span {
     const char *text;
-    size_t length; // if 0, the text ends at its NUL, or is NULL
-    bool literal;  // special tokens spelled out in it stay plain text
+    size_t length;
+    bool literal; // special tokens spelled out in it stay plain text
 } lap_span;
 
 // Token ids that the caller owns. This struct never grows.

@@ -102,7 +102,8 @@ static void define_given(jinja *j, jinja_value *variables, const char *text) {
 }
 
 static lap_text content_of(const lap_message *message) {
-    return lap_text_given(message->content, message->length);
+    if (message->length) return (lap_text){message->content, message->length};
+    return lap_text_of(message->content ? message->content : "");
 }
 
 static bool has_role(const lap_message *message, const char *role) {

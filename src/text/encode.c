@@ -81,13 +81,12 @@ static lap_status finish(encoder *e, lap_status status, lap_tokens *tokens) {
 static lap_status join_spans(const lap_span *spans, size_t count, lap_bytes *text, uint8_t **literal,
                              lap_error *error) {
     for (size_t i = 0; i < count; i++) {
-        const lap_text part = lap_text_given(spans[i].text, spans[i].length);
-        if (!part.data)
+        if (!spans[i].text && spans[i].length)
             return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "span %zu has a length and no text", i + 1);
-        if (!lap_bytes_append(text, part.data, part.length)) return LAP_NO_MEMORY(error);
+        if (!lap_bytes_append(text, spans[i].text, spans[i].length)) return LAP_NO_MEMORY(error);
     }
     for (size_t i = 0, at = 0, length; i < count; i++, at += length) {
-        length = lap_text_given(spans[i].text, spans[i].length).length;
+        length = spans[i].length;
         if (!spans[i].literal || !length) continue;
         if (!*literal) *literal = calloc(text->count, 1);
         if (!*literal) return LAP_NO_MEMORY(error);

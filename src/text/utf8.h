@@ -44,11 +44,6 @@ static inline bool lap_text_has_space_mark(lap_text text) {
     return memmem(text.data, text.length, LAP_SPACE_MARK, strlen(LAP_SPACE_MARK));
 }
 
-// A text as the public structs hold it: with a length of 0, it ends at its NUL.
-static inline lap_text lap_text_given(const char *data, size_t length) {
-    return length ? (lap_text){data, length} : lap_text_of(data ? data : "");
-}
-
 static inline lap_text lap_skip_byte_order_mark(const void *data, size_t size) {
     const char *mark = "\xef\xbb\xbf";
     const lap_text text = {data, size};

@@ -25,8 +25,6 @@ static lap_span read_span(char *word) {
     lap_span span = {word, strlen(word) / 2, word[0] == 'l'};
     for (size_t i = 0; i < span.length; i++)
         word[i] = (char)strtol((const char[]){word[2 * i + 1], word[2 * i + 2], '\0'}, NULL, 16);
-    word[span.length] = '\0';
-    if (strlen(word) == span.length && span.literal) span.length = 0; // which must make no difference
     return span;
 }
 

@@ -1,6 +1,7 @@
 #include "keyboard.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -23,12 +24,24 @@ static bool wait_for_input(void) {
     return ready;
 }
 
+// Ctrl-C empties a terminal's queue, perhaps just after the wait has seen input there. A read must not then
+// block, or the interruption would go unnoticed until the next key.
+static ssize_t read_without_blocking(void *bytes, size_t size) {
+    const int flags = fcntl(STDIN_FILENO, F_GETFL);
+    fcntl(STDIN_FILENO, F_SETFL, flags | O_NONBLOCK);
+    const ssize_t count = read(STDIN_FILENO, bytes, size);
+    const int cause = errno;
+    fcntl(STDIN_FILENO, F_SETFL, flags);
+    errno = cause;
+    return count;
+}
+
 int lap_keyboard_next(lap_keyboard *keyboard) {
     if (keyboard->at == keyboard->count && wait_for_input()) {
-        const ssize_t count = read(STDIN_FILENO, keyboard->bytes, sizeof keyboard->bytes);
-        if (count <= 0) return LAP_KEY_END;
+        const ssize_t count = read_without_blocking(keyboard->bytes, sizeof keyboard->bytes);
+        if (count == 0 || (count < 0 && errno != EAGAIN)) return LAP_KEY_END;
         keyboard->at = 0;
-        keyboard->count = (size_t)count;
+        keyboard->count = count < 0 ? 0 : (size_t)count;
     }
     if (!lap_interrupted())
         return keyboard->at < keyboard->count ? keyboard->bytes[keyboard->at++] : LAP_KEY_WOKEN;
