@@ -47,7 +47,8 @@ struct lap_pool {
     event work, finish;
     bool spins; // not with more threads than cores, where it would keep a core from one that has work
     int threads;
-    worker workers[]; // by thread; 0 is the caller
+    atomic_int started; // workers
+    worker workers[];   // by thread; 0 is the caller
 };
 
 static bool has_work(const worker *self) {
@@ -114,6 +115,7 @@ static void do_items(lap_pool *pool, int thread) {
 static void *serve(void *argument) {
     worker *self = argument;
     lap_pool *pool = self->pool;
+    pool->started++;
     for (wait_for(self, &pool->work); !pool->closing; wait_for(self, &pool->work))
         do_items(pool, (int)(self - pool->workers));
     return NULL;
@@ -147,6 +149,8 @@ lap_status lap_pool_create(int threads, lap_pool **result, lap_error *error) {
             return LAP_FAIL(error, LAP_ERROR_MEMORY, "cannot start %d threads; ask for fewer", threads);
         }
     }
+    // A thread that is still starting may hold an allocator's lock, which a fork would leave held for ever.
+    while (pool->started < threads - 1) sched_yield();
     *result = pool;
     return LAP_OK;
 }

@@ -26,7 +26,8 @@ PROFILES = {
     "adreno-740": Limits(7200, 128, 32, 1024, 35, True),
 }
 SAMPLED_PROFILES = ["floor", "pi5", "mali-g72", "adreno-740", *costly("pi4", "mali-g715", "adreno-610")]
-MODERN_CAPABILITIES = {9, 61, 63, 65}  # f16; and basic, arithmetic and shuffle subgroup operations
+# f16 and its rounding to nearest; and basic, arithmetic and shuffle subgroup operations
+MODERN_CAPABILITIES = {9, 4467, 61, 63, 65}
 
 
 EXTENSIONS = ["VK_KHR_shader_float_controls", "VK_KHR_shader_float16_int8", "VK_EXT_subgroup_size_control"]
