@@ -41,7 +41,7 @@ static const rule operators[] = {
 static const rule functions[] = {
     FUNCTION(UMin, "min($0, $1)"), FUNCTION(UMax, "max($0, $1)"), FUNCTION(UClamp, "min(max($0, $1), $2)"),
     FUNCTION(SMin, "min(@0, @1)"), FUNCTION(SMax, "max(@0, @1)"), FUNCTION(SClamp, "min(max(@0, @1), @2)"),
-    FUNCTION(SAbs, "@0 < 0 ? -$0 : $0"), FUNCTION(SSign, "(@0 > 0) - (@0 < 0)"),
+    FUNCTION(SAbs, "abs(@0)"), FUNCTION(SSign, "(@0 > 0) - (@0 < 0)"),
     FUNCTION(FMin, "U(fmin(#0, #1))"), FUNCTION(FMax, "U(fmax(#0, #1))"),
     FUNCTION(FClamp, "U(fmin(fmax(#0, #1), #2))"), FUNCTION(Step, "U(step(#0, #1))"),
     FUNCTION(FAbs, "U(fabs(#0))"), FUNCTION(FSign, "U(sign(#0))"),
