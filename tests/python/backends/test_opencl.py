@@ -21,7 +21,7 @@ POCL = {
 OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt.so")
 STRICT = ["--device", "opencl", "--strict"]
 PASSED = re.compile(r"^[1-9]\d* passed, 0 failed$", re.MULTILINE)
-WHOLE = pytest.param("1/1", marks=pytest.mark.full)
+WHOLE = pytest.param("1/1", marks=pytest.mark.huge)
 
 
 @pytest.fixture(scope="module")
