@@ -8,7 +8,6 @@ import pytest
 from engine import Engine
 from harness import BUILD, ROOT, runner, tool
 from layered_model import assert_right
-from prerequisites import missing
 from test_packages import PROMPT, expected, model  # noqa: F401
 
 pytestmark = pytest.mark.slow  # a library with sanitizers cannot be linked so
@@ -22,7 +21,7 @@ def release(tmp_path_factory):
     command = ["git", "-C", ROOT, "archive", RELEASE, "include", "examples"]
     archive = subprocess.run(command, capture_output=True)
     if archive.returncode:
-        missing(f"the checkout's history lacks the release {RELEASE}")
+        pytest.skip(f"this is an archive or a shallow clone, without the release {RELEASE}")
     tool("tar")("-x", "-C", folder, stdin=archive.stdout)
     return folder
 

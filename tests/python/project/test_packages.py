@@ -265,6 +265,8 @@ def test_a_git_url_with_executorch_installed_before(model, expected, tmp_path):
     """It installs the last commit."""
     python, build = new_python(tmp_path / "venv"), "--config-settings=build-dir=build"
     add_executorch(tmp_path / "venv")
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is an archive, and no git repository")
     commit = tool("git")("-C", ROOT, "rev-parse", "HEAD").stdout.strip()
     python(
         "-m",
