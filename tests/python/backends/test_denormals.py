@@ -62,6 +62,6 @@ def test_the_self_check_sets_nothing_aside(lapilli, vulkan, flushing):
     assert not json.loads(lapilli(*words, env=flushing).stdout)["notes"]
 
 
-@pytest.mark.full
+@pytest.mark.huge
 def test_the_kernel_table(program, vulkan, flushing):
     program("kernels")("--device", vulkan, "--kernels", "default", "--quiet", env=flushing)

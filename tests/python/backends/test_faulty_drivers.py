@@ -93,7 +93,7 @@ def test_each_allocation_fails_in_turn(gpu, env):
 
 
 @pytest.mark.parametrize(
-    "step", [pytest.param(1, marks=pytest.mark.full), pytest.param(47, marks=pytest.mark.slow)]
+    "step", [pytest.param(1, marks=pytest.mark.huge), pytest.param(47, marks=pytest.mark.slow)]
 )
 def test_each_other_object_fails_in_turn(gpu, step):
     assert_right(engine := gpu("", SUBMIT_MS=-1))
