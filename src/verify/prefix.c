@@ -20,7 +20,11 @@ static lap_status judge(lap_prefixes *p, const lap_live_range *range, const char
     if (!finding->flaw || isinf(distance.error)) return LAP_OK;
     LAP_TRY(lap_reference_seek(&p->perturbed, p->exact.done, error));
     lap_distance perturbed = lap_compare(&wanted, lap_reference_contents(&p->perturbed, range));
-    *finding = lap_judge(distance, p->exact.tolerance, lap_cap_amplification(perturbed, p->exact.tolerance));
+    // Only the whole model's results are capped. An inner tensor may be all rounding error, as the mean of a
+    // normalized row is.
+    bool is_whole = p->exact.done == p->exact.run->group_count;
+    if (is_whole) perturbed = lap_cap_amplification(perturbed, p->exact.tolerance);
+    *finding = lap_judge(distance, p->exact.tolerance, perturbed);
     return LAP_OK;
 }
 

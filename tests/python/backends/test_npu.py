@@ -173,10 +173,7 @@ def test_a_classifier(lapilli, delegate, name):
     (truth,) = arrays(folder / "forward", "output")
     (on_cpu,), (delegated,) = (execute(lapilli, folder, "--device", each) for each in ["cpu", delegate])
     assert delegated.argmax() == on_cpu.argmax() == truth.argmax()
-    if name == "resnet18":
-        assert verify(lapilli, folder, delegate, "--prefixes")["prefixes_checked"] > 30
-    else:  # random weights amplify a step of rounding past the cap in some inner tensors
-        verify(lapilli, folder, delegate)
+    assert verify(lapilli, folder, delegate, "--prefixes")["prefixes_checked"] > 30
 
 
 @pytest.mark.full
