@@ -40,6 +40,21 @@ typedef struct lap_module_options {
     const char *weights;
 } lap_module_options;
 
+// What a file says of one input or output beyond its type. A field is zero where it says nothing. This struct
+// never grows.
+typedef struct lap_annotation {
+    const char *name;
+    // A quantized element stands for (element - zero_point) * scale.
+    float scale;
+    int32_t zero_point;
+    // Of a picture: a channel's value from 0 to 255 stands for (value - mean) / deviation. `channels` is how
+    // many of each there are, and 1 means the same for all.
+    const float *mean, *deviation;
+    size_t channels;
+    const char *const *labels; // of the classes, by their indices
+    size_t label_count;
+} lap_annotation;
+
 typedef struct lap_method_info {
     const char *name;
     const lap_array *inputs; // without data; a dynamic size is given as its upper bound
@@ -47,6 +62,7 @@ typedef struct lap_method_info {
     // For each, its axes from the outermost in ExecuTorch's memory; NULL if it is no tensor. Arrays here are
     // row-major whatever these say.
     const int *const *input_orders, *const *output_orders;
+    const lap_annotation *input_annotations, *output_annotations; // one for each
 } lap_method_info;
 
 // Maps the program, and fails if it has a delegate or operators that cannot be run, naming them all.

@@ -35,15 +35,21 @@ static lap_status describe(lap_arena *arena, const lap_method *method, lap_metho
     size_t count = method->input_count;
     lap_array *inputs = LAP_NEW(arena, lap_array, count);
     const int **orders = LAP_NEW(arena, const int *, count + method->output_count);
-    if (!inputs || !orders) return LAP_NO_MEMORY(error);
+    lap_annotation *annotations = LAP_NEW(arena, lap_annotation, count + method->output_count);
+    if (!inputs || !orders || !annotations) return LAP_NO_MEMORY(error);
     for (size_t i = 0; i < count; i++) {
         const lap_declaration *input = &method->inputs[i];
         const int64_t *sizes = input->kind == LAP_ARG_TYPED ? input->shape.size : NULL;
         inputs[i] = (lap_array){input->dtype, input->shape.rank, sizes, NULL};
         orders[i] = order_of(input);
+        annotations[i] = input->annotation;
     }
-    for (size_t i = 0; i < method->output_count; i++) orders[count + i] = order_of(&method->outputs[i]);
-    *info = (lap_method_info){method->name, inputs, count, method->output_count, orders, orders + count};
+    for (size_t i = 0; i < method->output_count; i++) {
+        orders[count + i] = order_of(&method->outputs[i]);
+        annotations[count + i] = method->outputs[i].annotation;
+    }
+    *info = (lap_method_info){method->name, inputs,         count,       method->output_count,
+                              orders,       orders + count, annotations, annotations + count};
     return LAP_OK;
 }
 

@@ -22,6 +22,7 @@ typedef struct lap_declaration {
     const int
         *order; // of a tensor: its axes from the outermost in its own runtime's memory; NULL for row-major
     lap_scalar number; // of a number: the value that the method was exported with
+    lap_annotation annotation;
 } lap_declaration;
 
 // A function that a program exports, such as "forward".
