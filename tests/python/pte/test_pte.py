@@ -1,9 +1,11 @@
 """The .pte format, its interpreter and the executor, on programs from the real exporter."""
 
+import functools
 import json
 
 import numpy as np
 import pytest
+from executors import make_calls
 from programs import arrays, check, mismatches, runs
 from pte_programs import EXPORTS, METADATA, inline, stateful
 
@@ -11,28 +13,8 @@ ARGUMENT = 1
 
 
 @pytest.fixture
-def calls(program, tmp_path):
-    """`calls(model, device, (method, inputs), ...)` gives each call's (nodes, outputs) or (-status, text).
-
-    The inputs are a folder, arrays, or "-" for the outputs of the call before.
-    """
-
-    def run(model, device, *wanted):
-        words = []
-        for method, inputs in wanted:
-            folder = tmp_path / str(len(list(tmp_path.iterdir())))
-            folder.mkdir()
-            for index, array in enumerate(inputs if isinstance(inputs, list) else []):
-                np.save(folder / f"input_{index}.npy", array)
-            words += [method, folder if isinstance(inputs, list) else inputs, folder]
-        lines = [line.split(" ", 1) for line in program("calls")(model, device, *words).stdout.splitlines()]
-        assert len(lines) == len(wanted), lines
-        return [
-            (-int(status), text) if int(status) else (int(text), arrays(folder, "output"))
-            for (status, text), folder in zip(lines, words[2::3])
-        ]
-
-    return run
+def calls(tmp_path):
+    return functools.partial(make_calls, tmp_path)
 
 
 def assert_true_outputs(results, folders):
