@@ -77,6 +77,13 @@ LAP_API void lap_module_close(lap_module *module);
 // Whether the file starts as an ExecuTorch program does.
 LAP_API bool lap_is_module(const char *path);
 
+// Calls `visit` with each file of weights that a program finds by itself, such as an ONNX model's external
+// data, as a path within the program's folder. Those files need not be there yet. A failure of `visit` ends
+// the list.
+typedef lap_status lap_name_visitor(void *user, const char *name, lap_error *error);
+LAP_API lap_status lap_module_list_data(const char *path, lap_name_visitor *visit, void *user,
+                                        lap_error *error);
+
 // Whether it was exported as a language model, for lap_model_open.
 LAP_API bool lap_module_is_language_model(const lap_module *module);
 

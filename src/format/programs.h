@@ -11,7 +11,8 @@
 // X(NAME, the ending of its files, what messages call one, the reader's test of a file's first bytes)
 #define LAP_PROGRAM_FORMATS(X)                                        \
     X(executorch, ".pte", "an ExecuTorch program", lap_pte_has_magic) \
-    X(tflite, ".tflite", "a LiteRT model", lap_tflite_has_magic)
+    X(tflite, ".tflite", "a LiteRT model", lap_tflite_has_magic)      \
+    X(onnx, ".onnx", "an ONNX model", lap_onnx_has_magic)
 
 enum { LAP_NO_PROGRAM = -1 };
 

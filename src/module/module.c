@@ -111,6 +111,19 @@ bool lap_is_module(const char *path) {
     return is_module;
 }
 
+lap_status lap_module_list_data(const char *path, lap_name_visitor *visit, void *user, lap_error *error) {
+    if (!path || !visit) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the path or the visitor is NULL");
+    const lap_program_format *format;
+    LAP_TRY(lap_find_program_format((lap_location){path, NULL}, &format, error));
+    if (!format->list_data) return LAP_OK;
+    lap_file file;
+    LAP_TRY(lap_file_map(path, &file, error));
+    lap_status status = format->list_data((lap_region){file.data, file.size}, visit, user, error);
+    lap_file_unmap(&file);
+    if (status != LAP_OK) lap_error_prefix(error, "%s", path);
+    return status;
+}
+
 const lap_method_info *lap_module_method(const lap_module *module, size_t index) {
     return index < module->file.method_count ? &module->infos[index] : NULL;
 }

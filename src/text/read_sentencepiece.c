@@ -1,9 +1,7 @@
 // Reads a SentencePiece model, which is a protocol buffer.
-#include "base/cursor.h"
+#include "format/protobuf.h"
 #include "text/markers.h"
 #include "text/read.h"
-
-enum { WIRE_VARINT = 0, WIRE_64_BITS = 1, WIRE_BYTES = 2, WIRE_32_BITS = 5 };
 
 // The fields of sentencepiece_model.proto that decide how text is encoded.
 enum { MODEL_PIECE = 1, MODEL_TRAINER = 2, MODEL_NORMALIZER = 3 };
@@ -12,11 +10,6 @@ enum { TRAINER_ALGORITHM = 3, TRAINER_SPACE_AFTER = 24, TRAINER_BOS = 46, TRAINE
 enum { NORMALIZER_MAP = 2, NORMALIZER_ADDS_SPACE = 3, NORMALIZER_SQUEEZES = 4, NORMALIZER_MARKS_SPACES = 5 };
 enum { UNIGRAM = 1, BPE, WORD, CHARACTER };
 
-typedef struct field {
-    uint64_t number, value;
-    lap_text bytes;
-} field;
-
 typedef struct settings {
     bool has_trainer, has_normalizer;
     uint64_t algorithm;
@@ -24,38 +17,8 @@ typedef struct settings {
     lap_text bos, eos, map;
 } settings;
 
-static uint64_t take_varint(lap_cursor *cursor) {
-    uint64_t value = 0;
-    for (int shift = 0; shift < 64; shift += 7) {
-        const uint8_t byte = lap_take_u8(cursor);
-        value |= (uint64_t)(byte & 0x7f) << shift;
-        if (!(byte & 0x80)) return value;
-    }
-    cursor->failed = true;
-    return 0;
-}
-
-// False at the end of the message, and also where it is damaged, which sets `failed`.
-static bool take_field(lap_cursor *message, field *f) {
-    if (!lap_cursor_left(message)) return false;
-    const uint64_t key = take_varint(message);
-    *f = (field){.number = key >> 3, .bytes = lap_text_of("")};
-    switch (key & 7) {
-    case WIRE_VARINT: f->value = take_varint(message); break;
-    case WIRE_64_BITS: f->value = lap_take_u64(message); break;
-    case WIRE_32_BITS: f->value = lap_take_u32(message); break;
-    case WIRE_BYTES: {
-        const uint64_t length = take_varint(message);
-        f->bytes = (lap_text){(const char *)lap_take(message, length), (size_t)length};
-        break;
-    }
-    default: message->failed = true;
-    }
-    return !message->failed;
-}
-
-static lap_cursor message_in(lap_text bytes) {
-    return lap_cursor_at((const uint8_t *)bytes.data, bytes.length, 0);
+static lap_text text_in(const lap_protobuf_field *f) {
+    return (lap_text){(const char *)f->bytes.data, f->bytes.size};
 }
 
 static lap_status check_whole(bool whole, lap_error *error) {
@@ -68,8 +31,8 @@ static lap_status read_piece(lap_tokenizer *tokenizer, lap_cursor message, lap_e
     lap_text text = lap_text_of("");
     uint64_t kind = LAP_TOKEN_NORMAL;
     uint32_t score = 0;
-    for (field f; take_field(&message, &f);) {
-        if (f.number == PIECE_TEXT) text = f.bytes;
+    for (lap_protobuf_field f; lap_protobuf_next(&message, &f);) {
+        if (f.number == PIECE_TEXT) text = text_in(&f);
         if (f.number == PIECE_SCORE) score = (uint32_t)f.value;
         if (f.number == PIECE_KIND) kind = f.value;
     }
@@ -85,19 +48,19 @@ static lap_status read_piece(lap_tokenizer *tokenizer, lap_cursor message, lap_e
 
 static lap_status read_trainer(settings *s, lap_cursor message, lap_error *error) {
     s->has_trainer = true;
-    for (field f; take_field(&message, &f);) {
+    for (lap_protobuf_field f; lap_protobuf_next(&message, &f);) {
         if (f.number == TRAINER_ALGORITHM) s->algorithm = f.value;
         if (f.number == TRAINER_SPACE_AFTER) s->space_after = f.value;
-        if (f.number == TRAINER_BOS) s->bos = f.bytes;
-        if (f.number == TRAINER_EOS) s->eos = f.bytes;
+        if (f.number == TRAINER_BOS) s->bos = text_in(&f);
+        if (f.number == TRAINER_EOS) s->eos = text_in(&f);
     }
     return check_whole(!message.failed, error);
 }
 
 static lap_status read_normalizer(settings *s, lap_cursor message, lap_error *error) {
     s->has_normalizer = true;
-    for (field f; take_field(&message, &f);) {
-        if (f.number == NORMALIZER_MAP) s->map = f.bytes;
+    for (lap_protobuf_field f; lap_protobuf_next(&message, &f);) {
+        if (f.number == NORMALIZER_MAP) s->map = text_in(&f);
         if (f.number == NORMALIZER_ADDS_SPACE) s->adds_space = f.value;
         if (f.number == NORMALIZER_SQUEEZES) s->squeezes = f.value;
         if (f.number == NORMALIZER_MARKS_SPACES) s->marks_spaces = f.value;
@@ -135,9 +98,9 @@ static lap_status apply(lap_tokenizer *tokenizer, const settings *s, lap_error *
 
 bool lap_is_sentencepiece(const uint8_t *data, size_t size) {
     lap_cursor file = lap_cursor_at(data, size, 0);
-    const bool starts_piece = lap_take_u8(&file) == (MODEL_PIECE << 3 | WIRE_BYTES);
-    take_varint(&file);
-    return starts_piece && lap_take_u8(&file) == (PIECE_TEXT << 3 | WIRE_BYTES);
+    const bool starts_piece = lap_take_u8(&file) == (MODEL_PIECE << 3 | LAP_WIRE_BYTES);
+    lap_protobuf_varint(&file);
+    return starts_piece && lap_take_u8(&file) == (PIECE_TEXT << 3 | LAP_WIRE_BYTES);
 }
 
 lap_status lap_read_sentencepiece(lap_tokenizer *tokenizer, const uint8_t *data, size_t size,
@@ -149,10 +112,10 @@ lap_status lap_read_sentencepiece(lap_tokenizer *tokenizer, const uint8_t *data,
                   .bos = lap_text_of("<s>"),
                   .eos = lap_text_of("</s>")};
     lap_cursor file = lap_cursor_at(data, size, 0);
-    for (field f; take_field(&file, &f);) {
-        if (f.number == MODEL_PIECE) LAP_TRY(read_piece(tokenizer, message_in(f.bytes), error));
-        if (f.number == MODEL_TRAINER) LAP_TRY(read_trainer(&s, message_in(f.bytes), error));
-        if (f.number == MODEL_NORMALIZER) LAP_TRY(read_normalizer(&s, message_in(f.bytes), error));
+    for (lap_protobuf_field f; lap_protobuf_next(&file, &f);) {
+        if (f.number == MODEL_PIECE) LAP_TRY(read_piece(tokenizer, lap_protobuf_message(f.bytes), error));
+        if (f.number == MODEL_TRAINER) LAP_TRY(read_trainer(&s, lap_protobuf_message(f.bytes), error));
+        if (f.number == MODEL_NORMALIZER) LAP_TRY(read_normalizer(&s, lap_protobuf_message(f.bytes), error));
     }
     LAP_TRY(check_whole(!file.failed, error));
     return apply(tokenizer, &s, error);

@@ -7,6 +7,7 @@
 #include "base/arith.h"
 #include "base/cursor.h"
 #include "import/core/dtype.h"
+#include "os/file.h"
 
 // A few bytes of a file can ask for a constant of any size, so their sums are limited.
 #define MAX_COMPUTED_BYTES (1024 * LAP_MIB)
@@ -284,6 +285,11 @@ static lap_value stored_as(lap_call *call, const lap_stored_tensor *stored, lap_
     bool in_place = stored->dtype == LAP_DTYPE_F32 || stored->dtype == LAP_DTYPE_I32 || type == LAP_F64;
     const void *data = in_place ? stored->data : convert(call, stored, type, count);
     if (!data && stored->dtype == LAP_DTYPE_I64) data = stored->data, type = LAP_I64;
+    size_t width = lap_types[type].block_bytes;
+    if ((uintptr_t)data % width) {
+        data = lap_aligned_copy(call, &(lap_stored_tensor){stored->dtype, LAP_SHAPE(count), .data = data});
+        if (lap_stored_is_mapped(call, stored)) lap_file_release(stored->data, (size_t)count * width);
+    }
     bool mapped = data == stored->data && lap_stored_is_mapped(call, stored);
     lap_value flat = lap_constant(
         call->graph,

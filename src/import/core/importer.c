@@ -1,9 +1,11 @@
 #include "import/core/importer.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "base/arith.h"
+#include "base/text.h"
 
 enum { MAX_WORK = 1 << 26, MAX_NODES = 1 << 17, MAX_STORAGES = 1 << 19 };
 
@@ -52,11 +54,26 @@ bool lap_check_input_count(lap_importer *importer, size_t given, size_t declared
 }
 
 static bool fits_bounds(const lap_shape *shape, const lap_declaration *declared) {
-    if (!declared->dynamic) return lap_shape_equal(shape, &declared->shape);
+    if (declared->open_axes == LAP_ANY_SHAPE) return true;
     bool fits = shape->rank == declared->shape.rank;
     for (int axis = 0; fits && !declared->unbounded && axis < shape->rank; axis++)
-        fits = shape->size[axis] <= declared->shape.size[axis];
+        fits = shape->size[axis] == declared->shape.size[axis] || declared->open_axes >> axis & 1 ||
+               (declared->dynamic && shape->size[axis] < declared->shape.size[axis]);
     return fits;
+}
+
+// With "?" for an open size.
+static lap_shape_text print_declared(const lap_declaration *declared) {
+    lap_shape_text printed = {"["};
+    for (int axis = 0; axis < declared->shape.rank; axis++) {
+        if (axis) LAP_APPEND(printed.text, ", ");
+        if (declared->open_axes >> axis & 1)
+            LAP_APPEND(printed.text, "?");
+        else
+            LAP_APPEND(printed.text, "%" PRId64, declared->shape.size[axis]);
+    }
+    LAP_APPEND(printed.text, "]");
+    return printed;
 }
 
 bool lap_check_input(lap_importer *importer, size_t index, const lap_arg *input,
@@ -70,8 +87,7 @@ bool lap_check_input(lap_importer *importer, size_t index, const lap_arg *input,
     return fits_bounds(&input->typed.value.shape, declared) ||
            lap_import_fail(importer, LAP_ERROR_ARGUMENT, "input %zu must have %s %s, not %s", index,
                            declared->dynamic ? "a shape of at most" : "the shape",
-                           lap_shape_print(&declared->shape).text,
-                           lap_shape_print(&input->typed.value.shape).text);
+                           print_declared(declared).text, lap_shape_print(&input->typed.value.shape).text);
 }
 
 // False unless the sizes are such that the tensor's bytes, as floats, can be counted.
@@ -86,17 +102,26 @@ static bool set_dense_strides(lap_stored_tensor *tensor) {
     return stride <= PTRDIFF_MAX / (ptrdiff_t)sizeof(float);
 }
 
-lap_arg lap_arg_stored(lap_importer *importer, lap_region bytes, lap_dtype dtype, lap_shape shape) {
+static lap_arg refuse_constant(lap_importer *importer) {
+    lap_import_fail(importer, LAP_ERROR_FORMAT,
+                    "the file is damaged: a constant's dtype, shape or alignment does not fit its data");
+    return (lap_arg){0};
+}
+
+lap_arg lap_arg_stored_unaligned(lap_importer *importer, lap_region bytes, lap_dtype dtype, lap_shape shape) {
     lap_arg arg = {.kind = LAP_ARG_STORED, .stored = {.dtype = dtype, .shape = shape, .data = bytes.data}};
     size_t width = lap_dtype_bytes(dtype);
-    bool valid =
-        width && set_dense_strides(&arg.stored) && lap_shape_elements(&shape) <= bytes.size / width &&
-        (lap_shape_elements(&shape) == 0 || (uintptr_t)bytes.data % LAP_MIN(width, sizeof(float)) == 0);
-    if (!valid)
-        lap_import_fail(importer, LAP_ERROR_FORMAT,
-                        "the file is damaged: a constant's dtype, shape or alignment does not fit its data");
+    bool valid = width && set_dense_strides(&arg.stored) && lap_shape_elements(&shape) <= bytes.size / width;
+    return valid && lap_import_is_sound(importer) ? arg : refuse_constant(importer);
+}
+
+lap_arg lap_arg_stored(lap_importer *importer, lap_region bytes, lap_dtype dtype, lap_shape shape) {
+    lap_arg arg = lap_arg_stored_unaligned(importer, bytes, dtype, shape);
+    if (arg.kind == LAP_ARG_NONE || lap_shape_elements(&shape) == 0) return arg;
+    size_t width = lap_dtype_bytes(dtype);
+    if ((uintptr_t)bytes.data % LAP_MIN(width, sizeof(float))) return refuse_constant(importer);
     // An asset may start at any multiple of 4 bytes, which does not suit numbers of 8.
-    else if ((uintptr_t)bytes.data % width && lap_shape_elements(&shape))
+    if ((uintptr_t)bytes.data % width)
         arg.stored.data =
             lap_aligned_copy(&(lap_call){.importer = importer, .graph = importer->graph}, &arg.stored);
     return lap_import_is_sound(importer) ? arg : (lap_arg){0};

@@ -62,6 +62,10 @@ bool lap_check_input(lap_importer *importer, size_t index, const lap_arg *input,
 // size and the alignment, and gives none after a failure.
 lap_arg lap_arg_stored(lap_importer *importer, lap_region bytes, lap_dtype dtype, lap_shape shape);
 
+// The same at any alignment, for a format that has none. Matrices are still read where they lie, and what
+// else is unaligned is copied once.
+lap_arg lap_arg_stored_unaligned(lap_importer *importer, lap_region bytes, lap_dtype dtype, lap_shape shape);
+
 // call.c
 
 // Lowers an operator, named as in lap_operator, on the call's importer, graph, args, count and dtypes. It

@@ -27,7 +27,7 @@ typedef struct lap_stored_tensor {
     lap_dtype dtype;
     lap_shape shape;
     int64_t stride[LAP_MAX_RANK]; // permuting a stored constant gives another
-    const void *data;             // outlives the back ends, and is aligned for its dtype
+    const void *data;             // outlives the back ends; see lap_arg_stored for its alignment
 } lap_stored_tensor;
 
 typedef enum lap_arg_kind {

@@ -13,7 +13,8 @@ lap_status lap_program_file_create(const lap_program_format *format, lap_program
     return file->contents ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
-static lap_status map(lap_program_file *file, lap_location location, lap_region *bytes, lap_error *error) {
+lap_status lap_program_file_map(lap_program_file *file, lap_location location, lap_region *bytes,
+                                lap_error *error) {
     if (!LAP_RESERVE(&file->files, 1)) return LAP_NO_MEMORY(error);
     lap_file *mapped = &file->files.items[file->files.count];
     LAP_TRY(lap_file_open_aligned(location, mapped, error));
@@ -38,7 +39,7 @@ static lap_status add_data(lap_program_file *file, lap_location location, lap_er
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "%s takes no data files; leave out %s",
                         file->files.items->path, location.path);
     lap_region data;
-    LAP_TRY(map(file, location, &data, error));
+    LAP_TRY(lap_program_file_map(file, location, &data, error));
     return about(location.path, file->format->add_data(file, data, error), error);
 }
 
@@ -46,7 +47,7 @@ lap_status lap_program_file_open(const lap_program_format *format, const char *p
                                  const char *const *data_paths, lap_program_file *file, lap_error *error) {
     LAP_TRY(lap_program_file_create(format, file, error));
     lap_region program;
-    LAP_TRY(map(file, (lap_location){path, assets.items}, &program, error));
+    LAP_TRY(lap_program_file_map(file, (lap_location){path, assets.items}, &program, error));
     for (size_t i = 1; i < assets.count; i++)
         LAP_TRY(add_data(file, lap_location_of(&assets.items[i]), error));
     for (; data_paths && *data_paths; data_paths++)

@@ -10,6 +10,8 @@
 #include "os/file.h"
 #include "tensor/element.h"
 
+#define LAP_ANY_SHAPE (~0U) // of any rank, too
+
 // An input or an output of a method, as its file declares it.
 typedef struct lap_declaration {
     // LAP_ARG_TYPED for a tensor, and LAP_ARG_BOOL, LAP_ARG_INTEGER or LAP_ARG_REAL for a number. An output
@@ -19,6 +21,8 @@ typedef struct lap_declaration {
     lap_shape shape;
     bool dynamic;   // each size of `shape` is only an upper bound
     bool unbounded; // of a dynamic tensor: only the rank of `shape` counts
+    // A bit for each axis that may have any size, or LAP_ANY_SHAPE. `shape` has a typical size for those.
+    unsigned open_axes;
     const int
         *order; // of a tensor: its axes from the outermost in its own runtime's memory; NULL for row-major
     lap_scalar number; // of a number: the value that the method was exported with
@@ -51,6 +55,8 @@ typedef struct lap_program_format {
 
     // Optional. Reads a separate file of weights. These come before the program.
     lap_status (*add_data)(lap_program_file *file, lap_region bytes, lap_error *error);
+    // Optional. Names the files of weights that the program finds by itself, as lap_module_list_data.
+    lap_status (*list_data)(lap_region bytes, lap_name_visitor *visit, void *user, lap_error *error);
     // Reads the program, and lists at least one method. Fails if the program has anything that `import`
     // cannot lower; lap_missing names all such operators at once.
     lap_status (*open)(lap_program_file *file, lap_region bytes, lap_error *error);
@@ -75,6 +81,9 @@ lap_status lap_program_file_create(const lap_program_format *format, lap_program
 // ends with NULL, or is NULL. Close the file also after a failure.
 lap_status lap_program_file_open(const lap_program_format *format, const char *path, lap_assets assets,
                                  const char *const *data_paths, lap_program_file *file, lap_error *error);
+// Maps one more of its files.
+lap_status lap_program_file_map(lap_program_file *file, lap_location location, lap_region *bytes,
+                                lap_error *error);
 void lap_program_file_close(lap_program_file *file);
 
 // Gives the status. If that is LAP_ERROR_UNSUPPORTED, and the error has no advice, it adds the format's.

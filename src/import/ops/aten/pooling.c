@@ -64,23 +64,27 @@ static lap_value count_taps(lap_call *call, const pooling *pool, int axis, bool 
     float *counts = lap_draft(call, LAP_F32, shape);
     for (int64_t i = 0; counts && i < shape.size[0]; i++) {
         int64_t first = i * window->stride[axis] - window->padding[axis];
-        counts[i] = (float)(LAP_MIN(first + window->size[axis], high) - LAP_MAX(first, low));
+        int64_t step = window->dilation[axis], skipped = (LAP_MAX(low - first, 0) + step - 1) / step;
+        counts[i] = (float)(LAP_MIN((high - first + step - 1) / step, window->size[axis]) - skipped);
     }
     lap_value kept = lap_convert(call->graph, lap_keep(call, LAP_F32, shape, counts), pool->image.type);
     return lap_along_axis(call, kept, axis, LAP_SPATIAL_AXES);
 }
 
+// Beyond ATen, a dilation may follow the divisor.
 static void avg_pool(lap_call *call) {
-    enum { CEIL = PADDING + 1, COUNT_PADDING, DIVISOR };
-    pooling pool =
-        read_pooling(call, lap_image_arg(call, INPUT), (lap_shape){0}, lap_integer_arg(call, CEIL, 0));
+    enum { CEIL = PADDING + 1, COUNT_PADDING, DIVISOR, DILATION };
+    lap_shape dilation = lap_integers_arg(call, DILATION);
+    pooling pool = read_pooling(call, lap_image_arg(call, INPUT), dilation, lap_integer_arg(call, CEIL, 0));
     lap_value sums = reduce_windows(call, &pool, LAP_REDUCE_SUM);
     lap_value divisor = lap_number(call, sums.type, (double)lap_integer_arg(call, DIVISOR, 1));
     for (int axis = 0; !lap_has_arg(call, DIVISOR) && axis < LAP_SPATIAL_AXES; axis++)
         divisor = lap_binary(call->graph, LAP_FN_MUL, divisor,
                              count_taps(call, &pool, axis, lap_integer_arg(call, COUNT_PADDING, 1)));
-    give_image(call, &pool,
-               lap_label(lap_binary(call->graph, LAP_FN_DIV, sums, divisor), LAP_COMPOSITE_AVERAGE_POOL));
+    const int32_t *steps = pool.sliding.window.dilation;
+    bool is_dense = steps[0] == 1 && steps[1] == 1 && steps[2] == 1;
+    lap_value y = lap_binary(call->graph, LAP_FN_DIV, sums, divisor);
+    give_image(call, &pool, is_dense ? lap_label(y, LAP_COMPOSITE_AVERAGE_POOL) : y);
 }
 
 const lap_operator lap_pooling_operators[] = {

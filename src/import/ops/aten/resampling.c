@@ -1,5 +1,7 @@
 // Upsampling and adaptive pooling, as separable filters: they resize one axis at a time, and each output is a
 // weighted sum of a span of inputs. An operator's variant is its number of spatial axes.
+#include "import/ops/aten/resampling.h"
+
 #include <math.h>
 
 #include "base/arith.h"
@@ -107,16 +109,18 @@ static lap_value gather_taps(lap_call *call, lap_value x, int axis, lap_value in
     return lap_reshape(call->graph, lap_select(call, x, axis, index), shape);
 }
 
-static lap_value resize(lap_call *call, lap_value x, int axis, const resizing *sizes, filter *span_of) {
-    taps found = find_taps(call, sizes, span_of);
-    x = gather_taps(call, x, axis, found.index);
-    if (found.index.shape.size[1] > 1) {
-        for (int after = axis + 2; after < x.shape.rank; after++)
-            found.weight = lap_add_axis(call, found.weight, 2);
-        x = lap_reduce(call->graph, LAP_REDUCE_SUM, lap_binary(call->graph, LAP_FN_MUL, x, found.weight),
-                       axis + 1);
+lap_value lap_apply_taps(lap_call *call, lap_value x, int axis, lap_value index, lap_value weight) {
+    x = gather_taps(call, x, axis, index);
+    if (index.shape.size[1] > 1) {
+        for (int after = axis + 2; after < x.shape.rank; after++) weight = lap_add_axis(call, weight, 2);
+        x = lap_reduce(call->graph, LAP_REDUCE_SUM, lap_binary(call->graph, LAP_FN_MUL, x, weight), axis + 1);
     }
     return lap_drop_axis(call, x, axis + 1);
+}
+
+static lap_value resize(lap_call *call, lap_value x, int axis, const resizing *sizes, filter *span_of) {
+    taps found = find_taps(call, sizes, span_of);
+    return lap_apply_taps(call, x, axis, found.index, found.weight);
 }
 
 // The composite whose samples along the axis are those of this filter, if any.

@@ -19,7 +19,8 @@ static const uint8_t *address(const lap_stored_plane *plane, size_t row, size_t 
 
 float lap_plane_number(const lap_stored_plane *plane, size_t row, size_t column) {
     if (!plane->data) return 0;
-    if (plane->dtype == LAP_DTYPE_F32) return *(const float *)address(plane, row, column);
+    if (plane->dtype == LAP_DTYPE_F32)
+        return (float)lap_element_load(LAP_F32, address(plane, row, column), 0).f;
     lap_scalar number = lap_dtype_element(plane->dtype, address(plane, row, column));
     return lap_type_is_integer(lap_dtype_type(plane->dtype)) ? (float)number.i : (float)number.f;
 }

@@ -1,0 +1,91 @@
+// What a model's graph takes and gives, as a method.
+#include <string.h>
+
+#include "import/core/dtype.h"
+#include "import/onnx/operators.h"
+#include "import/onnx/types.h"
+
+// A symbolic size has no bound, so plans and benchmarks need a stand-in until their caller gives a shape.
+// These suit most models: one picture of three channels, or one sequence.
+static int64_t stand_in(int axis, int rank) {
+    enum { CHANNELS = 3, SIDE = 224, LENGTH = 128 };
+    if (axis == 0) return 1;
+    return rank != 4 ? LENGTH : axis == 1 ? CHANNELS : SIDE;
+}
+
+// False unless the node's operand is a constant of one element.
+static bool read_number(const lap_onnx_program *program, const lap_onnx_node *node, size_t index,
+                        double *number) {
+    const lap_onnx_tensor *tensor =
+        index < node->input_count ? program->usages[node->inputs[index]].constant : NULL;
+    if (!tensor || lap_shape_elements(&tensor->shape) != 1) return false;
+    *number = lap_onnx_element(tensor, 0);
+    return true;
+}
+
+// A scale, and the zero point after it, which may be left out.
+static void read_quantization(const lap_onnx_program *program, const lap_onnx_node *node, size_t index,
+                              lap_annotation *annotation) {
+    double scale, zero = 0;
+    bool has_zero = index + 1 < node->input_count && node->inputs[index + 1];
+    if (!read_number(program, node, index, &scale) || !(scale > 0 && scale < 1e38) ||
+        (has_zero && !read_number(program, node, index + 1, &zero)) ||
+        !(zero >= INT32_MIN && zero <= INT32_MAX))
+        return;
+    annotation->scale = (float)scale;
+    annotation->zero_point = (int32_t)zero;
+}
+
+// An input's is what its reader dequantizes it with, and an output's what its writer quantizes it with.
+static void annotate_codes(const lap_onnx_program *program, lap_onnx_id id, bool is_input,
+                           lap_annotation *annotation) {
+    const lap_onnx_node *node = is_input ? program->usages[id].reader : program->usages[id].writer;
+    const lap_onnx_operator *op = node ? lap_onnx_find_operator(node->op) : NULL;
+    if (!op) return;
+    if (!is_input && op->gives_codes) read_quantization(program, node, (size_t)op->variant, annotation);
+    for (size_t i = 0; is_input && op->takes_codes && i < node->input_count; i++)
+        if (node->inputs[i] == id) read_quantization(program, node, i + 1, annotation);
+}
+
+static lap_status declare(const lap_onnx_program *program, const lap_onnx_port *port, bool is_input,
+                          lap_declaration *declared, lap_error *error) {
+    const char *name = program->model.names[port->id];
+    *declared = (lap_declaration){LAP_ARG_TYPED, lap_onnx_dtype(port->type), port->shape,
+                                  .open_axes = port->has_shape ? 0 : LAP_ANY_SHAPE, .annotation.name = name};
+    for (int axis = 0; axis < port->shape.rank; axis++) {
+        if (port->shape.size[axis] >= 0) continue;
+        declared->open_axes |= 1U << axis;
+        declared->shape.size[axis] = stand_in(axis, port->shape.rank);
+    }
+    if (!lap_dtype_is_float(declared->dtype))
+        annotate_codes(program, port->id, is_input, &declared->annotation);
+    return lap_check_shape(&(lap_tensor){.name = name, .type = LAP_I64, .shape = declared->shape}, error);
+}
+
+lap_status lap_onnx_declare(lap_onnx_program *program, lap_arena *arena, lap_error *error) {
+    const lap_onnx_graph *graph = &program->model.graph;
+    lap_declaration *inputs = LAP_NEW(arena, lap_declaration, graph->input_count);
+    lap_declaration *outputs = LAP_NEW(arena, lap_declaration, graph->output_count);
+    program->inputs = LAP_NEW(arena, const lap_onnx_port *, graph->input_count);
+    if (!inputs || !outputs || !program->inputs) return LAP_NO_MEMORY(error);
+    if (!graph->output_count) return LAP_DAMAGED(error, "its graph has no outputs");
+    size_t count = 0;
+    for (const lap_onnx_port *port = graph->inputs; port < graph->inputs + graph->input_count; port++) {
+        if (program->usages[port->id].constant) continue;
+        program->inputs[count] = port;
+        LAP_TRY(declare(program, port, true, &inputs[count++], error));
+    }
+    for (size_t i = 0; i < graph->output_count; i++)
+        LAP_TRY(declare(program, &graph->outputs[i], false, &outputs[i], error));
+    program->method = (lap_method){"forward", inputs, outputs, count, graph->output_count, program};
+
+    // Ultralytics' models all take pixels from 0 to 1.
+    static const float mean = 0, deviation = 255;
+    const char *author = lap_onnx_find_metadata(&program->model, "author");
+    if (count && author && strcmp(author, "Ultralytics") == 0) {
+        inputs->annotation.mean = &mean;
+        inputs->annotation.deviation = &deviation;
+        inputs->annotation.channels = 1;
+    }
+    return lap_onnx_read_labels(&program->model, arena, &outputs->annotation, error);
+}
