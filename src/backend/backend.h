@@ -33,6 +33,7 @@ typedef struct lap_kernel_info {
     lap_precision precision;
     // The features that it needs, as the back end's own bits. A kernel set is a mask of the allowed ones.
     unsigned needs;
+    lap_codes codes; // as which any of its quantized activations may be held, besides as f32
 } lap_kernel_info;
 
 enum { LAP_ARENA_ALIGNMENT = 256 };

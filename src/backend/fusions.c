@@ -1,7 +1,7 @@
 #include "backend/fusions.h"
 
+#include "backend/quantized.h"
 #include "graph/positions.h"
-
 #include "graph/usage.h"
 
 // Whether `value` is all of the node's result, perhaps reshaped.
@@ -168,6 +168,34 @@ static bool ends_pointwise(const lap_group *group) {
     return !*next;
 }
 
+static bool is_arithmetic(lap_function function) {
+    return function == LAP_FN_ADD || function == LAP_FN_SUB || function == LAP_FN_MUL ||
+           function == LAP_FN_DIV || function == LAP_FN_AFFINE || function == LAP_FN_TANH ||
+           function == LAP_FN_GELU_TANH;
+}
+
+static bool continues_chain(const lap_node *node, const lap_node *before) {
+    if (node->op != LAP_OP_MAP || node->output.type != LAP_F32 ||
+        !(is_activation(node->function) || is_arithmetic(node->function)))
+        return false;
+    int chained = 0;
+    for (int i = 0; i < node->input_count; i++) {
+        const lap_value *x = &node->inputs[i];
+        bool is_chained = x->storage == before->output.storage;
+        if (x->storage == node->output.storage ||
+            !(lap_maps_in_order(node, i) || (!is_chained && lap_is_one_number(x))))
+            return false;
+        chained += is_chained;
+    }
+    return chained == 1;
+}
+
+static bool ends_in_chain(const lap_group *group) {
+    const lap_node *const *node = group->slots + LAP_MAX_PROLOGUES + 1 + (lap_linear_bias(group) != NULL);
+    while (*node && continues_chain(node[0], node[-1])) node++;
+    return !*node && lap_fills_storage(group->main);
+}
+
 static bool ends_in_product(const lap_group *group) {
     return is_map(group->epilogues[0], LAP_FN_MUL) && !group->epilogues[1];
 }
@@ -187,6 +215,7 @@ static bool covers_epilogues(unsigned fusions, const lap_group *group) {
            (fusions & LAP_FUSE_ROPE_AND_CACHE && ends_in_rope_and_cache(group, false)) ||
            (fusions & LAP_FUSE_HEAD_ROPE_AND_CACHE && ends_in_rope_and_cache(group, true)) ||
            (fusions & LAP_FUSE_POINTWISE && ends_pointwise(group)) ||
+           (fusions & LAP_FUSE_CHAIN && ends_in_chain(group)) ||
            (fusions & LAP_FUSE_PRODUCT && ends_in_product(group));
 }
 

@@ -33,6 +33,12 @@ typedef enum lap_fusion {
     // Prologues that each write a part of main's input: a copy, and then a copy or a product, as when a
     // causal convolution puts its history before the new tokens. The whole may be stored.
     LAP_FUSE_HISTORY = 1 << 9,
+    // Any maps of f32, each on the result before it, in the order of main's result. A second operand is laid
+    // out
+    // likewise, or is one number; that of the first may be a linear node's bias. This is how a quantized
+    // layer
+    // ends: in a requantization, and perhaps an activation or a residual and another.
+    LAP_FUSE_CHAIN = 1 << 10,
 } lap_fusion;
 
 // The prologues that lead to attention's query or keys. Those that the group lacks are NULL.

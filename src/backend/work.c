@@ -46,6 +46,7 @@ double lap_node_operations(const lap_node *node, int32_t position) {
 }
 
 static double bytes_of(const lap_value *x, double count) {
+    if (x->storage->codes) return count;
     return count * lap_types[x->type].block_bytes / lap_types[x->type].block_elements;
 }
 

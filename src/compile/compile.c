@@ -21,6 +21,7 @@ lap_status lap_compile(lap_graph *graph, lap_targets *targets, lap_schedule *sch
     if (!groups) return LAP_NO_MEMORY(error);
     LAP_TRY(lap_fuse(graph, schedule->placements, groups, &group_count, error));
     LAP_TRY(lap_partition_groups(graph, groups, group_count, schedule, error));
+    lap_choose_codes(graph, schedule);
     for (size_t i = 0; i < schedule->partition_count; i++)
         LAP_TRY(lap_plan_memory(graph, &schedule->partitions[i], error));
     return LAP_OK;

@@ -16,7 +16,7 @@ typedef struct slot {
 static void keep_alive(slot *slots, const lap_storage *storage, size_t stage) {
     slot *s = &slots[storage->id];
     if (storage->kind == LAP_TEMPORARY && !s->bytes)
-        *s = (slot){storage->id, lap_round_up(storage->bytes, LAP_ARENA_ALIGNMENT), .born = stage};
+        *s = (slot){storage->id, lap_round_up(lap_held_bytes(storage), LAP_ARENA_ALIGNMENT), .born = stage};
     s->dies = stage;
 }
 

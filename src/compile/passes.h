@@ -25,6 +25,9 @@ lap_status lap_fuse(lap_graph *graph, lap_placement *placements, lap_group *grou
 lap_status lap_partition_groups(lap_graph *graph, const lap_group *groups, size_t group_count,
                                 lap_schedule *schedule, lap_error *error);
 
+// Sets the `codes` of every storage.
+void lap_choose_codes(lap_graph *graph, const lap_schedule *schedule);
+
 // Gives the partition's temporaries their offsets.
 lap_status lap_plan_memory(lap_graph *graph, lap_partition *partition, lap_error *error);
 

@@ -66,6 +66,12 @@ void lap_state_first_contents(const lap_storage *state, void *memory) {
     if (first->data) memcpy(memory, first->data, LAP_MIN(lap_tensor_bytes(first), state->bytes));
 }
 
+bool lap_is_one_number(const lap_value *value) {
+    for (int axis = 0; axis < value->shape.rank; axis++)
+        if (value->shape.size[axis] > 1 && value->stride[axis] != 0) return false;
+    return true;
+}
+
 bool lap_value_is_contiguous(const lap_value *value) {
     int64_t expected = 1;
     for (int axis = value->shape.rank - 1; axis >= 0; axis--) {

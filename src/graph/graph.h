@@ -58,7 +58,13 @@ typedef struct lap_storage {
     // These two describe what it holds, so every view and every rewrite of the nodes keeps them.
     lap_quant_params quant;
     lap_composite composite;
+    lap_codes codes; // chosen by each compilation. Its values are still f32, and `bytes` counts them so
 } lap_storage;
+
+// The memory that a back end gives it.
+static inline size_t lap_held_bytes(const lap_storage *storage) {
+    return storage->codes ? storage->bytes / sizeof(float) + LAP_CODES_SLACK : storage->bytes;
+}
 
 // Element (i, j, ...) is at offset + i * stride[0] + j * stride[1] + ..., counted in elements.
 typedef struct lap_value {
@@ -264,6 +270,8 @@ bool lap_storage_is_same(const lap_storage *a, const lap_storage *b);
 // Gives zeroed memory of a state's size what the state starts as.
 void lap_state_first_contents(const lap_storage *state, void *memory);
 
+// Whether all its elements are the same one, broadcast.
+bool lap_is_one_number(const lap_value *value);
 bool lap_value_is_contiguous(const lap_value *value);
 bool lap_value_is_same(const lap_value *a, const lap_value *b);
 

@@ -1,5 +1,7 @@
 #include "graph/loop_nest.h"
 
+#include "base/arith.h"
+
 static const lap_value *operand(const lap_node *node, int index) {
     return index == 0 ? &node->output : &node->inputs[index - 1];
 }
@@ -47,4 +49,17 @@ lap_loop_nest lap_nest_node(const lap_node *node, int own) {
         lap_nest_add(&nest, node->output.shape.size[axis], strides);
     }
     return nest;
+}
+
+size_t lap_nest_run(const lap_loop_nest *nest, size_t first, size_t end) {
+    if (nest->rank == 1) return end - first;
+    return LAP_MIN((size_t)nest->size[0] - first % (size_t)nest->size[0], end - first);
+}
+
+void lap_nest_list(const lap_loop_nest *nest, int operand, size_t first, size_t end, int64_t *offsets) {
+    for (size_t run; first < end; first += run) {
+        int64_t offset = lap_nest_offset(nest, operand, first), stride = nest->stride[operand][0];
+        run = lap_nest_run(nest, first, end);
+        for (size_t i = 0; i < run; i++, offset += stride) *offsets++ = offset;
+    }
 }

@@ -24,6 +24,7 @@ lap_loop_nest lap_nest_node(const lap_node *node, int own);
 
 // Where step `index` of the loop nest is in an operand, counted from the operand's first element.
 static inline int64_t lap_nest_offset(const lap_loop_nest *nest, int operand, size_t index) {
+    if (nest->rank == 1) return (int64_t)index * nest->stride[operand][0]; // most need no slow division
     int64_t offset = 0;
     for (int axis = 0; axis < nest->rank; axis++) {
         offset += (int64_t)(index % (size_t)nest->size[axis]) * nest->stride[operand][axis];
@@ -31,5 +32,11 @@ static inline int64_t lap_nest_offset(const lap_loop_nest *nest, int operand, si
     }
     return offset;
 }
+
+// How many steps from `first` on, and before `end`, lie along the innermost axis.
+size_t lap_nest_run(const lap_loop_nest *nest, size_t first, size_t end);
+
+// The offsets of those steps in an operand.
+void lap_nest_list(const lap_loop_nest *nest, int operand, size_t first, size_t end, int64_t *offsets);
 
 #endif

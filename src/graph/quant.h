@@ -1,8 +1,8 @@
 // Quantization parameters of a graph's tensors.
 //
-// A graph computes in f32, also for a statically quantized model: it uses fake quantization, in which a
-// tensor holds the real numbers that its integer codes stand for. The parameters say which numbers those are,
-// so that a back end with integer arithmetic can go back to the codes without loss.
+// A graph's nodes mean f32 arithmetic, also in a statically quantized model: it uses fake quantization, in
+// which a tensor has the real numbers that its integer codes stand for. The parameters say which numbers
+// those are, so that a back end with integer arithmetic can go back to the codes without loss.
 #ifndef LAP_GRAPH_QUANT_H
 #define LAP_GRAPH_QUANT_H
 
@@ -29,6 +29,22 @@ enum { LAP_MAX_CODE = 1 << 16 };
 static inline bool lap_quant_fits_byte(const lap_quant_params *quant) {
     return quant->scale && quant->low <= quant->zero_point && quant->zero_point <= quant->high &&
            quant->high - quant->low <= UINT8_MAX;
+}
+
+// The same, for an activation: all its elements have one scale.
+static inline bool lap_quant_is_bytes(const lap_quant_params *quant) {
+    return lap_quant_fits_byte(quant) && !quant->scales;
+}
+
+// How memory holds such an activation. As codes, element i is byte i, and the lowest code is the lowest byte.
+typedef enum lap_codes { LAP_NO_CODES, LAP_SIGNED_CODES, LAP_UNSIGNED_CODES } lap_codes;
+
+// Follows the last code, so that kernels can read whole vectors.
+enum { LAP_CODES_SLACK = 64 };
+
+// What is added to a code to give its byte.
+static inline int32_t lap_code_shift(const lap_quant_params *quant, lap_codes codes) {
+    return (codes == LAP_SIGNED_CODES ? INT8_MIN : 0) - quant->low;
 }
 
 // The parameters of some rows of a matrix, whose channels are its rows.

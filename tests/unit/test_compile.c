@@ -231,7 +231,7 @@ static void a_back_end_declines_what_its_kernels_would_leave_out(void **device) 
     const lap_group declined[] = {{.main = linear, .epilogues = {add, after}},
                                   {.prologue = before, .main = linear},
                                   {.main = before, .epilogues = {linear}},
-                                  {.main = add, .epilogues = {after}}};
+                                  {.main = after, .epilogues = {before}}};
     for (size_t i = 0; i < sizeof declined / sizeof *declined; i++)
         assert_null(backend->methods->kernel(backend, &declined[i]).name);
     lap_graph_free(&g);

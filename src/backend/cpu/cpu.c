@@ -41,17 +41,18 @@ typedef struct cpu_executable {
 } cpu_executable;
 
 // The first that takes a fusion group runs it.
-static const lap_cpu_kernel *const tuned_kernels[LAP_OP_COUNT][5] = {
+static const lap_cpu_kernel *const tuned_kernels[LAP_OP_COUNT][6] = {
     [LAP_OP_MAP] = {&lap_cpu_map},
-    [LAP_OP_REDUCE] = {&lap_cpu_reduce},
+    [LAP_OP_REDUCE] = {&lap_cpu_integer_pool, &lap_cpu_reduce},
     [LAP_OP_SOFTMAX] = {&lap_cpu_softmax},
     [LAP_OP_MATMUL] = {&lap_cpu_matmul},
-    [LAP_OP_CONVOLUTION] = {&lap_cpu_depthwise, &lap_cpu_convolution},
-    [LAP_OP_POOL] = {&lap_cpu_pool},
+    [LAP_OP_CONVOLUTION] = {&lap_cpu_integer_depthwise, &lap_cpu_integer_convolution, &lap_cpu_depthwise,
+                            &lap_cpu_convolution},
+    [LAP_OP_POOL] = {&lap_cpu_integer_pool, &lap_cpu_pool},
     [LAP_OP_EMBEDDING] = {&lap_cpu_embedding},
     [LAP_OP_RMS_NORM] = {&lap_cpu_rms_norm},
-    [LAP_OP_LINEAR] = {&lap_cpu_linear_sme, &lap_cpu_linear_int8, &lap_cpu_linear_int16,
-                       &lap_cpu_linear_blocked, &lap_cpu_linear_f32},
+    [LAP_OP_LINEAR] = {&lap_cpu_integer_linear, &lap_cpu_linear_sme, &lap_cpu_linear_int8,
+                       &lap_cpu_linear_int16, &lap_cpu_linear_blocked, &lap_cpu_linear_f32},
     [LAP_OP_GATED] = {&lap_cpu_gated},
     [LAP_OP_ATTENTION] = {&lap_cpu_attention_f16, &lap_cpu_attention},
 };
@@ -83,8 +84,11 @@ static const char *refuses(const lap_backend *backend, const lap_node *node) {
 }
 
 static lap_kernel_info find_kernel(const lap_backend *backend, const lap_group *group) {
-    const lap_cpu_kernel *kernel = choose_kernel((const cpu_backend *)backend, group);
-    return kernel ? (lap_kernel_info){kernel->name, kernel->precision, kernel->needs} : (lap_kernel_info){0};
+    const cpu_backend *cpu = (const cpu_backend *)backend;
+    const lap_cpu_kernel *kernel = choose_kernel(cpu, group);
+    if (!kernel) return (lap_kernel_info){0};
+    return (lap_kernel_info){kernel->name, kernel->precision, kernel->needs,
+                             kernel->takes_codes ? cpu->isa->integers->int8->codes : LAP_NO_CODES};
 }
 
 static size_t matrix_bytes(const lap_backend *backend, const lap_tensor *matrix) {
@@ -142,10 +146,12 @@ static lap_status prepare_group(cpu_backend *cpu, cpu_executable *executable, si
                            .group = group,
                            .node = group->main,
                            .isa = cpu->isa,
-                           .pool = executable->pool};
+                           .pool = executable->pool,
+                           .shared = cpu->weights.shared,
+                           .memory = executable->memory.items};
     const lap_node *const *nodes = lap_group_nodes(group);
     for (size_t i = 0; nodes[i]; i++) call->panels[i] = lap_cpu_weights_find(&cpu->weights, nodes[i]);
-    LAP_TRY(lap_filters_acquire(cpu->weights.shared, call, error));
+    if (call->kernel->prepare) LAP_TRY(call->kernel->prepare(call, error));
     size_t scratch =
         call->kernel->scratch_bytes ? call->kernel->scratch_bytes(group, lap_pool_threads(call->pool)) : 0;
     return lap_pages_reserve(&cpu->scratch, scratch, LAP_PAGES_SMALL, error);

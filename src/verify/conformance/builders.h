@@ -19,4 +19,8 @@ lap_builder lap_build_function, lap_build_views, lap_build_initial_state, lap_bu
     lap_build_softmax, lap_build_argsort, lap_build_gather, lap_build_scatter, lap_build_matmul,
     lap_build_convolution, lap_build_convolution_epilogues, lap_build_pool;
 
+// The input of a case with a window, and the spatial sizes of its result.
+lap_value lap_case_images(lap_fixture *fixture, const lap_case *c, bool channels_last, lap_source *source);
+void lap_case_sizes(const lap_case *c, int64_t sizes[LAP_SPATIAL_AXES]);
+
 #endif

@@ -6,13 +6,18 @@
 #include "verify/conformance/cases.h"
 #include "verify/conformance/check.h"
 
+static const lap_case_list *const lists[] = {&lap_fused_cases, &lap_primitive_cases, &lap_quantized_cases};
+
 size_t lap_case_count(void) {
-    return lap_fused_cases.count + lap_primitive_cases.count;
+    size_t count = 0;
+    for (size_t i = 0; i < LAP_COUNT(lists); i++) count += lists[i]->count;
+    return count;
 }
 
 lap_case lap_case_get(size_t index) {
-    size_t fused = lap_fused_cases.count;
-    lap_case c = index < fused ? lap_fused_cases.items[index] : lap_primitive_cases.items[index - fused];
+    size_t list = 0;
+    while (list + 1 < LAP_COUNT(lists) && index >= lists[list]->count) index -= lists[list++]->count;
+    lap_case c = lists[list]->items[index];
     c.k = (int64_t)lap_round_up((size_t)c.k, lap_types[c.type].block_elements);
     return c;
 }

@@ -31,11 +31,20 @@ enum {
     ROUNDED = LAP_CASE_ROUNDED,
 };
 
+// clang-format off
+#define SHAPE(...) {sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), {__VA_ARGS__}}
+#define SQUARE(size, stride, padding, dilation) \
+    {{1, size, size}, {1, stride, stride}, {0, padding, padding}, {1, dilation, dilation}}
+#define ROW(size, stride, padding, dilation) {{1, 1, size}, {1, 1, stride}, {0, 0, padding}, {1, 1, dilation}}
+#define UNEVEN {{2, 3, 2}, {2, 1, 3}, {1, 0, 1}, {1, 2, 1}}
+#define PLAIN false, -INFINITY, INFINITY
+// clang-format on
+
 typedef struct lap_case_list {
     const lap_case *items;
     size_t count;
 } lap_case_list;
 
-extern const lap_case_list lap_fused_cases, lap_primitive_cases;
+extern const lap_case_list lap_fused_cases, lap_primitive_cases, lap_quantized_cases;
 
 #endif

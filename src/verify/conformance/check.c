@@ -23,6 +23,7 @@ typedef struct case_run {
     size_t storages; // before compiling, which may add some
     bool special;    // whether results may be infinite or NaN
     double least;    // as in the fixture
+    int slack;       // the back end's
     void **before;   // by storage id: the inputs and outputs as they were before the run
 } case_run;
 
@@ -81,6 +82,7 @@ static lap_status compile(lap_runtime *runtime, lap_fixture *fixture, bool split
         const lap_tensor *matrix = &fixture->graph.storages.items[fixture->matrix_storage]->constant;
         device->max_binding_bytes = device->methods->matrix_bytes(device, matrix) / 3;
     }
+    a->slack = device->slack;
     a->storages = fixture->graph.storages.count;
     lap_status status = lap_program_create(runtime, &fixture->graph, &a->program, error);
     device->max_binding_bytes = limit;
@@ -175,7 +177,8 @@ static void compare(const case_run *subject, const case_run *reference, const la
             if (!same) result->error = result->worst = INFINITY;
             continue;
         }
-        double off = difference(type, got, wanted), magnitude = fabsf(wanted);
+        double off = worse(difference(type, got, wanted) - subject->slack * (double)storage->quant.scale, 0),
+               magnitude = fabsf(wanted);
         if (reference->least) {
             off /= fmax(magnitude, reference->least);
             magnitude = 1;

@@ -103,7 +103,7 @@ void lap_build_matmul(lap_fixture *fixture, const lap_case *c) {
     lap_output(g, lap_matmul(g, a, lap_transpose(g, b, k_axis, last - 1)));
 }
 
-static void find_sizes(const lap_case *c, int64_t sizes[LAP_SPATIAL_AXES]) {
+void lap_case_sizes(const lap_case *c, int64_t sizes[LAP_SPATIAL_AXES]) {
     const lap_window *w = &c->convolution.window;
     for (int i = 0; i < LAP_SPATIAL_AXES; i++) {
         int64_t size = c->shape.size[FIRST_SPATIAL + i], span = (w->size[i] - 1) * w->dilation[i] + 1;
@@ -113,10 +113,10 @@ static void find_sizes(const lap_case *c, int64_t sizes[LAP_SPATIAL_AXES]) {
     }
 }
 
-static lap_value images(lap_fixture *fixture, const lap_case *c, bool channels_last) {
-    if (!channels_last) return lap_fixture_input(fixture, c->shape, values);
+lap_value lap_case_images(lap_fixture *fixture, const lap_case *c, bool channels_last, lap_source *source) {
+    if (!channels_last) return lap_fixture_input(fixture, c->shape, source);
     const int64_t *s = c->shape.size;
-    lap_value x = lap_fixture_input(fixture, LAP_SHAPE(s[0], s[2], s[3], s[4], s[1]), values);
+    lap_value x = lap_fixture_input(fixture, LAP_SHAPE(s[0], s[2], s[3], s[4], s[1]), source);
     return lap_permute(&fixture->graph, x, (int[]){0, 4, 1, 2, 3});
 }
 
@@ -134,10 +134,10 @@ static lap_value filters(lap_fixture *fixture, const lap_case *c, bool tuned) {
 void lap_build_convolution(lap_fixture *fixture, const lap_case *c) {
     lap_graph *g = &fixture->graph;
     int64_t sizes[LAP_SPATIAL_AXES];
-    find_sizes(c, sizes);
+    lap_case_sizes(c, sizes);
     lap_value bias = lap_fixture_constant(fixture, LAP_F32, LAP_SHAPE(c->n), 1);
     for (int channels_last = 0; channels_last < 2; channels_last++) {
-        lap_value x = images(fixture, c, channels_last);
+        lap_value x = lap_case_images(fixture, c, channels_last, values);
         for (int tuned = 0; tuned < 2; tuned++)
             lap_output(g, lap_convolve(g, x, filters(fixture, c, tuned), bias, c->convolution, sizes));
     }
@@ -147,8 +147,9 @@ void lap_build_convolution_epilogues(lap_fixture *fixture, const lap_case *c) {
     static const lap_function functions[] = {LAP_FN_HARDSWISH, LAP_FN_SILU, LAP_FN_GELU, LAP_FN_SIGMOID};
     lap_graph *g = &fixture->graph;
     int64_t sizes[LAP_SPATIAL_AXES];
-    find_sizes(c, sizes);
-    lap_value x = images(fixture, c, true), w = filters(fixture, c, true), y[3 + LAP_COUNT(functions)];
+    lap_case_sizes(c, sizes);
+    lap_value x = lap_case_images(fixture, c, true, values), w = filters(fixture, c, true),
+              y[3 + LAP_COUNT(functions)];
     lap_value bias = lap_fixture_constant(fixture, LAP_F32, LAP_SHAPE(c->n), 1);
     for (size_t i = 0; i < LAP_COUNT(y); i++) y[i] = lap_convolve(g, x, w, bias, c->convolution, sizes);
     lap_output(g, lap_binary(g, LAP_FN_ADD, y[0], y[1]));
@@ -160,9 +161,9 @@ void lap_build_pool(lap_fixture *fixture, const lap_case *c) {
     static const lap_reduction reductions[] = {LAP_REDUCE_SUM, LAP_REDUCE_MAX, LAP_REDUCE_ARGMAX};
     lap_graph *g = &fixture->graph;
     int64_t sizes[LAP_SPATIAL_AXES];
-    find_sizes(c, sizes);
+    lap_case_sizes(c, sizes);
     for (int channels_last = 0; channels_last < 2; channels_last++) {
-        lap_value x = images(fixture, c, channels_last);
+        lap_value x = lap_case_images(fixture, c, channels_last, values);
         for (size_t i = 0; i < LAP_COUNT(reductions); i++)
             lap_output(g, lap_pool_windows(g, reductions[i], x, c->convolution.window, sizes));
     }

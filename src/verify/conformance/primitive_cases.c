@@ -4,7 +4,6 @@
 #include "verify/conformance/cases.h"
 
 // clang-format off
-#define SHAPE(...) {sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), {__VA_ARGS__}}
 #define CASE(builder, flags_, ...) {.build = lap_build_##builder, .name = #builder, .flags = (flags_), __VA_ARGS__}
 #define FUNCTION(function_, name_, inputs, types) \
     {.build = lap_build_function, .name = "function " name_, .function = LAP_FN_##function_, .flags = SPECIAL},
@@ -17,11 +16,6 @@
 #define INDICES(...) INDEXED(gather, __VA_ARGS__), INDEXED(scatter, __VA_ARGS__)
 #define MATMUL(n_, flags_, ...) CASE(matmul, flags_, .n = (n_), .shape = SHAPE(__VA_ARGS__))
 
-#define SQUARE(size, stride, padding, dilation) \
-    {{1, size, size}, {1, stride, stride}, {0, padding, padding}, {1, dilation, dilation}}
-#define ROW(size, stride, padding, dilation) {{1, 1, size}, {1, 1, stride}, {0, 0, padding}, {1, 1, dilation}}
-#define UNEVEN {{2, 3, 2}, {2, 1, 3}, {1, 0, 1}, {1, 2, 1}}
-#define PLAIN false, -INFINITY, INFINITY
 #define CLAMPED false, 0, 1.5F
 #define BACKWARD true, -INFINITY, INFINITY
 #define CONVOLUTION(name_, n_, groups_, window_, kind, extra_, flags_, ...)                                 \

@@ -144,6 +144,13 @@ def test_only_what_the_program_leaves_in_f32_is_rounded(lapilli, options):
     assert rounds(dynamic, "--device", "cpu") and not rounds(static, *options)
 
 
+def test_the_cpu_computes_static_layers_with_integers(lapilli):
+    folder = export("static", modules.static_layers, kind="vulkan", quantize="int8")
+    nodes = plan(lapilli, folder, "--device", "cpu")["nodes"]
+    kernels = {node["kernel"] for node in nodes if node["op"] in ("convolution", "linear")}
+    assert {"integer_convolution", "integer_depthwise", "integer_linear"} <= kernels
+
+
 @pytest.mark.full
 def test_portable_static_int8(lapilli, options):
     folder = export("static", modules.static_layers, quantize="int8", backend=modules.fused)

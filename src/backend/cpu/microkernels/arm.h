@@ -8,6 +8,7 @@
 #define SIGNED_CODES true
 #define FREE_SIGNS true
 #define BIASED_DOTS true
+#define CODES LAP_SIGNED_CODES
 
 #include <arm_neon.h>
 
@@ -53,6 +54,30 @@ INLINE quad_of_floats sum_lanes(const floats v[4]) {
 
 INLINE words look_up(const int8_t table[16], words v) {
     return (words)vqtbl1q_s8(vld1q_s8(table), (uint8x16_t)v);
+}
+
+INLINE ints load_codes(const uint8_t *x) {
+    return (ints)vmovl_s16(vget_low_s16(vmovl_s8(vld1_s8((const int8_t *)x))));
+}
+
+INLINE octets to_codes(const floats v[LAP_QUAD], lap_coding c) {
+    int16x8_t halves_of[2];
+    UNROLLED for (size_t j = 0; j < 2; j++) {
+        int16x4_t first = vqmovn_s32(vcvtnq_s32_f32((float32x4_t)v[2 * j]));
+        halves_of[j] = vqaddq_s16(vqmovn_high_s32(first, vcvtnq_s32_f32((float32x4_t)v[2 * j + 1])),
+                                  vdupq_n_s16((int16_t)c.zero));
+    }
+    int8x16_t bytes = vqmovn_high_s16(vqmovn_s16(halves_of[0]), halves_of[1]);
+    return (octets)vminq_s8(vmaxq_s8(bytes, vdupq_n_s8((int8_t)c.low)), vdupq_n_s8((int8_t)c.high));
+}
+
+INLINE void interleave_bytes(words v[LAP_QUAD]) {
+    uint8x16x2_t first = vzipq_u8((uint8x16_t)v[0], (uint8x16_t)v[1]),
+                 last = vzipq_u8((uint8x16_t)v[2], (uint8x16_t)v[3]);
+    UNROLLED for (size_t j = 0; j < 2; j++) {
+        v[2 * j] = (words)vzip1q_u16((uint16x8_t)first.val[j], (uint16x8_t)last.val[j]);
+        v[2 * j + 1] = (words)vzip2q_u16((uint16x8_t)first.val[j], (uint16x8_t)last.val[j]);
+    }
 }
 
 #endif

@@ -5,6 +5,7 @@
 #define INTEGERS lap_integers_avx2
 #define NARROW_PRODUCTS 2
 #define SIGNED_CODES true
+#define INT8_ROWS 4
 
 #include "backend/cpu/microkernels/avx2.h"
 
@@ -21,6 +22,14 @@ INLINE partial_sums multiply_quad(partial_sums sums, words codes, bool is_signed
 
 INLINE ints end_run(ints dot, partial_sums sums) {
     return (ints)in_order(_mm256_add_epi32((__m256i)dot, _mm256_madd_epi16(sums, _mm256_set1_epi16(1))));
+}
+
+// The instruction for bytes would saturate, so these are widened.
+INLINE ints add_products(ints sums, words weights, words x) {
+    __m256i even =
+        _mm256_madd_epi16(_mm256_srai_epi16((__m256i)((shorts)weights << 8), 8), (__m256i)((shorts)x & 0xff));
+    __m256i odd = _mm256_madd_epi16(_mm256_srai_epi16((__m256i)weights, 8), (__m256i)((shorts)x >> 8));
+    return (ints)in_order(_mm256_add_epi32(in_order(_mm256_add_epi32((__m256i)sums, even)), odd));
 }
 
 #include "backend/cpu/microkernels/integer_table.h"

@@ -7,6 +7,8 @@
 #define GROUP_PANELS 2
 #define FREE_SIGNS false
 #define BIASED_DOTS false
+#define CODES LAP_UNSIGNED_CODES
+#define INT8_VECTORS 2
 
 #include <immintrin.h>
 
@@ -77,6 +79,35 @@ INLINE __m256i in_order(__m256i sum) {
 
 INLINE __m256i splat_quad(const void *x, size_t quad) {
     return _mm256_set1_epi32((int)load_quad(x, quad));
+}
+
+INLINE ints load_codes(const uint8_t *x) {
+    return (ints)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)x));
+}
+
+// Packing and unpacking work within each 128 bits, so here and below the quads are also permuted.
+INLINE octets to_codes(const floats v[LAP_QUAD], lap_coding c) {
+    const ints order = {0, 4, 1, 5, 2, 6, 3, 7};
+    __m256i whole[LAP_QUAD], zero = _mm256_set1_epi16((int16_t)c.zero);
+    UNROLLED for (size_t j = 0; j < LAP_QUAD; j++) whole[j] =
+        _mm256_cvtps_epi32(at_most(v[j], splat((float)(c.high - c.zero))));
+    __m256i bytes = _mm256_packus_epi16(_mm256_adds_epi16(_mm256_packs_epi32(whole[0], whole[1]), zero),
+                                        _mm256_adds_epi16(_mm256_packs_epi32(whole[2], whole[3]), zero));
+    bytes = _mm256_max_epu8(bytes, _mm256_set1_epi8((char)c.low));
+    return (octets)_mm256_permutevar8x32_epi32(bytes, (__m256i)order);
+}
+
+INLINE void interleave_bytes(words v[LAP_QUAD]) {
+    const ints order = {0, 2, 4, 6, 1, 3, 5, 7};
+    __m256i x[LAP_QUAD];
+    UNROLLED for (size_t j = 0; j < LAP_QUAD; j++) x[j] =
+        _mm256_permutevar8x32_epi32((__m256i)v[j], (__m256i)order);
+    __m256i first[] = {_mm256_unpacklo_epi8(x[0], x[1]), _mm256_unpackhi_epi8(x[0], x[1])};
+    __m256i last[] = {_mm256_unpacklo_epi8(x[2], x[3]), _mm256_unpackhi_epi8(x[2], x[3])};
+    UNROLLED for (size_t j = 0; j < 2; j++) {
+        v[2 * j] = (words)_mm256_unpacklo_epi16(first[j], last[j]);
+        v[2 * j + 1] = (words)_mm256_unpackhi_epi16(first[j], last[j]);
+    }
 }
 
 #endif

@@ -13,6 +13,10 @@ INLINE partial_sums multiply_quad(partial_sums sums, words codes, bool is_signed
     return _mm512_dpbusd_epi32(sums, (__m512i)codes, splat_quad(x, quad));
 }
 
+INLINE ints add_products(ints sums, words weights, words x) {
+    return (ints)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)x, (__m512i)weights);
+}
+
 #include "backend/cpu/microkernels/integer_table.h"
 
 #endif

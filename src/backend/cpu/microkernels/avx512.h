@@ -7,6 +7,10 @@
 #define GROUP_PANELS 4
 #define FREE_SIGNS false
 #define BIASED_DOTS false
+#define CODES LAP_UNSIGNED_CODES
+#define INT8_ROWS 6
+#define INT8_VECTORS 4
+#define MASKED_OCTETS
 
 #include <immintrin.h>
 
@@ -75,6 +79,42 @@ INLINE __m512i in_order(__m512i sum) {
 
 INLINE __m512i splat_quad(const void *x, size_t quad) {
     return _mm512_set1_epi32((int)load_quad(x, quad));
+}
+
+INLINE ints load_codes(const uint8_t *x) {
+    return (ints)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)x));
+}
+
+// Packing and unpacking work within each 128 bits, so here and below the quads are also permuted.
+INLINE octets to_codes(const floats v[LAP_QUAD], lap_coding c) {
+    const ints order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    __m512i whole[LAP_QUAD], zero = _mm512_set1_epi16((int16_t)c.zero);
+    UNROLLED for (size_t j = 0; j < LAP_QUAD; j++) whole[j] =
+        _mm512_cvtps_epi32(at_most(v[j], splat((float)(c.high - c.zero))));
+    __m512i bytes = _mm512_packus_epi16(_mm512_adds_epi16(_mm512_packs_epi32(whole[0], whole[1]), zero),
+                                        _mm512_adds_epi16(_mm512_packs_epi32(whole[2], whole[3]), zero));
+    bytes = _mm512_max_epu8(bytes, _mm512_set1_epi8((char)c.low));
+    return (octets)_mm512_permutexvar_epi32((__m512i)order, bytes);
+}
+
+INLINE void interleave_bytes(words v[LAP_QUAD]) {
+    const ints order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    __m512i x[LAP_QUAD];
+    UNROLLED for (size_t j = 0; j < LAP_QUAD; j++) x[j] =
+        _mm512_permutexvar_epi32((__m512i)order, (__m512i)v[j]);
+    __m512i first[] = {_mm512_unpacklo_epi8(x[0], x[1]), _mm512_unpackhi_epi8(x[0], x[1])};
+    __m512i last[] = {_mm512_unpacklo_epi8(x[2], x[3]), _mm512_unpackhi_epi8(x[2], x[3])};
+    UNROLLED for (size_t j = 0; j < 2; j++) {
+        v[2 * j] = (words)_mm512_unpacklo_epi16(first[j], last[j]);
+        v[2 * j + 1] = (words)_mm512_unpackhi_epi16(first[j], last[j]);
+    }
+}
+
+INLINE void store_octets(void *data, octets v, size_t count) {
+    if (__builtin_constant_p(count) && !(count & (count - 1)))
+        memcpy(data, &v, count);
+    else
+        _mm512_mask_storeu_epi8(data, UINT64_MAX >> (sizeof v - count), (__m512i)v);
 }
 
 #endif

@@ -24,6 +24,14 @@ INLINE ints end_run(ints dot, partial_sums sums) {
     return (ints)in_order(_mm512_add_epi32((__m512i)dot, _mm512_madd_epi16(sums, _mm512_set1_epi16(1))));
 }
 
+// The instruction for bytes would saturate, so these are widened.
+INLINE ints add_products(ints sums, words weights, words x) {
+    __m512i even =
+        _mm512_madd_epi16(_mm512_srai_epi16((__m512i)((shorts)weights << 8), 8), (__m512i)((shorts)x & 0xff));
+    __m512i odd = _mm512_madd_epi16(_mm512_srai_epi16((__m512i)weights, 8), (__m512i)((shorts)x >> 8));
+    return (ints)in_order(_mm512_add_epi32(in_order(_mm512_add_epi32((__m512i)sums, even)), odd));
+}
+
 #include "backend/cpu/microkernels/integer_table.h"
 #include "backend/cpu/microkernels/table.h"
 

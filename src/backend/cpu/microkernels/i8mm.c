@@ -6,6 +6,7 @@
 #define INTEGERS lap_integers_i8mm
 #define FEWER lap_integers_dotprod
 #define VECTOR_TOKENS 2
+#define STEP_BYTES 8
 
 #include "backend/cpu/microkernels/dotprod.h"
 
@@ -45,6 +46,27 @@ INLINE void multiply_quads(partial_sums sums[MICROTILE_TOKENS], const words *cod
     UNROLLED for (size_t t = 0; t < MICROTILE_TOKENS; t += 2) {
         int8x16_t inputs = vld1q_s8(x + (quad / 2 * MICROTILE_TOKENS + t) * 8);
         sums[t + quad % 2] = vmmlaq_s32(sums[t + quad % 2], inputs, (int8x16_t)codes[quad]);
+    }
+}
+
+// Between a vector of sums for each row, and those that SMMLA has for each two rows. It is its own inverse.
+INLINE void pair_rows(size_t height, size_t width, ints sums[INT8_ROWS][INT8_VECTORS]) {
+    UNROLLED for (size_t i = 0; i < height; i += 2) UNROLLED for (size_t j = 0; j < width; j++) {
+        floats first = (floats)sums[i][j], second = (floats)sums[i + 1][j];
+        sums[i][j] = (ints)join_halves(first, second, 0);
+        sums[i + 1][j] = (ints)join_halves(first, second, 1);
+    }
+}
+
+INLINE void multiply_step(size_t height, size_t width, ints sums[INT8_ROWS][INT8_VECTORS],
+                          const uint8_t *const *x, int64_t k, const char *weights) {
+    int8x16_t pairs[INT8_ROWS / 2];
+    UNROLLED for (size_t i = 0; i < height; i += 2) pairs[i / 2] =
+        (int8x16_t)vcombine_u8(vld1_u8(x[i] + k), vld1_u8(x[i + 1] + k));
+    UNROLLED for (size_t j = 0; j < 2 * width; j++) {
+        int8x16_t w = (int8x16_t)load_words(weights + j * sizeof w);
+        UNROLLED for (size_t i = 0; i < height; i += 2) sums[i + j % 2][j / 2] =
+            (ints)vmmlaq_s32((int32x4_t)sums[i + j % 2][j / 2], pairs[i / 2], w);
     }
 }
 

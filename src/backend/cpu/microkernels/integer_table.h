@@ -1,5 +1,6 @@
 // Builds an instruction set's tables of quantized microkernels, once its file has defined what vector.h
 // lists.
+#include "backend/cpu/microkernels/int8_gemm.h"
 #include "backend/cpu/microkernels/quantized_gemm.h"
 
 #ifndef FEWER
@@ -27,4 +28,5 @@ const lap_integer_loops INTEGERS = {
     .sub_block_bytes = sizeof(microtile_sub_block),
     .round = round_into_microtile,
     .multiply = gemm,
+    .int8 = &int8_loops,
 };

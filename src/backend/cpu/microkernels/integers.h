@@ -43,6 +43,8 @@ typedef struct lap_integer_loops {
 
     // Only the loops for one token have it.
     void (*decode_panel_row)(lap_type type, const void *panel, size_t sub_blocks, size_t lane, float *out);
+
+    const struct lap_int8_loops *int8; // only in an instruction set's own table
 } lap_integer_loops;
 
 static inline const lap_integer_loops *lap_loops_for(const lap_integer_loops *loops, size_t tokens) {

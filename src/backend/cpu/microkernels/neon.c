@@ -4,6 +4,9 @@
 #define ISA lap_isa_neon
 #define INTEGERS lap_integers_neon
 #define NARROW_PRODUCTS 1
+#define INT8_ROWS 4
+#define INT8_VECTORS 2
+#define SPLIT_SUMS
 
 #include "backend/cpu/microkernels/arm.h"
 
@@ -22,6 +25,26 @@ INLINE partial_sums multiply_quad(partial_sums sums, words codes, bool is_signed
 
 INLINE ints end_run(ints dot, partial_sums sums) {
     return dot + (ints)vpaddq_s32(vpaddlq_s16(sums.low), vpaddlq_s16(sums.high));
+}
+
+// Two sums for each of the first two lanes, and for each of the last two.
+typedef struct code_sums {
+    int32x4_t low, high;
+} code_sums;
+
+INLINE code_sums begin_sums(ints start) {
+    return (code_sums){vzip1q_s32((int32x4_t)start, vdupq_n_s32(0)),
+                       vzip2q_s32((int32x4_t)start, vdupq_n_s32(0))};
+}
+
+INLINE code_sums add_products(code_sums sums, words weights, words x) {
+    int8x16_t a = (int8x16_t)weights, b = (int8x16_t)x;
+    return (code_sums){vpadalq_s16(sums.low, vmull_s8(vget_low_s8(a), vget_low_s8(b))),
+                       vpadalq_s16(sums.high, vmull_high_s8(a, b))};
+}
+
+INLINE ints end_sums(code_sums sums) {
+    return (ints)vpaddq_s32(sums.low, sums.high);
 }
 
 #include "backend/cpu/microkernels/integer_table.h"

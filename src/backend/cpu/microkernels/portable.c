@@ -8,6 +8,9 @@
 #define SIGNED_CODES true
 #define FREE_SIGNS true
 #define BIASED_DOTS false
+#define CODES LAP_SIGNED_CODES
+#define INT8_ROWS 4
+#define INT8_VECTORS 2
 
 #include <math.h>
 
@@ -77,6 +80,37 @@ INLINE partial_sums multiply_quad(partial_sums sums, words codes, bool is_signed
 
 INLINE ints end_run(ints dot, partial_sums sums) {
     return dot + (((ints)((words)sums << 16) >> 16) + ((ints)sums >> 16));
+}
+
+INLINE ints load_codes(const uint8_t *x) {
+    return (ints){(int8_t)x[0], (int8_t)x[1], (int8_t)x[2], (int8_t)x[3]};
+}
+
+INLINE octets to_codes(const floats v[LAP_QUAD], lap_coding c) {
+    octets codes = {0};
+    UNROLLED for (size_t j = 0; j < LAP_QUAD; j++) {
+        floats within =
+            at_most(at_least(v[j], splat((float)(c.low - c.zero))), splat((float)(c.high - c.zero)));
+        words rounded = (words)(within + ROUNDER) + (uint32_t)c.zero;
+        UNROLLED for (size_t lane = 0; lane < LANES; lane++) codes[j * LANES + lane] = (uint8_t)rounded[lane];
+    }
+    return codes;
+}
+
+INLINE void interleave_bytes(words v[LAP_QUAD]) {
+    uint8_t rows[LAP_QUAD][sizeof(words)], quads[sizeof(words)][LAP_QUAD];
+    memcpy(rows, v, sizeof rows);
+    for (size_t i = 0; i < sizeof(words); i++)
+        UNROLLED for (size_t j = 0; j < LAP_QUAD; j++) quads[i][j] = rows[j][i];
+    memcpy(v, quads, sizeof quads);
+}
+
+// Two products fit 16 bits once they are made positive.
+INLINE ints add_products(ints sums, words weights, words x) {
+    enum { LIFT = -2 * INT8_MIN * INT8_MAX };
+    words pairs = (words)((shorts)(even_bytes(weights) * even_bytes(x)) +
+                          (shorts)(odd_bytes(weights) * odd_bytes(x)) + LIFT);
+    return (ints)((words)sums + (pairs & UINT16_MAX) + (pairs >> 16) - 2 * LIFT);
 }
 
 #include "backend/cpu/microkernels/integer_table.h"

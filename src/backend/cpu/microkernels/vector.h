@@ -26,6 +26,19 @@
 //   partial_sums                                         a type, which starts zeroed
 //   partial_sums multiply_quad(partial_sums sums, words codes, bool is_signed, const int8_t *x, size_t quad)
 //       adds to each lane the products of its four bytes with those of quad `quad` of x
+//
+// It also builds those for statically quantized layers, whose sums are exact for any bytes, from:
+//
+//   CODES                    the lap_codes of activations
+//   INT8_ROWS, INT8_VECTORS  the size of a microtile: an even number of rows, and 1, 2 or 4 vectors
+//
+//   ints load_codes(const uint8_t *x)
+//   octets to_codes(const floats v[4], lap_coding c)     rounds to even, adds the zero point, and clamps
+//   store_octets, if MASKED_OCTETS is defined
+//   void interleave_bytes(words v[4])                    quad i of the four gets byte i of each
+//   ints add_products(ints sums, words weights, words x) adds to each lane the products of its four bytes
+//
+// int8_gemm.h has defaults for the rest, which SPLIT_SUMS, LANE_PRODUCTS and STEP_BYTES replace.
 #ifndef LAP_BACKEND_CPU_MICROKERNELS_VECTOR_H
 #define LAP_BACKEND_CPU_MICROKERNELS_VECTOR_H
 
@@ -38,7 +51,7 @@
 
 #include <string.h>
 
-#include "backend/cpu/microkernels/isa.h"
+#include "backend/cpu/microkernels/int8.h"
 
 // Loops are written once for any type and tile, and specialised by inlining them with constant arguments.
 #define INLINE static inline __attribute__((always_inline))
@@ -107,6 +120,13 @@ INLINE void store_part(void *data, floats v, size_t left) {
     else
         store_few(data, v, left);
 }
+
+// The first `count` bytes.
+#ifndef MASKED_OCTETS
+INLINE void store_octets(void *data, octets v, size_t count) {
+    memcpy(data, &v, count);
+}
+#endif
 
 INLINE floats to_floats(ints v) {
     return __builtin_convertvector(v, floats);

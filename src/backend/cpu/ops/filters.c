@@ -1,16 +1,18 @@
 #include "backend/cpu/ops/filters.h"
 
-#include <stdatomic.h>
 #include <string.h>
 
+#include "backend/constant_key.h"
 #include "backend/cpu/ops/image.h"
 #include "backend/cpu/pack/pages.h"
+#include "os/file.h"
 
-// All that the packed order depends on, with no padding between the fields.
+// All that the packed form depends on, with no padding between the fields.
 typedef struct filters_key {
-    const void *data;
+    lap_constant_key constant;
     const lap_cpu_kernel *kernel;
-    int64_t panel_columns, offset, size[LAP_IMAGE_AXES], stride[LAP_IMAGE_AXES];
+    uint64_t variant[LAP_FILTER_VARIANT];
+    int64_t offset, size[LAP_MAX_RANK], stride[LAP_MAX_RANK];
     int64_t groups, phases[LAP_SPATIAL_AXES]; // the latter only if transposed
     lap_window window;
 } filters_key;
@@ -18,57 +20,58 @@ typedef struct filters_key {
 struct lap_filters {
     lap_resource base;
     lap_pages pages;
-    atomic_bool is_packed; // after which a run reads the pages without the lock
 };
 
 static void free_pages(lap_resource *resource) {
     lap_pages_free(&((lap_filters *)resource)->pages);
 }
 
-static filters_key key_of(const lap_cpu_call *call) {
+static filters_key key_of(const lap_cpu_call *call, const uint64_t *variant) {
     const lap_value *weight = &call->node->inputs[1];
     const lap_convolution *c = &call->node->convolution;
-    filters_key key = {.data = weight->storage->constant.data,
-                       .kernel = call->kernel,
-                       .panel_columns = (int64_t)call->isa->panel_columns,
-                       .offset = weight->offset,
-                       .groups = c->groups,
-                       .window = c->window};
+    filters_key key = {lap_constant_key_of(&weight->storage->constant, call->isa->panel_columns),
+                       call->kernel, .offset = weight->offset};
+    memcpy(key.variant, variant, sizeof key.variant);
     memcpy(key.size, weight->shape.size, sizeof key.size);
     memcpy(key.stride, weight->stride, sizeof key.stride);
+    if (call->node->op != LAP_OP_CONVOLUTION) return key;
+    key.groups = c->groups;
+    key.window = c->window;
     for (int i = 0; c->transposed && i < LAP_SPATIAL_AXES; i++)
         key.phases[i] = lap_phase_count(call->node, i);
     return key;
 }
 
-lap_status lap_filters_acquire(lap_resource *shared, lap_cpu_call *call, lap_error *error) {
+static lap_status fill(const lap_cpu_call *call, size_t bytes, lap_filter_packer *pack, const void *subject,
+                       lap_error *error) {
+    lap_pages *pages = &call->filters->pages;
+    LAP_TRY(lap_pages_reserve(pages, bytes, LAP_PAGES_HUGE, error));
+    if (!pack(call, subject, pages->data)) {
+        lap_pages_free(pages);
+        return LAP_NO_MEMORY(error);
+    }
+    const lap_tensor *weights = &call->node->inputs[1].storage->constant;
+    if (weights->source) lap_tensor_release(weights, weights->shape.size[0]);
+    if (weights->mapped) lap_file_release(weights->data, lap_tensor_bytes(weights));
+    return LAP_OK;
+}
+
+lap_status lap_filters_pack(lap_cpu_call *call, const uint64_t variant[LAP_FILTER_VARIANT], size_t bytes,
+                            lap_filter_packer *pack, const void *subject, lap_error *error) {
     static const lap_resource_kind kind = {sizeof(lap_filters), free_pages};
-    const lap_node *node = call->node;
-    if (!call->isa || node->op != LAP_OP_CONVOLUTION || node->inputs[1].storage->kind != LAP_CONSTANT)
-        return LAP_OK;
-    filters_key key = key_of(call);
-    call->filters = lap_resource_acquire(shared, &kind, &key, sizeof key);
-    return call->filters ? LAP_OK : LAP_NO_MEMORY(error);
+    filters_key key = key_of(call, variant);
+    call->filters = lap_resource_acquire(call->shared, &kind, &key, sizeof key);
+    if (!call->filters) return LAP_NO_MEMORY(error);
+    lap_resource_lock(&call->filters->base);
+    lap_status status = call->filters->pages.data ? LAP_OK : fill(call, bytes, pack, subject, error);
+    lap_resource_unlock(&call->filters->base);
+    return status;
 }
 
 void lap_filters_release(const lap_cpu_call *call) {
     lap_resource_release((lap_resource *)call->filters);
 }
 
-float *lap_filters_memory(const lap_cpu_call *call, size_t floats, bool *is_new) {
-    lap_filters *filters = call->filters;
-    *is_new = false;
-    if (!filters || !floats) return NULL;
-    if (filters->is_packed) return filters->pages.data;
-    lap_resource_lock(&filters->base);
-    *is_new = !filters->is_packed &&
-              lap_pages_reserve(&filters->pages, floats * sizeof(float), LAP_PAGES_HUGE, NULL) == LAP_OK;
-    float *memory = filters->pages.data;
-    if (!*is_new) lap_resource_unlock(&filters->base);
-    return memory;
-}
-
-void lap_filters_publish(const lap_cpu_call *call) {
-    call->filters->is_packed = true;
-    lap_resource_unlock(&call->filters->base);
+void *lap_filters_data(const lap_cpu_call *call) {
+    return call->filters ? call->filters->pages.data : NULL;
 }

@@ -55,38 +55,18 @@ static size_t size_of(range r) {
     return r.end - r.first;
 }
 
-// How many indices from `first` on lie along the loop nest's innermost axis.
-static size_t run_from(const lap_loop_nest *nest, size_t first, size_t end) {
-    if (nest->rank == 1) return end - first;
-    return LAP_MIN((size_t)nest->size[0] - first % (size_t)nest->size[0], end - first);
-}
-
-// Most loop nests have one axis, and need no slow division.
-static int64_t offset_of(const lap_loop_nest *nest, int operand, size_t index) {
-    return nest->rank == 1 ? (int64_t)index * nest->stride[operand][0]
-                           : lap_nest_offset(nest, operand, index);
-}
-
-static void list_offsets(const lap_loop_nest *nest, int operand, range r, int64_t *offsets) {
-    for (size_t run; r.first < r.end; r.first += run) {
-        int64_t offset = offset_of(nest, operand, r.first), stride = nest->stride[operand][0];
-        run = run_from(nest, r.first, r.end);
-        for (size_t i = 0; i < run; i++, offset += stride) *offsets++ = offset;
-    }
-}
-
 static void copy_block(const gemm_job *job, const block *b) {
     const lap_gemm *p = job->p;
     const lap_cpu_isa *isa = job->call->isa;
     size_t panel = isa->panel_columns, depth = size_of(b->terms), columns = size_of(b->columns);
-    int64_t start = offset_of(&p->batches, LAP_B, b->batch);
+    int64_t start = lap_nest_offset(&p->batches, LAP_B, b->batch);
     // Lanes past the last column are computed too, and stale numbers there could be slow subnormal ones.
     if (columns % isa->lanes)
         memset(b->copy + columns / panel * panel * depth, 0, panel * depth * sizeof(float));
     for (size_t term = b->terms.first, run; term < b->terms.end; term += run) {
-        run = run_from(&p->terms, term, b->terms.end);
+        run = lap_nest_run(&p->terms, term, b->terms.end);
         if (p->b_across == 1) run = LAP_MIN(run, COPIED_TERMS);
-        int64_t row = start + offset_of(&p->terms, LAP_B, term);
+        int64_t row = start + lap_nest_offset(&p->terms, LAP_B, term);
         for (size_t left = 0; left < columns; left += panel) {
             int64_t at = row + (int64_t)(b->columns.first + left) * p->b_across;
             lap_plane from = {(char *)p->b + at * lap_types[p->b_type].block_bytes, p->terms.stride[LAP_B][0],
@@ -116,8 +96,8 @@ static lap_prefetch source_of(const gemm_job *job, const block *b) {
                               .rows = lap_div_up(columns, panel),
                               .bytes = terms * panel * sizeof(float),
                               .stride = panel_floats(job->call, p) * sizeof(float)};
-    int64_t at = offset_of(&p->batches, LAP_B, b->batch) + offset_of(&p->terms, LAP_B, b->terms.first) +
-                 (int64_t)b->columns.first * p->b_across;
+    int64_t at = lap_nest_offset(&p->batches, LAP_B, b->batch) +
+                 lap_nest_offset(&p->terms, LAP_B, b->terms.first) + (int64_t)b->columns.first * p->b_across;
     bool by_terms = p->b_across == 1;
     return (lap_prefetch){.row = (uintptr_t)p->b + (size_t)at * size,
                           .rows = by_terms ? terms : columns,
@@ -148,8 +128,8 @@ static void multiply_block(const gemm_job *job, const block *b, const block *nex
     lap_gemm_tile gemm_tile = {
         .columns = size_of(b->columns),
         .depth = size_of(b->terms),
-        .y = {p->y + offset_of(&p->batches, LAP_Y, b->batch) + b->columns.first, y_rows},
-        .a = {(float *)p->a + offset_of(&p->batches, LAP_A, b->batch), a_rows},
+        .y = {p->y + lap_nest_offset(&p->batches, LAP_Y, b->batch) + b->columns.first, y_rows},
+        .a = {(float *)p->a + lap_nest_offset(&p->batches, LAP_A, b->batch), a_rows},
         .k_offsets = k_offsets,
         .b = b->copy,
         .panel_stride = (p->packed ? p->terms.count : size_of(b->terms)) * panel,
@@ -160,18 +140,18 @@ static void multiply_block(const gemm_job *job, const block *b, const block *nex
         gemm_tile.addend = gemm_tile.y;
     else if (p->addend)
         gemm_tile.addend = (lap_listed_rows){
-            (float *)p->addend + offset_of(&p->batches, LAP_ADDEND, b->batch) + b->columns.first,
+            (float *)p->addend + lap_nest_offset(&p->batches, LAP_ADDEND, b->batch) + b->columns.first,
             addend_rows};
-    list_offsets(&p->terms, LAP_A, b->terms, k_offsets);
+    lap_nest_list(&p->terms, LAP_A, b->terms.first, b->terms.end, k_offsets);
     for (size_t top = b->rows.first; top < b->rows.end; top += GEMM_TILE_ROWS) {
         range rows = {top, LAP_MIN(top + GEMM_TILE_ROWS, b->rows.end)};
-        list_offsets(&p->rows, LAP_Y, rows, y_rows);
-        list_offsets(&p->rows, LAP_A, rows, a_rows);
-        if (is_first) list_offsets(&p->rows, LAP_ADDEND, rows, addend_rows);
+        lap_nest_list(&p->rows, LAP_Y, rows.first, rows.end, y_rows);
+        lap_nest_list(&p->rows, LAP_A, rows.first, rows.end, a_rows);
+        if (is_first) lap_nest_list(&p->rows, LAP_ADDEND, rows.first, rows.end, addend_rows);
         gemm_tile.rows = size_of(rows);
         job->call->isa->gemm_tile(&gemm_tile);
         for (size_t row = top, run; is_last && p->epilogue && row < rows.end; row += run) {
-            run = run_from(&p->rows, row, rows.end);
+            run = lap_nest_run(&p->rows, row, rows.end);
             p->epilogue(job->call,
                         (lap_plane){gemm_tile.y.data + y_rows[row - top], p->rows.stride[LAP_Y][0], 1}, run,
                         gemm_tile.columns);

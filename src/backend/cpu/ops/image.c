@@ -5,6 +5,8 @@
 #include "backend/cpu/ops/map.h"
 #include "base/arith.h"
 
+enum { MOST_PADDING = 32 }; // how many times the positions of the input and the output a frame may have
+
 lap_cpu_image lap_image_of(const lap_cpu_call *call, const lap_value *x) {
     lap_cpu_image image = {.data = lap_cpu_at(call, x, 0, 0)};
     memcpy(image.stride, x->stride, sizeof image.stride);
@@ -15,6 +17,35 @@ lap_cpu_frame lap_tight_frame(const lap_value *x) {
     lap_cpu_frame frame = {0};
     memcpy(frame.size, x->shape.size + LAP_FIRST_SPATIAL, sizeof frame.size);
     return frame;
+}
+
+lap_cpu_frame lap_frame_of(const lap_node *node) {
+    const lap_window *w = &node->convolution.window;
+    lap_cpu_frame frame = lap_tight_frame(&node->inputs[0]);
+    for (int i = 0; i < LAP_SPATIAL_AXES; i++) {
+        int64_t overhang = (int64_t)(w->size[i] - 1) * w->dilation[i] - w->padding[i],
+                last = node->output.shape.size[LAP_FIRST_SPATIAL + i] - 1;
+        bool transposed = node->convolution.transposed;
+        int64_t highest = transposed ? (last + w->padding[i]) / w->stride[i] : last * w->stride[i] + overhang;
+        frame.before[i] = transposed ? LAP_MAX(overhang, 0) / w->stride[i] : w->padding[i];
+        frame.size[i] = frame.before[i] + LAP_MAX(frame.size[i], highest + 1);
+    }
+    return frame;
+}
+
+static double volume(const int64_t *size) {
+    return (double)size[0] * (double)size[1] * (double)size[2];
+}
+
+bool lap_frame_is_padded(const lap_value *x, const lap_cpu_frame *frame) {
+    return volume(frame->size) > volume(x->shape.size + LAP_FIRST_SPATIAL);
+}
+
+bool lap_frame_is_modest(const lap_node *node) {
+    lap_cpu_frame frame = lap_frame_of(node);
+    double needed = volume(node->inputs[0].shape.size + LAP_FIRST_SPATIAL) +
+                    volume(node->output.shape.size + LAP_FIRST_SPATIAL);
+    return volume(frame.size) <= MOST_PADDING * needed;
 }
 
 size_t lap_framed_floats(const lap_value *x, const lap_cpu_frame *frame) {
@@ -47,6 +78,27 @@ lap_cpu_image lap_framed_image(const lap_cpu_call *call, const lap_value *x, con
     if (all.count > inside.count) lap_cpu_copy(call, &all, memory, &zero);
     lap_cpu_copy(call, &inside, image.data, lap_cpu_at(call, x, 0, 0));
     return image;
+}
+
+// Dividing can take as long as a whole pixel.
+static int64_t steps_in(int64_t length, int64_t step) {
+    return step > 1 ? (length + step - 1) / step : length;
+}
+
+lap_overlap lap_overlap_of(const lap_value *x, const lap_window *w, int i, int64_t output) {
+    int64_t size = x->shape.size[LAP_FIRST_SPATIAL + i], dilation = w->dilation[i];
+    int64_t start = output * w->stride[i] - w->padding[i];
+    int64_t first = start < 0 ? steps_in(-start, dilation) : 0;
+    int64_t end = LAP_MIN(steps_in(size - start, dilation), w->size[i]);
+    return first < end ? (lap_overlap){first, end - first, start + first * dilation} : (lap_overlap){0};
+}
+
+size_t lap_alike_pixels(const lap_value *x, const lap_window *w, int64_t taps, int64_t first, int64_t end) {
+    enum { LAST = LAP_SPATIAL_AXES - 1 };
+    if (taps < w->size[LAST]) return 1;
+    int64_t reach = (int64_t)(w->size[LAST] - 1) * w->dilation[LAST];
+    int64_t last_start = x->shape.size[LAP_FIRST_SPATIAL + LAST] + w->padding[LAST] - reach - 1;
+    return (size_t)(LAP_MIN(last_start / w->stride[LAST] + 1, end) - first);
 }
 
 int64_t lap_phase_count(const lap_node *node, int i) {

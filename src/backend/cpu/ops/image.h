@@ -22,10 +22,25 @@ typedef struct lap_cpu_frame {
 lap_cpu_image lap_image_of(const lap_cpu_call *call, const lap_value *x);
 
 lap_cpu_frame lap_tight_frame(const lap_value *x);
+// Covers a convolution's input, and every position that a tap meets.
+lap_cpu_frame lap_frame_of(const lap_node *node);
+bool lap_frame_is_padded(const lap_value *x, const lap_cpu_frame *frame);
+// False if a copy in that frame would be nearly all padding.
+bool lap_frame_is_modest(const lap_node *node);
 size_t lap_framed_floats(const lap_value *x, const lap_cpu_frame *frame);
 // Copies `x` to `memory`, with zeros in the rest of the frame.
 lap_cpu_image lap_framed_image(const lap_cpu_call *call, const lap_value *x, const lap_cpu_frame *frame,
                                float *memory);
+
+// The taps of an output that are inside the input on spatial axis i, and the position that the first meets.
+typedef struct lap_overlap {
+    int64_t first, count, position;
+} lap_overlap;
+lap_overlap lap_overlap_of(const lap_value *x, const lap_window *w, int i, int64_t output);
+
+// Pixels with all their taps go together, and those at the edges one by one. Gives how many of a row go with
+// `first`, which has `taps` along the row.
+size_t lap_alike_pixels(const lap_value *x, const lap_window *w, int64_t taps, int64_t first, int64_t end);
 
 // A transposed convolution is computed as several ordinary ones, its phases (the sub-pixel decomposition):
 // one for each remainder of its stride along a spatial axis. Any other convolution has just one.

@@ -3,8 +3,9 @@
 #define LAP_BACKEND_CPU_OPS_KERNEL_H
 
 #include "backend/backend.h"
-#include "backend/cpu/microkernels/isa.h"
+#include "backend/cpu/microkernels/int8.h"
 #include "backend/fusions.h"
+#include "os/resource.h"
 #include "tensor/cache.h"
 
 // A fusion group, with all that running it takes.
@@ -13,7 +14,8 @@ typedef struct lap_cpu_call {
     const lap_group *group;
     const lap_node *node;                    // the group's main one
     const void *panels[LAP_MAX_GROUP_NODES]; // each node's packed matrix or NULL, in the group's order
-    struct lap_filters *filters;             // of a convolution whose weights are constant
+    struct lap_filters *filters;             // constant weights that the kernel has packed itself
+    lap_resource *shared;                    // below which they are kept
     const lap_cpu_isa *isa;                  // NULL for the reference kernels
     lap_pool *pool;
     void *const *memory; // by storage id
@@ -22,6 +24,8 @@ typedef struct lap_cpu_call {
 
 typedef struct lap_cpu_kernel {
     const char *name;
+    lap_status (*prepare)(lap_cpu_call *call,
+                          lap_error *error); // has only the constants' memory; may be NULL
     void (*run)(lap_cpu_call *call);
     size_t (*scratch_bytes)(const lap_group *group, int threads); // NULL for none
     // Whether it suits the main node's types and layout. NULL if it suits any node of its operator.
@@ -29,6 +33,7 @@ typedef struct lap_cpu_kernel {
     lap_precision precision;
     unsigned needs;   // of lap_cpu_feature, beyond what its microkernels need
     unsigned fusions; // of lap_fusion
+    bool takes_codes; // see lap_kernel_info
 } lap_cpu_kernel;
 
 extern const lap_cpu_kernel lap_cpu_reference[LAP_OP_COUNT];
@@ -38,6 +43,9 @@ extern const lap_cpu_kernel lap_cpu_map, lap_cpu_reduce, lap_cpu_softmax, lap_cp
     lap_cpu_convolution, lap_cpu_pool, lap_cpu_embedding, lap_cpu_rms_norm, lap_cpu_linear_sme,
     lap_cpu_linear_int8, lap_cpu_linear_int16, lap_cpu_linear_blocked, lap_cpu_linear_f32, lap_cpu_gated,
     lap_cpu_attention_f16, lap_cpu_attention;
+// Those for statically quantized layers, in int8/.
+extern const lap_cpu_kernel lap_cpu_integer_convolution, lap_cpu_integer_depthwise, lap_cpu_integer_linear,
+    lap_cpu_integer_pool;
 
 // The back end's method of that name, in ceilings.c.
 lap_status lap_cpu_measure(const lap_cpu_isa *isa, lap_pool *pool, lap_ceilings *ceilings, lap_error *error);

@@ -1,9 +1,8 @@
 // Vectorized elementwise kernels, in tiles of a loop nest's two innermost axes. An operand whose elements are
-// not adjacent along the first of them goes through a buffer.
+// codes, or not adjacent along the first of them, goes through a buffer.
 #include "backend/cpu/ops/map.h"
 
-#include <stdalign.h>
-
+#include "backend/cpu/ops/chain.h"
 #include "backend/cpu/ops/share.h"
 #include "base/arith.h"
 
@@ -15,9 +14,10 @@ enum {
 
 typedef struct map_job {
     const lap_cpu_isa *isa;
-    const lap_node *node; // NULL for a copy
+    const lap_node *node; // NULL for a plain copy
     int operands;
-    lap_element *data[LAP_NEST_OPERANDS];
+    lap_elements data[LAP_NEST_OPERANDS];
+    lap_chain chain;
     lap_loop_nest nest;
     size_t rows, columns; // of a tile
     lap_loop_nest tiles;
@@ -45,16 +45,16 @@ static bool turn(lap_loop_nest *nest) {
     return false;
 }
 
-static void map_tile(const map_job *job, const lap_plane *planes, size_t rows, size_t columns) {
-    alignas(LAP_MAX_LANES * sizeof(float)) lap_element buffers[LAP_NEST_OPERANDS][TILE_ELEMENTS];
-    lap_plane dense[LAP_NEST_OPERANDS] = {0};
-    for (int i = 0; i < job->operands; i++) {
-        bool in_place = planes[i].across == 0 || planes[i].across == 1;
-        dense[i] = in_place ? planes[i] : (lap_plane){buffers[i], (int64_t)columns, 1};
-        if (!in_place && i > 0) job->isa->copy(dense[i], LAP_F32, planes[i], rows, columns);
-    }
-    job->isa->map(job->node, dense, rows, columns);
-    if (dense[0].data != planes[0].data) job->isa->copy(planes[0], LAP_F32, dense[0], rows, columns);
+static void map_tile(const map_job *job, const lap_tile *tiles) {
+    alignas(LAP_CACHE_LINE) float buffers[LAP_NEST_OPERANDS][TILE_ELEMENTS];
+    bool is_direct = !job->chain.count && !job->chain.y.coding.scale && tiles[0].across == 1;
+    lap_plane planes[LAP_NEST_OPERANDS] = {is_direct ? lap_plane_of(job->chain.y, tiles[0])
+                                                     : (lap_plane){buffers[0], (int64_t)tiles[0].columns, 1}};
+    for (int i = 1; i < job->operands; i++)
+        planes[i] = lap_load_tile(job->isa, job->data[i], tiles[i], buffers[i]);
+    bool copies = job->node->function == LAP_FN_COPY;
+    if (!copies) job->isa->map(job->node, planes, tiles[0].rows, tiles[0].columns);
+    lap_chain_run(&job->chain, planes[copies], tiles[0], buffers[0]);
 }
 
 static void map_tiles(const void *argument, size_t first, size_t end, int thread) {
@@ -66,14 +66,15 @@ static void map_tiles(const void *argument, size_t first, size_t end, int thread
     for (; first < end; first++) {
         size_t columns = LAP_MIN(width - first % across * job->columns, job->columns);
         size_t rows = LAP_MIN(height - first / across % down * job->rows, job->rows);
-        lap_plane planes[LAP_NEST_OPERANDS] = {0};
+        lap_tile tiles[LAP_NEST_OPERANDS] = {0};
         for (int i = 0; i < job->operands; i++)
-            planes[i] = (lap_plane){job->data[i] + lap_nest_offset(&job->tiles, i, first), nest->stride[i][1],
-                                    nest->stride[i][0]};
+            tiles[i] = (lap_tile){lap_nest_offset(&job->tiles, i, first), nest->stride[i][1],
+                                  nest->stride[i][0], rows, columns};
         if (job->node)
-            map_tile(job, planes, rows, columns);
+            map_tile(job, tiles);
         else
-            job->isa->copy(planes[0], LAP_F32, planes[1], rows, columns);
+            job->isa->copy(lap_plane_of(job->data[0], tiles[0]), LAP_F32,
+                           lap_plane_of(job->data[1], tiles[1]), rows, columns);
     }
 }
 
@@ -104,18 +105,18 @@ static void run_job(const lap_cpu_call *call, map_job *job) {
 void lap_cpu_copy(const lap_cpu_call *call, const lap_loop_nest *nest, float *y, const float *x) {
     run_job(call, &(map_job){.isa = call->isa,
                              .operands = 2,
-                             .data = {(lap_element *)y, (lap_element *)x},
+                             .data = {{.data = (char *)y}, {.data = (char *)x}},
                              .nest = *nest});
 }
 
 static void map(lap_cpu_call *call) {
     const lap_node *node = call->node;
-    map_job job = {.isa = call->isa,
-                   .node = node->function == LAP_FN_COPY ? NULL : node,
-                   .operands = 1 + node->input_count,
-                   .data = {lap_cpu_at(call, &node->output, 0, 0)},
+    map_job job = {call->isa, node, 1 + node->input_count, .chain = lap_chain_of(call, 0),
                    .nest = lap_nest_node(node, 0)};
-    for (int i = 0; i < node->input_count; i++) job.data[1 + i] = lap_cpu_at(call, &node->inputs[i], 0, 0);
+    job.data[0] = job.chain.y;
+    for (int i = 0; i < node->input_count; i++) job.data[1 + i] = lap_elements_of(call, &node->inputs[i]);
+    bool has_codes = job.data[0].coding.scale || job.data[1].coding.scale;
+    if (node->function == LAP_FN_COPY && lap_group_is_single(call->group) && !has_codes) job.node = NULL;
     run_job(call, &job);
 }
 
@@ -124,4 +125,5 @@ static bool takes(const lap_cpu_isa *isa, const lap_group *group) {
     return node->function == LAP_FN_COPY || isa->maps(node);
 }
 
-const lap_cpu_kernel lap_cpu_map = {.name = "simd_map", .run = map, .takes = takes};
+const lap_cpu_kernel lap_cpu_map = {
+    .name = "simd_map", .run = map, .takes = takes, .fusions = LAP_FUSE_CHAIN, .takes_codes = true};

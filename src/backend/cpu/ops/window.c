@@ -19,45 +19,21 @@ typedef struct slide_job {
     int64_t pieces; // of a row
 } slide_job;
 
-// The taps of an output that are inside the input, and the position that the first of them meets.
-typedef struct overlap {
-    int64_t first, count, position;
-} overlap;
-
-// Dividing can take as long as a whole pixel.
-static int64_t steps_in(int64_t length, int64_t step) {
-    return step > 1 ? (length + step - 1) / step : length;
-}
-
-static overlap overlap_of(const slide_job *job, int i, int64_t output) {
-    const lap_window *w = job->window;
-    int64_t size = job->call->node->inputs[0].shape.size[LAP_FIRST_SPATIAL + i], dilation = w->dilation[i];
-    int64_t start = output * w->stride[i] - w->padding[i];
-    int64_t first = start < 0 ? steps_in(-start, dilation) : 0;
-    int64_t end = LAP_MIN(steps_in(size - start, dilation), w->size[i]);
-    return first < end ? (overlap){first, end - first, start + first * dilation} : (overlap){0};
-}
-
 // Moves a window run along a spatial axis.
 static void move(const slide_job *job, lap_window_run *s, int i, int64_t output) {
     int axis = LAP_FIRST_SPATIAL + i;
-    overlap taps = overlap_of(job, i, output);
+    lap_overlap taps = lap_overlap_of(&job->call->node->inputs[0], job->window, i, output);
     s->taps[i] = taps.count;
     s->y.data = (float *)s->y.data + output * job->call->node->output.stride[axis];
     s->x.data = (float *)s->x.data + taps.position * job->x.stride[axis];
     if (s->weights) s->weights += taps.first * s->weight_steps[i];
 }
 
-// Pixels with all their taps go together, and those at the edges one by one.
 static void slide_piece(const slide_job *job, const lap_window_run *row, int64_t first, int64_t end) {
-    const lap_window *w = job->window;
-    int64_t size = job->call->node->inputs[0].shape.size[LAP_FIRST_SPATIAL + WIDTH];
-    int64_t last_start = size + w->padding[WIDTH] - (int64_t)(w->size[WIDTH] - 1) * w->dilation[WIDTH] - 1;
-    int64_t inside_end = LAP_MIN(last_start / w->stride[WIDTH] + 1, end);
     while (first < end) {
         lap_window_run s = *row;
         move(job, &s, WIDTH, first);
-        s.pixels = s.taps[WIDTH] == w->size[WIDTH] ? (size_t)(inside_end - first) : 1;
+        s.pixels = lap_alike_pixels(&job->call->node->inputs[0], job->window, s.taps[WIDTH], first, end);
         job->call->isa->slide(&s);
         lap_convolution_epilogues(job->call, s.y, s.pixels, s.channels);
         first += (int64_t)s.pixels;
@@ -114,22 +90,32 @@ static void slide(const lap_cpu_call *call, const lap_window *window, lap_window
 }
 
 // The weights are read as [tap][channel].
+static bool arrange_weights(const lap_cpu_call *call, const void *subject, void *memory) {
+    (void)subject;
+    const lap_value *weight = &call->node->inputs[1];
+    lap_loop_nest nest = lap_nest_start();
+    LAP_NEST_ADD(&nest, weight->shape.size[0], 1, weight->stride[0]);
+    for (int axis = LAP_IMAGE_AXES - 1; axis >= LAP_FIRST_SPATIAL; axis--)
+        LAP_NEST_ADD(&nest, weight->shape.size[axis], (int64_t)nest.count, weight->stride[axis]);
+    lap_cpu_copy(call, &nest, memory, lap_cpu_at(call, weight, 0, 0));
+    return true;
+}
+
+static lap_status prepare_depthwise(lap_cpu_call *call, lap_error *error) {
+    const lap_value *weight = &call->node->inputs[1];
+    if (weight->storage->kind != LAP_CONSTANT) return LAP_OK;
+    return lap_filters_pack(call, (uint64_t[LAP_FILTER_VARIANT]){0},
+                            lap_shape_elements(&weight->shape) * sizeof(float), arrange_weights, NULL, error);
+}
+
 static void depthwise(lap_cpu_call *call) {
     const lap_convolution *c = &call->node->convolution;
-    const lap_value *weight = &call->node->inputs[1];
-    size_t count = lap_shape_elements(&weight->shape);
-    bool is_new;
-    float *kept = lap_filters_memory(call, count, &is_new);
-    float *spare = (float *)call->scratch + image_floats(call->node), *weights = kept ? kept : spare;
-    lap_window_run s = {.rule = LAP_TAPS_WEIGHTED, .weights = weights, .low = c->low, .high = c->high};
-    lap_loop_nest nest = lap_nest_start();
-    LAP_NEST_ADD(&nest, c->groups, 1, weight->stride[0]);
-    for (int i = LAP_SPATIAL_AXES - 1; i >= 0; i--) {
-        s.weight_steps[i] = (int64_t)nest.count;
-        LAP_NEST_ADD(&nest, c->window.size[i], s.weight_steps[i], weight->stride[LAP_FIRST_SPATIAL + i]);
-    }
-    if (is_new || !kept) lap_cpu_copy(call, &nest, weights, lap_cpu_at(call, weight, 0, 0));
-    if (is_new) lap_filters_publish(call);
+    float *spare = (float *)call->scratch + image_floats(call->node);
+    lap_window_run s = {
+        .rule = LAP_TAPS_WEIGHTED, .weights = lap_filters_data(call), .low = c->low, .high = c->high};
+    if (!s.weights && arrange_weights(call, NULL, spare)) s.weights = spare;
+    int64_t count = c->groups;
+    for (int i = LAP_SPATIAL_AXES - 1; i >= 0; count *= c->window.size[i--]) s.weight_steps[i] = count;
     s.bias = lap_dense_bias(call, spare + count);
     slide(call, &c->window, s);
 }
@@ -154,6 +140,7 @@ static bool takes_pool(const lap_cpu_isa *isa, const lap_group *group) {
 }
 
 const lap_cpu_kernel lap_cpu_depthwise = {.name = "simd_depthwise",
+                                          .prepare = prepare_depthwise,
                                           .run = depthwise,
                                           .scratch_bytes = scratch_bytes,
                                           .takes = takes_depthwise,

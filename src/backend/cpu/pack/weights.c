@@ -119,12 +119,16 @@ static lap_status pack_missing(const lap_cpu_weights *weights, size_t first, con
 static lap_status add(lap_cpu_weights *weights, const lap_partition *partition, lap_pool *pool,
                       lap_error *error) {
     size_t first = weights->matrices.count;
-    for (size_t i = 0; i < partition->group_count; i++)
-        for (const lap_node *const *node = lap_group_nodes(&partition->groups[i]); *node; node++)
+    const lap_backend *backend = partition->backend;
+    for (const lap_group *group = partition->groups; group < partition->groups + partition->group_count;
+         group++) {
+        if (backend->methods->kernel(backend, group).codes) continue; // such a kernel packs its own
+        for (const lap_node *const *node = lap_group_nodes(group); *node; node++)
             if (!hold(weights, *node)) return LAP_NO_MEMORY(error);
+    }
     if (weights->matrices.count == first) return LAP_OK;
-    LAP_TRY(lap_resource_lock_or_cancel(weights->shared, &partition->backend->cancel, error));
-    lap_status status = pack_missing(weights, first, partition->backend, pool, error);
+    LAP_TRY(lap_resource_lock_or_cancel(weights->shared, &backend->cancel, error));
+    lap_status status = pack_missing(weights, first, backend, pool, error);
     lap_resource_unlock(weights->shared);
     return status;
 }

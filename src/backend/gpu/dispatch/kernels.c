@@ -156,7 +156,7 @@ static bool suits(lap_tuning tuning, const lap_group *group, const lap_gpu_limit
         !lap_precision_suits(k->precision, group))
         return false;
     memset(launches, 0, sizeof *launches);
-    launches->kernel = (lap_kernel_info){k->name, k->precision, k->needs};
+    launches->kernel = (lap_kernel_info){k->name, k->precision, k->needs, LAP_NO_CODES};
     if (tuning.tiling) launches->tiling = k->tilings[tuning.tiling - 1];
     return k->build(group, limits, launches) && within_limits(launches, limits) &&
            (!lap_verdicts_have_faults(verdicts) ||
