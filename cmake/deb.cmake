@@ -13,7 +13,8 @@ set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/packaging/triggers)
 
 # These are loaded when a command needs them.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
-    "ca-certificates, libcurl4, libedit2, libssl3, libevent-core-2.1-7, libvulkan1, mesa-vulkan-drivers | vulkan-icd")
+    "ca-certificates, libcurl4, libedit2, libssl3, libevent-core-2.1-7, libvulkan1, mesa-vulkan-drivers | vulkan-icd, \
+libjpeg62-turbo | libjpeg-turbo8, libpng16-16, libexif12")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS ocl-icd-libopencl1)
 if(NOT LAPILLI_BUNDLE)
   string(APPEND CPACK_DEBIAN_PACKAGE_SUGGESTS ", libpcre2-dev, libutf8proc-dev") # for static linking

@@ -9,6 +9,6 @@ file(GLOB_RECURSE cold_sources ${cold_folders})
 set_property(SOURCE ${cold_sources} DIRECTORY . tools APPEND PROPERTY COMPILE_OPTIONS -Os)
 
 # Nothing unwinds through C here, and with -g a debugger has tables of its own.
-foreach(target lapilli tools_common lapilli_cli)
+foreach(target lapilli tools_common pictures lapilli_cli)
   target_compile_options(${target} PRIVATE -fno-asynchronous-unwind-tables -fno-unwind-tables)
 endforeach()

@@ -5,14 +5,7 @@ foreach(name classify copy generate)
   target_link_libraries(${name} PRIVATE lapilli m)
 endforeach()
 
-target_sources(classify PRIVATE picture.c)
-if(NOT CMAKE_CROSSCOMPILING AND PKG_CONFIG_FOUND)
-  pkg_check_modules(JPEG_LIBRARIES QUIET IMPORTED_TARGET libjpeg libexif)
-endif()
-if(JPEG_LIBRARIES_FOUND)
-  target_compile_definitions(classify PRIVATE HAVE_JPEG)
-  target_link_libraries(classify PRIVATE PkgConfig::JPEG_LIBRARIES)
-endif()
+target_link_libraries(classify PRIVATE pictures) # the `lapilli` program's own
 
 # As a C initializer.
 add_custom_command(

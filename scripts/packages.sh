@@ -4,7 +4,7 @@
 source "$(dirname "$0")/common.sh"
 
 build=(gcc libc6-dev make cmake ninja-build pkgconf glslc libvulkan-dev opencl-c-headers spirv-headers mesa-vulkan-drivers
-    libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libedit-dev libevent-dev libhttp-parser-dev libjpeg-dev libexif-dev ca-certificates)
+    libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libedit-dev libevent-dev libhttp-parser-dev libjpeg-dev libpng-dev libexif-dev ca-certificates)
 test=(g++ libcmocka-dev vulkan-validationlayers vulkan-tools python3-venv openssh-client graphviz
     libpocl2 ocl-icd-libopencl1 oclgrind clang-19 dpkg-dev file groff-base time zsh)
 if [[ $(uname -m) == x86_64 ]]; then test+=(qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross); fi

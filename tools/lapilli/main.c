@@ -12,10 +12,10 @@
 #include "trace.h"
 
 static const lap_command *const commands[] = {
-    &lap_command_chat,       &lap_command_run,     &lap_command_serve, &lap_command_tokenize,
-    &lap_command_perplexity, &lap_command_export,  &lap_command_exec,  &lap_command_plan,
-    &lap_command_verify,     &lap_command_bench,   &lap_command_tune,  &lap_command_devices,
-    &lap_command_doctor,     &lap_command_kernels,
+    &lap_command_chat,       &lap_command_run,     &lap_command_serve,    &lap_command_tokenize,
+    &lap_command_perplexity, &lap_command_export,  &lap_command_classify, &lap_command_detect,
+    &lap_command_exec,       &lap_command_plan,    &lap_command_verify,   &lap_command_bench,
+    &lap_command_tune,       &lap_command_devices, &lap_command_doctor,   &lap_command_kernels,
 };
 
 static void print_help(FILE *out) {
@@ -73,6 +73,8 @@ static lap_status check_outputs(const lap_command *command, const lap_invocation
     const lap_arguments *arguments = &invocation->arguments;
     if (arguments->trace)
         LAP_TRY(lap_invocation_check_output(invocation, arguments->trace, LAP_CONTENT_TRACE, error));
+    if (arguments->pictures.drawing)
+        LAP_TRY(lap_invocation_check_output(invocation, arguments->pictures.drawing, LAP_CONTENT_PNG, error));
     if (command != &lap_command_export) return LAP_OK;
     return lap_invocation_check_output(invocation, arguments->output, LAP_CONTENT_GGUF, error);
 }

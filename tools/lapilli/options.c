@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <float.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +14,7 @@
 
 #define WRONG(error, ...) LAP_FAIL(error, LAP_ERROR_ARGUMENT, __VA_ARGS__)
 
-enum { MAX_NAME = 64, HELP_COLUMN = 26 };
+enum { MAX_NAME = 96, HELP_COLUMN = 26 };
 
 const lap_option lap_text_options[] = {
     {"--prompt", "-p", "TEXT", "the text; several of -p and -f are joined in their order", LAP_INTO(prompt)},
@@ -136,6 +137,12 @@ static lap_status read_text(const lap_option *option, const char *text, const ch
     return WRONG(error, "%s takes %s, not '%s'", option->name, list_choices(option, list), text);
 }
 
+int lap_choice_index(const char *const *choices, const char *value, int otherwise) {
+    for (int i = 0; value && choices[i]; i++)
+        if (strcmp(choices[i], value) == 0) return i;
+    return otherwise;
+}
+
 static lap_status add_text(const char *text, lap_texts *field, lap_error *error) {
     if (!LAP_RESERVE(field, 2)) return LAP_NO_MEMORY(error);
     field->items[field->count++] = text;
@@ -176,6 +183,21 @@ static lap_status read_float(const lap_option *option, const char *text, float *
     return LAP_OK;
 }
 
+// Brackets and spaces pass, so that a list can be pasted from Python.
+static lap_status read_numbers(const lap_option *option, const char *text, lap_numbers *field,
+                               lap_error *error) {
+    const char *between = ",xX []()", *at = text + strspn(text, between);
+    for (field->count = 0; *at && field->count < LAP_COUNT(field->items); at += strspn(at, between)) {
+        char word[MAX_NAME], *end;
+        snprintf(word, sizeof word, "%.*s", (int)strcspn(at, between), at);
+        const double number = field->items[field->count++] = strtod(word, &end);
+        if (!made_of(word, "0123456789.eE+-") || *end || fabs(number) > FLT_MAX) break;
+        at += strlen(word);
+    }
+    if (field->count && !*at) return LAP_OK;
+    return WRONG(error, "%s takes numbers as %s, not '%s'", option->name, option->value, text);
+}
+
 static lap_status set_option(const lap_option *option, const char *text, lap_arguments *arguments,
                              lap_error *error) {
     void *field = (char *)arguments + option->offset;
@@ -187,6 +209,7 @@ static lap_status set_option(const lap_option *option, const char *text, lap_arg
     if (option->kind == LAP_OPTION_TEXT) return read_text(option, text, field, error);
     if (option->kind == LAP_OPTION_TEXTS) return add_text(text, field, error);
     if (option->kind == LAP_OPTION_FLOAT) return read_float(option, text, field, error);
+    if (option->kind == LAP_OPTION_NUMBERS) return read_numbers(option, text, field, error);
     if (option->kind == LAP_OPTION_SEED) return read_seed(option, text, field, error);
     return read_integer(option, text, field, error);
 }
@@ -260,6 +283,11 @@ static lap_status read_option(const lap_command *command, char ***words, lap_arg
     return mention(arguments, *words, value, option->remote_use, error);
 }
 
+static lap_status add_picture(char **word, lap_arguments *arguments, lap_error *error) {
+    LAP_TRY(add_text(*word, &arguments->pictures.paths, error));
+    return mention(arguments, word, *word, LAP_REMOTE_FILE, error);
+}
+
 static lap_status take_piped_text(const lap_command *command, lap_arguments *arguments, lap_error *error) {
     if (!lap_input_is_piped())
         return WRONG(error, "%s needs either -p TEXT or -f FILE, or text through a pipe", command->name);
@@ -271,6 +299,9 @@ static lap_status take_piped_text(const lap_command *command, lap_arguments *arg
 static lap_status check_complete(const lap_command *command, lap_arguments *arguments, lap_error *error) {
     if (command->takes_model && !command->model_is_optional && !arguments->model)
         return WRONG(error, "%s needs a model: a file, a folder or hf:ORG/REPO", command->name);
+    if (command->most_pictures && !arguments->pictures.paths.count)
+        return WRONG(error, "%s needs a picture after the model", command->name);
+    if (command->check) LAP_TRY(command->check(arguments, error));
     if (arguments->dot && arguments->json) return WRONG(error, "give either --dot or --json");
     const lap_option *option;
     for (size_t i = 0; (option = option_at(command, i)); i++) {
@@ -306,6 +337,8 @@ lap_status lap_arguments_parse(const lap_command *command, char **words, lap_arg
             LAP_TRY(read_option(command, &words, arguments, error));
         else if (command->takes_model && !arguments->model)
             LAP_TRY(mention(arguments, words, arguments->model = *words, LAP_REMOTE_MODEL, error));
+        else if (arguments->pictures.paths.count < command->most_pictures)
+            LAP_TRY(add_picture(words, arguments, error));
         else
             return WRONG(error, "unexpected argument '%s'", *words);
     }
@@ -318,6 +351,7 @@ void lap_arguments_free(lap_arguments *arguments) {
     free(arguments->text.items);
     free(arguments->inputs.items);
     free(arguments->data.items);
+    free(arguments->pictures.paths.items);
     free(arguments->mentions.items);
 }
 

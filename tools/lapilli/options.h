@@ -37,6 +37,21 @@ typedef struct lap_seed {
     uint64_t bits;
 } lap_seed;
 
+// Up to three, as "1,2,3" or "640x480".
+typedef struct lap_numbers {
+    double items[3];
+    size_t count;
+} lap_numbers;
+
+typedef struct lap_picture_arguments {
+    lap_texts paths;
+    const char *labels, *drawing, *fit, *filter, *activation, *layout;
+    lap_numbers mean, deviation, size;
+    float crop, threshold, overlap;
+    int32_t top, range;
+    bool bgr, no_config;
+} lap_picture_arguments;
+
 // Everything that a command line can say. What is neither given nor has a default stays zero.
 typedef struct lap_arguments {
     const char *model, *tokenizer, *prompt, *file, *output, *method, *weights;
@@ -64,6 +79,7 @@ typedef struct lap_arguments {
         const char *host, *api_key, *name;
         int32_t port, queue, body_kib, timeout;
     } serve;
+    lap_picture_arguments pictures;
 } lap_arguments;
 
 typedef enum lap_option_kind {
@@ -73,6 +89,7 @@ typedef enum lap_option_kind {
     LAP_OPTION_INT32,
     LAP_OPTION_SEED,
     LAP_OPTION_FLOAT,
+    LAP_OPTION_NUMBERS,
 } lap_option_kind;
 
 // A table of options ends with a zeroed one.
@@ -92,7 +109,7 @@ typedef struct lap_option {
 // The field of lap_arguments that an option fills.
 #define LAP_INTO(field) \
     .offset = offsetof(lap_arguments, field),                                                             \
-    .kind = _Generic(((lap_arguments *)0)->field, bool: LAP_OPTION_FLAG, const char *: LAP_OPTION_TEXT, lap_texts: LAP_OPTION_TEXTS, int32_t: LAP_OPTION_INT32, lap_seed: LAP_OPTION_SEED, float: LAP_OPTION_FLOAT)
+    .kind = _Generic(((lap_arguments *)0)->field, bool: LAP_OPTION_FLAG, const char *: LAP_OPTION_TEXT, lap_texts: LAP_OPTION_TEXTS, int32_t: LAP_OPTION_INT32, lap_seed: LAP_OPTION_SEED, float: LAP_OPTION_FLOAT, lap_numbers: LAP_OPTION_NUMBERS)
 
 enum { LAP_MAX_OPTION_TABLES = 8, LAP_MAX_THREADS = 256 };
 
@@ -103,14 +120,17 @@ typedef struct lap_command {
     const char *usage; // what follows the name
     const char *summary;
     bool takes_model, model_is_optional;
+    size_t most_pictures; // that follow the model; if any may, one must
     const lap_option
         *options[LAP_MAX_OPTION_TABLES]; // besides --json, --on and --help, which all commands have
+    lap_status (*check)(const lap_arguments *arguments, lap_error *error); // of its usage; optional
     lap_status (*run)(lap_invocation *invocation, lap_error *error);
 } lap_command;
 
-extern const lap_command lap_command_bench, lap_command_chat, lap_command_devices, lap_command_doctor,
-    lap_command_exec, lap_command_export, lap_command_kernels, lap_command_perplexity, lap_command_plan,
-    lap_command_run, lap_command_serve, lap_command_tokenize, lap_command_tune, lap_command_verify;
+extern const lap_command lap_command_bench, lap_command_chat, lap_command_classify, lap_command_detect,
+    lap_command_devices, lap_command_doctor, lap_command_exec, lap_command_export, lap_command_kernels,
+    lap_command_perplexity, lap_command_plan, lap_command_run, lap_command_serve, lap_command_tokenize,
+    lap_command_tune, lap_command_verify;
 
 // Tables that several commands share.
 extern const lap_option lap_text_options[], lap_sampling_options[], lap_tokenizer_options[],
@@ -126,6 +146,9 @@ void lap_arguments_free(lap_arguments *arguments); // also after a failure
 void lap_command_print_help(const lap_command *command);
 // For shells: lists what `word` may be, a line each, with a tab before any description. Nothing means a file.
 void lap_command_complete(const lap_command *command, const char *previous, const char *word);
+
+// The place of an option's value among its choices, or `otherwise` if it was not given.
+int lap_choice_index(const char *const *choices, const char *value, int otherwise);
 
 // True if `typed` is probably a slip for `name`.
 bool lap_resembles(const char *typed, const char *name);

@@ -1,13 +1,10 @@
-"""examples/classify.c, with a trained ResNet-18 and a photograph, and with PIL as the truth about JPEGs."""
-
-import io
+"""examples/classify.c, with a trained ResNet-18 and a photograph."""
 
 import networks
 import numpy as np
 import pytest
 from harness import BUILD, runner
-from PIL import Image, ImageOps
-from prerequisites import missing
+from PIL import Image
 from programs import Method, arrays, export, module
 from test_exec import assorted
 
@@ -37,8 +34,6 @@ def pictures(tmp_path_factory):
 
 @pytest.mark.parametrize("form", ["ppm", "jpeg"])
 def test_the_likeliest_classes_are_pytorchs(classify, folder, pictures, form, tmp_path):
-    if form == "jpeg" and b"has no libjpeg" in classify.path.read_bytes():
-        missing("the build found no libjpeg")
     (tmp_path / "labels.txt").write_text("".join(f"class {number}\n" for number in range(1000)))
     lines = classify(folder / "model.pte", pictures[form], tmp_path / "labels.txt").stdout.splitlines()
     shares, numbers, labels = zip(*(line.split(maxsplit=2) for line in lines))
@@ -47,23 +42,13 @@ def test_the_likeliest_classes_are_pytorchs(classify, folder, pictures, form, tm
     assert numbers[0] == odds.argmax()
     assert shares == sorted(shares, reverse=True)
     assert labels == tuple(f"class {number}" for number in numbers)
-    # The example crops before it scales, so its pixels lie a fraction of a pixel from torchvision's.
+    # The example rounds pixels to bytes, as Pillow does, and `networks.picture` does not.
     assert shares == pytest.approx(100 * odds[numbers] / odds.sum(), abs=3)
 
 
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (b"", "cannot read it"),
-        (b"\x89PNG", "neither a JPEG nor a binary PPM"),
-        (b"P6 2 2 65535\n", "8 bits"),
-        (b"P6 99999999999 2 255\n", "from 1 to 16384"),
-        (b"P6 2 2 255\n" + bytes(11), "ends early"),
-    ],
-)
-def test_a_bad_picture_is_refused(classify, folder, tmp_path, content, cause):
-    (tmp_path / "picture").write_bytes(content)
-    assert cause in classify(folder / "model.pte", tmp_path / "picture", status=1).stderr
+def test_a_bad_picture_is_refused(classify, folder, tmp_path):
+    (tmp_path / "picture").write_bytes(b"P6 2 2 255\n" + bytes(11))
+    assert "ends early" in classify(folder / "model.pte", tmp_path / "picture", status=1).stderr
 
 
 def test_a_program_that_is_no_classifier_is_refused(classify, pictures):
@@ -131,7 +116,7 @@ def test_a_fixed_size_and_a_softmax_of_the_programs_own(classify, orange):
         ("\ufeffbackground\nrouge é\ngreen\nblue\n", None),
         ("dummy\nrouge é\ngreen\nblue\n \n", None),
         ("rouge é\ngreen\nblue\nblack\n", "4 labels for 3 classes"),
-        ("rouge é\n\ngreen\nblue\n", "4 labels for 3 classes"),
+        ("rouge é\n\ngreen\nblue\n", "line 2 is empty"),
         ("rouge é\ngreen\n\n", "2 labels for 3 classes"),
         ("r\0\n\0g\0\n\0b\0", "UTF-16"),
         ("", "empty"),
@@ -142,72 +127,3 @@ def test_labels(classify, orange, tmp_path, text, problem):
     done = classify(export("areas", areas) / "model.pte", orange[0], labels, status=1 if problem else 0)
     names = [line.split(maxsplit=2)[2] for line in done.stdout.split("\n")[:-1]]
     assert names == ([] if problem else ["rouge é", "green", "blue"]) and (problem or "") in done.stderr
-
-
-def jpeg_of(mode="RGB", **options):
-    """Noise that differs in every corner and channel."""
-    noise = np.random.default_rng(0).integers(0, 256, (6, 9, 4), np.uint8)
-    image = Image.frombytes("CMYK", (9, 6), noise.tobytes()).resize((96, 64)).convert(mode)
-    image.save(file := io.BytesIO(), "JPEG", **options)
-    return file.getvalue()
-
-
-@pytest.fixture
-def on_jpeg(classify, tmp_path):
-    if b"has no libjpeg" in classify.path.read_bytes():
-        missing("the build found no libjpeg")
-
-    def run(data, status=0):
-        (tmp_path / "picture").write_bytes(data)
-        return classify(export("patches", patches) / "model.pte", tmp_path / "picture", status=status)
-
-    return run
-
-
-def assert_as_pil_reads(on_jpeg, data, original=None):
-    ImageOps.exif_transpose(Image.open(io.BytesIO(original or data))).convert("RGB").save(
-        ppm := io.BytesIO(), "PPM"
-    )
-    done = on_jpeg(data)
-    assert shares_of(done) == pytest.approx(shares_of(on_jpeg(ppm.getvalue())), abs=0.11) and not done.stderr
-
-
-@pytest.mark.parametrize("orientation", range(10))
-def test_exif_orientation(on_jpeg, orientation):
-    exif = Image.Exif()
-    exif.endian = "<>"[orientation % 2]
-    exif[0x112] = orientation
-    xmp = b"\xff\xe1\0\x0bhttp://ns"  # another segment of the same kind, before it
-    assert_as_pil_reads(on_jpeg, b"\xff\xd8" + xmp + jpeg_of(exif=exif)[2:])
-
-
-def test_an_orientation_that_is_stored_as_a_long(on_jpeg):
-    assert_as_pil_reads(
-        on_jpeg, jpeg_of(exif=b"Exif\0\0MM\0*\0\0\0\x08\0\1\1\x12\0\4\0\0\0\1\0\0\0\6\0\0\0\0")
-    )
-
-
-@pytest.mark.parametrize(("mode", "options"), [("L", {}), ("CMYK", {}), ("RGB", {"progressive": True})])
-def test_kinds_of_jpeg(on_jpeg, mode, options):
-    assert_as_pil_reads(on_jpeg, jpeg_of(mode, **options))
-
-
-def test_harmless_quirks_are_accepted(on_jpeg):
-    data = jpeg_of()
-    for old, new in [
-        (b"\xff\xdb", b"\0\0\0\xff\xdb"),  # bytes between segments
-        (b"JFIF\0\1", b"JFIF\0\2"),
-        (b"\x03\x11\0\x3f\0", b"\x03\x11\0\0\0"),  # a scan's header as some phones write it
-        (b"\xff\xd9", b"\xff\xd9and a video"),
-        (b"\xff\xd9", b""),
-    ]:
-        assert old in data
-        assert_as_pil_reads(on_jpeg, data.replace(old, new, 1), original=data)
-
-
-@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
-def test_a_jpeg_that_is_cut_short_is_refused(on_jpeg, options):
-    data = jpeg_of(**options)
-    last_part = max(data.rfind(marker) for marker in [b"\xff\xda", b"\xff\xd2"])
-    for length in [100, len(data) * 3 // 4, last_part, len(data) - 6]:
-        assert "picture: it is damaged" in on_jpeg(data[:length], status=1).stderr

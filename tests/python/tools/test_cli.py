@@ -19,6 +19,8 @@ from tokenizers import Tokenizer
 COMMANDS = [
     "bench",
     "chat",
+    "classify",
+    "detect",
     "devices",
     "exec",
     "export",

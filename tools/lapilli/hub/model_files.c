@@ -6,6 +6,7 @@ const char *const lap_settings_files[] = {
     "config.json",
     "params.json",
     "generation_config.json",
+    "preprocessor_config.json",
     "adapter_config.json",
     "added_tokens.json",
     "tokenizer_config.json",

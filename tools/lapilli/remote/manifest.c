@@ -10,6 +10,7 @@
 #include "base/hash.h"
 #include "hub/model_files.h"
 #include "os/file.h"
+#include "pictures/config.h"
 #include "remote/transfer.h"
 
 #define PART_PATTERN "-[0-9][0-9][0-9][0-9][0-9]-of-[0-9][0-9][0-9][0-9][0-9].*"
@@ -101,20 +102,22 @@ static const char *kind_of(const char *name, struct dirent *const *entries, int 
     return matches(kinds[0], name) ? kinds[0] : matches(OLDER_WEIGHTS, name) ? OLDER_WEIGHTS : NULL;
 }
 
-// Meta's download of Llama 2 has one tokenizer above the folders of the models, so that folder is copied too.
+// Meta's download of Llama 2 has one tokenizer above the folders of the models, and an ONNX export its
+// settings, so that folder is copied too.
 static lap_status add_above(lap_transfer *transfer, const char *folder, const char **there,
                             lap_error *error) {
+    const bool is_export = lap_is_export_folder(folder);
     const char *above = lap_path_join(transfer->arena, folder, "..");
     const char *tokenizer = above ? lap_path_join(transfer->arena, above, "tokenizer.model") : NULL;
     if (!tokenizer) return LAP_NO_MEMORY(error);
-    if (!lap_path_is_file(tokenizer)) return LAP_OK;
-    LAP_TRY(add(transfer, above, "tokenizer.model", *there, error));
+    if (!is_export && !lap_path_is_file(tokenizer)) return LAP_OK;
+    if (!is_export) LAP_TRY(add(transfer, above, "tokenizer.model", *there, error));
     for (const char *const *name = lap_settings_files; *name; name++) {
         const char *path = lap_path_join(transfer->arena, above, *name);
         if (!path) return LAP_NO_MEMORY(error);
         if (lap_path_is_file(path)) LAP_TRY(add(transfer, above, *name, *there, error));
     }
-    *there = lap_path_join(transfer->arena, *there, "model");
+    *there = lap_path_join(transfer->arena, *there, is_export ? lap_path_name(folder) : "model");
     return *there ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
@@ -133,7 +136,8 @@ static lap_status add_entries(lap_transfer *transfer, const char *folder, const 
     }
     if (group == LAP_HASH_START) return LAP_FAIL(error, LAP_ERROR_IO, "%s holds no model", folder);
     LAP_TRY(remote_folder(transfer, folder, group, there, error));
-    if (kind == kinds[1] || matches(kinds[1], name)) LAP_TRY(add_above(transfer, folder, there, error));
+    if (kind == kinds[1] || matches(kinds[1], name) || lap_is_export_folder(folder))
+        LAP_TRY(add_above(transfer, folder, there, error));
     for (int i = 0; i < count; i++)
         if (entries[i]->d_name[0]) LAP_TRY(add(transfer, folder, entries[i]->d_name, *there, error));
     return LAP_OK;

@@ -25,6 +25,7 @@ typedef struct job {
     lap_transfer transfer;
     lap_shell_script line; // the words after the command's name, as the remote device gets them
     LAP_LIST(result) results;
+    lap_file_pairs named; // the files that the command's output may name
     bool reads_input, reached, ended;
 } job;
 
@@ -41,6 +42,7 @@ static lap_status expect_result(job *j, const lap_mention *mention, const char *
         return LAP_FAIL(error, LAP_ERROR_IO, "%s holds cases already; save to another folder", path);
     *remote = lap_arena_format(j->transfer.arena, "%s/%zu-result", j->transfer.job, j->results.count);
     bool counts = path == arguments->output || path == arguments->trace ||
+                  path == arguments->pictures.drawing ||
                   path == arguments->verify.save; // or it was given again
     return *remote && (!counts || LAP_PUSH(&j->results, (result){path, *remote,
                                                                  mention->remote_use == LAP_REMOTE_RESULTS}))
@@ -78,6 +80,10 @@ static lap_status translate(job *j, char **words, lap_error *error) {
                 *name = lap_arena_text(j->transfer.arena, *words, (size_t)(m->value - *words));
             if (!name) return LAP_NO_MEMORY(error);
             LAP_TRY(far_value(j, m, &remote, error));
+            const bool is_picture = arguments->pictures.paths.count && m->remote_use == LAP_REMOTE_FILE;
+            if ((is_picture || m->remote_use >= LAP_REMOTE_RESULT) && remote != m->value &&
+                !LAP_PUSH(&j->named, (lap_file_pair){m->value, remote}))
+                return LAP_NO_MEMORY(error);
             lap_shell_script_add(&j->line, " @@", name, remote);
         }
     }
@@ -145,11 +151,11 @@ static lap_status execute(job *j, const char *binary, lap_bytes *said, int *exit
                     j->transfer.link->name);
 }
 
-// Prints what the command said, with the user's paths for the results in place of the remote ones.
+// Prints what the command said, with the user's paths in place of the remote ones.
 static void print_here(const job *j, const char *text) {
-    const result *end = j->results.items + j->results.count;
+    const lap_file_pair *end = j->named.items + j->named.count;
     while (*text) {
-        const result *r = j->results.items;
+        const lap_file_pair *r = j->named.items;
         while (r < end && strncmp(text, r->remote, strlen(r->remote)) != 0) r++;
         if (r == end) putchar(*text);
         text += r == end ? 1 : strlen(r->remote);
@@ -196,8 +202,8 @@ static lap_status work(job *j, lap_bytes *said, int *exit_status, lap_error *err
     const char *binary;
     LAP_TRY(greet(j, &binary, error));
     LAP_TRY(lap_transfer_send(&j->transfer, error));
-    LAP_TRY(
-        execute(j, binary, arguments->output || arguments->verify.save ? said : NULL, exit_status, error));
+    const bool names_files = arguments->output || arguments->verify.save || arguments->pictures.paths.count;
+    LAP_TRY(execute(j, binary, names_files ? said : NULL, exit_status, error));
     if (*exit_status != LAP_EXIT_SUCCESS && *exit_status != LAP_EXIT_MISMATCH) return LAP_OK;
     for (size_t i = 0; i < j->results.count; i++) LAP_TRY(fetch_result(j, &j->results.items[i], error));
     if (!said->count) return LAP_OK;
@@ -237,5 +243,6 @@ lap_status lap_remote_run(lap_invocation *invocation, lap_link *link, const lap_
     free(j.transfer.pairs.items);
     free(j.line.text.items);
     free(j.results.items);
+    free(j.named.items);
     return status;
 }
