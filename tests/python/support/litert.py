@@ -2,10 +2,11 @@
 
 model = Model()
 x = model.input(floats(2, 3))
-model.output(model.op("SOFTMAX", [x], Softmax(beta=1)))
+model.output(model.op("SOFTMAX", [x], options("Softmax", beta=1)))
 check(model, tmp_path, "cpu")
 """
 
+import json
 from dataclasses import dataclass
 
 import flatbuffers
@@ -23,7 +24,11 @@ SAME, VALID = 0, 1
 RELU, RELU_1, RELU_6, TANH = 1, 2, 3, 4
 
 
-def fields(kind, **values):
+def floats(*shape, seed=0):
+    return np.asarray(np.random.default_rng(seed).normal(size=shape), np.float32)
+
+
+def fields(kind, /, **values):
     """An object of one of the schema's classes."""
     made = kind()
     for name, value in values.items():
@@ -32,7 +37,7 @@ def fields(kind, **values):
     return made
 
 
-def options(name, **values):
+def options(name, /, **values):
     return fields(getattr(schema, f"{name}OptionsT"), **values)
 
 
@@ -48,12 +53,34 @@ class Quant:
     zero: object = 0
     axis: int = 0
 
+    @classmethod
+    def symmetric(cls, array, axis, most=127):
+        """With a scale for each index of the axis, unless that is None."""
+        others = tuple(other for other in range(array.ndim) if other != axis)
+        return cls(np.abs(array).max(others) / most, 0, axis or 0)
+
+    def spread(self, rank):
+        return np.reshape(self.scale, [-1 if axis == self.axis else 1 for axis in range(rank)])
+
+    def encode(self, array, dtype):
+        codes = np.rint(array / self.spread(array.ndim)) + self.zero
+        return np.clip(codes, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+
     def table(self):
         scales = np.atleast_1d(self.scale).astype(np.float32)
         zeros = np.broadcast_to(self.zero, scales.shape).astype(np.int64)
         return fields(
             schema.QuantizationParametersT, scale=scales, zeroPoint=zeros, quantizedDimension=self.axis
         )
+
+
+def fit(array, dtype):
+    """The parameters that cover the array, as LiteRT's converter chooses them."""
+    if dtype == "int16":
+        return Quant.symmetric(array, None, 32767)
+    low, high = min(array.min(), 0), max(array.max(), 0)
+    scale = (high - low) / 255
+    return Quant(scale, round(-low / scale) + np.iinfo(dtype).min)
 
 
 class Subgraph:
@@ -66,7 +93,7 @@ class Subgraph:
         model.root.subgraphs.append(self.table)
 
     def tensor(self, dtype=np.float32, shape=(), quant=None, data=None, **more):
-        kind = getattr(schema.TensorType, dtype if isinstance(dtype, str) else np.dtype(dtype).name.upper())
+        kind = getattr(schema.TensorType, (dtype if isinstance(dtype, str) else np.dtype(dtype).name).upper())
         more = {"name": f"t{len(self.table.tensors)}", "buffer": self.model.buffer(data)} | more
         table = fields(
             schema.TensorT, type=kind, shape=list(shape), quantization=quant and quant.table(), **more
@@ -91,6 +118,7 @@ class Subgraph:
         """`settings` are options, or the bytes of a custom operator's."""
         number = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
         code = fields(schema.OperatorCodeT, builtinCode=number, deprecatedBuiltinCode=min(number, 127))
+        code.version = 2 if name == "BROADCAST_TO" else 1  # the lowest that LiteRT has
         code.customCode = name if number == schema.BuiltinOperator.CUSTOM else None
         self.model.root.operatorCodes.append(code)
         inputs = [-1 if x is None else x if type(x) is int else self.constant(x) for x in inputs]
@@ -106,7 +134,7 @@ class Subgraph:
         self.table.operators.append(op)
         return outputs
 
-    def op(self, name, inputs, settings=None, **result):
+    def op(self, name, inputs, settings=None, /, **result):
         """An operator with one result. LiteRT works out the shape of most."""
         return self.add(name, inputs, [self.tensor(**result)], settings)[0]
 
@@ -172,8 +200,12 @@ def run(scratch, path, device, *feeds, method="forward", strict=True):
     """Lapilli's outputs for each list of inputs, from one executor."""
     env = None if strict else {"CALLS_FALL_BACK": "1"}
     results = make_calls(scratch, path, device, *((method, list(each)) for each in feeds), env=env)
-    assert [text for status, text in results if status < 0] == []
+    assert all(status >= 0 for status, _ in results), results
     return [outputs for _, outputs in results]
+
+
+def plan(lapilli, path, device="cpu"):
+    return json.loads(lapilli("plan", path, "--device", device, "--json").stdout)
 
 
 def assert_match(found, expected, tolerance=1e-5, steps=0):

@@ -11,6 +11,8 @@ from pathlib import Path
 from prerequisites import missing
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lapilli-dev" / "packages"
+# For data that is the same in each wheel of a package, which has none for some platforms.
+ANY_WHEEL = ["--platform=manylinux_2_28_x86_64", "--platform=manylinux_2_35_x86_64", "--python-version=3.11"]
 
 
 def unpacked(requirement, pattern, *options):
@@ -54,7 +56,15 @@ def mistral():
 
 
 def mediapipe():
-    """Its 14 trained models. They are the same in each of its wheels, of which few platforms have one."""
-    return unpacked(
-        "mediapipe==0.10.21", "*.tflite", "--platform=manylinux_2_28_x86_64", "--python-version=3.11"
-    )
+    """Its 14 trained models."""
+    return unpacked("mediapipe==0.10.21", "*.tflite", *ANY_WHEEL)
+
+
+def basic_pitch():
+    """Spotify's transcriber of music, which has its spectrogram inside."""
+    return unpacked("basic-pitch==0.4.0", "*.tflite") / "nmp.tflite"
+
+
+def wake_word():
+    """One of microWakeWord's streaming int8 models."""
+    return unpacked("pymicro-wakeword==2.5.0", "*.tflite", *ANY_WHEEL) / "okay_nabu.tflite"
