@@ -138,6 +138,10 @@ lap_value lap_tfl_constant(lap_tfl_node *node, lap_shape integers) {
     return lap_keep(&node->call, LAP_I32, shape, draft);
 }
 
+lap_value lap_tfl_zeros(lap_call *call, lap_type type, lap_shape shape) {
+    return lap_copy(call->graph, lap_expand(call->graph, lap_number(call, type, 0), shape));
+}
+
 void lap_tfl_pass(lap_tfl_node *node, lap_arg result) {
     if (!lap_expect(&node->call, node->given < node->op->outputs.count, "a tensor for each result")) return;
     lap_tfl_slot *slot = &node->tensors->slots[node->op->outputs.items[node->given++]];

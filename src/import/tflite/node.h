@@ -86,6 +86,8 @@ void lap_tfl_fuse(lap_tfl_node *node, int activation);
 lap_arg lap_tfl_arg(const lap_tfl_node *node, lap_value value);
 // Integers as an i32 constant.
 lap_value lap_tfl_constant(lap_tfl_node *node, lap_shape integers);
+// Zeros that nodes may write to.
+lap_value lap_tfl_zeros(lap_call *call, lap_type type, lap_shape shape);
 
 // These set the next result. The first clamps and rounds it, and the second takes it as it is.
 void lap_tfl_give(lap_tfl_node *node, lap_value value);

@@ -9,12 +9,13 @@
 #include "import/tflite/interpreter.h"
 
 // Each file in ops/ has a table of lowerings.
-#define TABLES(X)                                                                                   \
-    X(control)                                                                                      \
-    X(convolution)                                                                                  \
-    X(detection)                                                                                    \
-    X(elementwise) X(fourier) X(indexing) X(matrix) X(padding) X(pooling) X(recurrent) X(reduction) \
-        X(resize) X(shape) X(slice)
+#define TABLES(X)                                                                                       \
+    X(control)                                                                                          \
+    X(convolution)                                                                                      \
+    X(detection)                                                                                        \
+    X(elementwise)                                                                                      \
+    X(fourier) X(indexing) X(matrix) X(padding) X(pooling) X(recurrent) X(reduction) X(resize) X(shape) \
+        X(slice)
 
 #define DECLARE(table) extern const lap_tfl_kind lap_tfl_##table##_kinds[];
 TABLES(DECLARE)
@@ -86,12 +87,8 @@ static lap_declaration declare(const lap_tflite_tensor *tensor, const char *name
         annotation.scale = tensor->quant.scale;
         annotation.zero_point = (int32_t)tensor->quant.zero_point;
     }
-    return (lap_declaration){LAP_ARG_TYPED,
-                             lap_tfl_dtype(tensor),
-                             tensor->shape,
-                             tensor->dynamic_axes != 0,
-                             tensor->dynamic_axes != 0,
-                             .annotation = annotation};
+    return (lap_declaration){LAP_ARG_TYPED, lap_tfl_dtype(tensor), tensor->shape,
+                             .open_axes = tensor->dynamic_axes, .annotation = annotation};
 }
 
 // `annotations` may be NULL.
@@ -135,21 +132,9 @@ static lap_status open_model(lap_program_file *file, lap_region bytes, lap_error
     return check(file, error);
 }
 
-// A declaration says only that some sizes are free, and not which.
-static void check_fixed_sizes(lap_importer *importer, size_t index, const lap_tflite_tensor *declared,
-                              const lap_shape *given) {
-    for (int axis = 0; axis < given->rank; axis++)
-        if (!(declared->dynamic_axes >> axis & 1) && given->size[axis] != declared->shape.size[axis])
-            lap_import_fail(importer, LAP_ERROR_ARGUMENT, "input %zu must have size %lld in axis %d, not %s",
-                            index, (long long)declared->shape.size[axis], axis, lap_shape_print(given).text);
-}
-
 static lap_arg import(lap_importer *importer, const lap_method *method, const lap_arg *inputs) {
-    const lap_tflite_subgraph *body = method->body;
-    for (size_t i = 0; i < method->input_count; i++)
-        check_fixed_sizes(importer, i, &body->tensors[body->inputs.items[i]], &inputs[i].typed.value.shape);
     lap_tfl_run run = {importer, .program = importer->source->file->contents};
-    return lap_tfl_interpret(&run, body, inputs, method->input_count);
+    return lap_tfl_interpret(&run, method->body, inputs, method->input_count);
 }
 
 const lap_program_format lap_tflite_format = {

@@ -1,4 +1,4 @@
-"""TFLite_Detection_PostProcess, against LiteRT's."""
+"""TFLite_Detection_PostProcess and non-maximum suppression, against LiteRT's."""
 
 import numpy as np
 import pytest
@@ -70,3 +70,19 @@ def test_equal_scores_of_a_quantized_model_go_by_class_and_then_by_anchor(tmp_pa
         model.constant(np.uint8(anchors() * 255), Quant(1 / 255)),
     ]
     check(detect(model, inputs, use_regular_nms=regular), tmp_path)
+
+
+def selection(*sigma):
+    model, corners = Model(), anchors()
+    corners[:, 2:] = corners[:, :2] + corners[:, 2:] * np.sign(predictions(0)[0][0, :, :2])
+    inputs = [model.input(corners), model.input(predictions(0)[1][0, :, 0].copy()), np.int32(30)]
+    outputs = [model.tensor(dtype) for dtype in ["int32", *["float32"] * len(sigma), "int32"]]
+    name = "NON_MAX_SUPPRESSION_V5" if sigma else "NON_MAX_SUPPRESSION_V4"
+    model.output(*model.add(name, [*inputs, *np.float32([0.3, 0.8, *sigma])], outputs))
+    return model
+
+
+@pytest.mark.parametrize("sigma", [[], [0], [0.3]], ids=["V4", "V5", "soft"])
+def test_the_builtin_suppression(tmp_path, device, sigma):
+    *_, count = check(selection(*sigma), tmp_path, device)
+    assert 5 < count < 30

@@ -105,7 +105,7 @@ FAULTS = {
     "MAX_POOL_2D needs a window, strides and dilations from 1": lambda: single("MAX_POOL_2D"),
     "RELU needs a result of the type": lambda: single("RELU", dtype="bool"),
     "lacks the number num_classes": lambda: detection.detector(num_classes="five"),
-    "at most 2000 detections": lambda: detection.detector(max_detections=1 << 40),
+    "from 1 to 2000 detections": lambda: detection.detector(max_detections=1 << 40),
 }
 
 
@@ -144,7 +144,12 @@ def test_mutated_models_crash_nothing(program, tmp_path):
         ),
         *(build() for build in programs.RECURRENT.values()),
         *[programs.two_signatures(), programs.any_size(), programs.branching(), programs.streaming()],
-        *[programs.spectrum((2, 3, 8), [4, 8]), programs.unpooling(2), network(tmp_path, "int8")],
+        *[
+            programs.spectrum((2, 3, 8), [4, 8]),
+            programs.unpooling(2),
+            detection.selection(0.3),
+            network(tmp_path, "int8"),
+        ],
         *[detection.detector(max_detections=2), detection.detector(max_detections=2, use_regular_nms=True)],
         *[
             weights.layer("FULLY_CONNECTED", weights.in_blocks),

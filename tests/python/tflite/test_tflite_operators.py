@@ -1,4 +1,4 @@
-"""Each builtin operator alone, in each kind of number that LiteRT has it for, against its reference kernel."""
+"""Each builtin operator alone, in floats and quantized, against LiteRT's reference kernel."""
 
 from dataclasses import dataclass
 
@@ -77,8 +77,8 @@ CASES = {}
 
 
 def case(name, inputs, settings=None, kinds=(FLOAT,), results=(FLOAT,), shared=False, quant=None, gpu=True):
-    """With `shared`, LiteRT wants one scale for all tensors. `quant` is (scale, zero point in int8) of the result,
-    where that is fixed."""
+    """With `shared`, LiteRT wants one scale for all tensors. `quant` is the result's scale and its zero
+    point in int8, where that is fixed."""
     label = f"{name}-{sum(key.startswith(f'{name}-') and key.endswith(kinds[0]) for key in CASES)}"
     for kind in kinds:
         CASES[f"{label}-{kind}"] = (name, inputs, settings, kind, results, shared, quant, gpu)
@@ -104,7 +104,8 @@ IMAGE = x(2, 9, 8, 6)
 # fmt: off
 for each in ["CEIL", "COS", "FLOOR", "NEG", "ROUND", "SIGN", "SIN", "SQUARE"]:
     case(each, [x(3, 17)])
-for each, numbers in {"ABS": SIGNED, "ELU": NO_UINT8, "EXP": NO_UINT8, "HARD_SWISH": BYTES, "RELU": ALL, "RELU6": ALL,
+for each, numbers in {"ABS": SIGNED, "ELU": NO_UINT8, "EXP": NO_UINT8, "HARD_SWISH": BYTES, "RELU": ALL,
+                      "RELU6": ALL,
                       "RELU_0_TO_1": BYTES, "RELU_N1_TO_1": BYTES}.items():
     case(each, [y(3, 67) if each == "EXP" else x(3, 67)], None, numbers)
 for each in ["LOG", "RSQRT", "SQRT"]:
@@ -120,7 +121,8 @@ case("FAKE_QUANT", [x(3, 67)], options("FakeQuant", min=-1.3, max=4, numBits=6))
 for each in ["Add", "Sub", "Mul"]:
     case(each.upper(), [IMAGE, y(2, 9, 8, 6)], options(each), ALL)
     case(each.upper(), [x(3, 1, 17), floats(5, 1)], options(each, fusedActivationFunction=RELU_6), BYTES)
-    case(each.upper(), [ints(4, 5), ints(5, seed=1)], options(each, fusedActivationFunction=RELU), results=["int32"])
+    case(each.upper(), [ints(4, 5), ints(5, seed=1)],
+         options(each, fusedActivationFunction=RELU), results=["int32"])
 case("ADD", [x(5), np.float32(1.5)], options("Add", fusedActivationFunction=RELU_1), BYTES)
 case("ADD", [ints(5, dtype=np.int64), np.int64(1 << 40)], options("Add"), results=["int64"], gpu=False)
 case("DIV", [x(3, 17), positive(17)], options("Div", fusedActivationFunction=RELU), [FLOAT, UINT8])
@@ -156,7 +158,8 @@ for padding, strides, activation in [(SAME, (1, 1), 0), (SAME, (2, 2), RELU_6), 
     moves("MAX_POOL_2D", [IMAGE], pooling, ALL)
     moves("AVERAGE_POOL_2D", [IMAGE], pooling, ALL)
     case("L2_POOL_2D", [IMAGE], pooling)
-case("CONV_2D", [IMAGE, *layer(8, 3, 3, 6)], window("Conv2D", SAME, 1, 1, dilationHFactor=2, dilationWFactor=3), BYTES)
+case("CONV_2D", [IMAGE, *layer(8, 3, 3, 6)],
+     window("Conv2D", SAME, 1, 1, dilationHFactor=2, dilationWFactor=3), BYTES)
 case("CONV_2D", [IMAGE, *layer(4, 1, 3, 3)], window("Conv2D", SAME, 1, 1), NO_UINT8)
 case("CONV_2D", [IMAGE, y(4, 2, 2, 6), floats(4)], window("Conv2D", VALID, 1, 1))
 case("DEPTHWISE_CONV_2D", [IMAGE, *layer(1, 2, 3, 12, axis=3)],
@@ -165,7 +168,8 @@ moves("AVERAGE_POOL_2D", [IMAGE], window("Pool2D", VALID, 1, 1, filterHeight=9, 
 moves("AVERAGE_POOL_2D", [IMAGE], window("Pool2D", SAME, 4, 8, filterHeight=9, filterWidth=8))
 for padding, size in [(SAME, [18, 24]), (SAME, [17, 22]), (VALID, [19, 23]), (VALID, [20, 25])]:
     weight, bias = layer(5, 3, 2, 6)
-    case("TRANSPOSE_CONV", [[2, *size, 5], weight, IMAGE, bias], window("TransposeConv", padding, 2, 3, RELU), BYTES)
+    case("TRANSPOSE_CONV", [[2, *size, 5], weight, IMAGE, bias],
+         window("TransposeConv", padding, 2, 3, RELU), BYTES)
 case("TRANSPOSE_CONV", [[2, 18, 16, 5], floats(5, 4, 4, 6), IMAGE], window("TransposeConv", SAME, 2, 2))
 case("CONV_3D", [x(1, 5, 6, 7, 3), floats(2, 3, 2, 3, 4), floats(4)],
      window("Conv3D", SAME, 1, 3, RELU, strideD=2, dilationHFactor=2))
@@ -183,7 +187,8 @@ case("BATCH_MATMUL", [x(2, 4, 32), floats(6, 32)], options("BatchMatMul", adjY=T
 for corners, halves in [(False, False), (True, False), (False, True)]:
     for size in [[18, 16], [4, 61]]:
         for each, table in [("BILINEAR", "ResizeBilinear"), ("NEAREST_NEIGHBOR", "ResizeNearestNeighbor")]:
-            moves(f"RESIZE_{each}", [IMAGE, size], options(table, alignCorners=corners, halfPixelCenters=halves))
+            moves(f"RESIZE_{each}", [IMAGE, size],
+                  options(table, alignCorners=corners, halfPixelCenters=halves))
 
 for axes, keep in [([1, 2], True), ([-1, 0], False)]:
     case("MEAN", [IMAGE, axes], options("Reducer", keepDims=keep), ALL)
@@ -197,7 +202,8 @@ case("REDUCE_PROD", [ints(4, low=1), [0]], options("Reducer"), results=["int32"]
 for each in ["REDUCE_ANY", "REDUCE_ALL"]:
     case(each, [bools(9, 2), [1]], options("Reducer"), results=["bool"])
 case("ARG_MAX", [IMAGE, [3]], options("ArgMax", outputType=schema.TensorType.INT64), BYTES, ["int64"])
-case("ARG_MIN", [IMAGE, np.int32(-3)], options("ArgMin", outputType=schema.TensorType.INT32), BYTES, ["int32"])
+case("ARG_MIN", [IMAGE, np.int32(-3)],
+     options("ArgMin", outputType=schema.TensorType.INT32), BYTES, ["int32"])
 moves("TOPK_V2", [x(3, 40), np.int32(5)], results=[FLOAT, "int32"], gpu=False)
 for exclusive, reverse in [(False, False), (True, False), (True, True)]:
     case("CUMSUM", [x(3, 5, 2), np.int32(1)], options("Cumsum", exclusive=exclusive, reverse=reverse))
@@ -261,8 +267,11 @@ moves("GATHER_ND", [IMAGE, ints(3, 4, 2, low=0, high=2)])
 case("SCATTER_ND", [ints(9, 2, low=0, high=3), x(9, 4), [3, 5, 4]])
 moves("DYNAMIC_UPDATE_SLICE", [x(2, 9, 4), y(2, 3, 2), fed(0, 8, 1)], kinds=NO_UINT8)
 for axis in [-1, 1]:
-    case("ONE_HOT", [ints(2, 5, low=-1, high=5), np.int32(4), np.float32(2), np.float32(-1)], options("OneHot", axis=axis))
+    case("ONE_HOT", [ints(2, 5, low=-1, high=5), np.int32(4), np.float32(2), np.float32(-1)],
+         options("OneHot", axis=axis))
 case("REVERSE_SEQUENCE", [x(3, 5, 2), fed(5, 0, 3)], options("ReverseSequence", seqDim=1))
+case("SEGMENT_SUM", [x(5, 2, 3), fed(0, 0, 1, 2, 2)])
+case("UNSORTED_SEGMENT_SUM", [x(3, 4, 2), ints(3, 4, low=-2, high=4), np.int32(5)])
 case("WHERE", [bools(4, 5)], results=["int64"])
 # fmt: on
 

@@ -55,7 +55,7 @@ def test_the_other_sizes_are_fixed(tmp_path):
     ((status, message),) = make_calls(
         tmp_path, any_size().write(tmp_path), "cpu", ("forward", [floats(1, 2, 5, 3)])
     )
-    assert status < 0 and "input 0 must have" in message and "[1, 2, 5, 3]" in message
+    assert status < 0 and "input 0 must have the shape [?, ?, 4, 3], not [1, 2, 5, 3]" in message
 
 
 def subgraph(model, arrays, build):

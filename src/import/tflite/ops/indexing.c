@@ -97,12 +97,34 @@ static void scatter_nd(lap_tfl_node *node) {
     lap_call *call = &node->call;
     lap_graph *g = call->graph;
     lap_value updates = lap_tfl_value(node, 1);
-    lap_value y = lap_copy(g, lap_expand(g, lap_number(call, updates.type, 0), lap_tfl_sizes(node, 2)));
+    lap_value y = lap_tfl_zeros(call, updates.type, lap_tfl_sizes(node, 2));
     lap_shape rows = y.shape, selected = {0};
     lap_value index = flat_indices(node, 0, &rows, &selected);
     updates = lap_reshape(g, updates, LAP_SHAPE(index.shape.size[0], rows.size[1]));
     lap_scatter(g, lap_reshape(g, y, rows), 0, index, updates, true);
     lap_tfl_give(node, lap_dtype_is_float(node->dtype) ? y : lap_narrow(call, y, node->dtype));
+}
+
+// (x, the segment of each entry of its first axes, their count?). Entries of a negative segment are left out.
+// Without a count, the segments are sorted.
+static void sum_segments(lap_tfl_node *node) {
+    lap_call *call = &node->call;
+    lap_graph *g = call->graph;
+    lap_value x = lap_tfl_value(node, 0), ids = lap_tfl_value(node, 1);
+    int axes = ids.shape.rank;
+    ids = lap_along_axis(call, ids, 0, 2);
+    lap_arg last = lap_arg_computed(lap_reduce(g, LAP_REDUCE_MAX, ids, 0));
+    int64_t count = lap_as_integer(call, lap_has_arg(call, 2) ? lap_arg_at(call, 2) : &last);
+    if (!lap_expect(call, count >= 0 && count < INT32_MAX, "a count of segments that fits 32 bits")) return;
+    count += !lap_has_arg(call, 2);
+    lap_expect_range(call, ids, INT32_MIN, count, "segments below their count");
+    // An extra first row takes what is left out, since the scatter clamps its indices.
+    x = lap_dense_rows(call, x, axes);
+    lap_value sums = lap_tfl_zeros(call, x.type, LAP_SHAPE(1 + count, x.shape.size[1]));
+    lap_scatter(g, sums, 0, lap_with_number(call, LAP_FN_ADD, lap_convert(g, ids, LAP_I32), 1), x, true);
+    lap_shape shape = lap_shape_of(call, lap_arg_at(call, 0));
+    lap_tfl_give(node, lap_reshape(g, lap_slice(g, sums, 0, 1, count),
+                                   extended(call, LAP_SHAPE(count), &shape, axes, shape.rank)));
 }
 
 // (x, update, starts). The starts stay data, so that one graph serves every position of a KV cache. They are
@@ -173,6 +195,8 @@ const lap_tfl_kind lap_tfl_indexing_kinds[] = {
     {"ONE_HOT", one_hot, LAP_TFL_MOVES, .options = 61},
     {"REVERSE_SEQUENCE", reverse_sequences, LAP_TFL_MOVES, .options = 87},
     {"SCATTER_ND", scatter_nd, .role = LAP_TFL_RAW},
+    {"SEGMENT_SUM", .lower = sum_segments},
+    {"UNSORTED_SEGMENT_SUM", .lower = sum_segments},
     {"WHERE", where, .role = LAP_TFL_RAW},
     {0},
 };

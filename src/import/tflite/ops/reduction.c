@@ -44,7 +44,7 @@ static void cumsum(lap_tfl_node *node) {
     int64_t kept = x.shape.size[axis] - 1;
     if (lap_tfl_byte(node, IS_EXCLUSIVE) && kept >= 0) {
         lap_value sums = y;
-        y = lap_copy(call->graph, lap_expand(call->graph, lap_number(call, y.type, 0), y.shape));
+        y = lap_tfl_zeros(call, y.type, y.shape);
         lap_copy_into(call->graph, lap_slice(call->graph, y, axis, 1, kept),
                       lap_slice(call->graph, sums, axis, 0, kept));
     }

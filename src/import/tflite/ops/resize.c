@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/arith.h"
+#include "import/ops/aten/resampling.h"
 #include "import/tflite/ops/image.h"
 
 enum { MAX_SIZE = 1 << 24, FIXED_ONE = 1 << 10 };
@@ -50,9 +51,9 @@ static int32_t nearest_input(const resizing *r, const sampling *s, int64_t outpu
 
 static void nearest(lap_tfl_node *node) {
     lap_call *call = &node->call;
-    resizing r, plain;
+    resizing r;
     if (!read_resizing(node, 0, &r)) return;
-    plain = (resizing){r.x, .sizes = r.sizes};
+    const resizing plain = {r.x, .sizes = r.sizes};
     lap_value indices[2], y = r.x.typed.value;
     bool is_plain = true;
     for (int axis = 2; axis < 4; axis++) {
@@ -70,20 +71,18 @@ static void nearest(lap_tfl_node *node) {
 }
 
 static lap_value interpolated(lap_call *call, lap_value x, int axis, const sampling *s) {
-    lap_graph *g = call->graph;
-    lap_shape shape = LAP_SHAPE(s->to);
-    int32_t *below = lap_draft(call, LAP_I32, shape), *above = lap_draft(call, LAP_I32, shape);
-    float *shares = lap_draft(call, LAP_F32, shape);
-    for (int64_t i = 0; below && above && shares && i < s->to; i++) {
+    lap_shape shape = LAP_SHAPE(s->to, 2);
+    int32_t *index = lap_draft(call, LAP_I32, shape);
+    float *weight = lap_draft(call, LAP_F32, shape);
+    for (int64_t i = 0; index && weight && i < s->to; i++) {
         float place = (float)i * s->step + s->start;
-        below[i] = clamped(s, place);
-        above[i] = clamped(s, ceilf(place));
-        shares[i] = place - floorf(place);
+        index[2 * i] = clamped(s, place);
+        index[2 * i + 1] = clamped(s, ceilf(place));
+        weight[2 * i + 1] = place - floorf(place);
+        weight[2 * i] = 1 - weight[2 * i + 1];
     }
-    lap_value a = lap_select(call, x, axis, lap_keep(call, LAP_I32, shape, below));
-    lap_value b = lap_select(call, x, axis, lap_keep(call, LAP_I32, shape, above));
-    lap_value share = lap_along_axis(call, lap_keep(call, LAP_F32, shape, shares), axis, 4);
-    return lap_binary(g, LAP_FN_ADD, a, lap_binary(g, LAP_FN_MUL, lap_binary(g, LAP_FN_SUB, b, a), share));
+    return lap_apply_taps(call, x, axis, lap_keep(call, LAP_I32, shape, index),
+                          lap_keep(call, LAP_F32, shape, weight));
 }
 
 // For signed codes, LiteRT's reference places its samples with 10 bits after the point.
