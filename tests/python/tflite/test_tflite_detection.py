@@ -34,7 +34,7 @@ def detector(width=4, background=1, **settings):
     return detect(model, [*map(model.input, predictions(1, width, background)), anchors()], **settings)
 
 
-@pytest.mark.gpu_sample(name=["fast", "regular"])
+@pytest.mark.gpu_sample(name=["regular"])
 @pytest.mark.parametrize("name", ["fast", "regular", "few of a class", "three classes a box", "keypoints"])
 def test_one_graph_serves_every_picture(tmp_path, device, name):
     layout, settings = {
@@ -82,6 +82,7 @@ def selection(*sigma):
     return model
 
 
+@pytest.mark.gpu_sample(sigma=[[0.3]])
 @pytest.mark.parametrize("sigma", [[], [0], [0.3]], ids=["V4", "V5", "soft"])
 def test_the_builtin_suppression(tmp_path, device, sigma):
     *_, count = check(selection(*sigma), tmp_path, device)

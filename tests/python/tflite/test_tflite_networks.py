@@ -95,6 +95,16 @@ def test_an_npu_takes_every_layer(lapilli, tmp_path, kind):
     assert [node["op"] for node in found["nodes"] if not npu.on_npu(node)] == conversions
 
 
+def test_with_floats_at_both_ends_nothing_is_left_for_the_cpu(tmp_path):
+    model = network(tmp_path, "int8")
+    (codes,), (scores,) = model.table.inputs, model.table.outputs
+    model.table.inputs, model.feeds = [], []
+    model.add("QUANTIZE", [model.input(floats(1, 16, 16, 3))], [codes])
+    model.table.operators.insert(0, model.table.operators.pop())
+    model.table.outputs = [model.op("DEQUANTIZE", [scores])]
+    check(model, tmp_path, f"npu:{npu.xnnpack()}", tolerance=2 / 127)
+
+
 def test_the_placement_report_says_why_a_layer_is_not_on_the_npu(lapilli, tmp_path):
     path = network(tmp_path, "int8").write(tmp_path)
     found = plan(lapilli, path, f"npu:{npu.xnnpack()},without=mean")

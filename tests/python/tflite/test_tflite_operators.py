@@ -1,9 +1,11 @@
 """Each builtin operator alone, in floats and quantized, against LiteRT's reference kernel."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from harness import ROOT
 from litert import (
     RELU,
     RELU_1,
@@ -13,10 +15,12 @@ from litert import (
     LiteRT,
     Model,
     Quant,
+    assert_match,
     check,
     fit,
     floats,
     options,
+    run,
     schema,
 )
 
@@ -330,3 +334,25 @@ def test_an_operator(tmp_path, device, label):
     # This reference leaves out the last channel of each window, unlike LiteRT's usual kernel and TensorFlow.
     usual = name == "LOCAL_RESPONSE_NORMALIZATION"
     check(model, tmp_path, device, xnnpack=usual, strict=gpu, steps=int(rounds))
+
+
+@pytest.mark.parametrize("name", ["LOGISTIC", "TANH", "SOFTMAX"])
+def test_16_bit_functions_are_rounded_exactly(tmp_path, name):
+    """LiteRT interpolates in tables, so the truth is its float kernel."""
+    settings, quant = options("Softmax", beta=1) if name == "SOFTMAX" else None, Quant(2**-12)
+    codes = quant.encode(x(9, 40).array, INT16)
+    exact = in_floats(name, [Fed(np.float32(codes * quant.scale))], settings, [FLOAT])
+    (truth,) = LiteRT(exact.write(tmp_path)).run(*exact.feeds)
+    model, result = Model(), Quant(2**-15)
+    model.output(model.op(name, [model.input(codes, quant)], settings, dtype=INT16, quant=result))
+    (found,) = run(tmp_path, model.write(tmp_path), "cpu", model.feeds)
+    assert_match(found, [result.encode(truth, INT16)], steps=1)
+
+
+def test_each_operator_is_tested_and_in_the_manual():
+    rows = "".join(path.read_text() for path in (ROOT / "src/import/tflite/ops").glob("*.c"))
+    tests = "".join(path.read_text() for path in (ROOT / "tests/python/tflite").glob("*.py"))
+    names = set(re.findall(r'^    \{"(\w+)",', rows, re.MULTILINE))
+    table = (ROOT / "docs/tflite.md").read_text().split("## Operators")[1].split("\n\n")[1]
+    assert set(re.findall(r"`(\w+)`", table)) == names and len(names) > 100
+    assert {name for name in names if f'"{name}"' not in tests} <= {case[0] for case in CASES.values()}

@@ -46,9 +46,15 @@ def halves(model, weight, _axis):
     return model.op("DEQUANTIZE", [weight.astype(np.float16)], shape=weight.shape)
 
 
+def upper_halves(model, weight, _axis):
+    data = weight.view(np.uint16)[..., 1::2].tobytes()
+    return model.op("CAST", [model.tensor("bfloat16", weight.shape, data=data)], shape=weight.shape)
+
+
+@pytest.mark.parametrize("store", [halves, upper_halves])
 @pytest.mark.parametrize("name", LAYERS)
-def test_float16(tmp_path, name):
-    check(layer(name, halves), tmp_path)
+def test_floats_of_16_bits(tmp_path, name, store):
+    check(layer(name, store), tmp_path)
 
 
 def codes_of(weight, axis, most=127):
@@ -73,6 +79,12 @@ def in_nibbles(model, weight, axis):
     return model.tensor("int4", weight.shape, quant, nibbles(codes))
 
 
+def in_two_bits(model, weight, axis):
+    codes, quant = codes_of(weight, axis, 1)
+    data = ((codes.reshape(-1, 4) & 3).astype(int) << [0, 2, 4, 6]).sum(1).astype(np.uint8)
+    return model.tensor("int2", weight.shape, quant, data.tobytes())
+
+
 def declared_unsigned(model, weight, _axis):
     codes, quant = codes_of(weight, None)
     return model.constant(codes.view(np.uint8), quant)
@@ -89,11 +101,12 @@ def in_blocks(model, weight, _axis):
     return tensor
 
 
+@pytest.mark.gpu_sample(store=[in_bytes])
 @pytest.mark.parametrize(
     ("name", "store"),
     [
         *((name, store) for name in LAYERS for store in [in_bytes, behind_dequantize]),
-        *(("FULLY_CONNECTED", store) for store in [in_nibbles, declared_unsigned, in_blocks]),
+        *(("FULLY_CONNECTED", store) for store in [in_nibbles, in_two_bits, declared_unsigned, in_blocks]),
     ],
 )
 def test_dynamic_range(tmp_path, device, name, store):
