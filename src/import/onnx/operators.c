@@ -6,14 +6,18 @@
 
 // clang-format off
 #define TABLES(X) \
+    X(lap_onnx_attention_operators) \
     X(lap_onnx_control_operators) \
     X(lap_onnx_creation_operators) \
+    X(lap_onnx_detection_operators) \
+    X(lap_onnx_einsum_operators) \
     X(lap_onnx_elementwise_operators) \
     X(lap_onnx_indexing_operators) \
     X(lap_onnx_integer_operators) \
     X(lap_onnx_matmul_operators) \
     X(lap_onnx_norm_operators) \
     X(lap_onnx_quantized_operators) \
+    X(lap_onnx_recurrent_operators) \
     X(lap_onnx_reduction_operators) \
     X(lap_onnx_resize_operators) \
     X(lap_onnx_shape_operators) \

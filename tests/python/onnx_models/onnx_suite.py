@@ -12,6 +12,7 @@ from harness import BUILD
 from onnx.reference import ReferenceEvaluator
 
 os.environ["LAPILLI_LIBRARY_DIR"] = str(BUILD / "lib")
+onnxruntime.set_default_logger_severity(4)
 
 
 def array_of(value):
