@@ -28,7 +28,7 @@ typedef struct lap_model_info {
     lap_sampling_defaults sampling; // from generation_config.json, or a GGUF's general.sampling keys
 } lap_model_info;
 
-// For ExecuTorch programs only. The first two are as in lap_module_options.
+// For programs only. The first two are as in lap_module_options.
 typedef struct lap_model_options {
     size_t size;
     const char *const *data_paths;

@@ -1,4 +1,4 @@
-// ExecuTorch programs (.pte), run on tensors.
+// Programs, run on tensors: ExecuTorch's .pte, LiteRT's .tflite and ONNX's .onnx files.
 #ifndef LAPILLI_MODULE_H
 #define LAPILLI_MODULE_H
 
@@ -34,10 +34,16 @@ typedef struct lap_module lap_module;
 
 typedef struct lap_module_options {
     size_t size;
-    const char *const *data_paths; // .ptd files with weights that the program lacks; ends with NULL
+    // Files with weights that the program lacks; ends with NULL. They are a .pte's .ptd files, or an ONNX
+    // model's external data where that is not in the model's folder.
+    const char *const *data_paths;
     // Stores the float matrices of linear layers and embeddings as "f16", "q8_0" or "q4_0". By default they
     // stay as they are.
     const char *weights;
+    // Typical shapes for inputs with open sizes, which plans and "auto" then go by; ends with NULL.
+    // "images=1x3x640x640" is for one input, and "1x64" for all such inputs that it fits. Runs take any
+    // shape.
+    const char *const *shapes;
 } lap_module_options;
 
 // What a file says of one input or output beyond its type. A field is zero where it says nothing. This struct
@@ -63,19 +69,24 @@ typedef struct lap_method_info {
     // row-major whatever these say.
     const int *const *input_orders, *const *output_orders;
     const lap_annotation *input_annotations, *output_annotations; // one for each
+    // For each input, bit i is set if axis i is open: it takes any size, and `inputs` has a typical one. All
+    // the bits are set if even the rank is open.
+    const uint32_t *input_open_axes;
 } lap_method_info;
 
 // Maps the program, and fails if it has a delegate or operators that cannot be run, naming them all.
 LAP_API lap_status lap_module_open(const char *path, const lap_module_options *options, lap_module **module,
                                    lap_error *error);
-// The assets are a program and then its data files.
+// The assets are a program and then its data files. External data has the name by which its model knows it.
 LAP_API lap_status lap_module_open_assets(const lap_asset *assets, size_t count,
                                           const lap_module_options *options, lap_module **module,
                                           lap_error *error);
 LAP_API void lap_module_close(lap_module *module);
 
-// Whether the file starts as an ExecuTorch program does.
+// Whether the file starts as a program does.
 LAP_API bool lap_is_module(const char *path);
+// The endings of programs' files, such as ".pte". NULL past the last.
+LAP_API const char *lap_module_ending(size_t index);
 
 // Calls `visit` with each file of weights that a program finds by itself, such as an ONNX model's external
 // data, as a path within the program's folder. Those files need not be there yet. A failure of `visit` ends
@@ -112,7 +123,7 @@ LAP_API lap_status lap_executor_run(lap_executor *executor, const char *method, 
                                     size_t input_count, const lap_array **outputs, size_t *output_count,
                                     lap_error *error);
 
-// Plans a method at its inputs' largest shapes.
+// Plans a method at its inputs' largest shapes, or their typical ones.
 LAP_API lap_status lap_plan_create_for_module(const lap_module *module, const char *method,
                                               const lap_context_options *options, lap_plan **plan,
                                               lap_error *error);

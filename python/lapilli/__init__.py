@@ -1,4 +1,4 @@
-"""Language models and ExecuTorch programs on any Vulkan or OpenCL GPU, or on the CPU."""
+"""Language and vision models on any Vulkan or OpenCL GPU, or on the CPU."""
 
 from ._devices import Device, DeviceOptions, devices
 from ._errors import (
@@ -14,10 +14,11 @@ from ._errors import (
 )
 from ._model import Model, Sampling, Stream
 from ._native import version
-from ._program import Input, Program
+from ._program import Annotation, Input, Program
 from ._tokenizer import Messages, Prompt, Tokenizer
 
 __all__ = [
+    "Annotation",
     "ArgumentError",
     "ContextFullError",
     "Device",

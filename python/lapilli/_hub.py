@@ -1,6 +1,7 @@
 """Names of the form hf:ORG/REPO[/FILE], as the command line reads them."""
 
 import ctypes
+import itertools
 import json
 import os
 import re
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING
 from . import _library
 from . import _structs as c
 from ._errors import BY_STATUS, ArgumentError, Error, FileError, UnsupportedError
+from ._native import call, text_of
 
 if TYPE_CHECKING:
     from ._repo import Repo
@@ -30,6 +32,7 @@ SETTINGS = [
 SETTINGS += ["tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"]
 PART = re.compile(r"-(\d{5})(?=-of-(\d{5})(\.\w+)$)")
 TRANSFORMERS = re.compile(r"(\.safetensors|pytorch_model[^/]*\.bin)(\.index\.json)?$")
+NAME_VISITOR = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
 
 
 def _choose(repo: str, wanted: str, files: list[str], names: list[str]) -> str:
@@ -83,7 +86,7 @@ def _check_settings(name: str, data: bytes, refusals: type[Error]) -> None:
 def _fetch(repo: "Repo", wanted: str, names: list[str]) -> Path:
     """The chosen file comes last, so a snapshot that has it has the rest. Offline, this only looks."""
     file = _choose(repo.id, wanted, repo.files, names)
-    is_weights = bool(TRANSFORMERS.search(file)) or file.endswith((".gguf", ".pth", ".pte"))
+    is_weights = bool(TRANSFORMERS.search(file)) or file.endswith((".gguf", ".pth")) or _is_program(file)
     small = sorted((_companions(file, repo.files) & set(repo.files)) - set(_parts(file)))
     if names is WEIGHTS and TRANSFORMERS.search(file):
         config = join(dirname(file), "config.json")
@@ -100,7 +103,7 @@ def _fetch(repo: "Repo", wanted: str, names: list[str]) -> Path:
         file, is_weights = (tokenizers or [join(dirname(file), TOKENIZERS[0])])[0], False
     for each in _parts(file):
         path = repo.fetch(each)
-        for shard in _shards(path) if each.endswith(".index.json") else []:
+        for shard in _shards(path) if each.endswith(".index.json") else _data_files(path):
             repo.fetch(join(dirname(file), shard))
     repo.remember(is_weights)
     return repo.fetch(file)
@@ -112,6 +115,24 @@ def _shards(index: Path) -> list[str]:
         return sorted(set(map(str, json.loads(index.read_bytes())["weight_map"].values())))
     except (ValueError, LookupError, TypeError, AttributeError):
         return []
+
+
+def _is_program(file: str) -> bool:
+    endings = itertools.takewhile(bool, (call("module_ending", i) for i in itertools.count()))
+    return file.endswith(tuple(map(text_of, endings)))
+
+
+def _data_files(path: Path) -> list[str]:
+    """Those that a program finds by itself, such as an ONNX model's external data."""
+    names: list[str] = []
+
+    def visit(_user: int, name: bytes, _error: int) -> int:
+        names.append(os.fsdecode(name))
+        return 0
+
+    if _is_program(path.name):
+        call("module_list_data", os.fsencode(path), NAME_VISITOR(visit), None)
+    return names
 
 
 def _find_cached(repo: "Repo", wanted: str, names: list[str]) -> tuple[Path | None, Error | None]:

@@ -51,6 +51,8 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "generator_free": (None, P),
     "generator_next": (STATUS, P, P),
     "module_open": (STATUS, c_char_p, P, P),
+    "module_ending": (c_char_p, c_size_t),
+    "module_list_data": (STATUS, c_char_p, P, P),
     "module_close": (None, P),
     "module_method": (POINTER(c.lap_method_info), P, c_size_t),
     "executor_create": (STATUS, P, P, P),

@@ -1,4 +1,4 @@
-"""ExecuTorch programs, run on NumPy arrays."""
+"""Programs, run on NumPy arrays."""
 
 import ctypes
 import itertools
@@ -26,10 +26,35 @@ NAMES = {number: name for name, number in DTYPES.items()}
 class Input:
     dtype: str  # such as "float32"
     shape: tuple[int, ...]  # a dynamic size is given as its upper bound
+    open_axes: tuple[int, ...] = ()  # these take any size, and `shape` has a typical one
 
 
-def _input_of(array: c.lap_array) -> Input:
-    return Input(NAMES.get(array.dtype, "unknown"), tuple(array.shape[: array.rank]))
+@dataclass(frozen=True)
+class Annotation:
+    """What a file says of an input or an output beyond its type. A field is empty where it says nothing."""
+
+    name: str | None = None
+    scale: float | None = None  # a quantized element stands for (element - zero_point) * scale
+    zero_point: int | None = None
+    mean: tuple[float, ...] = ()  # a pixel's value from 0 to 255 stands for (value - mean) / deviation
+    deviation: tuple[float, ...] = ()
+    labels: tuple[str, ...] = ()
+
+
+def _input_of(array: c.lap_array, open_bits: int = 0) -> Input:
+    open_axes = tuple(axis for axis in range(array.rank) if open_bits >> axis & 1)
+    return Input(NAMES.get(array.dtype, "unknown"), tuple(array.shape[: array.rank]), open_axes)
+
+
+def _annotation_of(given: c.lap_annotation) -> Annotation:
+    return Annotation(
+        text_of(given.name) if given.name else None,
+        given.scale or None,
+        given.zero_point if given.scale else None,
+        tuple(given.mean[: given.channels]),
+        tuple(given.deviation[: given.channels]),
+        tuple(map(text_of, given.labels[: given.label_count])),
+    )
 
 
 def _narrow(values: NDArray[np.float32]) -> NDArray[np.uint16]:
@@ -61,7 +86,7 @@ def _copy(array: c.lap_array) -> NDArray[Any]:
 
 
 class Program(OnDevice):
-    """A .pte file on a device. `data` are its .ptd files."""
+    """A .pte, .tflite or .onnx file on a device. `data`, `weights` and `shapes` are as the command line's."""
 
     _kind = "executor"
 
@@ -71,19 +96,26 @@ class Program(OnDevice):
         *,
         data: Path | Iterable[Path] = (),
         weights: str | None = None,
+        shapes: str | Iterable[str] = (),
         **options: Unpack[DeviceOptions],
     ) -> None:
         super().__init__()
         check_names(options, DeviceOptions)
-        given = options_of(c.lap_module_options, data_paths=strings_of(data), weights=weights)
+        given = options_of(
+            c.lap_module_options, data_paths=strings_of(data), weights=weights, shapes=strings_of(shapes)
+        )
         module = self._own(Handle("module_close")).create(
             "module_open", string_of(_hub.resolve(path)), byref(given)
         )
         methods = itertools.takewhile(bool, (call("module_method", module, i) for i in itertools.count()))
-        self.methods: dict[str, list[Input]] = {
-            text_of(method.name): list(map(_input_of, method.inputs[: method.input_count]))
-            for method in (pointer.contents for pointer in methods)
-        }
+        self.methods: dict[str, list[Input]] = {}
+        self.input_annotations: dict[str, list[Annotation]] = {}
+        self.output_annotations: dict[str, list[Annotation]] = {}
+        for method in (pointer.contents for pointer in methods):
+            name, inputs, outputs = text_of(method.name), method.input_count, method.output_count
+            self.methods[name] = list(map(_input_of, method.inputs[:inputs], method.input_open_axes[:inputs]))
+            self.input_annotations[name] = list(map(_annotation_of, method.input_annotations[:inputs]))
+            self.output_annotations[name] = list(map(_annotation_of, method.output_annotations[:outputs]))
         self._start(module, options)
 
     def run(self, *inputs: ArrayLike, method: str | None = None) -> list[NDArray[Any]]:

@@ -186,7 +186,25 @@ class lap_array(Structure):
 
 
 class lap_module_options(Structure):
-    _fields_ = (("size", c_size_t), ("data_paths", POINTER(c_char_p)), ("weights", c_char_p))
+    _fields_ = (
+        ("size", c_size_t),
+        ("data_paths", POINTER(c_char_p)),
+        ("weights", c_char_p),
+        ("shapes", POINTER(c_char_p)),
+    )
+
+
+class lap_annotation(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("scale", c_float),
+        ("zero_point", c_int32),
+        ("mean", POINTER(c_float)),
+        ("deviation", POINTER(c_float)),
+        ("channels", c_size_t),
+        ("labels", POINTER(c_char_p)),
+        ("label_count", c_size_t),
+    )
 
 
 class lap_method_info(Structure):
@@ -195,4 +213,9 @@ class lap_method_info(Structure):
         ("inputs", POINTER(lap_array)),
         ("input_count", c_size_t),
         ("output_count", c_size_t),
+        ("input_orders", c_void_p),
+        ("output_orders", c_void_p),
+        ("input_annotations", POINTER(lap_annotation)),
+        ("output_annotations", POINTER(lap_annotation)),
+        ("input_open_axes", POINTER(c_uint32)),
     )

@@ -118,10 +118,11 @@ static const struct {
     {"", ".safetensors"},
     {"", ".gguf"},
     {"", ".pth"},
-    LAP_PROGRAM_FORMATS(ANY_PROGRAM) // each ends with a comma
+    {"", ".pte"}, // other programs are often copies of a checkpoint beside them, and no language models
     {"pytorch_model.bin", ".bin"},
     {"", ".bin" INDEX_ENDING},
     {"pytorch_model", ".bin"},
+    LAP_PROGRAM_FORMATS(ANY_PROGRAM) // each ends with a comma
     {"adapter_model", ".bin"},
 };
 

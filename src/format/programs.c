@@ -24,3 +24,7 @@ int lap_program_by_ending(const char *path) {
         if (lap_path_ends_with(path, rows[i].ending)) return (int)i;
     return LAP_NO_PROGRAM;
 }
+
+const char *lap_program_ending(size_t row) {
+    return row < LAP_COUNT(rows) ? rows[row].ending : NULL;
+}

@@ -20,4 +20,6 @@ enum { LAP_NO_PROGRAM = -1 };
 int lap_program_by_magic(lap_region file);
 int lap_program_by_ending(const char *path);
 
+const char *lap_program_ending(size_t row); // NULL past the last
+
 #endif

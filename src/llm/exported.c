@@ -139,7 +139,8 @@ lap_status lap_exported_open(lap_language_model *model, const lap_source *source
                              const lap_model_options *options, lap_error *error) {
     lap_exported *exported = model->exported = LAP_NEW(&model->base.arena, lap_exported, 1);
     if (!exported) return LAP_NO_MEMORY(error);
-    lap_module_options module_options = {sizeof module_options, options->data_paths, options->weights};
+    lap_module_options module_options = {sizeof module_options, options->data_paths,
+                                         .weights = options->weights};
     const char *path = source->weights;
     LAP_TRY(lap_module_open_as(NULL, path, source->assets, &module_options, &exported->module, error));
     const lap_module *module = exported->module;

@@ -17,7 +17,7 @@ static lap_status load(lap_language_model *model, const char *path, lap_assets a
     if (source.kind == LAP_SOURCE_PROGRAM) return lap_exported_open(model, &source, &own, error);
     if ((own.data_paths && own.data_paths[0]) || own.weights || own.method)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
-                        "%s is no ExecuTorch program, so it takes no data files, method or type of weights; "
+                        "%s is no program, so it takes no data files, method or type of weights; "
                         "`lapilli export` converts its weights",
                         path);
     LAP_TRY(lap_checkpoint_load(&model->base, path, source, error));

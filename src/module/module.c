@@ -36,20 +36,23 @@ static lap_status describe(lap_arena *arena, const lap_method *method, lap_metho
     lap_array *inputs = LAP_NEW(arena, lap_array, count);
     const int **orders = LAP_NEW(arena, const int *, count + method->output_count);
     lap_annotation *annotations = LAP_NEW(arena, lap_annotation, count + method->output_count);
-    if (!inputs || !orders || !annotations) return LAP_NO_MEMORY(error);
+    uint32_t *open_axes = LAP_NEW(arena, uint32_t, count);
+    if (!inputs || !orders || !annotations || !open_axes) return LAP_NO_MEMORY(error);
     for (size_t i = 0; i < count; i++) {
         const lap_declaration *input = &method->inputs[i];
         const int64_t *sizes = input->kind == LAP_ARG_TYPED ? input->shape.size : NULL;
         inputs[i] = (lap_array){input->dtype, input->shape.rank, sizes, NULL};
         orders[i] = order_of(input);
         annotations[i] = input->annotation;
+        open_axes[i] = input->open_axes;
     }
     for (size_t i = 0; i < method->output_count; i++) {
         orders[count + i] = order_of(&method->outputs[i]);
         annotations[count + i] = method->outputs[i].annotation;
     }
     *info = (lap_method_info){method->name, inputs,         count,       method->output_count,
-                              orders,       orders + count, annotations, annotations + count};
+                              orders,       orders + count, annotations, annotations + count,
+                              open_axes};
     return LAP_OK;
 }
 
@@ -65,6 +68,8 @@ static lap_status load(lap_module *module, const lap_program_format *format, con
     if (!module->infos) return LAP_NO_MEMORY(error);
     for (size_t i = 0; i < file->method_count; i++)
         LAP_TRY(describe(&file->arena, &file->methods[i], &module->infos[i], error));
+    for (const char *const *shape = own.shapes; shape && *shape; shape++)
+        LAP_TRY(lap_module_set_shape(module, *shape, error));
     return LAP_OK;
 }
 
@@ -111,6 +116,10 @@ bool lap_is_module(const char *path) {
     return is_module;
 }
 
+const char *lap_module_ending(size_t index) {
+    return lap_program_ending(index);
+}
+
 lap_status lap_module_list_data(const char *path, lap_name_visitor *visit, void *user, lap_error *error) {
     if (!path || !visit) return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "the path or the visitor is NULL");
     const lap_program_format *format;
@@ -118,7 +127,7 @@ lap_status lap_module_list_data(const char *path, lap_name_visitor *visit, void 
     if (!format->list_data) return LAP_OK;
     lap_file file;
     LAP_TRY(lap_file_map(path, &file, error));
-    lap_status status = format->list_data((lap_region){file.data, file.size}, visit, user, error);
+    lap_status status = format->list_data(&file, visit, user, error);
     lap_file_unmap(&file);
     if (status != LAP_OK) lap_error_prefix(error, "%s", path);
     return status;

@@ -21,6 +21,9 @@ lap_status lap_module_open_as(const lap_program_format *format, const char *path
 // Reads lap_module_options' `weights`.
 lap_status lap_module_set_weights(lap_module *module, const char *name, lap_error *error);
 
+// shapes.c: reads one of its `shapes`.
+lap_status lap_module_set_shape(lap_module *module, const char *text, lap_error *error);
+
 // NULL means "forward", or else the first. The failure lists the methods that there are.
 lap_status lap_module_find(const lap_module *module, const char *name, const lap_method **method,
                            lap_error *error);

@@ -153,7 +153,7 @@ static void what_it_cannot_run_is_refused_on_opening(void **state) {
     assert_int_equal(open_module(&(toy){.functions = {"toy::spin", "toy::wobble"}}, NULL, &module),
                      LAP_ERROR_UNSUPPORTED);
     assert_non_null(strstr(error.message, "lacks: toy::spin, toy::wobble; make another toy"));
-    lap_module_options with_data = {sizeof with_data, (const char *[]){"weights.bin", NULL}, NULL};
+    lap_module_options with_data = {sizeof with_data, .data_paths = (const char *[]){"weights.bin", NULL}};
     assert_int_equal(open_module(&sound, &with_data, &module), LAP_ERROR_ARGUMENT);
     assert_non_null(strstr(error.message, "takes no data files"));
 }

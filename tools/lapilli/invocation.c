@@ -150,8 +150,10 @@ lap_status lap_invocation_create_reference(lap_invocation *invocation, lap_error
 
 lap_status lap_invocation_open_module(lap_invocation *invocation, lap_error *error) {
     const lap_arguments *arguments = &invocation->arguments;
-    lap_module_options options = {
-        .size = sizeof options, .data_paths = arguments->data.items, .weights = arguments->weights};
+    lap_module_options options = {.size = sizeof options,
+                                  .data_paths = arguments->data.items,
+                                  .weights = arguments->weights,
+                                  .shapes = arguments->shapes.items};
     LAP_TRY(lap_invocation_find_model(invocation, error));
     LAP_TRY(lap_module_open(invocation->model_path, &options, &invocation->module, error));
     return lap_method_find(invocation->module, arguments->method, &invocation->method, error);
@@ -191,14 +193,28 @@ lap_status lap_invocation_open_cases(lap_invocation *invocation, lap_error *erro
                           error);
 }
 
+static void note_open_sizes(const lap_invocation *invocation) {
+    const lap_method_info *method = invocation->method;
+    for (size_t i = 0; !invocation->arguments.inputs.count && !invocation->arguments.shapes.count &&
+                       i < method->input_count;
+         i++)
+        if (method->input_open_axes[i])
+            lap_note("input %zu has open sizes, and is taken as %s; --shape chooses another", i,
+                     lap_array_type(&method->inputs[i]).text);
+}
+
 lap_status lap_invocation_open_either(lap_invocation *invocation, lap_error *error) {
     LAP_TRY(lap_invocation_find_model(invocation, error));
     if (lap_is_module(invocation->model_path)) {
         LAP_TRY(lap_invocation_open_module(invocation, error));
+        note_open_sizes(invocation);
         if (invocation->arguments.method || !lap_module_is_language_model(invocation->module)) return LAP_OK;
         lap_module_close(invocation->module);
         invocation->module = NULL;
     }
+    if (invocation->arguments.shapes.count)
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "%s is no program with open sizes; leave out --shape",
+                        invocation->arguments.model);
     return lap_invocation_open_model(invocation, error);
 }
 

@@ -51,13 +51,13 @@ lap_status lap_invocation_encode(lap_invocation *invocation, bool literal, lap_e
 lap_status lap_invocation_create_context(lap_invocation *invocation, lap_error *error);
 // A second context of the same length, on the CPU's reference kernels.
 lap_status lap_invocation_create_reference(lap_invocation *invocation, lap_error *error);
-// Opens an ExecuTorch program, and finds --method in it.
+// Opens a program, and finds --method in it.
 lap_status lap_invocation_open_module(lap_invocation *invocation, lap_error *error);
 // Reads the files of -i, one for each input of the method.
 lap_status lap_invocation_read_inputs(lap_invocation *invocation, lap_array **inputs, lap_error *error);
 lap_status lap_invocation_create_executor(lap_invocation *invocation, lap_error *error);
 lap_status lap_invocation_open_cases(lap_invocation *invocation, lap_error *error);
-// Opens a module for a .pte that is no language model, or if --method is given; and otherwise a model.
+// Opens a module for a program that is no language model, or if --method is given; and otherwise a model.
 lap_status lap_invocation_open_either(lap_invocation *invocation, lap_error *error);
 // Plans either kind, or without a model the kernels.
 lap_status lap_invocation_plan(lap_invocation *invocation, lap_error *error);

@@ -22,8 +22,10 @@ static void print_help(FILE *out) {
     fputs("usage: lapilli COMMAND [MODEL] [OPTIONS]\n\n", out);
     for (size_t i = 0; i < LAP_COUNT(commands); i++)
         fprintf(out, "  %-12s%s\n", commands[i]->name, commands[i]->summary);
+    fputs("\nMODEL is a GGUF file, a program (", out);
+    for (size_t i = 0; lap_module_ending(i); i++) fprintf(out, "%s%s", i ? ", " : "", lap_module_ending(i));
     fputs(
-        "\nMODEL is a GGUF file, an ExecuTorch .pte, a Hugging Face or Meta folder, or hf:ORG/REPO[/FILE].\n"
+        "), a Hugging Face or Meta folder, or hf:ORG/REPO[/FILE].\n"
         "`lapilli COMMAND --help` lists a command's options, and `lapilli --version` describes this build.\n",
         out);
 }

@@ -47,12 +47,18 @@ const lap_option lap_tokenizer_options[] = {
 static const char *const weight_types[] = {"f16", "q8_0", "q4_0", NULL};
 
 const lap_option lap_program_options[] = {
-    {"--method", NULL, "NAME", "the method of a .pte (default: forward, or else the first)",
+    {"--method", NULL, "NAME", "the method of a program (default: forward, or else the first)",
      LAP_INTO(method)},
-    {"--data", NULL, "FILE", "a .ptd file with weights that a .pte lacks; may be repeated", LAP_INTO(data),
-     .remote_use = LAP_REMOTE_FILE},
-    {"--weights", NULL, "TYPE", "store the float matrices of a .pte as", LAP_INTO(weights),
+    {"--data", NULL, "FILE", "weights that a program lacks: a .ptd, or external data; may be repeated",
+     LAP_INTO(data), .remote_use = LAP_REMOTE_FILE},
+    {"--weights", NULL, "TYPE", "store the float matrices of a program as", LAP_INTO(weights),
      .choices = weight_types},
+    {0},
+};
+
+const lap_option lap_shape_options[] = {
+    {"--shape", NULL, "SHAPE", "of inputs with open sizes, as 1x3x640x640 or NAME=1x64; may be repeated",
+     LAP_INTO(shapes)},
     {0},
 };
 
@@ -351,6 +357,7 @@ void lap_arguments_free(lap_arguments *arguments) {
     free(arguments->text.items);
     free(arguments->inputs.items);
     free(arguments->data.items);
+    free(arguments->shapes.items);
     free(arguments->pictures.paths.items);
     free(arguments->mentions.items);
 }

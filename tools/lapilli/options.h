@@ -57,7 +57,7 @@ typedef struct lap_arguments {
     const char *model, *tokenizer, *prompt, *file, *output, *method, *weights;
     LAP_LIST(lap_text_part) text; // in their order; `prompt` and `file` are the last of each
     bool text_is_piped;           // there was neither, so the one part is standard input
-    lap_texts inputs, data;
+    lap_texts inputs, data, shapes;
     const char *on, *on_binary, *trace;
     LAP_LIST(lap_mention) mentions;
     bool help, json, no_bos, assembly, dot, as_run, all, against_reference;
@@ -134,7 +134,8 @@ extern const lap_command lap_command_bench, lap_command_chat, lap_command_classi
 
 // Tables that several commands share.
 extern const lap_option lap_text_options[], lap_sampling_options[], lap_tokenizer_options[],
-    lap_program_options[], lap_device_options[], lap_limits_options[], lap_context_size_options[];
+    lap_program_options[], lap_shape_options[], lap_device_options[], lap_limits_options[],
+    lap_context_size_options[];
 
 // Reads the words after the command's name, which end with NULL. Any failure is wrong usage.
 lap_status lap_arguments_parse(const lap_command *command, char **words, lap_arguments *arguments,

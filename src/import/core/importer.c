@@ -53,7 +53,7 @@ bool lap_check_input_count(lap_importer *importer, size_t given, size_t declared
            lap_import_fail(importer, LAP_ERROR_ARGUMENT, "it takes %zu inputs, not %zu", declared, given);
 }
 
-static bool fits_bounds(const lap_shape *shape, const lap_declaration *declared) {
+bool lap_fits_declaration(const lap_shape *shape, const lap_declaration *declared) {
     if (declared->open_axes == LAP_ANY_SHAPE) return true;
     bool fits = shape->rank == declared->shape.rank;
     for (int axis = 0; fits && !declared->unbounded && axis < shape->rank; axis++)
@@ -84,7 +84,7 @@ bool lap_check_input(lap_importer *importer, size_t index, const lap_arg *input,
     if (input->typed.dtype != declared->dtype)
         return lap_import_fail(importer, LAP_ERROR_ARGUMENT, "input %zu must be %s, not %s", index,
                                lap_dtype_name(declared->dtype), lap_dtype_name(input->typed.dtype));
-    return fits_bounds(&input->typed.value.shape, declared) ||
+    return lap_fits_declaration(&input->typed.value.shape, declared) ||
            lap_import_fail(importer, LAP_ERROR_ARGUMENT, "input %zu must have %s %s, not %s", index,
                            declared->dynamic ? "a shape of at most" : "the shape",
                            print_declared(declared).text, lap_shape_print(&input->typed.value.shape).text);

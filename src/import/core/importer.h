@@ -53,6 +53,8 @@ void *lap_scratch(lap_importer *importer, size_t count, size_t size);
 // graph's size. A unit of work is about one turn of a cheap loop. True while nothing has failed.
 bool lap_spend(lap_importer *importer, uint64_t work);
 
+bool lap_fits_declaration(const lap_shape *shape, const lap_declaration *declared);
+
 // These fail the import, and are false, unless the inputs fit their declarations. Numbers are not checked.
 bool lap_check_input_count(lap_importer *importer, size_t given, size_t declared);
 bool lap_check_input(lap_importer *importer, size_t index, const lap_arg *input,

@@ -56,7 +56,7 @@ typedef struct lap_program_format {
     // Optional. Reads a separate file of weights. These come before the program.
     lap_status (*add_data)(lap_program_file *file, lap_region bytes, lap_error *error);
     // Optional. Names the files of weights that the program finds by itself, as lap_module_list_data.
-    lap_status (*list_data)(lap_region bytes, lap_name_visitor *visit, void *user, lap_error *error);
+    lap_status (*list_data)(const lap_file *program, lap_name_visitor *visit, void *user, lap_error *error);
     // Reads the program, and lists at least one method. Fails if the program has anything that `import`
     // cannot lower; lap_missing names all such operators at once.
     lap_status (*open)(lap_program_file *file, lap_region bytes, lap_error *error);

@@ -1,4 +1,5 @@
 // What a model's graph takes and gives, as a method.
+#include <stdlib.h>
 #include <string.h>
 
 #include "import/core/dtype.h"
@@ -62,6 +63,23 @@ static lap_status declare(const lap_onnx_program *program, const lap_onnx_port *
     return lap_check_shape(&(lap_tensor){.name = name, .type = LAP_I64, .shape = declared->shape}, error);
 }
 
+// Ultralytics' models all take pixels from 0 to 1, and state the size that they were trained at as "[640,
+// 640]".
+static void annotate_picture(const lap_onnx_model *model, lap_declaration *input) {
+    enum { HEIGHT = 2, MAX_SIDE = 1 << 14 };
+    static const float mean = 0, deviation = 255;
+    const char *author = lap_onnx_find_metadata(model, "author");
+    char *sides = (char *)lap_onnx_find_metadata(model, "imgsz");
+    if (!author || strcmp(author, "Ultralytics") != 0 || input->shape.rank != 4) return;
+    input->annotation.mean = &mean;
+    input->annotation.deviation = &deviation;
+    input->annotation.channels = 1;
+    for (int axis = HEIGHT; sides && *sides && axis < input->shape.rank; axis++) {
+        long side = strtol(sides + 1, &sides, 10);
+        if (input->open_axes >> axis & 1 && side > 0 && side <= MAX_SIDE) input->shape.size[axis] = side;
+    }
+}
+
 lap_status lap_onnx_declare(lap_onnx_program *program, lap_arena *arena, lap_error *error) {
     const lap_onnx_graph *graph = &program->model.graph;
     lap_declaration *inputs = LAP_NEW(arena, lap_declaration, graph->input_count);
@@ -79,13 +97,6 @@ lap_status lap_onnx_declare(lap_onnx_program *program, lap_arena *arena, lap_err
         LAP_TRY(declare(program, &graph->outputs[i], false, &outputs[i], error));
     program->method = (lap_method){"forward", inputs, outputs, count, graph->output_count, program};
 
-    // Ultralytics' models all take pixels from 0 to 1.
-    static const float mean = 0, deviation = 255;
-    const char *author = lap_onnx_find_metadata(&program->model, "author");
-    if (count && author && strcmp(author, "Ultralytics") == 0) {
-        inputs->annotation.mean = &mean;
-        inputs->annotation.deviation = &deviation;
-        inputs->annotation.channels = 1;
-    }
+    if (count) annotate_picture(&program->model, inputs);
     return lap_onnx_read_labels(&program->model, arena, &outputs->annotation, error);
 }

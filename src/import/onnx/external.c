@@ -125,16 +125,27 @@ lap_status lap_onnx_map_external(lap_program_file *file, lap_onnx_model *model, 
     return status;
 }
 
-lap_status lap_onnx_list_external(lap_region bytes, lap_name_visitor *visit, void *user, lap_error *error) {
+// A file that is there, but as a link that leads outside, is left out, so that nobody copies it along.
+static lap_status visit_if_inside(lap_arena *arena, const char *model, const char *location,
+                                  lap_name_visitor *visit, void *user, lap_error *error) {
+    const char *path;
+    lap_status status = resolve(arena, model, location, &path, NULL);
+    if (!path) return LAP_NO_MEMORY(error);
+    while (strncmp(location, "./", 2) == 0) location += 2;
+    return status == LAP_OK || !lap_path_is_file(path) ? visit(user, location, error) : LAP_OK;
+}
+
+lap_status lap_onnx_list_external(const lap_file *program, lap_name_visitor *visit, void *user,
+                                  lap_error *error) {
     lap_arena arena = {0};
     lap_onnx_model model = {0};
     data_files files = {0};
     data_file *data;
-    lap_status status = lap_onnx_read(&arena, bytes, &model, error);
+    lap_status status = lap_onnx_read(&arena, (lap_region){program->data, program->size}, &model, error);
     for (size_t i = 0; status == LAP_OK && i < model.external.count; i++)
         status = enter(&files, model.external.items[i]->location, &data, error);
     for (size_t i = 0; status == LAP_OK && i < files.count; i++)
-        status = visit(user, files.items[i].location, error);
+        status = visit_if_inside(&arena, program->path, files.items[i].location, visit, user, error);
     free(files.items);
     lap_onnx_free(&model);
     lap_arena_free(&arena);

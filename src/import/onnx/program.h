@@ -25,7 +25,8 @@ lap_status lap_onnx_check(lap_onnx_program *program, lap_arena *arena, lap_error
 // external.c: maps the files that hold the model's external data, unless the caller has given them.
 lap_status lap_onnx_map_external(lap_program_file *file, lap_onnx_model *model, lap_error *error);
 // As lap_program_format's `list_data`.
-lap_status lap_onnx_list_external(lap_region bytes, lap_name_visitor *visit, void *user, lap_error *error);
+lap_status lap_onnx_list_external(const lap_file *program, lap_name_visitor *visit, void *user,
+                                  lap_error *error);
 
 // declare.c: describes the graph as the one method.
 lap_status lap_onnx_declare(lap_onnx_program *program, lap_arena *arena, lap_error *error);

@@ -76,7 +76,7 @@ def test_the_declarations_match_the_headers(tmp_path):
             facts += [f"offsetof({name}, {field}) == {place.offset}", f"sizeof({member}) == {place.size}"]
             if not issubclass(kind, ctypes.Structure):
                 facts += [f"__builtin_classify_type({member}) {classes.get(c_type(kind), '< 5')}"]
-    whole = ["lap_error", "lap_span", "lap_tokens", "lap_message", "lap_array"]
+    whole = ["lap_error", "lap_span", "lap_tokens", "lap_message", "lap_array", "lap_annotation"]
     facts += [f"sizeof({name}) == {ctypes.sizeof(getattr(_structs, name))}" for name in whole]
     statuses = ["ARGUMENT", "IO", "FORMAT", "UNSUPPORTED", "MEMORY", "DEVICE", "CONTEXT_FULL", "NO_TOKENIZER"]
     facts += [

@@ -194,7 +194,7 @@ const lap_command lap_command_bench = {
     .usage = "MODEL [OPTIONS]",
     .summary = "Measure speed and memory",
     .takes_model = true,
-    .options = {options, lap_sampling_options, lap_program_options, lap_device_options,
+    .options = {options, lap_sampling_options, lap_program_options, lap_shape_options, lap_device_options,
                 lap_context_size_options},
     .run = bench,
 };

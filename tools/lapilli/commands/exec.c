@@ -1,4 +1,4 @@
-// lapilli exec: runs a method of an ExecuTorch program on .npy files.
+// lapilli exec: runs a method of a program on .npy files.
 #include <stdio.h>
 
 #include "array.h"
@@ -85,8 +85,8 @@ static lap_status execute(lap_invocation *invocation, lap_error *error) {
 
 const lap_command lap_command_exec = {
     .name = "exec",
-    .usage = "MODEL.pte [-i IN.npy]... -o FOLDER [OPTIONS]",
-    .summary = "Run an ExecuTorch program on .npy files",
+    .usage = "PROGRAM [-i IN.npy]... -o FOLDER [OPTIONS]",
+    .summary = "Run a program, such as a vision model, on .npy files",
     .takes_model = true,
     .options = {options, lap_program_options, lap_device_options},
     .run = execute,

@@ -70,6 +70,7 @@ const lap_command lap_command_kernels = {
     .summary = "Compile a model's GPU kernels, or one of each, and show the driver's statistics",
     .takes_model = true,
     .model_is_optional = true,
-    .options = {options, lap_program_options, lap_device_options, lap_context_size_options},
+    .options = {options, lap_program_options, lap_shape_options, lap_device_options,
+                lap_context_size_options},
     .run = show_kernels,
 };

@@ -133,6 +133,7 @@ const lap_command lap_command_plan = {
     .usage = "MODEL [OPTIONS]",
     .summary = "Show where each node would run, and the memory needed",
     .takes_model = true,
-    .options = {options, lap_program_options, lap_device_options, lap_context_size_options},
+    .options = {options, lap_program_options, lap_shape_options, lap_device_options,
+                lap_context_size_options},
     .run = show_plan,
 };

@@ -105,6 +105,7 @@ const lap_command lap_command_tune = {
     .usage = "MODEL [OPTIONS]",
     .summary = "Find the fastest kernels and tile sizes for this GPU, and keep them",
     .takes_model = true,
-    .options = {options, lap_program_options, lap_device_options, lap_context_size_options},
+    .options = {options, lap_program_options, lap_shape_options, lap_device_options,
+                lap_context_size_options},
     .run = tune,
 };

@@ -16,7 +16,7 @@ static const lap_option options[] = {
      LAP_INTO(verify.save), .remote_use = LAP_REMOTE_RESULTS},
     {"--as-run", NULL, NULL, "leave out the kernels that the self-check sets aside, as `run` does",
      LAP_INTO(as_run)},
-    {"--input", "-i", "FILE", "a .npy file for each input of a .pte (default: seeded values)",
+    {"--input", "-i", "FILE", "a .npy file for each input of a program (default: seeded values)",
      LAP_INTO(inputs), .remote_use = LAP_REMOTE_FILE},
     {0},
 };
@@ -193,6 +193,7 @@ const lap_command lap_command_verify = {
     .usage = "(MODEL | FOLDER) [OPTIONS]",
     .summary = "Check a device against the CPU reference, and find the kernel that is wrong",
     .takes_model = true,
-    .options = {options, lap_program_options, lap_device_options, lap_context_size_options},
+    .options = {options, lap_program_options, lap_shape_options, lap_device_options,
+                lap_context_size_options},
     .run = verify,
 };

@@ -10,6 +10,7 @@
 #include "hub/model_files.h"
 #include "hub/repo.h"
 #include "lapilli/model.h"
+#include "lapilli/module.h"
 #include "os/file.h"
 #include "output.h"
 
@@ -77,7 +78,7 @@ static bool is_transformers(const char *file) {
 
 static bool is_weights(const char *file) {
     return is_gguf(file) || is_transformers(file) || lap_path_ends_with(file, ".pth") ||
-           lap_path_ends_with(file, ".pte");
+           lap_is_program_name(file);
 }
 
 static lap_status fetch_needed(lap_repo *repo, folder place, const char *name, lap_hub_need need,
@@ -119,10 +120,28 @@ static lap_status fetch_shards(lap_repo *repo, const char *index, lap_error *err
     return LAP_OK;
 }
 
+typedef struct program_files {
+    lap_repo *repo;
+    folder place;
+} program_files;
+
+// A lap_name_visitor.
+static lap_status fetch_data_file(void *user, const char *name, lap_error *error) {
+    const program_files *program = user;
+    return fetch_needed(program->repo, program->place, name, LAP_HUB_MODEL, error);
+}
+
+static lap_status fetch_data(lap_repo *repo, const char *program, lap_error *error) {
+    const char *path;
+    LAP_TRY(lap_repo_path(repo, program, &path, error));
+    return lap_module_list_data(path, fetch_data_file, &(program_files){repo, folder_of(program)}, error);
+}
+
 static lap_status fetch_with_parts(lap_repo *repo, const char *file, lap_hub_need need, lap_error *error) {
     const char *part = part_of(file);
     if (!part) {
         LAP_TRY(fetch_needed(repo, folder_of(""), file, need, error));
+        if (lap_is_program_name(file)) return fetch_data(repo, file, error);
         return lap_path_ends_with(file, INDEX_ENDING) ? fetch_shards(repo, file, error) : LAP_OK;
     }
     const char *index =

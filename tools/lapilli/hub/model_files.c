@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "lapilli/module.h"
+#include "os/file.h"
+
 const char *const lap_settings_files[] = {
     "config.json",
     "params.json",
@@ -15,6 +18,12 @@ const char *const lap_settings_files[] = {
     NULL,
 };
 const char *const lap_tokenizer_files[] = {"tokenizer.json", "tokenizer.model", "tokenizer.bin", NULL};
+
+bool lap_is_program_name(const char *file) {
+    for (size_t i = 0; lap_module_ending(i); i++)
+        if (lap_path_ends_with(file, lap_module_ending(i))) return true;
+    return false;
+}
 
 bool lap_is_listed(const char *const *names, const char *name) {
     while (*names && strcmp(*names, name) != 0) names++;

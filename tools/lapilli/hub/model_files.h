@@ -7,6 +7,9 @@
 // These end with NULL. Of the tokenizers, the first that a folder has is the one that counts.
 extern const char *const lap_settings_files[], *const lap_tokenizer_files[];
 
+// By its ending.
+bool lap_is_program_name(const char *file);
+
 bool lap_is_listed(const char *const *names, const char *name);
 
 #endif

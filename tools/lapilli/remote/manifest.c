@@ -9,6 +9,7 @@
 #include "base/arith.h"
 #include "base/hash.h"
 #include "hub/model_files.h"
+#include "lapilli/module.h"
 #include "os/file.h"
 #include "pictures/config.h"
 #include "remote/transfer.h"
@@ -143,6 +144,19 @@ static lap_status add_entries(lap_transfer *transfer, const char *folder, const 
     return LAP_OK;
 }
 
+typedef struct program_folder {
+    lap_transfer *transfer;
+    const char *here, *there;
+} program_folder;
+
+// A lap_name_visitor. A file that is not here may be given with --data.
+static lap_status add_data(void *user, const char *name, lap_error *error) {
+    const program_folder *f = user;
+    const char *path = lap_path_join(f->transfer->arena, f->here, name);
+    if (!path) return LAP_NO_MEMORY(error);
+    return lap_path_is_file(path) ? add(f->transfer, f->here, name, f->there, error) : LAP_OK;
+}
+
 lap_status lap_transfer_add_model(lap_transfer *transfer, const char *path, const char **remote,
                                   lap_error *error) {
     bool is_folder = lap_path_is_folder(path);
@@ -156,6 +170,8 @@ lap_status lap_transfer_add_model(lap_transfer *transfer, const char *path, cons
     lap_status status = add_entries(transfer, folder, name, entries, count, remote, error);
     while (count) free(entries[--count]);
     free(entries);
+    if (status == LAP_OK && lap_is_module(path))
+        status = lap_module_list_data(path, add_data, &(program_folder){transfer, folder, *remote}, error);
     if (status == LAP_OK && !is_folder) *remote = lap_path_join(transfer->arena, *remote, name);
     return status != LAP_OK || *remote ? status : LAP_NO_MEMORY(error);
 }

@@ -21,7 +21,7 @@ typedef struct lap_transfer {
 // These give the path there. A file's place follows from its path here, so a later run finds it again.
 lap_status lap_transfer_add_file(lap_transfer *transfer, const char *path, const char **remote,
                                  lap_error *error);
-// A folder or a file, with its parts and the settings and the tokenizer beside it.
+// A folder or a file, with its parts or its data, and the settings and the tokenizer beside it.
 lap_status lap_transfer_add_model(lap_transfer *transfer, const char *path, const char **remote,
                                   lap_error *error);
 
