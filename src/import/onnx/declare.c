@@ -2,9 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "import/core/dtype.h"
 #include "import/onnx/operators.h"
-#include "import/onnx/types.h"
+#include "import/onnx/quantization.h"
 
 // A symbolic size has no bound, so plans and benchmarks need a stand-in until their caller gives a shape.
 // These suit most models: one picture of three channels, or one sequence.
@@ -14,27 +13,11 @@ static int64_t stand_in(int axis, int rank) {
     return rank != 4 ? LENGTH : axis == 1 ? CHANNELS : SIDE;
 }
 
-// False unless the node's operand is a constant of one element.
-static bool read_number(const lap_onnx_program *program, const lap_onnx_node *node, size_t index,
-                        double *number) {
-    const lap_onnx_tensor *tensor =
-        index < node->input_count ? program->usages[node->inputs[index]].constant : NULL;
-    if (!tensor || lap_shape_elements(&tensor->shape) != 1) return false;
-    *number = lap_onnx_element(tensor, 0);
-    return true;
-}
-
-// A scale, and the zero point after it, which may be left out.
 static void read_quantization(const lap_onnx_program *program, const lap_onnx_node *node, size_t index,
                               lap_annotation *annotation) {
-    double scale, zero = 0;
-    bool has_zero = index + 1 < node->input_count && node->inputs[index + 1];
-    if (!read_number(program, node, index, &scale) || !(scale > 0 && scale < 1e38) ||
-        (has_zero && !read_number(program, node, index + 1, &zero)) ||
-        !(zero >= INT32_MIN && zero <= INT32_MAX))
-        return;
-    annotation->scale = (float)scale;
-    annotation->zero_point = (int32_t)zero;
+    lap_onnx_value codes = lap_onnx_codes_at(program, node, index);
+    annotation->scale = codes.scale;
+    annotation->zero_point = codes.zero_point;
 }
 
 // An input's is what its reader dequantizes it with, and an output's what its writer quantizes it with.
@@ -45,7 +28,7 @@ static void annotate_codes(const lap_onnx_program *program, lap_onnx_id id, bool
     if (!op) return;
     if (!is_input && op->gives_codes) read_quantization(program, node, (size_t)op->variant, annotation);
     for (size_t i = 0; is_input && op->takes_codes && i < node->input_count; i++)
-        if (node->inputs[i] == id) read_quantization(program, node, i + 1, annotation);
+        if (node->inputs[i] == id && !annotation->scale) read_quantization(program, node, i + 1, annotation);
 }
 
 static lap_status declare(const lap_onnx_program *program, const lap_onnx_port *port, bool is_input,

@@ -1,6 +1,8 @@
 #include "import/onnx/quantization.h"
 
+#include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "base/arith.h"
 #include "import/ops/quantized/qdq.h"
@@ -146,4 +148,39 @@ lap_onnx_value lap_onnx_dequantize_value(lap_call *call, const lap_onnx_value *c
 
 lap_onnx_value lap_onnx_quantize_like(lap_call *call, lap_arg x, const lap_onnx_value *codes) {
     return lap_onnx_quantize(call, x, quantization_of(codes), codes->type);
+}
+
+static const lap_onnx_tensor *number_at(const lap_onnx_program *program, const lap_onnx_node *node,
+                                        size_t index) {
+    const lap_onnx_tensor *tensor =
+        program->usages[index < node->input_count ? node->inputs[index] : 0].constant;
+    return tensor && lap_shape_elements(&tensor->shape) == 1 ? tensor : NULL;
+}
+
+lap_onnx_value lap_onnx_codes_at(const lap_onnx_program *program, const lap_onnx_node *node, size_t index) {
+    const lap_onnx_tensor *scale = number_at(program, node, index),
+                          *zero = number_at(program, node, index + 1);
+    if (!scale || (!zero && index + 1 < node->input_count && node->inputs[index + 1]))
+        return (lap_onnx_value){0};
+    double step = lap_onnx_element(scale, 0), code = zero ? lap_onnx_element(zero, 0) : 0;
+    if (!(step >= FLT_MIN && step <= FLT_MAX && fabs(code) <= LAP_MAX_CODE)) return (lap_onnx_value){0};
+    return (lap_onnx_value){.type = zero ? zero->type : LAP_ONNX_UNDEFINED, (float)step, (int32_t)code};
+}
+
+lap_arg lap_onnx_requantized_piece(lap_call *call, lap_arg piece) {
+    const lap_onnx_call *onnx = lap_onnx_call_of(call);
+    const lap_onnx_usage *usage = lap_onnx_result_usage(call);
+    lap_onnx_value codes = {0};
+    if (strcmp(onnx->node->op, "com.microsoft.QLinearConcat") == 0)
+        codes = lap_onnx_codes_at(onnx->program, onnx->node, 0);
+    else if (usage->reads == 1 && usage->reader && strcmp(usage->reader->op, "QuantizeLinear") == 0)
+        codes = lap_onnx_codes_at(onnx->program, usage->reader, 1);
+    if ((codes.type != LAP_ONNX_UINT8 && codes.type != LAP_ONNX_INT8) || piece.kind != LAP_ARG_TYPED ||
+        piece.typed.dtype != LAP_DTYPE_F32 || !piece.typed.value.storage)
+        return piece;
+    const lap_quant_params *own = &piece.typed.value.storage->quant;
+    if (!own->scale || (own->scale == codes.scale && own->zero_point == codes.zero_point)) return piece;
+    lap_code_range range = {(float)lap_onnx_lowest(codes.type), (float)lap_onnx_highest(codes.type)};
+    return lap_arg_computed(
+        lap_quantize_dequantize(call, piece.typed.value, codes.scale, (float)codes.zero_point, range));
 }

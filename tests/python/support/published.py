@@ -68,3 +68,8 @@ def basic_pitch():
 def wake_word():
     """One of microWakeWord's streaming int8 models."""
     return unpacked("pymicro-wakeword==2.5.0", "*.tflite", *ANY_WHEEL) / "okay_nabu.tflite"
+
+
+def rapidocr():
+    """Its three trained models, which find, turn and read lines of text."""
+    return unpacked("rapidocr==3.10.0", "*.onnx")

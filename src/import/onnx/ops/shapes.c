@@ -1,6 +1,6 @@
 // Operators that rearrange, join or repeat whole tensors.
 #include "base/arith.h"
-#include "import/onnx/node.h"
+#include "import/onnx/quantization.h"
 
 static lap_arg first(lap_call *call) {
     return lap_onnx_input(call, 0);
@@ -74,7 +74,8 @@ static void tile(lap_call *call) {
 }
 
 static void concat(lap_call *call) {
-    lap_arg list = {LAP_ARG_LIST, .items = call->args, .count = call->count};
+    lap_arg list = lap_arg_list(call, call->args, call->count), *pieces = (lap_arg *)list.items;
+    for (size_t i = 0; i < list.count; i++) pieces[i] = lap_onnx_requantized_piece(call, pieces[i]);
     lap_onnx_give(call,
                   LAP_SHARED(call, "aten::cat", list, lap_arg_integer(lap_onnx_integer(call, "axis", 0))));
 }
