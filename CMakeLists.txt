@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(lapilli VERSION 0.1.0 LANGUAGES C DESCRIPTION "Runs language and vision models on GPUs, NPUs and CPUs")
 
 option(LAPILLI_TESTS "Build the tests" OFF)
+option(LAPILLI_JNI "Build the native part of the Kotlin library" OFF)
 option(LAPILLI_WERROR "Treat warnings as errors" OFF)
 option(LAPILLI_BUNDLE "Download PCRE2 and utf8proc, and link them into the programs" ${CMAKE_CROSSCOMPILING})
 set(LAPILLI_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
@@ -20,6 +21,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
+if(APPLE)
+  add_compile_definitions(_DARWIN_C_SOURCE st_mtim=st_mtimespec)
+endif()
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
                     $<$<BOOL:${LAPILLI_WERROR}>:-Werror>)
 if(LAPILLI_SANITIZE)
@@ -27,6 +31,9 @@ if(LAPILLI_SANITIZE)
   add_link_options(-fsanitize=${LAPILLI_SANITIZE})
 endif()
 
+if(NOT APPLE) # bundled libraries stay hidden in a shared one
+  string(APPEND CMAKE_SHARED_LINKER_FLAGS " -Wl,--exclude-libs,ALL")
+endif()
 if(ANDROID) # Google Play refuses code that could not load with pages of 16 KiB
   add_link_options(LINKER:-z,max-page-size=16384)
 endif()
@@ -51,11 +58,13 @@ add_library(lapilli_shared SHARED $<TARGET_OBJECTS:lapilli>)
 set_target_properties(lapilli_shared PROPERTIES OUTPUT_NAME lapilli VERSION ${PROJECT_VERSION} SOVERSION 0)
 target_include_directories(lapilli_shared PUBLIC include)
 target_link_libraries(lapilli_shared PRIVATE text_libraries Threads::Threads ${CMAKE_DL_LIBS} m)
-target_link_options(lapilli_shared PRIVATE LINKER:--exclude-libs,ALL) # bundled libraries stay hidden
 
 add_subdirectory(tools)
 include(cmake/size.cmake)
 add_subdirectory(examples)
+if(LAPILLI_JNI)
+  add_subdirectory(kotlin/jni)
+endif()
 add_subdirectory(adapters/executorch)
 if(LAPILLI_TESTS)
   enable_testing()

@@ -2,7 +2,7 @@
 MODEL ?= hf:HuggingFaceTB/SmolLM2-135M-Instruct
 PROMPT ?= The capital of France is
 
-.PHONY: all demo test test-all suite lint clean
+.PHONY: all demo jar aar test test-all suite lint clean
 .NOTPARALLEL:
 
 all:
@@ -13,6 +13,12 @@ demo:
 	scripts/packages.sh build
 	$(MAKE) --no-print-directory all
 	build/bin/lapilli run "$(MODEL)" -p "$(PROMPT)" -n 48 --temp 0
+
+jar:
+	scripts/jar.sh
+
+aar:
+	scripts/aar.sh
 
 test:
 	scripts/test.sh

@@ -32,6 +32,10 @@ elseif(TARGET_IS_AARCH64)
   set_property(SOURCE ${microkernels}/dotprod.c ${microkernels}/i8mm.c APPEND PROPERTY COMPILE_OPTIONS
                $<$<C_COMPILER_ID:GNU>:-frename-registers>)
   set_property(SOURCE ${microkernels}/i8mm.c APPEND PROPERTY COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-move-loop-invariants>)
+  if(APPLE) # every Mac has f16 and dot products, and Zig takes no -march. SME2 is left out
+    set_property(SOURCE ${microkernels}/i8mm.c APPEND PROPERTY COMPILE_OPTIONS -Xclang -target-feature -Xclang +i8mm)
+    return()
+  endif()
   set_property(SOURCE ${microkernels}/fp16.c APPEND PROPERTY COMPILE_OPTIONS -march=armv8.2-a+fp16)
   set_property(SOURCE ${microkernels}/dotprod.c APPEND PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod)
   set_property(SOURCE ${microkernels}/i8mm.c APPEND PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod+i8mm)

@@ -1,6 +1,6 @@
 # The server's HTTP parser, as the target http_parser if it can be had. It is small, and is linked in so that the
-# program needs no more to start. Termux has no package of it.
-if(LAPILLI_BUNDLE OR CMAKE_SYSTEM_NAME STREQUAL Android)
+# program needs no more to start. Termux and Homebrew have no package of it.
+if(LAPILLI_BUNDLE OR APPLE OR CMAKE_SYSTEM_NAME STREQUAL Android)
   include(FetchContent)
   FetchContent_Declare(http_parser
     URL http://deb.debian.org/debian/pool/main/h/http-parser/http-parser_2.9.4.orig.tar.gz

@@ -8,11 +8,12 @@ function(is_outside_ndk result path)
 endfunction()
 find_program(GLSLC glslc REQUIRED NO_CMAKE_FIND_ROOT_PATH VALIDATOR is_outside_ndk)
 
-# The headers are the same for every target, so the host's will do. Links keep its other headers out of reach.
+# The headers are the same for every target, and an NDK's may be too old, so the host's are used.
+# Links keep its other headers out of reach.
 set(shader_folder ${PROJECT_BINARY_DIR}/shaders)
 file(MAKE_DIRECTORY ${shader_folder}/system)
 function(link_headers variable header)
-  find_path(${variable} ${header} PATHS /usr/include /usr/local/include REQUIRED CMAKE_FIND_ROOT_PATH_BOTH)
+  find_path(${variable} ${header} PATHS /usr/include /usr/local/include /opt/homebrew/include REQUIRED NO_CMAKE_FIND_ROOT_PATH)
   foreach(name ${ARGN})
     if(EXISTS ${${variable}}/${name})
       file(CREATE_LINK ${${variable}}/${name} ${shader_folder}/system/${name} SYMBOLIC)

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Checks format, compiler warnings and static analysis, for C, Python and these scripts.
+# Checks format, compiler warnings and static analysis, for C, Python, Kotlin and these scripts.
 source "$(dirname "$0")/common.sh"
 
-c_folders=(adapters examples include src tests tools)
+c_folders=(adapters examples include kotlin src tests tools)
 
 scripts/packages.sh lint
 scripts/venv.sh & # mostly a download, so it runs beside the C checks
@@ -12,7 +12,7 @@ step "clang-format"
 find "${c_folders[@]}" \( -name '*.[ch]' -o -name '*.cpp' \) -print0 | xargs -0 clang-format --dry-run --Werror
 
 step "Building with -Werror"
-cmake --preset test -DLAPILLI_WERROR=ON
+cmake --preset test -DLAPILLI_WERROR=ON -DLAPILLI_JNI=ON
 cmake --build --preset test
 
 step "clang-tidy"
@@ -22,6 +22,11 @@ depth=(--extra-arg-before={-Xclang,-analyzer-config,-Xclang,max-nodes=30000})
 find "${c_folders[@]}" -name '*.c' -print0 |
     xargs -0 -n 4 -P "$(nproc)" clang-tidy --quiet -p build --extra-arg="-I$PWD/src" "${depth[@]}" 2>&1 |
     sed '/warnings\? generated/d'
+
+step "ktlint"
+source scripts/kotlin.sh
+fetch_kotlin
+java -jar "$tools/libexec/ktlint/ktlint-cli-all.jar" --relative 'kotlin/**/*.kt' 'examples/**/*.kt' 'examples/**/*.kts'
 
 step "shellcheck, ruff and mypy"
 shellcheck --external-sources --source-path=SCRIPTDIR scripts/*.sh .ci/run packaging/manual.sh packaging/completions/lapilli

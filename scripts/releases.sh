@@ -1,10 +1,11 @@
 # shellcheck shell=bash disable=SC2034,SC2154
-# For scripts that unpack arm64 packages of other Debian releases into the cache. Nothing is installed.
+# For scripts that unpack packages of other Debian releases into the cache. Nothing is installed.
 
-# Makes the folder $work, and the command `apt`, which knows only these releases and keeps its state there.
+# Makes the folder $work, and the command `apt`, which knows only these releases and keeps its state there. It takes
+# packages for $architecture, by default arm64.
 open_releases() {
     mkdir -p "$cache"
-    work=$(mktemp -d "$cache/.arm64-XXXXXX")
+    work=$(mktemp -d "$cache/.releases-XXXXXX")
     trap 'rm -rf "$work"' EXIT
     mkdir -p "$work"/{lists/partial,archives/partial,root}
     touch "$work/status"
@@ -20,7 +21,7 @@ open_releases() {
     apt=(apt-get -qq -o Dir::Etc::sourcelist="$work/sources.list" -o Dir::Etc::sourceparts=/dev/null
         -o Dir::State::Lists="$work/lists" -o Dir::State::status="$work/status" -o Dir::Cache="$work"
         -o Dir::State::extended_states="$work/extended" -o APT::Sandbox::User="$(id -un)"
-        -o APT::Architecture=arm64 -o APT::Architectures="arm64,$host")
+        -o APT::Architecture="${architecture:-arm64}" -o APT::Architectures="${architecture:-arm64},$host")
     "${apt[@]}" update
 }
 

@@ -3,6 +3,7 @@
 #
 #     quick      the tests of every change, on a Release build; the default
 #     sanitize   the same under ASan and UBSan
+#     platforms  the Kotlin library and the sample app, and the builds for Android, for macOS and with Clang
 #     slice=N    a part of the rest; any 24 numbers in a row cover it, but for the `huge` tests
 #     all        every test, and then `sanitize`
 source "$(dirname "$0")/common.sh"
@@ -58,6 +59,12 @@ sanitize() {
         LSAN_OPTIONS="suppressions='$PWD/tests/lsan.supp':print_suppressions=0" quick sanitize build-asan
 }
 
+platforms() {
+    fetch_mobile_drivers &
+    build test
+    LAPILLI_FULL=1 run_pytest build tests/python/platforms
+}
+
 slice() {
     step "A slice of the slower tests, which \`$0 slice=$1\` runs again"
     fetch_mobile_drivers &
@@ -75,7 +82,7 @@ all() {
 }
 
 for tier; do
-    [[ $tier =~ ^(quick|sanitize|all|slice=(0|[1-9][0-9]{0,8}))$ ]] || { echo "usage: $0 [quick|sanitize|slice=N|all]..." >&2 && exit 2; }
+    [[ $tier =~ ^(quick|sanitize|platforms|all|slice=(0|[1-9][0-9]{0,8}))$ ]] || { echo "usage: $0 [quick|sanitize|platforms|slice=N|all]..." >&2 && exit 2; }
 done
 scripts/packages.sh test
 scripts/venv.sh
@@ -85,6 +92,7 @@ for tier in "${@:-quick}"; do
     case $tier in
     quick) quick test build ;;
     sanitize) sanitize ;;
+    platforms) platforms ;;
     slice=*) slice "${tier#*=}" ;;
     all) all ;;
     esac

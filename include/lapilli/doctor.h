@@ -4,6 +4,16 @@
 
 #include "lapilli/context.h"
 
+// Something about the system, or about what stands between a program and its GPU. This struct never grows.
+typedef struct lap_fact {
+    const char *topic; // such as "system", "loader", "driver" or "access"
+    const char *text;  // valid only during the call that is given it
+    bool is_problem;   // then the text also says what to do
+} lap_fact;
+
+typedef void lap_fact_reader(void *user, const lap_fact *fact);
+LAP_API void lap_system_read(lap_fact_reader *read, void *user);
+
 // Opens the options' device, be it one that lap_devices_open does not list, such as a plug-in, and shows it
 // to `read`. The description is valid only during that call.
 typedef void lap_device_reader(void *user, const lap_device_info *device);

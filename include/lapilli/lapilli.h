@@ -13,6 +13,7 @@
 #define LAPILLI_LAPILLI_H
 
 #include "lapilli/asset.h"
+#include "lapilli/bench.h"
 #include "lapilli/bundle.h"
 #include "lapilli/chat.h"
 #include "lapilli/compute.h"
@@ -24,6 +25,7 @@
 #include "lapilli/model.h"
 #include "lapilli/module.h"
 #include "lapilli/plan.h"
+#include "lapilli/report.h"
 #include "lapilli/status.h"
 #include "lapilli/tokenizer.h"
 #include "lapilli/tune.h"

@@ -49,6 +49,9 @@ LAP_API void lap_model_close(lap_model *model);
 
 LAP_API const lap_model_info *lap_model_describe(const lap_model *model);
 
+// What the command line samples with: the model's own settings, with each that it leaves open filled in.
+LAP_API lap_sampling_defaults lap_model_default_sampling(const lap_model *model);
+
 // The weights are mapped, not copied. This fails with LAP_ERROR_IO if one of the model's files has been
 // written to or cut short since it was opened. Contexts ask it before they read weights.
 LAP_API lap_status lap_model_check_files(const lap_model *model, lap_error *error);

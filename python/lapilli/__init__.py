@@ -1,5 +1,6 @@
 """Language and vision models on any Vulkan or OpenCL GPU, or on the CPU."""
 
+from ._assets import Asset
 from ._devices import Device, DeviceOptions, devices
 from ._errors import (
     ArgumentError,
@@ -12,14 +13,16 @@ from ._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from ._model import Model, Sampling, Stream
+from ._model import Model, Sampling, Speed, Stream
 from ._native import version
 from ._program import Annotation, Input, Program
+from ._report import Report, report
 from ._tokenizer import Messages, Prompt, Tokenizer
 
 __all__ = [
     "Annotation",
     "ArgumentError",
+    "Asset",
     "ContextFullError",
     "Device",
     "DeviceError",
@@ -34,10 +37,13 @@ __all__ = [
     "OutOfMemoryError",
     "Program",
     "Prompt",
+    "Report",
     "Sampling",
+    "Speed",
     "Stream",
     "Tokenizer",
     "UnsupportedError",
     "devices",
+    "report",
     "version",
 ]

@@ -1,13 +1,14 @@
 """The machine's devices, and what models and programs on them have in common."""
 
+import ctypes
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from ctypes import byref
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from . import _structs as c
-from ._native import Handle, Path, Resource, call, options_of, text_of
+from ._native import Guard, Handle, Path, Resource, call, options_of, text_of
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,9 @@ class DeviceOptions(TypedDict, total=False):
     threads: int
     limits: Path
     cache_folder: Path
+    # These two run on the working thread, and must not call the library.
+    progress: Callable[[str, int, int], object]  # a device's id, and the bytes of weights done and in all
+    log: Callable[[str], object]  # each of the notes, as it is made
 
 
 def _device_of(info: c.lap_device_info) -> Device:
@@ -49,13 +53,33 @@ def check_names(given: Mapping[str, object], known: type) -> None:
         raise TypeError(f"there is no option {min(unknown)!r}; there are {', '.join(known.__annotations__)}")
 
 
+def context_options_of(options: DeviceOptions, guard: Guard, **more: Any) -> c.lap_context_options:
+    """The struct keeps its callbacks alive, so it must last as long as what is made with it."""
+    fields: dict[str, Any] = {**options, **more, **guard.options}
+    callbacks = {}
+    if progress := fields.pop("progress", None):
+        callbacks["progress"] = c.LOAD_CALLBACK(lambda _, id, done, total: progress(text_of(id), done, total))
+    if log := fields.pop("log", None):
+        callbacks["log"] = c.TEXT_CALLBACK(lambda _, note: log(text_of(note)))
+    fields |= {name: ctypes.cast(callback, ctypes.c_void_p).value for name, callback in callbacks.items()}
+    given = options_of(c.lap_context_options, **fields)
+    given.callbacks = callbacks
+    return given
+
+
 class OnDevice(Resource):
     _kind: str  # "context" or "executor"
 
     def _start(self, source: Handle, options: DeviceOptions, **more: Any) -> None:
-        given = options_of(c.lap_context_options, **options, **more, **self._guard.options)
+        given = context_options_of(options, self._guard, **more)
         self._runner = Handle(f"{self._kind}_free", source, survives_fork=False)
+        self._runner.memory.append(given)
         self._guard.interruptibly(lambda: self._runner.create(f"{self._kind}_create", source, byref(given)))
+
+    def trim(self) -> None:
+        """Gives back the memory and the threads. The next call that computes loads the weights again."""
+        with self._guard.lock:
+            call(f"{self._kind}_trim", self._runner)
 
     def _info(self) -> c.lap_context_info:
         info: c.lap_context_info = call(f"{self._kind}_describe", self._runner).contents

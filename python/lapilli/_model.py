@@ -5,13 +5,14 @@ import secrets
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from ctypes import byref
+from dataclasses import dataclass
 from typing import Any, Literal, Self, TypedDict, Unpack
 
-from . import _hub
 from . import _structs as c
+from ._assets import Source, assets_in, open_source, resolve
 from ._devices import DeviceOptions, OnDevice, check_names
 from ._errors import ArgumentError, ContextFullError, NoTokenizerError
-from ._native import Handle, Path, call, ids_of, options_of, string_of, strings_of, text_of
+from ._native import Handle, Path, call, ids_of, options_of, strings_of, text_of
 from ._tokenizer import Messages, Tokenizer
 
 Stop = Literal["stop_token", "max_tokens", "context_full", "stop_text", "interrupted"]
@@ -35,15 +36,15 @@ class Sampling(TypedDict, total=False):
     ignore_stop_tokens: bool
 
 
-DEFAULTS: Sampling = {"temperature": 0.6, "top_k": 40, "top_p": 0.9, "min_p": 0.05}
 LEAST_TOP_P = 1e-30  # keeps only the likeliest token, where the library takes 0 for no filter
 
 
-def _defaults_of(sampling: c.lap_sampling_defaults) -> dict[str, Any]:
-    """As on the command line, our filters are not added to settings that a model's makers have tested."""
-    own = {name: value for name, *_ in sampling._fields_ if (value := getattr(sampling, name)) >= 0}
-    stated = own.get("temperature") or own.keys() & {"top_k", "top_p", "min_p"}
-    return {"temperature": DEFAULTS["temperature"], **own} if stated else {**DEFAULTS, **own}
+@dataclass(frozen=True)
+class Speed:
+    """In tokens a second; 0 for a phase that was skipped."""
+
+    prefill: float
+    decode: float
 
 
 class Model(OnDevice):
@@ -53,12 +54,12 @@ class Model(OnDevice):
 
     def __init__(
         self,
-        path: Path,
+        path: Source,
         *,
         context_length: int | None = None,
         batch: int | None = None,
         kv_cache: str | None = None,
-        tokenizer: Path | None = None,
+        tokenizer: Source | None = None,
         template: str | None = None,
         data: Path | Iterable[Path] = (),
         weights: str | None = None,
@@ -66,19 +67,23 @@ class Model(OnDevice):
     ) -> None:
         super().__init__()
         check_names(options, DeviceOptions)
-        path = _hub.resolve(path)
+        path = resolve(path)
         given = options_of(c.lap_model_options, data_paths=strings_of(data), weights=weights)
-        model = self._own(Handle("model_close")).create("model_open_with", string_of(path), byref(given))
+        model = self._model = open_source(self._own(Handle("model_close")), "model_open_with", path, [given])
         info = call("model_describe", model).contents
         self.name, self.architecture = text_of(info.name), text_of(info.architecture)
         self.parameters: int = info.parameters
-        self._defaults = _defaults_of(info.sampling)
+        usual = call("model_default_sampling", model)
+        self._defaults = {name: getattr(usual, name) for name, *_ in usual._fields_}
         self._tokenizer: Tokenizer | str  # or why there is none
         try:
-            self._tokenizer = Tokenizer(tokenizer or path, template=template, _guard=self._guard)
+            own = assets_in(path)[:1]
+            if own and not tokenizer and info.format != b"gguf":
+                raise NoTokenizerError
+            self._tokenizer = Tokenizer(tokenizer or own or path, template=template, _guard=self._guard)
             call("model_check_tokenizer", model, self._own(self._tokenizer._handle))
         except NoTokenizerError as error:
-            self._tokenizer = f"{error._cause}; give one as `tokenizer`"
+            self._tokenizer = f"{error._cause or 'the model has no tokenizer'}; give one as `tokenizer`"
         self._start(model, options, length=context_length, batch=batch, kv_cache=kv_cache)
         self.context_length: int = self._info().length
         self._user: Handle | None = None  # the generator whose tokens the context holds
@@ -118,6 +123,20 @@ class Model(OnDevice):
             )
         stream.dropped_messages, stream._trims = prompt.dropped_messages, True
         return stream
+
+    def bench(self, *, prefill: int = 0, decode: int = 0, depth: int = 0, repeats: int = 5) -> Speed:
+        """Times random tokens; by default 512 of prefill and 128 of decode, if they fit. -1 skips either."""
+        options = options_of(
+            c.lap_bench_options, prefill=prefill, decode=decode, depth=depth, repeats=repeats
+        )
+        speeds = c.lap_throughput(), c.lap_throughput()
+
+        def work() -> None:
+            self._user = None
+            call("context_bench", self._runner, byref(options), *map(byref, speeds))
+
+        self._guard.interruptibly(work)
+        return Speed(*(speed.tokens_per_second for speed in speeds))
 
     def _generator(self, tokens: Iterable[int], **fields: Any) -> Handle:
         """A generator that has the context, which keeps what it shares with the tokens."""

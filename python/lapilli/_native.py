@@ -24,14 +24,18 @@ P = c_void_p
 STATUS = c_int  # such a function takes a lap_error after the arguments listed here
 FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "version": (c_char_p,),
+    "report_write": (STATUS, P, P, P),
     "devices_open": (STATUS, P),
     "devices_close": (None, P),
     "devices_get": (POINTER(c.lap_device_info), P, c_size_t),
     "model_open_with": (STATUS, c_char_p, P, P),
+    "model_open_assets": (STATUS, P, c_size_t, P, P),
+    "model_default_sampling": (c.lap_sampling_defaults, P),
     "model_close": (None, P),
     "model_describe": (POINTER(c.lap_model_info), P),
     "model_check_tokenizer": (STATUS, P, P),
     "tokenizer_open": (STATUS, c_char_p, P),
+    "tokenizer_open_assets": (STATUS, P, c_size_t, P),
     "tokenizer_close": (None, P),
     "tokenizer_describe": (POINTER(c.lap_tokenizer_info), P),
     "encode": (STATUS, P, P, c_size_t, c_uint, P),
@@ -45,6 +49,8 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "prompt_create": (STATUS, P, P, c_size_t, P, P),
     "prompt_free": (None, P),
     "context_create": (STATUS, P, P, P),
+    "context_trim": (None, P),
+    "context_bench": (STATUS, P, P, P, P),
     "context_free": (None, P),
     "context_describe": (POINTER(c.lap_context_info), P),
     "generator_create": (STATUS, P, P, P, c_size_t, P, P),
@@ -53,9 +59,11 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "module_open": (STATUS, c_char_p, P, P),
     "module_ending": (c_char_p, c_size_t),
     "module_list_data": (STATUS, c_char_p, P, P),
+    "module_open_assets": (STATUS, P, c_size_t, P, P),
     "module_close": (None, P),
     "module_method": (POINTER(c.lap_method_info), P, c_size_t),
     "executor_create": (STATUS, P, P, P),
+    "executor_trim": (None, P),
     "executor_free": (None, P),
     "executor_describe": (POINTER(c.lap_context_info), P),
     "executor_run": (STATUS, P, c_char_p, P, c_size_t, P, P),
@@ -141,6 +149,7 @@ class Handle:
     def __init__(self, free: str, *parents: "Handle", survives_fork: bool = True) -> None:
         self._pointer = c_void_p()
         self._process = None if survives_fork else os.getpid()
+        self.memory: list[object] = []  # that the object reads
         self._children: weakref.WeakSet[Handle] = weakref.WeakSet()
         self._finalizer = weakref.finalize(self, _release, free, self._pointer, self._process, parents)
         self._finalizer.atexit = False  # a daemon thread may be using it
@@ -162,6 +171,7 @@ class Handle:
         for child in list(self._children):
             child.close()
         self._finalizer()
+        self.memory.clear()
 
     def __enter__(self) -> Self:
         return self

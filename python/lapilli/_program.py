@@ -11,8 +11,8 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _hub
 from . import _structs as c
+from ._assets import Source, open_source, resolve
 from ._devices import DeviceOptions, OnDevice, check_names
 from ._errors import ArgumentError
 from ._native import Handle, Path, call, options_of, string_of, strings_of, text_of
@@ -92,7 +92,7 @@ class Program(OnDevice):
 
     def __init__(
         self,
-        path: Path,
+        path: Source,
         *,
         data: Path | Iterable[Path] = (),
         weights: str | None = None,
@@ -104,9 +104,7 @@ class Program(OnDevice):
         given = options_of(
             c.lap_module_options, data_paths=strings_of(data), weights=weights, shapes=strings_of(shapes)
         )
-        module = self._own(Handle("module_close")).create(
-            "module_open", string_of(_hub.resolve(path)), byref(given)
-        )
+        module = open_source(self._own(Handle("module_close")), "module_open", resolve(path), [given])
         methods = itertools.takewhile(bool, (call("module_method", module, i) for i in itertools.count()))
         self.methods: dict[str, list[Input]] = {}
         self.input_annotations: dict[str, list[Annotation]] = {}

@@ -1,11 +1,13 @@
 """The structs of include/lapilli/, as far as this package uses their fields. A test compares them."""
 
 from ctypes import (
+    CFUNCTYPE,
     POINTER,
     Structure,
     c_bool,
     c_char,
     c_char_p,
+    c_double,
     c_float,
     c_int,
     c_int32,
@@ -16,9 +18,22 @@ from ctypes import (
     c_void_p,
 )
 
+TEXT_CALLBACK = CFUNCTYPE(None, c_void_p, c_char_p)
+LOAD_CALLBACK = CFUNCTYPE(None, c_void_p, c_char_p, c_uint64, c_uint64)
+
 
 class lap_error(Structure):
     _fields_ = (("status", c_int), ("message", c_char * 1020))
+
+
+class lap_asset(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("data", c_void_p),
+        ("descriptor", c_int),
+        ("offset", c_uint64),
+        ("length", c_uint64),
+    )
 
 
 class lap_device_info(Structure):
@@ -92,6 +107,13 @@ class lap_context_options(Structure):
         ("gpu_memory", c_uint64),
         ("cancelled", c_void_p),
         ("user", c_void_p),
+        ("submit_ms", c_int32),
+        ("inspect", c_int),
+        ("no_self_check", c_bool),
+        ("observer", c_void_p),
+        ("observer_user", c_void_p),
+        ("progress", c_void_p),
+        ("log", c_void_p),
     )
 
 
@@ -179,6 +201,42 @@ class lap_piece(Structure):
         ("stop", c_int),
         ("reused", c_size_t),
     )
+
+
+class lap_bench_options(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("repeats", c_int32),
+        ("progress", c_void_p),
+        ("user", c_void_p),
+        ("prefill", c_int32),
+        ("decode", c_int32),
+        ("depth", c_int32),
+    )
+
+
+class lap_throughput(Structure):
+    _fields_ = (
+        ("tokens", c_int32),
+        ("tokens_per_second", c_double),
+        ("deviation", c_double),
+        ("dispatches", c_size_t),
+    )
+
+
+class lap_report_options(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("write", c_void_p),
+        ("progress", c_void_p),
+        ("user", c_void_p),
+        ("filter", c_char_p),
+        ("model", c_void_p),
+    )
+
+
+class lap_report_summary(Structure):
+    _fields_ = (("wrong", c_size_t), ("failed", c_size_t))
 
 
 class lap_array(Structure):

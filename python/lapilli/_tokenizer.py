@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 from . import _hub
 from . import _structs as c
+from ._assets import Source, open_source, resolve
 from ._errors import ArgumentError
-from ._native import Guard, Handle, Path, Resource, call, ids_of, options_of, string_of, text_of
+from ._native import Guard, Handle, Resource, call, ids_of, options_of, string_of, text_of
 
 # One message of the user, or messages with a "role" and a "content".
 Messages = str | Iterable[Mapping[str, str]]
@@ -38,10 +39,10 @@ def _message_of(message: Mapping[str, str]) -> c.lap_message:
 class Tokenizer(Resource):
     """A tokenizer's file, or a model's own tokenizer. `template` is Jinja to use in place of its own."""
 
-    def __init__(self, path: Path, *, template: str | None = None, _guard: Guard | None = None) -> None:
+    def __init__(self, path: Source, *, template: str | None = None, _guard: Guard | None = None) -> None:
         super().__init__(_guard)
         self._handle = self._own(Handle("tokenizer_close"))
-        self._handle.create("tokenizer_open", string_of(_hub.resolve(path, _hub.TOKENIZERS)))
+        open_source(self._handle, "tokenizer_open", resolve(path, _hub.TOKENIZERS))
         info = call("tokenizer_describe", self._handle).contents
         self.vocabulary: int = info.vocabulary
         self.stop_tokens: list[int] = info.stop_tokens[: info.stop_token_count]

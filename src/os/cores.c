@@ -12,6 +12,23 @@
 
 #include "base/arith.h"
 #include "base/text.h"
+#include "os/sysctl.h"
+
+#ifdef __APPLE__
+
+int lap_allowed_cores(void) {
+    return (int)LAP_MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+}
+
+// Level 0 is the performance cores. The others have about a third of their speed.
+lap_thread_counts lap_choose_threads(int asked) {
+    const int big = (int)lap_sysctl_number("hw.perflevel0.logicalcpu"), all = lap_allowed_cores();
+    if (asked) return (lap_thread_counts){asked, asked, "as asked"};
+    return big && big < all ? (lap_thread_counts){big, big, "one for each performance core"}
+                            : (lap_thread_counts){all, all, "one for each core"};
+}
+
+#else
 
 #define CORE_FILE "/sys/devices/system/cpu/cpu%d/%s"
 #define ALIKE (2.0 / 3) // no core is little while the slowest has this share of the fastest's speed
@@ -138,3 +155,5 @@ lap_thread_counts lap_choose_threads(int asked) {
     return (lap_thread_counts){(int)quota, LAP_MIN((int)quota, counts.memory_bound),
                                "the container's CPU quota"};
 }
+
+#endif

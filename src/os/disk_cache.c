@@ -17,7 +17,8 @@ typedef struct header {
 
 static header header_of(const char *path, const void *data, size_t size) {
     const char *name = lap_path_name(path);
-    return (header){"lapilli1", lap_hash(lap_hash(LAP_HASH_START, name, strlen(name)), data, size)};
+    return (header){{'l', 'a', 'p', 'i', 'l', 'l', 'i', '1'},
+                    lap_hash(lap_hash(LAP_HASH_START, name, strlen(name)), data, size)};
 }
 
 // `name` in the folder of an environment variable, if that can be made or is there to write in.

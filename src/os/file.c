@@ -11,6 +11,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#ifdef __APPLE__
+#include <libproc.h>
+#endif
+
 #include "base/arith.h"
 
 enum { SNIFFED_BYTES = 256 };
@@ -240,7 +244,11 @@ char *lap_path_join(lap_arena *arena, const char *folder, const char *name) {
 
 char *lap_program_path(lap_arena *arena) {
     char path[PATH_MAX];
+#ifdef __APPLE__
+    ssize_t length = proc_pidpath(getpid(), path, sizeof path);
+#else
     ssize_t length = readlink("/proc/self/exe", path, sizeof path);
+#endif
     return length > 0 && length < PATH_MAX ? lap_arena_text(arena, path, (size_t)length) : NULL;
 }
 

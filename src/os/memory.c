@@ -5,6 +5,22 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "os/sysctl.h"
+
+#ifdef __APPLE__
+
+uint64_t lap_total_memory(void) {
+    const uint64_t bytes = lap_sysctl_number("hw.memsize");
+    return bytes ? bytes : UINT64_MAX;
+}
+
+// The kernel's own estimate, as a percentage, of what it can give without pressure.
+uint64_t lap_available_memory(void) {
+    const uint64_t percent = lap_sysctl_number("kern.memorystatus_level");
+    return percent ? lap_total_memory() / 100 * percent : lap_total_memory();
+}
+
+#else
 
 // The number after `label` on the first line that starts with it, times `unit`.
 static uint64_t read_bytes(const char *path, const char *label, uint64_t unit) {
@@ -34,3 +50,5 @@ uint64_t lap_available_memory(void) {
 uint64_t lap_total_memory(void) {
     return within_container("MemTotal:");
 }
+
+#endif

@@ -82,9 +82,10 @@ static lap_status take_temporary_name(lap_output *output, lap_error *error) {
     return fail(output, errno, error);
 }
 
-// A file without a name can get one only through /proc and a hard link, which Android forbids.
+// A file without a name can get one only through /proc and a hard link, which Android forbids and macOS
+// lacks.
 static int open_nameless(const char *folder) {
-#ifdef __ANDROID__
+#if defined(__ANDROID__) || defined(__APPLE__)
     (void)folder;
     return -1;
 #else
@@ -98,7 +99,12 @@ static lap_status reserve(const lap_output *output, uint64_t size, lap_error *er
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY && size > limit.rlim_cur)
         return fail(output, EFBIG, error);
+#ifdef __APPLE__
+    fstore_t room = {.fst_flags = F_ALLOCATEALL, .fst_posmode = F_PEOFPOSMODE, .fst_length = (off_t)size};
+    const bool refused = fcntl(output->descriptor, F_PREALLOCATE, &room) != 0;
+#else
     const bool refused = fallocate(output->descriptor, 0, 0, (off_t)size) != 0;
+#endif
     if (refused && (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)) return fail(output, errno, error);
     return LAP_OK;
 }

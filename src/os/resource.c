@@ -148,15 +148,23 @@ void lap_resource_lock(lap_resource *resource) {
     pthread_mutex_lock(&resource->lock);
 }
 
+static bool lock_soon(pthread_mutex_t *lock) {
+#ifdef __APPLE__ // which has no lock that times out
+    if (pthread_mutex_trylock(lock) == 0) return true;
+    nanosleep(&(struct timespec){.tv_nsec = CANCEL_POLL_NS / 100}, NULL);
+    return false;
+#else
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    long later = now.tv_nsec + CANCEL_POLL_NS;
+    return pthread_mutex_timedlock(
+               lock, &(struct timespec){now.tv_sec + later / SECOND_NS, later % SECOND_NS}) == 0;
+#endif
+}
+
 lap_status lap_resource_lock_or_cancel(lap_resource *resource, const lap_cancel *cancel, lap_error *error) {
-    for (;;) {
-        struct timespec now;
-        clock_gettime(CLOCK_REALTIME, &now);
-        long later = now.tv_nsec + CANCEL_POLL_NS;
-        struct timespec deadline = {now.tv_sec + later / SECOND_NS, later % SECOND_NS};
-        if (pthread_mutex_timedlock(&resource->lock, &deadline) == 0) return LAP_OK;
-        LAP_TRY(lap_go_on(cancel, error));
-    }
+    while (!lock_soon(&resource->lock)) LAP_TRY(lap_go_on(cancel, error));
+    return LAP_OK;
 }
 
 void lap_resource_unlock(lap_resource *resource) {

@@ -1,5 +1,8 @@
 // Finds the tokenizer that a path stands for, and the files that go with it.
+#include <stdlib.h>
+#ifdef __GLIBC__
 #include <malloc.h>
+#endif
 
 #include "base/arith.h"
 #include "format/gguf.h"

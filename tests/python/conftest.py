@@ -29,7 +29,7 @@ def mark_by_cost(item):
 
 
 # The tiers beyond the quick one, the costliest first, and into how many slices CI cuts each.
-SLICES = {"huge": None, "full": 24, "slow": 4}
+SLICES = {"huge": None, "platforms": None, "full": 24, "slow": 4}
 SLICE = os.environ.get("LAPILLI_SLICE")
 
 

@@ -175,6 +175,11 @@ void lap_progress(const char *label, uint64_t done, uint64_t total, const char *
     progress_drawn = now;
 }
 
+void lap_progress_show(void *user, const char *label, size_t done, size_t total) {
+    (void)user;
+    lap_progress(label, done, total, "");
+}
+
 void lap_progress_clear(void) {
     if (progress_drawn) fputs(CLEAR_LINE, stderr);
     progress_drawn = 0;
@@ -234,6 +239,10 @@ uint64_t lap_peak_rss(void) {
         if (strncmp(line, key, strlen(key)) == 0) kib = strtoull(line + strlen(key), NULL, 10);
     if (status) fclose(status);
     struct rusage usage;
-    if (!kib && getrusage(RUSAGE_SELF, &usage) == 0) kib = (uint64_t)usage.ru_maxrss;
-    return kib * LAP_KIB;
+    if (kib || getrusage(RUSAGE_SELF, &usage) != 0) return kib * LAP_KIB;
+#ifdef __APPLE__ // which counts bytes
+    return (uint64_t)usage.ru_maxrss;
+#else
+    return (uint64_t)usage.ru_maxrss * LAP_KIB;
+#endif
 }

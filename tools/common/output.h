@@ -46,6 +46,7 @@ lap_shares lap_shares_of(const lap_context_info *info);
 
 // Draws a bar on standard error if that is a terminal. `detail` follows the percentage.
 void lap_progress(const char *label, uint64_t done, uint64_t total, const char *detail);
+void lap_progress_show(void *user, const char *label, size_t done, size_t total); // as the library calls it
 void lap_progress_clear(void);
 
 typedef struct lap_size_text {

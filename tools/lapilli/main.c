@@ -15,7 +15,8 @@ static const lap_command *const commands[] = {
     &lap_command_chat,       &lap_command_run,     &lap_command_serve,    &lap_command_tokenize,
     &lap_command_perplexity, &lap_command_export,  &lap_command_classify, &lap_command_detect,
     &lap_command_exec,       &lap_command_plan,    &lap_command_verify,   &lap_command_bench,
-    &lap_command_tune,       &lap_command_devices, &lap_command_doctor,   &lap_command_kernels,
+    &lap_command_tune,       &lap_command_devices, &lap_command_doctor,   &lap_command_report,
+    &lap_command_kernels,
 };
 
 static void print_help(FILE *out) {

@@ -70,15 +70,25 @@ const lap_option lap_shape_options[] = {
             LAP_INTO(context.limits), .remote_use = LAP_REMOTE_IF_FILE                                \
     }
 
+#define KERNELS_OPTION                                                                                     \
+    {                                                                                                      \
+        "--kernels", NULL, "SET", "precise, or a set that `lapilli devices` lists (default: the fastest)", \
+            LAP_INTO(context.kernels)                                                                      \
+    }
+#define THREADS_OPTION                                                              \
+    {                                                                               \
+        "--threads", NULL, "N", "CPU threads (default: as many as suit the cores)", \
+            LAP_INTO(context.threads), .low = 1, .high = LAP_MAX_THREADS            \
+    }
+
 const lap_option lap_limits_options[] = {LIMITS_OPTION, {0}};
+const lap_option lap_checking_options[] = {KERNELS_OPTION, THREADS_OPTION, LIMITS_OPTION, {0}};
 
 const lap_option lap_device_options[] = {
     {"--device", NULL, "ID", LAP_DEVICE_NAMES, LAP_INTO(context.device), .preset = "auto"},
     {"--strict", NULL, NULL, "fail rather than run any node on another device", LAP_INTO(context.strict)},
-    {"--kernels", NULL, "SET", "precise, or a set that `lapilli devices` lists (default: the fastest)",
-     LAP_INTO(context.kernels)},
-    {"--threads", NULL, "N", "CPU threads (default: as many as suit the cores)", LAP_INTO(context.threads),
-     .low = 1, .high = LAP_MAX_THREADS},
+    KERNELS_OPTION,
+    THREADS_OPTION,
     LIMITS_OPTION,
     {"--gpu-memory", NULL, "MIB", "treat the GPU's heap as this small", LAP_INTO(gpu_mib), .low = 1},
     {"--submit-ms", NULL, "MS", "bound on one GPU submission; 0 for none (default: 100, or none if discrete)",

@@ -129,13 +129,13 @@ typedef struct lap_command {
 
 extern const lap_command lap_command_bench, lap_command_chat, lap_command_classify, lap_command_detect,
     lap_command_devices, lap_command_doctor, lap_command_exec, lap_command_export, lap_command_kernels,
-    lap_command_perplexity, lap_command_plan, lap_command_run, lap_command_serve, lap_command_tokenize,
-    lap_command_tune, lap_command_verify;
+    lap_command_perplexity, lap_command_plan, lap_command_report, lap_command_run, lap_command_serve,
+    lap_command_tokenize, lap_command_tune, lap_command_verify;
 
 // Tables that several commands share.
 extern const lap_option lap_text_options[], lap_sampling_options[], lap_tokenizer_options[],
     lap_program_options[], lap_shape_options[], lap_device_options[], lap_limits_options[],
-    lap_context_size_options[];
+    lap_checking_options[], lap_context_size_options[];
 
 // Reads the words after the command's name, which end with NULL. Any failure is wrong usage.
 lap_status lap_arguments_parse(const lap_command *command, char **words, lap_arguments *arguments,

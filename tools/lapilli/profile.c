@@ -17,16 +17,26 @@ static int by_falling_time(const void *left, const void *right) {
     return (a->sum.seconds < b->sum.seconds) - (a->sum.seconds > b->sum.seconds);
 }
 
-lap_status lap_timing_sum(lap_invocation *invocation, size_t first, const char *phase, size_t steps,
+void lap_timing_follow(const lap_invocation *invocation, lap_event_span *span, const char *phase, size_t done,
+                       size_t total) {
+    span->end = invocation->events.list.count;
+    if (done == 0) span->first = span->end;
+    if (done < total)
+        lap_progress(phase, done, total, "");
+    else
+        lap_progress_clear();
+}
+
+lap_status lap_timing_sum(lap_invocation *invocation, lap_event_span span, const char *phase, size_t steps,
                           lap_timing *profile, lap_error *error) {
     const lap_events *events = &invocation->events;
-    if (!invocation->arguments.bench.profile) return LAP_OK;
+    if (!invocation->arguments.bench.profile || !steps) return LAP_OK;
     if (events->dropped)
         return LAP_FAIL(error, LAP_ERROR_MEMORY, "a profile holds up to %d kernel runs; lower -n or -r",
                         LAP_MAX_EVENTS);
     *profile = (lap_timing){phase, steps, LAP_NEW(&invocation->arena, lap_timing_row, MAX_ROWS), 0};
     if (!profile->rows) return LAP_NO_MEMORY(error);
-    for (const lap_event *e = events->list.items + first; e < events->list.items + events->list.count; e++) {
+    for (const lap_event *e = events->list.items + span.first; e < events->list.items + span.end; e++) {
         size_t i = 0;
         while (e->kernel && i < profile->count && !is_alike(&profile->rows[i].sum, e)) i++;
         if (!e->kernel || i == MAX_ROWS) continue;

@@ -17,8 +17,16 @@ typedef struct lap_timing {
     size_t count;
 } lap_timing;
 
-// Of the invocation's events from `first` on, which `steps` steps gave.
-lap_status lap_timing_sum(lap_invocation *invocation, size_t first, const char *phase, size_t steps,
+// Some of the invocation's events, by their indices.
+typedef struct lap_event_span {
+    size_t first, end;
+} lap_event_span;
+
+// For lap_bench_options.progress: shows it, and keeps `span` to the events of the timed repeats.
+void lap_timing_follow(const lap_invocation *invocation, lap_event_span *span, const char *phase, size_t done,
+                       size_t total);
+// Of the events that `steps` steps gave.
+lap_status lap_timing_sum(lap_invocation *invocation, lap_event_span span, const char *phase, size_t steps,
                           lap_timing *profile, lap_error *error);
 lap_status lap_timing_ceilings(lap_invocation *invocation, const lap_context_info *info,
                                lap_ceilings *ceilings, lap_error *error);

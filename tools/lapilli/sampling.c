@@ -5,17 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define CHOOSE(field) (given.field >= 0 ? given.field : own->field >= 0 ? own->field : rest->field)
-
-static const lap_sampling_defaults usual = {
-    .temperature = 0.6F, .top_k = 40, .top_p = 0.9F, .min_p = 0.05F, .repeat_penalty = 1};
-// A filter of ours would distort the settings that a model's makers have tested.
-static const lap_sampling_defaults unfiltered = {.temperature = 0.6F, .top_p = 1, .repeat_penalty = 1};
+#define CHOOSE(field) (given.field >= 0 ? given.field : usual.field)
 
 lap_generate_options lap_sampling_settle(lap_generate_options given, const lap_model *model) {
-    const lap_sampling_defaults *own = &lap_model_describe(model)->sampling;
-    const bool stated = own->temperature > 0 || own->top_k >= 0 || own->top_p >= 0 || own->min_p >= 0;
-    const lap_sampling_defaults *rest = stated ? &unfiltered : &usual;
+    const lap_sampling_defaults usual = lap_model_default_sampling(model);
     if (given.top_p == 0) given.top_p = FLT_MIN; // the likeliest token alone; to the library, 0 is off
     given.temperature = CHOOSE(temperature);
     given.top_k = CHOOSE(top_k);

@@ -7,12 +7,13 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) && !defined(__APPLE__)
 #include <sys/auxv.h>
 #endif
 
 #include "backend/backend.h"
 #include "base/arith.h"
+#include "os/sysctl.h"
 
 // Older headers lack these bits, or have them wrong.
 enum { CPUID_AVX_VNNI = 1 << 4, HWCAP2_INT8_MATRICES = 1 << 13 };
@@ -68,6 +69,11 @@ static unsigned detect_features(void) {
         __builtin_cpu_supports("avx512vl"))
         features |= LAP_CPU_AVX512;
     if (__builtin_cpu_supports("avx512vnni")) features |= LAP_CPU_AVX512_VNNI;
+#elif defined(__aarch64__) && defined(__APPLE__)
+    features |= LAP_CPU_NEON;
+    if (lap_sysctl_number("hw.optional.arm.FEAT_DotProd")) features |= LAP_CPU_DOTPROD;
+    if (lap_sysctl_number("hw.optional.arm.FEAT_FP16")) features |= LAP_CPU_FP16;
+    if (lap_sysctl_number("hw.optional.arm.FEAT_I8MM")) features |= LAP_CPU_I8MM;
 #elif defined(__aarch64__)
     features |= LAP_CPU_NEON;
     if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) features |= LAP_CPU_DOTPROD;
@@ -105,6 +111,9 @@ static void find_sets(lap_processor *processor) {
 
 // Arm kernels name the board or the chip, if anything.
 static bool read_name(lap_processor *processor) {
+#ifdef __APPLE__
+    return lap_sysctl_text("machdep.cpu.brand_string", processor->name, sizeof processor->name);
+#else
     FILE *file = fopen("/proc/cpuinfo", "re");
     if (!file) return false;
     char line[256];
@@ -115,6 +124,7 @@ static bool read_name(lap_processor *processor) {
                 sscanf(line, "Model : %127[^\n]", processor->name) == 1;
     fclose(file);
     return found;
+#endif
 }
 
 void lap_processor_detect(lap_processor *processor) {

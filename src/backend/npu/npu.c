@@ -1,5 +1,6 @@
 #include "backend/npu/npu.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -206,13 +207,21 @@ lap_status lap_npu_open(const lap_accelerator_name *name, const lap_context_opti
     return status;
 }
 
-// Tries Teflon on the dynamic loader's search path, and then where Debian installs it.
+static bool is_installed(const char *path) {
+    void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    if (library) dlclose(library);
+    return library != NULL;
+}
+
+// Tries Teflon on the dynamic loader's search path, and then where Debian installs it. Asking it takes a
+// fork, which a machine without it is spared.
 lap_device_info lap_npu_find(void) {
     static const char *const ids[] = {"npu:libteflon.so", "npu:/usr/lib/teflon/libteflon.so"};
     for (size_t i = 0; i < LAP_COUNT(ids); i++) {
         lap_npu_library library = {
             {.id = ids[i], .path = strchr(ids[i], ':') + 1}, 1, LISTING_TIMEOUT, false, &(lap_cancel){0}};
-        if (try_library(&library, NULL) == LAP_OK) return describe(&library.name);
+        if (is_installed(library.name.path) && try_library(&library, NULL) == LAP_OK)
+            return describe(&library.name);
     }
     return (lap_device_info){0};
 }

@@ -1,6 +1,7 @@
 #include "backend/npu/worker.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -14,7 +15,7 @@
 #include "base/text.h"
 
 enum { TICK_MS = 50, ALIGNMENT = 64 };
-#define PARTING_SECONDS 2.0
+#define EXIT_SECONDS 2.0
 
 // The start of the shared memory. The socket carries a byte that wakes either side, and what the child
 // prints.
@@ -66,7 +67,7 @@ static _Noreturn void serve(const lap_npu_worker *w, const lap_npu_model *model,
     _exit(0);
 }
 
-static void hear(lap_npu_worker *w, char letter) {
+static void read_output(lap_npu_worker *w, char letter) {
     if (!letter && atomic_exchange(&header_of(w)->has_answered, false)) w->is_busy = false;
     if (letter == '\n') w->line_ended = true;
     if (letter == '\n' || !letter) return;
@@ -76,11 +77,11 @@ static void hear(lap_npu_worker *w, char letter) {
 }
 
 // Waits for a moment. False once the child has ended.
-static bool listen_to(lap_npu_worker *w) {
+static bool poll_child(lap_npu_worker *w) {
     char text[4096];
     if (poll(&(struct pollfd){w->socket, POLLIN, 0}, 1, TICK_MS) <= 0) return true;
     ssize_t count = read(w->socket, text, sizeof text);
-    for (ssize_t i = 0; i < count; i++) hear(w, text[i]);
+    for (ssize_t i = 0; i < count; i++) read_output(w, text[i]);
     return count > 0 || (count < 0 && errno == EINTR);
 }
 
@@ -101,7 +102,7 @@ static lap_status fail(const lap_npu_worker *w, lap_status status, const char *w
                     *w->said ? "; its last words: " : "", w->said);
 }
 
-static lap_status mourn(lap_npu_worker *w, const char *doing, lap_error *error) {
+static lap_status report_exit(lap_npu_worker *w, const char *doing, lap_error *error) {
     char what[128];
     int status = end_child(w);
     if (header_of(w)->error.status == LAP_ERROR_MEMORY) return LAP_NO_MEMORY(error);
@@ -111,7 +112,7 @@ static lap_status mourn(lap_npu_worker *w, const char *doing, lap_error *error) 
     return fail(w, LAP_ERROR_DEVICE, what, error);
 }
 
-static lap_status give_up(lap_npu_worker *w, const char *doing, lap_error *error) {
+static lap_status time_out(lap_npu_worker *w, const char *doing, lap_error *error) {
     char what[160];
     end_child(w);
     snprintf(what, sizeof what, "gave no answer for %d s while %s; the option timeout=SECONDS allows more",
@@ -124,8 +125,8 @@ static lap_status await(lap_npu_worker *w, const char *doing, bool may_cancel, l
     double deadline = lap_seconds() + w->library->timeout;
     while (w->is_busy) {
         if (may_cancel) LAP_TRY(lap_go_on(w->library->cancel, error));
-        if (lap_seconds() > deadline) return give_up(w, doing, error);
-        if (!listen_to(w)) return mourn(w, doing, error);
+        if (lap_seconds() > deadline) return time_out(w, doing, error);
+        if (!poll_child(w)) return report_exit(w, doing, error);
     }
     return shared->error.status ? fail(w, LAP_ERROR_DEVICE, shared->error.message, error) : LAP_OK;
 }
@@ -133,9 +134,10 @@ static lap_status await(lap_npu_worker *w, const char *doing, bool may_cancel, l
 static lap_status spawn(lap_npu_worker *w, const lap_npu_model *model, bool runs, const char *doing,
                         lap_error *error) {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
         return LAP_FAIL(error, LAP_ERROR_DEVICE, "cannot make a socket for the delegate: %s",
                         strerror(errno));
+    for (int i = 0; i < 2; i++) fcntl(ends[i], F_SETFD, FD_CLOEXEC);
     pid_t child = fork();
     int cause = errno;
     close(ends[child == 0 ? 0 : 1]);
@@ -177,8 +179,7 @@ lap_status lap_npu_worker_run(lap_npu_worker *w, lap_error *error) {
 void lap_npu_worker_stop(lap_npu_worker *w) {
     if (w->child) {
         shutdown(w->socket, SHUT_WR);
-        for (double end = lap_seconds() + PARTING_SECONDS;
-             !w->is_busy && lap_seconds() < end && listen_to(w);)
+        for (double end = lap_seconds() + EXIT_SECONDS; !w->is_busy && lap_seconds() < end && poll_child(w);)
             continue;
         end_child(w);
     }

@@ -55,6 +55,8 @@ BELOW = {
     "export": ["model/settings", "text"],
     "llm/sampling": ["model/blocks", "text"],
     "llm": ["module", "llm/sampling", "model/load"],
+    "bench": ["llm"],
+    "report": ["os"],  # it reaches the rest through the public API
 }
 
 
@@ -76,7 +78,7 @@ def may_include(source, header):
     if top == "src":
         return layer_of(header) in reach(layer_of(rest))
     # The tools borrow utilities such as the JSON reader, and reach models through the public API alone.
-    return top == "tools" and layer_of(header) in reach("os")
+    return top in ("tools", "kotlin") and layer_of(header) in reach("os")
 
 
 def sources(*tops):
@@ -105,7 +107,7 @@ def test_every_folder_has_a_place():
     assert all((ROOT / "src" / layer).is_dir() for layer in BELOW)
 
 
-@pytest.mark.parametrize("top", ["src", "include", "tools", "examples", "adapters"])
+@pytest.mark.parametrize("top", ["src", "include", "tools", "examples", "adapters", "kotlin"])
 def test_includes_point_downwards(top):
     includes = [(name, header) for name, text in sources(top).items() for header in INCLUDE.findall(text)]
     assert includes

@@ -8,6 +8,7 @@ import pickle
 import re
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import lapilli as package
@@ -15,6 +16,7 @@ import numpy as np
 import pytest
 from harness import BUILD, ROOT, tool
 from lapilli import _errors, _hub, _model, _native, _program, _structs
+from layered_model import layered
 from mock_hub import REPO, Hub
 from programs import arrays, export, mismatches, runs
 from test_chat import TEMPLATE
@@ -60,6 +62,7 @@ def c_type(kind):
     names = {
         ctypes.c_bool: "bool",
         ctypes.c_float: "float",
+        ctypes.c_double: "float",
         ctypes.c_char_p: "pointer",
         ctypes.c_void_p: "pointer",
     }
@@ -77,6 +80,7 @@ def test_the_declarations_match_the_headers(tmp_path):
             if not issubclass(kind, ctypes.Structure):
                 facts += [f"__builtin_classify_type({member}) {classes.get(c_type(kind), '< 5')}"]
     whole = ["lap_error", "lap_span", "lap_tokens", "lap_message", "lap_array", "lap_annotation"]
+    whole += ["lap_asset", "lap_throughput"]
     facts += [f"sizeof({name}) == {ctypes.sizeof(getattr(_structs, name))}" for name in whole]
     statuses = ["ARGUMENT", "IO", "FORMAT", "UNSUPPORTED", "MEMORY", "DEVICE", "CONTEXT_FULL", "NO_TOKENIZER"]
     facts += [
@@ -105,6 +109,50 @@ def test_the_declarations_match_the_headers(tmp_path):
     (tmp_path / "facts.c").write_text("\n".join(lines))
     tool("cc")("-fsyntax-only", "-I", ROOT / "include", tmp_path / "facts.c")
     assert len(facts) > 400
+
+
+def test_assets_give_what_their_files_do(model, folder, tiny, tmp_path):
+    def tokens(model):
+        stream = model.generate([5, 6, 7], max_tokens=4, **GREEDY)
+        return stream.read(), stream.tokens
+
+    path = tiny.write_gguf(tmp_path / "model.gguf", ["F32"])
+    (tmp_path / "archive").write_bytes(bytes(12) + path.read_bytes())
+    words = [package.Asset("tokenizer.json", (folder / "tokenizer.json").read_bytes())]
+    with open(tmp_path / "archive", "rb") as archive:
+        sources = [archive.fileno(), bytearray(archive.read())]
+        opened = [
+            package.Model(package.Asset("model.gguf", sources.pop(), 12), tokenizer=words, **EXACT)
+            for _ in "12"
+        ]
+    gc.collect()
+    for each in opened:
+        each.trim()
+        assert tokens(each) == tokens(model)
+    with pytest.raises(package.ArgumentError, match="its buffer has 4"):
+        package.Model(package.Asset("model.gguf", b"GGUF", length=5))
+
+
+def test_loading_is_told_of_and_an_idle_model_rests():
+    loaded, notes = [], []
+    with package.Model(
+        layered(), threads=2, progress=lambda *told: loaded.append(told), log=notes.append
+    ) as model:
+        assert notes == model.notes != [] and loaded[-1][1] == loaded[-1][2] > 0
+        loaded.clear()
+        model.trim()
+        gc.collect()
+        speed = model.bench(prefill=8, decode=-1, repeats=1)
+        assert loaded and speed.prefill > 0 and speed.decode == 0
+        time.sleep(0.05)
+        before = time.process_time()
+        time.sleep(0.5)
+        assert time.process_time() - before < 0.1  # no thread spins
+
+
+def test_a_report(model):
+    report = package.report(model, filter="argmax", device="cpu")
+    assert report.ok and "| right |" in report.markdown and "modèle" not in report.markdown
 
 
 def test_devices_and_the_version(lapilli):

@@ -1,10 +1,11 @@
-"""--on, over a real sshd on loopback and through a stand-in for adb."""
+"""--on, over a real sshd on loopback and a real adbd in a network of its own."""
 
 import contextlib
 import json
 import os
 import pty
 import select
+import shlex
 import shutil
 import signal
 import socket
@@ -12,6 +13,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import adb_device
 import networks
 import plantings
 import pytest
@@ -24,22 +26,20 @@ from test_hub_faults import files_that_the_loaders_read
 from tiny_models import tiny_model
 from unpacked_programs import USR, unpacked
 
-# As the real one does, it joins a command's words and gives them to a shell. ADB_CUT is a shell pattern for
-# the words, or for the script that they read, whose output stops after ADB_CUT_AT bytes. It then exits with
-# ADB_LOST: 0, as older releases do, or 255.
+# The real adb, which $ADB runs, with the faults that no test can time. ADB_CUT is a shell pattern for a
+# command's words, or for the script that it reads, whose output stops after ADB_CUT_AT bytes. It then exits
+# with ADB_LOST: 0, as older releases do, or 255. ADB_DAMAGE spoils each file that is sent.
 ADB = """#!/bin/sh
-echo "$*" >>"$ADB_LOG"
-if [ "$1" = -s ]; then [ "$2" = R5C:1 ] || { echo "adb: device '$2' not found" >&2; exit 1; }; shift 2; fi
-verb=$1; shift
-[ "$1 $2 $3" = "-t -e none" ] && shift 3
-if [ -n "$ADB_CUT" ] && [ "$*" = sh ]; then set -- "$(cat)"; fi
-case "$verb $*" in
+[ "$ADB_CUT$ADB_DAMAGE" ] || exec $ADB "$@"
+for last; do :; done
+if [ "$last" = sh ]; then script=$(cat); fi
+case "${script:-$*}" in
 ${ADB_CUT:-none})
-    if [ $verb = pull ]; then head -c "$ADB_CUT_AT" "$1" >"$2"; else sh -c "$*" | head -c "$ADB_CUT_AT"; fi
+    printf '%s\\n' "$script" | $ADB "$@" | head -c "$ADB_CUT_AT"
+    if [ "$3" = pull ]; then truncate -s "$ADB_CUT_AT" "$last"; fi
     exit "$ADB_LOST" ;;
-shell*) cd / && exec sh -c "$*" ;;
-push* | pull*) cp -P "$1" "$2" && echo "1 file copied" && if [ -n "$ADB_DAMAGE" ]; then echo x >>"$2"; fi ;;
-*) exit 1 ;;
+*" push "*) $ADB "$@" && if [ "$ADB_DAMAGE" ]; then echo x >>"$last"; fi ;;
+*) printf '%s\\n' "$script" | $ADB "$@" ;;
 esac
 """
 PYTORCH_SHARDS = [f"pytorch_model-0000{i}-of-00002.bin" for i in (1, 2)] + ["pytorch_model.bin.index.json"]
@@ -103,7 +103,7 @@ def sshd(tmp_path_factory):
 class Far:
     def __init__(self, where, programs, folder):
         self.where, self.folder = where, folder / "far"
-        self.env = {"PATH": f"{programs}:{os.environ['PATH']}", "ADB_LOG": str(folder / "log")}
+        self.env = {"PATH": f"{programs}:{os.environ['PATH']}"}
         self.env["LAPILLI_REMOTE_FOLDER"] = str(self.folder)
 
     def __call__(self, *words, env=None, **options):
@@ -114,10 +114,22 @@ class Far:
         return done
 
 
+@pytest.fixture(scope="module")
+def adbd():
+    with adb_device.running() as words:
+        yield words
+
+
+def through(words, folder):
+    write_program(folder / "adb", ADB)
+    far = Far(f"adb:{adb_device.SERIAL}", folder, folder)
+    far.env["ADB"] = words
+    return far
+
+
 @pytest.fixture
-def adb(tmp_path):
-    write_program(tmp_path / "adb", ADB)
-    return Far("adb:R5C:1", tmp_path, tmp_path)
+def adb(adbd, tmp_path):
+    return through(adbd, tmp_path)
 
 
 @pytest.fixture(params=["adb", pytest.param("ssh", marks=pytest.mark.slow)])
@@ -198,7 +210,10 @@ def test_a_mismatch_there_brings_its_case_back(adb, vulkan, tmp_path):
         vulkan,
         "--bisect",
     ]
-    adb(*words, "--save", tmp_path / "case", env=plantings.environment(BUILD, tmp_path), status=3)
+    settings = [f"{name}={value}" for name, value in plantings.environment(BUILD, tmp_path).items()]
+    faulty = shlex.join(["env", *settings, str(BUILD / "bin" / "lapilli")])
+    write_program(tmp_path / "theirs", f'#!/bin/sh\nexec {faulty} "$@"\n')
+    adb(*words, "--save", tmp_path / "case", "--on-binary", tmp_path / "theirs", status=3)
     adb("verify", tmp_path / "case", "--device", vulkan)
 
 
@@ -234,7 +249,24 @@ def cut(pattern, at, status=0):
 @pytest.mark.parametrize("status", [0, 1, 255])
 def test_a_lost_adb_connection_is_a_failure(adb, model, status):
     done = adb("tokenize", model / "tokenizer.json", "-p", NASTY, env=cut("*run.sh", 10, status), status=1)
-    assert len(done.stdout) == 10 and "connection to adb:R5C:1 was lost" in done.stderr
+    assert len(done.stdout) == 10 and f"connection to {adb.where} was lost" in done.stderr
+
+
+def test_an_adbd_that_dies_is_a_failure(tmp_path):
+    """The command's parent is our script, whose parent is adbd."""
+    script = "#!/bin/sh\necho start\nkill -9 $(cut -d' ' -f4 /proc/$PPID/stat)\n"
+    write_program(tmp_path / "theirs", script)
+    with adb_device.running() as words:
+        far = through(words, tmp_path)
+        words = ["devices", "--on", far.where, "--on-binary", tmp_path / "theirs"]
+        assert "was lost" in runner(BUILD / "bin" / "lapilli")(*words, env=far.env, status=1).stderr
+
+
+@pytest.mark.slow
+def test_a_report_names_neither_the_device_nor_its_folders(adb, model):
+    page = adb("report", model, "--device", "cpu", "--filter", "argmax").stdout
+    assert "| cpu |" in page and "| right |" in page
+    assert adb_device.SERIAL not in page and "/" not in page
 
 
 @pytest.mark.slow
@@ -264,7 +296,7 @@ def two_results(tmp_path):
     return ["exec", tmp_path / "model.pte", "-o", folder, "--on-binary", tmp_path / "theirs"], folder
 
 
-@pytest.mark.parametrize("env", [cut("*ls -tr*", 21), cut("pull*output_1.npy*", 7)])
+@pytest.mark.parametrize("env", [cut("*ls -tr*", 21), cut("*pull*output_1.npy*", 7)])
 def test_results_that_are_cut_short_are_not_taken(adb, two_results, env):
     words, folder = two_results
     adb(*words, env=env, status=1)
@@ -325,11 +357,10 @@ def test_chat_gets_a_terminal(far, chat):
     try:
         answer(b">>> ", b"/?\r")
         answer(b"/clear", b"")
-        if far.where.startswith("ssh"):  # the stand-in for adb shares our terminal, and so our signals
-            answer(b"", b"\x03")
-            time.sleep(0.2)  # a terminal drops what is typed with Ctrl-C
-            answer(b"", b"\r~.\r/?\r")
-            answer(b"/clear", b"")
+        answer(b"", b"\x03")
+        time.sleep(0.2)  # a terminal drops what is typed with Ctrl-C
+        answer(b"", b"\r~.\r/?\r")
+        answer(b"/clear", b"")
         os.write(screen, b"/bye\r")
         with contextlib.suppress(OSError):  # once it has closed
             answer(b"never", b"")
@@ -337,7 +368,6 @@ def test_chat_gets_a_terminal(far, chat):
         os.close(screen)
         status = os.waitpid(id, 0)[1]
     assert status == 0
-    assert far.where.startswith("ssh") or "shell -t -e none" in Path(far.env["ADB_LOG"]).read_text()
 
 
 @pytest.mark.parametrize(
@@ -368,14 +398,18 @@ def test_a_damaged_copy_is_never_run(adb):
     assert not list(adb.folder.rglob("lapilli"))
 
 
-def test_another_kind_of_device_needs_its_own_binary(adb, tmp_path):
+def test_another_kind_of_device_needs_its_own_binary(tmp_path, monkeypatch):
+    (programs := tmp_path / "programs").mkdir()
     write_program(
-        tmp_path / "uname", '#!/bin/sh\nif [ "$1" = -m ]; then echo aarch64; else echo Android; fi\n'
+        programs / "uname", '#!/bin/sh\nif [ "$1" = -m ]; then echo aarch64; else echo Android; fi\n'
     )
-    if not (BUILD / "android-arm64-v8a").exists():
-        assert "cmake --preset android-arm64-v8a" in adb("devices", status=1).stderr
     write_program(tmp_path / "theirs", '#!/bin/sh\necho "$@"\nexit 3\n')
-    done = adb("devices", "--on-binary", tmp_path / "theirs", "--limits=pi4", status=3)
+    monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
+    with adb_device.running() as words:
+        adb = through(words, tmp_path)
+        if not (BUILD / "android-arm64-v8a").exists():
+            assert "cmake --preset android-arm64-v8a" in adb("devices", status=1).stderr
+        done = adb("devices", "--on-binary", tmp_path / "theirs", "--limits=pi4", status=3)
     assert done.stdout == "devices --limits=pi4\n"
 
 

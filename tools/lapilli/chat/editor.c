@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "hub/settings.h"
+#include "os/library.h"
 #include "os/overwrite.h"
 #include "output.h"
 
@@ -128,8 +129,8 @@ static bool use_utf8(void) {
 }
 
 lap_editor *lap_editor_open(lap_keyboard *keyboard) {
-    void *library = dlopen("libedit.so.2", RTLD_NOW); // Debian's name for it
-    if (!library) library = dlopen("libedit.so.0", RTLD_NOW);
+    void *library =
+        lap_library_open((const char *const[]){"libedit.so.2", "libedit.so.0", "libedit.3.dylib", NULL});
     bool loaded = library != NULL;
     FUNCTIONS(LOAD)
     if (!loaded || !use_utf8()) return NULL;

@@ -1,10 +1,9 @@
 // lapilli bench: times prefill and decode on random tokens, or the runs of a program.
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/arith.h"
-#include "base/random.h"
 #include "latency.h"
 #include "profile.h"
 #include "sampling.h"
@@ -28,81 +27,46 @@ static const lap_option options[] = {
     {0},
 };
 
-// Prefill is one step of many tokens, and decode is many steps of one.
 typedef struct phase {
     const char *name;
-    int32_t steps, step_tokens;
-    double mean, deviation; // tokens a second
-    size_t dispatches;      // in a step
+    int32_t tokens;
+    lap_throughput speed;
+    lap_event_span events;
     lap_timing profile;
 } phase;
 
 typedef struct results {
+    const lap_invocation *invocation;
     double load_seconds;
     phase prefill, decode;
     uint64_t peak_rss;
     lap_ceilings ceilings;
 } results;
 
-static int32_t tokens_of(const phase *work) {
-    return work->steps * work->step_tokens;
+static void follow(void *user, const char *name, size_t done, size_t total) {
+    results *result = user;
+    phase *work = strcmp(name, result->prefill.name) == 0 ? &result->prefill : &result->decode;
+    lap_timing_follow(result->invocation, &work->events, name, done, total);
 }
 
-static lap_status run_greedily(lap_context *context, const int32_t *ids, const phase *work,
-                               lap_error *error) {
-    int32_t next;
-    LAP_TRY(lap_context_feed_greedy(context, ids, (size_t)work->step_tokens, &next, error));
-    for (int32_t i = 1; i < work->steps; i++) {
-        int32_t token = next;
-        LAP_TRY(lap_context_feed_greedy(context, &token, 1, &next, error));
-    }
-    return LAP_OK;
-}
-
-static lap_status run_sampling(lap_invocation *invocation, const int32_t *ids, const phase *work,
-                               lap_error *error) {
-    lap_generate_options sampling = lap_sampling_settle(invocation->arguments.generate, invocation->model);
-    sampling.ignore_stop_tokens = true;
-    lap_generator *generator;
-    const lap_piece *piece;
-    lap_status status = lap_generator_create(invocation->context, NULL, ids, (size_t)work->step_tokens,
-                                             &sampling, &generator, error);
-    for (int32_t i = 0; status == LAP_OK && i < work->steps; i++)
-        status = lap_generator_next(generator, &piece, error);
-    lap_generator_free(generator);
-    return status;
-}
-
-// Each step ends with its next token on the host, which the step after it is fed.
-static lap_status time_once(lap_invocation *invocation, const int32_t *ids, int32_t depth, const phase *work,
-                            double *speed, lap_error *error) {
-    LAP_TRY(lap_context_rewind(invocation->context, depth, error));
-    double start = lap_seconds();
-    LAP_TRY(invocation->arguments.bench.sample ? run_sampling(invocation, ids + depth, work, error)
-                                               : run_greedily(invocation->context, ids + depth, work, error));
-    *speed = tokens_of(work) / (lap_seconds() - start);
-    return LAP_OK;
-}
-
-static lap_status time_phase(lap_invocation *invocation, const int32_t *ids, phase *work, lap_error *error) {
-    if (tokens_of(work) == 0) return LAP_OK;
-    int32_t depth = invocation->arguments.bench.depth, repeats = invocation->arguments.bench.repeats;
-    double speed, squares = 0;
-    lap_progress(work->name, 0, (uint64_t)repeats, "warming up");
-    LAP_TRY(time_once(invocation, ids, depth, work, &speed, error));
-    size_t first_event = invocation->events.list.count;
-    for (int32_t done = 0; done < repeats; done++) {
-        lap_progress(work->name, (uint64_t)done, (uint64_t)repeats, "");
-        LAP_TRY(time_once(invocation, ids, depth, work, &speed, error));
-        double change = speed - work->mean; // Welford's method
-        work->mean += change / (done + 1);
-        squares += change * (speed - work->mean);
-    }
-    lap_progress_clear();
-    work->deviation = repeats > 1 ? sqrt(squares / (repeats - 1)) : 0;
-    work->dispatches = lap_context_describe(invocation->context)->dispatches;
-    return lap_timing_sum(invocation, first_event, work->name, (size_t)repeats * (size_t)work->steps,
-                          &work->profile, error);
+static lap_status time_phases(lap_invocation *invocation, results *result, lap_error *error) {
+    const lap_arguments *arguments = &invocation->arguments;
+    phase *prefill = &result->prefill, *decode = &result->decode;
+    const lap_generate_options sampling = lap_sampling_settle(arguments->generate, invocation->model);
+    const lap_bench_options asked = {.size = sizeof asked,
+                                     .repeats = arguments->bench.repeats,
+                                     .progress = follow,
+                                     .user = result,
+                                     .prefill = prefill->tokens ? prefill->tokens : -1,
+                                     .decode = decode->tokens ? decode->tokens : -1,
+                                     .depth = arguments->bench.depth,
+                                     .sampling = arguments->bench.sample ? &sampling : NULL};
+    LAP_TRY(lap_context_bench(invocation->context, &asked, &prefill->speed, &decode->speed, error));
+    const size_t repeats = (size_t)asked.repeats;
+    LAP_TRY(lap_timing_sum(invocation, prefill->events, prefill->name, prefill->tokens ? repeats : 0,
+                           &prefill->profile, error));
+    return lap_timing_sum(invocation, decode->events, decode->name, repeats * (size_t)decode->tokens,
+                          &decode->profile, error);
 }
 
 // A count that was not given shrinks to fit the context that a program was exported for.
@@ -114,8 +78,7 @@ static int32_t or_default(const lap_invocation *invocation, int32_t given, int32
 static lap_status measure(lap_invocation *invocation, double start, results *result, lap_error *error) {
     lap_arguments *arguments = &invocation->arguments;
     int32_t depth = arguments->bench.depth, *length = &arguments->context.length;
-    int64_t needed =
-        (int64_t)depth + LAP_MAX(LAP_MAX(tokens_of(&result->prefill), tokens_of(&result->decode)), 1);
+    int64_t needed = (int64_t)depth + LAP_MAX(LAP_MAX(result->prefill.tokens, result->decode.tokens), 1);
     if (!*length) *length = (int32_t)LAP_MIN(needed, lap_invocation_longest_context(invocation));
     if (needed > *length)
         return LAP_FAIL(error, LAP_ERROR_CONTEXT_FULL,
@@ -123,23 +86,16 @@ static lap_status measure(lap_invocation *invocation, double start, results *res
                         needed, *length, lap_invocation_more_context(invocation, needed));
     LAP_TRY(lap_invocation_create_context(invocation, error));
     result->load_seconds = lap_seconds() - start;
-
-    int32_t *ids = LAP_NEW(&invocation->arena, int32_t, (size_t)needed);
-    if (!ids) return LAP_NO_MEMORY(error);
-    uint64_t seed = 0, vocabulary = (uint64_t)lap_model_describe(invocation->model)->vocabulary;
-    for (int64_t i = 0; i < needed; i++) ids[i] = (int32_t)(lap_random(&seed) % vocabulary);
-    if (depth) LAP_TRY(lap_context_feed(invocation->context, ids, (size_t)depth, NULL, 0, error));
-    LAP_TRY(time_phase(invocation, ids, &result->prefill, error));
-    LAP_TRY(time_phase(invocation, ids, &result->decode, error));
+    LAP_TRY(time_phases(invocation, result, error));
     result->peak_rss = lap_peak_rss();
     return lap_timing_ceilings(invocation, lap_context_describe(invocation->context), &result->ceilings,
                                error);
 }
 
 static void print_phase(const phase *work, int32_t depth) {
-    if (tokens_of(work) == 0) return;
+    if (work->tokens == 0) return;
     printf("%-10s%.2f ± %.2f tokens/s (%d tokens from depth %d, %zu dispatches a step)\n", work->name,
-           work->mean, work->deviation, tokens_of(work), depth, work->dispatches);
+           work->speed.tokens_per_second, work->speed.deviation, work->tokens, depth, work->speed.dispatches);
 }
 
 static void print_text(const lap_invocation *invocation, const results *result) {
@@ -159,11 +115,11 @@ static void print_json(const lap_invocation *invocation, const results *result) 
     lap_invocation_print_device(invocation, &json);
     lap_print_number(&json, "load_s", result->load_seconds);
     lap_print_count(&json, "peak_rss_bytes", result->peak_rss);
-    lap_print_number(&json, "prefill_tps", result->prefill.mean);
-    lap_print_number(&json, "prefill_tps_deviation", result->prefill.deviation);
-    lap_print_number(&json, "decode_tps", result->decode.mean);
-    lap_print_number(&json, "decode_tps_deviation", result->decode.deviation);
-    lap_print_count(&json, "dispatches_per_token", result->decode.dispatches);
+    lap_print_number(&json, "prefill_tps", result->prefill.speed.tokens_per_second);
+    lap_print_number(&json, "prefill_tps_deviation", result->prefill.speed.deviation);
+    lap_print_number(&json, "decode_tps", result->decode.speed.tokens_per_second);
+    lap_print_number(&json, "decode_tps_deviation", result->decode.speed.deviation);
+    lap_print_count(&json, "dispatches_per_token", result->decode.speed.dispatches);
     lap_timings_print((lap_timing[]){result->prefill.profile, result->decode.profile}, 2, &result->ceilings,
                       &json);
     lap_print_close(&json, '}');
@@ -176,12 +132,9 @@ static lap_status bench(lap_invocation *invocation, lap_error *error) {
     LAP_TRY(lap_invocation_open_either(invocation, error));
     if (invocation->module) return lap_bench_program(invocation, start, error);
     results result = {
-        .prefill = {.name = "prefill",
-                    .steps = 1,
-                    .step_tokens = or_default(invocation, arguments->bench.prefill, DEFAULT_PREFILL)},
-        .decode = {.name = "decode",
-                   .steps = or_default(invocation, arguments->bench.decode, DEFAULT_DECODE),
-                   .step_tokens = 1},
+        .invocation = invocation,
+        .prefill = {"prefill", .tokens = or_default(invocation, arguments->bench.prefill, DEFAULT_PREFILL)},
+        .decode = {"decode", .tokens = or_default(invocation, arguments->bench.decode, DEFAULT_DECODE)},
     };
     LAP_TRY(measure(invocation, start, &result, error));
     lap_invocation_note_device(invocation);

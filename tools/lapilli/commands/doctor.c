@@ -1,21 +1,15 @@
-// lapilli doctor: a report on this machine and its devices, to paste into a bug.
-#include <stdlib.h>
+// lapilli doctor: a report on this machine and its devices, which says how to mend what is missing.
 #include <string.h>
 
 #include "base/arith.h"
 #include "base/text.h"
 #include "profile.h"
-#include "system.h"
 
 static const lap_option options[] = {
     {"--device", NULL, "ID",
      "one that `lapilli devices` lists, npu:PATH or plugin:PATH (default: all listed)",
      LAP_INTO(context.device)},
-    {"--kernels", NULL, "SET", "precise, or a set that `lapilli devices` lists (default: the fastest)",
-     LAP_INTO(context.kernels)},
     {"--filter", NULL, "TEXT", "run only the kernel cases with TEXT in their name", LAP_INTO(verify.filter)},
-    {"--threads", NULL, "N", "CPU threads (default: as many as suit the cores)", LAP_INTO(context.threads),
-     .low = 1, .high = LAP_MAX_THREADS},
     {0},
 };
 
@@ -37,32 +31,30 @@ static void say(report *r, const char *topic, const char *text) {
     fflush(stdout);
 }
 
-static void print_fact(report *r, lap_fact fact) {
-    r->problems += fact.is_problem;
+static void print_fact(void *user, const lap_fact *fact) {
+    report *r = user;
+    r->problems += fact->is_problem;
     if (!r->json) {
-        say(r, fact.is_problem ? "PROBLEM" : fact.topic, fact.text);
+        say(r, fact->is_problem ? "PROBLEM" : fact->topic, fact->text);
         return;
     }
     lap_print_open(r->json, NULL, '{');
-    lap_print_text(r->json, "topic", fact.topic);
-    lap_print_text(r->json, "text", fact.text);
-    lap_print_bool(r->json, "problem", fact.is_problem);
+    lap_print_text(r->json, "topic", fact->topic);
+    lap_print_text(r->json, "text", fact->text);
+    lap_print_bool(r->json, "problem", fact->is_problem);
     lap_print_close(r->json, '}');
 }
 
 static void report_system(report *r, const lap_devices *devices) {
-    lap_facts facts = {.arena = &r->invocation->arena};
-    lap_survey_system(&facts);
     if (r->json) lap_print_open(r->json, "system", '[');
-    for (size_t i = 0; i < facts.list.count; i++) print_fact(r, facts.list.items[i]);
+    lap_system_read(print_fact, r);
     char threads[sizeof(lap_error)] = "";
     LAP_APPEND(threads, "by default %.500s", lap_threads_text(lap_devices_get(devices, 0)).text);
-    print_fact(r, (lap_fact){"threads", threads, false});
-    if (lap_devices_note(devices)) print_fact(r, (lap_fact){"vulkan", lap_devices_note(devices), true});
+    print_fact(r, &(lap_fact){"threads", threads, false});
+    if (lap_devices_note(devices)) print_fact(r, &(lap_fact){"vulkan", lap_devices_note(devices), true});
     const char *no_opencl = lap_devices_note_for(devices, "opencl");
-    if (no_opencl) print_fact(r, (lap_fact){"opencl", no_opencl, false});
+    if (no_opencl) print_fact(r, &(lap_fact){"opencl", no_opencl, false});
     if (r->json) lap_print_close(r->json, ']');
-    free(facts.list.items);
 }
 
 static void read_result(void *user, const lap_kernel_result *result) {
@@ -191,7 +183,7 @@ static lap_status doctor(lap_invocation *invocation, lap_error *error) {
 const lap_command lap_command_doctor = {
     .name = "doctor",
     .usage = "[OPTIONS]",
-    .summary = "Check the loader, the drivers and every kernel, for a bug report",
-    .options = {options, lap_limits_options},
+    .summary = "Check the loader, the drivers and every kernel",
+    .options = {options, lap_checking_options},
     .run = doctor,
 };

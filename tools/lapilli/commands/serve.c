@@ -1,6 +1,8 @@
 // lapilli serve: answers OpenAI's API over HTTP.
 #include "invocation.h"
 
+#include "os/library.h"
+
 static const lap_option options[] = {
     {"--host", NULL, "HOST", "the address to listen on", LAP_INTO(serve.host), .preset = "127.0.0.1"},
     {"--port", NULL, "P", "the port; 0 takes any that is free", LAP_INTO(serve.port), .preset = "8080",
@@ -145,8 +147,8 @@ static lap_status run(lap_invocation *invocation, lap_error *error) {
 static lap_status run(lap_invocation *invocation, lap_error *error) {
     (void)invocation;
     return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
-                    "this build has no server; install libevent and http-parser (Debian: libevent-dev "
-                    "libhttp-parser-dev) and build again");
+                    "this build has no server; install libevent and http-parser" LAP_PACKAGE(
+                        "libevent-dev libhttp-parser-dev", "libevent", "libevent") " and build again");
 }
 
 #endif

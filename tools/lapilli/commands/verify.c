@@ -21,11 +21,6 @@ static const lap_option options[] = {
     {0},
 };
 
-static void show_progress(void *user, const char *pass, size_t done, size_t total) {
-    (void)user;
-    lap_progress(pass, done, total, "");
-}
-
 static lap_status verify_module(lap_invocation *invocation, lap_error *error) {
     lap_array *inputs;
     if (invocation->arguments.inputs.count)
@@ -40,7 +35,7 @@ static lap_status verify_module(lap_invocation *invocation, lap_error *error) {
 
 static lap_status check(lap_invocation *invocation, lap_error *error) {
     lap_arguments *arguments = &invocation->arguments;
-    arguments->verify.progress = show_progress;
+    arguments->verify.progress = lap_progress_show;
     arguments->verify.no_record = arguments->context.no_self_check;
     arguments->context.no_self_check |= !arguments->as_run;
     LAP_TRY(lap_settle_on_gpu(&arguments->context, error));

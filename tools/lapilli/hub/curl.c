@@ -1,5 +1,7 @@
 #include "hub/curl.h"
 
+#include "os/library.h"
+
 #ifdef LAP_HAVE_CURL
 
 #define CURL_DISABLE_TYPECHECK
@@ -55,13 +57,13 @@ lap_status lap_curl_open(lap_curl **result, lap_error *error) {
     lap_curl *curl = *result = calloc(1, sizeof *curl);
     if (!curl) return LAP_NO_MEMORY(error);
     // Never unloaded: TLS libraries leave exit handlers behind.
-    void *library = dlopen("libcurl.so.4", RTLD_NOW);
-    if (!library) library = dlopen("libcurl-gnutls.so.4", RTLD_NOW);
+    void *library = lap_library_open(
+        (const char *const[]){"libcurl.so.4", "libcurl-gnutls.so.4", "libcurl.so", "libcurl.4.dylib", NULL});
     bool loaded = library != NULL;
     FUNCTIONS(LOAD)
     if (!loaded)
         return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
-                        "downloads need libcurl; install it (Debian: libcurl4)");
+                        "downloads need libcurl; install it" LAP_PACKAGE("libcurl4", "curl", "libcurl"));
     curl->handle = curl->easy_init();
     if (!curl->handle) return LAP_NO_MEMORY(error);
     configure(curl);
@@ -169,10 +171,10 @@ lap_status lap_curl_exchange(lap_curl *curl, const lap_curl_request *request, co
 
 #else
 
-#define NO_CURL(error)                                                                                   \
-    LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,                                                               \
-             "this build cannot download; install libcurl's headers (Debian: libcurl4-openssl-dev) and " \
-             "build again")
+#define NO_CURL(error)                                                            \
+    LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,                                        \
+             "this build cannot download; install libcurl's headers" LAP_PACKAGE( \
+                 "libcurl4-openssl-dev", "curl", "libcurl") " and build again")
 
 lap_status lap_curl_open(lap_curl **result, lap_error *error) {
     *result = NULL;

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/arith.h"
+#include "os/library.h"
 
 #define LOAD(name) (*(void **)&evp->name = dlsym(library, "EVP_" #name))
 
@@ -31,14 +32,14 @@ bool lap_is_digest(const char *text) {
 
 // Never unloaded, since it leaves an exit handler behind.
 static lap_status load(evp_functions *evp, lap_error *error) {
-    static const char *const names[] = {"libcrypto.so.3", "libcrypto.so.4", "libcrypto.so.1.1"};
-    void *library = NULL;
-    for (size_t i = 0; !library && i < LAP_COUNT(names); i++) library = dlopen(names[i], RTLD_NOW);
+    void *library = lap_library_open((const char *const[]){"libcrypto.so.3", "libcrypto.so.4",
+                                                           "libcrypto.so.1.1", "libcrypto.3.dylib", NULL});
     if (library && LOAD(sha1) && LOAD(sha256) && LOAD(MD_CTX_new) && LOAD(MD_CTX_free) && LOAD(DigestInit) &&
         LOAD(DigestUpdate) && LOAD(DigestFinal))
         return LAP_OK;
     return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
-                    "downloads are checked with OpenSSL's libcrypto; install it (Debian: libssl3)");
+                    "downloads are checked with OpenSSL's libcrypto; install it" LAP_PACKAGE(
+                        "libssl3", "openssl@3", "openssl"));
 }
 
 lap_status lap_digest_available(lap_error *error) {

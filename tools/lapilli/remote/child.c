@@ -12,9 +12,9 @@
 #include "base/arith.h"
 #include "interrupt.h"
 #include "output.h"
+#include "pipe.h"
 
 enum { NOT_FOUND = 127, BY_SIGNAL = 128, POLL_MS = 5, READ_BYTES = 4096, MAX_CAPTURED = 16 << 20 };
-enum { READ_END, WRITE_END };
 
 static void redirect(int from, int to) {
     if (from < 0) from = open("/dev/null", O_RDWR);
@@ -85,21 +85,22 @@ static lap_status attend(pid_t id, const lap_child *child, int *to, int *from, i
 lap_status lap_child_run(const char *const *words, lap_child child, int *exit_status, lap_error *error) {
     int to[2] = {-1, -1}, from[2] = {-1, -1}, report[2] = {-1, -1}, code = 0;
     const bool piped = child.captured || child.relayed;
-    bool ready = pipe2(report, O_CLOEXEC) == 0 && (!child.text || pipe2(to, O_CLOEXEC) == 0) &&
-                 (!piped || pipe2(from, O_CLOEXEC) == 0);
-    pid_t id = ready ? start(words, child.text ? to[READ_END] : child.input,
-                             piped ? from[WRITE_END] : child.output, report[WRITE_END])
+    bool ready = lap_pipe_open(report, 0) && (!child.text || lap_pipe_open(to, 0)) &&
+                 (!piped || lap_pipe_open(from, 0));
+    pid_t id = ready ? start(words, child.text ? to[LAP_READ_END] : child.input,
+                             piped ? from[LAP_WRITE_END] : child.output, report[LAP_WRITE_END])
                      : -1;
     if (id < 0) code = errno;
-    shut(&to[READ_END]);
-    shut(&from[WRITE_END]);
-    shut(&report[WRITE_END]);
-    if (id > 0 && read(report[READ_END], &code, sizeof code) != sizeof code) code = 0;
-    lap_status status =
-        id > 0 ? attend(id, &child, &to[WRITE_END], &from[READ_END], exit_status, error) : LAP_ERROR_IO;
-    shut(&to[WRITE_END]);
-    shut(&from[READ_END]);
-    shut(&report[READ_END]);
+    shut(&to[LAP_READ_END]);
+    shut(&from[LAP_WRITE_END]);
+    shut(&report[LAP_WRITE_END]);
+    if (id > 0 && read(report[LAP_READ_END], &code, sizeof code) != sizeof code) code = 0;
+    lap_status status = id > 0
+                            ? attend(id, &child, &to[LAP_WRITE_END], &from[LAP_READ_END], exit_status, error)
+                            : LAP_ERROR_IO;
+    shut(&to[LAP_WRITE_END]);
+    shut(&from[LAP_READ_END]);
+    shut(&report[LAP_READ_END]);
     if (id > 0 && !code) return status;
     return LAP_FAIL(error, LAP_ERROR_IO, "cannot run %s: %s", words[0],
                     code == ENOENT ? "it is not installed" : strerror(code));

@@ -101,8 +101,9 @@ static lap_status find_binary(const job *j, const char *system, const char *mach
     *binary = preset && folder ? lap_arena_format(arena, "%s/../%s/bin/lapilli", folder, preset) : NULL;
     if (*binary && lap_path_is_file(*binary)) return LAP_OK;
     struct utsname here;
-    *binary =
-        !android && uname(&here) == 0 && strcmp(here.machine, machine) == 0 ? lap_program_path(arena) : NULL;
+    const bool is_alike = !android && uname(&here) == 0 && strcmp(here.sysname, "Linux") == 0 &&
+                          strcmp(here.machine, machine) == 0;
+    *binary = is_alike ? lap_program_path(arena) : NULL;
     if (*binary) return LAP_OK;
     if (!preset)
         return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,

@@ -22,13 +22,14 @@ char *lap_next_answer(char **text) {
     return answer;
 }
 
-// Gives each pair's hash on one side, or "" if it is missing. Every system that we reach has sha256sum.
+// Gives each pair's hash on one side, or "" if it is missing. An older macOS has only shasum.
 static lap_status hash_all(const lap_transfer *transfer, const lap_file_pair *pairs, size_t count,
                            bool remote, const char **hashes, lap_error *error) {
     lap_shell_script script = {0};
     lap_bytes output;
     for (size_t i = 0; i < count; i++)
-        lap_shell_script_add(&script, "printf 'lapilli:'; (sha256sum <@) 2>/dev/null || echo\n",
+        lap_shell_script_add(&script,
+                             "printf 'lapilli:'; ({ sha256sum || shasum -a 256; } <@) 2>/dev/null || echo\n",
                              remote ? pairs[i].remote : pairs[i].local);
     lap_status status = lap_link_ask(remote ? transfer->link : &(lap_link){0}, &script, &output, error);
     char *rest = output.items;

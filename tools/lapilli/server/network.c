@@ -4,9 +4,9 @@
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 
 #include "interrupt.h"
+#include "pipe.h"
 
 enum {
     MAX_CLIENTS = 512,
@@ -30,7 +30,7 @@ static void on_connection(struct evconnlistener *listener, int socket, struct so
 
 static void on_wakeup(int wakeup, short what, void *user) {
     (void)what;
-    eventfd_read(wakeup, &(eventfd_t){0});
+    for (char byte; read(wakeup, &byte, 1) > 0;) continue;
     lap_clients_deliver(&((lap_network *)user)->clients);
 }
 
@@ -83,8 +83,8 @@ lap_status lap_network_listen(lap_network *network, const char *host, int port, 
     LAP_TRY(lap_libevent_load(&clients->ev, error));
     clients->base = ev->event_base_new();
     if (!clients->base) return LAP_NO_MEMORY(error);
-    network->wakeup = ev->event_new(clients->base, clients->service->queue.wakeup, EV_READ | EV_PERSIST,
-                                    on_wakeup, network);
+    network->wakeup = ev->event_new(clients->base, clients->service->queue.wakeup[LAP_READ_END],
+                                    EV_READ | EV_PERSIST, on_wakeup, network);
     network->tick = ev->event_new(clients->base, -1, EV_PERSIST, on_tick, network);
     if (!network->wakeup || !network->tick || ev->event_add(network->wakeup, NULL) != 0 ||
         ev->event_add(network->tick, &(struct timeval){.tv_usec = TICK_MICROSECONDS}) != 0)

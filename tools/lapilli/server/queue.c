@@ -3,8 +3,9 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
+
+#include "pipe.h"
 
 void lap_job_free(lap_job *job) {
     if (!job) return;
@@ -14,10 +15,9 @@ void lap_job_free(lap_job *job) {
 }
 
 lap_status lap_queue_open(lap_queue *queue, lap_error *error) {
-    *queue = (lap_queue){.lock = PTHREAD_MUTEX_INITIALIZER,
-                         .changed = PTHREAD_COND_INITIALIZER,
-                         .wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-    if (queue->wakeup >= 0) return LAP_OK;
+    *queue = (lap_queue){
+        .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER, .wakeup = {-1, -1}};
+    if (lap_pipe_open(queue->wakeup, O_NONBLOCK)) return LAP_OK;
     return LAP_FAIL(error, LAP_ERROR_IO, "cannot start the server: %s", strerror(errno));
 }
 
@@ -35,7 +35,8 @@ static void remove_job(lap_queue *queue, lap_job *job) {
 
 void lap_queue_close(lap_queue *queue) {
     while (queue->first) remove_job(queue, queue->first);
-    if (queue->wakeup >= 0) close(queue->wakeup);
+    for (int i = 0; i < 2; i++)
+        if (queue->wakeup[i] >= 0) close(queue->wakeup[i]);
 }
 
 size_t lap_queue_count(lap_queue *queue) {
@@ -104,6 +105,7 @@ void lap_queue_post(lap_queue *queue, lap_job *job, lap_reply *reply, int status
     output->last = last;
     output->lost |= !reply->text || !lap_bytes_append(&output->text, reply->text, reply->length);
     pthread_mutex_unlock(&queue->lock);
-    if (!woken) eventfd_write(queue->wakeup, 1);
+    // A pipe that is full is readable already.
+    while (!woken && write(queue->wakeup[LAP_WRITE_END], "", 1) < 0 && errno == EINTR) continue;
     free(reply->text);
 }

@@ -30,7 +30,7 @@ typedef struct lap_queue {
     pthread_cond_t changed;
     lap_job *first;
     bool ended;
-    int wakeup; // an eventfd, readable when there may be output
+    int wakeup[2]; // a pipe, readable when there may be output
 } lap_queue;
 
 void lap_job_free(lap_job *job);

@@ -40,8 +40,11 @@ INLINE floats minimum(floats a, floats b) {
 }
 
 // Ties go to even. From 2^23 on, every float is whole.
+// From 2^23 on, every float is whole. Clang 19 miscompiles a choice between x and with_sign(..., x) for
+// AVX-512.
 INLINE floats nearest_whole(floats x) {
-    return choose(magnitude(x) < 0x1p23F, with_sign(magnitude(x) + 0x1p23F - 0x1p23F, x), x);
+    const floats shift = zero_where(magnitude(x) >= 0x1p23F, splat(0x1p23F));
+    return with_sign(magnitude(x) + shift - shift, x);
 }
 
 // Horner's rule. The highest power comes first.

@@ -12,7 +12,11 @@ lap_status lap_pages_reserve(lap_pages *pages, size_t bytes, lap_page_size size,
         return LAP_FAIL(error, LAP_ERROR_MEMORY,
                         "out of memory for another %zu MiB; try a shorter context or a smaller model",
                         lap_div_up(bytes, LAP_MIB));
+#ifdef MADV_HUGEPAGE
     madvise(data, bytes, size == LAP_PAGES_HUGE ? MADV_HUGEPAGE : MADV_NOHUGEPAGE); // only a hint
+#else
+    (void)size;
+#endif
     lap_pages_free(pages);
     *pages = (lap_pages){data, bytes};
     return LAP_OK;

@@ -105,7 +105,7 @@ static lap_status add_platforms(void *user, lap_error *error) {
     if (adapters->count) return LAP_OK;
     return LAP_FAIL(error, LAP_ERROR_DEVICE,
                     seen ? "no OpenCL device has version 1.2 and a compiler; update the driver or use the CPU"
-                         : "no OpenCL driver found a device; install the one for your GPU, or use the CPU");
+                         : "no OpenCL driver found a device; use one that is made for this GPU, or the CPU");
 }
 
 lap_status lap_cl_find_adapters(lap_cl_adapters *adapters, lap_error *error) {

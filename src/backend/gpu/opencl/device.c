@@ -4,6 +4,7 @@
 
 #include "backend/gpu/device/submit.h"
 #include "backend/gpu/opencl/internal.h"
+#include "os/gpu_files.h"
 
 static cl_int allocate(const lap_cl_device *device, lap_cl_buffer *buffer, bool for_host) {
     size_t bytes = buffer->base.bytes;
@@ -79,8 +80,16 @@ static const lap_gpu_methods methods = {
     lap_cl_run,           lap_cl_read_stamps, close_device,          NULL,
 };
 
+// OpenCL's loader starts every driver before it can be asked what they are, and a software one brings a
+// compiler, threads and a cache of its own into the process.
+static bool may_be_hardware(void) {
+    return !LAP_HAS_GPU_FILES || getenv("LAPILLI_OPENCL") || lap_gpu_files_visit(NULL, NULL);
+}
+
 static lap_status start(lap_cl_device *device, int index, const lap_gpu_request *request, lap_error *error) {
     lap_cl_adapters adapters;
+    if (index == LAP_BEST_HARDWARE && !may_be_hardware())
+        return LAP_FAIL(error, LAP_ERROR_DEVICE, "this machine has no GPU");
     LAP_TRY(lap_cl_find_adapters(&adapters, error));
     LAP_TRY(lap_gpu_pick(&lap_opencl, adapters.descriptions, adapters.count, &index, error));
     *device = (lap_cl_device){.base = {.methods = &methods, .description = adapters.descriptions[index]},

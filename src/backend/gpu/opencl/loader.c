@@ -13,6 +13,8 @@
 #ifdef __ANDROID__
 #define ADVICE \
     "an app must declare libOpenCL.so with uses-native-library in its manifest, and not every phone has it"
+#elif defined(__APPLE__)
+#define ADVICE "use Vulkan through MoltenVK, or the CPU"
 #else
 #define ADVICE "install your GPU's, or name its library with LAPILLI_OPENCL"
 #endif

@@ -126,9 +126,7 @@ lap_status lap_vk_find_adapters(const lap_vk_instance *vk, lap_vk_adapter adapte
     if (device_count)
         return LAP_FAIL(error, LAP_ERROR_DEVICE,
                         "no Vulkan device has version 1.1; update the driver or use the CPU");
-    return LAP_FAIL(error, LAP_ERROR_DEVICE,
-                    "no Vulkan driver found a device; install the one for your GPU, check access to "
-                    "/dev/dri, or use the CPU");
+    return LAP_FAIL(error, LAP_ERROR_DEVICE, "no Vulkan driver found a device; " LAP_VK_ADVICE);
 }
 
 lap_status lap_vk_list(lap_gpu_description descriptions[LAP_MAX_GPUS], size_t *count, lap_error *error) {

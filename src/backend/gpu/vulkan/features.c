@@ -3,6 +3,8 @@
 
 #include "backend/gpu/vulkan/internal.h"
 
+#define PORTABILITY_SUBSET "VK_KHR_portability_subset" // provisional, so only in the beta header
+
 // VK_KHR_cooperative_matrix is newer than Debian 12's headers. Its features and properties are laid out like
 // NVIDIA's, and its shapes have one more member before the scope.
 #define KHRONOS_MATRIX_EXTENSION "VK_KHR_cooperative_matrix"
@@ -94,6 +96,8 @@ void lap_vk_request_features(const lap_vk_instance *vk, VkPhysicalDevice device,
     if ((limits->halves || limits->denormals || limits->matrix_side) &&
         lap_vk_has_extension(vk, device, controls))
         f->extensions[f->extension_count++] = controls;
+    if (lap_vk_has_extension(vk, device, PORTABILITY_SUBSET)) // whoever has it must enable it
+        f->extensions[f->extension_count++] = PORTABILITY_SUBSET;
     if (limits->subgroups)
         link_to(f, &f->subgroups, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES,
                 VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);

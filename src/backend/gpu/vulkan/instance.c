@@ -3,11 +3,14 @@
 
 #include "backend/gpu/vulkan/internal.h"
 #include "base/arith.h"
+#include "os/library.h"
 
-#ifdef __ANDROID__ // whose drivers come only with the system
-#define ADVICE "use OpenCL or the CPU"
+enum { MOST_EXTENSIONS = 128 };
+
+#if defined(__ANDROID__) || defined(__APPLE__)
+#define LOADER "its loader"
 #else
-#define ADVICE "install your GPU's Vulkan driver (on Debian, mesa-vulkan-drivers) or use the CPU"
+#define LOADER "libvulkan.so.1"
 #endif
 
 lap_status lap_vk_check(VkResult result, const char *do_what, lap_error *error) {
@@ -29,14 +32,25 @@ lap_status lap_vk_check(VkResult result, const char *do_what, lap_error *error) 
 }
 
 static lap_status open_loader(lap_vk_instance *vk, lap_error *error) {
-    vk->library = dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
-    if (!vk->library) vk->library = dlopen("libvulkan.so", RTLD_NOW | RTLD_LOCAL); // Android's name
+    vk->library = lap_vulkan_library_open();
     void *entry = vk->library ? dlsym(vk->library, "vkGetInstanceProcAddr") : NULL;
     if (!entry)
         return LAP_FAIL(error, LAP_ERROR_DEVICE,
-                        "no Vulkan driver was found, as libvulkan.so.1 is missing; " ADVICE);
+                        "no Vulkan driver was found, as " LOADER " is missing; " LAP_VK_ADVICE);
     memcpy(&vk->GetInstanceProcAddr, &entry, sizeof entry);
     return LAP_OK;
+}
+
+static bool offers(const lap_vk_instance *vk, const char *extension) {
+    PFN_vkEnumerateInstanceExtensionProperties list =
+        (PFN_vkEnumerateInstanceExtensionProperties)vk->GetInstanceProcAddr(
+            NULL, "vkEnumerateInstanceExtensionProperties");
+    VkExtensionProperties all[MOST_EXTENSIONS];
+    uint32_t count = LAP_COUNT(all);
+    if (!list || list(NULL, &count, all) < VK_SUCCESS) return false;
+    for (uint32_t i = 0; i < count; i++)
+        if (strcmp(all[i].extensionName, extension) == 0) return true;
+    return false;
 }
 
 static lap_status create_instance(lap_vk_instance *vk, lap_error *error) {
@@ -51,12 +65,19 @@ static lap_status create_instance(lap_vk_instance *vk, lap_error *error) {
 
     VkApplicationInfo application = {
         .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .pEngineName = "Lapilli", .apiVersion = vk->version};
+    // A loader hides MoltenVK unless it is asked for drivers that leave out parts of graphics.
+    const char *portability = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
     VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                                  .pApplicationInfo = &application};
+    if (offers(vk, portability)) {
+        info.flags = VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
+        info.enabledExtensionCount = 1;
+        info.ppEnabledExtensionNames = &portability;
+    }
     VkInstance handle;
     VkResult result = create(&info, NULL, &handle);
     if (result == VK_ERROR_INCOMPATIBLE_DRIVER)
-        return LAP_FAIL(error, LAP_ERROR_DEVICE, "no Vulkan driver was found; " ADVICE);
+        return LAP_FAIL(error, LAP_ERROR_DEVICE, "no Vulkan driver was found; " LAP_VK_ADVICE);
     LAP_TRY(lap_vk_check(result, "start", error));
     vk->handle = handle;
     return LAP_OK;

@@ -52,6 +52,16 @@ typedef struct lap_vk_adapter {
     lap_gpu_description description;
 } lap_vk_adapter;
 
+#if defined(__ANDROID__) // whose drivers come only with the system
+#define LAP_VK_ADVICE "use OpenCL or the CPU"
+#elif defined(__APPLE__)
+#define LAP_VK_ADVICE "install MoltenVK (Homebrew: molten-vk) or use the CPU"
+#else
+#define LAP_VK_ADVICE                                                                                      \
+    "install your GPU's Vulkan driver (on Debian, mesa-vulkan-drivers), check access to /dev/dri, or use " \
+    "the CPU"
+#endif
+
 // What a device is asked for beyond Vulkan 1.1. It points into itself.
 typedef struct lap_vk_features {
     VkPhysicalDeviceShaderFloat16Int8Features half;
@@ -61,7 +71,7 @@ typedef struct lap_vk_features {
     VkPhysicalDeviceCooperativeMatrixFeaturesNV matrix; // Khronos's has the same members
     VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR inspection;
     void *chain;
-    const char *extensions[6];
+    const char *extensions[7];
     uint32_t extension_count;
 } lap_vk_features;
 

@@ -10,7 +10,10 @@ set(musl ${root}/usr/lib/aarch64-linux-musl)
 file(READ ${musl}/musl-gcc.specs specs)
 string(REGEX REPLACE "(/usr/(lib|include)/aarch64-linux-musl)" "${root}\\1" specs "${specs}")
 file(WRITE ${CMAKE_BINARY_DIR}/musl.specs "${specs}")
-set(CMAKE_C_FLAGS_INIT "-specs=${CMAKE_BINARY_DIR}/musl.specs -mno-outline-atomics")
+find_program(javac javac REQUIRED)
+file(REAL_PATH ${javac} javac)
+string(REPLACE /bin/javac /include jni ${javac}) # a real sysroot has jni.h
+set(CMAKE_C_FLAGS_INIT "-specs=${CMAKE_BINARY_DIR}/musl.specs -mno-outline-atomics -isystem ${jni} -isystem ${jni}/linux")
 
 set(CMAKE_FIND_ROOT_PATH ${musl})
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
