@@ -3,7 +3,7 @@ if(NOT CMAKE_BUILD_TYPE STREQUAL Release OR LAPILLI_SANITIZE)
   return()
 endif()
 set(cold_folders src/backend/gpu/opencl/translate src/verify/repro src/verify/conformance src/import/ops/aten src/model
-                 src/text/jinja tools)
+                 src/import/tflite src/text/jinja tools)
 list(TRANSFORM cold_folders APPEND /*.c)
 file(GLOB_RECURSE cold_sources ${cold_folders})
 set_property(SOURCE ${cold_sources} DIRECTORY . tools APPEND PROPERTY COMPILE_OPTIONS -Os)

@@ -72,7 +72,7 @@ static lap_status read_buffer(parser *p, size_t index, lap_region *bytes) {
 static lap_status read_indices(parser *p, lap_flat_table table, int field, int64_t least, size_t end,
                                lap_tflite_indices *indices) {
     lap_flat_vector list = lap_flat_numbers(table, field, WORD);
-    LAP_TRY(check_count(p, list.count, LAP_TFLITE_MAX_PORTS, "inputs or outputs in one list"));
+    LAP_TRY(check_count(p, list.count, LAP_TFLITE_MAX_OPERANDS, "inputs or outputs in one list"));
     int32_t *items = LAP_NEW(p->arena, int32_t, list.count);
     if (!items) return LAP_NO_MEMORY(p->error);
     for (size_t i = 0; i < list.count; i++) {
@@ -178,7 +178,9 @@ static lap_status read_subgraph(parser *p, lap_flat_table table, lap_tflite_subg
     for (size_t i = 0; i < operator_list.count; i++)
         LAP_TRY(read_operator(p, lap_flat_table_at(operator_list, i), count, &operators[i]));
     LAP_TRY(read_indices(p, table, GRAPH_INPUTS, 0, count, &subgraph->inputs));
-    return read_indices(p, table, GRAPH_OUTPUTS, 0, count, &subgraph->outputs);
+    LAP_TRY(read_indices(p, table, GRAPH_OUTPUTS, 0, count, &subgraph->outputs));
+    return check_count(p, LAP_MAX(subgraph->inputs.count, subgraph->outputs.count), LAP_TFLITE_MAX_PORTS,
+                       "inputs or outputs in a subgraph");
 }
 
 static lap_status read_subgraphs(parser *p, lap_flat_vector list) {

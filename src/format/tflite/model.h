@@ -13,7 +13,8 @@ enum {
     LAP_TFLITE_MAX_SUBGRAPHS = 1 << 14,
     LAP_TFLITE_MAX_CODES = 1 << 12, // kinds of operator
     LAP_TFLITE_MAX_SIGNATURES = 256,
-    LAP_TFLITE_MAX_PORTS = 1 << 12, // inputs, and outputs, of an operator or a subgraph
+    LAP_TFLITE_MAX_OPERANDS = 1 << 12, // inputs, and outputs, of an operator
+    LAP_TFLITE_MAX_PORTS = 1 << 10,    // the same of a subgraph
 };
 
 // The schema's element types that Lapilli computes with.

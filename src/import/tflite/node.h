@@ -17,7 +17,6 @@ typedef enum lap_tfl_role {
     LAP_TFL_MOVES,    // their codes. Where all have the same parameters, it moves their numbers instead
     LAP_TFL_JOINS,    // moves them where all have the same parameters, and otherwise computes
     LAP_TFL_RAW,      // takes and gives their elements
-    LAP_TFL_FLOATS,   // takes them only as weights
 } lap_tfl_role;
 
 // A row in a table of lowerings.
@@ -25,8 +24,8 @@ typedef struct lap_tfl_kind {
     const char *name;
     void (*lower)(lap_tfl_node *node);
     lap_tfl_role role;
-    const char *aten; // for a lowering that serves several rows
     int options;      // the type of its options in the schema's union
+    const char *aten; // for a lowering that serves several rows
     int activation;   // the option that holds its fused activation, plus 1
     bool is_custom;
     bool has_complex; // it takes or gives complex tensors. One that moves elements does so anyway

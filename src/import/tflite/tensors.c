@@ -88,8 +88,9 @@ static lap_arg read_constant(lap_call *call, const lap_tflite_tensor *tensor) {
     return lap_arg_stored(call->importer, bytes, dtype, tensor->shape);
 }
 
+// It holds numbers, so that it starts as zeros whatever its zero point.
 static lap_arg read_variable(lap_call *call, const lap_tflite_tensor *tensor) {
-    lap_stored_tensor zeros = {lap_tfl_dtype(tensor), .shape = tensor->shape};
+    lap_stored_tensor zeros = {lap_tfl_number_dtype(tensor), .shape = tensor->shape};
     return lap_arg_of(lap_state_value(call, (lap_state_key){.owner = tensor}, &zeros, false));
 }
 
@@ -151,10 +152,10 @@ lap_arg lap_tfl_elements(lap_call *call, lap_tfl_tensors *tensors, size_t index)
     const lap_tflite_tensor *tensor = &tensors->subgraph->tensors[index];
     lap_tfl_slot *slot = &tensors->slots[index];
     if (slot->elements.kind != LAP_ARG_NONE || !lap_import_is_sound(call->importer)) return slot->elements;
+    if (slot->numbers.kind == LAP_ARG_NONE && tensor->is_variable)
+        slot->numbers = read_variable(call, tensor);
     if (slot->numbers.kind != LAP_ARG_NONE)
         slot->elements = encode(call, tensor, &slot->numbers);
-    else if (tensor->is_variable)
-        slot->elements = read_variable(call, tensor);
     else if (lap_tflite_is_constant(tensor) || lap_shape_elements(&tensor->shape) == 0)
         slot->elements = read_constant(call, tensor);
     else
@@ -166,6 +167,8 @@ lap_arg lap_tfl_numbers(lap_call *call, lap_tfl_tensors *tensors, size_t index) 
     const lap_tflite_tensor *tensor = &tensors->subgraph->tensors[index];
     lap_tfl_slot *slot = &tensors->slots[index];
     if (slot->numbers.kind != LAP_ARG_NONE) return slot->numbers;
+    if (tensor->is_variable && slot->elements.kind == LAP_ARG_NONE)
+        return slot->numbers = read_variable(call, tensor);
     lap_arg elements = lap_tfl_elements(call, tensors, index);
     if (!lap_tfl_is_quantized(tensor) || !lap_import_is_sound(call->importer)) return elements;
     slot->numbers = elements.kind == LAP_ARG_STORED

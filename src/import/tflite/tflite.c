@@ -9,13 +9,13 @@
 #include "import/tflite/interpreter.h"
 
 // Each file in ops/ has a table of lowerings.
-#define TABLES(X)                                                                                       \
-    X(control)                                                                                          \
-    X(convolution)                                                                                      \
-    X(detection)                                                                                        \
-    X(elementwise)                                                                                      \
-    X(fourier) X(indexing) X(matrix) X(padding) X(pooling) X(recurrent) X(reduction) X(resize) X(shape) \
-        X(slice)
+#define TABLES(X)  \
+    X(control)     \
+    X(convolution) \
+    X(detection)   \
+    X(elementwise) \
+    X(fourier)     \
+    X(indexing) X(matrix) X(padding) X(pooling) X(recurrent) X(reduction) X(resize) X(shape) X(slice)
 
 #define DECLARE(table) extern const lap_tfl_kind lap_tfl_##table##_kinds[];
 TABLES(DECLARE)
@@ -36,7 +36,6 @@ static const char *obstacle(const lap_tfl_kind *kind, const lap_tflite_tensor *t
     if (tensor->type == LAP_TFLITE_COMPLEX)
         suits = kind && !is_constant && (kind->has_complex || kind->role == LAP_TFL_MOVES);
     if (tensor->type == LAP_TFLITE_I4 || tensor->type == LAP_TFLITE_I2) suits = is_constant;
-    if (kind && kind->role == LAP_TFL_FLOATS && lap_tfl_is_quantized(tensor)) suits = is_constant;
     return suits ? tensor->unsupported : lap_tflite_type_name(tensor->type);
 }
 

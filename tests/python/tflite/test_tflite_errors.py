@@ -8,7 +8,7 @@ import test_tflite_operators as operators
 import test_tflite_programs as programs
 import test_tflite_weights as weights
 from executors import make_calls
-from litert import TANH, Model, Quant, Subgraph, floats, options
+from litert import TANH, Model, Subgraph, floats, options
 from test_tflite_networks import network
 
 
@@ -32,7 +32,7 @@ def test_everything_that_is_missing_is_named_at_once(refusal):
     model.op("FlexErf", [0], b"")
     model.op("GATHER", [model.tensor("string"), [0]])
     model.op("RESHAPE", [0], shape=[1] * 7)
-    model.op("SVDF", [model.tensor("int8", quant=Quant(1))])
+    model.op("ADD", [model.tensor("complex64")])
     model.op("ABS", [model.tensor(externalBuffer=1)])
     model.op("ABS", [0])
     model.root.operatorCodes[-1].builtinCode = 999
@@ -40,7 +40,8 @@ def test_everything_that_is_missing_is_named_at_once(refusal):
     inner.op("HASHTABLE", [])
     message = refusal(model)
     assert (
-        "lacks: UNIQUE, FlexErf, GATHER with string, RESHAPE with more than 6 axes, SVDF with int8, "
+        "lacks: UNIQUE, FlexErf, GATHER with string, RESHAPE with more than 6 axes, "
+        "ADD with complex64, "
         "ABS with weights in another file, builtin operator 999, HASHTABLE; convert it again"
     ) in message
 
@@ -148,6 +149,8 @@ def test_mutated_models_crash_nothing(program, tmp_path):
             programs.spectrum((2, 3, 8), [4, 8]),
             programs.unpooling(2),
             detection.selection(0.3),
+            programs.integer_lstm(),
+            programs.integer_svdf(),
             network(tmp_path, "int8"),
         ],
         *[detection.detector(max_detections=2), detection.detector(max_detections=2, use_regular_nms=True)],

@@ -5,7 +5,20 @@ import struct
 import numpy as np
 import pytest
 from executors import make_calls
-from litert import RELU, TANH, LiteRT, Model, Subgraph, assert_match, check, floats, options, run, schema
+from litert import (
+    RELU,
+    TANH,
+    LiteRT,
+    Model,
+    Quant,
+    Subgraph,
+    assert_match,
+    check,
+    floats,
+    options,
+    run,
+    schema,
+)
 
 
 def two_signatures():
@@ -207,6 +220,56 @@ RECURRENT = {
 def test_a_recurrent_layer_keeps_its_state(tmp_path, device, name):
     model = RECURRENT[name]()
     check(model, tmp_path, device, [[floats(*model.feeds[0].shape, seed=seed)] for seed in range(4)])
+
+
+def quantized_weight(model, *shape, seed, dtype="int8"):
+    weight = floats(*shape, seed=seed) / shape[1] ** 0.5
+    quant = Quant.symmetric(weight, None, np.iinfo(dtype).max // (1 if dtype == "int8" else 16))
+    return model.constant(quant.encode(weight, dtype), quant), quant.scale
+
+
+def quantized_bias(model, size, scale):
+    return model.constant(Quant(scale).encode(floats(size) / 2, "int32"), Quant(scale))
+
+
+def integer_lstm():
+    model, given, hidden = Model(), Quant(0.02, 5), Quant(1 / 128, -2)
+    x = model.input(given.encode(floats(2, 8, 32), "int8"), given)
+    weights, scales = zip(*(quantized_weight(model, 32, 32, seed=seed) for seed in range(8)))
+    biases = [quantized_bias(model, 32, scale * given.scale) for scale in scales[:4]]
+    states = [
+        model.tensor(*each, isVariable=True)
+        for each in [("int8", [2, 32], hidden), ("int16", [2, 32], Quant(2**-12))]
+    ]
+    inputs = [x, *weights, *[None] * 3, *biases, None, None, *states, *[None] * 4]
+    settings = options("UnidirectionalSequenceLSTM", fusedActivationFunction=TANH, cellClip=10)
+    model.output(model.op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, settings, dtype="int8", quant=hidden))
+    model.table.operators[0].intermediates = [
+        *(model.tensor() for _ in range(4)),
+        model.tensor("int8", quant=hidden),
+    ]
+    return model
+
+
+def integer_svdf():
+    model, given, state = Model(), Quant(0.02, 5), Quant(2**-10)
+    x = model.input(given.encode(floats(2, 32), "int8"), given)
+    (features, _), (times, scale) = (
+        quantized_weight(model, 12, 32, seed=1),
+        quantized_weight(model, 12, 3, seed=2, dtype="int16"),
+    )
+    inputs = [x, features, times, quantized_bias(model, 6, scale * state.scale)]
+    inputs.append(model.tensor("int16", [2, 36], state, isVariable=True))
+    settings = options("SVDF", rank=2, fusedActivationFunction=RELU)
+    model.output(model.op("SVDF", inputs, settings, dtype="int8", quant=Quant(0.03, -20)))
+    return model
+
+
+@pytest.mark.parametrize("build", [integer_lstm, integer_svdf])
+def test_a_full_integer_recurrent_layer(tmp_path, build):
+    model = build()
+    feeds = [[Quant(0.02, 5).encode(floats(*model.feeds[0].shape, seed=seed), "int8")] for seed in range(5)]
+    check(model, tmp_path, feeds=feeds, steps=1)
 
 
 def spectrum(shape, lengths):

@@ -1,4 +1,6 @@
 // Recurrent layers, unrolled over time. Their states are variables, which keep their contents between runs.
+#include <math.h>
+
 #include "import/tflite/node.h"
 
 static const lap_arg none;
@@ -8,6 +10,24 @@ static lap_value activated(lap_tfl_node *node, lap_value x, int activation) {
     lap_tfl_node ranged = *node;
     lap_tfl_fuse(&ranged, activation);
     return activation ? lap_clamp(node->call.graph, x, ranged.low, ranged.high) : x;
+}
+
+static bool is_quantized(const lap_tfl_node *node) {
+    return lap_tfl_is_quantized(lap_tfl_declared_input(node, 0));
+}
+
+// A quantized layer gets plain floats, since a compact matrix rounds its input again, and a state would add
+// those errors up.
+static lap_arg weight_input(lap_tfl_node *node, size_t index) {
+    return is_quantized(node) && lap_has_arg(&node->call, index)
+               ? lap_arg_computed(lap_copy(node->call.graph, lap_tfl_value(node, index)))
+               : lap_tfl_weight(node, index, 0);
+}
+
+// Rounds `x` to what the variable at `index` can hold.
+static lap_value as_state(lap_tfl_node *node, lap_value x, size_t index) {
+    const lap_tflite_tensor *state = lap_tfl_declared_input(node, index);
+    return lap_tfl_is_quantized(state) ? lap_tfl_requantize(&node->call, state, x, -INFINITY, INFINITY) : x;
 }
 
 static lap_value linear(lap_tfl_node *node, lap_value x, lap_arg weight, lap_arg bias) {
@@ -60,8 +80,9 @@ static void run_rnn(lap_tfl_node *node, bool has_time, bool is_time_major, int a
     lap_graph *g = node->call.graph;
     sequence s = read_sequence(node, has_time, is_time_major);
     lap_value state = state_input(node, STATE, s.batch), h = state;
-    lap_value inputs = linear(node, s.x, lap_tfl_weight(node, WEIGHT, 0), lap_tfl_input(node, BIAS));
-    lap_arg recurrent = lap_tfl_weight(node, RECURRENT_WEIGHT, 0);
+    lap_expect(&node->call, !is_quantized(node), "activations that are floats");
+    lap_value inputs = linear(node, s.x, weight_input(node, WEIGHT), lap_tfl_input(node, BIAS));
+    lap_arg recurrent = weight_input(node, RECURRENT_WEIGHT);
     start_output(node, &s, &state);
     for (int64_t t = 0; t < s.steps && lap_spend(node->call.importer, 1); t++) {
         h = activated(
@@ -101,7 +122,7 @@ static lap_value gate(lap_tfl_node *node, const lstm *l, size_t which, int64_t s
                              at_step(node, &l->s, l->inputs[which], step));
     size_t peephole = PEEPHOLES + (which == OUTPUT_GATE ? 2 : which);
     if (which != CELL_GATE && lap_has_arg(call, peephole)) {
-        lap_arg weight = lap_tfl_weight(node, peephole, 0);
+        lap_arg weight = weight_input(node, peephole);
         x = lap_binary(g, LAP_FN_ADD, x,
                        lap_binary(g, LAP_FN_MUL, l->cell, lap_as_typed(call, &weight).value));
     }
@@ -110,6 +131,7 @@ static lap_value gate(lap_tfl_node *node, const lstm *l, size_t which, int64_t s
                          lap_arg_integers(call, LAP_SHAPE(x.shape.size[1])),
                          lap_tfl_input(node, NORMS + which), lap_tfl_input(node, BIASES + which),
                          lap_arg_real(1e-8));
+    if (is_quantized(node)) x = lap_clamp(g, x, -8, 8); // its 16 bits have 12 after the point
     return which == CELL_GATE ? activated(node, x, lap_tfl_byte(node, ACTIVATION))
                               : lap_unary(g, LAP_FN_SIGMOID, x);
 }
@@ -127,24 +149,29 @@ static void advance(lap_tfl_node *node, lstm *l, int64_t step) {
     lap_value update = lap_binary(g, LAP_FN_MUL, admit, gate(node, l, CELL_GATE, step));
     l->cell = clipped(node, lap_binary(g, LAP_FN_ADD, lap_binary(g, LAP_FN_MUL, forget, l->cell), update),
                       CELL_CLIP);
+    l->cell = as_state(node, l->cell, CELL);
     lap_value shown = gate(node, l, OUTPUT_GATE, step);
     l->hidden = lap_binary(g, LAP_FN_MUL, shown, activated(node, l->cell, lap_tfl_byte(node, ACTIVATION)));
     if (l->projection.kind != LAP_ARG_NONE)
         l->hidden = clipped(node, linear(node, l->hidden, l->projection, lap_tfl_input(node, PROJECTION + 1)),
                             PROJECTION_CLIP);
+    l->hidden = as_state(node, l->hidden, HIDDEN);
     lap_copy_into(g, at_step(node, &l->s, l->s.y, step), l->hidden);
 }
 
 static void run_lstm(lap_tfl_node *node, bool has_time, bool is_time_major) {
     lap_call *call = &node->call;
-    lstm l = {read_sequence(node, has_time, is_time_major),
-              .projection = lap_tfl_weight(node, PROJECTION, 0)};
+    lstm l = {read_sequence(node, has_time, is_time_major), .projection = weight_input(node, PROJECTION)};
     lap_value hidden = state_input(node, HIDDEN, l.s.batch), cell = state_input(node, CELL, l.s.batch);
     for (size_t i = lap_has_arg(call, WEIGHTS + INPUT_GATE) ? INPUT_GATE : FORGET_GATE; i < GATES; i++) {
-        lap_arg bias = lap_has_arg(call, NORMS + i) ? none : lap_tfl_input(node, BIASES + i);
-        l.inputs[i] = linear(node, l.s.x, lap_tfl_weight(node, WEIGHTS + i, 0), bias);
-        l.recurrent[i] = lap_tfl_weight(node, RECURRENT + i, 0);
+        lap_arg bias = lap_has_arg(call, NORMS + i) ? none : lap_tfl_bias(node, BIASES + i, 0, WEIGHTS + i);
+        l.inputs[i] = linear(node, l.s.x, weight_input(node, WEIGHTS + i), bias);
+        l.recurrent[i] = weight_input(node, RECURRENT + i);
     }
+    bool is_plain = !lap_has_arg(call, PROJECTION) && !lap_has_arg(call, NORMS + FORGET_GATE) &&
+                    !lap_has_arg(call, PEEPHOLES + FORGET_GATE);
+    lap_expect(call, !is_quantized(node) || (is_plain && lap_tfl_byte(node, ACTIVATION) == LAP_TFL_TANH),
+               "tanh, and no projection, norms or peepholes, where its activations are quantized");
     l.hidden = hidden;
     l.cell = cell;
     start_output(node, &l.s, &hidden);
@@ -174,8 +201,8 @@ static void svdf(lap_tfl_node *node) {
     enum { RANK, FUSED };
     lap_call *call = &node->call;
     lap_graph *g = call->graph;
-    lap_arg time_weight = lap_tfl_weight(node, TIME_WEIGHT, 0);
-    lap_value features = linear(node, lap_tfl_value(node, 0), lap_tfl_weight(node, FEATURE_WEIGHT, 0), none);
+    lap_arg time_weight = weight_input(node, TIME_WEIGHT);
+    lap_value features = linear(node, lap_tfl_value(node, 0), weight_input(node, FEATURE_WEIGHT), none);
     int64_t batch = features.shape.size[0], filters = features.shape.size[1], rank = lap_tfl_int(node, RANK);
     int64_t memory = lap_shape_of(call, &time_weight).size[1];
     if (!lap_expect(call, rank >= 1 && filters >= rank && memory >= 1, "a rank that divides its filters") ||
@@ -183,20 +210,24 @@ static void svdf(lap_tfl_node *node) {
         return;
     lap_value state = lap_reshape(g, state_input(node, STATE, batch), LAP_SHAPE(batch, filters, memory));
     lap_copy_into(g, lap_slice(g, state, 2, 0, memory - 1), lap_slice(g, state, 2, 1, memory - 1));
-    lap_copy_into(g, lap_slice(g, state, 2, memory - 1, 1), lap_add_axis(call, features, 2));
+    lap_copy_into(g, lap_slice(g, state, 2, memory - 1, 1),
+                  lap_add_axis(call, as_state(node, features, STATE), 2));
     lap_value y = lap_binary(g, LAP_FN_MUL, state, lap_as_typed(call, &time_weight).value);
     if (!y.storage) return;
     y = lap_reduce(g, LAP_REDUCE_SUM, lap_reshape(g, y, LAP_SHAPE(batch, filters / rank, rank * memory)), 2);
     y = lap_drop_axis(call, y, 2);
-    if (lap_has_arg(call, BIAS)) y = lap_binary(g, LAP_FN_ADD, y, lap_tfl_value(node, BIAS));
-    lap_tfl_give(node, activated(node, y, lap_tfl_byte(node, FUSED)));
+    lap_arg bias = lap_tfl_bias(node, BIAS, STATE, TIME_WEIGHT);
+    if (bias.kind != LAP_ARG_NONE) y = lap_binary(g, LAP_FN_ADD, y, lap_as_typed(call, &bias).value);
+    // LiteRT's integer kernel has no activation but the saturation of its result.
+    int activation = is_quantized(node) ? LAP_TFL_NO_ACTIVATION : lap_tfl_byte(node, FUSED);
+    lap_tfl_give(node, activated(node, y, activation));
 }
 
 const lap_tfl_kind lap_tfl_recurrent_kinds[] = {
-    {"LSTM", lstm_step, LAP_TFL_FLOATS, .options = 14},
-    {"RNN", rnn_step, LAP_TFL_FLOATS, .options = 7},
-    {"SVDF", svdf, LAP_TFL_FLOATS, .options = 6},
-    {"UNIDIRECTIONAL_SEQUENCE_LSTM", lstm_sequence, LAP_TFL_FLOATS, .options = 71},
-    {"UNIDIRECTIONAL_SEQUENCE_RNN", rnn_sequence, LAP_TFL_FLOATS, .options = 31},
+    {"LSTM", lstm_step, .options = 14},
+    {"RNN", rnn_step, .options = 7},
+    {"SVDF", svdf, .options = 6},
+    {"UNIDIRECTIONAL_SEQUENCE_LSTM", lstm_sequence, .options = 71},
+    {"UNIDIRECTIONAL_SEQUENCE_RNN", rnn_sequence, .options = 31},
     {0},
 };

@@ -104,7 +104,7 @@ const lap_tfl_kind lap_tfl_shape_kinds[] = {
     {"FILL", fill, .role = LAP_TFL_MOVES},
     {"RANGE", .lower = range},
     {"RANK", rank_of, .has_complex = true},
-    {"RESHAPE", reshape, LAP_TFL_MOVES, "aten::view", .options = 17},
+    {"RESHAPE", reshape, LAP_TFL_MOVES, .aten = "aten::view", .options = 17},
     {"REVERSE_V2", with_list, LAP_TFL_MOVES, .aten = "aten::flip"},
     {"SHAPE", shape_of, .has_complex = true},
     {"SPACE_TO_DEPTH", space_to_depth, LAP_TFL_MOVES, .options = 19},

@@ -125,8 +125,8 @@ static void strided_slice(lap_tfl_node *node) {
 }
 
 const lap_tfl_kind lap_tfl_slice_kinds[] = {
-    {"CONCATENATION", concatenate, LAP_TFL_JOINS, "aten::cat", .options = 10, LAP_TFL_FUSED(1)},
-    {"PACK", pack, LAP_TFL_MOVES, "aten::stack", .options = 59},
+    {"CONCATENATION", concatenate, LAP_TFL_JOINS, .aten = "aten::cat", .options = 10, LAP_TFL_FUSED(1)},
+    {"PACK", pack, LAP_TFL_MOVES, .aten = "aten::stack", .options = 59},
     {"SLICE", slice, .role = LAP_TFL_MOVES},
     {"SPLIT", split, .role = LAP_TFL_MOVES},
     {"SPLIT_V", split_by_sizes, .role = LAP_TFL_MOVES},
