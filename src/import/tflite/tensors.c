@@ -8,8 +8,8 @@
 #include "import/ops/quantized/qdq.h"
 
 // Of the import's work budget. A sparse tensor may be far larger than its file, so the first limits those to
-// 1 GiB.
-enum { SPARSE_BYTES_A_UNIT = 16, PACKED_BYTES_A_UNIT = 256 };
+// 1 GiB of floats.
+enum { SPARSE_ELEMENTS_A_UNIT = 4, PACKED_ELEMENTS_A_UNIT = 256 };
 
 static const lap_arg none;
 
@@ -64,9 +64,9 @@ static bool densify(lap_call *call, const void *subject, void *memory) {
 
 // The first element of a byte is in its lowest bits.
 static bool unpack(lap_call *call, const void *subject, void *memory) {
+    (void)call;
     const lap_tflite_tensor *tensor = subject;
     size_t bits = (size_t)bits_of(tensor), count = lap_shape_elements(&tensor->shape);
-    if (count * bits > tensor->data.size * 8) return damaged(call, tensor, "has too little data");
     int sign = 1 << bits >> 1;
     for (size_t i = 0; i < count; i++) {
         int code = tensor->data.data[i * bits / 8] >> i * bits % 8 & (2 * sign - 1);
@@ -79,9 +79,13 @@ static lap_arg read_constant(lap_call *call, const lap_tflite_tensor *tensor) {
     lap_dtype dtype = lap_tfl_dtype(tensor);
     lap_region bytes = tensor->data;
     if (tensor->sparsity || bits_of(tensor) < 8) {
-        bytes.size = lap_shape_elements(&tensor->shape) * lap_dtype_bytes(dtype);
-        size_t unit = tensor->sparsity ? SPARSE_BYTES_A_UNIT : PACKED_BYTES_A_UNIT;
-        if (!lap_spend(call->importer, bytes.size / unit)) return none;
+        size_t count = lap_shape_elements(&tensor->shape);
+        if (!tensor->sparsity && lap_div_up(count * (size_t)bits_of(tensor), 8) > bytes.size)
+            damaged(call, tensor, "has too little data");
+        if (!lap_spend(call->importer,
+                       count / (tensor->sparsity ? SPARSE_ELEMENTS_A_UNIT : PACKED_ELEMENTS_A_UNIT)))
+            return none;
+        bytes.size = count * lap_dtype_bytes(dtype);
         bytes.data = lap_shared_memo(call, tensor, bytes.size, tensor->sparsity ? densify : unpack);
         if (!bytes.data) return none;
     }

@@ -99,6 +99,9 @@ FAULTS = {
     ),
     "has invalid sparse indices": lambda: edited(sparse(), ["tensors", 1, "shape"], [4, 3, 3, 4]),
     "too many steps": lambda: edited(sparse(), ["tensors", 1, "shape"], [4, 3, 3, 1 << 24]),
+    "has too little data": lambda: edited(
+        weights.layer("FULLY_CONNECTED", weights.in_nibbles), ["tensors", 1, "shape"], [12, 1 << 30]
+    ),
     "more than 4096 inputs or outputs": lambda: single("ADD_N", *[0] * 4096),
     "operator 0: ADD needs a fused activation that is a ReLU": lambda: single(
         "ADD", 0, settings=options("Add", fusedActivationFunction=TANH)
