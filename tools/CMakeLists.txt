@@ -25,9 +25,10 @@ target_link_libraries(lapilli_cli PRIVATE pictures)
 
 # use_if_found(TARGET MACRO PKG_CONFIG_MODULE HEADER...)
 # These libraries are loaded when they are needed, so only their headers are used here, and for another Linux
-# the host's will do. Links keep its other headers out of reach.
+# the host's will do. Links keep its other headers out of reach. Android has the libraries for pictures, but none of the
+# others.
 function(use_if_found target macro module)
-  if(NOT PKG_CONFIG_FOUND OR (CMAKE_CROSSCOMPILING AND ANDROID_ABI))
+  if(NOT PKG_CONFIG_FOUND OR (CMAKE_CROSSCOMPILING AND ANDROID_ABI AND NOT target STREQUAL "pictures"))
     return()
   endif()
   pkg_check_modules(${macro} ${module})

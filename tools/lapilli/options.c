@@ -333,6 +333,7 @@ lap_status lap_arguments_parse(const lap_command *command, char **words, lap_arg
                                lap_error *error) {
     *arguments = (lap_arguments){.submit_ms = -1,
                                  .bench = {.prefill = -1, .decode = -1},
+                                 .pictures = {.threshold = -1, .overlap = -1},
                                  .context.size = sizeof arguments->context,
                                  .generate = {.size = sizeof arguments->generate,
                                               .temperature = LAP_NOT_GIVEN,

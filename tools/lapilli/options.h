@@ -47,7 +47,7 @@ typedef struct lap_picture_arguments {
     lap_texts paths;
     const char *labels, *drawing, *fit, *filter, *activation, *layout;
     lap_numbers mean, deviation, size;
-    float crop, threshold, overlap;
+    float crop, threshold, overlap; // the last two -1 unless given
     int32_t top, range;
     bool bgr, no_config;
 } lap_picture_arguments;

@@ -2,9 +2,11 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/arith.h"
 #include "base/text.h"
+#include "hub/model_files.h"
 
 #define WRONG(error, ...) LAP_FAIL(error, LAP_ERROR_ARGUMENT, __VA_ARGS__)
 
@@ -31,6 +33,9 @@ const lap_option lap_picture_options[] = {
 lap_status lap_picture_options_check(const lap_arguments *arguments, lap_error *error) {
     const lap_numbers *mean = &arguments->pictures.mean, *deviation = &arguments->pictures.deviation,
                       *size = &arguments->pictures.size;
+    if (strncmp(arguments->model, "hf:", strlen("hf:")) == 0 && !lap_is_program_name(arguments->model))
+        return WRONG(error, "weights alone are not enough: name a .onnx, .tflite or .pte file, as "
+                            "hf:ORG/REPO/onnx/model.onnx, or export the model to one");
     if (!mean->count != !deviation->count || (arguments->pictures.range && !mean->count))
         return WRONG(error, "give both --mean and --std");
     if (mean->count == 2 || deviation->count == 2)
@@ -61,7 +66,9 @@ static lap_status find_labels(lap_vision *v, lap_error *error) {
     v->labels = v->config.labels;
     for (size_t i = method->output_count; i--;) {
         const lap_annotation *a = &method->output_annotations[i];
-        if (a->label_count) v->labels = (lap_labels){"the model", a->labels, a->label_count, 0};
+        size_t count = a->label_count;
+        while (count && !*a->labels[count - 1]) count--; // empty lines at the end of its file
+        if (count) v->labels = (lap_labels){NULL, a->labels, count, 0};
     }
     return LAP_OK;
 }
@@ -78,6 +85,7 @@ lap_status lap_vision_open(lap_invocation *invocation, lap_vision *vision, lap_e
     }
     LAP_TRY(lap_invocation_open_module(invocation, error));
     LAP_TRY(lap_picture_input_of(invocation->method, &vision->input, error));
+    vision->size_is_fixed = !vision->input.may_be_bounds;
     if (!invocation->arguments.pictures.no_config) LAP_TRY(read_config(vision, error));
     LAP_TRY(find_labels(vision, error));
     return lap_invocation_create_executor(invocation, error);
@@ -90,6 +98,7 @@ static void settle_resizing(const lap_vision *v, lap_preprocessing *p) {
     if (config->resizing_source) {
         const lap_resizing usual = *r;
         *r = config->resizing;
+        r->padding = usual.padding;
         if (!r->width || !r->height) r->width = usual.width, r->height = usual.height;
         p->resizing_source = config->resizing_source;
     }
@@ -150,13 +159,12 @@ static lap_status run(lap_vision *v, const char *picture, int64_t batch, lap_err
     return lap_outputs_of(&v->arena, outputs, method->output_annotations, count, batch, &v->outputs, error);
 }
 
-// A size of 1 or less is the placeholder of one that has no bound.
 static int side_within(int64_t declared, int wanted) {
-    return declared > 1 ? (int)LAP_MIN(declared, wanted) : wanted;
+    return declared ? (int)LAP_MIN(declared, wanted) : wanted;
 }
 
-// A method's shape is an upper bound if it is dynamic, and only a run can tell whether it is. So one picture
-// at the usual size is tried first, then the declared size, and then the declared batch.
+// Only a run can tell whether a shape is an upper bound. So one picture at the usual size is tried first,
+// then the declared size, and then the declared batch.
 lap_status lap_vision_run(lap_vision *vision, const char *picture, const lap_preprocessing *usual,
                           lap_error *error) {
     const lap_picture_input *input = &vision->input;
@@ -170,8 +178,8 @@ lap_status lap_vision_run(lap_vision *vision, const char *picture, const lap_pre
         const bool is_smaller = r->width < input->width || r->height < input->height;
         if (is_smaller && !vision->size_is_fixed && run(vision, picture, 1, error) == LAP_OK) return LAP_OK;
         vision->size_is_fixed = true;
-        if (input->width > 1) r->width = side_within(input->width, LAP_MAX_INPUT_SIDE);
-        if (input->height > 1) r->height = side_within(input->height, LAP_MAX_INPUT_SIDE);
+        if (input->width) r->width = side_within(input->width, LAP_MAX_INPUT_SIDE);
+        if (input->height) r->height = side_within(input->height, LAP_MAX_INPUT_SIDE);
     }
     if (input->batch > 1 && !vision->batch_is_fixed && run(vision, picture, 1, error) == LAP_OK)
         return LAP_OK;
@@ -187,7 +195,7 @@ void lap_vision_note(const lap_vision *vision) {
     const lap_preprocessing *p = &vision->preprocessing;
     const lap_resizing *r = &p->resizing;
     char crop[32] = "", mean[64] = "", deviation[64] = "";
-    if (r->crop < 1) LAP_APPEND(crop, " --crop %.4g", r->crop);
+    if (r->crop < 1 || r->fit == LAP_FIT_CROP) LAP_APPEND(crop, " --crop %.4g", r->crop);
     for (int c = 0; c < vision->input.channels; c++) {
         LAP_APPEND(mean, "%s%.6g", c ? "," : "", p->normalization.mean[c]);
         LAP_APPEND(deviation, "%s%.6g", c ? "," : "", p->normalization.deviation[c]);

@@ -174,7 +174,7 @@ def test_endless_scans_are_refused(refusal):
     ("library", "form", "names"),
     [
         ("libjpeg-turbo", "JPEG", ["libjpeg.so.62", "libjpeg.so.8", "libjpeg.so"]),
-        ("libpng", "PNG", ["libpng16.so.16", "libpng16.so"]),
+        ("libpng", "PNG", ["libpng16.so.16", "libpng16.so", "libpng.so"]),
         ("libexif", "JPEG", ["libexif.so.12", "libexif.so"]),
     ],
 )

@@ -29,7 +29,10 @@ def lines(form, start=0):
         "\n".join(NAMES),
         "\ufeff" + lines("{1}\r\n") + "\r\n \r\n",
         *map(lines, ["{1}\r", " {1} \t\n", '"{1}"\n', "'{1}',\n", "n0144076{} {}\n", "n0144076{}\t{}\n"]),
-        *map(lines, ["{} {}\n", "{}: {}\n\n", '{},"{}"\n', '"{}";"{}";;\n', "{}\tn01440764\t{}\n"]),
+        *map(
+            lines,
+            ["{} {}\n", "{}: {}\n\n", "{},{}\n,\n", '{},"{}"\n', '"{}";"{}";;\n', "{}\tn01440764\t{}\n"],
+        ),
         *[first + lines("{1}\n") for first in ["background\n", "dummy\n", "???\n", "# my classes\n"]],
         "0:__background__\n" + lines("{}:{}\n", 1),
         lines("{}. {}\n", 1),
@@ -61,7 +64,7 @@ def test_names_that_look_like_something_else(lapilli, words, names):
     ("text", "cause"),
     [
         ("", "empty"),
-        ("a\nb\nc\nd\n", "4 labels for 3 classes"),
+        ("a\nb\nc\nd\n", "4 labels for 3 classes, from 'a' to 'd'"),
         ("a\nb\n", "2 labels for 3 classes"),
         ("a,b,c", "1 label for 3 classes"),
         ("a\n\nb\nc\n", "line 2 is empty"),
@@ -71,6 +74,7 @@ def test_names_that_look_like_something_else(lapilli, words, names):
         ("a\né\nc".encode("cp1252"), "line 2 is not in UTF-8"),
         ('["a", "b", 3]', "entry 3 is no label"),
         ('["a", "b"', "JSON"),
+        ('```json\n["a", "b", "c"]\n```', "Markdown"),
         ("path: data\nnames:\n  0: a\n", "YAML"),
         ('item {\n  id: 1\n  name: "a"\n}\n', "label map"),
     ],

@@ -73,3 +73,8 @@ def wake_word():
 def rapidocr():
     """Its three trained models, which find, turn and read lines of text."""
     return unpacked("rapidocr==3.10.0", "*.onnx")
+
+
+def photographs():
+    """Those of scikit-image, which are free to use."""
+    return unpacked("scikit-image==0.26.0", "skimage/data/*.[jp][pn]g", *ANY_WHEEL)

@@ -23,23 +23,24 @@ typedef struct answer {
 
 // PyTorch puts the channels first and TensorFlow last, and each has its way with ImageNet.
 static lap_preprocessing usual_for(const lap_picture_input *input) {
-    lap_preprocessing usual = {
-        .resizing = {USUAL_SIDE, USUAL_SIDE, LAP_FIT_STRETCH, 1, false, LAP_FILTER_BILINEAR},
-        .normalization = lap_uniform_normalization(0, UINT8_MAX)};
+    lap_preprocessing usual = {.resizing = {USUAL_SIDE, USUAL_SIDE, LAP_FIT_STRETCH, 1, false,
+                                            LAP_FILTER_BILINEAR, LAP_YOLO_PADDING},
+                               .normalization = lap_uniform_normalization(0, UINT8_MAX)};
     if (input->channels == 1) return usual;
     if (input->channels_last) {
         usual.normalization = lap_uniform_normalization(127.5, 127.5);
     } else {
         usual.normalization = lap_imagenet_normalization;
         usual.resizing.fit = LAP_FIT_CROP;
-        usual.resizing.crop = 0.875;
+        // Of such files only those of Ultralytics state a normalization, and it crops no margin.
+        usual.resizing.crop = input->annotation->channels && !input->annotation->mean[0] ? 1 : 0.875;
     }
     return usual;
 }
 
 static lap_activation activation_for(const lap_vision *vision, const lap_output_matrix *scores) {
     const lap_activation usual = lap_scores_are_probabilities(scores) ? LAP_ACTIVATION_NONE
-                                 : vision->config.multi_label || scores->rows * scores->columns == 1
+                                 : vision->config.multi_label || scores->columns == 1
                                      ? LAP_ACTIVATION_SIGMOID
                                      : LAP_ACTIVATION_SOFTMAX;
     return (lap_activation)lap_choice_index(lap_activation_names,
@@ -52,7 +53,7 @@ static lap_status classify_one(lap_vision *vision, const char *path, answer *a, 
     lap_class_score *ranking, *best;
     LAP_TRY(lap_vision_run(vision, path, &usual, error));
     LAP_TRY(lap_scores_find(vision->outputs, &scores, error));
-    const size_t classes = scores->rows * scores->columns;
+    const size_t classes = scores->columns;
     LAP_TRY(lap_labels_fit(&vision->labels, classes, error));
     LAP_TRY(lap_scores_rank(&vision->arena, scores, activation_for(vision, scores), &ranking, error));
     a->count = LAP_MIN(classes, (size_t)vision->invocation->arguments.pictures.top);

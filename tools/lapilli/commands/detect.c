@@ -13,10 +13,10 @@ enum { USUAL_SIDE = 640 };
 static const lap_option options[] = {
     {"--output", "-o", "FILE", "write the picture with the boxes drawn on it, as a PNG",
      LAP_INTO(pictures.drawing), .remote_use = LAP_REMOTE_RESULT},
-    {"--threshold", NULL, "P", "the least score of an object", LAP_INTO(pictures.threshold), .preset = "0.25",
-     .high = 1},
-    {"--iou", NULL, "F", "of a class's boxes that overlap by more, keep the best", LAP_INTO(pictures.overlap),
-     .preset = "0.45", .high = 1},
+    {"--threshold", NULL, "P", "the least score of an object (default: 0.25, or 0.5 for mediapipe)",
+     LAP_INTO(pictures.threshold), .high = 1},
+    {"--iou", NULL, "F", "of a class's boxes that overlap by more, keep the best (default: 0.45, or 0.3)",
+     LAP_INTO(pictures.overlap), .high = 1},
     {"--top", "-n", "N", "the most objects to list", LAP_INTO(pictures.top), .preset = "300", .low = 1,
      .high = 10000},
     {"--layout", NULL, "NAME", "how to read the outputs", LAP_INTO(pictures.layout),
@@ -31,17 +31,34 @@ static lap_status check(const lap_arguments *arguments, lap_error *error) {
     return lap_picture_options_check(arguments, error);
 }
 
-// As Ultralytics, TensorFlow's detection API, torchvision, pytorch-ssd and transformers prepare pictures.
-static lap_preprocessing usual_for(lap_layout_kind kind) {
+// As Ultralytics, TensorFlow's detection API, torchvision, pytorch-ssd, transformers and MediaPipe prepare
+// pictures.
+static lap_preprocessing usual_for(lap_layout_kind kind, const lap_method_info *method) {
     lap_preprocessing usual = {
-        .resizing = {USUAL_SIDE, USUAL_SIDE, LAP_FIT_STRETCH, 1, false, LAP_FILTER_LINEAR},
+        .resizing = {USUAL_SIDE, USUAL_SIDE, LAP_FIT_STRETCH, 1, false, LAP_FILTER_LINEAR, LAP_YOLO_PADDING},
         .normalization = lap_uniform_normalization(0, UINT8_MAX)};
     if (kind <= LAP_LAYOUT_END_TO_END) usual.resizing.fit = LAP_FIT_LETTERBOX;
-    if (kind == LAP_LAYOUT_TENSORFLOW) usual.normalization = lap_uniform_normalization(127.5, 127.5);
+    if (kind == LAP_LAYOUT_TENSORFLOW || kind == LAP_LAYOUT_MEDIAPIPE)
+        usual.normalization = lap_uniform_normalization(127.5, 127.5);
+    if (kind == LAP_LAYOUT_MEDIAPIPE) usual.resizing.fit = LAP_FIT_LETTERBOX, usual.resizing.padding = 0;
     if (kind == LAP_LAYOUT_SSD_RAW) usual.normalization = lap_uniform_normalization(127, 128);
-    if (kind == LAP_LAYOUT_DETR) usual.normalization = lap_imagenet_normalization;
+    // torchvision's SSDs normalize by themselves, and that of ONNX's model zoo does not.
+    const char *first = method->output_count ? method->output_annotations->name : NULL;
+    const bool is_from_zoo = kind == LAP_LAYOUT_SSD && first && strcmp(first, "bboxes") == 0;
+    if (kind == LAP_LAYOUT_DETR || is_from_zoo) usual.normalization = lap_imagenet_normalization;
     if (kind == LAP_LAYOUT_SSD || kind == LAP_LAYOUT_DETR) usual.resizing.filter = LAP_FILTER_BILINEAR;
     return usual;
+}
+
+static lap_detection_limits limits_for(const lap_picture_arguments *given, lap_layout_kind kind) {
+    const bool is_mediapipe = kind == LAP_LAYOUT_MEDIAPIPE;
+    return (lap_detection_limits){given->threshold >= 0 ? given->threshold
+                                  : is_mediapipe        ? 0.5
+                                                        : 0.25,
+                                  given->overlap >= 0 ? given->overlap
+                                  : is_mediapipe      ? 0.3
+                                                      : 0.45,
+                                  (size_t)given->top};
 }
 
 // Only a run shows the outputs' shapes. Their number hints at the layout, and a wrong hint costs a second
@@ -57,10 +74,10 @@ static lap_status run(lap_vision *vision, lap_layout *layout, lap_error *error) 
             ? kind
             : hints[LAP_MIN(vision->invocation->method->output_count, LAP_COUNT(hints) - 1)];
     for (;; assumed = kind = layout->kind) {
-        const lap_preprocessing usual = usual_for(assumed);
+        const lap_preprocessing usual = usual_for(assumed, vision->invocation->method);
         LAP_TRY(lap_vision_run(vision, arguments->pictures.paths.items[0], &usual, error));
-        LAP_TRY(lap_layout_find(vision->outputs, kind, &vision->preprocessing.resizing, vision->labels.count,
-                                layout, error));
+        LAP_TRY(lap_layout_find(vision->outputs, kind, &vision->resized.picture, vision->labels.count, layout,
+                                error));
         if (layout->kind == assumed || LAP_MAX(layout->kind, assumed) <= LAP_LAYOUT_END_TO_END) return LAP_OK;
     }
 }
@@ -87,7 +104,8 @@ static lap_status fit_labels(lap_labels *labels, const lap_layout *layout, const
                 error, LAP_ERROR_FORMAT,
                 "the labels of %s end at class %lld, and the model has found class %zu; give the list "
                 "that goes with it",
-                labels->source, (long long)(labels->first + labels->count) - 1, found->items[i].index);
+                labels->source ? labels->source : "the model", (long long)(labels->first + labels->count) - 1,
+                found->items[i].index);
     return LAP_OK;
 }
 
@@ -139,10 +157,9 @@ static void print_text(const lap_vision *vision, const lap_detections *found) {
 
 static lap_status report(lap_vision *vision, lap_detections *found, lap_error *error) {
     const lap_arguments *arguments = &vision->invocation->arguments;
-    const lap_detection_limits limits = {arguments->pictures.threshold, arguments->pictures.overlap,
-                                         (size_t)arguments->pictures.top};
     lap_layout layout;
     LAP_TRY(run(vision, &layout, error));
+    const lap_detection_limits limits = limits_for(&arguments->pictures, layout.kind);
     LAP_TRY(lap_detections_find(&layout, &vision->resized, limits, found, error));
     LAP_TRY(fit_labels(&vision->labels, &layout, found, error));
     if (arguments->pictures.drawing) LAP_TRY(draw(vision, found, error));

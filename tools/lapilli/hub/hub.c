@@ -13,6 +13,7 @@
 #include "lapilli/module.h"
 #include "os/file.h"
 #include "output.h"
+#include "pictures/config.h"
 
 #define SCHEME "hf:"
 #define DIGITS "[0-9][0-9][0-9][0-9][0-9]"
@@ -241,6 +242,8 @@ static lap_status fetch(lap_repo *repo, const char *wanted, lap_hub_need need, c
             file = find_first(repo, tokenizers, lap_tokenizer_files);
         if (!file) return lacks(repo, "tokenizer", error);
     }
+    if (fnmatch(LAP_EXPORT_FOLDER "/*", file, FNM_PATHNAME) == 0)
+        LAP_TRY(fetch_any(repo, folder_of(""), lap_settings_files, error));
     LAP_TRY(fetch_with_parts(repo, file, need, error));
     if (repo->online) LAP_TRY(lap_repo_remember(repo, is_weights(file), error));
     return lap_repo_path(repo, file, path, error);

@@ -159,7 +159,7 @@ static lap_status take_config(lap_arena *arena, const lap_json *root, const char
 }
 
 bool lap_is_export_folder(const char *folder) {
-    return strcmp(lap_path_name(folder), "onnx") == 0;
+    return strcmp(lap_path_name(folder), LAP_EXPORT_FOLDER) == 0;
 }
 
 lap_status lap_picture_config_read(lap_arena *arena, const char *model, lap_picture_config *config,

@@ -14,6 +14,7 @@ typedef struct lap_picture_config {
 } lap_picture_config;
 
 // Repositories keep their ONNX files in a folder below the settings.
+#define LAP_EXPORT_FOLDER "onnx"
 bool lap_is_export_folder(const char *folder);
 
 lap_status lap_picture_config_read(lap_arena *arena, const char *model, lap_picture_config *config,

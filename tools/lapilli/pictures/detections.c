@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/arith.h"
+
 #define ROUNDING 0.02 // what quantizing may add to a probability
 // A normalized box may reach past the picture's edge, but not this far; and none in pixels is so small.
 #define NORMALIZED_BELOW 4
@@ -16,7 +18,7 @@ static lap_status undecoded(const lap_layout *layout, const char *what, lap_erro
 
 static lap_status read_class(const lap_layout *layout, lap_detection *d, lap_error *error) {
     const size_t i = d->candidate;
-    const bool has_logits = layout->kind == LAP_LAYOUT_DETR;
+    const bool has_logits = layout->kind == LAP_LAYOUT_DETR || layout->kind == LAP_LAYOUT_MEDIAPIPE;
     d->score = -INFINITY;
     for (size_t c = layout->has_background; c < (layout->classes ? layout->classes : 1); c++) {
         const double score = lap_field_at(&layout->score, i, c);
@@ -26,7 +28,8 @@ static lap_status read_class(const lap_layout *layout, lap_detection *d, lap_err
             return undecoded(layout, "scores that are not from 0 to 1", error);
         if (score > d->score) d->score = score, d->index = c;
     }
-    if (has_logits) {
+    if (layout->kind == LAP_LAYOUT_MEDIAPIPE) d->score = 1 / (1 + exp(-d->score));
+    if (layout->kind == LAP_LAYOUT_DETR) {
         double odds = 0;
         for (size_t c = 0; c <= layout->classes; c++)
             odds += exp(lap_field_at(&layout->score, i, c) - d->score);
@@ -42,28 +45,20 @@ static lap_status read_class(const lap_layout *layout, lap_detection *d, lap_err
     return LAP_OK;
 }
 
-static void read_box(const lap_layout *layout, lap_detection *d) {
-    double box[4];
-    for (size_t k = 0; k < 4; k++) box[k ^ layout->y_first] = lap_field_at(&layout->box, d->candidate, k);
-    d->left = layout->centred ? box[0] - box[2] / 2 : box[0];
-    d->top = layout->centred ? box[1] - box[3] / 2 : box[1];
-    d->right = layout->centred ? box[0] + box[2] / 2 : box[2];
-    d->bottom = layout->centred ? box[1] + box[3] / 2 : box[3];
-}
-
 // Offsets from anchors, and sizes that are still logarithms, turn many boxes inside out.
-static lap_status gather(const lap_layout *layout, double threshold, lap_detections *found,
-                         lap_error *error) {
+static lap_status gather(const lap_layout *layout, const lap_picture *input, double threshold,
+                         lap_detections *found, lap_error *error) {
     size_t inside_out = 0;
     for (size_t i = 0; i < layout->candidates; i++) {
-        lap_detection d = {.candidate = i};
+        double box[4];
+        lap_layout_box(layout, input, i, box);
+        lap_detection d = {.left = box[0], .top = box[1], .right = box[2], .bottom = box[3], .candidate = i};
         LAP_TRY(read_class(layout, &d, error));
-        read_box(layout, &d);
         inside_out += d.right < d.left || d.bottom < d.top;
         if (d.score >= threshold && d.right > d.left && d.bottom > d.top && !LAP_PUSH(found, d))
             return LAP_NO_MEMORY(error);
     }
-    return layout->classes && inside_out > layout->candidates / 20
+    return layout->classes && !layout->grids && inside_out > layout->candidates / 20
                ? undecoded(layout, "boxes of negative size, which need the model's anchors", error)
                : LAP_OK;
 }
@@ -83,16 +78,30 @@ static double intersection_over_union(const lap_detection *a, const lap_detectio
     return shared / (area(a) + area(b) - shared);
 }
 
-// Non-maximum suppression, class by class.
-static void suppress(lap_detections *found, double overlap, size_t most) {
+static bool is_duplicate(const lap_detection *a, const lap_detection *b, double overlap) {
+    return a->index == b->index && intersection_over_union(a, b) > overlap;
+}
+
+// Non-maximum suppression, class by class. With `blends`, as in MediaPipe, a box becomes the mean of itself
+// and its duplicates, weighted by their scores.
+static void suppress(lap_detections *found, double overlap, bool blends, size_t most) {
     size_t kept = 0;
-    for (size_t i = 0; i < found->count && kept < most; i++) {
-        const lap_detection d = found->items[i];
-        size_t better = 0;
-        while (better < kept && !(found->items[better].index == d.index &&
-                                  intersection_over_union(&found->items[better], &d) > overlap))
-            better++;
-        if (better == kept) found->items[kept++] = d;
+    for (; kept < LAP_MIN(found->count, most); kept++) {
+        const lap_detection best = found->items[kept];
+        lap_detection *mean = &found->items[kept];
+        double weight = best.score;
+        size_t rest = kept + 1;
+        for (size_t i = rest; i < found->count; i++) {
+            const lap_detection d = found->items[i];
+            if (!is_duplicate(&best, &d, overlap)) {
+                found->items[rest++] = d;
+            } else if (blends && d.score > 0) {
+                const double share = d.score / (weight += d.score);
+                mean->left += share * (d.left - mean->left), mean->right += share * (d.right - mean->right);
+                mean->top += share * (d.top - mean->top), mean->bottom += share * (d.bottom - mean->bottom);
+            }
+        }
+        found->count = rest;
     }
     found->count = kept;
 }
@@ -119,11 +128,12 @@ static void move_to_picture(lap_detections *found, const lap_resized *input) {
 lap_status lap_detections_find(const lap_layout *layout, const lap_resized *input,
                                lap_detection_limits limits, lap_detections *found, lap_error *error) {
     *found = (lap_detections){0};
-    LAP_TRY(gather(layout, limits.threshold, found, error));
+    LAP_TRY(gather(layout, &input->picture, limits.threshold, found, error));
     if (found->count) qsort(found->items, found->count, sizeof *found->items, by_score);
     // The others have chosen among their boxes already.
     const bool has_duplicates = layout->classes && layout->kind != LAP_LAYOUT_DETR;
-    suppress(found, has_duplicates ? limits.overlap : INFINITY, limits.count);
+    suppress(found, has_duplicates ? limits.overlap : INFINITY, layout->kind == LAP_LAYOUT_MEDIAPIPE,
+             limits.count);
     move_to_picture(found, input);
     return LAP_OK;
 }

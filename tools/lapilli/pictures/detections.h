@@ -4,6 +4,7 @@
 
 #include "base/list.h"
 #include "pictures/layout.h"
+#include "pictures/resize.h"
 
 typedef struct lap_detection {
     size_t index; // of its class

@@ -54,12 +54,20 @@ static bool load(libjpeg *lib) {
     return library FUNCTIONS(LAP_LOAD_FUNCTION);
 }
 
+static lap_status missing(lap_error *error) {
+    return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
+                    "JPEG needs libjpeg-turbo, with the interface of libjpeg " ABI
+                    "; install it" LAP_PACKAGE("libjpeg62-turbo", "jpeg-turbo", "libjpeg-turbo"));
+}
+
 static void on_error(j_common_ptr jpeg) {
     reading *r = jpeg->client_data;
     char cause[JMSG_LENGTH_MAX];
     jpeg->err->format_message(jpeg, cause);
     if (jpeg->err->msg_code == JERR_OUT_OF_MEMORY)
         (void)LAP_NO_MEMORY(&r->error);
+    else if (jpeg->err->msg_code == JERR_BAD_LIB_VERSION || jpeg->err->msg_code == JERR_BAD_STRUCT_SIZE)
+        (void)missing(&r->error);
     else
         lap_error_set(&r->error, LAP_ERROR_FORMAT,
                       "it is damaged, or of a kind that libjpeg cannot read (%s)", cause);
@@ -124,10 +132,7 @@ lap_status lap_jpeg_open(lap_picture_decoder *decoder, lap_error *error) {
     if (!r) return LAP_NO_MEMORY(error);
     decoder->read_row = read_row;
     decoder->close = close_jpeg;
-    if (!load(&r->lib))
-        return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
-                        "JPEG needs libjpeg-turbo, with the interface of libjpeg " ABI
-                        "; install it" LAP_PACKAGE("libjpeg62-turbo", "jpeg-turbo", "libjpeg-turbo"));
+    if (!load(&r->lib)) return missing(error);
     LAP_TRY(read_header(decoder, error));
     decoder->width = r->jpeg.image_width;
     decoder->height = r->jpeg.image_height;

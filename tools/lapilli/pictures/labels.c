@@ -128,7 +128,7 @@ static char *after_number(char *line, size_t *number) {
 static bool is_numbered(const lines *all) {
     size_t numbered = 0, others = 0, least = SIZE_MAX, number;
     for (size_t i = 0; i < all->count; i++) {
-        if (!*all->items[i]) continue;
+        if (!all->items[i][strspn(all->items[i], SEPARATORS)]) continue;
         if (after_number(all->items[i], &number))
             numbered++, least = LAP_MIN(least, number);
         else if (numbered || others++)
@@ -142,6 +142,8 @@ static lap_status check_line(const char *line, size_t number, lap_error *error) 
     for (ptrdiff_t at = 0, size; line[at]; at += size)
         if ((size = utf8proc_iterate((const uint8_t *)line + at, -1, &code)) < 1)
             return MALFORMED(error, "line %zu is not in UTF-8; save it as UTF-8", number);
+    if (strncmp(line, "```", 3) == 0)
+        return MALFORMED(error, "line %zu is a Markdown fence; remove it", number);
     const bool is_yaml = strncmp(line, "names:", strlen("names:")) == 0;
     if (is_yaml || strcmp(line, "item {") == 0 || strcmp(line, "item{") == 0)
         return MALFORMED(error, "it is %s, which is not read; give a line for each class, as `0: person`",
@@ -248,10 +250,18 @@ lap_status lap_labels_fit(lap_labels *labels, size_t classes, lap_error *error) 
     labels->first = labels->count == IMAGENET_CLASSES && classes == IMAGENET_CLASSES + 1 &&
                     !lap_labels_have_background(labels);
     if (!labels->count || labels->first + labels->count == classes) return LAP_OK;
-    return MALFORMED(error,
-                     "%s has %zu label%s for %zu classes; give the list that goes with the network, with a "
-                     "line for each class and nothing else",
-                     labels->source, labels->count, labels->count == 1 ? "" : "s", classes);
+    if (!labels->source)
+        return MALFORMED(error,
+                         "the model names %zu classes and its output has room for %zu, so that may hold more "
+                         "than scores; if it does not, give --labels",
+                         labels->count, classes);
+    // The ends show a heading, or a column that is out of place.
+    return MALFORMED(
+        error,
+        "%s has %zu label%s for %zu classes, from '%.40s' to '%.40s'; give the list that goes with "
+        "the network, with a line for each class and nothing else",
+        labels->source, labels->count, labels->count == 1 ? "" : "s", classes,
+        labels->names[0] ? labels->names[0] : "", labels->names[labels->count - 1]);
 }
 
 const char *lap_label_of(const lap_labels *labels, size_t index) {

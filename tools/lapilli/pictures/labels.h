@@ -8,7 +8,7 @@ enum { LAP_MAX_LABELS = 1000000 };
 
 // A zeroed one has none.
 typedef struct lap_labels {
-    const char *source;       // for messages
+    const char *source;       // a file, for messages; NULL for the model itself
     const char *const *names; // NULL for a number that the list skips
     size_t count;
     size_t first; // the class of the first name

@@ -7,12 +7,35 @@
 
 enum { BOX = 4, FINEST_STRIDE = 8, COARSEST_STRIDE = 64, YOLOV5_ANCHORS = 3, MASK_COEFFICIENTS = 32 };
 
-const char *const lap_layout_names[] = {"yolov5", "yolov8",  "end-to-end", "tensorflow",
-                                        "ssd",    "ssd-raw", "detr",       NULL};
+const char *const lap_layout_names[] = {"yolov5",  "yolov8", "end-to-end", "tensorflow", "ssd",
+                                        "ssd-raw", "detr",   "mediapipe",  NULL};
 
 double lap_field_at(const lap_field *field, size_t candidate, size_t index) {
     return lap_output_at(field->output, 0,
                          field->start + candidate * field->candidate_step + index * field->step);
+}
+
+static size_t cells_of(const lap_picture *input, size_t stride) {
+    return lap_div_up((size_t)input->width, stride) * lap_div_up((size_t)input->height, stride);
+}
+
+static void add_anchor(const lap_anchor_grid *grid, const lap_picture *input, size_t candidate,
+                       double centre[2]) {
+    for (; candidate >= grid->anchors * cells_of(input, grid->stride); grid++)
+        candidate -= grid->anchors * cells_of(input, grid->stride);
+    const size_t cell = candidate / grid->anchors, columns = lap_div_up((size_t)input->width, grid->stride);
+    const size_t row = cell / columns, rows = cells_of(input, grid->stride) / columns;
+    centre[0] += ((double)(cell % columns) + 0.5) / (double)columns * input->width;
+    centre[1] += ((double)row + 0.5) / (double)rows * input->height;
+}
+
+void lap_layout_box(const lap_layout *layout, const lap_picture *input, size_t candidate, double box[BOX]) {
+    for (size_t k = 0; k < BOX; k++) box[k ^ layout->y_first] = lap_field_at(&layout->box, candidate, k);
+    if (layout->grids) add_anchor(layout->grids, input, candidate, box);
+    for (size_t k = 0; layout->centred && k < 2; k++) {
+        box[k] -= box[k + 2] / 2;
+        box[k + 2] += box[k];
+    }
 }
 
 static lap_field in_rows(const lap_output_matrix *output, size_t column) {
@@ -31,10 +54,10 @@ static bool is_integer(const lap_output_matrix *output) {
 }
 
 // Whether that is `anchors` for each cell of YOLO's grids, whose strides double from 8 or 16 to 32 or 64.
-static bool fills_grids(size_t candidates, size_t anchors, const lap_resizing *input) {
+static bool fills_grids(size_t candidates, size_t anchors, const lap_picture *input) {
     for (size_t finest = FINEST_STRIDE; finest <= 2 * FINEST_STRIDE; finest *= 2)
         for (size_t stride = finest, cells = 0; stride <= COARSEST_STRIDE; stride *= 2) {
-            cells += lap_div_up((size_t)input->width, stride) * lap_div_up((size_t)input->height, stride);
+            cells += cells_of(input, stride);
             if (stride > finest && 2 * stride >= COARSEST_STRIDE && cells * anchors == candidates)
                 return true;
         }
@@ -64,8 +87,8 @@ static bool find_end_to_end(const lap_output_matrix *all, size_t masks, lap_layo
     return is_whole(l->class_index, all->rows) && (!is_v7 || is_whole(in_rows(all, 0), all->rows));
 }
 
-static bool find_yolo(lap_outputs outputs, lap_layout_kind kind, const lap_resizing *input,
-                      size_t label_count, lap_layout *l) {
+static bool find_yolo(lap_outputs outputs, lap_layout_kind kind, const lap_picture *input, size_t label_count,
+                      lap_layout *l) {
     const lap_output_matrix *all = NULL;
     for (size_t i = 0; i < outputs.count; i++) {
         if (!outputs.items[i].columns) continue;
@@ -180,9 +203,33 @@ static bool find_table(lap_outputs outputs, const lap_output_matrix *boxes, lap_
            (kind == LAP_LAYOUT_SSD_RAW || kind == LAP_LAYOUT_DETR);
 }
 
-lap_status lap_layout_find(lap_outputs outputs, lap_layout_kind kind, const lap_resizing *input,
+// The file does not hold the anchors, but their number tells which of MediaPipe's sets they are.
+static bool find_mediapipe(lap_outputs outputs, const lap_picture *input, lap_layout *l) {
+    static const lap_anchor_grid sets[][4] = {{{8, 2}, {16, 6}}, {{8, 2}, {16, 2}, {32, 6}}, {{4, 1}}};
+    if (outputs.count != 2) return false;
+    const lap_output_matrix *scores = &outputs.items[outputs.items->columns != 1],
+                            *boxes = &outputs.items[outputs.items->columns == 1];
+    if (scores->columns != 1 || boxes->columns <= BOX || boxes->rows != scores->rows) return false;
+    for (size_t i = 0; i < LAP_COUNT(sets); i++) {
+        *l = (lap_layout){.kind = LAP_LAYOUT_MEDIAPIPE,
+                          .box = in_rows(boxes, 0),
+                          .score = in_rows(scores, 0),
+                          .classes = 1,
+                          .centred = true,
+                          .grids = sets[i]};
+        for (const lap_anchor_grid *grid = sets[i]; grid->stride; grid++)
+            l->candidates += grid->anchors * cells_of(input, grid->stride);
+        if (l->candidates == boxes->rows) return true;
+    }
+    return false;
+}
+
+lap_status lap_layout_find(lap_outputs outputs, lap_layout_kind kind, const lap_picture *input,
                            size_t label_count, lap_layout *layout, lap_error *error) {
     const lap_output_matrix *boxes = outputs.count > 1 ? find_boxes(outputs) : NULL;
+    if ((kind == LAP_LAYOUT_UNKNOWN || kind == LAP_LAYOUT_MEDIAPIPE) &&
+        find_mediapipe(outputs, input, layout))
+        return LAP_OK;
     if (!boxes               ? find_yolo(outputs, kind, input, label_count, layout)
         : outputs.count == 2 ? find_table(outputs, boxes, kind, layout)
                              : find_lists(outputs, boxes, kind, layout))

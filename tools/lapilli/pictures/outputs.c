@@ -14,7 +14,7 @@ lap_status lap_outputs_of(lap_arena *arena, const lap_array *arrays, const lap_a
         int32_t rank = arrays[i].rank;
         if (batch > 1 && rank && *shape == batch) shape++, rank--;
         while (rank > 2 && *shape == 1) shape++, rank--;
-        while (rank > 2 && shape[rank - 1] == 1) rank--;
+        if (rank == 3 && shape[1] == 1 && shape[2] == 1) rank = 1; // a pooled map of features
         items[i] = (lap_output_matrix){&arrays[i], &annotations[i], 0, 0};
         if (rank > 2) continue;
         items[i].rows = rank == 2 ? (size_t)shape[0] : 1;

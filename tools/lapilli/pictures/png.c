@@ -39,8 +39,8 @@ typedef struct reading {
 static libpng loaded; // for the callbacks, which have only libpng's functions to find their state by
 
 static lap_status load(libpng *lib, lap_error *error) {
-    void *library =
-        lap_library_open((const char *const[]){"libpng16.so.16", "libpng16.so", "libpng16.16.dylib", NULL});
+    void *library = lap_library_open(
+        (const char *const[]){"libpng16.so.16", "libpng16.so", "libpng.so", "libpng16.16.dylib", NULL});
     if (library FUNCTIONS(LAP_LOAD_FUNCTION)) return LAP_OK;
     return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
                     "PNG needs libpng; install it" LAP_PACKAGE("libpng16-16", "libpng", "libpng"));

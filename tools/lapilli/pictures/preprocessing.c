@@ -19,20 +19,28 @@ lap_status lap_picture_input_of(const lap_method_info *method, lap_picture_input
                         "the model does not take one picture, but %zu inputs; run it with `lapilli exec`",
                         method->input_count);
     const lap_array *array = method->inputs;
-    const int64_t *sizes = array->rank == 4 ? array->shape + 1 : array->rank == 3 ? array->shape : NULL;
-    const bool last = sizes && sizes[0] != LAP_RGB && (sizes[2] == LAP_RGB || sizes[0] != 1);
-    const int64_t channels = sizes ? sizes[last ? 2 : 0] : 0;
+    const bool has_batch = array->rank == 4;
+    const uint32_t open = method->input_open_axes[0] >> has_batch;
+    int64_t sizes[3] = {0}; // without the open ones
+    for (int i = 0; array->rank == 3 + has_batch && i < 3; i++)
+        sizes[i] = open >> i & 1 ? 0 : array->shape[has_batch + i];
+    const bool last = sizes[0] != LAP_RGB && (sizes[2] == LAP_RGB || (sizes[2] == 1 && sizes[0] != 1));
+    const int64_t channels = last ? sizes[2] : open & 1 && array->rank == 3 + has_batch ? LAP_RGB : sizes[0];
     if ((channels != 1 && channels != LAP_RGB) || array->dtype == LAP_DTYPE_BOOL)
         return LAP_FAIL(error, LAP_ERROR_UNSUPPORTED,
                         "the model does not take a grey or RGB picture, but %s; run it with `lapilli exec`",
                         lap_array_type(array).text);
+    // Where a file describes its picture, a typical size is the one that it was trained at, and no stand-in.
+    for (int i = 0; method->input_annotations->channels && i < 3; i++)
+        if (array->shape[has_batch + i] > LAP_RGB) sizes[i] = array->shape[has_batch + i];
     *input = (lap_picture_input){.dtype = array->dtype,
-                                 .has_batch = array->rank == 4,
+                                 .has_batch = has_batch,
                                  .channels_last = last,
-                                 .batch = array->rank == 4 ? array->shape[0] : 1,
+                                 .batch = has_batch ? array->shape[0] : 1,
                                  .channels = channels,
                                  .height = sizes[!last],
                                  .width = sizes[!last + 1],
+                                 .may_be_bounds = !method->input_open_axes[0],
                                  .annotation = method->input_annotations};
     return LAP_OK;
 }

@@ -24,11 +24,13 @@ typedef struct lap_preprocessing {
     const char *resizing_source, *normalization_source; // a file or an option; NULL for a default
 } lap_preprocessing;
 
-// The tensor in which a method takes a picture. A dynamic size is a bound or a placeholder.
+// The tensor in which a method takes a picture.
 typedef struct lap_picture_input {
     lap_dtype dtype;
     bool has_batch, channels_last;
-    int64_t batch, channels, height, width;
+    int64_t batch, channels;
+    int64_t height, width; // 0 if any will do, and the file names none
+    bool may_be_bounds;    // the sizes of a .pte, which does not say whether they are dynamic
     const lap_annotation *annotation;
 } lap_picture_input;
 

@@ -7,7 +7,7 @@
 #include "base/arith.h"
 
 // With weights of this precision, and bytes between the two passes, the results are Pillow's.
-enum { WEIGHT_BITS = 22, PADDING_GREY = 114 };
+enum { WEIGHT_BITS = 22 };
 
 const char *const lap_fit_names[] = {"crop", "stretch", "letterbox", NULL};
 const char *const lap_filter_names[] = {"nearest", "lanczos", "bilinear", "bicubic", "linear", NULL};
@@ -93,12 +93,12 @@ static void scale_line(const pass *p, const uint8_t *from, size_t from_step, uin
 }
 
 // Along the lines as they come, and then across them.
-static lap_status scale(lap_arena *arena, lap_picture_reader *reader, lap_resize_filter filter,
+static lap_status scale(lap_arena *arena, lap_picture_reader *reader, const lap_resizing *resizing,
                         lap_resized *resized, lap_error *error) {
     lap_picture *picture = &resized->picture;
     pass x, y;
-    if (!plan_pass(arena, &filters[filter], &resized->x, picture->width, &x) ||
-        !plan_pass(arena, &filters[filter], &resized->y, picture->height, &y))
+    if (!plan_pass(arena, &filters[resizing->filter], &resized->x, picture->width, &x) ||
+        !plan_pass(arena, &filters[resizing->filter], &resized->y, picture->height, &y))
         return LAP_NO_MEMORY(error);
     const pass *along = reader->turned ? &y : &x, *across = reader->turned ? &x : &y;
     const int line_count = reader->turned ? reader->width : reader->height;
@@ -112,7 +112,7 @@ static lap_status scale(lap_arena *arena, lap_picture_reader *reader, lap_resize
         LAP_TRY(lap_picture_next_line(reader, &line, &number, error));
         scale_line(along, line, LAP_RGB, lines + (size_t)number * line_bytes, LAP_RGB);
     }
-    memset(picture->pixels, PADDING_GREY, (size_t)picture->height * row);
+    memset(picture->pixels, resizing->padding, (size_t)picture->height * row);
     uint8_t *corner = picture->pixels + (size_t)y.start * row + (size_t)x.start * LAP_RGB;
     for (size_t i = 0; i < (size_t)along->count; i++)
         scale_line(across, lines + i * LAP_RGB, line_bytes, corner + i * (reader->turned ? row : LAP_RGB),
@@ -151,7 +151,7 @@ lap_status lap_picture_read_resized(const char *path, const lap_resizing *resizi
     lap_status status = lap_picture_open(path, &reader, error);
     if (status == LAP_OK) {
         fit(resizing, reader.width, reader.height, resized);
-        status = scale(&arena, &reader, resizing->filter, resized, error);
+        status = scale(&arena, &reader, resizing, resized, error);
     }
     lap_arena_free(&arena);
     lap_picture_close(&reader);

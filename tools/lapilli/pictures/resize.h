@@ -18,12 +18,15 @@ typedef enum lap_resize_filter {
 // In those orders, and ending with NULL.
 extern const char *const lap_fit_names[], *const lap_filter_names[];
 
+enum { LAP_YOLO_PADDING = 114 };
+
 typedef struct lap_resizing {
     int width, height;
     lap_resize_fit fit;
     double crop;      // the picture is fitted to a size that is larger by 1 / crop, and the middle is kept
     bool rounds_down; // an odd margin, as transformers does; torchvision rounds to even
     lap_resize_filter filter;
+    uint8_t padding; // the grey around a letterboxed picture
 } lap_resizing;
 
 // Along one axis, `source` pixels were scaled to `scaled`, of which the result starts at `offset`. That is

@@ -16,7 +16,7 @@ lap_status lap_scores_find(lap_outputs outputs, const lap_output_matrix **scores
             *scores = NULL;
             break;
         }
-        const bool is_vector = o->rows && o->columns && (o->rows == 1 || o->columns == 1);
+        const bool is_vector = o->rows == 1 && o->columns;
         if (is_vector && (!*scores || (o->annotation->label_count && !(*scores)->annotation->label_count)))
             *scores = o;
     }
@@ -26,7 +26,7 @@ lap_status lap_scores_find(lap_outputs outputs, const lap_output_matrix **scores
 }
 
 bool lap_scores_are_probabilities(const lap_output_matrix *scores) {
-    const size_t classes = scores->rows * scores->columns;
+    const size_t classes = scores->columns;
     const lap_annotation *a = scores->annotation;
     double low, high, sum = 0;
     if (lap_dtype_range(scores->array->dtype, &low, &high) && a->scale && a->zero_point == low &&
@@ -47,7 +47,7 @@ static int by_score(const void *a, const void *b) {
 
 lap_status lap_scores_rank(lap_arena *arena, const lap_output_matrix *scores, lap_activation activation,
                            lap_class_score **ranking, lap_error *error) {
-    const size_t classes = scores->rows * scores->columns;
+    const size_t classes = scores->columns;
     lap_class_score *all = *ranking = LAP_NEW(arena, lap_class_score, classes);
     if (!all) return LAP_NO_MEMORY(error);
     for (size_t i = 0; i < classes; i++) {
