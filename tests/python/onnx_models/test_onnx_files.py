@@ -11,7 +11,7 @@ import pytest
 from mock_hub import REPO
 from onnx_files import check, execute, floats, input_words, parse, plan, truth, write
 from test_hub import forms, hub  # noqa: F401
-from test_remote import adb  # noqa: F401
+from test_remote import adb, adbd  # noqa: F401
 
 X = floats(3, 32)
 LAYER = "(float[N, 32] x) => (float[N, 16] y) { a = MatMul(x, w) y = Add(a, b) }"

@@ -9,7 +9,7 @@ import pytest
 from picture_programs import echo, noise, oriented
 from PIL import Image, ImageOps
 from programs import arrays, export, module
-from test_remote import adb  # noqa: F401
+from test_remote import adb, adbd  # noqa: F401
 
 SIDE, CELLS, CLASSES = 64, 8 * 8 + 4 * 4 + 2 * 2, 3
 # In pixels of the input. The second is the first again, and the third the same but for its class.
