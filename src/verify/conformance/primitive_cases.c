@@ -103,6 +103,8 @@ static const lap_case cases[] = {
     CONVOLUTION("3x3", 33, 1, SQUARE(3, 1, 1, 1), CLAMPED, 0, 0, 2, 16, 1, 9, 7),
     CONVOLUTION("3x3", 17, 1, SQUARE(3, 1, 1, 1), CLAMPED, 0, 0, 1, 130, 1, 4, 3),
     CONVOLUTION("3x3", 9, 1, SQUARE(3, 1, 1, 1), PLAIN, 0, SPECIAL, 1, 2, 1, 5, 12),
+    CONVOLUTION("3x3 in small tiles", 70, 1, SQUARE(3, 1, 1, 1), CLAMPED, 0, UNALIGNED, 1, 19, 1, 9, 11),
+    CONVOLUTION("3x3 in large tiles", 17, 1, SQUARE(3, 1, 0, 1), PLAIN, 1, 0, 2, 32, 1, 15, 19),
     CONVOLUTION("3x3 dilated past the input", 8, 1, SQUARE(3, 1, 50, 50), PLAIN, 0, 0, 1, 4, 1, 3, 5),
     CONVOLUTION("3x3 asymmetric", 32, 1, SQUARE(3, 2, 0, 1), CLAMPED, 1, 0, 1, 3, 1, 16, 18),
     CONVOLUTION("3x3 dilated", 7, 1, SQUARE(3, 1, 2, 3), PLAIN, 0, STEPPED, 1, 5, 1, 9, 11),
@@ -128,6 +130,7 @@ static const lap_case cases[] = {
 
     // filters, groups, window, shape
     EPILOGUES(32, 1, SQUARE(1, 1, 0, 1), 1, 16, 1, 23, 23),
+    EPILOGUES(18, 1, SQUARE(3, 1, 1, 1), 1, 16, 1, 9, 10),
     EPILOGUES(11, 11, SQUARE(3, 2, 1, 1), 2, 11, 1, 7, 9),
 
     // name, window, extra padding, flags, shape

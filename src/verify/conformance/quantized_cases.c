@@ -25,6 +25,12 @@ static lap_value input(lap_fixture *fixture, const lap_case *c, bool channels_la
                      channels_last ? -13 : 131, channels_last ? INT8_MIN : 0);
 }
 
+// x * gate(x) with both quantized, as a SiLU is exported, but with a gate that is exact.
+static lap_value activated(lap_graph *g, lap_value x) {
+    lap_value gate = quantized(g, lap_affine(g, x, 0.25F, 0.5F), 0x1p-8F, INT8_MIN, INT8_MIN);
+    return quantized(g, lap_binary(g, LAP_FN_MUL, x, gate), 0x1p-7F, 40, 0);
+}
+
 // Through a copy, so that the layer's own result stays inside the graph, where it may be held as codes.
 static void give(lap_graph *g, lap_value y) {
     lap_output(g, lap_copy(g, y));
@@ -76,7 +82,8 @@ static lap_value layer(lap_fixture *fixture, const lap_case *c, lap_value x, lap
     return lap_convolve(g, x, w, bias, c->convolution, sizes);
 }
 
-// A requantization alone; one with an activation, a residual and another; and a result in f32.
+// A requantization alone; one with an activation, a residual and another; one with a function and another;
+// and a result in f32.
 static void layers(lap_fixture *fixture, const lap_case *c, const lap_value x[2], lap_shape shape) {
     lap_graph *g = &fixture->graph;
     float scale = scale_for(&shape);
@@ -85,6 +92,8 @@ static void layers(lap_fixture *fixture, const lap_case *c, const lap_value x[2]
     second = quantized(g, lap_clamp(g, second, 0, 90 * scale), scale, 100, 0);
     give(g, first);
     give(g, quantized(g, lap_binary(g, LAP_FN_ADD, first, second), 2 * scale, -61, INT8_MIN));
+    lap_value third = quantized(g, layer(fixture, c, x[1], shape, SYMMETRIC), scale, 0, INT8_MIN);
+    give(g, quantized(g, lap_affine(g, third, -0.75F, scale), 2 * scale, 77, 0));
     lap_output(g, layer(fixture, c, x[1], shape, POSITIVE));
 }
 
@@ -118,13 +127,20 @@ static void build_pool(lap_fixture *fixture, const lap_case *c) {
     }
 }
 
-// Operands in two layouts, one that is broadcast, and a concatenation.
+static float columns(lap_fixture *fixture, size_t index) {
+    return 9 + 9 * lap_uniform(fixture, index);
+}
+
+// Operands in two layouts, one that is broadcast, an activation, a gather and a concatenation.
 static void build_maps(lap_fixture *fixture, const lap_case *c) {
     lap_graph *g = &fixture->graph;
     lap_value a = input(fixture, c, true), b = input(fixture, c, false);
     lap_value gate = lap_slice(g, lap_slice(g, a, 3, 0, 1), 4, 0, 1);
     give(g, quantized(g, lap_binary(g, LAP_FN_ADD, a, b), 0x1p-5F, 9, INT8_MIN));
     give(g, quantized(g, lap_binary(g, LAP_FN_MUL, a, gate), 0x1p-5F, 128, 0));
+    give(g, quantized(g, lap_binary(g, LAP_FN_ADD, activated(g, a), b), 0x1p-5F, 9, INT8_MIN));
+    give(g, lap_gather(g, activated(g, a), 4,
+                       lap_fixture_view(fixture, LAP_I32, LAP_SHAPE(1, 1, 1, 1, 5), columns)));
     lap_shape both = c->shape;
     both.size[CHANNEL] *= 2;
     lap_value joined = lap_temporary_like(g, LAP_F32, both, &a);

@@ -71,6 +71,16 @@ INLINE octets to_codes(const floats v[LAP_QUAD], lap_coding c) {
     return (octets)vminq_s8(vmaxq_s8(bytes, vdupq_n_s8((int8_t)c.low)), vdupq_n_s8((int8_t)c.high));
 }
 
+INLINE octets look_up_bytes(const words *table, octets v) {
+    uint8x16_t found = (uint8x16_t)v;
+    UNROLLED for (size_t i = 0; i < 16; i += 4, v -= 64) {
+        uint8x16x4_t quarter = {{(uint8x16_t)table[i], (uint8x16_t)table[i + 1], (uint8x16_t)table[i + 2],
+                                 (uint8x16_t)table[i + 3]}};
+        found = vqtbx4q_u8(found, quarter, (uint8x16_t)v);
+    }
+    return (octets)found;
+}
+
 INLINE void interleave_bytes(words v[LAP_QUAD]) {
     uint8x16x2_t first = vzipq_u8((uint8x16_t)v[0], (uint8x16_t)v[1]),
                  last = vzipq_u8((uint8x16_t)v[2], (uint8x16_t)v[3]);

@@ -97,6 +97,15 @@ INLINE octets to_codes(const floats v[LAP_QUAD], lap_coding c) {
     return (octets)_mm256_permutevar8x32_epi32(bytes, (__m256i)order);
 }
 
+// A shuffle gives 0 for an index from 128 on, where saturation takes all those of the other sixteenths.
+INLINE octets look_up_bytes(const words *table, octets v) {
+    words found = {0};
+    UNROLLED for (size_t first = 0; first < LAP_BYTE_VALUES; first += 16, v -= 16) found = (words)in_order(
+        (__m256i)(found | look_up((const int8_t *)table + first,
+                                  (words)_mm256_adds_epu8((__m256i)v, _mm256_set1_epi8(0x70)))));
+    return (octets)found;
+}
+
 INLINE void interleave_bytes(words v[LAP_QUAD]) {
     const ints order = {0, 2, 4, 6, 1, 3, 5, 7};
     __m256i x[LAP_QUAD];

@@ -97,6 +97,21 @@ INLINE octets to_codes(const floats v[LAP_QUAD], lap_coding c) {
     return (octets)_mm512_permutexvar_epi32((__m512i)order, bytes);
 }
 
+// Without VBMI, a permutation picks pairs of bytes. This gives the entry for the low byte of each pair in v.
+INLINE shorts look_up_low_bytes(const words *table, shorts v) {
+    __m512i pair = (__m512i)(v >> 1),
+            first = _mm512_permutex2var_epi16((__m512i)table[0], pair, (__m512i)table[1]);
+    __m512i second = _mm512_permutex2var_epi16((__m512i)table[2], pair, (__m512i)table[3]);
+    __m512i found =
+        _mm512_mask_blend_epi16(_mm512_test_epi16_mask((__m512i)v, _mm512_set1_epi16(0x80)), first, second);
+    return (shorts)_mm512_srlv_epi16(found, (__m512i)(v << 3 & 8));
+}
+
+INLINE octets look_up_bytes(const words *table, octets v) {
+    return (octets)((look_up_low_bytes(table, (shorts)v) & 0xff) | look_up_low_bytes(table, (shorts)v >> 8)
+                                                                       << 8);
+}
+
 INLINE void interleave_bytes(words v[LAP_QUAD]) {
     const ints order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
     __m512i x[LAP_QUAD];

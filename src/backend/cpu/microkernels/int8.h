@@ -5,6 +5,7 @@
 
 #include "backend/cpu/microkernels/isa.h"
 
+enum { LAP_BYTE_VALUES = 256 };
 enum { LAP_QUAD = 4 }; // the bytes of a lane, which one instruction multiplies and sums
 
 // What a byte stands for: (byte - zero) * scale. Results are clamped to the bytes from `low` to `high`.
@@ -50,7 +51,9 @@ typedef struct lap_int8_loops {
     // The sums or maxima of a run's codes, as the numbers that they stand for. `run` has no weights.
     void (*pool)(const lap_window_run *run, lap_coding coding);
 
-    // Between codes and floats, whose columns are adjacent.
+    // The planes of these three have adjacent columns.
+    void (*look_up)(lap_plane y, const uint8_t table[LAP_BYTE_VALUES], lap_plane x, size_t rows,
+                    size_t columns);
     void (*encode)(lap_plane y, lap_coding coding, lap_plane x, size_t rows, size_t columns);
     void (*decode)(lap_plane y, lap_coding coding, lap_plane x, size_t rows, size_t columns);
 } lap_int8_loops;

@@ -36,6 +36,22 @@ static void decode(lap_plane y, lap_coding coding, lap_plane x, size_t rows, siz
     }
 }
 
+static void look_up_codes(lap_plane y, const uint8_t table[LAP_BYTE_VALUES], lap_plane x, size_t rows,
+                          size_t columns) {
+    words entries[LAP_BYTE_VALUES / VECTOR_BYTES]; // which no store can change
+    memcpy(entries, table, sizeof entries);
+    if (x.down == (int64_t)columns && y.down == x.down) columns *= rows, rows = 1;
+    for (int64_t row = 0; row < (int64_t)rows; row++) {
+        const uint8_t *from = (const uint8_t *)x.data + row * x.down;
+        uint8_t *to = (uint8_t *)y.data + row * y.down;
+        size_t at = 0;
+        for (; at + VECTOR_BYTES <= columns; at += VECTOR_BYTES)
+            store_octets(to + at, look_up_bytes(entries, (octets)load_words(from + at)), VECTOR_BYTES);
+        if (at < columns)
+            store_octets(to + at, look_up_bytes(entries, (octets)load_words(from + at)), columns - at);
+    }
+}
+
 static void interleave(uint8_t *y, const uint8_t *const rows[LAP_QUAD], size_t count) {
     const uint8_t *const x[LAP_QUAD] = {rows[0], rows[1], rows[2], rows[3]};
     for (size_t at = 0; at < count; at += VECTOR_BYTES) {

@@ -153,6 +153,7 @@ static const lap_int8_loops int8_loops = {
     .multiply_columns = multiply_columns,
     .interleave = interleave,
     .pool = pool_codes,
+    .look_up = look_up_codes,
     .encode = encode,
     .decode = decode,
 };

@@ -76,6 +76,22 @@ typedef struct lap_gemm_tile {
     lap_prefetch *prefetch;
 } lap_gemm_tile;
 
+// F(4x4, 3x3) evaluates at 0, at plus and minus these two, and at infinity. Its error is a few times smaller
+// than with 1 and 2.
+#define LAP_WINOGRAD_A 0.625F
+#define LAP_WINOGRAD_B 1.5F
+enum { LAP_WINOGRAD_POINTS = 6 };
+
+// Some channels of one tile of Winograd's convolution, with 2 or 4 outputs a side.
+typedef struct lap_winograd_tile {
+    size_t side, channels;
+    float *pixels[LAP_WINOGRAD_POINTS * LAP_WINOGRAD_POINTS]; // the square of inputs or outputs, row by row
+    float *points; // side + 2 squared, `stride` apart, each with room for whole vectors
+    size_t stride;
+    const float *bias; // these three are for the output
+    float low, high;
+} lap_winograd_tile;
+
 typedef enum lap_tap_rule { LAP_TAPS_WEIGHTED, LAP_TAPS_SUM, LAP_TAPS_MAX } lap_tap_rule;
 
 // A run of neighbouring output pixels of a depthwise convolution or a pool, for which the same taps (the
@@ -113,6 +129,8 @@ typedef struct lap_cpu_isa {
     void (*mix_rows)(const lap_rows *matrix, const lap_rows *x, lap_results out);
 
     void (*gemm_tile)(const lap_gemm_tile *tile);
+    void (*winograd_input)(const lap_winograd_tile *tile);
+    void (*winograd_output)(const lap_winograd_tile *tile);
     void (*slide)(const lap_window_run *run);
 
     // Copies 32-bit elements as they are, and widens f16 and bf16.

@@ -97,6 +97,11 @@ INLINE octets to_codes(const floats v[LAP_QUAD], lap_coding c) {
     return codes;
 }
 
+INLINE octets look_up_bytes(const words *table, octets v) {
+    for (size_t i = 0; i < sizeof v; i++) v[i] = ((const uint8_t *)table)[v[i]];
+    return v;
+}
+
 INLINE void interleave_bytes(words v[LAP_QUAD]) {
     uint8_t rows[LAP_QUAD][sizeof(words)], quads[sizeof(words)][LAP_QUAD];
     memcpy(rows, v, sizeof rows);

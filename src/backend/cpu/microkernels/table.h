@@ -6,6 +6,7 @@
 #include "backend/cpu/microkernels/lines.h"
 #include "backend/cpu/microkernels/map.h"
 #include "backend/cpu/microkernels/window.h"
+#include "backend/cpu/microkernels/winograd.h"
 
 const lap_cpu_isa ISA = {
     .lanes = LANES,
@@ -13,6 +14,8 @@ const lap_cpu_isa ISA = {
     .dot_rows = dot_rows,
     .mix_rows = mix_rows,
     .gemm_tile = gemm_tile,
+    .winograd_input = winograd_input,
+    .winograd_output = winograd_output,
     .slide = slide,
     .copy = copy,
     .maps = maps,

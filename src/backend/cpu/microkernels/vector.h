@@ -35,6 +35,7 @@
 //   ints load_codes(const uint8_t *x)
 //   octets to_codes(const floats v[4], lap_coding c)     rounds to even, adds the zero point, and clamps
 //   store_octets, if MASKED_OCTETS is defined
+//   octets look_up_bytes(const words *table, octets v)   in a table of 256
 //   void interleave_bytes(words v[4])                    quad i of the four gets byte i of each
 //   ints add_products(ints sums, words weights, words x) adds to each lane the products of its four bytes
 //

@@ -4,7 +4,15 @@
 
 #include "backend/cpu/ops/kernel.h"
 
-enum { LAP_BATCH, LAP_CHANNEL, LAP_FIRST_SPATIAL, LAP_IMAGE_AXES = LAP_FIRST_SPATIAL + LAP_SPATIAL_AXES };
+enum {
+    LAP_BATCH,
+    LAP_CHANNEL,
+    LAP_DEPTH,
+    LAP_HEIGHT,
+    LAP_WIDTH,
+    LAP_IMAGE_AXES,
+    LAP_FIRST_SPATIAL = LAP_DEPTH
+};
 
 // `data` is at position 0 of each axis, which need not be the first in memory.
 typedef struct lap_cpu_image {

@@ -2,7 +2,7 @@
 // codes, or not adjacent along the first of them, goes through a buffer.
 #include "backend/cpu/ops/map.h"
 
-#include "backend/cpu/ops/chain.h"
+#include "backend/cpu/ops/lookup.h"
 #include "backend/cpu/ops/share.h"
 #include "base/arith.h"
 
@@ -17,6 +17,7 @@ typedef struct map_job {
     const lap_node *node; // NULL for a plain copy
     int operands;
     lap_elements data[LAP_NEST_OPERANDS];
+    lap_lookup lookup; // of the first input
     lap_chain chain;
     lap_loop_nest nest;
     size_t rows, columns; // of a tile
@@ -70,7 +71,9 @@ static void map_tiles(const void *argument, size_t first, size_t end, int thread
         for (int i = 0; i < job->operands; i++)
             tiles[i] = (lap_tile){lap_nest_offset(&job->tiles, i, first), nest->stride[i][1],
                                   nest->stride[i][0], rows, columns};
-        if (job->node)
+        if (job->lookup.count)
+            lap_lookup_run(&job->lookup, &job->chain, lap_plane_of(job->data[1], tiles[1]), tiles[0]);
+        else if (job->node)
             map_tile(job, tiles);
         else
             job->isa->copy(lap_plane_of(job->data[0], tiles[0]), LAP_F32,
@@ -86,10 +89,18 @@ static void coarsen(lap_loop_nest *nest, int axis, size_t step) {
     for (int i = 0; i < LAP_NEST_OPERANDS; i++) nest->stride[i][axis] *= (int64_t)step;
 }
 
+static void try_lookup(const lap_cpu_call *call, map_job *job) {
+    if (!job->node || job->nest.stride[1][0] != 1) return;
+    job->lookup =
+        lap_lookup_of(call, lap_group_nodes(call->group), job->node->inputs[0].storage, job->data[1].coding);
+    if (job->lookup.count) job->chain = lap_chain_of(call, job->lookup.count - 1);
+}
+
 static void run_job(const lap_cpu_call *call, map_job *job) {
     lap_loop_nest *nest = &job->nest;
     bool turned = turn(nest);
     if (nest->size[0] < FEW_COLUMNS && nest->size[1] > nest->size[0]) swap_axes(nest, 0, 1);
+    try_lookup(call, job);
     size_t width = (size_t)nest->size[0], height = (size_t)nest->size[1];
     bool strided = turned || nest->stride[0][0] > 1;
     size_t widest = strided ? LAP_MAX(TURNED_COLUMNS, TILE_ELEMENTS / height / LAP_MAX_LANES * LAP_MAX_LANES)

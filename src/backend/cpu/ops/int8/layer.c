@@ -152,13 +152,15 @@ lap_int8_ending lap_int8_ending_of(const lap_cpu_call *call) {
 
 lap_int8_product lap_int8_product_of(const lap_cpu_call *call, void (*multiply)(const lap_int8_tile *)) {
     lap_int8_ending end = lap_int8_ending_of(call);
+    const lap_node *const *rest = call->group->slots + LAP_MAX_PROLOGUES + 1 + end.epilogues;
     lap_int8_product product = {multiply,
                                 {.y_stride = lap_cpu_size(&call->node->output, 1),
                                  .coding = end.coding,
                                  .low = end.low,
                                  .high = end.high},
-                                .chain = lap_chain_of(call, end.epilogues)};
-    product.is_direct = !*product.chain.maps && product.chain.y.coding.scale == end.coding.scale;
+                                .lookup = lap_lookup_of(call, rest, rest[-1]->output.storage, end.coding)};
+    product.chain = lap_chain_of(call, end.epilogues + product.lookup.count);
+    product.is_direct = !*rest && product.chain.y.coding.scale == end.coding.scale;
     return product;
 }
 
@@ -177,5 +179,8 @@ void lap_int8_multiply(const lap_int8_product *product, lap_int8_tile *tile, int
     tile->y_stride = tile->columns;
     product->multiply(tile);
     lap_tile dense = {0, (int64_t)tile->columns, 1, tile->rows, tile->columns};
-    lap_chain_run(chain, lap_load_tile(chain->call->isa, sums, dense, floats.data), place, floats.data);
+    if (product->lookup.count)
+        lap_lookup_run(&product->lookup, chain, lap_plane_of(sums, dense), place);
+    else
+        lap_chain_run(chain, lap_load_tile(chain->call->isa, sums, dense, floats.data), place, floats.data);
 }

@@ -3,13 +3,10 @@
 #ifndef LAP_BACKEND_CPU_OPS_INT8_LAYER_H
 #define LAP_BACKEND_CPU_OPS_INT8_LAYER_H
 
-#include "backend/cpu/ops/chain.h"
 #include "backend/cpu/ops/image.h"
+#include "backend/cpu/ops/lookup.h"
 
 enum {
-    LAP_DEPTH = LAP_FIRST_SPATIAL,
-    LAP_HEIGHT,
-    LAP_WIDTH,
     LAP_INT8_TILE_ROWS = 60, // a multiple of any microtile
     LAP_INT8_TILE_COLUMNS = 64,
 };
@@ -47,6 +44,7 @@ lap_int8_ending lap_int8_ending_of(const lap_cpu_call *call);
 typedef struct lap_int8_product {
     void (*multiply)(const lap_int8_tile *tile);
     lap_int8_tile common;
+    lap_lookup lookup;
     lap_chain chain;
     bool is_direct; // the microkernel writes the output itself, so a tile may have any size
 } lap_int8_product;
