@@ -16,9 +16,17 @@ typedef struct microtile {
     float *y[LAP_MICROTILE_ROWS];
 } microtile;
 
-INLINE void prefetch_some(lap_prefetch *prefetch) {
-    if (!prefetch->rows) return;
+// Gives where the loop over `depth` terms prefetches a line for each: the next part of a long row, or else `b`,
+// which it reads anyway. Short rows are prefetched here, at once, which stalls the arithmetic for longer.
+INLINE uintptr_t prefetch_some(lap_prefetch *prefetch, size_t depth, const float *b) {
+    if (!prefetch->rows) return (uintptr_t)b;
     lap_prefetch a = *prefetch;
+    uintptr_t start = a.share ? (uintptr_t)b : a.row + a.done;
+    if (!a.share && (a.done += depth * LAP_CACHE_LINE) >= a.bytes) {
+        a.row += a.stride;
+        a.rows--;
+        a.done = 0;
+    }
     for (size_t bytes = 0; bytes < a.share && a.rows; bytes += LAP_CACHE_LINE) {
         __builtin_prefetch((const void *)(a.row + a.done), 0, 2);
         a.done += LAP_CACHE_LINE;
@@ -28,6 +36,7 @@ INLINE void prefetch_some(lap_prefetch *prefetch) {
         a.done = 0;
     }
     *prefetch = a;
+    return start;
 }
 
 // `width` vectors from column `left` on, of which the last has `last` elements.
@@ -35,7 +44,7 @@ INLINE void multiply_panel(size_t height, size_t width, size_t last, const lap_g
                            const microtile *rows, size_t left) {
     const float *b = p->b + left / PANEL_COLUMNS * p->panel_stride;
     floats sums[LAP_MICROTILE_ROWS][PANEL_VECTORS] = {0};
-    prefetch_some(p->prefetch);
+    uintptr_t ahead = prefetch_some(p->prefetch, p->depth, b);
     TWICE for (const int64_t *k = p->k_offsets, *end = k + p->depth; k < end; k++) {
         floats weights[PANEL_VECTORS];
         UNROLLED for (size_t j = 0; j < width; j++) weights[j] = load_floats(b + j * LANES);
@@ -44,6 +53,8 @@ INLINE void multiply_panel(size_t height, size_t width, size_t last, const lap_g
             UNROLLED for (size_t j = 0; j < width; j++) sums[i][j] += weights[j] * factor;
         }
         b += PANEL_COLUMNS;
+        __builtin_prefetch((const void *)ahead, 0, 2);
+        ahead += LAP_CACHE_LINE;
     }
     if (p->addend.data)
         FOR_SUMS sums[i][j] += load_part(rows->addend[i] + left + j * LANES, j + 1 < width ? LANES : last);

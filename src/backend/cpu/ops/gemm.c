@@ -109,6 +109,7 @@ static lap_prefetch source_of(const gemm_job *job, const block *b) {
 static lap_prefetch plan_prefetch(const gemm_job *job, const block *b, const block *next) {
     if (!next || !size_of(next->terms)) return (lap_prefetch){0};
     lap_prefetch prefetch = source_of(job, next);
+    if (job->p->packed) return prefetch;
     prefetch.bytes += prefetch.row % LAP_CACHE_LINE;
     prefetch.row -= prefetch.row % LAP_CACHE_LINE;
     size_t turns = lap_div_up(size_of(b->rows), LAP_MICROTILE_ROWS) *
