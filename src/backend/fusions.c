@@ -1,5 +1,7 @@
 #include "backend/fusions.h"
 
+#include <string.h>
+
 #include "backend/quantized.h"
 #include "graph/positions.h"
 #include "graph/usage.h"
@@ -168,6 +170,21 @@ static bool ends_pointwise(const lap_group *group) {
     return !*next;
 }
 
+static bool starts_with_expansion(const lap_group *group) {
+    static const lap_window pointwise = {{1, 1, 1}, {1, 1, 1}, {0, 0, 0}, {1, 1, 1}};
+    const lap_node *first = *lap_group_nodes(group), *last = group->prologue;
+    if (group->stored || lap_group_count_prologues(group) > 2 || first->op != LAP_OP_CONVOLUTION ||
+        (last != first && !(is_pointwise(last) && is_activation(last->function))))
+        return false;
+    lap_value result = first->output;
+    result.storage = last->output.storage;
+    lap_shape same = first->inputs[0].shape;
+    same.size[1] = result.shape.size[1];
+    return first->convolution.groups == 1 &&
+           memcmp(&first->convolution.window, &pointwise, sizeof pointwise) == 0 &&
+           lap_shape_equal(&same, &result.shape) && lap_value_is_same(&result, &group->main->inputs[0]);
+}
+
 static bool is_arithmetic(lap_function function) {
     return function == LAP_FN_ADD || function == LAP_FN_SUB || function == LAP_FN_MUL ||
            function == LAP_FN_DIV || function == LAP_FN_AFFINE || function == LAP_FN_TANH ||
@@ -206,6 +223,7 @@ static bool covers_prologues(unsigned fusions, const lap_group *group) {
     return (fusions & LAP_FUSE_NORM && starts_with_norm(group)) ||
            (fusions & LAP_FUSE_POST_NORM && starts_with_post_norm(group)) ||
            (fusions & LAP_FUSE_QUERY_AND_KEYS && starts_with_query_and_keys(group)) ||
+           (fusions & LAP_FUSE_EXPANSION && starts_with_expansion(group)) ||
            (fusions & LAP_FUSE_HISTORY && starts_with_history(group));
 }
 

@@ -39,6 +39,8 @@ typedef enum lap_fusion {
     // layer
     // ends: in a requantization, and perhaps an activation or a residual and another.
     LAP_FUSE_CHAIN = 1 << 10,
+    // Prologues: a 1x1 convolution that gives all of main's input, and perhaps an activation.
+    LAP_FUSE_EXPANSION = 1 << 11,
 } lap_fusion;
 
 // The prologues that lead to attention's query or keys. Those that the group lacks are NULL.

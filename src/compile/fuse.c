@@ -5,8 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/work.h"
 #include "compile/passes.h"
 #include "graph/usage.h"
+
+enum { CHEAP_OPERATIONS = 4 }; // for each element of a result that may be computed again
 
 typedef struct fusion {
     const lap_graph *graph;
@@ -113,6 +116,9 @@ static lap_group *group_of(const fusion *f, const lap_node *node) {
 static bool prepend_writer(const fusion *f, lap_group *group, const lap_node *writer) {
     const lap_group *own = group_of(f, writer);
     if (!own->main || own->prologue || backend_of(f, writer) != backend_of(f, group->main)) return false;
+    bool is_cheap = lap_node_operations(own->main, -1) <=
+                    CHEAP_OPERATIONS * (double)lap_shape_elements(&own->main->output.shape);
+    if (!is_cheap && !consumer_of(f, writer)) return false;
     for (size_t slot = LAP_MAX_GROUP_NODES; slot-- > 0;)
         if (own->slots[slot] && !lap_group_prepend(group, own->slots[slot])) return false;
     return true;

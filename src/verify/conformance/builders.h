@@ -17,7 +17,7 @@ lap_builder lap_build_norm_linear, lap_build_norm_gated, lap_build_linear_add, l
 // Primitives. Each builds all the variants of its operator.
 lap_builder lap_build_function, lap_build_views, lap_build_initial_state, lap_build_reduce, lap_build_scan,
     lap_build_softmax, lap_build_argsort, lap_build_gather, lap_build_scatter, lap_build_matmul,
-    lap_build_convolution, lap_build_convolution_epilogues, lap_build_pool;
+    lap_build_convolution, lap_build_convolution_epilogues, lap_build_expansion, lap_build_pool;
 
 // The input of a case with a window, and the spatial sizes of its result.
 lap_value lap_case_images(lap_fixture *fixture, const lap_case *c, bool channels_last, lap_source *source);

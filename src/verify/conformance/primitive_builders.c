@@ -157,6 +157,22 @@ void lap_build_convolution_epilogues(lap_fixture *fixture, const lap_case *c) {
     for (size_t i = 0; i < LAP_COUNT(functions); i++) lap_output(g, lap_unary(g, functions[i], y[3 + i]));
 }
 
+// A 1x1 convolution, clamped or activated, and then the case's depthwise one.
+void lap_build_expansion(lap_fixture *fixture, const lap_case *c) {
+    lap_graph *g = &fixture->graph;
+    lap_case first = *c, second = *c;
+    first.convolution = (lap_convolution){{{1, 1, 1}, {1, 1, 1}, {0, 0, 0}, {1, 1, 1}}, 1, false, -0.5F, 2};
+    second.shape.size[1] = c->n;
+    int64_t sizes[LAP_SPATIAL_AXES];
+    lap_case_sizes(c, sizes);
+    lap_value bias = lap_fixture_constant(fixture, LAP_F32, LAP_SHAPE(c->n), 1);
+    lap_value x = lap_case_images(fixture, c, !c->extra, values);
+    x = lap_convolve(g, x, filters(fixture, &first, true), bias, first.convolution,
+                     c->shape.size + FIRST_SPATIAL);
+    if (c->extra) x = lap_unary(g, LAP_FN_HARDSWISH, x);
+    lap_output(g, lap_convolve(g, x, filters(fixture, &second, true), bias, c->convolution, sizes));
+}
+
 void lap_build_pool(lap_fixture *fixture, const lap_case *c) {
     static const lap_reduction reductions[] = {LAP_REDUCE_SUM, LAP_REDUCE_MAX, LAP_REDUCE_ARGMAX};
     lap_graph *g = &fixture->graph;

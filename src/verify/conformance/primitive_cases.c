@@ -24,6 +24,9 @@
 #define EPILOGUES(n_, groups_, window_, ...)                                                \
     {.build = lap_build_convolution_epilogues, .name = "convolution endings", .n = (n_), \
      .convolution = {window_, groups_, PLAIN}, .shape = SHAPE(__VA_ARGS__)}
+#define EXPANSION(n_, window_, extra_, ...)                                                  \
+    {.build = lap_build_expansion, .name = "convolution expanded", .n = (n_), .extra = (extra_), \
+     .convolution = {window_, n_, CLAMPED}, .shape = SHAPE(__VA_ARGS__)}
 #define POOL(name_, window_, extra_, flags_, ...)                                          \
     {.build = lap_build_pool, .name = "pool " name_, .extra = (extra_), .flags = (flags_), \
      .convolution = {.window = window_}, .shape = SHAPE(__VA_ARGS__)}
@@ -113,6 +116,8 @@ static const lap_case cases[] = {
     CONVOLUTION("depthwise 3x3", 32, 32, SQUARE(3, 1, 1, 1), CLAMPED, 0, 0, 1, 32, 1, 9, 14),
     CONVOLUTION("depthwise 3x3", 11, 11, SQUARE(3, 1, 1, 1), CLAMPED, 0, SPECIAL, 1, 11, 1, 4, 9),
     CONVOLUTION("depthwise asymmetric", 43, 43, SQUARE(3, 2, 0, 1), PLAIN, 1, UNALIGNED, 2, 43, 1, 8, 20),
+    CONVOLUTION("depthwise strided", 5, 5, SQUARE(3, 2, 1, 1), PLAIN, 0, 0, 1, 5, 1, 3, 261),
+    CONVOLUTION("depthwise of one pixel", 33, 33, SQUARE(3, 1, 1, 1), PLAIN, 0, 0, 2, 33, 1, 1, 1),
     CONVOLUTION("depthwise large", 48, 48, SQUARE(3, 1, 1, 1), PLAIN, 0, 0, 1, 48, 1, 27, 29),
     CONVOLUTION("depthwise 5x5 dilated", 12, 12, SQUARE(5, 1, 4, 2), PLAIN, 0, VIEW, 1, 12, 1, 7, 17),
     CONVOLUTION("depthwise padded past the window", 70, 70, SQUARE(2, 2, 3, 1), CLAMPED, 0, 0, 1, 70, 1, 3, 11),
@@ -132,6 +137,10 @@ static const lap_case cases[] = {
     EPILOGUES(32, 1, SQUARE(1, 1, 0, 1), 1, 16, 1, 23, 23),
     EPILOGUES(18, 1, SQUARE(3, 1, 1, 1), 1, 16, 1, 9, 10),
     EPILOGUES(11, 11, SQUARE(3, 2, 1, 1), 2, 11, 1, 7, 9),
+
+    // channels, window, extra padding, shape
+    EXPANSION(51, SQUARE(3, 1, 1, 1), 0, 2, 3, 1, 49, 53),
+    EXPANSION(72, SQUARE(3, 2, 0, 1), 1, 1, 2, 1, 62, 60),
 
     // name, window, extra padding, flags, shape
     POOL("2x2", SQUARE(2, 2, 0, 1), 1, 0, 2, 5, 1, 7, 9),

@@ -16,12 +16,13 @@ typedef struct microtile {
     float *y[LAP_MICROTILE_ROWS];
 } microtile;
 
-// Gives where the loop over `depth` terms prefetches a line for each: the next part of a long row, or else `b`,
-// which it reads anyway. Short rows are prefetched here, at once, which stalls the arithmetic for longer.
-INLINE uintptr_t prefetch_some(lap_prefetch *prefetch, size_t depth, const float *b) {
-    if (!prefetch->rows) return (uintptr_t)b;
+// Gives where the loop over `depth` terms prefetches a line for each: the next part of a long row, or else
+// what follows `a_row`, which is likely to be the next rows. Short rows are prefetched here, at once, which
+// stalls the arithmetic for longer.
+INLINE uintptr_t prefetch_some(lap_prefetch *prefetch, size_t depth, const float *a_row) {
+    if (!prefetch->rows) return (uintptr_t)a_row;
     lap_prefetch a = *prefetch;
-    uintptr_t start = a.share ? (uintptr_t)b : a.row + a.done;
+    uintptr_t start = a.share ? (uintptr_t)a_row : a.row + a.done;
     if (!a.share && (a.done += depth * LAP_CACHE_LINE) >= a.bytes) {
         a.row += a.stride;
         a.rows--;
@@ -44,7 +45,7 @@ INLINE void multiply_panel(size_t height, size_t width, size_t last, const lap_g
                            const microtile *rows, size_t left) {
     const float *b = p->b + left / PANEL_COLUMNS * p->panel_stride;
     floats sums[LAP_MICROTILE_ROWS][PANEL_VECTORS] = {0};
-    uintptr_t ahead = prefetch_some(p->prefetch, p->depth, b);
+    uintptr_t ahead = prefetch_some(p->prefetch, p->depth, rows->a[height - 1]);
     TWICE for (const int64_t *k = p->k_offsets, *end = k + p->depth; k < end; k++) {
         floats weights[PANEL_VECTORS];
         UNROLLED for (size_t j = 0; j < width; j++) weights[j] = load_floats(b + j * LANES);

@@ -61,7 +61,9 @@ typedef struct lap_listed_rows {
 typedef struct lap_prefetch {
     uintptr_t row;
     size_t rows, bytes, stride;
-    size_t done, share; // bytes: prefetched of the first row, and to prefetch for each microtile and panel
+    // Bytes: prefetched of the first row, and to prefetch for each microtile and panel. With a share of 0,
+    // each term of the sums prefetches one line, which suits long rows.
+    size_t done, share;
 } lap_prefetch;
 
 // One tile of a float GEMM: y = clamp(a * b + addend). Element k of a row of `a` is k_offsets[k] from its
@@ -106,6 +108,20 @@ typedef struct lap_window_run {
     float low, high;
 } lap_window_run;
 
+enum { LAP_DEPTHWISE_SIDE = 3 };
+
+// Neighbouring output pixels of a 3x3 depthwise convolution, whose stride along the row is 1 or 2. Only the
+// very first and the very last column that they meet may be padding.
+typedef struct lap_depthwise_row {
+    size_t pixels, channels, stride;
+    const float *x[LAP_DEPTHWISE_SIDE]; // the first column inside the image; NULL for a row of padding
+    float *y;
+    int64_t x_step, y_step; // from pixel to pixel
+    bool lacks_first, lacks_last;
+    const float *weights, *bias; // the former as [tap][channel]
+    float low, high;
+} lap_depthwise_row;
+
 // Two of lap_cpu_isa's loops in f16 arithmetic, for attention.
 typedef struct lap_f16_loops {
     // The results are f16, and fill the first half of x.
@@ -131,6 +147,7 @@ typedef struct lap_cpu_isa {
     void (*gemm_tile)(const lap_gemm_tile *tile);
     void (*winograd_input)(const lap_winograd_tile *tile);
     void (*winograd_output)(const lap_winograd_tile *tile);
+    void (*depthwise_row)(const lap_depthwise_row *row);
     void (*slide)(const lap_window_run *run);
 
     // Copies 32-bit elements as they are, and widens f16 and bf16.

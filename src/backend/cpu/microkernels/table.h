@@ -1,6 +1,7 @@
 // Builds an instruction set's table of float microkernels, once its file has defined what vector.h lists.
 #include "backend/cpu/microkernels/ceilings.h"
 #include "backend/cpu/microkernels/copy.h"
+#include "backend/cpu/microkernels/depthwise.h"
 #include "backend/cpu/microkernels/float_gemm.h"
 #include "backend/cpu/microkernels/floats.h"
 #include "backend/cpu/microkernels/lines.h"
@@ -16,6 +17,7 @@ const lap_cpu_isa ISA = {
     .gemm_tile = gemm_tile,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,
+    .depthwise_row = depthwise_row,
     .slide = slide,
     .copy = copy,
     .maps = maps,

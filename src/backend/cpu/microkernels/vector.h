@@ -129,6 +129,14 @@ INLINE void store_octets(void *data, octets v, size_t count) {
 }
 #endif
 
+// On x86, GCC would load a vector again for each instruction that uses it.
+INLINE floats in_register(floats v) {
+#ifdef __AVX2__
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+
 INLINE floats to_floats(ints v) {
     return __builtin_convertvector(v, floats);
 }

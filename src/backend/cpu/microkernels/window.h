@@ -10,24 +10,19 @@ enum { SLIDE_PIXELS = 4, SLIDE_VECTORS = 4 };
 typedef struct slide_form {
     lap_tap_rule rule;
     size_t pixels, width; // of a tile, the latter in vectors
-    int64_t stride;       // if not zero, a row of the window has three taps, and pixels are this many apart
 } slide_form;
 
 typedef floats slide_results[SLIDE_PIXELS][SLIDE_VECTORS];
 
-// One row of the window. With a known stride, the compiler sees which loads neighbouring pixels share.
+// One row of the window.
 INLINE void slide_taps(slide_form f, size_t count, const lap_window_run *s, const float *x, int64_t weight_at,
                        slide_results results) {
-    const int64_t step = s->x_steps[2], together = f.stride ? 3 : 1;
-    for (int64_t first = 0; first < (f.stride ? 3 : s->taps[2]); first += together)
-        UNROLLED for (size_t j = 0; j < f.width; j++) UNROLLED for (int64_t w = 0; w < together; w++) {
+    for (int64_t w = 0; w < s->taps[2]; w++) UNROLLED for (size_t j = 0; j < f.width; j++) {
             floats weights = splat(1);
             if (f.rule == LAP_TAPS_WEIGHTED)
-                weights =
-                    load_part(s->weights + weight_at + (first + w) * s->weight_steps[2] + j * LANES, count);
+                weights = load_part(s->weights + weight_at + w * s->weight_steps[2] + j * LANES, count);
             UNROLLED for (int64_t i = 0; i < (int64_t)f.pixels; i++) {
-                int64_t at = f.stride ? (i * f.stride + w) * step : i * s->x.down + first * step;
-                floats v = load_part(x + at + j * LANES, count);
+                floats v = load_part(x + i * s->x.down + w * s->x_steps[2] + j * LANES, count);
                 results[i][j] =
                     f.rule == LAP_TAPS_MAX ? maximum(results[i][j], v) : results[i][j] + v * weights;
             }
@@ -66,19 +61,13 @@ INLINE void slide_pixels(slide_form f, const lap_window_run *s, size_t begin, si
 INLINE void slide_rule(lap_tap_rule rule, const lap_window_run *restrict s) {
     if (s->pixels < SLIDE_PIXELS) {
         size_t whole = s->channels - s->channels % ((size_t)SLIDE_VECTORS * LANES);
-        slide_pixels((slide_form){rule, 1, SLIDE_VECTORS, 0}, s, 0, whole);
-        slide_pixels((slide_form){rule, 1, 1, 0}, s, whole, s->channels);
+        slide_pixels((slide_form){rule, 1, SLIDE_VECTORS}, s, 0, whole);
+        slide_pixels((slide_form){rule, 1, 1}, s, whole, s->channels);
         return;
     }
     size_t whole = s->channels - s->channels % ((size_t)2 * LANES);
-    bool is_common = rule == LAP_TAPS_WEIGHTED && s->taps[2] == 3;
-    if (is_common && s->x.down == s->x_steps[2])
-        slide_pixels((slide_form){rule, SLIDE_PIXELS, 2, 1}, s, 0, whole);
-    else if (is_common && s->x.down == 2 * s->x_steps[2])
-        slide_pixels((slide_form){rule, SLIDE_PIXELS, 2, 2}, s, 0, whole);
-    else
-        slide_pixels((slide_form){rule, SLIDE_PIXELS, 2, 0}, s, 0, whole);
-    slide_pixels((slide_form){rule, SLIDE_PIXELS, 1, 0}, s, whole, s->channels);
+    slide_pixels((slide_form){rule, SLIDE_PIXELS, 2}, s, 0, whole);
+    slide_pixels((slide_form){rule, SLIDE_PIXELS, 1}, s, whole, s->channels);
 }
 
 static void slide(const lap_window_run *given) {

@@ -17,11 +17,17 @@ lap_elements lap_elements_of(const lap_cpu_call *call, const lap_value *x) {
                           lap_coding_of(call->isa, &storage->quant)};
 }
 
-static void copy_bytes(lap_plane y, lap_plane x, size_t rows, size_t columns) {
+// Rows are often too short to be worth a call.
+void lap_copy_codes(lap_plane y, lap_plane x, size_t rows, size_t columns) {
+    enum { PIECE = 16, LONG_ROW = 256 };
+    bool is_dense = y.across == 1 && x.across == 1;
     for (int64_t i = 0; i < (int64_t)rows; i++) {
         char *to = (char *)y.data + i * y.down;
         const char *from = (const char *)x.data + i * x.down;
-        for (int64_t j = 0; j < (int64_t)columns; j++) to[j * y.across] = from[j * x.across];
+        size_t done = 0;
+        if (is_dense && columns >= LONG_ROW) memcpy(to, from, done = columns);
+        for (; is_dense && done + PIECE <= columns; done += PIECE) memcpy(to + done, from + done, PIECE);
+        for (int64_t j = (int64_t)done; j < (int64_t)columns; j++) to[j * y.across] = from[j * x.across];
     }
 }
 
@@ -36,7 +42,7 @@ lap_plane lap_load_tile(const lap_cpu_isa *isa, lap_elements x, lap_tile tile, f
     if (tile.down == 0) to.down = 0, tile.rows = 1;
     if (tile.across != 1) {
         lap_plane dense = {bytes, to.down, 1};
-        copy_bytes(dense, from, tile.rows, tile.columns);
+        lap_copy_codes(dense, from, tile.rows, tile.columns);
         from = dense;
     }
     isa->integers->int8->decode(to, x.coding, from, tile.rows, tile.columns);
@@ -52,7 +58,7 @@ void lap_store_tile(const lap_cpu_isa *isa, lap_elements y, lap_tile tile, lap_p
     uint8_t bytes[LAP_TILE_ELEMENTS];
     lap_plane dense = tile.across == 1 ? to : (lap_plane){bytes, (int64_t)tile.columns, 1};
     isa->integers->int8->encode(dense, y.coding, x, tile.rows, tile.columns);
-    if (tile.across != 1) copy_bytes(to, dense, tile.rows, tile.columns);
+    if (tile.across != 1) lap_copy_codes(to, dense, tile.rows, tile.columns);
 }
 
 lap_chain lap_chain_of(const lap_cpu_call *call, size_t first) {

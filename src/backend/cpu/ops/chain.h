@@ -34,6 +34,8 @@ static inline lap_plane lap_plane_of(lap_elements x, lap_tile tile) {
                        tile.across};
 }
 
+void lap_copy_codes(lap_plane y, lap_plane x, size_t rows, size_t columns);
+
 // Gives a tile whose columns are adjacent or broadcast: in place if it can, and otherwise in the buffer.
 lap_plane lap_load_tile(const lap_cpu_isa *isa, lap_elements x, lap_tile tile, float *buffer);
 // `x` has adjacent columns.

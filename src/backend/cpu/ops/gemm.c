@@ -196,8 +196,12 @@ static void multiply_item(void *argument, size_t index, int thread) {
 
 // Splits each GEMM of the batch into about `parts` work items, in the way that makes the largest cheapest.
 static void split(gemm_job *job, size_t parts) {
+    const lap_gemm *p = job->p;
+    // With small weights, a thread keeps to the same rows in every layer, and finds them in its own cache.
+    bool by_rows = p->packed && job->microtiles >= 2 * parts &&
+                   p->rows.count * (p->terms.count + p->columns) > p->terms.count * p->columns;
     size_t least = SIZE_MAX;
-    for (size_t across = 1; across <= LAP_MIN(parts, job->panels); across++) {
+    for (size_t across = 1; across <= (by_rows ? 1 : LAP_MIN(parts, job->panels)); across++) {
         size_t down = LAP_MIN(parts / across, job->microtiles);
         size_t cost = (lap_div_up(job->microtiles, down) * LAP_MICROTILE_ROWS + COPY_COST) *
                       (lap_div_up(job->panels, across) * job->call->isa->panel_columns + READ_COST);

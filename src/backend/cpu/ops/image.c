@@ -56,9 +56,8 @@ size_t lap_framed_floats(const lap_value *x, const lap_cpu_frame *frame) {
 
 lap_cpu_image lap_framed_image(const lap_cpu_call *call, const lap_value *x, const lap_cpu_frame *frame,
                                float *memory) {
-    static const float zero = 0;
     lap_cpu_image image = {.data = memory, .stride[LAP_CHANNEL] = 1};
-    lap_loop_nest inside = lap_nest_start(), all = inside;
+    lap_loop_nest inside = lap_nest_start();
     int64_t channels = x->shape.size[LAP_CHANNEL], stride = frame->planar ? 1 : channels;
     if (!frame->planar) LAP_NEST_ADD(&inside, channels, 1, x->stride[LAP_CHANNEL]);
     for (int i = LAP_SPATIAL_AXES - 1; i >= 0; stride *= frame->size[i--]) {
@@ -74,8 +73,15 @@ lap_cpu_image lap_framed_image(const lap_cpu_call *call, const lap_value *x, con
     }
     image.stride[LAP_BATCH] = stride;
     LAP_NEST_ADD(&inside, x->shape.size[LAP_BATCH], stride, x->stride[LAP_BATCH]);
-    LAP_NEST_ADD(&all, x->shape.size[LAP_BATCH] * stride, 1, 0);
-    if (all.count > inside.count) lap_cpu_copy(call, &all, memory, &zero);
+    for (int i = 0; i < LAP_SPATIAL_AXES; i++) {
+        int64_t step = image.stride[LAP_FIRST_SPATIAL + i],
+                end = frame->before[i] + x->shape.size[LAP_FIRST_SPATIAL + i];
+        for (float *line = memory; line < memory + x->shape.size[LAP_BATCH] * stride;
+             line += frame->size[i] * step) {
+            memset(line, 0, (size_t)(frame->before[i] * step) * sizeof(float));
+            memset(line + end * step, 0, (size_t)((frame->size[i] - end) * step) * sizeof(float));
+        }
+    }
     lap_cpu_copy(call, &inside, image.data, lap_cpu_at(call, x, 0, 0));
     return image;
 }

@@ -40,9 +40,9 @@ extern const lap_cpu_kernel lap_cpu_reference[LAP_OP_COUNT];
 
 // The vectorized kernels. Other operators take too little time to need one.
 extern const lap_cpu_kernel lap_cpu_map, lap_cpu_reduce, lap_cpu_softmax, lap_cpu_matmul, lap_cpu_depthwise,
-    lap_cpu_winograd, lap_cpu_convolution, lap_cpu_gather, lap_cpu_pool, lap_cpu_embedding, lap_cpu_rms_norm,
-    lap_cpu_linear_sme, lap_cpu_linear_int8, lap_cpu_linear_int16, lap_cpu_linear_blocked, lap_cpu_linear_f32,
-    lap_cpu_gated, lap_cpu_attention_f16, lap_cpu_attention;
+    lap_cpu_expansion, lap_cpu_winograd, lap_cpu_convolution, lap_cpu_gather, lap_cpu_pool, lap_cpu_embedding,
+    lap_cpu_rms_norm, lap_cpu_linear_sme, lap_cpu_linear_int8, lap_cpu_linear_int16, lap_cpu_linear_blocked,
+    lap_cpu_linear_f32, lap_cpu_gated, lap_cpu_attention_f16, lap_cpu_attention;
 // Those for statically quantized layers, in int8/.
 extern const lap_cpu_kernel lap_cpu_integer_convolution, lap_cpu_integer_depthwise, lap_cpu_integer_linear,
     lap_cpu_integer_pool;

@@ -51,19 +51,39 @@ lap_lookup lap_lookup_of(const lap_cpu_call *call, const lap_node *const *maps, 
     }
     lookup.coding = lap_coding_of(call->isa, &maps[lookup.count - 1]->output.storage->quant);
     loops->encode((lap_plane){lookup.table, 0, 1}, lookup.coding, result, 1, LAP_BYTE_VALUES);
+    for (int32_t code = coding.low; code <= coding.high; code++)
+        lookup.changes |= lookup.table[(uint8_t)code] != (uint8_t)code;
     return lookup;
+}
+
+// Short rows would leave most of a vector idle, so they are joined first.
+static void look_up(const lap_cpu_isa *isa, const lap_lookup *lookup, lap_plane y, lap_plane x, size_t rows,
+                    size_t columns) {
+    alignas(LAP_CACHE_LINE) uint8_t bytes[LAP_TILE_ELEMENTS + LAP_CODES_SLACK];
+    lap_plane dense = {bytes, (int64_t)columns, 1};
+    bool is_short = columns <= isa->lanes;
+    if (lookup->changes && is_short && x.down != dense.down) {
+        lap_copy_codes(dense, x, rows, columns);
+        x = dense;
+    }
+    if (lookup->changes) {
+        lap_plane to = is_short && y.down != dense.down ? dense : y;
+        isa->integers->int8->look_up(to, lookup->table, x, rows, columns);
+        x = to;
+    }
+    if (x.data != y.data) lap_copy_codes(y, x, rows, columns);
 }
 
 void lap_lookup_run(const lap_lookup *lookup, const lap_chain *chain, lap_plane x, lap_tile tile) {
     const lap_cpu_isa *isa = chain->call->isa;
     if (!*chain->maps && chain->y.coding.scale && tile.across == 1) {
-        isa->integers->int8->look_up(lap_plane_of(chain->y, tile), lookup->table, x, tile.rows, tile.columns);
+        look_up(isa, lookup, lap_plane_of(chain->y, tile), x, tile.rows, tile.columns);
         return;
     }
     lap_tile_buffer floats;
     alignas(LAP_CACHE_LINE) uint8_t bytes[LAP_TILE_ELEMENTS + LAP_CODES_SLACK];
     lap_elements codes = {(char *)bytes, lookup->coding};
     lap_tile dense = {0, (int64_t)tile.columns, 1, tile.rows, tile.columns};
-    isa->integers->int8->look_up(lap_plane_of(codes, dense), lookup->table, x, tile.rows, tile.columns);
+    look_up(isa, lookup, lap_plane_of(codes, dense), x, tile.rows, tile.columns);
     lap_chain_run(chain, lap_load_tile(isa, codes, dense, floats.data), tile, floats.data);
 }

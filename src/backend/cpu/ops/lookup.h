@@ -8,6 +8,7 @@
 typedef struct lap_lookup {
     size_t count;      // of the maps that it stands for; 0 for no table
     lap_coding coding; // of its results
+    bool changes;      // any code; a copy does not
     uint8_t table[LAP_BYTE_VALUES];
 } lap_lookup;
 

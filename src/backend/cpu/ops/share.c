@@ -11,19 +11,20 @@ enum {
 typedef struct ranges {
     lap_range_task *task;
     const void *job;
-    size_t count, each;
+    size_t count, parts;
 } ranges;
 
 static void do_range(void *argument, size_t index, int thread) {
     const ranges *r = argument;
-    r->task(r->job, index * r->each, LAP_MIN((index + 1) * r->each, r->count), thread);
+    r->task(r->job, r->count * index / r->parts, r->count * (index + 1) / r->parts, thread);
 }
 
 void lap_cpu_share(const lap_cpu_call *call, lap_range_task *task, const void *job, size_t count,
                    size_t cost) {
-    size_t even = lap_div_up(count, (size_t)lap_pool_threads(call->pool) * RANGES_A_THREAD);
-    ranges r = {task, job, count, LAP_MAX(even, lap_div_up(LEAST_COST, LAP_MAX(cost, 1)))};
-    lap_pool_run(call->pool, do_range, &r, lap_div_up(count, r.each));
+    size_t threads = (size_t)lap_pool_threads(call->pool), fewest = lap_div_up(LEAST_COST, LAP_MAX(cost, 1));
+    size_t parts = LAP_MIN(lap_div_up(count, fewest), threads > 1 ? threads * RANGES_A_THREAD : 1);
+    if (parts > threads) parts = LAP_MIN(lap_round_up(parts, threads), count);
+    lap_pool_run(call->pool, do_range, &(ranges){task, job, count, parts}, parts);
 }
 
 typedef struct nest_job {

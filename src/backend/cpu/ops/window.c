@@ -1,5 +1,7 @@
 // Vectorized depthwise convolution and pooling, a row of the output at a time. Taps (the places of the
 // window) outside the input are skipped.
+#include "backend/cpu/ops/window.h"
+
 #include "backend/cpu/ops/filters.h"
 #include "backend/cpu/ops/image.h"
 #include "backend/cpu/ops/map.h"
@@ -17,6 +19,7 @@ typedef struct slide_job {
     lap_cpu_image x;
     lap_window_run common;
     int64_t pieces; // of a row
+    bool is_3x3;
 } slide_job;
 
 // Moves a window run along a spatial axis.
@@ -40,6 +43,52 @@ static void slide_piece(const slide_job *job, const lap_window_run *row, int64_t
     }
 }
 
+static bool is_depthwise(const lap_node *node) {
+    int64_t groups = node->convolution.groups;
+    return node->op == LAP_OP_CONVOLUTION && !node->convolution.transposed &&
+           groups == node->inputs[0].shape.size[LAP_CHANNEL] &&
+           groups == node->output.shape.size[LAP_CHANNEL] && lap_cpu_is_dense(&node->output, LAP_CHANNEL);
+}
+
+bool lap_is_depthwise_3x3(const lap_node *node) {
+    const lap_window *w = &node->convolution.window;
+    int64_t width = node->inputs[0].shape.size[LAP_WIDTH], last = node->output.shape.size[LAP_WIDTH] - 1;
+    return is_depthwise(node) && w->size[0] == 1 && w->size[1] == LAP_DEPTHWISE_SIDE &&
+           w->size[WIDTH] == LAP_DEPTHWISE_SIDE && w->stride[WIDTH] <= 2 && w->dilation[WIDTH] == 1 &&
+           w->padding[WIDTH] <= 1 && last * w->stride[WIDTH] - w->padding[WIDTH] + 1 < width;
+}
+
+lap_depthwise_row lap_depthwise_row_of(const lap_node *node, int64_t first, int64_t end) {
+    const lap_convolution *c = &node->convolution;
+    int64_t stride = c->window.stride[WIDTH], padding = c->window.padding[WIDTH];
+    return (lap_depthwise_row){
+        (size_t)(end - first),
+        (size_t)c->groups,
+        (size_t)stride,
+        .y_step = node->output.stride[LAP_WIDTH],
+        .lacks_first =
+            first *
+            stride<padding, .lacks_last = (end - 1) * stride - padding + LAP_DEPTHWISE_SIDE> node->inputs[0]
+                .shape.size[LAP_WIDTH],
+        .low = c->low,
+        .high = c->high};
+}
+
+// `row` starts at its first tap that is inside the input.
+static void convolve_piece(const slide_job *job, const lap_window_run *row, int64_t first, int64_t end) {
+    lap_depthwise_row r = lap_depthwise_row_of(job->call->node, first, end);
+    int64_t start = first * job->window->stride[WIDTH] - job->window->padding[WIDTH] + r.lacks_first;
+    r.y = (float *)row->y.data + first * r.y_step;
+    r.x_step = job->x.stride[LAP_WIDTH];
+    r.weights = job->common.weights;
+    r.bias = row->bias;
+    int64_t skipped = (row->weights - r.weights) / row->weight_steps[1];
+    for (int64_t i = 0; i < row->taps[0] * row->taps[1]; i++)
+        r.x[skipped + i] = (float *)row->x.data + i * row->x_steps[1] + start * r.x_step;
+    job->call->isa->depthwise_row(&r);
+    lap_convolution_epilogues(job->call, (lap_plane){r.y, r.y_step, 1}, r.pixels, r.channels);
+}
+
 static void slide_pieces(const void *argument, size_t first, size_t end, int thread) {
     (void)thread;
     const slide_job *job = argument;
@@ -51,7 +100,8 @@ static void slide_pieces(const void *argument, size_t first, size_t end, int thr
         for (int i = WIDTH - 1; i >= 0; rest /= size[i--]) move(job, &row, i, rest % size[i]);
         row.y.data = (float *)row.y.data + rest * y->stride[LAP_BATCH];
         row.x.data = (float *)row.x.data + rest * job->x.stride[LAP_BATCH];
-        slide_piece(job, &row, left, LAP_MIN(left + PIECE_PIXELS, size[WIDTH]));
+        (job->is_3x3 ? convolve_piece : slide_piece)(job, &row, left,
+                                                     LAP_MIN(left + PIECE_PIXELS, size[WIDTH]));
     }
 }
 
@@ -85,12 +135,12 @@ static void slide(const lap_cpu_call *call, const lap_window *window, lap_window
         taps *= (size_t)LAP_MIN(window->size[i], frame.size[i]);
     }
     size_t rows = lap_shape_elements(&y->shape) / s.channels / width;
-    lap_cpu_share(call, slide_pieces, &(slide_job){call, window, image, s, (int64_t)pieces}, rows * pieces,
-                  width / pieces * s.channels * taps / 2);
+    lap_cpu_share(call, slide_pieces,
+                  &(slide_job){call, window, image, s, (int64_t)pieces, lap_is_depthwise_3x3(call->node)},
+                  rows * pieces, width / pieces * s.channels * taps / 2);
 }
 
-// The weights are read as [tap][channel].
-static bool arrange_weights(const lap_cpu_call *call, const void *subject, void *memory) {
+bool lap_arrange_depthwise(const lap_cpu_call *call, const void *subject, void *memory) {
     (void)subject;
     const lap_value *weight = &call->node->inputs[1];
     lap_loop_nest nest = lap_nest_start();
@@ -105,7 +155,8 @@ static lap_status prepare_depthwise(lap_cpu_call *call, lap_error *error) {
     const lap_value *weight = &call->node->inputs[1];
     if (weight->storage->kind != LAP_CONSTANT) return LAP_OK;
     return lap_filters_pack(call, (uint64_t[LAP_FILTER_VARIANT]){0},
-                            lap_shape_elements(&weight->shape) * sizeof(float), arrange_weights, NULL, error);
+                            lap_shape_elements(&weight->shape) * sizeof(float), lap_arrange_depthwise, NULL,
+                            error);
 }
 
 static void depthwise(lap_cpu_call *call) {
@@ -113,7 +164,7 @@ static void depthwise(lap_cpu_call *call) {
     float *spare = (float *)call->scratch + image_floats(call->node);
     lap_window_run s = {
         .rule = LAP_TAPS_WEIGHTED, .weights = lap_filters_data(call), .low = c->low, .high = c->high};
-    if (!s.weights && arrange_weights(call, NULL, spare)) s.weights = spare;
+    if (!s.weights && lap_arrange_depthwise(call, NULL, spare)) s.weights = spare;
     int64_t count = c->groups;
     for (int i = LAP_SPATIAL_AXES - 1; i >= 0; count *= c->window.size[i--]) s.weight_steps[i] = count;
     s.bias = lap_dense_bias(call, spare + count);
@@ -122,10 +173,7 @@ static void depthwise(lap_cpu_call *call) {
 
 static bool takes_depthwise(const lap_cpu_isa *isa, const lap_group *group) {
     (void)isa;
-    const lap_node *node = group->main;
-    int64_t groups = node->convolution.groups;
-    return !node->convolution.transposed && groups == node->inputs[0].shape.size[LAP_CHANNEL] &&
-           groups == node->output.shape.size[LAP_CHANNEL] && lap_cpu_is_dense(&node->output, LAP_CHANNEL);
+    return is_depthwise(group->main);
 }
 
 static void pool(lap_cpu_call *call) {

@@ -172,8 +172,8 @@ static void multiply_points(const winograd_job *job, size_t tiles, size_t left, 
     size_t point_floats = p->channels * isa->panel_columns, panels = lap_div_up(columns, isa->panel_columns);
     const float *filters = (const float *)lap_filters_data(job->call) + left * p->points * p->channels;
     for (size_t k = 0; k < p->points; k++, filters += point_floats) {
-        lap_prefetch next = {(uintptr_t)(filters + point_floats), panels, point_floats * sizeof(float),
-                             p->points * point_floats * sizeof(float), 0, 0};
+        lap_prefetch next = {(uintptr_t)(filters + point_floats),      panels, point_floats * sizeof(float),
+                             p->points * point_floats * sizeof(float), 0,      0};
         isa->gemm_tile(&(lap_gemm_tile){.rows = tiles,
                                         .columns = columns,
                                         .depth = p->channels,

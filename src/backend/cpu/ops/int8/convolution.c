@@ -13,7 +13,7 @@
 
 enum {
     TILES_A_THREAD = 4,
-    FEWEST_TILE_ROWS = 12,
+    ROW_UNIT = 6,         // tiles have multiples of this many rows
     PRODUCTS_A_UNIT = 16, // of lap_cpu_share's cost
 };
 
@@ -97,8 +97,8 @@ typedef struct product_job {
     lap_loop_nest pixels; // its first operand is the input
     size_t columns, group_channels, group_bytes, sums_offset;
     int32_t shift;
-    size_t tile_rows, down, across; // the last two count the tiles of a group
-    bool by_columns;                // the weights are the larger operand, so a thread keeps to few of them
+    size_t down, across; // the tiles of a group
+    bool by_columns;     // the weights are the larger operand, so a thread keeps to few of them
 } product_job;
 
 // Shifted weights have added the sum of each row, that many times.
@@ -121,10 +121,11 @@ static void multiply_tiles(const void *argument, size_t first, size_t end, int t
     int32_t row_starts[LAP_INT8_TILE_ROWS];
     for (size_t listed = SIZE_MAX, tiles = job->down * job->across; first < end; first++) {
         size_t group = first / tiles, index = first % tiles;
-        size_t row = job->by_columns ? index % job->down : index / job->across, top = row * job->tile_rows;
+        size_t row = job->by_columns ? index % job->down : index / job->across;
+        size_t units = lap_div_up(job->pixels.count, ROW_UNIT), top = units * row / job->down * ROW_UNIT;
         size_t left = (job->by_columns ? index / job->down : index % job->across) * LAP_INT8_TILE_COLUMNS;
         lap_int8_tile tile = job->product.common;
-        tile.rows = LAP_MIN(job->pixels.count - top, job->tile_rows);
+        tile.rows = LAP_MIN(units * (row + 1) / job->down * ROW_UNIT, job->pixels.count) - top;
         tile.columns = LAP_MIN(job->columns - left, LAP_INT8_TILE_COLUMNS);
         tile.x += group * job->group_channels;
         tile.x_rows = x_rows;
@@ -148,6 +149,15 @@ static void list_runs(const lap_node *node, runs r, const lap_code_image *x, int
         for (int i = 0; i < LAP_SPATIAL_AXES; i++)
             offsets[run] += tap[i] * node->convolution.window.dilation[i] * x->stride[LAP_FIRST_SPATIAL + i];
     }
+}
+
+// Threads that each take the same share of the rows in every layer find most of their input in their own
+// caches.
+static size_t count_row_tiles(const product_job *job, size_t groups, size_t threads) {
+    size_t down = lap_div_up(job->pixels.count, LAP_INT8_TILE_ROWS);
+    if (threads > 1) down = LAP_MAX(down, lap_div_up(threads * TILES_A_THREAD, groups * job->across));
+    if (!job->by_columns) down = lap_round_up(down, threads);
+    return LAP_MIN(down, lap_div_up(job->pixels.count, ROW_UNIT));
 }
 
 static void convolution(lap_cpu_call *call) {
@@ -179,15 +189,10 @@ static void convolution(lap_cpu_call *call) {
                      node.convolution.window.stride[i] * x.stride[axis]);
     LAP_NEST_ADD(&job.pixels, node.output.shape.size[LAP_BATCH], x.stride[LAP_BATCH]);
 
-    size_t threads = (size_t)lap_pool_threads(call->pool),
-           wanted = threads > 1 ? threads * TILES_A_THREAD : 1;
-    size_t even = lap_div_up(job.pixels.count, lap_div_up(wanted, layout.groups * job.across));
-    job.tile_rows = LAP_MIN(lap_round_up(even, FEWEST_TILE_ROWS), LAP_INT8_TILE_ROWS);
-    job.down = lap_div_up(job.pixels.count, job.tile_rows);
-    job.by_columns =
-        !job.shift && layout.columns * layout.terms > job.pixels.count * (r.tap_bytes + layout.columns);
-    size_t products = LAP_MIN(job.tile_rows, job.pixels.count) *
-                      LAP_MIN(layout.columns, LAP_INT8_TILE_COLUMNS) * layout.terms;
+    size_t rows = job.pixels.count;
+    job.by_columns = !job.shift && layout.columns * layout.terms > rows * (r.tap_bytes + layout.columns);
+    job.down = count_row_tiles(&job, layout.groups, (size_t)lap_pool_threads(call->pool));
+    size_t products = rows / job.down * LAP_MIN(layout.columns, LAP_INT8_TILE_COLUMNS) * layout.terms;
     lap_cpu_share(call, multiply_tiles, &job, layout.groups * job.down * job.across,
                   products / PRODUCTS_A_UNIT);
 }

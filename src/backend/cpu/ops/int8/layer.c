@@ -51,8 +51,7 @@ typedef struct copy_job {
 static void copy_tile(const copy_job *job, uint8_t *y, int64_t down, lap_tile tile) {
     if (job->from.coding.scale && tile.across == 1) {
         if (tile.down == down) tile.columns *= tile.rows, tile.rows = 1;
-        for (int64_t i = 0; i < (int64_t)tile.rows; i++)
-            memcpy(y + i * down, job->from.data + tile.at + i * tile.down, tile.columns);
+        lap_copy_codes((lap_plane){y, down, 1}, lap_plane_of(job->from, tile), tile.rows, tile.columns);
         return;
     }
     lap_tile_buffer buffer;
