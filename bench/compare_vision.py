@@ -113,7 +113,9 @@ def compare(options: argparse.Namespace, name: str, kind: str) -> dict[str, Any]
     for peer, (suffix, _) in PEERS.items():
         sides[peer] = partial(time_peer, options, peer, folder / f"{kind}{suffix}", image)
     rounds = alternate(f"{name} {kind}", options.rounds, sides)
-    times = dict(zip(sides, map(min if options.fastest else statistics.median, rounds)))
+    times = {
+        side: min(each) if options.fastest else statistics.median(each) for side, each in zip(sides, rounds)
+    }
     ratios = {suffix: min(times[peer] for peer in PEERS) / times[f"Lapilli, {suffix}"] for suffix in OURS}
     return {"network": name, "type": kind, "ms": times, "ratios": ratios}
 

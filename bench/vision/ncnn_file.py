@@ -1,4 +1,4 @@
-"""A network as ncnn's .param and .bin files. Its int8 form has symmetric scales, and is float between other layers than convolutions."""
+"""A network as ncnn's .param and .bin files. In int8 its scales are symmetric, as ncnn has them."""
 
 import struct
 from collections import defaultdict

@@ -11,7 +11,7 @@ Array = NDArray[Any]
 
 @dataclass(eq=False)
 class Layer:
-    """Its result is an image [height, width, channels], or rows [tokens, channels]. Padding is TensorFlow's SAME."""
+    """Gives an image [height, width, channels], or rows [tokens, channels]. Windows are padded as SAME."""
 
     name: str
     op: str

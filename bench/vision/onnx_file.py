@@ -1,4 +1,4 @@
-"""A network as ONNX, with NCHW images. The int8 form is QDQ, with uint8 activations, which onnxruntime is fastest on."""
+"""A network as ONNX. In int8 it is QDQ with uint8 activations, which onnxruntime is fastest on."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The other runtimes. Each opens a file, and gives a function that runs it on one image [height, width, 3]."""
+"""The other runtimes. Each opens a file, and gives a function that runs it on one image."""
 
 from collections.abc import Callable
 from pathlib import Path

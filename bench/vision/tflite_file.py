@@ -1,4 +1,4 @@
-"""A network as a .tflite file, with the operators that TensorFlow's converter would write. Inputs and outputs are floats."""
+"""A network as a .tflite file of builtin operators. Its inputs and outputs are floats."""
 
 from typing import Any
 

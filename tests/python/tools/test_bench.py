@@ -105,3 +105,14 @@ def test_checks(lapilli, vulkan, shaped):
     result = json.loads(runner(sys.executable)(*arguments, "--rounds", 1, "-r", 1, "--json").stdout)
     assert result["first_run_checking_s"] > result["later_run_checking_s"] > 0
     assert result["verify_memory_ratio"] > 0 and 0 < result["decode_trace_ratio"] <= 1
+
+
+@pytest.mark.slow
+def test_vision_networks_agree_in_every_runtime(lapilli, tmp_path):
+    """The script fails if any runtime's output is off."""
+    arguments = [ROOT / "bench/compare_vision.py", "--lapilli", lapilli.path, "--cache", tmp_path, "--json"]
+    done = python(*arguments, "--rounds", 1, "-r", 1, "--threads", 1, timeout=600)
+    results = json.loads(done.stdout)
+    assert len(results) == 8 and all(
+        len(row["ms"]) == 5 and min(row["ratios"].values()) > 0 for row in results
+    )

@@ -13,7 +13,7 @@
 
 enum {
     SIDE = LAP_DEPTHWISE_SIDE,
-    LEAST_BYTES = 1 << 20,   // a smaller result would stay in the L2 cache anyway
+    LEAST_BYTES = 1 << 20, // a smaller result would stay in the L2 cache anyway
     MOST_TERMS = 192,
     TILE_PIXELS = 8 * LAP_MICROTILE_ROWS,
 };
