@@ -46,6 +46,8 @@ static void check_graph(checker *c, const lap_onnx_graph *graph) {
         const lap_onnx_operator *op = lap_onnx_find_operator(node->op);
         if (!op && !lap_onnx_find_function(&c->program->model, node->op))
             lap_missing_add(&c->missing, node->op);
+        if (op && !c->program->model.opset && !strchr(op->name, '.'))
+            lap_missing_add(&c->missing, "any without an opset");
         check_attributes(c, node, op);
         for (size_t i = 0; i < node->input_count; i++) {
             usages[node->inputs[i]].reader = node;

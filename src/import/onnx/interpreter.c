@@ -100,16 +100,18 @@ static void run_node(lap_onnx_frame *f, const lap_onnx_node *written) {
                           outputs,
                           .output_count = node.output_count};
     call.call.count = node.input_count;
+    call.is_inner = f->depth > 0;
 
     // Between two quantized layers, such an operator works on the numbers that the codes stand for, so that
     // no codes need exist.
-    bool moves_codes = call.op->moves_codes && node.input_count && inputs->scale;
-    lap_onnx_value codes = moves_codes ? *inputs : (lap_onnx_value){0};
-    if (moves_codes) *inputs = lap_onnx_dequantize_value(&f->call, &codes);
+    if (call.op->moves_codes && node.input_count && inputs->scale) {
+        call.codes = *inputs;
+        *inputs = lap_onnx_dequantize_value(&f->call, &call.codes);
+    }
     lap_onnx_run(&call);
     for (size_t i = 0; i < node.output_count; i++) {
-        if (moves_codes && outputs[i].type == LAP_ONNX_FLOAT)
-            outputs[i] = lap_onnx_quantize_like(&f->call, outputs[i].arg, &codes);
+        if (call.codes.scale && outputs[i].type == LAP_ONNX_FLOAT)
+            outputs[i] = lap_onnx_quantize_like(&f->call, outputs[i].arg, &call.codes);
         define(f, node.outputs[i], outputs[i]);
     }
 }

@@ -41,8 +41,10 @@ typedef struct lap_onnx_call {
     const lap_onnx_value *inputs; // one for each argument
     lap_onnx_value *outputs;
     size_t output_count, given;
-    lap_onnx_type type; // of its results; at first, that of its first input
-    size_t first_node;  // of the graph, among those that it has added
+    lap_onnx_type type;   // of its results; at first, that of its first input
+    lap_onnx_value codes; // with `moves_codes`: what its first input has been dequantized from, if anything
+    bool is_inner;        // its node is in a function or an inner graph, where a name may hide another
+    size_t first_node;    // of the graph, among those that it has added
 } lap_onnx_call;
 
 static inline lap_onnx_call *lap_onnx_call_of(lap_call *call) {

@@ -171,6 +171,7 @@ lap_arg lap_onnx_requantized_piece(lap_call *call, lap_arg piece) {
     const lap_onnx_call *onnx = lap_onnx_call_of(call);
     const lap_onnx_usage *usage = lap_onnx_result_usage(call);
     lap_onnx_value codes = {0};
+    if (onnx->is_inner) return piece;
     if (strcmp(onnx->node->op, "com.microsoft.QLinearConcat") == 0)
         codes = lap_onnx_codes_at(onnx->program, onnx->node, 0);
     else if (usage->reads == 1 && usage->reader && strcmp(usage->reader->op, "QuantizeLinear") == 0)

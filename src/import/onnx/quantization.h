@@ -23,8 +23,8 @@ lap_arg lap_onnx_dequantize(lap_call *call, lap_arg codes, lap_onnx_quantization
 lap_onnx_value lap_onnx_dequantize_value(lap_call *call, const lap_onnx_value *codes);
 lap_onnx_value lap_onnx_quantize_like(lap_call *call, lap_arg x, const lap_onnx_value *codes);
 
-// Codes, without their elements, as a node's operand `index` and the next quantize them. They have no scale
-// unless those are constants of one element.
+// Codes, without their elements, as a main graph's node's operand `index` and the next quantize them. They
+// have no scale unless those are constants of one element.
 lap_onnx_value lap_onnx_codes_at(const lap_onnx_program *program, const lap_onnx_node *node, size_t index);
 
 // A piece of the call's concatenation. Integer kernels join only pieces with their result's parameters, which

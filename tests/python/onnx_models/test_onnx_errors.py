@@ -1,5 +1,7 @@
 """Models that cannot run are refused with the cause, and damaged ones crash nothing."""
 
+import random
+
 import numpy as np
 import onnx
 import pytest
@@ -7,6 +9,7 @@ import test_onnx_files as files
 import test_onnx_operators as operators
 import test_onnx_quantized as quantized
 from onnx_files import floats, input_words, parse, write
+from onnx_mutations import mutated
 
 
 @pytest.fixture
@@ -25,10 +28,12 @@ def single(nodes, opset=17, functions="", **weights):
 
 
 def test_everything_that_is_missing_is_named_at_once(refusal):
-    nodes = """a = Det(x) b = com.microsoft.Attention(a) c = Pad <mode = "mirror"> (b, x) d = Relu <leak = 2> (c)
-        e = Cast <to = 8> (d) f = Det(e) y = If (f) <then_branch = g () => (float[] z) { z = DFT(x) }>"""
+    nodes = """a = Det(x) b = com.microsoft.Attention(a) c = Pad <mode = "mirror"> (b, x)
+        d = Relu <leak = 2> (c) e = Cast <to = 8> (d) f = Det(e)
+        y = If (f) <then_branch = g () => (float[] z) { z = DFT(x) }>"""
     assert (
-        "lacks: Det, com.microsoft.Attention, Pad (mode=mirror), Relu (leak=2), any on tensors of string, DFT;"
+        "lacks: Det, com.microsoft.Attention, Pad (mode=mirror), Relu (leak=2), "
+        "any on tensors of string, DFT;"
     ) in refusal(single(nodes))
 
 
@@ -121,12 +126,16 @@ def test_typed_fields_and_weights_that_are_also_inputs(tmp_path):
 def test_mutated_models_crash_nothing(program, tmp_path):
     models = [*map(operators.model_of, operators.CASES), parse(operators.FUNCTIONS), operators.control()]
     models += [quantized.blocks(4, 16, "packed", 32, 2), files.annotated(names="{0: 'a', 1: \"b's\"}")]
-    seeds = tmp_path / "seeds"
-    seeds.mkdir()
-    for number, model in enumerate(models):
-        (seeds / f"{number}.onnx").write_bytes(model.SerializeToString())
-    for form in quantized.FORMS:
-        quantized.quantized(tmp_path, form, "mixed").rename(seeds / f"{form}.onnx")
-    files.with_external_data(tmp_path).rename(seeds / "external.onnx")
-    done = program("fuzz_onnx")("-runs=200", *sorted(seeds.iterdir()), env={"TMPDIR": str(tmp_path)})
-    assert done.stdout == f"{(len(models) + 3) * 201} inputs\n"
+    models += [onnx.load(quantized.quantized(tmp_path, form, "mixed")) for form in quantized.FORMS]
+    models += [onnx.load(files.with_external_data(tmp_path), load_external_data=False)]
+
+    def fuzz(models, folder, runs):
+        folder.mkdir()
+        for number, model in enumerate(models):
+            (folder / f"{number}.onnx").write_bytes(model.SerializeToString())
+        done = program("fuzz_onnx")(f"-runs={runs}", *sorted(folder.iterdir()), env={"TMPDIR": str(tmp_path)})
+        assert done.stdout == f"{len(models) * (runs + 1)} inputs\n"
+
+    fuzz(models, tmp_path / "seeds", 100)
+    rng = random.Random(0)
+    fuzz([mutated(rng, model) for model in models[:-1] * 20], tmp_path / "changed", 0)

@@ -98,6 +98,18 @@ CASES = {
         "y = ConcatFromSequence <axis = -1, new_axis = 1> (d)",
         {"i": -3},
     ),
+    "moving codes": (
+        13,
+        "a = QuantizeLinear(x, s, z) b = Transpose <perm = [0, 1, 3, 2]> (a) "
+        'c = Resize <coordinate_transformation_mode = "tf_crop_and_resize", extrapolation_value = 9.0> '
+        "(b, r, , n) y = DequantizeLinear(c, s, z)",
+        {
+            "s": np.float32(1 / 32),
+            "z": np.uint8(120),
+            "r": np.float32([0, 0, 0.2, -0.3, 1, 1, 1.4, 0.9]),
+            "n": [2, 4, 5, 7],
+        },
+    ),
     "gelus": (
         17,
         "a = com.microsoft.Gelu(x) "

@@ -102,8 +102,10 @@ static lap_value extrapolated(lap_call *call, lap_value y, int axis, const filte
         inside[i] = place_of(f, r, i) >= 0 && place_of(f, r, i) <= (double)r->from - 1;
     lap_value mask =
         lap_along_axis(call, lap_keep(call, LAP_I32, LAP_SHAPE(r->to), inside), axis, y.shape.rank);
-    return lap_where(call->graph, mask, y,
-                     lap_number(call, y.type, lap_onnx_real(call, "extrapolation_value", 0)));
+    const lap_onnx_value *codes = &lap_onnx_call_of(call)->codes;
+    double number = lap_onnx_real(call, "extrapolation_value", 0);
+    if (codes->scale) number = (number - codes->zero_point) * codes->scale;
+    return lap_where(call->graph, mask, y, lap_number(call, y.type, number));
 }
 
 static lap_value resize_axis(lap_call *call, lap_value x, int axis, const filter *f, const resizing *r,
