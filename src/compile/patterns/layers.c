@@ -80,18 +80,37 @@ static lap_value before_clamps(const lap_usage *usages, lap_value view, float *l
     return view;
 }
 
-// x * clamp(x + 3, 0, 6) / 6
+// x * clamp(x + 3, 0, 6) / 6, or x * clamp(x / 6 + 1 / 2, 0, 1)
 static bool hardswish(const lap_rewriter *r, const lap_node *node) {
-    float scale, shift, low, high;
+    float factor, scale, shift, low, high;
     if (node->op != LAP_OP_MAP) return false;
-    lap_origin product = lap_trace_affine(r->usages, &node->output, &scale, &shift);
-    if (!lap_comes_from_map(&product, LAP_FN_MUL) || !is_near(scale, 1.0F / 6) || shift != 0) return false;
+    lap_origin product = lap_trace_affine(r->usages, &node->output, &factor, &shift);
+    if (!lap_comes_from_map(&product, LAP_FN_MUL) || shift != 0) return false;
     for (int side = 0; side < 2; side++) {
         lap_value shifted = before_clamps(r->usages, product.inputs[1 - side], &low, &high);
         lap_value x = lap_trace_affine(r->usages, &shifted, &scale, &shift).view;
-        if (low == 0 && high == 6 && scale == 1 && shift == 3 &&
+        if (low == 0 && is_near(high * factor, 1) && is_near(scale * 6, high) && shift * 2 == high &&
             lap_same_numbers(r->usages, &x, &product.inputs[side]))
             return emit_map(r, node, LAP_FN_HARDSWISH, x);
+    }
+    return false;
+}
+
+// x * (1 + erf(x / sqrt(2))) / 2, wherever the halving is
+static bool gelu(const lap_rewriter *r, const lap_node *node) {
+    float factor, shift, x_scale, x_shift, erf_scale, erf_shift, scale;
+    if (node->op != LAP_OP_MAP) return false;
+    lap_origin product = lap_trace_affine(r->usages, &node->output, &factor, &shift);
+    if (!lap_comes_from_map(&product, LAP_FN_MUL) || shift != 0) return false;
+    for (int side = 0; side < 2; side++) {
+        lap_origin gate = lap_trace_affine(r->usages, &product.inputs[1 - side], &erf_scale, &erf_shift);
+        if (!lap_comes_from_map(&gate, LAP_FN_ERF) || erf_scale != erf_shift) continue;
+        lap_value x = lap_trace_affine(r->usages, &product.inputs[side], &x_scale, &x_shift).view;
+        lap_value inner = lap_trace_affine(r->usages, &gate.inputs[0], &scale, &shift).view;
+        if (x_shift == 0 && shift == 0 && is_near(scale, sqrtf(0.5F)) &&
+            is_near(factor * x_scale * erf_scale, 0.5F) && x.type == LAP_F32 &&
+            lap_same_numbers(r->usages, &x, &inner))
+            return emit_map(r, node, LAP_FN_GELU, x);
     }
     return false;
 }
@@ -110,21 +129,21 @@ static bool is_row_reduction(const lap_origin *origin, lap_reduction reduction, 
            lap_value_is_same(&repeated, &origin->view) && lap_view_as(x, shape, rows);
 }
 
-// Whether `factor` is rsqrt(mean(x * x) + epsilon) along the rows of x.
-static bool is_norm_factor(const lap_usage *usages, const lap_value *factor, const lap_value *x,
-                           float *epsilon) {
-    lap_origin rsqrt = lap_trace(usages, factor);
-    if (!lap_comes_from_map(&rsqrt, LAP_FN_RSQRT)) return false;
+// Whether `factor` is root(mean(x * x) + epsilon) along the rows of x.
+static bool is_norm_factor(const lap_usage *usages, const lap_value *factor, lap_function root,
+                           const lap_value *x, float *epsilon) {
+    lap_origin rooted = lap_trace(usages, factor);
+    if (!lap_comes_from_map(&rooted, root)) return false;
     float scale;
     lap_value squares;
-    lap_origin sum = lap_trace_affine(usages, &rsqrt.inputs[0], &scale, epsilon);
+    lap_origin sum = lap_trace_affine(usages, &rooted.inputs[0], &scale, epsilon);
     if (!is_row_reduction(&sum, LAP_REDUCE_SUM, &squares)) return false;
     lap_origin square = lap_trace(usages, &squares);
     return lap_comes_from_map(&square, LAP_FN_MUL) && lap_same_numbers(usages, &square.inputs[0], x) &&
            lap_same_numbers(usages, &square.inputs[1], x) && is_near(scale * (float)x->shape.size[1], 1);
 }
 
-// x * factor * weight, in either order of each product
+// x * factor * weight, in either order of each product. It may divide by a square root instead.
 static bool rms_norm(const lap_rewriter *r, const lap_node *node) {
     for (int order = 0; is_map(node, LAP_FN_MUL) && order < 4; order++) {
         lap_node fused = {.op = LAP_OP_RMS_NORM, .name = node->name, .input_count = 2};
@@ -137,8 +156,10 @@ static bool rms_norm(const lap_rewriter *r, const lap_node *node) {
             continue;
         lap_origin product = lap_trace(r->usages, &scaled);
         const lap_value *x = &product.inputs[order % 2];
-        if (!lap_comes_from_map(&product, LAP_FN_MUL) || x->stride[1] != 1 ||
-            !is_norm_factor(r->usages, &product.inputs[1 - order % 2], x, &fused.epsilon))
+        bool divides = lap_comes_from_map(&product, LAP_FN_DIV) && order % 2 == 0;
+        if ((!divides && !lap_comes_from_map(&product, LAP_FN_MUL)) || x->stride[1] != 1 ||
+            !is_norm_factor(r->usages, &product.inputs[1 - order % 2], divides ? LAP_FN_SQRT : LAP_FN_RSQRT,
+                            x, &fused.epsilon))
             continue;
         fused.inputs[0] = *x;
         fused.inputs[1] = (lap_value){weights.storage, LAP_F32, LAP_SHAPE(n), {1}, weights.offset};
@@ -188,7 +209,7 @@ static bool clamped_convolution(const lap_rewriter *r, const lap_node *node) {
 }
 
 bool lap_find_layer(const lap_rewriter *r, const lap_node *node) {
-    return silu(r, node) || gated(r, node) || hardswish(r, node) || rms_norm(r, node) ||
+    return silu(r, node) || gated(r, node) || hardswish(r, node) || gelu(r, node) || rms_norm(r, node) ||
            safe_softmax(r, node) || clamped_convolution(r, node);
 }
 

@@ -215,3 +215,32 @@ def test_the_manual_lists_the_operators():
     rows = re.findall(r'^    (?:\{|[A-Z]+\()"(?:com\.microsoft\.)?([A-Z]\w+)",', sources, re.MULTILINE)
     table = (ROOT / "docs" / "onnx.md").read_text().split("## Operators")[1].split("\n\n")[1]
     assert sorted(re.findall(r"`([A-Z]\w+)`", table)) == sorted(rows)
+
+
+ERF = "a = Div(x, root) b = Erf(a) c = Add(b, one)"
+NORM = """m = ReduceMean <axes = [-1]> (x) d = Sub(x, m) p = Pow(d, two) v = ReduceMean <axes = [-1]> (p)
+    e = Add(v, half) s = Sqrt(e) n = Div(d, s) y = Mul(n, row)"""
+NUMBERS = {name: np.float32(x) for name, x in {"root": 2**0.5, "one": 1, "two": 2, "half": 0.5}.items()}
+NUMBERS |= {"row": floats(8), "w": floats(8, 4, 1, 1), "channels": floats(8, 1, 1)}
+
+
+@pytest.mark.gpu_sample(ops=[])
+@pytest.mark.parametrize(
+    ("nodes", "ops"),
+    [
+        (f"{ERF} d = Mul(x, c) y = Mul(d, half)", "gelu"),
+        (f"{ERF} d = Mul(x, half) y = Mul(c, d)", "gelu"),
+        (f"{ERF} y = Mul(x, c)", "div erf affine mul"),
+        ("a = HardSigmoid <alpha = 0.16666667> (x) y = Mul(x, a)", "hardswish"),
+        ("a = HardSigmoid(x) y = Mul(x, a)", "affine clamp mul"),
+        (NORM, "reduce affine sub rms_norm"),
+        ("a = Conv(x, w) b = Mul(channels, a) c = Add(b, channels) y = Relu(c)", "convolution"),
+        ("a = Conv(x, w) y = Add(a, row)", "convolution add"),
+        ("a = Conv(x, w) b = Add(a, channels) y = Mul(a, b)", "convolution add mul"),
+    ],
+    ids=lambda text: text[-24:],
+)
+def test_what_exporters_take_apart_is_put_together(tmp_path, device, nodes, ops):
+    path = write(tmp_path, parse(f"(float[2, 4, 6, 8] x) => (float[] y) {{ {nodes} }}", **NUMBERS))
+    check(path, [X], device=device)
+    assert [node["op"] for node in plan(path)["nodes"] if node["op"] != "copy"] == ops.split()

@@ -1,7 +1,9 @@
 // Operators that compute each element by itself.
 #include <math.h>
+#include <string.h>
 
 #include "import/onnx/node.h"
+#include "import/ops/aten/convolution.h"
 
 static lap_arg text(const char *text) {
     return (lap_arg){.kind = LAP_ARG_TEXT, .text = text};
@@ -21,6 +23,43 @@ static void direct(lap_call *call) {
     if (!lap_expect(call, call->count <= (size_t)op->variant, "fewer inputs")) return;
     lap_dtype dtype = call->dtypes[0];
     lap_onnx_give(call, lap_onnx_shared(call, op->target, dtype, dtype, call->args, call->count).results[0]);
+}
+
+// Whether input `index` is a float convolution's result that nothing else reads, and the other has a constant
+// for each of its channels.
+static bool adjusts_convolution(lap_call *call, size_t index, lap_node *convolution) {
+    const lap_onnx_call *onnx = lap_onnx_call_of(call);
+    const lap_arg *x = lap_arg_at(call, index), *other = lap_arg_at(call, 1 - index);
+    if (call->dtypes[0] != LAP_DTYPE_F32 || x->kind != LAP_ARG_TYPED || other->kind != LAP_ARG_STORED ||
+        onnx->program->usages[onnx->node->inputs[index]].reads != 1)
+        return false;
+    const lap_shape *shape = &x->typed.value.shape, *own = &other->stored.shape;
+    int channels = own->rank - shape->rank + 1;
+    int64_t count = (int64_t)lap_shape_elements(own);
+    return own->rank <= shape->rank &&
+           (count == 1 || (channels >= 0 && own->size[channels] == count && count == shape->size[1])) &&
+           lap_find_convolution(call, x->typed.value, convolution) &&
+           !convolution->inputs[0].storage->quant.scale;
+}
+
+// Paddle and TensorFlow export a convolution's bias, and sometimes its batch norm, as nodes of their own.
+static void add_or_multiply(lap_call *call) {
+    lap_graph *g = call->graph;
+    lap_node node;
+    size_t index = 0;
+    while (call->count == 2 && index < 2 && !adjusts_convolution(call, index, &node)) index++;
+    if (call->count != 2 || index == 2) {
+        direct(call);
+        return;
+    }
+    lap_value bias = node.inputs[2], zero = lap_number(call, LAP_F32, 0);
+    lap_value numbers = lap_expand(g, lap_flattened(call, lap_floats_arg(call, 1 - index)), bias.shape);
+    lap_value y =
+        strcmp(call->op->name, "Mul") == 0
+            ? lap_convolve_scaled(call, &node, numbers, zero)
+            : lap_convolve(g, node.inputs[0], node.inputs[1], lap_binary(g, LAP_FN_ADD, bias, numbers),
+                           node.convolution, &node.output.shape.size[2]);
+    lap_onnx_give_moved(call, lap_reshape(g, y, lap_onnx_input_shape(call, index)));
 }
 
 static void test(lap_call *call) {
@@ -218,11 +257,9 @@ const lap_onnx_operator lap_onnx_elementwise_operators[] = {
     UNARY("Sqrt", "sqrt"),
     UNARY("Tan", "tan"),
     UNARY("Tanh", "tanh"),
-    BINARY("Add", "add"),
     BINARY("BitwiseAnd", "bitwise_and"),
     BINARY("BitwiseOr", "bitwise_or"),
     BINARY("BitwiseXor", "bitwise_xor"),
-    BINARY("Mul", "mul"),
     BINARY("Sub", "sub"),
     TEST("And", "logical_and", 2),
     TEST("Equal", "eq", 2),
@@ -234,6 +271,7 @@ const lap_onnx_operator lap_onnx_elementwise_operators[] = {
     TEST("Not", "logical_not", 1),
     TEST("Or", "logical_or", 2),
     TEST("Xor", "logical_xor", 2),
+    {"Add", add_or_multiply, .target = "aten::add", .variant = 2},
     {"BitShift", shift, .attributes = "direction=LEFT|RIGHT"},
     {"Cast", cast, .attributes = "to saturate round_mode"},
     {"CastLike", cast, "saturate round_mode", .variant = true},
@@ -251,6 +289,7 @@ const lap_onnx_operator lap_onnx_elementwise_operators[] = {
     {"Min", fold, .target = "aten::minimum"},
     {"Mish", softplus, .variant = true},
     {"Mod", modulo, .attributes = "fmod"},
+    {"Mul", add_or_multiply, .target = "aten::mul", .variant = 2},
     {"PRelu", parametric_relu, .attributes = ""},
     {"Pow", power, .attributes = ""},
     {"Selu", elu, "alpha gamma", .variant = SELU},
