@@ -116,7 +116,7 @@ def test_a_program(program, packed, tmp_path, way, skew, external):
 @pytest.mark.parametrize(
     ("way", "offset", "length", "message"),
     [
-        ("descriptor", 4, 0, "does not begin as a GGUF or a .pte file does; check its offset"),
+        ("descriptor", 4, 0, "or a .onnx file does; check its offset"),
         ("descriptor", 0, 1 << 40, "passes the end of its file"),
         ("descriptor", 1 << 40, 0, "passes the end of its file"),
         ("descriptor", 8, (1 << 64) - 4, "passes the end of its file"),

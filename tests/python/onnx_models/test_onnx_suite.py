@@ -47,5 +47,6 @@ def with_constants(case):
     return case
 
 
+@pytest.mark.full
 def test_with_constant_operands(cases, tmp_path):
     tally([with_constants(case) for case in cases], tmp_path)
