@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Runs vision networks on the CPU in Lapilli, LiteRT with XNNPACK, onnxruntime and ncnn, in alternation.
+"""Runs vision networks in Lapilli, LiteRT with XNNPACK, onnxruntime and ncnn, in alternation.
 
 The first run writes each network in every runtime's format, in float and int8, with the same random weights.
 Lapilli runs both the .tflite and the .onnx file. A ratio above 1 means that it is faster than every peer.
+On a GPU the peers are LiteRT's accelerator and ncnn's Vulkan.
 """
 
 import argparse
@@ -27,6 +28,10 @@ PEERS: dict[str, tuple[str, Callable[[Path, int, Array], peers.Run]]] = {
     "LiteRT": (".tflite", peers.open_litert),
     "onnxruntime": (".onnx", peers.open_onnxruntime),
     "ncnn": (".param", peers.open_ncnn),
+}
+GPU_PEERS: dict[str, tuple[str, Callable[[Path, bool, Array], peers.Run]]] = {
+    "LiteRT": (".tflite", peers.open_litert_gpu),
+    "ncnn": (".param", peers.open_ncnn_vulkan),
 }
 OURS = [".tflite", ".onnx"]
 # How far any runtime's first output may be from onnxruntime's in float, over the length of that.
@@ -73,7 +78,15 @@ def check(runtime: str, path: Path, output: Array) -> None:
 
 
 def lapilli(options: argparse.Namespace, *arguments: object) -> Any:
-    command = [options.lapilli, *arguments, "--json", "--device", "cpu", "--threads", options.threads]
+    command = [
+        options.lapilli,
+        *arguments,
+        "--json",
+        "--device",
+        options.device,
+        "--threads",
+        options.threads,
+    ]
     command += ["--kernels", options.kernels] if options.kernels else []
     return run(list(map(str, command)), dict(os.environ)).result
 
@@ -92,7 +105,10 @@ def time_lapilli(options: argparse.Namespace, path: Path) -> float:
 
 def time_peer(options: argparse.Namespace, peer: str, path: Path, image: Array) -> float:
     """The peer is closed afterwards, so that none of its threads spins during another's turn."""
-    work = PEERS[peer][1](path, options.threads, image)
+    if options.device == "cpu":
+        work = PEERS[peer][1](path, options.threads, image)
+    else:
+        work = GPU_PEERS[peer][1](path, False, image)
     check(peer, path, work()[0])
     work()
     times = []
@@ -110,19 +126,22 @@ def compare(options: argparse.Namespace, name: str, kind: str) -> dict[str, Any]
     for suffix in OURS:
         check_lapilli(options, folder / f"{kind}{suffix}", image)
         sides[f"Lapilli, {suffix}"] = partial(time_lapilli, options, folder / f"{kind}{suffix}")
-    for peer, (suffix, _) in PEERS.items():
-        sides[peer] = partial(time_peer, options, peer, folder / f"{kind}{suffix}", image)
+    for peer in options.peers:
+        sides[peer] = partial(time_peer, options, peer, folder / f"{kind}{PEERS[peer][0]}", image)
     rounds = alternate(f"{name} {kind}", options.rounds, sides)
     times = {
         side: min(each) if options.fastest else statistics.median(each) for side, each in zip(sides, rounds)
     }
-    ratios = {suffix: min(times[peer] for peer in PEERS) / times[f"Lapilli, {suffix}"] for suffix in OURS}
+    ratios = {
+        suffix: min(times[peer] for peer in options.peers) / times[f"Lapilli, {suffix}"] for suffix in OURS
+    }
     return {"network": name, "type": kind, "ms": times, "ratios": ratios}
 
 
 def print_table(options: argparse.Namespace, results: list[dict[str, Any]]) -> None:
     figure = "fastest run" if options.fastest else "median"
-    print(f"Milliseconds a run on {options.threads} threads: the {figure} of {options.rounds} rounds\n")
+    where = f"{options.threads} threads" if options.device == "cpu" else options.device
+    print(f"Milliseconds a run on {where}: the {figure} of {options.rounds} rounds\n")
     headings = ["Network", "Type", *results[0]["ms"], *(f"Ratio, {suffix}" for suffix in OURS)]
     print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
     for result in results:
@@ -135,6 +154,8 @@ def main() -> None:
     parser.add_argument("--networks", nargs="+", choices=NETWORKS, default=list(NETWORKS))
     parser.add_argument("--types", nargs="+", choices=TOLERANCES, default=list(TOLERANCES))
     parser.add_argument("--lapilli", default=str(PROGRAM), help="the lapilli program")
+    parser.add_argument("--device", default="cpu", help="Lapilli's; with a GPU, the peers use theirs")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, help="by default all that have such a device")
     parser.add_argument("--kernels", help="Lapilli's kernel set")
     parser.add_argument(
         "--cache", default=Path.home() / ".cache/lapilli-dev/vision", help="where the files are kept"
@@ -149,6 +170,10 @@ def main() -> None:
     options = parser.parse_args()
     if min(options.rounds, options.repeats, options.threads) < 1:
         parser.error("there is nothing to measure")
+    able = list(PEERS if options.device == "cpu" else GPU_PEERS)
+    options.peers = options.peers or able
+    if not set(options.peers) <= set(able):
+        parser.error(f"only {' and '.join(able)} run on a GPU")
     try:
         results = [compare(options, name, kind) for name in options.networks for kind in options.types]
     except (RunError, OSError, RuntimeError) as error:

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "graph/loop_nest.h"
 #include "graph/propagate.h"
 #include "graph/usage.h"
 
@@ -52,4 +53,41 @@ lap_requantization lap_find_requantization(const lap_node *const *maps, float lo
         high = (float)(found.high - quant->zero_point) * quant->scale;
     }
     return found;
+}
+
+int32_t lap_weight_shift(const lap_quant_params *quant) {
+    int32_t low = quant->low - quant->zero_point, high = quant->high - quant->zero_point;
+    return low < INT8_MIN ? INT8_MIN - low : high > INT8_MAX ? INT8_MAX - high : 0;
+}
+
+// A reduction whose lines lie side by side is a pool over images of one row. False for any other.
+static bool as_pool(const lap_node *node, lap_node *pool) {
+    *pool = *node;
+    if (node->op == LAP_OP_POOL) return true;
+    lap_value *x = &pool->inputs[0], *y = &pool->output;
+    lap_loop_nest nest = lap_nest_node(node, 1);
+    int last = x->shape.rank - 1;
+    int64_t length = x->shape.size[last], step = x->stride[last];
+    bool is_dense =
+        (nest.size[0] == 1 || nest.stride[0][0] == 1) && (nest.rank < 2 || nest.stride[0][1] == nest.size[0]);
+    if (nest.rank > 2 || !is_dense || nest.stride[1][0] != 1 || length < 1 || length > LAP_MAX_INTEGER_TERMS)
+        return false;
+    *x = (lap_value){x->storage,
+                     x->type,
+                     LAP_SHAPE(nest.size[1], nest.size[0], 1, 1, length),
+                     {nest.stride[1][1], 1, 0, 0, step},
+                     x->offset};
+    *y = (lap_value){y->storage,
+                     y->type,
+                     LAP_SHAPE(nest.size[1], nest.size[0], 1, 1, 1),
+                     {nest.stride[0][1], nest.stride[0][0]},
+                     y->offset};
+    pool->window = (lap_window){{1, 1, (int32_t)length}, {1, 1, 1}, {0, 0, 0}, {1, 1, 1}};
+    return true;
+}
+
+bool lap_as_integer_pool(const lap_node *node, lap_node *pool) {
+    return as_pool(node, pool) && node->inputs[0].type == LAP_F32 &&
+           lap_quant_is_bytes(&node->inputs[0].storage->quant) &&
+           (node->reduction == LAP_REDUCE_SUM || node->reduction == LAP_REDUCE_MAX);
 }

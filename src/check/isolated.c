@@ -21,7 +21,8 @@ static lap_storage *copy_storage(lap_isolated_group *isolated, const lap_storage
                                      : (lap_storage){.bytes = origin->bytes,
                                                      .state_kind = origin->state_kind,
                                                      .quant = origin->quant,
-                                                     .composite = origin->composite};
+                                                     .composite = origin->composite,
+                                                     .codes = origin->codes};
         isolated->storages[id].id = id;
     }
     return &isolated->storages[id];

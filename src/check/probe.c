@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "check/codes.h"
+
 typedef struct probe_run {
     const lap_probe *probe;
     lap_isolated_group *isolated;
@@ -59,7 +61,8 @@ static lap_status judge_result(probe_run *p, const lap_node *node, size_t overwr
 static lap_status judge(probe_run *p, lap_finding *finding, lap_error *error) {
     const lap_group *group = &p->isolated->group;
     lap_finding stored = {0};
-    LAP_TRY(judge_result(p, lap_group_last(group), count_overwritten(p), finding, error));
+    size_t past_codes = lap_isolated_decode(p->isolated, p->actual);
+    LAP_TRY(judge_result(p, lap_group_last(group), past_codes + count_overwritten(p), finding, error));
     if (group->stored) LAP_TRY(judge_result(p, group->stored, 0, &stored, error));
     *finding = lap_finding_worse(stored, *finding);
     return LAP_OK;
@@ -69,7 +72,8 @@ static lap_status run_once(probe_run *p, lap_error *error) {
     lap_backend *backend = p->probe->backend;
     lap_extent arena = {.bytes = p->isolated->device_bytes};
     void *nothing_on_host[LAP_GROUP_STORAGES] = {0};
-    LAP_TRY(backend->methods->transfer(backend, arena, p->isolated->before, LAP_TO_DEVICE, error));
+    lap_isolated_encode(p->isolated, p->actual);
+    LAP_TRY(backend->methods->transfer(backend, arena, p->actual, LAP_TO_DEVICE, error));
     LAP_TRY(backend->methods->run(backend, p->executable, nothing_on_host, error));
     return backend->methods->transfer(backend, arena, p->actual, LAP_TO_HOST, error);
 }

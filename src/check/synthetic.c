@@ -87,6 +87,15 @@ static void fill_floats(lap_type type, char *memory, size_t bytes, uint64_t *see
     }
 }
 
+// Codes within a quarter of a byte's range of the zero point, so that few results saturate.
+static void fill_quantized(const lap_storage *storage, float *memory, uint64_t *seed) {
+    const lap_quant_params *quant = &storage->quant;
+    int32_t low = LAP_MAX(quant->low - quant->zero_point, INT8_MIN / 2),
+            high = LAP_MIN(quant->high - quant->zero_point, INT8_MAX / 2);
+    for (size_t i = 0; i < storage->bytes / sizeof *memory; i++)
+        memory[i] = (float)(low + (int32_t)(lap_random(seed) % (uint64_t)(high - low + 1))) * quant->scale;
+}
+
 // Indices cover what they index, and other integers are small.
 static void fill_integers(const lap_node *node, const lap_value *x, int32_t *memory, uint64_t *seed) {
     int64_t first = 0, count = SMALL_INTEGERS;
@@ -111,6 +120,8 @@ static void fill_inputs(lap_isolated_group *isolated) {
         void *memory = lap_isolated_at(isolated, isolated->before, x->storage);
         if (x->type == LAP_I32)
             fill_integers(main_node, x, memory, &seed);
+        else if (x->type == LAP_F32 && lap_quant_is_bytes(&x->storage->quant))
+            fill_quantized(x->storage, memory, &seed);
         else
             fill_floats(x->type, memory, x->storage->bytes, &seed);
     }

@@ -34,7 +34,6 @@ static void visit(const lap_partition *partition, bool proposes) {
 
 void lap_choose_codes(lap_graph *graph, const lap_schedule *schedule) {
     const lap_partition *first = schedule->partitions, *end = first + schedule->partition_count;
-    for (size_t id = 0; id < graph->storages.count; id++) graph->storages.items[id]->codes = LAP_NO_CODES;
     for (const lap_partition *p = first; p < end; p++) visit(p, true);
     for (const lap_partition *p = first; p < end; p++) {
         visit(p, false);

@@ -6,6 +6,8 @@
 lap_status lap_compile(lap_graph *graph, lap_targets *targets, lap_schedule *schedule, lap_error *error) {
     *schedule = (lap_schedule){0};
     if (graph->error.status != LAP_OK) return LAP_FAIL_AS(error, graph->error);
+    // An earlier compilation's codes would restrict the choice of kernels.
+    for (size_t id = 0; id < graph->storages.count; id++) graph->storages.items[id]->codes = LAP_NO_CODES;
     LAP_TRY(lap_prune(graph, error));
     LAP_TRY(lap_recognise(graph, error));
     LAP_TRY(lap_propagate_quant_params(graph, error));

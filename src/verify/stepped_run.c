@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "check/codes.h"
 #include "graph/positions.h"
 #include "os/memory.h"
 
@@ -150,16 +151,6 @@ static bool holds(const lap_partition *partition, size_t done, const lap_storage
     return false;
 }
 
-static void decode_in_place(const lap_storage *storage, void *contents) {
-    const lap_quant_params *quant = &storage->quant;
-    int32_t zero = quant->zero_point + lap_code_shift(quant, storage->codes);
-    for (size_t i = storage->bytes / sizeof(float); i-- > 0;) {
-        int32_t byte =
-            storage->codes == LAP_SIGNED_CODES ? ((int8_t *)contents)[i] : ((uint8_t *)contents)[i];
-        ((float *)contents)[i] = (float)(byte - zero) * quant->scale;
-    }
-}
-
 // The CPU works in the host's memory where there is some.
 lap_status lap_stepped_fetch(const lap_stepped_run *run, size_t done, const lap_live_range *range,
                              void *contents, lap_error *error) {
@@ -176,6 +167,6 @@ lap_status lap_stepped_fetch(const lap_stepped_run *run, size_t done, const lap_
     size_t bytes = storage->codes ? storage->bytes / sizeof(float) : storage->bytes;
     lap_extent place = {NULL, cut->offsets[storage->id], bytes};
     LAP_TRY(cut->backend->methods->transfer(cut->backend, place, contents, LAP_TO_HOST, error));
-    if (storage->codes) decode_in_place(storage, contents);
+    if (storage->codes) lap_decode_in_place(storage, contents);
     return LAP_OK;
 }

@@ -59,8 +59,18 @@ static size_t matrix_bytes(const lap_backend *base, const lap_tensor *matrix) {
     return lap_layout_bytes(matrix);
 }
 
+static lap_operand operand_of(const lap_backend *base, const lap_group *group, const lap_node *node,
+                              int input) {
+    lap_launches launches;
+    if (node == group->main && input == 1 && node->inputs[input].storage->quant.scale &&
+        lap_gpu_choose((const lap_gpu_backend *)base, group, &launches))
+        for (size_t i = 0; i < LAP_MAX_BINDINGS; i++)
+            if (launches.items[0].operands[i].filters_of) return launches.items[0].operands[i];
+    return (lap_operand){node->inputs[input].storage, .is_matrix = input == lap_matrix_input(node)};
+}
+
 static bool is_loaded(const lap_backend *base, const lap_node *node, int input) {
-    lap_operand constant = {node->inputs[input].storage, input == lap_matrix_input(node)};
+    lap_operand constant = operand_of(base, &(lap_group){.main = node}, node, input);
     return lap_persistent_exists(&((const lap_gpu_backend *)base)->persistent, constant);
 }
 
@@ -90,8 +100,16 @@ static void report(void *user, const lap_scheduled_command *command, double shar
                event);
 }
 
+static lap_status admit(lap_backend *base, const lap_partition *partition, lap_error *error) {
+    lap_gpu_backend *backend = (lap_gpu_backend *)base;
+    lap_upload_options options = {backend->threads, base->device.memory_bytes, base};
+    return note_fault(base, lap_persistent_admit(&backend->persistent, &options, partition, error));
+}
+
+// A group may have another kernel than when it was last recorded, which wants its weights in another layout.
 static lap_status record(lap_gpu_backend *backend, gpu_executable *executable, lap_error *error) {
     const lap_partition *partition = executable->base.partition;
+    LAP_TRY(admit(&backend->base, partition, error));
     lap_command_list_free(&backend->scheduler, &executable->command_list);
     LAP_TRY(lap_gpu_record(backend, partition, &executable->command_list, error));
     if (lap_is_observed(partition)) executable->command_list.timer = (lap_command_timer){report, executable};
@@ -107,16 +125,9 @@ static void release(lap_backend *base, lap_executable *executable) {
     free(executable);
 }
 
-static lap_status admit(lap_backend *base, const lap_partition *partition, lap_error *error) {
-    lap_gpu_backend *backend = (lap_gpu_backend *)base;
-    lap_upload_options options = {backend->threads, base->device.memory_bytes, base};
-    return note_fault(base, lap_persistent_admit(&backend->persistent, &options, partition, error));
-}
-
 static lap_status prepare(lap_backend *base, const lap_partition *partition, lap_executable **result,
                           lap_error *error) {
     lap_gpu_backend *backend = (lap_gpu_backend *)base;
-    LAP_TRY(admit(base, partition, error));
     gpu_executable *executable = calloc(1, sizeof *executable);
     if (!executable) return LAP_NO_MEMORY(error);
     executable->base.partition = partition;
@@ -155,7 +166,7 @@ static lap_status transfer(lap_backend *base, lap_extent extent, void *host, lap
         base, lap_gpu_grow(backend, &backend->io_buffer, LAP_MIN(extent.bytes, TRANSFER_BYTES), error)));
     lap_gpu_range whole = {.buffer = backend->arena};
     if (extent.state)
-        whole = lap_persistent_find(&backend->persistent, (lap_operand){extent.state, false})->range;
+        whole = lap_persistent_find(&backend->persistent, (lap_operand){.storage = extent.state})->range;
     bool to_host = direction == LAP_TO_HOST;
     for (size_t done = 0, bytes; done < extent.bytes; done += bytes) {
         bytes = LAP_MIN(extent.bytes - done, backend->io_buffer->bytes);
@@ -176,7 +187,7 @@ static lap_status clear(lap_backend *base, const lap_storage *const *states, siz
     for (size_t i = 0; i < count; i++) {
         commands[i].action = LAP_GPU_ZERO;
         commands[i].ranges[0] =
-            lap_persistent_find(&backend->persistent, (lap_operand){states[i], false})->range;
+            lap_persistent_find(&backend->persistent, (lap_operand){.storage = states[i]})->range;
     }
     lap_status status = lap_gpu_run_once(backend->gpu, commands, count, LAP_GPU_SHORT_WAIT, error);
     free(commands);
@@ -253,7 +264,7 @@ lap_status lap_gpu_open(lap_gpu_handle *handle, const lap_context_options *optio
     *backend = (lap_gpu_backend){.base = base,
                                  .handle = handle,
                                  .gpu = gpu,
-                                 .persistent = {.shared = handle->shared},
+                                 .persistent = {.shared = handle->shared, .operand_of = operand_of},
                                  .set = lap_gpu_kernel_set(&gpu->description.limits, set),
                                  .threads = options->threads};
     int32_t bound = options->submit_ms ? options->submit_ms : device.discrete ? 0 : MOBILE_SUBMIT_MS;

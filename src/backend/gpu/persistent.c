@@ -5,6 +5,7 @@
 #include "backend/constant_key.h"
 #include "backend/gpu/dispatch/layout.h"
 #include "base/arith.h"
+#include "base/hash.h"
 
 // Several of these are easier for a driver to place than one huge buffer.
 #define BUFFER_BYTES (256 * LAP_MIB)
@@ -48,38 +49,52 @@ static void release_buffer(lap_resource *resource) {
 static const lap_resource_kind buffer_kind = {sizeof(shared_buffer), free_buffer},
                                allocation_kind = {sizeof(allocation), release_buffer};
 
+static lap_filter_layout filters_in(lap_operand operand) {
+    return operand.filters_of ? lap_filters_of(operand.filters_of) : (lap_filter_layout){0};
+}
+
+static lap_constant_key key_of(lap_operand constant) {
+    lap_filter_layout filters = filters_in(constant);
+    size_t layout =
+        filters.groups ? (size_t)lap_hash(LAP_HASH_START, &filters, sizeof filters) : constant.is_matrix;
+    return lap_constant_key_of(&constant.storage->constant, layout);
+}
+
 const lap_gpu_tensor *lap_persistent_find(const lap_persistent_tensors *tensors, lap_operand operand) {
+    lap_filter_layout filters = filters_in(operand);
     for (size_t i = 0; i < tensors->held.count; i++) {
         const lap_gpu_tensor *tensor = &tensors->held.items[i].tensor;
-        if (tensor->is_matrix == operand.is_matrix && lap_storage_is_same(&tensor->storage, operand.storage))
+        if (tensor->is_matrix == operand.is_matrix &&
+            lap_storage_is_same(&tensor->storage, operand.storage) &&
+            memcmp(&tensor->filters, &filters, sizeof filters) == 0)
             return tensor;
     }
     return NULL;
 }
 
 bool lap_persistent_exists(const lap_persistent_tensors *tensors, lap_operand constant) {
-    lap_constant_key key = lap_constant_key_of(&constant.storage->constant, constant.is_matrix);
+    lap_constant_key key = key_of(constant);
     return lap_resource_exists(&tensors->shared->base, &allocation_kind, &key, sizeof key);
 }
 
-static bool hold(lap_persistent_tensors *tensors, const lap_storage *storage, bool is_matrix) {
-    if (storage->kind == LAP_TEMPORARY || lap_persistent_find(tensors, (lap_operand){storage, is_matrix}))
-        return true;
+static bool hold(lap_persistent_tensors *tensors, lap_operand operand) {
+    const lap_storage *storage = operand.storage;
+    if (storage->kind == LAP_TEMPORARY || lap_persistent_find(tensors, operand)) return true;
     if (!LAP_RESERVE(&tensors->held, 1)) return false;
-    size_t bytes = is_matrix ? lap_layout_bytes(&storage->constant) : storage->bytes;
-    lap_constant_key key = lap_constant_key_of(&storage->constant, is_matrix);
-    lap_held_tensor held = {{*storage, is_matrix, {.bytes = lap_round_up(bytes, LAP_GPU_ALIGNMENT)}, 0},
+    lap_constant_key key = key_of(operand);
+    lap_held_tensor held = {{*storage, operand.is_matrix, .filters = filters_in(operand)},
                             lap_resource_acquire(&tensors->shared->base, &allocation_kind,
                                                  storage->kind == LAP_CONSTANT ? &key : NULL, sizeof key)};
+    held.tensor.range.bytes = lap_round_up(lap_gpu_tensor_bytes(&held.tensor), LAP_GPU_ALIGNMENT);
     if (held.allocation) tensors->held.items[tensors->held.count++] = held;
     return held.allocation != NULL;
 }
 
-static bool hold_group(lap_persistent_tensors *tensors, const lap_group *group) {
+static bool hold_group(lap_persistent_tensors *tensors, const lap_backend *backend, const lap_group *group) {
     for (const lap_node *const *node = lap_group_nodes(group); *node; node++)
         for (int i = 0; i < (*node)->input_count; i++)
-            if (!hold(tensors, (*node)->inputs[i].storage, i == lap_matrix_input(*node))) return false;
-    return hold(tensors, lap_group_output(group)->storage, false);
+            if (!hold(tensors, tensors->operand_of(backend, group, *node, i))) return false;
+    return hold(tensors, (lap_operand){.storage = lap_group_output(group)->storage});
 }
 
 // Gives one new buffer to as many of the batch's tensors as it should hold, and moves `*next` past them.
@@ -157,7 +172,7 @@ static lap_status admit(lap_persistent_tensors *tensors, const lap_upload_option
                         const lap_partition *partition, lap_error *error) {
     size_t first = tensors->held.count;
     for (size_t i = 0; i < partition->group_count; i++)
-        if (!hold_group(tensors, &partition->groups[i])) return LAP_NO_MEMORY(error);
+        if (!hold_group(tensors, options->backend, &partition->groups[i])) return LAP_NO_MEMORY(error);
     if (first == tensors->held.count) return LAP_OK;
     LAP_TRY(check_budget(tensors, options->memory_bytes, error));
 

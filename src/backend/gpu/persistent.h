@@ -7,9 +7,12 @@
 #include "backend/gpu/shared.h"
 #include "backend/gpu/upload.h"
 
-// Those that one back end holds. It starts with nothing but `shared`.
+// Those that one back end holds. It starts with nothing in `held`.
 typedef struct lap_persistent_tensors {
     lap_shared_gpu *shared;
+    // How the group's kernel wants an input of one of its nodes.
+    lap_operand (*operand_of)(const lap_backend *backend, const lap_group *group, const lap_node *node,
+                              int input);
     LAP_LIST(struct lap_held_tensor) held;
 } lap_persistent_tensors;
 

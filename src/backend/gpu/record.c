@@ -54,11 +54,11 @@ static lap_gpu_range locate(const recorder *r, lap_operand operand) {
     const lap_storage *storage = operand.storage;
     if (storage->kind != LAP_TEMPORARY) return lap_persistent_find(&r->backend->persistent, operand)->range;
     return (lap_gpu_range){r->backend->arena, r->partition->offsets[storage->id],
-                           lap_round_up(storage->bytes, LAP_GPU_ALIGNMENT)};
+                           lap_round_up(lap_held_bytes(storage), LAP_GPU_ALIGNMENT)};
 }
 
 static lap_gpu_range locate_uniform(const recorder *r, const lap_launch *launch) {
-    lap_gpu_range whole = locate(r, (lap_operand){launch->uniform, false});
+    lap_gpu_range whole = locate(r, (lap_operand){.storage = launch->uniform});
     return (lap_gpu_range){whole.buffer, whole.offset + launch->uniform_offset, launch->uniform_bytes};
 }
 
@@ -124,7 +124,7 @@ static lap_status add_copies(recorder *r, const lap_storage *const *storages, si
                              size_t *offset, lap_error *error) {
     for (size_t i = 0; i < count; i++) {
         lap_gpu_command copy = {.action = LAP_GPU_COPY};
-        copy.ranges[to_host] = locate(r, (lap_operand){storages[i], false});
+        copy.ranges[to_host] = locate(r, (lap_operand){.storage = storages[i]});
         copy.ranges[!to_host] = (lap_gpu_range){r->backend->io_buffer, *offset, lap_io_bytes(storages[i])};
         *offset += lap_io_bytes(storages[i]);
         LAP_TRY(append(r, (lap_scheduled_command){.base = copy, .workgroups = 1}, error));

@@ -20,7 +20,7 @@ enum { STAGING_SHARE = 32 }; // of a small heap
 // The first items of a job, which work on the ready half while the other items fill the second one.
 enum { SEND, RELEASE, FIRST_PIECE };
 
-// Some quads of a matrix, or bytes of another constant.
+// Some quads of a matrix, panels of filters, or bytes of another constant.
 typedef struct piece {
     const lap_gpu_tensor *tensor;
     size_t first, units;
@@ -48,15 +48,24 @@ typedef struct uploader {
     lap_status status;
 } uploader;
 
+size_t lap_gpu_tensor_bytes(const lap_gpu_tensor *tensor) {
+    if (tensor->filters.groups) return lap_filters_bytes(&tensor->filters);
+    return tensor->is_matrix ? lap_layout_bytes(&tensor->storage.constant) : tensor->storage.bytes;
+}
+
 // The smallest piece that can be staged.
 static size_t unit_of(const lap_gpu_tensor *tensor) {
+    if (tensor->filters.groups) return lap_filters_panel_bytes(&tensor->filters);
     return tensor->is_matrix ? lap_layout_quad_bytes(&tensor->storage.constant) : 1;
 }
 
 static void stage(piece *p) {
     const lap_tensor *source = &p->tensor->storage.constant;
     size_t unit = unit_of(p->tensor);
-    if (!p->tensor->is_matrix) memcpy(p->target, (const uint8_t *)source->data + p->first, p->units);
+    const lap_filter_layout *filters = &p->tensor->filters;
+    for (size_t i = 0; filters->groups && i < p->units; i++)
+        lap_filters_pack_panel(filters, &p->tensor->storage, p->first + i, p->target + i * unit);
+    if (unit == 1) memcpy(p->target, (const uint8_t *)source->data + p->first, p->units);
     for (size_t i = 0; p->tensor->is_matrix && i < p->units; i++) {
         int most = lap_layout_pack_quad(source, p->first + i, p->tensor->shift, p->target + i * unit);
         p->shift = LAP_MIN(p->shift, most);
@@ -121,8 +130,8 @@ static bool add_copy(uploader *up, const lap_gpu_tensor *tensor, size_t first, s
 
 static lap_status send_constant(uploader *up, const lap_gpu_tensor *tensor, lap_error *error) {
     size_t unit = unit_of(tensor), capacity = up->staging->bytes / 2;
-    size_t total = tensor->is_matrix ? lap_layout_bytes(&tensor->storage.constant) / unit
-                                     : lap_tensor_bytes(&tensor->storage.constant);
+    size_t total =
+        unit > 1 ? lap_gpu_tensor_bytes(tensor) / unit : lap_tensor_bytes(&tensor->storage.constant);
     for (size_t done = 0, units; done < total; done += units) {
         if (up->filling.staged + unit > capacity) LAP_TRY(advance(up, error));
         units = LAP_MIN(total - done, (capacity - up->filling.staged) / unit);
@@ -145,7 +154,7 @@ static lap_status send_zeros(uploader *up, lap_gpu_range range, lap_error *error
 }
 
 static bool has_data(const lap_gpu_tensor *tensor) {
-    return tensor->is_matrix || tensor->storage.constant.data;
+    return unit_of(tensor) > 1 || tensor->storage.constant.data;
 }
 
 // 0 if there is nothing to stage, as for a new KV cache.

@@ -4,13 +4,18 @@
 
 #include "backend/backend.h"
 #include "backend/gpu/device/device.h"
+#include "backend/gpu/dispatch/filters.h"
 
 typedef struct lap_gpu_tensor {
     lap_storage storage;
     bool is_matrix; // and so in the layout of layout.h
     lap_gpu_range range;
-    int shift; // of a matrix's prescaling
+    int shift;                 // of a matrix's prescaling
+    lap_filter_layout filters; // if it is held as those
 } lap_gpu_tensor;
+
+// Of its layout on the GPU.
+size_t lap_gpu_tensor_bytes(const lap_gpu_tensor *tensor);
 
 // Those of the context that uploads.
 typedef struct lap_upload_options {

@@ -141,6 +141,12 @@ static void build_maps(lap_fixture *fixture, const lap_case *c) {
     give(g, quantized(g, lap_binary(g, LAP_FN_ADD, activated(g, a), b), 0x1p-5F, 9, INT8_MIN));
     give(g, lap_gather(g, activated(g, a), 4,
                        lap_fixture_view(fixture, LAP_I32, LAP_SHAPE(1, 1, 1, 1, 5), columns)));
+    give(g, quantized(g, lap_binary(g, LAP_FN_SUB, b, activated(g, a)), 0x1p-5F, -7, INT8_MIN));
+    give(g, quantized(g, lap_binary(g, LAP_FN_SUB, a, gate), 0x1p-5F, 100, 0));
+    lap_value number = lap_fixture_constant(fixture, LAP_F32, LAP_SHAPE(1), 1);
+    lap_value scaled = lap_binary(g, LAP_FN_MUL, a, number);
+    give(g, lap_clamp(g, lap_binary(g, LAP_FN_SUB, number, lap_binary(g, LAP_FN_SUB, b, number)), -1, 1));
+    give(g, lap_clamp(g, lap_binary(g, LAP_FN_ADD, scaled, number), -1, 1));
     lap_shape both = c->shape;
     both.size[CHANNEL] *= 2;
     lap_value joined = lap_temporary_like(g, LAP_F32, both, &a);
@@ -164,11 +170,14 @@ static const lap_case cases[] = {
     CONVOLUTION("of one element", 1, 1, SQUARE(1, 1, 0, 1), 0, 0, 1, 1, 1, 1, 1),
     CONVOLUTION("1x1", 64, 1, SQUARE(1, 1, 0, 1), 0, EXTREME, 1, 32, 1, 8, 8),
     CONVOLUTION("1x1", 107, 1, SQUARE(1, 1, 0, 1), 0, UNALIGNED, 2, 19, 1, 7, 5),
+    CONVOLUTION("1x1 deep", 36, 1, SQUARE(1, 1, 0, 1), 0, 0, 1, 272, 1, 5, 27),
     CONVOLUTION("1x1 strided", 24, 1, SQUARE(1, 2, 0, 1), 0, VIEW, 1, 12, 1, 9, 10),
     CONVOLUTION("3x3", 33, 1, SQUARE(3, 1, 1, 1), 0, 0, 2, 16, 1, 9, 7),
+    CONVOLUTION("3x3 of many pixels", 40, 1, SQUARE(3, 1, 1, 1), 0, 0, 1, 32, 1, 21, 23),
     CONVOLUTION("3x3 of a photo", 16, 1, SQUARE(3, 2, 0, 1), 1, 0, 1, 3, 1, 4, 300),
     CONVOLUTION("3x3 dilated", 7, 1, SQUARE(3, 1, 2, 3), 0, STEPPED, 1, 5, 1, 9, 11),
     CONVOLUTION("grouped", 57, 3, SQUARE(3, 2, 1, 1), 0, 0, 2, 15, 1, 7, 6),
+    CONVOLUTION("grouped by quads", 24, 2, SQUARE(3, 1, 1, 1), 0, 0, 1, 32, 1, 4, 5),
     CONVOLUTION("3-D", 6, 1, UNEVEN, 1, PERMUTED, 2, 4, 5, 7, 8),
     CONVOLUTION("depthwise 3x3", 80, 80, SQUARE(3, 1, 1, 1), 0, EXTREME, 1, 80, 1, 5, 14),
     CONVOLUTION("depthwise asymmetric", 43, 43, SQUARE(3, 2, 0, 1), 1, UNALIGNED, 2, 43, 1, 8, 20),
@@ -178,14 +187,17 @@ static const lap_case cases[] = {
 
     // outputs, flags, shape
     LINEAR(100, 0, 1, 333),
+    LINEAR(44, 0, 3, 528),
     LINEAR(37, EXTREME, 65, 64),
 
     // window, extra padding, shape
     POOL(SQUARE(3, 2, 1, 1), 0, 1, 70, 1, 6, 21),
     POOL(ROW(2, 1, 1, 2), 0, 2, 3, 1, 2, 130),
+    POOL(SQUARE(5, 1, 2, 1), 0, 1, 8, 1, 6, 33),
     POOL(UNEVEN, 0, 2, 5, 5, 7, 8),
 
     MAPS(2, 21, 1, 9, 13),
+    MAPS(1, 12, 1, 4, 8),
     MAPS(1, 3, 1, 2, 70),
 };
 // clang-format on

@@ -151,6 +151,22 @@ def test_the_cpu_computes_static_layers_with_integers(lapilli):
     assert {"integer_convolution", "integer_depthwise", "integer_linear"} <= kernels
 
 
+def test_a_gpu_computes_static_layers_with_integers(lapilli, vulkan):
+    """`verify` gives the kernels their operands as codes."""
+    folder = export("static", modules.static_layers, kind="vulkan", quantize="int8")
+    if (
+        "int8"
+        not in next(d for d in json.loads(lapilli("devices", "--json").stdout) if vulkan in d["id"])[
+            "kernel_sets"
+        ]
+    ):
+        pytest.skip("the driver has no int8 dot product")
+    nodes = plan(lapilli, folder, "--device", vulkan)["nodes"]
+    assert {"integer_convolution", "integer_linear"} <= {node["kernel"] for node in nodes}
+    assert "map" not in {node["kernel"] for node in nodes if node["op"] == "snap"}
+    assert "agree" in lapilli("verify", folder / "model.pte", "--device", vulkan).stdout
+
+
 @pytest.mark.full
 def test_portable_static_int8(lapilli, options):
     folder = export("static", modules.static_layers, quantize="int8", backend=modules.fused)

@@ -51,13 +51,13 @@ void lap_describe_matrices(lap_launch *launch, const lap_gpu_limits *limits) {
 }
 
 struct lap_view lap_bind(lap_launch *launch, const lap_value *value) {
-    launch->operands[launch->program.bindings++] = (lap_operand){value ? value->storage : NULL, false};
+    launch->operands[launch->program.bindings++] = (lap_operand){.storage = value ? value->storage : NULL};
     if (!value) return (struct lap_view){0};
     return (struct lap_view){(uint32_t)value->offset, (uint32_t)value->stride[0], (uint32_t)value->stride[1]};
 }
 
 void lap_bind_matrix(lap_launch *launch, const lap_value *matrix) {
-    launch->operands[launch->program.bindings++] = (lap_operand){matrix->storage, true};
+    launch->operands[launch->program.bindings++] = (lap_operand){matrix->storage, .is_matrix = true};
 }
 
 uint32_t lap_uniform_index(const lap_launch *launch, const lap_value *value) {
@@ -89,6 +89,15 @@ uint32_t lap_element_of(lap_type type) {
     case LAP_BF16: return LAP_ELEMENT_BF16;
     default: return LAP_ELEMENT_CODES;
     }
+}
+
+uint32_t lap_activation_of(lap_function function) {
+    static const uint32_t activations[LAP_FN_COUNT] = {
+        [LAP_FN_CLAMP] = LAP_ACTIVATE_CLAMP,     [LAP_FN_HARDSWISH] = LAP_ACTIVATE_HARDSWISH,
+        [LAP_FN_SILU] = LAP_ACTIVATE_SILU,       [LAP_FN_GELU] = LAP_ACTIVATE_GELU,
+        [LAP_FN_SIGMOID] = LAP_ACTIVATE_SIGMOID, [LAP_FN_FAKE_QUANTIZE] = LAP_ACTIVATE_FAKE_QUANTIZE,
+    };
+    return activations[function];
 }
 
 void lap_describe_rope(lap_launch *launch, const lap_node *rope) {

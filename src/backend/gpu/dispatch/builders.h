@@ -11,6 +11,7 @@ lap_launch_builder lap_launch_map, lap_launch_reduce, lap_launch_scan, lap_launc
     lap_launch_gather, lap_launch_scatter, lap_launch_matmul_batched;
 lap_launch_builder lap_launch_convolution, lap_launch_convolution_vector, lap_launch_convolution_short,
     lap_launch_pool;
+lap_launch_builder lap_launch_integer_convolution, lap_launch_pool_chain, lap_launch_map_chain;
 lap_launch_builder lap_launch_argmax, lap_launch_rms_norm, lap_launch_rms_norm_fused, lap_launch_gated,
     lap_launch_rope, lap_launch_cache_write;
 lap_launch_builder lap_launch_embedding, lap_launch_matvec, lap_launch_matvec_fused,
@@ -64,6 +65,7 @@ uint32_t lap_bind_positions(lap_launch *launch, const lap_node *node, const lap_
 uint32_t lap_uniform_index(const lap_launch *launch, const lap_value *value);
 
 uint32_t lap_element_of(lap_type type);
+uint32_t lap_activation_of(lap_function function); // 0 if activation.glsl lacks it
 void lap_describe_rope(lap_launch *launch, const lap_node *rope);
 void lap_describe_gate(lap_launch *launch, const lap_node *gated);
 // Sets LAP_MODE and LAP_CACHE, and gives the epilogues' other operand: the residual, RoPE's table or NULL.

@@ -27,6 +27,8 @@ enum {
 
 // For each operator, the fastest first and the baseline last.
 static const kernel kernels[] = {
+    {"integer_linear", LAP_OP_LINEAR, .needs = NEEDS_DOTS, .fusions = LAP_FUSE_CHAIN,
+     .build = lap_launch_integer_convolution},
     {"matmul_int8_light", LAP_OP_LINEAR, .precision = LAP_PRECISION_INT8, .needs = NEEDS_DOTS,
      .fusions = LINEAR_FUSIONS, .build = lap_launch_matmul_int8_light, .tilings = lap_light_int8_tilings},
     {"matvec_int8", LAP_OP_LINEAR, .precision = LAP_PRECISION_INT8, .needs = NEEDS_DOTS,
@@ -53,14 +55,22 @@ static const kernel kernels[] = {
      .build = lap_launch_attention_teams, .tilings = lap_team_tilings},
     {"attention", LAP_OP_ATTENTION, .build = lap_launch_attention},
     {"embedding", LAP_OP_EMBEDDING, .build = lap_launch_embedding},
+    {"integer_convolution", LAP_OP_CONVOLUTION, .needs = NEEDS_DOTS, .fusions = LAP_FUSE_CHAIN,
+     .build = lap_launch_integer_convolution},
     {"convolution_short", LAP_OP_CONVOLUTION, .needs = LAP_GPU_OPTIMIZED,
      .fusions = LAP_FUSE_HISTORY | LAP_FUSE_PRODUCT, .build = lap_launch_convolution_short},
     {"convolution_vector", LAP_OP_CONVOLUTION, .needs = LAP_GPU_OPTIMIZED, .fusions = LAP_FUSE_POINTWISE,
      .build = lap_launch_convolution_vector},
     {"convolution", LAP_OP_CONVOLUTION, .build = lap_launch_convolution},
+    {"pool_chain", LAP_OP_POOL, .needs = LAP_GPU_OPTIMIZED, .fusions = LAP_FUSE_CHAIN,
+     .build = lap_launch_pool_chain},
     {"pool", LAP_OP_POOL, .build = lap_launch_pool},
     {"matmul_batched", LAP_OP_MATMUL, .build = lap_launch_matmul_batched},
+    {"map_chain", LAP_OP_MAP, .needs = LAP_GPU_OPTIMIZED, .fusions = LAP_FUSE_CHAIN,
+     .build = lap_launch_map_chain},
     {"map", LAP_OP_MAP, .build = lap_launch_map},
+    {"reduce_chain", LAP_OP_REDUCE, .needs = LAP_GPU_OPTIMIZED, .fusions = LAP_FUSE_CHAIN,
+     .build = lap_launch_pool_chain},
     {"reduce", LAP_OP_REDUCE, .build = lap_launch_reduce},
     {"scan", LAP_OP_SCAN, .build = lap_launch_scan},
     {"softmax", LAP_OP_SOFTMAX, .build = lap_launch_softmax},
@@ -147,6 +157,16 @@ static size_t count_tilings(const kernel *k) {
     return count;
 }
 
+// Once the compiler has chosen codes for an operand, only a kernel that takes those will do.
+static bool takes_operands(const lap_launches *launches) {
+    for (const lap_launch *launch = launches->items; launch < launches->items + launches->count; launch++)
+        for (uint32_t i = 0; i < launch->program.bindings; i++) {
+            const lap_storage *storage = launch->operands[i].storage;
+            if (storage && storage->codes && storage->codes != launches->kernel.codes) return false;
+        }
+    return true;
+}
+
 static bool suits(lap_tuning tuning, const lap_group *group, const lap_gpu_limits *limits, lap_kernel_set set,
                   const lap_verdict_cache *verdicts, lap_launches *launches) {
     if (tuning.kernel == 0 || tuning.kernel > LAP_COUNT(kernels)) return false;
@@ -158,7 +178,7 @@ static bool suits(lap_tuning tuning, const lap_group *group, const lap_gpu_limit
     memset(launches, 0, sizeof *launches);
     launches->kernel = (lap_kernel_info){k->name, k->precision, k->needs, LAP_NO_CODES};
     if (tuning.tiling) launches->tiling = k->tilings[tuning.tiling - 1];
-    return k->build(group, limits, launches) && within_limits(launches, limits) &&
+    return k->build(group, limits, launches) && within_limits(launches, limits) && takes_operands(launches) &&
            (!lap_verdicts_have_faults(verdicts) ||
             !lap_verdicts_blocks(verdicts, lap_launches_variant(launches)));
 }

@@ -8,6 +8,7 @@
 typedef struct lap_operand {
     const lap_storage *storage; // NULL for the group's scratch memory
     bool is_matrix;
+    const lap_node *filters_of; // if it is that node's weights, in the layout of filters.h
 } lap_operand;
 
 typedef struct lap_launch {
@@ -23,6 +24,8 @@ typedef struct lap_launch {
         struct lap_line_params line;
         struct lap_batched_params batched;
         struct lap_window_params window;
+        struct lap_layer_params layer;
+        struct lap_chain_map_params chain_map;
         struct lap_series_params series;
         struct lap_row_params row;
         struct lap_argmax_params argmax;

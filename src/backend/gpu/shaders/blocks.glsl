@@ -1,5 +1,5 @@
 // Activations rounded to 8 bits, in blocks of 32 with a scale each, and the packed dot product that multiplies them.
-#extension GL_EXT_spirv_intrinsics : require
+#include "packed_dot.glsl"
 
 layout(constant_id = LAP_MIXED_DOTS) const bool MIXED_DOTS = false; // the device accelerates that form
 
@@ -19,12 +19,6 @@ Header header_of(uvec4 unit) {
 uvec4 unit_of(Header header) {
     return uvec4(floatBitsToUint(header.scale), floatBitsToUint(header.squares), header.sums);
 }
-
-// SPIR-V's OpSDot and OpSUDot, which Debian 12's compiler has no GLSL names for. Format 0 is four bytes in a word.
-#define DOT(opcode) \
-    spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019], id = opcode)
-DOT(4450) int signed_dot(uint a, uint b, spirv_literal int format);
-DOT(4452) int mixed_dot(uint a, uint b, spirv_literal int format);
 
 // The activations are signed, and the codes are unsigned with MIXED_DOTS. Drivers fuse the addition.
 int add_dot(int sum, uint activations, uint codes) {

@@ -3,14 +3,13 @@
 // neighbouring pixels, straight from memory: a phone's cache is as fast as its shared memory. Where there are too few
 // outputs to fill the GPU, a team of TEAM threads splits the input channels (split-K).
 #include "convolution.glsl"
-#include "math.glsl"
+#include "activation.glsl"
 
 layout(constant_id = LAP_TOKENS) const uint PIXELS = 1;
 layout(constant_id = LAP_TEAM) const uint TEAM = 1;
 layout(constant_id = LAP_ALIGNED) const uint ALIGNED = 0;
 layout(constant_id = LAP_DEPTHWISE) const bool DEPTHWISE = false;
 layout(constant_id = LAP_RESIDUAL) const bool RESIDUAL = false;
-layout(constant_id = LAP_ACTIVATION) const uint ACTIVATION = 0;
 
 const bool WIDE_INPUTS = (ALIGNED & LAP_WIDE_INPUTS) != 0, WIDE_OUTPUTS = (ALIGNED & LAP_WIDE_OUTPUTS) != 0;
 const uint ITEMS = THREADS / TEAM;
@@ -39,23 +38,11 @@ vec4 weights_at(uint start, uint count) {
     return four;
 }
 
-float activate(float a) {
-    switch (ACTIVATION) {
-    case LAP_ACTIVATE_CLAMP: return bounded(a, p.alpha, p.beta);
-    case LAP_ACTIVATE_HARDSWISH: return hardswish(a);
-    case LAP_ACTIVATE_SILU: return a * sigmoid(a);
-    case LAP_ACTIVATE_GELU: return gelu(a);
-    case LAP_ACTIVATE_SIGMOID: return sigmoid(a);
-    case LAP_ACTIVATE_FAKE_QUANTIZE: return roundEven(a * p.alpha) * p.beta;
-    }
-    return a;
-}
-
 void store_quad(uint pixel, uint channel, uint count, vec4 sums) {
     uint start = pixel * p.channels + channel;
     [[unroll]] for (uint i = 0; i < 4; i++) {
         if (!WIDE_OUTPUTS && i >= count) continue;
-        sums[i] = activate(finish(channel + i, sums[i]) + (RESIDUAL ? residual[start + i] : 0.0));
+        sums[i] = activate(finish(channel + i, sums[i]) + (RESIDUAL ? residual[start + i] : 0.0), p.alpha, p.beta);
         if (!WIDE_OUTPUTS) y[p.y_offset + start + i] = BITS_OF(sums[i]);
     }
     if (WIDE_OUTPUTS) y4[(p.y_offset + start) / 4] = sums;

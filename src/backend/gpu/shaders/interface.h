@@ -69,6 +69,16 @@ typedef uint32_t u32;
 #define LAP_HISTORY 3 // rows of the input that come from the history
 #define LAP_FACTORS 4 // which gates there are
 
+// So do the kernels with a chain of maps.
+#define LAP_EARLY_STEPS 2 // before the activation; the first is in the lowest bits
+#define LAP_LATE_STEPS 3
+#define LAP_FORMS 4    // of the output, the input and the chain's other operand
+#define LAP_UNSIGNED 5 // codes are
+#define LAP_WORDS 6    // of codes in one load
+#define LAP_HAS_BIAS 7
+#define LAP_BIAS_STRIDE 8
+#define LAP_SHIFTED 10 // the weights have a zero point
+
 #define LAP_STORES 29 // a prologue's result goes to memory too
 
 #define LAP_NO_ELEMENT 0
@@ -125,6 +135,27 @@ typedef uint32_t u32;
 #define LAP_ACTIVATE_SIGMOID 5
 #define LAP_ACTIVATE_FAKE_QUANTIZE 6
 
+// A chain's steps, and how many it may have on either side of its activation.
+#define LAP_CHAIN_ADD 1 // these four take the other operand
+#define LAP_CHAIN_SUB 2
+#define LAP_CHAIN_SUB_FROM 3
+#define LAP_CHAIN_MUL 4
+#define LAP_CHAIN_AFFINE 5 // these take two numbers
+#define LAP_CHAIN_CLAMP 6
+#define LAP_CHAIN_ROUND 7 // and this one a third: the most steps below and above zero, in 16 bits each
+#define LAP_CHAIN_STEP_BITS 3
+#define LAP_CHAIN_STEPS 4
+
+// Flags of each operand in LAP_FORMS.
+#define LAP_FORM_PRESENT 1
+#define LAP_FORM_WIDE 2 // its quads lie together, at multiples of four elements
+#define LAP_FORM_CODES 4
+#define LAP_FORM_BITS 3
+
+// See filters.h.
+#define LAP_PANEL_QUADS 8
+#define LAP_FILTER_HEADERS 2
+
 // Where the planes of a quad lie, in units of 16 bytes; see layout.h.
 struct lap_planes {
     u32 stride, high, scale, sub, sub_low;
@@ -170,14 +201,41 @@ struct lap_image_view {
 };
 
 // For convolutions and pools. The output is contiguous, with its channels innermost.
+#define LAP_WINDOW_FIELDS                                          \
+    u32 pixels, channels; /* of the output, over all its images */ \
+    u32 group_inputs, group_outputs;                               \
+    u32 input_size[3], output_size[3];                             \
+    u32 y_offset, bias_offset;                                     \
+    LAP_STRUCT(lap_image_view) x
+
 struct lap_window_params {
-    u32 pixels, channels; // of the output, over all its images
-    u32 group_inputs, group_outputs;
-    u32 input_size[3], output_size[3];
-    u32 y_offset, bias_offset, bias_stride;
-    LAP_STRUCT(lap_image_view) x, weight;
+    LAP_WINDOW_FIELDS;
+    LAP_STRUCT(lap_image_view) weight;
+    u32 bias_stride;
     float low, high;
     float alpha, beta; // of the activation
+};
+
+#define LAP_CHAIN_NUMBERS 9
+struct lap_chain_params {
+    float scales[3]; // of the operands' codes
+    u32 zeros;       // a byte for each: its zero point, counted from its lowest code. Then the weights' shift
+    u32 numbers[LAP_CHAIN_NUMBERS];
+};
+
+// For the convolutions and pools that end in a chain.
+struct lap_layer_params {
+    LAP_WINDOW_FIELDS;
+    LAP_STRUCT(lap_chain_params) chain;
+};
+
+// A lap_loop_nest for the output and two inputs. Along its innermost axis the output is dense.
+#define LAP_CHAIN_AXES 4
+struct lap_chain_map_params {
+    u32 count; // of quads
+    u32 size[LAP_CHAIN_AXES - 1];
+    u32 offset[3], step[2], stride[3 * (LAP_CHAIN_AXES - 1)];
+    LAP_STRUCT(lap_chain_params) chain;
 };
 
 // For a depthwise convolution along the tokens. Its views are of [tokens, channels], or [taps, channels].

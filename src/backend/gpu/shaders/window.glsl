@@ -1,5 +1,7 @@
 // Shared by convolution and pooling. A tap is one place of the window. Vectors of three are (depth, height, width).
+#ifndef PARAMS
 #define PARAMS lap_window_params
+#endif
 #include "common.glsl"
 #include "numbers.glsl"
 

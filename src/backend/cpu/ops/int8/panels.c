@@ -5,12 +5,8 @@
 
 #include "backend/cpu/ops/filters.h"
 #include "backend/cpu/ops/int8/layer.h"
+#include "backend/quantized.h"
 #include "base/arith.h"
-
-int32_t lap_weight_shift(const lap_quant_params *quant) {
-    int32_t low = quant->low - quant->zero_point, high = quant->high - quant->zero_point;
-    return low < INT8_MIN ? INT8_MIN - low : high > INT8_MAX ? INT8_MAX - high : 0;
-}
 
 int lap_weight_parts(const lap_quant_params *quant) {
     return !lap_weight_shift(quant) ? 1 : quant->high - quant->zero_point > 2 * INT8_MAX ? 3 : 2;
@@ -85,10 +81,7 @@ static void pack_filters(const pack_job *job, panel_part p, size_t first, size_t
         for (size_t lane = 0; term.weight >= 0 && lane < count; lane++) {
             float steps =
                 ((const float *)filters.data)[(int64_t)lane * filters.down + term.weight] * inverses[lane];
-            // Rounds to nearest while the number is positive. NaN, from a scale that has no inverse, gives 0.
-            int32_t code =
-                steps > -UINT8_MAX - 1 && steps < UINT8_MAX + 1 ? (int32_t)(steps + 256.5F) - 256 : 0;
-            code = part_of(code + shift, term.part);
+            int32_t code = part_of(lap_weight_code(steps) + shift, term.part);
             codes[lane * job->layout->step_bytes] = (int8_t)code;
             totals[lane] += code - shift;
         }

@@ -4,6 +4,7 @@
 #define LAP_BACKEND_CPU_OPS_INT8_PANELS_H
 
 #include "backend/cpu/ops/kernel.h"
+#include "backend/quantized.h"
 
 // What a term of the sums, a byte of the input, is multiplied by.
 typedef struct lap_term {
@@ -21,9 +22,7 @@ typedef struct lap_panel_layout {
     lap_term (*term)(const lap_node *node, const struct lap_panel_layout *layout, size_t index);
 } lap_panel_layout;
 
-// What must be added to weights less their zero point so that they fit int8.
-int32_t lap_weight_shift(const lap_quant_params *quant);
-// How many parts of int8 hold them instead.
+// How many parts of int8 hold weights less their zero point.
 int lap_weight_parts(const lap_quant_params *quant);
 
 static inline size_t lap_column_bytes(const lap_panel_layout *layout) {

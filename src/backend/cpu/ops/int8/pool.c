@@ -3,35 +3,11 @@
 #include "backend/cpu/ops/share.h"
 #include "backend/quantized.h"
 #include "base/arith.h"
-#include "graph/loop_nest.h"
-
-// A reduction whose lines lie side by side is a pool over images of one row. False for any other.
-static bool as_pool(const lap_node *node, lap_node *pool) {
-    *pool = *node;
-    if (node->op == LAP_OP_POOL) return true;
-    lap_value *x = &pool->inputs[0], *y = &pool->output;
-    lap_loop_nest nest = lap_nest_node(node, 1);
-    int last = x->shape.rank - 1;
-    int64_t length = x->shape.size[last], step = x->stride[last];
-    if (nest.rank > 2 || nest.stride[1][0] != 1 || length < 1 || length > LAP_MAX_INTEGER_TERMS) return false;
-    *x = (lap_value){x->storage,
-                     x->type,
-                     LAP_SHAPE(nest.size[1], nest.size[0], 1, 1, length),
-                     {nest.stride[1][1], 1, 0, 0, step},
-                     x->offset};
-    *y = (lap_value){y->storage,
-                     y->type,
-                     LAP_SHAPE(nest.size[1], nest.size[0], 1, 1, 1),
-                     {nest.stride[0][1], nest.stride[0][0]},
-                     y->offset};
-    pool->window = (lap_window){{1, 1, (int32_t)length}, {1, 1, 1}, {0, 0, 0}, {1, 1, 1}};
-    return true;
-}
 
 static size_t scratch_bytes(const lap_group *group, int threads) {
     (void)threads;
     lap_node node;
-    as_pool(group->main, &node);
+    lap_as_integer_pool(group->main, &node);
     lap_cpu_frame frame = lap_tight_frame(&node.inputs[0]);
     return lap_code_image_bytes(&node.inputs[0], &frame);
 }
@@ -89,7 +65,7 @@ static size_t taps_of(const lap_node *node) {
 
 static void pool(lap_cpu_call *call) {
     pool_job job = {.chain = lap_chain_of(call, 0)};
-    as_pool(call->node, &job.node);
+    lap_as_integer_pool(call->node, &job.node);
     const lap_value *x = &job.node.inputs[0], *y = &job.node.output;
     const lap_window *w = &job.node.window;
     lap_cpu_frame frame = lap_tight_frame(x);
@@ -109,10 +85,7 @@ static void pool(lap_cpu_call *call) {
 static bool takes(const lap_cpu_isa *isa, const lap_group *group) {
     (void)isa;
     lap_node node;
-    return group->main->inputs[0].type == LAP_F32 &&
-           lap_quant_is_bytes(&group->main->inputs[0].storage->quant) && as_pool(group->main, &node) &&
-           (node.reduction == LAP_REDUCE_SUM || node.reduction == LAP_REDUCE_MAX) &&
-           lap_is_dense_image(&node.output) && taps_of(&node) <= LAP_MAX_INTEGER_TERMS;
+    return lap_as_integer_pool(group->main, &node) && taps_of(&node) <= LAP_MAX_INTEGER_TERMS;
 }
 
 const lap_cpu_kernel lap_cpu_integer_pool = {.name = "integer_pool",
