@@ -30,11 +30,13 @@ public data class Options(
     var log: TextListener? = null,
 )
 
-/** How to read a model's files. The last three are for ExecuTorch programs, as in lap_model_options. */
+/** How to read a model's files. All but the first are for programs, as in lap_model_options. */
 public data class ModelOptions(
     /** In place of the model's own. It may be closed as soon as the model is open. */
     var tokenizer: Tokenizer? = null,
     var dataPaths: List<String> = emptyList(),
     var weights: String? = null,
     var method: String? = null,
+    /** Typical shapes for inputs with open sizes, such as "images=1x3x640x640". */
+    var shapes: List<String> = emptyList(),
 )

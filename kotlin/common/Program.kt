@@ -2,11 +2,7 @@ package dev.lapilli
 
 import java.io.File
 
-public class Method private constructor(inputs: Any, public val name: String, public val outputCount: Int) {
-    public val inputs: List<TensorType> = (inputs as List<*>).map { (it as RawTensor).describe() }
-}
-
-/** An ExecuTorch program at work on a device. Its mutable state lasts from run to run. */
+/** An ExecuTorch, LiteRT or ONNX model at work on a device. Its mutable state lasts from run to run. */
 public class Program private constructor(
     handle: Handle,
     options: Options,

@@ -17,7 +17,7 @@ public enum class DataType(internal val code: Int, public val bytes: Int) {
     BFLOAT16(15, 2),
 }
 
-/** What a method takes. A dynamic size is given as its upper bound, and a plain number has no axes. */
+/** What a method takes. An open size is given as its bound or a typical one, and a plain number has no axes. */
 public data class TensorType(val type: DataType, val shape: List<Long>) {
     internal fun bytes(): Int {
         val bytes = shape.fold(type.bytes.toDouble(), Double::times)

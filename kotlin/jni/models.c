@@ -14,7 +14,7 @@ lap_jni_source lap_jni_read_source(lap_jni_call *call, jobject path, jobject ass
     return source;
 }
 
-lap_model_options lap_jni_read_model_options(lap_jni_call *call, jobject options) {
+static lap_model_options read_model_options(lap_jni_call *call, jobject options) {
 #define LAP_STRUCT lap_model_options
     static const lap_jni_field fields[] = {LAP_FIELD(STRINGS, dataPaths, data_paths),
                                            LAP_FIELD(STRING, weights, weights),
@@ -29,7 +29,7 @@ lap_model_options lap_jni_read_model_options(lap_jni_call *call, jobject options
 LAP_NATIVE(jlong, modelOpen, jobject path, jobject assets, jobject options) {
     lap_jni_call call = {.env = env};
     const lap_jni_source source = lap_jni_read_source(&call, path, assets);
-    const lap_model_options given = lap_jni_read_model_options(&call, options);
+    const lap_model_options given = read_model_options(&call, options);
     lap_model *model = NULL;
     (void)(source.path
                ? LAP_JNI_TRY(&call, lap_model_open_with, source.path, &given, &model)

@@ -43,10 +43,16 @@ static jobject new_tensors(lap_jni_call *call, const lap_array *arrays, size_t c
 }
 
 LAP_NATIVE(jlong, moduleOpen, jobject path, jobject assets, jobject options) {
+#define LAP_STRUCT lap_module_options
+    static const lap_jni_field fields[] = {LAP_FIELD(STRINGS, dataPaths, data_paths),
+                                           LAP_FIELD(STRING, weights, weights),
+                                           LAP_FIELD(STRINGS, shapes, shapes),
+                                           {0}};
+#undef LAP_STRUCT
     lap_jni_call call = {.env = env};
     const lap_jni_source source = lap_jni_read_source(&call, path, assets);
-    const lap_model_options read = lap_jni_read_model_options(&call, options);
-    const lap_module_options given = {sizeof given, read.data_paths, read.weights};
+    lap_module_options given = {.size = sizeof given};
+    lap_jni_read(&call, options, fields, &given);
     lap_module *module = NULL;
     (void)(source.path
                ? LAP_JNI_TRY(&call, lap_module_open, source.path, &given, &module)
@@ -59,16 +65,38 @@ LAP_NATIVE(void, moduleClose, jlong module) {
     lap_module_close(LAP_POINTER(module));
 }
 
+static jobject new_annotations(lap_jni_call *call, const lap_annotation *annotations, size_t count) {
+#define LAP_STRUCT lap_annotation
+    static const lap_jni_field fields[] = {LAP_FIELD(STRING, name, name),
+                                           LAP_FIELD(FLOAT, scale, scale),
+                                           LAP_FIELD(INT, zeroPoint, zero_point),
+                                           {0}};
+#undef LAP_STRUCT
+    jobject list = lap_jni_list_new(call);
+    for (const lap_annotation *a = annotations; count && a < annotations + count; a++) {
+        jobject parts = lap_jni_list_new(call);
+        lap_jni_list_add(call, parts, new_view(call, a->mean, (double)(a->channels * sizeof(float))));
+        lap_jni_list_add(call, parts, new_view(call, a->deviation, (double)(a->channels * sizeof(float))));
+        for (size_t i = 0; i < a->label_count; i++)
+            lap_jni_list_add(call, parts, lap_jni_new_string(call, a->labels[i]));
+        lap_jni_list_add(call, list, lap_jni_new(call, "TensorAnnotation", parts, fields, a));
+        (*call->env)->DeleteLocalRef(call->env, parts);
+    }
+    return list;
+}
+
 LAP_NATIVE(jobject, moduleMethod, jlong module, jint index) {
 #define LAP_STRUCT lap_method_info
-    static const lap_jni_field fields[] = {
-        LAP_FIELD(STRING, name, name), LAP_FIELD(INT, outputCount, output_count), {0}};
+    static const lap_jni_field fields[] = {LAP_FIELD(STRING, name, name), {0}};
 #undef LAP_STRUCT
     lap_jni_call call = {.env = env};
     const lap_method_info *method = lap_module_method(LAP_POINTER(module), (size_t)index);
     if (!method) return NULL;
-    return lap_jni_new(&call, "Method", new_tensors(&call, method->inputs, method->input_count), fields,
-                       method);
+    jobject parts = lap_jni_list_new(&call);
+    lap_jni_list_add(&call, parts, new_tensors(&call, method->inputs, method->input_count));
+    lap_jni_list_add(&call, parts, new_annotations(&call, method->input_annotations, method->input_count));
+    lap_jni_list_add(&call, parts, new_annotations(&call, method->output_annotations, method->output_count));
+    return lap_jni_new(&call, "Method", parts, fields, method);
 }
 
 LAP_NATIVE(jlong, executorCreate, jlong module, jobject options) {

@@ -12,7 +12,6 @@ typedef struct lap_jni_source {
 } lap_jni_source;
 
 lap_jni_source lap_jni_read_source(lap_jni_call *call, jobject path, jobject assets);
-lap_model_options lap_jni_read_model_options(lap_jni_call *call, jobject options);
 lap_context_options lap_jni_read_options(lap_jni_call *call, jobject options);
 const lap_array *lap_jni_read_tensors(lap_jni_call *call, jobject list, size_t *count);
 

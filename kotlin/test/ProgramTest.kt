@@ -1,9 +1,11 @@
 package dev.lapilli.test
 
 import dev.lapilli.ArgumentException
+import dev.lapilli.Asset
 import dev.lapilli.ClosedException
 import dev.lapilli.DataType
 import dev.lapilli.Lapilli
+import dev.lapilli.ModelOptions
 import dev.lapilli.Program
 import dev.lapilli.Tensor
 import org.junit.Assert.assertArrayEquals
@@ -44,6 +46,29 @@ class ProgramTest {
         assertTrue(program.bench(inputs, repeats = 2).run { fastest > 0 && fastest <= mean })
         assertEquals("cpu", program.placement.device.id)
         assertTrue(Lapilli.report(program, inputs, filter = "argmax").run { ok && "latency" in markdown })
+    }
+
+    @Test
+    fun anOnnxModelTakesAnySize() {
+        Program.open(file("model.onnx"), cpu(), ModelOptions(shapes = listOf("7x2"))).use { program ->
+            val method = program.methods.single()
+            assertEquals(listOf(7L, 2L), method.inputs.single().shape)
+            assertEquals("x", method.inputAnnotations.single().name)
+            assertEquals(listOf("ash", "🌋"), method.outputAnnotations.single().labels)
+            val output = program.run(Tensor.of(floatArrayOf(-1f, 2f, 3f, -4f), 2, 2)).single()
+            assertArrayEquals(floatArrayOf(0f, 2f, 3f, 0f), output.toFloatArray(), 0f)
+        }
+    }
+
+    @Test
+    fun aLiteRtModelTellsItsNormalization() {
+        val bytes = buffer("face.tflite")
+        Program.open(listOf(Asset.of("face.tflite", bytes)), cpu()).use { program ->
+            val method = program.methods.single()
+            assertEquals(listOf(127.5f) to listOf(127.5f), method.inputAnnotations.single().run { mean to deviation })
+            val input = Tensor.allocate(DataType.FLOAT32, *method.inputs.single().shape.toLongArray())
+            assertEquals(method.outputAnnotations.size, program.run(input).size)
+        }
     }
 
     @Test

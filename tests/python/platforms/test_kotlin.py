@@ -6,7 +6,9 @@ from pathlib import Path
 
 import networks
 import numpy as np
+import onnx_files
 import plantings
+import published
 import pytest
 import spirv_faults
 from harness import BUILD, ROOT, tool
@@ -78,6 +80,10 @@ def junit(jar, lapilli, smollm2, truth, tmp_path_factory):
     (files / "smollm2").symlink_to(smollm2)
     (files / "tiny").symlink_to(layered())
     lapilli("export", smollm2, "-o", files / "smollm2.gguf", "--quant", "q8_0")
+    (files / "face.tflite").symlink_to(published.mediapipe() / "face_detection_short_range.tflite")
+    model = onnx_files.parse("(float[n, 2] x) => (float[n, 2] y) { y = Relu(x) }")
+    model.metadata_props.add(key="names", value="{0: 'ash', 1: '🌋'}")
+    onnx_files.write(files, model)
     program = networks.published("mobilenet", "vulkan")
     (files / "mobilenet.pte").symlink_to(program / "model.pte")
     for role in ["input", "output"]:
