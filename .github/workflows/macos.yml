@@ -11,7 +11,7 @@ jobs:
       MODEL: hf:HuggingFaceTB/SmolLM2-135M-Instruct
     steps:
       - uses: actions/checkout@v4
-      - run: brew install ninja pkgconf shaderc vulkan-headers opencl-headers spirv-headers pcre2 utf8proc molten-vk libevent openssl@3
+      - run: brew install ninja pkgconf shaderc vulkan-headers opencl-headers spirv-headers pcre2 utf8proc molten-vk libevent openssl@3 jpeg-turbo libpng libexif
       - run: cmake --preset release -DLAPILLI_WERROR=ON && cmake --build --preset release
       - run: build/bin/lapilli run "$MODEL" -p "The capital of France is" -n 4 --temp 0 --device cpu | grep Paris
       - run: build/bin/lapilli report "$MODEL" | tee -a "$GITHUB_STEP_SUMMARY" # on the CPU and through MoltenVK
