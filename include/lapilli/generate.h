@@ -49,7 +49,7 @@ typedef struct lap_piece {
     const char *text; // whole UTF-8 characters, perhaps none; NUL-terminated
     size_t length;
     lap_stop_reason stop;
-    size_t reused; // tokens of a whole prompt that the context held already
+    size_t reused; // tokens of a whole prompt that the cache held already
     float logprob; // of the token, as the model gives it before any penalty, temperature or filter
     const lap_candidate *alternatives; // the likeliest first
     size_t alternative_count;

@@ -26,6 +26,7 @@
 #include "lapilli/module.h"
 #include "lapilli/plan.h"
 #include "lapilli/report.h"
+#include "lapilli/state.h"
 #include "lapilli/status.h"
 #include "lapilli/tokenizer.h"
 #include "lapilli/tune.h"

@@ -1,6 +1,7 @@
 package dev.lapilli
 
 import kotlinx.coroutines.flow.Flow
+import java.io.File
 import java.util.concurrent.locks.ReentrantLock
 
 /**
@@ -50,6 +51,22 @@ public class Conversation internal constructor(
     public fun ask(text: String, listener: TextListener? = null): Answer {
         check(!answering.isHeldByCurrentThread) { "a conversation cannot be asked from its own listener" }
         return answering.interruptibly { answer(Message.user(text), sampling.copy(), listener) }
+    }
+
+    /**
+     * Writes the [messages], the [variables] and the session's cache to a private file, after any answer in progress.
+     * The cache holds the last prompt, so to leave nothing of a conversation on disk, delete the file.
+     */
+    public fun saveState(file: File): Unit = answering.interruptibly {
+        val now = history
+        session.save(file, now.messages, now.dropped, variables)
+    }
+
+    /** Goes on with the conversation in such a file, in place of this one. After a failure this one is unchanged. */
+    public fun loadState(file: File): Unit = answering.interruptibly {
+        val saved = session.load(file)
+        variables = saved.variables
+        synchronized(this) { history = History(saved.messages, saved.dropped) }
     }
 
     override fun close(): Unit = session.close()

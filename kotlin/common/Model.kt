@@ -34,7 +34,7 @@ public class Model private constructor(internal val handle: Handle, private val 
         val shared = ownTokenizer.map { it.share() }
         shared.getOrNull().closeOnFailure {
             val context = Call(given).run { Native.contextCreate(model, given) }
-            Session(Handle("session", context, handle, free = Native::contextFree), given, shared, sampling)
+            Session(Handle("session", context, handle, free = Native::contextFree), given, shared, sampling, model)
         }
     }
 

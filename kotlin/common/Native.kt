@@ -42,6 +42,8 @@ internal object Native {
     external fun contextPlacement(context: Long): Placement
     external fun contextVerify(context: Long): Verification
     external fun contextBench(context: Long, prefill: Int, decode: Int, depth: Int, repeats: Int): Speed
+    external fun contextSave(context: Long, path: String, messages: List<Message>, dropped: Int, variables: String?)
+    external fun contextLoad(context: Long, model: Long, path: String): SavedChat
 
     external fun generatorCreate(context: Long, tokenizer: Long, prompt: IntArray, options: GenerateOptions): Long
     external fun generatorFree(generator: Long)

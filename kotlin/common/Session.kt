@@ -7,6 +7,7 @@ import kotlinx.coroutines.flow.Flow
 import kotlinx.coroutines.flow.buffer
 import kotlinx.coroutines.flow.channelFlow
 import kotlinx.coroutines.runInterruptible
+import java.io.File
 import kotlin.concurrent.withLock
 
 public enum class StopReason {
@@ -34,6 +35,11 @@ public data class Answer(
 
 /** [stop] is a lap_stop_reason, and the ordinal of a [StopReason]. */
 internal class Piece(val token: Int, val text: String, val stop: Int, val reused: Int)
+
+/** The conversation in a saved state. */
+internal class SavedChat private constructor(messages: Any, val dropped: Int, val variables: String?) {
+    val messages = (messages as List<*>).map { it as Message }
+}
 
 /** An [Answer] as it grows. A chat's answer loses the space that starts it. */
 internal class Draft(private val promptTokens: Int, private val isChat: Boolean) {
@@ -79,6 +85,7 @@ public class Session internal constructor(
     options: Options,
     internal val tokenizer: Result<Tokenizer>,
     private val usualSampling: DefaultSampling,
+    private val model: Long, // which the handle keeps open
 ) : OnDevice(handle, options) {
     override val placement: Placement get() = compute(Native::contextPlacement)
 
@@ -99,6 +106,14 @@ public class Session internal constructor(
     public fun generate(prompt: IntArray, sampling: Sampling = Sampling(), listener: TextListener? = null): Answer =
         Draft(prompt.size, isChat = false).also { generate(prompt, sampling, it, listener) }.answer()
 
+    /** Writes the tokens and their cache to a private file. Call it before [trim], which leaves only the tokens. */
+    public fun saveState(file: File): Unit = save(file, emptyList(), 0, null)
+
+    /** Resumes from such a file, on any device: the next prompt reuses what it shares with the saved tokens. */
+    public fun loadState(file: File) {
+        load(file)
+    }
+
     /** Checks the device against the CPU reference, node by node and on the whole model. */
     public fun verify(): Verification = compute(Native::contextVerify)
 
@@ -111,6 +126,11 @@ public class Session internal constructor(
         super.close()
         tokenizer.getOrNull()?.close()
     }
+
+    internal fun save(file: File, messages: List<Message>, dropped: Int, variables: String?): Unit =
+        compute { Native.contextSave(it, file.path, messages, dropped, variables) }
+
+    internal fun load(file: File): SavedChat = compute { Native.contextLoad(it, model, file.path) }
 
     internal fun <T> withTokenizer(work: (Tokenizer) -> T): T = handle.use { work(tokenizer.getOrThrow()) }
 

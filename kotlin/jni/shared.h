@@ -11,6 +11,8 @@ typedef struct lap_jni_source {
     size_t count;
 } lap_jni_source;
 
+extern const lap_jni_field lap_jni_message_fields[];
+
 lap_jni_source lap_jni_read_source(lap_jni_call *call, jobject path, jobject assets);
 lap_context_options lap_jni_read_options(lap_jni_call *call, jobject options);
 const lap_array *lap_jni_read_tensors(lap_jni_call *call, jobject list, size_t *count);

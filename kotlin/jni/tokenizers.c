@@ -63,19 +63,21 @@ LAP_NATIVE(jobject, decode, jlong tokenizer, jintArray tokens) {
     return string;
 }
 
+#define LAP_STRUCT lap_message
+const lap_jni_field lap_jni_message_fields[] = {
+    LAP_FIELD(STRING, role, role), LAP_FIELD(TEXT, content, content), {0}};
+#undef LAP_STRUCT
+
 LAP_NATIVE(jobject, prompt, jlong tokenizer, jobject source, jobject list, jobject variables,
            jint max_tokens) {
-#define LAP_STRUCT lap_message
-    static const lap_jni_field message_fields[] = {
-        LAP_FIELD(STRING, role, role), LAP_FIELD(TEXT, content, content), {0}};
-#undef LAP_STRUCT
 #define LAP_STRUCT lap_prompt
     static const lap_jni_field prompt_fields[] = {
         LAP_FIELD(TEXT, text, text), LAP_FIELD(INT, droppedMessages, dropped), {0}};
 #undef LAP_STRUCT
     lap_jni_call call = {.env = env};
     size_t count;
-    const lap_message *messages = lap_jni_read_all(&call, list, message_fields, sizeof *messages, &count);
+    const lap_message *messages =
+        lap_jni_read_all(&call, list, lap_jni_message_fields, sizeof *messages, &count);
     const char *jinja = lap_jni_read_text(&call, source, NULL);
     const lap_prompt_options options = {sizeof options, max_tokens,
                                         .variables = lap_jni_read_text(&call, variables, NULL)};

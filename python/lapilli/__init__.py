@@ -17,6 +17,7 @@ from ._model import Model, Sampling, Speed, Stream
 from ._native import version
 from ._program import Annotation, Input, Program
 from ._report import Report, report
+from ._state import SavedState
 from ._tokenizer import Messages, Prompt, Tokenizer
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "Prompt",
     "Report",
     "Sampling",
+    "SavedState",
     "Speed",
     "Stream",
     "Tokenizer",

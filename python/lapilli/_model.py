@@ -8,6 +8,7 @@ from ctypes import byref
 from dataclasses import dataclass
 from typing import Any, Literal, Self, TypedDict, Unpack
 
+from . import _state
 from . import _structs as c
 from ._assets import Source, assets_in, open_source, resolve
 from ._devices import DeviceOptions, OnDevice, check_names
@@ -123,6 +124,21 @@ class Model(OnDevice):
             )
         stream.dropped_messages, stream._trims = prompt.dropped_messages, True
         return stream
+
+    def save_state(
+        self, path: Path, messages: Messages = (), *, variables: Mapping[str, object] | None = None
+    ) -> None:
+        """Writes the tokens and their cache to a private file, with a conversation if one is given."""
+        self._guard.interruptibly(lambda: _state.save(self._runner, path, messages, variables))
+
+    def load_state(self, path: Path) -> _state.SavedState:
+        """Resumes from such a file: the next prompt reuses what it shares with the saved tokens."""
+
+        def work() -> _state.SavedState:
+            self._user = None
+            return _state.load(self._model, self._runner, path, self.context_length)
+
+        return self._guard.interruptibly(work)
 
     def bench(self, *, prefill: int = 0, decode: int = 0, depth: int = 0, repeats: int = 5) -> Speed:
         """Times random tokens; by default 512 of prefill and 128 of decode, if they fit. -1 skips either."""

@@ -153,6 +153,27 @@ class lap_message(Structure):
     _fields_ = (("role", c_char_p), ("content", c_char_p), ("length", c_size_t))
 
 
+class lap_save_options(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("messages", POINTER(lap_message)),
+        ("message_count", c_size_t),
+        ("dropped_messages", c_size_t),
+        ("variables", c_char_p),
+    )
+
+
+class lap_saved_state_info(Structure):
+    _fields_ = (
+        ("tokens", POINTER(c_int32)),
+        ("token_count", c_size_t),
+        ("messages", POINTER(lap_message)),
+        ("message_count", c_size_t),
+        ("dropped_messages", c_size_t),
+        ("variables", c_char_p),
+    )
+
+
 class lap_prompt_options(Structure):
     _fields_ = (
         ("size", c_size_t),

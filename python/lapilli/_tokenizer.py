@@ -36,6 +36,12 @@ def _message_of(message: Mapping[str, str]) -> c.lap_message:
     return c.lap_message(string_of(message["role"]), content, len(content))
 
 
+def messages_of(messages: Messages) -> "ctypes.Array[c.lap_message]":
+    given = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
+    listed = list(map(_message_of, given))
+    return (c.lap_message * len(listed))(*listed)
+
+
 class Tokenizer(Resource):
     """A tokenizer's file, or a model's own tokenizer. `template` is Jinja to use in place of its own."""
 
@@ -90,13 +96,7 @@ class Tokenizer(Resource):
         max_tokens: int | None = None,
     ) -> Prompt:
         """Applies the chat template. Past `max_tokens`, the oldest turns are left out."""
-        listed = list(
-            map(
-                _message_of,
-                [{"role": "user", "content": messages}] if isinstance(messages, str) else messages,
-            )
-        )
-        array = (c.lap_message * len(listed))(*listed)
+        array = messages_of(messages)
         options = options_of(
             c.lap_prompt_options,
             max_tokens=max_tokens,

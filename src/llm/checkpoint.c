@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "llm/source.h"
+#include "model/weights.h"
 #include "tensor/cache.h"
 
 typedef struct checkpoint_context {
@@ -34,17 +36,43 @@ static lap_context_cost resize(lap_session *session, int level) {
     return (lap_context_cost){transformer.length, lap_transformer_bytes_per_position(&transformer)};
 }
 
+// LongRoPE's frequencies depend on the context's length.
+static uint64_t hash_rope(uint64_t hash, const lap_rotation *rope, int32_t length) {
+    for (int32_t i = 0; i < rope->size / 2; i++)
+        hash = lap_hash(hash, &(float){lap_rope_frequency(rope, i, length)}, sizeof(float));
+    return lap_hash(hash, &rope->scaling.magnitude, sizeof(float));
+}
+
+// The config may lie outside the files of weights, and a fingerprint's samples miss most norms and biases.
+static uint64_t hash_settings(const lap_model *model, int32_t length) {
+    const lap_config *config = &model->config;
+    const float numbers[] = {(float)config->heads, (float)config->window, (float)config->rope_pairs,
+                             config->norm_epsilon, config->attention_scale};
+    uint64_t hash =
+        lap_hash(lap_hash_text(LAP_HASH_START, model->info.architecture), numbers, sizeof numbers);
+    hash = lap_hash(hash, config->own, sizeof config->own);
+    hash = hash_rope(hash_rope(hash, &config->rope, length), &config->local_rope, length);
+    for (int32_t i = 0; i < config->layers; i++)
+        hash = lap_hash(hash, &(uint8_t){(uint8_t)model->layers[i].kind}, 1);
+    for (const lap_weight *weight = model->weights; weight < model->weights + model->weight_count; weight++)
+        if (!lap_weight_is_matrix(weight) && weight->tensor.data)
+            hash = lap_hash_words(hash, weight->tensor.data, lap_shape_elements(&weight->tensor.shape));
+    return hash;
+}
+
 static lap_status prepare(lap_session *session, lap_error *error) {
     checkpoint_context *own = (checkpoint_context *)session;
     lap_transformer transformer = transformer_of(session);
+    own->context.settings_hash = hash_settings(transformer.model, transformer.length);
     own->rope_table = lap_transformer_rope_table(&transformer);
     return own->rope_table ? lap_llm_prepare(session, error) : LAP_NO_MEMORY(error);
 }
 
-static void free_table(lap_session *session) {
+static void close_context(lap_session *session) {
     checkpoint_context *own = (checkpoint_context *)session;
     free(own->rope_table);
     own->rope_table = NULL;
+    lap_llm_close(session);
 }
 
 static lap_status build(lap_session *session, void *request, lap_built_graph *built, lap_error *error) {
@@ -61,7 +89,7 @@ static const lap_source_methods methods = {
     .open = check_cache,
     .resize = resize,
     .prepare = prepare,
-    .close = free_table,
+    .close = close_context,
     .cache_set = lap_llm_cache_set,
     .matches = lap_llm_matches,
     .build = build,

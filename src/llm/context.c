@@ -4,7 +4,6 @@
 
 #include "base/arith.h"
 #include "llm/sampling/candidates.h"
-#include "llm/state.h"
 #include "session/plan.h"
 
 enum { MIN_KV_LENGTH = 256 };
@@ -95,6 +94,13 @@ static lap_batch_request next_batch(const lap_context *context, size_t position,
                        .greedy = reader->greedy && end > first_row};
     if (batch.rows) batch.candidates = reader->candidates;
     return (lap_batch_request){batch, context->tokens + start, (int32_t)start};
+}
+
+size_t lap_context_reusable(const lap_context *context) {
+    const int32_t position = context->session.info.position;
+    if (!context->session.is_started || !context->model->has_kv_cache) return 0;
+    if (context->rewinds) return (size_t)LAP_MIN(position, context->cached);
+    return context->seen == position ? (size_t)position : 0;
 }
 
 // The first token that the state needs to see.

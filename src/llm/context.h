@@ -3,6 +3,7 @@
 #define LAP_LLM_CONTEXT_H
 
 #include "llm/model.h"
+#include "llm/state.h"
 #include "model/blocks/transformer.h"
 #include "session/session.h"
 
@@ -25,13 +26,18 @@ struct lap_context {
     lap_session session;
     const lap_language_model *model;
     size_t vocabulary;
-    int32_t *tokens;         // the info.position tokens that it holds, with space for info.length
-    uint64_t tokenizer_hash; // of the last one that was found to fit the model
+    int32_t *tokens;             // the info.position tokens that it holds, with space for info.length
+    uint64_t tokenizer_hash;     // of the last one that was found to fit the model
+    lap_fingerprint fingerprint; // of the model; zero until a saved state needs it
 
     // These are settled each time that the session starts.
     int32_t length, max_batch;
     lap_type cache_type;
     lap_batch_request sample;
+    // Of what the state depends on besides the tokens and the fingerprint. A saved state with another is
+    // prefilled again.
+    uint64_t settings_hash;
+    lap_state_parts parts;
     bool on_cpu;
     bool rewinds;   // see llm/state.h
     int64_t seen;   // tokens that the state has seen, or -1 after a failed batch
@@ -51,6 +57,9 @@ typedef struct lap_reader {
 // Appends tokens, in as many batches as it takes. If a batch or the reader fails, none is appended.
 lap_status lap_context_run(lap_context *context, const int32_t *tokens, size_t count, lap_reader reader,
                            lap_error *error);
+
+// How many of its tokens the next run need not compute again.
+size_t lap_context_reusable(const lap_context *context);
 
 // The most rows of logits that one batch computes.
 size_t lap_context_batch_rows(const lap_context *context);

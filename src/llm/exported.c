@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "base/hash.h"
 #include "llm/logits.h"
 #include "llm/signature.h"
 #include "llm/source.h"
@@ -22,11 +23,15 @@ static lap_status init(lap_session *session, lap_error *error) {
     const lap_language_model *model = session->source.model;
     ((exported_context *)session)->imports =
         (lap_import_scope){.module = model->exported->module, .session = session};
+    ((lap_context *)session)->settings_hash =
+        lap_hash_text(lap_hash_text(LAP_HASH_START, model->exported->signature.method->name),
+                      lap_types[model->exported->module->weights].name);
     return lap_llm_init(session, error);
 }
 
-static void free_store(lap_session *session) {
+static void close_context(lap_session *session) {
     lap_store_free(&((exported_context *)session)->imports.store);
+    lap_llm_close(session);
 }
 
 // Adds the batch's inputs and the method's nodes. A static shape is padded with zeros after the batch's
@@ -124,7 +129,7 @@ static const lap_source_methods methods = {
     .open = settle_caches,
     .resize = resize,
     .prepare = lap_llm_prepare,
-    .close = free_store,
+    .close = close_context,
     .cache_set = lap_llm_cache_set,
     .matches = lap_llm_matches,
     .build = build,

@@ -35,7 +35,7 @@ static const int32_t *take_context(lap_generator *generator, size_t *count) {
     while (shared < most && context->tokens[shared] == tokens[shared]) shared++;
     (void)lap_context_rewind(context, (int32_t)shared, NULL);
     if (generator->sampler.options.whole_prompt && !generator->generated)
-        generator->piece.reused = LAP_MIN(generator->piece.reused, shared);
+        generator->piece.reused = LAP_MIN(generator->piece.reused, lap_context_reusable(context));
     *count = generator->tokens.count - shared;
     return tokens + shared;
 }

@@ -1,10 +1,10 @@
 #include "llm/source.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/arith.h"
 #include "base/hash.h"
-#include "llm/state.h"
 
 enum {
     MAX_LENGTH = 1 << 24, // past this, f32 cannot tell neighbouring positions apart
@@ -63,12 +63,22 @@ lap_status lap_llm_prepare(lap_session *session, lap_error *error) {
     context->seen = context->cached = 0;
     context->on_cpu = lap_primary(&session->runtime.targets)->is_cpu;
     LAP_TRY(lap_context_compile_decode(context, error));
-    context->rewinds = lap_state_rewinds(lap_session_latest(session)->program);
+    const lap_cached_program *decode = lap_session_latest(session);
+    context->rewinds = lap_state_rewinds(decode->program);
+    LAP_TRY(lap_state_list(decode->program, &((const lap_batch_ports *)decode->ports)->values.position,
+                           context->length, &context->parts, error));
+    context->parts.is_portable &= context->model->has_kv_cache;
     LAP_TRY(lap_session_check_files(session, error));
     // From here on the caller counts on the length, so a recovery must keep it.
     session->policy.options.length = context->length;
     if (!context->tokens) context->tokens = LAP_NEW(&session->policy.arena, int32_t, (size_t)context->length);
     return context->tokens ? LAP_OK : LAP_NO_MEMORY(error);
+}
+
+void lap_llm_close(lap_session *session) {
+    lap_context *context = (lap_context *)session;
+    free(context->parts.list.items);
+    context->parts = (lap_state_parts){0};
 }
 
 // One program is enough in two cases. With many rows of logits, it holds megabytes for them. Without a KV

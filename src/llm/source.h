@@ -16,6 +16,7 @@ lap_status lap_llm_open(lap_session *session, lap_error *error);
 // Settles the length and the largest batch, where the options leave them open.
 void lap_llm_resize(lap_context *context, int32_t default_length, int level);
 lap_status lap_llm_prepare(lap_session *session, lap_error *error);
+void lap_llm_close(lap_session *session);
 
 lap_cache_set lap_llm_cache_set(const lap_session *session, const void *request);
 bool lap_llm_matches(const void *ports, const void *request);

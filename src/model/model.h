@@ -15,6 +15,7 @@ typedef enum lap_biases { LAP_BIASES_NONE, LAP_BIASES_OPTIONAL, LAP_BIASES_REQUI
 
 enum { LAP_MAX_OWN_SETTINGS = 8 };
 
+// A field that changes results, and that no tensor's shape shows, also belongs in llm/checkpoint.c's hash.
 typedef struct lap_config {
     // `width` is the size of the residual stream, and `hidden` the feed-forward network's inner size.
     int32_t layers, width, hidden, heads, kv_heads, head_size, vocabulary, trained_context;

@@ -1,11 +1,11 @@
 #include "module/snapshot.h"
 
-typedef struct lap_saved_state {
+typedef struct lap_snapshot_item {
     const lap_storage *storage;
     lap_backend *backend;
     void *contents;
-    struct lap_saved_state *next;
-} lap_saved_state;
+    struct lap_snapshot_item *next;
+} lap_snapshot_item;
 
 static bool has_late_guard(const lap_range_check *checks) {
     while (checks && !(checks->is_guard && !checks->index.storage->is_input)) checks = checks->next;
@@ -25,11 +25,11 @@ lap_status lap_snapshot_open(lap_program *program, const lap_range_check *checks
         listed[storage->id] = true;
         snapshot->bytes += storage->bytes;
         if (!lap_snapshot_is_kept(snapshot)) break;
-        lap_saved_state *saved = LAP_NEW(&graph->arena, lap_saved_state, 1);
+        lap_snapshot_item *saved = LAP_NEW(&graph->arena, lap_snapshot_item, 1);
         void *contents = lap_arena_alloc(&graph->arena, storage->bytes, 1);
         if (!saved || !contents) return LAP_NO_MEMORY(error);
         *saved =
-            (lap_saved_state){storage, program->schedule.placements[n].backend, contents, snapshot->states};
+            (lap_snapshot_item){storage, program->schedule.placements[n].backend, contents, snapshot->states};
         snapshot->states = saved;
     }
     return LAP_OK;
@@ -37,7 +37,7 @@ lap_status lap_snapshot_open(lap_program *program, const lap_range_check *checks
 
 lap_status lap_snapshot_transfer(const lap_snapshot *snapshot, lap_direction direction, lap_error *error) {
     if (!lap_snapshot_is_kept(snapshot)) return LAP_OK;
-    for (const lap_saved_state *s = snapshot->states; s; s = s->next)
+    for (const lap_snapshot_item *s = snapshot->states; s; s = s->next)
         LAP_TRY(s->backend->methods->transfer(s->backend, (lap_extent){s->storage, 0, s->storage->bytes},
                                               s->contents, direction, error));
     return LAP_OK;

@@ -9,8 +9,8 @@ enum { LAP_MAX_SNAPSHOT_MIB = 1 };
 
 // Lives in the arena of the program's graph.
 typedef struct lap_snapshot {
-    struct lap_saved_state *states; // none unless a guard can fail after the run
-    size_t bytes;                   // of them all
+    struct lap_snapshot_item *states; // none unless a guard can fail after the run
+    size_t bytes;                     // of them all
 } lap_snapshot;
 
 static inline bool lap_snapshot_is_kept(const lap_snapshot *snapshot) {

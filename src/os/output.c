@@ -13,7 +13,7 @@
 
 #include "os/file.h"
 
-enum { NEW_FILE_MODE = 0666, PERMISSIONS = 0777, NAME_ATTEMPTS = 1000 };
+enum { NEW_FILE_MODE = 0666, PRIVATE_MODE = 0600, PERMISSIONS = 0777, NAME_ATTEMPTS = 1000 };
 
 #define OPEN_FILES "/proc/self/fd"
 
@@ -57,10 +57,14 @@ static lap_status find_target(lap_output *output, struct stat *old, lap_error *e
     return output->folder ? LAP_OK : LAP_NO_MEMORY(error);
 }
 
+static mode_t mode_of(const lap_output *output) {
+    return output->is_private ? PRIVATE_MODE : NEW_FILE_MODE;
+}
+
 // Links the open file to `name`, or creates it there if none is open. Fails with EEXIST if the name is taken.
 static bool claim(lap_output *output, const char *name) {
     if (output->descriptor < 0) {
-        output->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, NEW_FILE_MODE);
+        output->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode_of(output));
         return output->descriptor >= 0;
     }
     char self[sizeof OPEN_FILES "/2147483647"];
@@ -84,13 +88,14 @@ static lap_status take_temporary_name(lap_output *output, lap_error *error) {
 
 // A file without a name can get one only through /proc and a hard link, which Android forbids and macOS
 // lacks.
-static int open_nameless(const char *folder) {
+static int open_nameless(const lap_output *output) {
 #if defined(__ANDROID__) || defined(__APPLE__)
-    (void)folder;
+    (void)output;
     return -1;
 #else
-    return lap_path_is_folder(OPEN_FILES) ? open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, NEW_FILE_MODE)
-                                          : -1;
+    return lap_path_is_folder(OPEN_FILES)
+               ? open(output->folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, mode_of(output))
+               : -1;
 #endif
 }
 
@@ -109,15 +114,24 @@ static lap_status reserve(const lap_output *output, uint64_t size, lap_error *er
     return LAP_OK;
 }
 
-lap_status lap_output_open(lap_output *output, const char *path, uint64_t size, lap_error *error) {
-    *output = (lap_output){.path = path, .descriptor = -1};
+static lap_status start(lap_output *output, uint64_t size, lap_error *error) {
     struct stat old;
     LAP_TRY(find_target(output, &old, error));
-    output->descriptor = open_nameless(output->folder);
+    output->descriptor = open_nameless(output);
     if (output->descriptor < 0) LAP_TRY(take_temporary_name(output, error));
     // Failure is no matter: some file systems have no permissions.
-    if (S_ISREG(old.st_mode)) fchmod(output->descriptor, old.st_mode & PERMISSIONS);
+    if (S_ISREG(old.st_mode) && !output->is_private) fchmod(output->descriptor, old.st_mode & PERMISSIONS);
     return reserve(output, size, error);
+}
+
+lap_status lap_output_open(lap_output *output, const char *path, uint64_t size, lap_error *error) {
+    *output = (lap_output){.path = path, .descriptor = -1};
+    return start(output, size, error);
+}
+
+lap_status lap_output_open_private(lap_output *output, const char *path, uint64_t size, lap_error *error) {
+    *output = (lap_output){.path = path, .descriptor = -1, .is_private = true};
+    return start(output, size, error);
 }
 
 lap_status lap_output_write(lap_output *output, const void *data, size_t size, lap_error *error) {

@@ -11,11 +11,14 @@ typedef struct lap_output {
     const char *folder;    // of the target
     const char *temporary; // NULL while the file has no name
     int descriptor;
+    bool is_private;
     lap_arena arena;
 } lap_output;
 
 // Starts a file of exactly `size` bytes. Whatever the result, end with lap_output_close.
 lap_status lap_output_open(lap_output *output, const char *path, uint64_t size, lap_error *error);
+// The same for a file that only its owner may read, whatever the permissions of the one that it replaces.
+lap_status lap_output_open_private(lap_output *output, const char *path, uint64_t size, lap_error *error);
 lap_status lap_output_write(lap_output *output, const void *data, size_t size, lap_error *error);
 
 // Flushes the file to the disk and puts it at its path. Whoever has the old file open or mapped keeps that.

@@ -13,6 +13,7 @@ typedef enum lap_content {
     LAP_CONTENT_NPY,
     LAP_CONTENT_TRACE,
     LAP_CONTENT_HISTORY,
+    LAP_CONTENT_STATE,
     LAP_CONTENT_PNG,
     LAP_CONTENT_EXECUTORCH,
     LAP_CONTENT_SAFETENSORS,
@@ -20,6 +21,8 @@ typedef enum lap_content {
     LAP_CONTENT_TEXT,
     LAP_CONTENT_UNREADABLE,
 } lap_content;
+
+#define LAP_STATE_MAGIC "LAPSTATE"
 
 lap_content lap_content_of(const char *path);
 

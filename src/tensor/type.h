@@ -23,7 +23,7 @@ typedef enum lap_type {
     LAP_Q2_K,
     LAP_Q3_K,
     LAP_IQ4_XS,
-    LAP_Q8_CACHE, // only for KV caches, and in no file: see tensor/cache.h
+    LAP_Q8_CACHE, // only for KV caches, and in no model: see tensor/cache.h
     LAP_F64,      // these two are "wide": only imported programs have them, and only the CPU computes them
     LAP_I64,
     LAP_TYPE_COUNT,

@@ -11,6 +11,8 @@
 const lap_option lap_generation_options[] = {
     {"--seed", NULL, "S", "seed for sampling (default: a new one each time)", LAP_INTO(seed)},
     {"--ignore-eos", NULL, NULL, "go on past stop tokens", LAP_INTO(generate.ignore_stop_tokens)},
+    {"--state", NULL, "FILE", "resume from FILE if it exists, and save to it", LAP_INTO(state),
+     .remote_use = LAP_REMOTE_STATE},
     {0},
 };
 
@@ -25,6 +27,7 @@ lap_generation lap_generation_of(const lap_invocation *invocation, const int32_t
     const lap_arguments *arguments = &invocation->arguments;
     lap_generation result = {prompt, count, lap_sampling_settle(arguments->generate, invocation->model),
                              .stop = LAP_STOP_MAX_TOKENS};
+    result.options.whole_prompt = true;
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     result.options.seed = arguments->seed.given ? arguments->seed.bits : (uint32_t)(now.tv_sec ^ now.tv_nsec);
@@ -71,6 +74,20 @@ lap_status lap_generation_run(const lap_invocation *invocation, lap_generation *
     if (stream && result->text.count) putchar('\n');
     if (status == LAP_ERROR_CANCELLED) result->stop = LAP_STOP_NONE;
     return status == LAP_ERROR_CANCELLED ? LAP_OK : status;
+}
+
+lap_status lap_generation_prefill(const lap_invocation *invocation, lap_generation *result,
+                                  lap_error *error) {
+    lap_generator *generator;
+    const lap_piece *piece;
+    LAP_TRY(lap_generator_create(invocation->context, NULL, result->prompt, result->prompt_count,
+                                 &result->options, &generator, error));
+    const double start = lap_seconds();
+    const lap_status status = lap_generator_next(generator, &piece, error);
+    result->prefill_seconds = lap_seconds() - start;
+    result->reused = piece->reused;
+    lap_generator_free(generator);
+    return status;
 }
 
 static double rate(size_t tokens, double seconds) {
@@ -120,10 +137,8 @@ void lap_generation_print(const lap_invocation *invocation, const lap_generation
     lap_print_ids(&json, "tokens", result->tokens.items, result->tokens.count);
     lap_print_text(&json, "stop", stop_names[result->stop]);
     lap_print_digits(&json, "seed", result->seed);
-    if (result->is_answer) {
-        lap_print_count(&json, "reused_tokens", result->reused);
-        lap_print_count(&json, "dropped_messages", result->dropped);
-    }
+    lap_print_count(&json, "reused_tokens", result->reused);
+    if (result->is_answer) lap_print_count(&json, "dropped_messages", result->dropped);
     lap_invocation_print_device(invocation, &json);
     lap_print_number(&json, "prefill_tps", prefill_rate(result));
     lap_print_number(&json, "decode_tps", rate(result->decode_steps, result->decode_seconds));

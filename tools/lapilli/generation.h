@@ -27,6 +27,8 @@ void lap_generation_free(lap_generation *result);
 
 // Streams the text, unless the result is to be JSON. An interruption ends it, and is no failure.
 lap_status lap_generation_run(const lap_invocation *invocation, lap_generation *result, lap_error *error);
+// Computes the prompt, and gives no text.
+lap_status lap_generation_prefill(const lap_invocation *invocation, lap_generation *result, lap_error *error);
 
 void lap_generation_note_end(const lap_invocation *invocation, const lap_generation *result);
 void lap_generation_note_speed(const lap_generation *result);

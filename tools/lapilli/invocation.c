@@ -234,6 +234,7 @@ void lap_invocation_close(lap_invocation *invocation) {
     lap_plan_free(invocation->plan);
     lap_executor_free(invocation->executor);
     lap_module_close(invocation->module);
+    lap_saved_state_close(invocation->state);
     lap_context_free(invocation->reference);
     lap_context_free(invocation->context);
     lap_tokens_free(&invocation->tokens);

@@ -20,6 +20,7 @@ struct lap_invocation {
     lap_tokenizer *tokenizer;
     lap_tokens tokens;
     lap_context *context, *reference;
+    lap_saved_state *state;
     lap_module *module;
     const lap_method_info *method;
     lap_executor *executor;

@@ -76,6 +76,8 @@ static lap_status check_outputs(const lap_command *command, const lap_invocation
     const lap_arguments *arguments = &invocation->arguments;
     if (arguments->trace)
         LAP_TRY(lap_invocation_check_output(invocation, arguments->trace, LAP_CONTENT_TRACE, error));
+    if (arguments->state)
+        LAP_TRY(lap_invocation_check_output(invocation, arguments->state, LAP_CONTENT_STATE, error));
     if (arguments->pictures.drawing)
         LAP_TRY(lap_invocation_check_output(invocation, arguments->pictures.drawing, LAP_CONTENT_PNG, error));
     if (command != &lap_command_export) return LAP_OK;

@@ -19,6 +19,7 @@ typedef enum lap_remote_use {
     LAP_REMOTE_TOKENIZER, //
     LAP_REMOTE_RESULT,    // is copied back
     LAP_REMOTE_RESULTS,   // likewise, and is a folder
+    LAP_REMOTE_STATE,     // is copied there if it exists, and back
 } lap_remote_use;
 
 typedef struct lap_mention {
@@ -58,7 +59,7 @@ typedef struct lap_arguments {
     LAP_LIST(lap_text_part) text; // in their order; `prompt` and `file` are the last of each
     bool text_is_piped;           // there was neither, so the one part is standard input
     lap_texts inputs, data, shapes;
-    const char *on, *on_binary, *trace;
+    const char *on, *on_binary, *trace, *state;
     LAP_LIST(lap_mention) mentions;
     bool help, json, no_bos, assembly, dot, as_run, all, against_reference;
     int32_t gpu_mib, submit_ms; // the latter -1 unless given

@@ -398,3 +398,45 @@ def test_which_files_a_hub_name_stands_for():
         _hub._choose("a/b", "", files, _hub.WEIGHTS)
     with pytest.raises(package.FileError, match="has no other"):
         _hub._choose("a/b", "other", files, _hub.WEIGHTS)
+
+
+def test_a_saved_state_resumes_in_another_model(tiny, folder, model, tmp_path):
+    state, prompt = tmp_path / "état", list(range(40))
+    messages = [{"role": "user", "content": "a\0b 🌋"}, {"role": "assistant", "content": ""}]
+    expected = reference_greedy(tiny.reference, prompt, 5)
+    model.generate(prompt, max_tokens=1, **GREEDY).read()
+    model.save_state(state, messages, variables={"note": 1})
+    model.trim()
+    model.save_state(tmp_path / "trimmed")
+
+    with package.Model(folder, context_length=64, **EXACT) as other:
+
+        def reused():
+            stream = other.generate(prompt, max_tokens=5, **GREEDY)
+            stream.read()
+            assert stream.tokens == expected
+            return stream.reused_tokens
+
+        other.trim()
+        assert other.load_state(state) == package.SavedState(prompt, messages, {"note": 1})
+        assert reused() == 39
+        assert other.load_state(tmp_path / "trimmed") == package.SavedState(prompt, [], None)
+        assert reused() == 0
+        for data in [state.read_bytes()[:-9], b""]:
+            state.write_bytes(data)
+            with pytest.raises(package.FormatError, match="état"):
+                other.load_state(state)
+        with pytest.raises(package.FileError):
+            other.load_state(tmp_path / "none")
+        with pytest.raises(package.FileError, match="not a saved state"):
+            other.save_state(folder / "config.json")
+        assert reused() == 39
+
+
+def test_a_saved_state_follows_its_model_into_an_asset(tmp_path):
+    path, prompt = layered() / "model.gguf", list(range(9))
+    with package.Model(path, **EXACT) as model:
+        model.generate(prompt, max_tokens=1).read()
+        model.save_state(tmp_path / "state")
+    with package.Model(package.Asset("other.gguf", path.read_bytes()), **EXACT) as model:
+        assert model.load_state(tmp_path / "state").tokens == prompt

@@ -426,3 +426,20 @@ def test_what_is_missing_is_named(lapilli, adb, tmp_path):
     assert "does not exist" in adb("plan", tmp_path / "none.gguf", status=1).stderr
     adb.where = "adb:other"
     assert "device 'other' not found" in adb("devices", status=1).stderr
+
+
+def test_a_state_goes_there_and_back(lapilli, far, model, tmp_path):
+    (template := tmp_path / "template").write_text(TEMPLATE)
+    state = tmp_path / "my chat's state"
+    words = ["chat", model, "--template", template, "-n", 3, "--temp", 0, "--device", "cpu", "--json"]
+    words += ["--tokenizer", model / "tokenizer.json"]
+    whole = lapilli(*words, stdin=b"One\nTwo\nThree\n").stdout.splitlines()
+    words += ["--state", state]
+    parts = [far(*words, stdin=b"One\n/wrong\n", status=1), lapilli(*words, "-p", "Two")]
+    parts.append(far(*words, "-p", "Three"))
+    for part, line in zip(parts, whole, strict=True):
+        for key in ["prompt_tokens", "tokens", "reused_tokens"]:
+            assert json.loads(part.stdout)[key] == json.loads(line)[key]
+    assert state.stat().st_mode & 0o777 == 0o600 and b"Three" in state.read_bytes()
+    far(*words, stdin=b"/clear\n")
+    assert b"Three" not in state.read_bytes() and not list(far.folder.rglob("*state"))

@@ -5,6 +5,7 @@
 
 #include "base/arith.h"
 #include "generation.h"
+#include "state.h"
 
 lap_status lap_conversation_check_variables(const lap_conversation *c, const char *variables,
                                             lap_error *error) {
@@ -19,13 +20,35 @@ lap_status lap_conversation_check_variables(const lap_conversation *c, const cha
     return status;
 }
 
+static lap_status remember(lap_conversation *c, lap_message message, lap_error *error) {
+    lap_bytes copy = {0};
+    if (!LAP_RESERVE(&c->messages, 1) ||
+        (message.length && !lap_bytes_append(&copy, message.content, message.length)))
+        return LAP_NO_MEMORY(error);
+    c->messages.items[c->messages.count++] = (lap_message){message.role, copy.items, copy.count};
+    return LAP_OK;
+}
+
+// The command line's system prompt and variables replace the saved ones.
+static lap_status recall(lap_conversation *c, lap_error *error) {
+    const lap_saved_state_info *saved = lap_invocation_resumed(c->invocation);
+    lap_arguments *arguments = &c->invocation->arguments;
+    const bool has_system = saved->message_count && strcmp(saved->messages[0].role, "system") == 0;
+    if (has_system && !arguments->chat.system) arguments->chat.system = saved->messages[0].content;
+    if (!arguments->chat.variables) arguments->chat.variables = saved->variables;
+    for (size_t i = has_system + saved->dropped_messages; i < saved->message_count; i++)
+        LAP_TRY(remember(c, saved->messages[i], error));
+    return LAP_OK;
+}
+
 lap_status lap_conversation_open(lap_conversation *c, lap_error *error) {
     if (!LAP_PUSH(&c->messages, (lap_message){0})) return LAP_NO_MEMORY(error);
     LAP_TRY(lap_invocation_open_model(c->invocation, error));
     LAP_TRY(lap_invocation_open_tokenizer(c->invocation, error));
     LAP_TRY(lap_invocation_open_template(c->invocation, &c->source, &c->chat_template, error));
     LAP_TRY(lap_conversation_check_variables(c, c->invocation->arguments.chat.variables, error));
-    return lap_invocation_create_context(c->invocation, error);
+    LAP_TRY(lap_invocation_resume(c->invocation, error));
+    return recall(c, error);
 }
 
 static void forget(lap_conversation *c, size_t first, size_t count) {
@@ -37,20 +60,22 @@ static void forget(lap_conversation *c, size_t first, size_t count) {
 
 void lap_conversation_clear(lap_conversation *c) {
     if (c->messages.count) forget(c, 1, c->messages.count - 1);
+    if (c->invocation->context) (void)lap_context_rewind(c->invocation->context, 0, NULL);
+}
+
+lap_status lap_conversation_save(lap_conversation *c, lap_error *error) {
+    const char *system = c->invocation->arguments.chat.system;
+    c->messages.items[0] = (lap_message){"system", system, 0};
+    const lap_saved_state_info chat = {.messages = c->messages.items + !system,
+                                       .message_count = c->messages.count - !system,
+                                       .variables = c->invocation->arguments.chat.variables};
+    return lap_invocation_save(c->invocation, &chat, error);
 }
 
 void lap_conversation_close(lap_conversation *c) {
     lap_conversation_clear(c);
     free(c->messages.items);
     lap_template_free(c->chat_template);
-}
-
-static lap_status remember(lap_conversation *c, const char *role, const lap_bytes *text, lap_error *error) {
-    lap_bytes copy = {0};
-    if (!LAP_RESERVE(&c->messages, 1) || !lap_bytes_append(&copy, text->items, text->count))
-        return LAP_NO_MEMORY(error);
-    c->messages.items[c->messages.count++] = (lap_message){role, copy.items, copy.count};
-    return LAP_OK;
 }
 
 // Without the oldest `skipped` messages, and more if need be, which the prompt counts together.
@@ -86,10 +111,12 @@ static lap_status fit_prompt(lap_conversation *c, lap_prompt **prompt, lap_error
 static lap_status answer(lap_conversation *c, const lap_prompt *prompt, lap_error *error) {
     const lap_invocation *invocation = c->invocation;
     lap_generation result = lap_generation_of(invocation, prompt->tokens, prompt->count);
-    result.options.whole_prompt = result.is_answer = true;
+    result.is_answer = true;
     result.dropped = prompt->dropped;
     lap_status status = lap_generation_run(invocation, &result, error);
-    if (status == LAP_OK && result.text.count) status = remember(c, "assistant", &result.text, error);
+    if (status == LAP_OK && result.text.count)
+        status = remember(c, (lap_message){"assistant", result.text.items, result.text.count}, error);
+    if (status == LAP_OK && result.text.count) status = lap_conversation_save(c, error);
     if (status == LAP_OK) {
         lap_generation_note_end(invocation, &result);
         if (c->verbose) lap_generation_note_speed(&result);
@@ -102,15 +129,16 @@ static lap_status answer(lap_conversation *c, const lap_prompt *prompt, lap_erro
 
 lap_status lap_conversation_turn(lap_conversation *c, const lap_bytes *text, lap_error *error) {
     lap_prompt *prompt;
-    LAP_TRY(remember(c, "user", text, error));
+    LAP_TRY(remember(c, (lap_message){"user", text->items, text->count}, error));
     lap_status status = fit_prompt(c, &prompt, error);
     if (status == LAP_OK && prompt->dropped) {
         forget(c, 1, prompt->dropped);
         fprintf(stderr, "the context of %d tokens is full, so the oldest %zu messages are forgotten\n",
                 lap_context_describe(c->invocation->context)->length, prompt->dropped);
     }
+    const size_t asked = c->messages.count;
     if (status == LAP_OK) status = answer(c, prompt, error);
-    if (c->messages.count % 2 == 0) forget(c, c->messages.count - 1, 1); // it has no answer
+    if (c->messages.count == asked) forget(c, asked - 1, 1); // it has no answer
     lap_prompt_free(prompt);
     return status;
 }

@@ -15,9 +15,10 @@ static lap_status leave(lap_conversation *c, const char *value, lap_error *error
 }
 
 static lap_status clear(lap_conversation *c, const char *value, lap_error *error) {
-    (void)value, (void)error;
+    (void)value;
     lap_conversation_clear(c);
     lap_editor_forget(c->editor);
+    LAP_TRY(lap_conversation_save(c, error));
     fputs("the conversation is cleared\n", stderr);
     return LAP_OK;
 }
@@ -25,7 +26,7 @@ static lap_status clear(lap_conversation *c, const char *value, lap_error *error
 // An empty value is none.
 static lap_status keep(lap_conversation *c, const char *value, const char **field, lap_error *error) {
     *field = *value ? lap_arena_string(&c->invocation->arena, lap_skip_byte_order_mark(value)) : NULL;
-    return *field || !*value ? LAP_OK : LAP_NO_MEMORY(error);
+    return *field || !*value ? lap_conversation_save(c, error) : LAP_NO_MEMORY(error);
 }
 
 static lap_status set_system(lap_conversation *c, const char *value, lap_error *error) {

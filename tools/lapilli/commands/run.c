@@ -1,5 +1,6 @@
 // lapilli run: continues a text.
 #include "generation.h"
+#include "state.h"
 
 static const lap_option options[] = {
     {"--max-tokens", "-n", "N", "most tokens to generate", LAP_INTO(generate.max_tokens), .preset = "256"},
@@ -24,7 +25,7 @@ static lap_status prepare(lap_invocation *invocation, lap_error *error) {
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT,
                         "the prompt is empty, and this model has no BOS token to start from; give some text");
     if (arguments->context.length) LAP_TRY(check_fit(invocation, arguments->context.length, error));
-    LAP_TRY(lap_invocation_create_context(invocation, error));
+    LAP_TRY(lap_invocation_resume(invocation, error));
     return check_fit(invocation, lap_context_describe(invocation->context)->length, error);
 }
 
@@ -34,6 +35,10 @@ static lap_status run(lap_invocation *invocation, lap_error *error) {
     lap_status status = LAP_OK;
     if (invocation->arguments.generate.max_tokens) // to the library, 0 is no limit
         status = lap_generation_run(invocation, &result, error);
+    else if (invocation->arguments.state)
+        status = lap_generation_prefill(invocation, &result, error);
+    // A conversation in the file stays there.
+    if (status == LAP_OK) status = lap_invocation_save(invocation, lap_invocation_resumed(invocation), error);
     if (status == LAP_OK) {
         lap_invocation_note_device(invocation);
         lap_generation_note_end(invocation, &result);

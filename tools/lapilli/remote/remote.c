@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include "interrupt.h"
 #include "os/file.h"
 #include "remote/transfer.h"
+#include "state.h"
 
 // A file or a folder that the command writes.
 typedef struct result {
@@ -26,6 +28,7 @@ typedef struct job {
     lap_shell_script line; // the words after the command's name, as the remote device gets them
     LAP_LIST(result) results;
     lap_file_pairs named; // the files that the command's output may name
+    lap_file_pair state;  // of --state, or NULLs
     bool reads_input, reached, ended;
 } job;
 
@@ -50,9 +53,39 @@ static lap_status expect_result(job *j, const lap_mention *mention, const char *
                : LAP_NO_MEMORY(error);
 }
 
+// A conversation is private, so it goes in the job's folder, which does not stay.
+static lap_status expect_state(job *j, const char **remote, lap_error *error) {
+    *remote = lap_path_join(j->transfer.arena, j->transfer.job, "state");
+    j->state = (lap_file_pair){j->invocation->arguments.state, *remote};
+    return *remote ? LAP_OK : LAP_NO_MEMORY(error);
+}
+
+// It has a transfer of its own, since no result may replace a file of the other.
+static lap_status send_state(job *j, lap_error *error) {
+    lap_transfer transfer = j->transfer;
+    transfer.pairs = (lap_file_pairs){&j->state, 1, 1};
+    return lap_state_exists(j->state.local) ? lap_transfer_send(&transfer, error) : LAP_OK;
+}
+
+// Also after a failure, since a chat has saved the turns before that.
+static lap_status fetch_state(job *j, lap_error *error) {
+    lap_shell_script script = {0};
+    lap_bytes output;
+    lap_shell_script_add(&script, "if [ -s @ ]; then echo lapilli:saved; fi\n", j->state.remote);
+    lap_status status = lap_link_ask(j->transfer.link, &script, &output, error);
+    if (status == LAP_OK && lap_next_answer(&(char *){output.items})) {
+        const mode_t usual = umask(S_IRWXG | S_IRWXO); // which adb inherits
+        status = lap_transfer_fetch(&j->transfer, &j->state, 1, error);
+        umask(usual);
+    }
+    free(output.items);
+    return status;
+}
+
 // Models are downloaded here, since a phone has no libcurl.
 static lap_status far_value(job *j, const lap_mention *mention, const char **remote, lap_error *error) {
     const char *path = *remote = mention->value;
+    if (mention->remote_use == LAP_REMOTE_STATE) return expect_state(j, remote, error);
     if (mention->remote_use >= LAP_REMOTE_RESULT) return expect_result(j, mention, remote, error);
     if (mention->remote_use == LAP_REMOTE_IF_FILE && (is_profile(path) || !lap_path_is_file(path)))
         return LAP_OK;
@@ -120,10 +153,10 @@ static lap_status greet(job *j, const char **remote, lap_error *error) {
     lap_shell_script script = {0};
     lap_bytes output;
     lap_shell_script_add(&script,
-                         "mkdir -p @ || exit\necho lapilli:$(uname -m)\n"
+                         "mkdir -p @ || exit\nchmod 700 @\necho lapilli:$(uname -m)\n"
                          "if [ -e /system/bin/linker64 ] || [ \"$(uname -o)\" = Android ]; then echo "
                          "lapilli:android; else echo lapilli:linux; fi\n",
-                         j->transfer.job);
+                         j->transfer.job, j->transfer.job);
     lap_status status = lap_link_ask(j->transfer.link, &script, &output, error);
     j->reached = status == LAP_OK;
     char *rest = status == LAP_OK ? output.items : NULL;
@@ -203,8 +236,10 @@ static lap_status work(job *j, lap_bytes *said, int *exit_status, lap_error *err
     const char *binary;
     LAP_TRY(greet(j, &binary, error));
     LAP_TRY(lap_transfer_send(&j->transfer, error));
+    LAP_TRY(send_state(j, error));
     const bool names_files = arguments->output || arguments->verify.save || arguments->pictures.paths.count;
     LAP_TRY(execute(j, binary, names_files ? said : NULL, exit_status, error));
+    if (j->state.local) LAP_TRY(fetch_state(j, error));
     if (*exit_status != LAP_EXIT_SUCCESS && *exit_status != LAP_EXIT_MISMATCH) return LAP_OK;
     for (size_t i = 0; i < j->results.count; i++) LAP_TRY(fetch_result(j, &j->results.items[i], error));
     if (!said->count) return LAP_OK;
