@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
-"""Models the cycles that Lapilli and llama.cpp take on an Arm core, without an Arm processor.
+"""Models the cycles that Lapilli and a peer take on an Arm core, without an Arm processor.
 
 Both arm64 programs run on one thread under qemu-user, which counts each block of instructions. llvm-mca
 prices a block at its throughput bound, with no cache misses and no stalls, so the figures compare programs
-and are not speeds. scripts/arm64_peer.sh fetches llama.cpp. Use a small model: `shaped_model.py small`.
+and are not speeds. The peer for GGUF files is llama.cpp, which scripts/arm64_peer.sh fetches; use a small
+model, such as `shaped_model.py small`. That for .tflite files is LiteRT, from scripts/arm64_litert.sh.
 """
 
 import argparse
@@ -18,7 +19,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PEER = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "lapilli-dev/arm64-peer"
-LIBRARIES = PEER / "usr/lib/aarch64-linux-gnu"
+LITERT = PEER.with_name("arm64-litert")
+LITERT_RUNS = """
+import sys
+from ai_edge_litert.interpreter import Interpreter
+interpreter = Interpreter(sys.argv[1], num_threads=1)
+interpreter.allocate_tensors()
+for _ in range(int(sys.argv[-1])):
+    interpreter.invoke()
+"""
 FEATURES = "-mattr=+v8.6a,+dotprod,+i8mm,+fullfp16,+fp16fml,+bf16,+sve2"
 SEPARATOR = "d4400000"  # hlt #0, which no program runs
 PRICED_BLOCKS = 200  # the hottest; the others cost as much for each instruction
@@ -28,14 +37,15 @@ PRICED_BLOCKS = 200  # the hottest; the others cost as much for each instruction
 class Core:
     qemu: str
     llvm: str
+    part: int  # as /proc/cpuinfo has it
 
 
 # The Neoverse N1 derives from the Cortex-A76, and the N2 from the A710. Debian builds llama.cpp's i8mm
 # kernels only beside SVE, so the phone has that too, at 128 bits.
 CORES = {
-    "pi4": Core("cortex-a72", "cortex-a72"),
-    "pi5": Core("cortex-a76", "neoverse-n1"),
-    "phone": Core("max,sme=off,sve-default-vector-length=16", "neoverse-n2"),
+    "pi4": Core("cortex-a72", "cortex-a72", 0xD08),
+    "pi5": Core("cortex-a76", "neoverse-n1", 0xD0B),
+    "phone": Core("max,sme=off,sve-default-vector-length=16", "neoverse-n2", 0xD47),
 }
 
 
@@ -64,12 +74,18 @@ def output(*command: object, text: str | None = None, folder: Path | None = None
     return done.stdout
 
 
-def count(core: Core, plugin: str, command: list[object]) -> tuple[Counter[Block], list[int]]:
+def count(core: Core, plugin: str, root: Path, command: list[object]) -> tuple[Counter[Block], list[int]]:
     """How often each block runs, and the bytes that each cache misses."""
     with tempfile.NamedTemporaryFile("r") as log:
         emulator = ["qemu-aarch64", "-cpu", core.qemu, "-plugin", plugin, "-d", "plugin", "-D", log.name]
-        libraries = ["-L", PEER, "-E", f"LD_LIBRARY_PATH={LIBRARIES}:{LIBRARIES}/llama"]
-        output(*emulator, *libraries, *command, folder=next(LIBRARIES.glob("ggml/backends*")))
+        libraries = root / "usr/lib/aarch64-linux-gnu"
+        settings = [
+            f"LD_LIBRARY_PATH={libraries}:{libraries}/llama",
+            "PYTHONHASHSEED=0",
+            "OPENBLAS_NUM_THREADS=1",
+        ]
+        emulator += ["-L", str(root), "-E", ",".join(settings)]
+        output(*emulator, *command, folder=next(libraries.glob("ggml/backends*"), None))
         missed, *lines = map(str.split, log)
     runs: Counter[Block] = Counter()
     for times, function, *words in lines:
@@ -98,9 +114,11 @@ def price(core: Core, runs: Counter[Block]) -> Counter[Block]:
     return Counter({block: round(cycles.get(block, mean * n)) for block, n in instructions.items()})
 
 
-def cost(core: Core, plugin: str, command: list[object]) -> Cost:
+def cost(core: Core, plugin: str, root: Path, command: list[object]) -> Cost:
     """Of one more repeat of a benchmark, which leaves out loading and warming up."""
-    (once, before), (twice, after) = (count(core, plugin, [*command, "-r", repeats]) for repeats in [1, 2])
+    (once, before), (twice, after) = (
+        count(core, plugin, root, [*command, "-r", repeats]) for repeats in [1, 2]
+    )
     return Cost(price(core, twice - once), [b - a for a, b in zip(before, after, strict=True)])
 
 
@@ -108,7 +126,7 @@ def peer_cycles(core: Core, plugin: str, model: Path, sizes: list[object], depth
     """With flash attention or without, whichever is faster. That matters only in a long context."""
     command = [PEER / "usr/bin/llama-bench", "-m", model, "-t", 1, "--no-warmup", *sizes]
     settings = [["-fa", "0"], ["-fa", "1"]] if depth else [[]]
-    return min(cost(core, plugin, [*command, *setting]).total() for setting in settings)
+    return min(cost(core, plugin, PEER, [*command, *setting]).total() for setting in settings)
 
 
 def print_profile(ours: Cost, listings: int) -> None:
@@ -123,16 +141,38 @@ def print_profile(ours: Cost, listings: int) -> None:
         )
 
 
+def litert_cycles(core: Core, plugin: str, model: Path) -> int:
+    """XNNPACK, its default delegate, picks kernels by the core's name, and would crash on the host's files."""
+    files = {f"sys/devices/system/cpu/{name}": "0" for name in ["possible", "present", "online"]}
+    files["proc/cpuinfo"] = "processor: 0\nCPU implementer: 0x41\nCPU architecture: 8\nCPU variant: 0x0\n"
+    files["proc/cpuinfo"] += f"CPU part: {core.part:#x}\nCPU revision: 0"
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder)
+        for name in ["lib", "usr"]:
+            (root / name).symlink_to(LITERT / name)
+        for name, text in files.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_text(f"{text}\n")
+        return cost(
+            core, plugin, root, [LITERT / "usr/bin/python3.11", "-B", "-c", LITERT_RUNS, model]
+        ).total()
+
+
 def print_row(options: argparse.Namespace, plugin: str, model: Path, name: str, phase: str) -> None:
-    core, tokens = CORES[name], getattr(options, phase)
+    core, is_run = CORES[name], phase == "run"
+    tokens = 1 if is_run else getattr(options, phase)
     prefill, decode = (tokens, 0) if phase == "prefill" else (0, tokens)
-    sizes: list[object] = ["-p", prefill, "-n", decode, "-d", options.depth]
+    sizes: list[object] = [] if is_run else ["-p", prefill, "-n", decode, "-d", options.depth]
     command = [options.program, "bench", model, "--device", "cpu", "--threads", 1, *sizes]
     command += ["--kernels", options.kernels] if options.kernels else []
-    ours = cost(core, plugin + ",caches=on" * options.caches, command)
-    cells = [model.name, name, f"{phase} {tokens}", f"{ours.total() / tokens:,.0f}"]
+    ours = cost(core, plugin + ",caches=on" * options.caches, LITERT if is_run else PEER, command)
+    cells = [model.name, name, phase if is_run else f"{phase} {tokens}", f"{ours.total() / tokens:,.0f}"]
     if not options.alone:
-        theirs = peer_cycles(core, plugin, model, sizes, options.depth)
+        theirs = (
+            litert_cycles(core, plugin, model)
+            if is_run
+            else peer_cycles(core, plugin, model, sizes, options.depth)
+        )
         cells += [f"{theirs / tokens:,.0f}", f"{theirs / ours.total():.2f}"]
     cells += [f"{size / tokens:,.0f}" for size in ours.missed_bytes if options.caches]
     print(f"| {' | '.join(cells)} |", flush=True)
@@ -143,13 +183,15 @@ def print_row(options: argparse.Namespace, plugin: str, model: Path, name: str, 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", type=os.path.abspath, help="an arm64 build of lapilli")
-    parser.add_argument("models", nargs="+", type=lambda path: Path(path).resolve(), help="GGUF files")
+    parser.add_argument(
+        "models", nargs="+", type=lambda path: Path(path).resolve(), help="GGUF files, or .tflite files"
+    )
     parser.add_argument("--cores", nargs="+", choices=CORES, default=list(CORES))
     parser.add_argument("-p", "--prefill", type=int, default=32, help="tokens; 0 skips it")
     parser.add_argument("-n", "--decode", type=int, default=4, help="tokens; 0 skips it")
     parser.add_argument("-d", "--depth", type=int, default=0, help="tokens in the context before each")
     parser.add_argument("--kernels", help="lapilli's kernel set")
-    parser.add_argument("--alone", action="store_true", help="leave out llama.cpp")
+    parser.add_argument("--alone", action="store_true", help="leave out the peer")
     parser.add_argument(
         "--caches", action="store_true", help="also the bytes that lapilli reads past L1 and L2"
     )
@@ -161,12 +203,17 @@ def parse() -> argparse.Namespace:
 
 def main() -> None:
     options = parse()
-    if not LIBRARIES.exists():
-        sys.exit("arm_cycles.py: run scripts/arm64_peer.sh first")
-    columns = ["Model", "Core", "Measure", "Lapilli", *["llama.cpp", "Ratio"] * (not options.alone)]
+    are_programs = all(model.suffix == ".tflite" for model in options.models)
+    peer, root, script = ("LiteRT", LITERT, "litert") if are_programs else ("llama.cpp", PEER, "peer")
+    if not root.exists():
+        sys.exit(f"arm_cycles.py: run scripts/arm64_{script}.sh first")
+    columns = ["Model", "Core", "Measure", "Lapilli", *[peer, "Ratio"] * (not options.alone)]
     columns += ["Bytes past L1", "Bytes past L2"] * options.caches
-    print(f"Modelled cycles for each token\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
-    phases = [phase for phase in ["prefill", "decode"] if getattr(options, phase)]
+    print(f"Modelled cycles for each {'run' if are_programs else 'token'}\n")
+    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+    phases = (
+        ["run"] if are_programs else [phase for phase in ["prefill", "decode"] if getattr(options, phase)]
+    )
     try:
         with tempfile.TemporaryDirectory() as folder:
             plugin = f"{folder}/arm_counts.so"

@@ -60,14 +60,15 @@ INLINE ints load_codes(const uint8_t *x) {
     return (ints)vmovl_s16(vget_low_s16(vmovl_s8(vld1_s8((const int8_t *)x))));
 }
 
+// Conversions run at half the rate of additions. Adding ROUNDER rounds, and larger floats have larger bits,
+// so whatever is out of range still saturates.
 INLINE octets to_codes(const floats v[LAP_QUAD], lap_coding c) {
-    int16x8_t halves_of[2];
-    UNROLLED for (size_t j = 0; j < 2; j++) {
-        int16x4_t first = vqmovn_s32(vcvtnq_s32_f32((float32x4_t)v[2 * j]));
-        halves_of[j] = vqaddq_s16(vqmovn_high_s32(first, vcvtnq_s32_f32((float32x4_t)v[2 * j + 1])),
-                                  vdupq_n_s16((int16_t)c.zero));
-    }
-    int8x16_t bytes = vqmovn_high_s16(vqmovn_s16(halves_of[0]), halves_of[1]);
+    const int32x4_t origin = (int32x4_t)((ints)splat(ROUNDER) - c.zero);
+    int32x4_t whole[LAP_QUAD];
+    UNROLLED for (size_t j = 0; j < LAP_QUAD; j++) whole[j] = vqsubq_s32((int32x4_t)(v[j] + ROUNDER), origin);
+    int16x8_t first = vqmovn_high_s32(vqmovn_s32(whole[0]), whole[1]),
+              last = vqmovn_high_s32(vqmovn_s32(whole[2]), whole[3]);
+    int8x16_t bytes = vqmovn_high_s16(vqmovn_s16(first), last);
     return (octets)vminq_s8(vmaxq_s8(bytes, vdupq_n_s8((int8_t)c.low)), vdupq_n_s8((int8_t)c.high));
 }
 

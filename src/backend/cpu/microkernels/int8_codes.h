@@ -28,10 +28,19 @@ static void encode(lap_plane y, lap_coding coding, lap_plane x, size_t rows, siz
 }
 
 static void decode(lap_plane y, lap_coding coding, lap_plane x, size_t rows, size_t columns) {
+    if (x.down == (int64_t)columns && y.down == x.down) columns *= rows, rows = 1;
     for (int64_t row = 0; row < (int64_t)rows; row++) {
         const uint8_t *from = (const uint8_t *)x.data + row * x.down;
         float *to = (float *)y.data + row * y.down;
-        for (size_t at = 0; at < columns; at += LANES)
+        size_t at = 0;
+        for (; at + VECTOR_BYTES <= columns; at += VECTOR_BYTES) {
+            ints v[LAP_QUAD];
+            UNROLLED for (size_t j = 0; j < LAP_QUAD; j++) v[j] =
+                load_codes(from + at + j * LANES) - coding.zero;
+            UNROLLED for (size_t j = 0; j < LAP_QUAD; j++)
+                store_floats(to + at + j * LANES, to_floats(v[j]) * coding.scale);
+        }
+        for (; at < columns; at += LANES)
             store_part(to + at, to_floats(load_codes(from + at) - coding.zero) * coding.scale, columns - at);
     }
 }

@@ -10,6 +10,12 @@ enum { INT8_COLUMNS = INT8_VECTORS * LANES, FEW_ROWS = 2 };
 #define FOR_ROWS UNROLLED for (size_t i = 0; i < height; i++)
 #define FOR_VECTORS UNROLLED for (size_t j = 0; j < width; j++)
 
+#ifdef MASKED_OCTETS
+enum { HAS_MASKED_OCTETS = true };
+#else
+enum { HAS_MASKED_OCTETS = false };
+#endif
+
 #ifndef SPLIT_SUMS
 typedef ints code_sums;
 
@@ -80,46 +86,56 @@ INLINE void sum_runs(int8_form f, const lap_int8_tile *p, int8_microtile sums, c
     pair_rows(height, width, sums);
 }
 
+// Reading the bias again for each row costs a load, where Arm would otherwise copy a register.
+INLINE void scale_row(size_t width, const ints *sums, const floats *scales, const char *biases,
+                      floats y[LAP_QUAD]) {
+    FOR_VECTORS y[j] = to_floats(sums[j]) * scales[j] + load_floats(biases + j * VECTOR_BYTES);
+    UNROLLED for (size_t j = width; j < LAP_QUAD; j++) y[j] = y[j % width];
+}
+
 // `count` columns from `left` on, of the rows from `top` on. A microtile that is short of rows repeats the
 // last.
 INLINE void multiply_codes(int8_form f, const lap_int8_tile *p, size_t top, size_t left, size_t count) {
     const size_t height = f.height, width = f.width, header_bytes = width * VECTOR_BYTES;
     const size_t last = height == FEW_ROWS ? LAP_MIN(p->rows - top, height) - 1 : height - 1;
-    const char *panel = p->panels + left * p->column_bytes;
+    const char *panel = p->panels + left * p->column_bytes, *biases = panel + LAP_PANEL_BIASES * header_bytes;
     const uint8_t *x[INT8_ROWS];
-    int8_microtile sums;
+    int8_microtile running;
     FOR_ROWS x[i] = p->x + p->x_rows[top + LAP_MIN(i, last)] + (f.is_depthwise ? left * LAP_QUAD : 0);
-    FOR_ROWS FOR_VECTORS sums[i][j] = begin_sums((ints)load_words(panel + j * VECTOR_BYTES));
-    if (!f.is_depthwise && p->row_starts)
-        FOR_ROWS FOR_VECTORS sums[i][j] =
-            begin_sums((ints)((words)end_sums(sums[i][j]) + (uint32_t)p->row_starts[top + LAP_MIN(i, last)]));
-    sum_runs(f, p, sums, x, panel + LAP_PANEL_HEADERS * header_bytes);
+    FOR_ROWS FOR_VECTORS running[i][j] = begin_sums((ints)load_words(panel + j * VECTOR_BYTES));
+    sum_runs(f, p, running, x, panel + LAP_PANEL_HEADERS * header_bytes);
 
-    floats y[INT8_ROWS][LAP_QUAD];
-    FOR_VECTORS {
-        floats scale = load_floats(panel + LAP_PANEL_SCALES * header_bytes + j * VECTOR_BYTES);
-        floats bias = load_floats(panel + LAP_PANEL_BIASES * header_bytes + j * VECTOR_BYTES);
-        FOR_ROWS y[i][j] = to_floats(end_sums(sums[i][j])) * scale + bias;
-    }
+    ints sums[INT8_ROWS][INT8_VECTORS];
+    floats scales[INT8_VECTORS], y[LAP_QUAD];
+    FOR_ROWS FOR_VECTORS sums[i][j] = end_sums(running[i][j]);
+    if (!f.is_depthwise && __builtin_expect(p->row_starts != NULL, false))
+        FOR_ROWS FOR_VECTORS sums[i][j] =
+            (ints)((words)sums[i][j] + (uint32_t)p->row_starts[top + LAP_MIN(i, last)]);
+    FOR_VECTORS scales[j] = load_floats(panel + LAP_PANEL_SCALES * header_bytes + j * VECTOR_BYTES);
     const size_t stride = p->y_stride, place = top * stride + left;
     const lap_coding coding = p->coding;
-    if (coding.scale == 0) {
+    if (__builtin_expect(coding.scale == 0, false)) {
         const float low = p->low, high = p->high;
         float *to = (float *)p->y + place;
-        FOR_ROWS FOR_VECTORS store_part(to + LAP_MIN(i, last) * stride + j * LANES, clamp(y[i][j], low, high),
-                                        j + 1 < width ? LANES : count - j * LANES);
+        FOR_ROWS {
+            scale_row(width, sums[i], scales, biases, y);
+            FOR_VECTORS store_part(to + LAP_MIN(i, last) * stride + j * LANES, clamp(y[j], low, high),
+                                   j + 1 < width ? LANES : count - j * LANES);
+        }
         return;
     }
     uint8_t *to = (uint8_t *)p->y + place;
-    octets codes[INT8_ROWS];
+    // Without a masked store, the last few columns take a call, around which the sums would be spilled.
+    uint8_t spare[INT8_ROWS][INT8_COLUMNS];
+    bool is_direct = HAS_MASKED_OCTETS || count == width * LANES;
+    uint8_t *first = is_direct ? to : spare[0];
+    const size_t step = is_direct ? stride : INT8_COLUMNS;
     FOR_ROWS {
-        UNROLLED for (size_t j = width; j < LAP_QUAD; j++) y[i][j] = y[i][j % width];
-        codes[i] = to_codes(y[i], coding);
+        scale_row(width, sums[i], scales, biases, y);
+        store_octets(first + LAP_MIN(i, last) * step, to_codes(y, coding),
+                     HAS_MASKED_OCTETS ? count : width * LANES);
     }
-    if (count == width * LANES)
-        FOR_ROWS store_octets(to + LAP_MIN(i, last) * stride, codes[i], width * LANES);
-    else
-        FOR_ROWS store_octets(to + LAP_MIN(i, last) * stride, codes[i], count);
+    for (size_t i = 0; !is_direct && i <= last; i++) memcpy(to + i * stride, spare[i], count);
 }
 
 // A panel stays in the L1 cache, if it fits, while the rows pass it.

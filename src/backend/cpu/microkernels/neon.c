@@ -4,8 +4,8 @@
 #define ISA lap_isa_neon
 #define INTEGERS lap_integers_neon
 #define NARROW_PRODUCTS 1
-#define INT8_ROWS 4
-#define INT8_VECTORS 2
+#define INT8_ROWS 2
+#define INT8_VECTORS 4
 #define SPLIT_SUMS
 
 #include "backend/cpu/microkernels/arm.h"

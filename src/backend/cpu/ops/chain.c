@@ -103,3 +103,13 @@ void lap_chain_run(const lap_chain *chain, lap_plane x, lap_tile tile, float *bu
     }
     lap_store_tile(call->isa, chain->y, tile, x);
 }
+
+void lap_chain_run_from(const lap_chain *chain, lap_elements x, lap_tile tile, float *buffer) {
+    const lap_cpu_isa *isa = chain->call->isa;
+    lap_tile dense = {0, (int64_t)tile.columns, 1, tile.rows, tile.columns};
+    if (x.coding.scale && !chain->count && !chain->y.coding.scale && tile.across == 1)
+        isa->integers->int8->decode(lap_plane_of(chain->y, tile), x.coding, lap_plane_of(x, dense), tile.rows,
+                                    tile.columns);
+    else
+        lap_chain_run(chain, lap_load_tile(isa, x, dense, buffer), tile, buffer);
+}

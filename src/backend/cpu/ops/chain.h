@@ -54,5 +54,7 @@ lap_chain lap_chain_of(const lap_cpu_call *call, size_t first);
 
 // Takes `x`, the result of the node before the chain, to the tile of the output. `x` may be in the buffer.
 void lap_chain_run(const lap_chain *chain, lap_plane x, lap_tile tile, float *buffer);
+// The same from elements that lie densely, which may be codes.
+void lap_chain_run_from(const lap_chain *chain, lap_elements x, lap_tile tile, float *buffer);
 
 #endif

@@ -85,5 +85,5 @@ void lap_lookup_run(const lap_lookup *lookup, const lap_chain *chain, lap_plane 
     lap_elements codes = {(char *)bytes, lookup->coding};
     lap_tile dense = {0, (int64_t)tile.columns, 1, tile.rows, tile.columns};
     look_up(isa, lookup, lap_plane_of(codes, dense), x, tile.rows, tile.columns);
-    lap_chain_run(chain, lap_load_tile(isa, codes, dense, floats.data), tile, floats.data);
+    lap_chain_run_from(chain, codes, tile, floats.data);
 }

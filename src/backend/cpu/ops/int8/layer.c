@@ -181,5 +181,5 @@ void lap_int8_multiply(const lap_int8_product *product, lap_int8_tile *tile, int
     if (product->lookup.count)
         lap_lookup_run(&product->lookup, chain, lap_plane_of(sums, dense), place);
     else
-        lap_chain_run(chain, lap_load_tile(chain->call->isa, sums, dense, floats.data), place, floats.data);
+        lap_chain_run_from(chain, sums, place, floats.data);
 }
