@@ -142,7 +142,7 @@ def print_profile(ours: Cost, listings: int) -> None:
 
 
 def litert_cycles(core: Core, plugin: str, model: Path) -> int:
-    """XNNPACK, its default delegate, picks kernels by the core's name, and would crash on the host's files."""
+    """Its XNNPACK delegate picks kernels by the core's name, and would crash on the host's files."""
     files = {f"sys/devices/system/cpu/{name}": "0" for name in ["possible", "present", "online"]}
     files["proc/cpuinfo"] = "processor: 0\nCPU implementer: 0x41\nCPU architecture: 8\nCPU variant: 0x0\n"
     files["proc/cpuinfo"] += f"CPU part: {core.part:#x}\nCPU revision: 0"
@@ -165,6 +165,7 @@ def print_row(options: argparse.Namespace, plugin: str, model: Path, name: str, 
     sizes: list[object] = [] if is_run else ["-p", prefill, "-n", decode, "-d", options.depth]
     command = [options.program, "bench", model, "--device", "cpu", "--threads", 1, *sizes]
     command += ["--kernels", options.kernels] if options.kernels else []
+    command += ["--precision", options.precision] if options.precision else []
     ours = cost(core, plugin + ",caches=on" * options.caches, LITERT if is_run else PEER, command)
     cells = [model.name, name, phase if is_run else f"{phase} {tokens}", f"{ours.total() / tokens:,.0f}"]
     if not options.alone:
@@ -191,6 +192,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("-n", "--decode", type=int, default=4, help="tokens; 0 skips it")
     parser.add_argument("-d", "--depth", type=int, default=0, help="tokens in the context before each")
     parser.add_argument("--kernels", help="lapilli's kernel set")
+    parser.add_argument("--precision", help="lapilli's precision; the peer keeps its own")
     parser.add_argument("--alone", action="store_true", help="leave out the peer")
     parser.add_argument(
         "--caches", action="store_true", help="also the bytes that lapilli reads past L1 and L2"

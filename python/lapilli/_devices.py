@@ -28,6 +28,7 @@ class DeviceOptions(TypedDict, total=False):
     device: str
     strict: bool
     kernels: str
+    precision: str
     threads: int
     limits: Path
     cache_folder: Path

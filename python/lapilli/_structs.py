@@ -114,6 +114,7 @@ class lap_context_options(Structure):
         ("observer_user", c_void_p),
         ("progress", c_void_p),
         ("log", c_void_p),
+        ("precision", c_char_p),
     )
 
 

@@ -128,6 +128,7 @@ struct lap_backend {
     int slack;                // by how many quantization steps a quantized result may be off
     bool is_cpu;              // only the CPU works in the host's memory; any other copies imports and exports
     bool is_reference;        // `kernels` is LAP_REFERENCE_KERNELS
+    bool multiplies_f16;      // the operands of float models, as the user has allowed
     lap_cancel cancel;
     lap_load_progress *progress; // takes the user of `cancel`; may be NULL
     lap_fault fault;

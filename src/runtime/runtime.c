@@ -85,7 +85,14 @@ bool lap_is_accelerator(const char *device) {
     return kind_of(device) != NULL;
 }
 
+bool lap_wants_f16(const lap_context_options *options) {
+    return options->precision && strcmp(options->precision, "f16") == 0;
+}
+
 static lap_status open_targets(const lap_context_options *options, lap_runtime *runtime, lap_error *error) {
+    if (options->precision && !lap_wants_f16(options) && strcmp(options->precision, "f32") != 0)
+        return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "there is no precision '%s'; choose f32 or f16",
+                        options->precision);
     const struct accelerator_kind *kind = kind_of(options->device);
     runtime->targets.strict = options->strict;
     if (!kind) return open_backends(options, runtime, error);
@@ -103,6 +110,7 @@ static lap_status open_targets(const lap_context_options *options, lap_runtime *
 
 static void connect(lap_backend *backend, const lap_context_options *options) {
     if (!backend) return;
+    if (backend->is_cpu && lap_wants_f16(options)) lap_cpu_allow_f16(backend);
     backend->cancel = (lap_cancel){options->cancelled, options->user, NULL};
     backend->progress = options->progress;
     backend->observer = options->observer;

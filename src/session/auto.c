@@ -34,7 +34,8 @@ static const char *cache_path(lap_device_policy *policy, const lap_graph_source 
                       cpu->device.threads,
                       cpu->device.decode_threads,
                       source->shape_hash,
-                      options->kernels != NULL};
+                      options->kernels != NULL,
+                      lap_wants_f16(options)};
     cpu->methods->close(cpu);
     return lap_disk_cache_path(&policy->arena, options->cache_folder, "auto", key, sizeof key);
 }

@@ -27,7 +27,8 @@ lap_status lap_policy_open(const lap_context_options *options, lap_device_policy
                         "a submission's time must be at least 1 ms, or -1 for no bound, not %d",
                         own->submit_ms);
     policy->automatic = !own->device || strcmp(own->device, "auto") == 0;
-    const char **texts[] = {&own->device, &own->kernels, &own->limits, &own->kv_cache, &own->cache_folder};
+    const char **texts[] = {&own->device, &own->kernels,  &own->precision,
+                            &own->limits, &own->kv_cache, &own->cache_folder};
     for (size_t i = 0; i < LAP_COUNT(texts); i++)
         if (!keep_text(&policy->arena, texts[i])) return LAP_NO_MEMORY(error);
     return LAP_OK;
@@ -89,6 +90,11 @@ void lap_policy_attach(lap_device_policy *policy, lap_runtime *runtime) {
     attach(policy, runtime, runtime->targets.accelerator, &policy->accelerator);
     attach(policy, runtime, runtime->targets.device, &policy->device);
     if (runtime->targets.fallback) runtime->targets.fallback->cancel.flag = &policy->cancelled;
+    const lap_backend *device = runtime->targets.device;
+    if (lap_wants_f16(&policy->options) && !device->multiplies_f16)
+        lap_policy_note(policy,
+                        "the precision f16 changes nothing on %s, whose %s kernels keep float models in f32",
+                        device->device.id, device->kernels);
 }
 
 lap_status lap_policy_describe(lap_device_policy *policy, const lap_runtime *runtime, lap_context_info *info,

@@ -11,7 +11,7 @@
 enum { EXIT_USAGE = 2, MAX_GPU_KERNELS = 256 };
 
 typedef struct session {
-    const char *device, *kernels, *filter; // NULL for all
+    const char *device, *kernels, *precision, *filter; // NULL for all
     const char *limits;
     int threads;
     uint32_t tiling;    // of each GPU kernel, from 1; 0 for the usual one
@@ -52,8 +52,11 @@ static void run_case(session *s, lap_checker *checker, size_t index) {
 }
 
 static void run_set(session *s, const char *device, const char *kernels) {
-    lap_context_options options = {
-        .device = device, .kernels = kernels, .threads = s->threads, .limits = s->limits};
+    lap_context_options options = {.device = device,
+                                   .kernels = kernels,
+                                   .precision = s->precision,
+                                   .threads = s->threads,
+                                   .limits = s->limits};
     lap_checker checker;
     lap_error error;
     if (lap_checker_open(&options, &checker, &error) != LAP_OK) {
@@ -95,20 +98,17 @@ static bool read_part(const char *text, session *s) {
 
 static bool parse(int argc, char **argv, session *s) {
     static const struct option options[] = {
-        {"device", required_argument, NULL, 'd'},
-        {"kernels", required_argument, NULL, 'k'},
-        {"filter", required_argument, NULL, 'f'},
-        {"threads", required_argument, NULL, 't'},
-        {"limits", required_argument, NULL, 'l'},
-        {"quiet", no_argument, NULL, 'q'},
-        {"part", required_argument, NULL, 'p'},
-        {"tiling", required_argument, NULL, 'i'},
-        {0},
+        {"device", required_argument, NULL, 'd'},    {"kernels", required_argument, NULL, 'k'},
+        {"precision", required_argument, NULL, 'r'}, {"filter", required_argument, NULL, 'f'},
+        {"threads", required_argument, NULL, 't'},   {"limits", required_argument, NULL, 'l'},
+        {"quiet", no_argument, NULL, 'q'},           {"part", required_argument, NULL, 'p'},
+        {"tiling", required_argument, NULL, 'i'},    {0},
     };
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         switch (option) {
         case 'd': s->device = optarg; break;
         case 'k': s->kernels = optarg; break;
+        case 'r': s->precision = optarg; break;
         case 'f': s->filter = optarg; break;
         case 't': s->threads = (int)strtol(optarg, NULL, 10); break;
         case 'i': s->tiling = (uint32_t)strtoul(optarg, NULL, 10); break;
@@ -126,8 +126,9 @@ static bool parse(int argc, char **argv, session *s) {
 int main(int argc, char **argv) {
     session s = {.parts = 1};
     if (!parse(argc, argv, &s)) {
-        fprintf(stderr, "usage: kernels [--device ID] [--kernels SET] [--filter TEXT] [--part I/N] "
-                        "[--limits NAME] [--tiling N] [--threads N] [--quiet]\n");
+        fprintf(stderr,
+                "usage: kernels [--device ID] [--kernels SET] [--precision f16] [--filter TEXT] [--part I/N] "
+                "[--limits NAME] [--tiling N] [--threads N] [--quiet]\n");
         return EXIT_USAGE;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);

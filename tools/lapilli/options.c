@@ -75,6 +75,11 @@ const lap_option lap_shape_options[] = {
         "--kernels", NULL, "SET", "precise, or a set that `lapilli devices` lists (default: the fastest)", \
             LAP_INTO(context.kernels)                                                                      \
     }
+#define PRECISION_OPTION                                                                               \
+    {                                                                                                  \
+        "--precision", NULL, "TYPE", "f32, or f16 for faster float models on Arm CPUs (default: f32)", \
+            LAP_INTO(context.precision)                                                                \
+    }
 #define THREADS_OPTION                                                              \
     {                                                                               \
         "--threads", NULL, "N", "CPU threads (default: as many as suit the cores)", \
@@ -82,12 +87,14 @@ const lap_option lap_shape_options[] = {
     }
 
 const lap_option lap_limits_options[] = {LIMITS_OPTION, {0}};
-const lap_option lap_checking_options[] = {KERNELS_OPTION, THREADS_OPTION, LIMITS_OPTION, {0}};
+const lap_option lap_checking_options[] = {
+    KERNELS_OPTION, PRECISION_OPTION, THREADS_OPTION, LIMITS_OPTION, {0}};
 
 const lap_option lap_device_options[] = {
     {"--device", NULL, "ID", LAP_DEVICE_NAMES, LAP_INTO(context.device), .preset = "auto"},
     {"--strict", NULL, NULL, "fail rather than run any node on another device", LAP_INTO(context.strict)},
     KERNELS_OPTION,
+    PRECISION_OPTION,
     THREADS_OPTION,
     LIMITS_OPTION,
     {"--gpu-memory", NULL, "MIB", "treat the GPU's heap as this small", LAP_INTO(gpu_mib), .low = 1},

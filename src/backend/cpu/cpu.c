@@ -23,7 +23,8 @@ typedef struct cpu_state {
 typedef struct cpu_backend {
     lap_backend base;
     lap_processor processor;
-    const lap_cpu_isa *isa; // NULL for the reference kernels
+    lap_cpu_isa *isa;    // NULL for the reference kernels
+    lap_cpu_isa f16_isa; // for the kernels that need LAP_CPU_F16_PRODUCTS
     lap_thread_counts threads;
     lap_pool *pool, *smaller_pool; // the second is for memory-bound partitions, if they take fewer threads
     lap_pages arena, scratch;      // shared by all partitions
@@ -41,19 +42,21 @@ typedef struct cpu_executable {
 } cpu_executable;
 
 // The first that takes a fusion group runs it.
-static const lap_cpu_kernel *const tuned_kernels[LAP_OP_COUNT][6] = {
+static const lap_cpu_kernel *const tuned_kernels[LAP_OP_COUNT][8] = {
     [LAP_OP_MAP] = {&lap_cpu_map},
     [LAP_OP_REDUCE] = {&lap_cpu_integer_pool, &lap_cpu_reduce},
     [LAP_OP_SOFTMAX] = {&lap_cpu_softmax},
     [LAP_OP_GATHER] = {&lap_cpu_gather},
-    [LAP_OP_MATMUL] = {&lap_cpu_matmul},
-    [LAP_OP_CONVOLUTION] = {&lap_cpu_integer_depthwise, &lap_cpu_integer_convolution, &lap_cpu_expansion,
-                            &lap_cpu_depthwise, &lap_cpu_winograd, &lap_cpu_convolution},
+    [LAP_OP_MATMUL] = {&lap_cpu_matmul_f16, &lap_cpu_matmul},
+    [LAP_OP_CONVOLUTION] = {&lap_cpu_integer_depthwise, &lap_cpu_integer_convolution, &lap_cpu_expansion_f16,
+                            &lap_cpu_expansion, &lap_cpu_depthwise, &lap_cpu_winograd,
+                            &lap_cpu_convolution_f16, &lap_cpu_convolution},
     [LAP_OP_POOL] = {&lap_cpu_integer_pool, &lap_cpu_pool},
     [LAP_OP_EMBEDDING] = {&lap_cpu_embedding},
     [LAP_OP_RMS_NORM] = {&lap_cpu_rms_norm},
     [LAP_OP_LINEAR] = {&lap_cpu_integer_linear, &lap_cpu_linear_sme, &lap_cpu_linear_int8,
-                       &lap_cpu_linear_int16, &lap_cpu_linear_blocked, &lap_cpu_linear_f32},
+                       &lap_cpu_linear_int16, &lap_cpu_linear_f16, &lap_cpu_linear_blocked,
+                       &lap_cpu_linear_f32},
     [LAP_OP_GATED] = {&lap_cpu_gated},
     [LAP_OP_ATTENTION] = {&lap_cpu_attention_f16, &lap_cpu_attention},
 };
@@ -61,10 +64,12 @@ static const lap_cpu_kernel *const tuned_kernels[LAP_OP_COUNT][6] = {
 static const lap_cpu_kernel *first_taker(const lap_cpu_isa *isa, const lap_group *group) {
     lap_op op = group->main->op;
     bool is_tuned = isa && !lap_node_is_wide(group->main);
+    // In f16, a quantized layer's results would land on other codes than the program's own.
+    unsigned barred = group->main->inputs[0].storage->quant.scale ? LAP_CPU_F16_PRODUCTS : 0;
     for (size_t i = 0; is_tuned && i < LAP_COUNT(tuned_kernels[op]); i++) {
         const lap_cpu_kernel *kernel = tuned_kernels[op][i];
-        if (kernel && !(kernel->needs & ~isa->features) && lap_precision_suits(kernel->precision, group) &&
-            (!kernel->takes || kernel->takes(isa, group)))
+        if (kernel && !(kernel->needs & (~isa->features | barred)) &&
+            lap_precision_suits(kernel->precision, group) && (!kernel->takes || kernel->takes(isa, group)))
             return kernel;
     }
     return &lap_cpu_reference[op];
@@ -150,6 +155,7 @@ static lap_status prepare_group(cpu_backend *cpu, cpu_executable *executable, si
                            .pool = executable->pool,
                            .shared = cpu->weights.shared,
                            .memory = executable->memory.items};
+    if (call->kernel->needs & LAP_CPU_F16_PRODUCTS) call->isa = &cpu->f16_isa;
     const lap_node *const *nodes = lap_group_nodes(group);
     for (size_t i = 0; nodes[i]; i++) call->panels[i] = lap_cpu_weights_find(&cpu->weights, nodes[i]);
     if (call->kernel->prepare) LAP_TRY(call->kernel->prepare(call, error));
@@ -306,6 +312,15 @@ lap_status lap_cpu_open_shared(lap_resource *owner, const char *kernels, int thr
 
 lap_status lap_cpu_open(const char *kernels, int threads, lap_backend **backend, lap_error *error) {
     return lap_cpu_open_shared(NULL, kernels, threads, backend, error);
+}
+
+void lap_cpu_allow_f16(lap_backend *backend) {
+    cpu_backend *cpu = (cpu_backend *)backend;
+    if (!cpu->isa || !(cpu->isa->features & LAP_CPU_FP16)) return;
+    backend->multiplies_f16 = true;
+    cpu->isa->features |= LAP_CPU_F16_PRODUCTS;
+    cpu->f16_isa = *cpu->isa;
+    cpu->f16_isa.gemm = cpu->isa->f16->gemm;
 }
 
 lap_status lap_cpu_evaluate(const lap_node *node, void *const *memory, lap_pool *pool, lap_error *error) {

@@ -13,6 +13,9 @@ lap_status lap_cpu_open(const char *kernels, int threads, lap_backend **backend,
 lap_status lap_cpu_open_shared(lap_resource *owner, const char *kernels, int threads, lap_backend **backend,
                                lap_error *error);
 
+// Lets the back end multiply float models in f16, if its kernel set has that arithmetic.
+void lap_cpu_allow_f16(lap_backend *backend);
+
 // Computes one node with its reference kernel, outside any partition. `memory` is by storage id.
 lap_status lap_cpu_evaluate(const lap_node *node, void *const *memory, lap_pool *pool, lap_error *error);
 

@@ -60,7 +60,8 @@ void lap_dtype_load(lap_dtype dtype, const void *source, lap_type type, void *ta
     case LAP_DTYPE_F64: CONVERT(double, float, x) break;
     case LAP_DTYPE_F16: lap_type_decode(LAP_F16, source, target, count); break;
     case LAP_DTYPE_BF16: lap_type_decode(LAP_BF16, source, target, count); break;
-    default: CONVERT(uint32_t, uint32_t, x)
+    default:
+        if (count) memmove(target, source, count * sizeof(uint32_t));
     }
 }
 
@@ -85,6 +86,7 @@ void lap_dtype_store(lap_type type, const void *source, lap_dtype dtype, void *t
     case LAP_DTYPE_F64: CONVERT(float, double, x) break;
     case LAP_DTYPE_F16: lap_type_encode(LAP_F16, source, target, count); break;
     case LAP_DTYPE_BF16: lap_type_encode(LAP_BF16, source, target, count); break;
-    default: CONVERT(uint32_t, uint32_t, x)
+    default:
+        if (count) memmove(target, source, count * sizeof(uint32_t));
     }
 }

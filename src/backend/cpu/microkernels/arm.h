@@ -8,9 +8,11 @@
 #define SIGNED_CODES true
 #define FREE_SIGNS true
 #define BIASED_DOTS true
+#define OWN_CLAMP
 #define CODES LAP_SIGNED_CODES
 
 #include <arm_neon.h>
+#include <math.h>
 
 #include "backend/cpu/microkernels/vector.h"
 
@@ -28,6 +30,12 @@ INLINE floats at_least(floats x, floats low) {
 
 INLINE floats at_most(floats x, floats high) {
     return choose(x > high, high, x);
+}
+
+// Half the instructions of the two above. These would pass on a NaN in a limit too, which is no limit.
+INLINE floats clamp(floats x, float low, float high) {
+    return (floats)vminq_f32(vmaxq_f32((float32x4_t)x, vdupq_n_f32(fmaxf(low, -INFINITY))),
+                             vdupq_n_f32(fminf(high, INFINITY)));
 }
 
 INLINE floats square_root(floats x) {

@@ -1,11 +1,12 @@
-// 64-bit Arm with f16 arithmetic, which has twice the lanes of f32: attention's weights, and their sums of
-// values.
+// 64-bit Arm with f16 arithmetic, which has twice the lanes of f32: attention's weights, their sums of
+// values, and the GEMM of float models.
 #ifdef __aarch64__
 
 #include "backend/cpu/microkernels/arm.h"
 
 #include <math.h>
 
+#include "backend/cpu/microkernels/f16_gemm.h"
 #include "base/arith.h"
 
 enum { TILE_HEIGHT = 4, TILE_WIDTH = 4, STEP_VECTORS = LAP_SCORES_STEP / LAP_F16_LANES };
@@ -19,7 +20,7 @@ INLINE float16x8_t splat_f16(float value) {
 }
 
 // For x up to 0. It gives 0 below 2^-22.5.
-INLINE float16x8_t two_to(float16x8_t x) {
+INLINE float16x8_t two_to_f16(float16x8_t x) {
     static const float fit[] = {0.05500893F, 0.24221097F, 0.69328293F, 1}; // of 2^r from -1/2 to 1/2, to 1e-4
     const float16x8_t rounder = splat_f16(0x1.8p10F + EXPONENT_BIAS + HEADROOM);
     x = vmaxq_f16(x, splat_f16(-(EXPONENT_BIAS + HEADROOM)));
@@ -45,7 +46,7 @@ static float exponentiate(float *x, size_t n, float *top) {
             const float *scores = x + at + j * LAP_F16_LANES;
             floats low = (load_floats(scores) - highest) * (float)M_LOG2E;
             floats high = (load_floats(scores + LANES) - highest) * (float)M_LOG2E;
-            weights[j] = two_to(vcvt_high_f16_f32(vcvt_f16_f32((float32x4_t)low), (float32x4_t)high));
+            weights[j] = two_to_f16(vcvt_high_f16_f32(vcvt_f16_f32((float32x4_t)low), (float32x4_t)high));
         }
         UNROLLED for (size_t j = 0; j < STEP_VECTORS; j++)
             store_floats(x + at / 2 + j * LANES, (floats)weights[j]);
@@ -94,6 +95,9 @@ static void mix_rows(const lap_rows *matrix, const lap_rows *x, lap_results out)
         }
 }
 
-const lap_f16_loops lap_f16_loops_arm = {.exponentiate = exponentiate, .mix_rows = mix_rows};
+const lap_f16_loops lap_f16_loops_arm = {
+    .exponentiate = exponentiate,
+    .mix_rows = mix_rows,
+    .gemm = {LAP_F16_PANEL_COLUMNS, LAP_F16_PANEL_COLUMNS / 2, pack_f16, gemm_tile_f16}};
 
 #endif

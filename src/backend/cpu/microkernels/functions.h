@@ -22,9 +22,11 @@ INLINE floats zero_where(ints mask, floats x) {
     return (floats)(~mask & (ints)x);
 }
 
+#ifndef OWN_CLAMP
 INLINE floats clamp(floats x, float low, float high) {
     return at_most(at_least(x, splat(low)), splat(high));
 }
+#endif
 
 INLINE ints is_nan(floats x) {
     return (ints)magnitude(x) > (ints)splat(INFINITY);

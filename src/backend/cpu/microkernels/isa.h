@@ -20,6 +20,7 @@ typedef enum lap_cpu_feature {
     LAP_CPU_I8MM = 1 << 8,
     LAP_CPU_FP16 = 1 << 9, // Arm's f16 arithmetic
     LAP_CPU_SME2 = 1 << 10,
+    LAP_CPU_F16_PRODUCTS = 1 << 11, // no instruction: the user lets float models be multiplied in f16
 } lap_cpu_feature;
 
 enum {
@@ -29,7 +30,9 @@ enum {
     LAP_MICROTILE_ROWS = 6, // of the float GEMM, whose accumulators stay in registers
     LAP_SCORES_STEP = 32,   // attention's scores are exponentiated in multiples of this many
     LAP_F16_LANES = 8,
-    LAP_F16_TERMS = 32, // the most that are summed in f16, which then errs by about 0.1%
+    LAP_F16_PANEL_COLUMNS = 32,
+    LAP_MAX_GEMM_DEPTH = 192, // of a tile of the f16 GEMM
+    LAP_F16_TERMS = 32,       // the most that are summed in f16, which then errs by about 0.1%
 };
 
 // Rows of f32, f16 or bf16 that lie `stride` elements apart.
@@ -78,6 +81,13 @@ typedef struct lap_gemm_tile {
     lap_prefetch *prefetch;
 } lap_gemm_tile;
 
+typedef struct lap_gemm_loops {
+    size_t panel_columns, term_floats; // the latter is the room that a row of a panel takes
+    // Copies some rows of one panel into it, in the type that `tile` reads.
+    void (*pack)(lap_plane y, lap_type type, lap_plane x, size_t rows, size_t columns);
+    void (*tile)(const lap_gemm_tile *tile);
+} lap_gemm_loops;
+
 // F(4x4, 3x3) evaluates at 0, at plus and minus these two, and at infinity. Its error is a few times smaller
 // than with 1 and 2.
 #define LAP_WINOGRAD_A 0.625F
@@ -122,16 +132,17 @@ typedef struct lap_depthwise_row {
     float low, high;
 } lap_depthwise_row;
 
-// Two of lap_cpu_isa's loops in f16 arithmetic, for attention.
+// Some of lap_cpu_isa's loops in f16 arithmetic. The first two are for attention.
 typedef struct lap_f16_loops {
     // The results are f16, and fill the first half of x.
     float (*exponentiate)(float *x, size_t n, float *top);
     // Both operands are f16. The matrix has up to LAP_F16_TERMS rows, of a multiple of LAP_F16_LANES.
     void (*mix_rows)(const lap_rows *matrix, const lap_rows *x, lap_results out);
+    lap_gemm_loops gemm;
 } lap_f16_loops;
 
 typedef struct lap_cpu_isa {
-    size_t lanes, panel_columns;
+    size_t lanes;
 
     // A kernel set fills in these four.
     const lap_integer_loops *integers;
@@ -144,7 +155,7 @@ typedef struct lap_cpu_isa {
     // out[i] += the sum over j of x[i][j] * matrix[j], where x is f32 and the matrix is f32 or f16.
     void (*mix_rows)(const lap_rows *matrix, const lap_rows *x, lap_results out);
 
-    void (*gemm_tile)(const lap_gemm_tile *tile);
+    lap_gemm_loops gemm;
     void (*winograd_input)(const lap_winograd_tile *tile);
     void (*winograd_output)(const lap_winograd_tile *tile);
     void (*depthwise_row)(const lap_depthwise_row *row);

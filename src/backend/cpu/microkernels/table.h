@@ -11,10 +11,9 @@
 
 const lap_cpu_isa ISA = {
     .lanes = LANES,
-    .panel_columns = PANEL_COLUMNS,
     .dot_rows = dot_rows,
     .mix_rows = mix_rows,
-    .gemm_tile = gemm_tile,
+    .gemm = {PANEL_COLUMNS, PANEL_COLUMNS, copy, gemm_tile},
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,
     .depthwise_row = depthwise_row,

@@ -8,6 +8,7 @@
 //   floats load_f16(const void *data), and load_bf16
 //   load_few and store_few, unless LANES is 4
 //   floats at_least(floats x, floats low), and at_most   x, unless it is beyond the limit
+//   floats clamp(floats x, float low, float high)        if OWN_CLAMP is defined
 //   floats square_root(floats x)
 //   void transpose(floats v[LANES])
 //   quad_of_floats sum_lanes(const floats v[4])          the sum of the lanes of each

@@ -103,7 +103,8 @@ static size_t packed_floats(const lap_cpu_call *call) {
     const lap_value *weight = &call->node->inputs[1];
     size_t floats = lap_shape_elements(&weight->shape);
     size_t filters = lap_cpu_size(weight, 0) / (size_t)call->node->convolution.groups;
-    size_t packed = floats / filters * lap_round_up(filters, call->isa->panel_columns);
+    size_t packed = floats / filters * lap_round_up(filters, call->isa->gemm.panel_columns);
+    packed = packed / call->isa->gemm.panel_columns * call->isa->gemm.term_floats;
     return packed <= floats + floats / 2 + SPARE_FLOATS ? packed : 0;
 }
 
@@ -161,3 +162,11 @@ const lap_cpu_kernel lap_cpu_convolution = {.name = "simd_convolution",
                                             .scratch_bytes = scratch_bytes,
                                             .takes = takes,
                                             .fusions = LAP_FUSE_POINTWISE};
+const lap_cpu_kernel lap_cpu_convolution_f16 = {.name = "simd_convolution_f16",
+                                                .prepare = prepare,
+                                                .run = convolution,
+                                                .scratch_bytes = scratch_bytes,
+                                                .takes = takes,
+                                                .fusions = LAP_FUSE_POINTWISE,
+                                                .precision = LAP_PRECISION_F16,
+                                                .needs = LAP_CPU_F16_PRODUCTS};

@@ -14,7 +14,7 @@
 enum {
     SIDE = LAP_DEPTHWISE_SIDE,
     LEAST_BYTES = 1 << 20, // a smaller result would stay in the L2 cache anyway
-    MOST_TERMS = 192,
+    MOST_TERMS = LAP_MAX_GEMM_DEPTH,
     TILE_PIXELS = 8 * LAP_MICROTILE_ROWS,
 };
 
@@ -95,11 +95,11 @@ static void expand_row(const expansion_job *job, int64_t image, int64_t row, flo
                               .addend = {lap_cpu_at(call, &node->inputs[2], 0, 0), job->bias_rows},
                               .k_offsets = job->terms,
                               .b = (float *)lap_filters_data(call) + panels_offset(call->group),
-                              .panel_stride = depth * call->isa->panel_columns,
+                              .panel_stride = depth * call->isa->gemm.term_floats,
                               .low = node->convolution.low,
                               .high = node->convolution.high,
                               .prefetch = &(lap_prefetch){0}};
-        call->isa->gemm_tile(&tile);
+        call->isa->gemm.tile(&tile);
         lap_plane results = {tile.y.data, 0, 1};
         if (activation != node)
             call->isa->map(activation, (lap_plane[]){results, results}, 1, tile.rows * channels);
@@ -171,3 +171,11 @@ const lap_cpu_kernel lap_cpu_expansion = {.name = "simd_expansion",
                                           .scratch_bytes = scratch_bytes,
                                           .takes = takes,
                                           .fusions = LAP_FUSE_EXPANSION | LAP_FUSE_POINTWISE};
+const lap_cpu_kernel lap_cpu_expansion_f16 = {.name = "simd_expansion_f16",
+                                              .prepare = prepare,
+                                              .run = expand_and_convolve,
+                                              .scratch_bytes = scratch_bytes,
+                                              .takes = takes,
+                                              .fusions = LAP_FUSE_EXPANSION | LAP_FUSE_POINTWISE,
+                                              .precision = LAP_PRECISION_F16,
+                                              .needs = LAP_CPU_F16_PRODUCTS};

@@ -29,7 +29,7 @@ static void free_pages(lap_resource *resource) {
 static filters_key key_of(const lap_cpu_call *call, const uint64_t *variant) {
     const lap_value *weight = &call->node->inputs[1];
     const lap_convolution *c = &call->node->convolution;
-    filters_key key = {lap_constant_key_of(&weight->storage->constant, call->isa->panel_columns),
+    filters_key key = {lap_constant_key_of(&weight->storage->constant, call->isa->gemm.panel_columns),
                        call->kernel, .offset = weight->offset};
     memcpy(key.variant, variant, sizeof key.variant);
     memcpy(key.size, weight->shape.size, sizeof key.size);

@@ -8,7 +8,7 @@
 enum {
     // Cache blocking: a packed block of b stays in the L2 cache. Its depth does not depend on the number of
     // threads, so results do not.
-    BLOCK_TERMS = 192,
+    BLOCK_TERMS = LAP_MAX_GEMM_DEPTH,
     BLOCK_COLUMNS = 128,
     GEMM_TILE_ROWS = 16 * LAP_MICROTILE_ROWS,
     COPIED_TERMS = 16, // rows of b that are read side by side
@@ -58,11 +58,12 @@ static size_t size_of(range r) {
 static void copy_block(const gemm_job *job, const block *b) {
     const lap_gemm *p = job->p;
     const lap_cpu_isa *isa = job->call->isa;
-    size_t panel = isa->panel_columns, depth = size_of(b->terms), columns = size_of(b->columns);
+    size_t panel = isa->gemm.panel_columns, depth = size_of(b->terms), columns = size_of(b->columns);
+    size_t floats = isa->gemm.term_floats;
     int64_t start = lap_nest_offset(&p->batches, LAP_B, b->batch);
     // Lanes past the last column are computed too, and stale numbers there could be slow subnormal ones.
     if (columns % isa->lanes)
-        memset(b->copy + columns / panel * panel * depth, 0, panel * depth * sizeof(float));
+        memset(b->copy + columns / panel * floats * depth, 0, floats * depth * sizeof(float));
     for (size_t term = b->terms.first, run; term < b->terms.end; term += run) {
         run = lap_nest_run(&p->terms, term, b->terms.end);
         if (p->b_across == 1) run = LAP_MIN(run, COPIED_TERMS);
@@ -71,30 +72,33 @@ static void copy_block(const gemm_job *job, const block *b) {
             int64_t at = row + (int64_t)(b->columns.first + left) * p->b_across;
             lap_plane from = {(char *)p->b + at * lap_types[p->b_type].block_bytes, p->terms.stride[LAP_B][0],
                               p->b_across};
-            lap_plane to = {b->copy + left * depth + (term - b->terms.first) * panel, (int64_t)panel, 1};
-            isa->copy(to, p->b_type, from, run, LAP_MIN(columns - left, panel));
+            lap_plane to = {b->copy + (left / panel * depth + term - b->terms.first) * floats, (int64_t)panel,
+                            1};
+            isa->gemm.pack(to, p->b_type, from, run, LAP_MIN(columns - left, panel));
         }
     }
 }
 
 static size_t panel_floats(const lap_cpu_call *call, const lap_gemm *p) {
-    return p->terms.count * call->isa->panel_columns;
+    return p->terms.count * call->isa->gemm.term_floats;
 }
 
 static float *packed_block(const gemm_job *job, const block *b) {
-    size_t width = job->call->isa->panel_columns, panel = b->batch * job->panels + b->columns.first / width;
-    return job->p->packed + panel * panel_floats(job->call, job->p) + b->terms.first * width;
+    size_t width = job->call->isa->gemm.panel_columns,
+           panel = b->batch * job->panels + b->columns.first / width;
+    return job->p->packed + panel * panel_floats(job->call, job->p) +
+           b->terms.first * job->call->isa->gemm.term_floats;
 }
 
 // What to prefetch for a block. That is only roughly right if its terms are not evenly spaced.
 static lap_prefetch source_of(const gemm_job *job, const block *b) {
     const lap_gemm *p = job->p;
-    size_t size = lap_types[p->b_type].block_bytes, panel = job->call->isa->panel_columns;
+    size_t size = lap_types[p->b_type].block_bytes, panel = job->call->isa->gemm.panel_columns;
     size_t terms = size_of(b->terms), columns = size_of(b->columns);
     if (p->packed)
         return (lap_prefetch){.row = (uintptr_t)b->copy,
                               .rows = lap_div_up(columns, panel),
-                              .bytes = terms * panel * sizeof(float),
+                              .bytes = terms * job->call->isa->gemm.term_floats * sizeof(float),
                               .stride = panel_floats(job->call, p) * sizeof(float)};
     int64_t at = lap_nest_offset(&p->batches, LAP_B, b->batch) +
                  lap_nest_offset(&p->terms, LAP_B, b->terms.first) + (int64_t)b->columns.first * p->b_across;
@@ -113,7 +117,7 @@ static lap_prefetch plan_prefetch(const gemm_job *job, const block *b, const blo
     prefetch.bytes += prefetch.row % LAP_CACHE_LINE;
     prefetch.row -= prefetch.row % LAP_CACHE_LINE;
     size_t turns = lap_div_up(size_of(b->rows), LAP_MICROTILE_ROWS) *
-                   lap_div_up(size_of(b->columns), job->call->isa->panel_columns);
+                   lap_div_up(size_of(b->columns), job->call->isa->gemm.panel_columns);
     prefetch.share = lap_div_up(prefetch.rows * lap_round_up(prefetch.bytes, LAP_CACHE_LINE), turns);
     return prefetch;
 }
@@ -121,7 +125,6 @@ static lap_prefetch plan_prefetch(const gemm_job *job, const block *b, const blo
 // The first block of terms adds the addend, later ones add to y, and the last clamps.
 static void multiply_block(const gemm_job *job, const block *b, const block *next) {
     const lap_gemm *p = job->p;
-    size_t panel = job->call->isa->panel_columns;
     lap_prefetch prefetch = plan_prefetch(job, b, next);
     int64_t k_offsets[BLOCK_TERMS], y_rows[GEMM_TILE_ROWS], a_rows[GEMM_TILE_ROWS],
         addend_rows[GEMM_TILE_ROWS];
@@ -133,7 +136,7 @@ static void multiply_block(const gemm_job *job, const block *b, const block *nex
         .a = {(float *)p->a + lap_nest_offset(&p->batches, LAP_A, b->batch), a_rows},
         .k_offsets = k_offsets,
         .b = b->copy,
-        .panel_stride = (p->packed ? p->terms.count : size_of(b->terms)) * panel,
+        .panel_stride = (p->packed ? p->terms.count : size_of(b->terms)) * job->call->isa->gemm.term_floats,
         .prefetch = &prefetch,
         .low = is_last ? p->low : -INFINITY,
         .high = is_last ? p->high : INFINITY};
@@ -150,7 +153,7 @@ static void multiply_block(const gemm_job *job, const block *b, const block *nex
         lap_nest_list(&p->rows, LAP_A, rows.first, rows.end, a_rows);
         if (is_first) lap_nest_list(&p->rows, LAP_ADDEND, rows.first, rows.end, addend_rows);
         gemm_tile.rows = size_of(rows);
-        job->call->isa->gemm_tile(&gemm_tile);
+        job->call->isa->gemm.tile(&gemm_tile);
         for (size_t row = top, run; is_last && p->epilogue && row < rows.end; row += run) {
             run = lap_nest_run(&p->rows, row, rows.end);
             p->epilogue(job->call,
@@ -170,7 +173,7 @@ static range part_of(range whole, size_t unit, size_t index, size_t parts) {
 static void multiply_item(void *argument, size_t index, int thread) {
     const gemm_job *job = argument;
     const lap_gemm *p = job->p;
-    size_t panel = job->call->isa->panel_columns, part = index / job->column_parts;
+    size_t panel = job->call->isa->gemm.panel_columns, part = index / job->column_parts;
     range columns = part_of((range){0, p->columns}, panel, index % job->column_parts, job->column_parts);
     block b = {
         .batch = part / job->row_parts,
@@ -204,7 +207,7 @@ static void split(gemm_job *job, size_t parts) {
     for (size_t across = 1; across <= (by_rows ? 1 : LAP_MIN(parts, job->panels)); across++) {
         size_t down = LAP_MIN(parts / across, job->microtiles);
         size_t cost = (lap_div_up(job->microtiles, down) * LAP_MICROTILE_ROWS + COPY_COST) *
-                      (lap_div_up(job->panels, across) * job->call->isa->panel_columns + READ_COST);
+                      (lap_div_up(job->panels, across) * job->call->isa->gemm.panel_columns + READ_COST);
         if (cost >= least) continue;
         least = cost;
         job->row_parts = down;
@@ -213,7 +216,7 @@ static void split(gemm_job *job, size_t parts) {
 }
 
 static gemm_job job_of(const lap_cpu_call *call, const lap_gemm *p) {
-    size_t panels = lap_div_up(p->columns, call->isa->panel_columns);
+    size_t panels = lap_div_up(p->columns, call->isa->gemm.panel_columns);
     return (gemm_job){call, p, lap_div_up(p->rows.count, LAP_MICROTILE_ROWS), panels, 1, 1};
 }
 
@@ -224,7 +227,7 @@ size_t lap_gemm_packed_floats(const lap_cpu_call *call, const lap_gemm *p) {
 static void pack_panel(void *argument, size_t index, int thread) {
     (void)thread;
     const gemm_job *job = argument;
-    size_t width = job->call->isa->panel_columns, left = index % job->panels * width;
+    size_t width = job->call->isa->gemm.panel_columns, left = index % job->panels * width;
     block b = {.batch = index / job->panels,
                .columns = {left, LAP_MIN(left + width, job->p->columns)},
                .terms = {0, job->p->terms.count}};

@@ -43,6 +43,9 @@ extern const lap_cpu_kernel lap_cpu_map, lap_cpu_reduce, lap_cpu_softmax, lap_cp
     lap_cpu_expansion, lap_cpu_winograd, lap_cpu_convolution, lap_cpu_gather, lap_cpu_pool, lap_cpu_embedding,
     lap_cpu_rms_norm, lap_cpu_linear_sme, lap_cpu_linear_int8, lap_cpu_linear_int16, lap_cpu_linear_blocked,
     lap_cpu_linear_f32, lap_cpu_gated, lap_cpu_attention_f16, lap_cpu_attention;
+// Those that multiply floats in f16. Their calls' `isa` has that GEMM.
+extern const lap_cpu_kernel lap_cpu_convolution_f16, lap_cpu_expansion_f16, lap_cpu_linear_f16,
+    lap_cpu_matmul_f16;
 // Those for statically quantized layers, in int8/.
 extern const lap_cpu_kernel lap_cpu_integer_convolution, lap_cpu_integer_depthwise, lap_cpu_integer_linear,
     lap_cpu_integer_pool;

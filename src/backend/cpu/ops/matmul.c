@@ -59,3 +59,16 @@ const lap_cpu_kernel lap_cpu_linear_blocked = {.name = "simd_linear_blocked",
                                                .scratch_bytes = lap_gemm_scratch,
                                                .takes = takes_linear,
                                                .fusions = LAP_FUSE_RESIDUAL};
+const lap_cpu_kernel lap_cpu_matmul_f16 = {.name = "simd_matmul_f16",
+                                           .run = matmul,
+                                           .scratch_bytes = lap_gemm_scratch,
+                                           .takes = takes_matmul,
+                                           .precision = LAP_PRECISION_F16,
+                                           .needs = LAP_CPU_F16_PRODUCTS};
+const lap_cpu_kernel lap_cpu_linear_f16 = {.name = "simd_linear_f16",
+                                           .run = linear,
+                                           .scratch_bytes = lap_gemm_scratch,
+                                           .takes = takes_linear,
+                                           .fusions = LAP_FUSE_RESIDUAL,
+                                           .precision = LAP_PRECISION_F16,
+                                           .needs = LAP_CPU_F16_PRODUCTS};

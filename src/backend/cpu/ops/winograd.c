@@ -71,7 +71,7 @@ static void pack_channel(void *argument, size_t channel, int thread) {
     const pack_job *job = argument;
     const plan *p = &job->p;
     const lap_value *weight = &job->call->node->inputs[1];
-    size_t width = job->call->isa->panel_columns, n = p->side + 2;
+    size_t width = job->call->isa->gemm.panel_columns, n = p->side + 2;
     for (size_t filter = 0; filter < p->filters; filter++) {
         const float *w = lap_cpu_at(job->call, weight, filter, channel);
         double taps[TAPS][TAPS], rows[TAPS][LAP_WINOGRAD_POINTS], points[MOST_POINTS];
@@ -96,7 +96,7 @@ static bool pack(const lap_cpu_call *call, const void *subject, void *memory) {
 
 static lap_status prepare(lap_cpu_call *call, lap_error *error) {
     plan p = plan_of(call->node);
-    size_t floats = lap_round_up(p.filters, call->isa->panel_columns) * p.points * p.channels;
+    size_t floats = lap_round_up(p.filters, call->isa->gemm.panel_columns) * p.points * p.channels;
     return lap_filters_pack(call, (uint64_t[LAP_FILTER_VARIANT]){p.side}, floats * sizeof(float), pack, &p,
                             error);
 }
@@ -169,12 +169,13 @@ static void multiply_points(const winograd_job *job, size_t tiles, size_t left, 
         x_rows[i] = (int64_t)(i * tile_floats(p, p->channels));
         y_rows[i] = (int64_t)(i * tile_floats(p, columns));
     }
-    size_t point_floats = p->channels * isa->panel_columns, panels = lap_div_up(columns, isa->panel_columns);
+    size_t point_floats = p->channels * isa->gemm.panel_columns,
+           panels = lap_div_up(columns, isa->gemm.panel_columns);
     const float *filters = (const float *)lap_filters_data(job->call) + left * p->points * p->channels;
     for (size_t k = 0; k < p->points; k++, filters += point_floats) {
         lap_prefetch next = {(uintptr_t)(filters + point_floats),      panels, point_floats * sizeof(float),
                              p->points * point_floats * sizeof(float), 0,      0};
-        isa->gemm_tile(&(lap_gemm_tile){.rows = tiles,
+        isa->gemm.tile(&(lap_gemm_tile){.rows = tiles,
                                         .columns = columns,
                                         .depth = p->channels,
                                         .y = {y + k * lap_round_up(columns, LAP_MAX_LANES), y_rows},
