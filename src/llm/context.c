@@ -97,22 +97,42 @@ static lap_batch_request next_batch(const lap_context *context, size_t position,
 }
 
 size_t lap_context_reusable(const lap_context *context) {
-    const int32_t position = context->session.info.position;
     if (!context->session.is_started || !context->model->has_kv_cache) return 0;
-    if (context->rewinds) return (size_t)LAP_MIN(position, context->cached);
-    return context->seen == position ? (size_t)position : 0;
+    const int32_t cached = LAP_MIN(context->session.info.position, context->cached);
+    if (context->rewinds) return (size_t)cached;
+    if (context->seen >= 0 && context->seen <= cached) return (size_t)context->seen;
+    return (size_t)lap_snapshots_nearest(&context->snapshots, cached);
 }
 
-// The first token that the state needs to see.
+// Gives the first token that the state needs to see, and takes the state back there.
 static lap_status resume(lap_context *context, size_t *position, lap_error *error) {
-    *position =
-        (size_t)(context->model->has_kv_cache ? LAP_MIN(context->session.info.position, context->cached)
-                                              : context->session.info.position);
-    if (context->rewinds || context->seen == context->session.info.position) return LAP_OK;
-    *position = 0;
+    const int32_t held = context->session.info.position;
+    const bool needs_no_past = !context->model->has_kv_cache && (context->rewinds || context->seen == held);
+    *position = needs_no_past ? (size_t)held : lap_context_reusable(context);
+    lap_snapshots_drop_after(&context->snapshots, (int32_t)*position);
+    if (context->rewinds || context->seen == (int64_t)*position) return LAP_OK;
     context->seen = -1;
+    if (*position) return lap_snapshots_restore(&context->snapshots, &context->parts, error);
     LAP_TRY(lap_context_compile_decode(context, error));
     return lap_state_reset(lap_session_latest(&context->session)->program, error);
+}
+
+// A snapshot can be taken only between batches, so one ends early at the pinned position. It also ends where
+// a long replay does, or each of many rewinds in a row would go back to the same snapshot.
+static size_t end_of_batch(const lap_context *context, size_t position, size_t end) {
+    const size_t held = (size_t)context->session.info.position, pinned = (size_t)context->snapshots.pinned;
+    if (!context->snapshots.capacity) return end;
+    if (position + LAP_SNAPSHOT_SPACING <= held) end = held;
+    return position < pinned ? LAP_MIN(end, pinned) : end;
+}
+
+// Before each batch of several tokens, and every so often while decoding.
+static lap_status keep_snapshot(lap_context *context, const lap_batch_request *next, lap_error *error) {
+    lap_snapshots *snapshots = &context->snapshots;
+    const int32_t unsaved = next->position - lap_snapshots_nearest(snapshots, next->position);
+    if (next->batch.tokens == 1 && unsaved < LAP_SNAPSHOT_SPACING && next->position != snapshots->pinned)
+        return LAP_OK;
+    return lap_snapshots_take(snapshots, &context->parts, next->position, error);
 }
 
 // One call of lap_context_run.
@@ -147,10 +167,11 @@ static lap_status run_batches(lap_session *session, void *user, lap_error *error
     size_t position;
     LAP_TRY(resume(context, &position, error));
     for (; position < f->end; position = (size_t)context->seen) {
-        lap_batch_request request =
-            next_batch(context, position, f->end - f->reader.rows + f->rows_read, f->end, &f->reader);
+        lap_batch_request request = next_batch(context, position, f->end - f->reader.rows + f->rows_read,
+                                               end_of_batch(context, position, f->end), &f->reader);
         context->seen = -1;
         context->cached = request.position;
+        LAP_TRY(keep_snapshot(context, &request, error));
         LAP_TRY(lap_session_run(session, &request, error));
         context->seen = context->cached = request.position + request.batch.tokens;
         LAP_TRY(read_rows(context, f, error));
@@ -208,5 +229,6 @@ lap_status lap_context_rewind(lap_context *context, int32_t position, lap_error 
                         "cannot rewind to position %d: the context holds %d tokens", position,
                         context->session.info.position);
     context->session.info.position = position;
+    if (context->snapshots.pinned > position) context->snapshots.pinned = 0;
     return LAP_OK;
 }

@@ -3,7 +3,7 @@
 #define LAP_LLM_CONTEXT_H
 
 #include "llm/model.h"
-#include "llm/state.h"
+#include "llm/snapshots.h"
 #include "model/blocks/transformer.h"
 #include "session/session.h"
 
@@ -38,6 +38,7 @@ struct lap_context {
     // prefilled again.
     uint64_t settings_hash;
     lap_state_parts parts;
+    lap_snapshots snapshots;
     bool on_cpu;
     bool rewinds;   // see llm/state.h
     int64_t seen;   // tokens that the state has seen, or -1 after a failed batch
@@ -60,6 +61,11 @@ lap_status lap_context_run(lap_context *context, const int32_t *tokens, size_t c
 
 // How many of its tokens the next run need not compute again.
 size_t lap_context_reusable(const lap_context *context);
+
+// Says that a rewind to `position` is likely, so that recurrent state keeps a snapshot there when it passes.
+static inline void lap_context_pin(lap_context *context, size_t position) {
+    context->snapshots.pinned = (int32_t)position;
+}
 
 // The most rows of logits that one batch computes.
 size_t lap_context_batch_rows(const lap_context *context);

@@ -36,6 +36,8 @@ static const int32_t *take_context(lap_generator *generator, size_t *count) {
     (void)lap_context_rewind(context, (int32_t)shared, NULL);
     if (generator->sampler.options.whole_prompt && !generator->generated)
         generator->piece.reused = LAP_MIN(generator->piece.reused, lap_context_reusable(context));
+    // The next prompt often shares all of this one, and then needs the logits after its last token.
+    if (!generator->generated) lap_context_pin(context, generator->tokens.count - 1);
     *count = generator->tokens.count - shared;
     return tokens + shared;
 }

@@ -83,16 +83,29 @@ static const lap_state_record *find_record(const lap_state_file *file, const lap
     return NULL;
 }
 
+static bool has_all(const lap_state_parts *parts, const lap_state_file *file, int32_t position) {
+    for (size_t i = 0; i < parts->list.count; i++)
+        if (!find_record(file, &parts->list.items[i], position)) return false;
+    return true;
+}
+
+// The position of the file's latest snapshot up to `position`, or else 0.
+static int32_t nearest_snapshot(const lap_state_file *file, int32_t position) {
+    int32_t nearest = 0;
+    for (const lap_state_record *r = file->records; r < file->records + file->record_count; r++)
+        if (r->kind == LAP_RECORD_SNAPSHOT && (int32_t)r->position <= position)
+            nearest = LAP_MAX(nearest, (int32_t)r->position);
+    return nearest;
+}
+
 // How many of the first `count` tokens the file has the whole state for.
 static int32_t count_cached(const lap_context *context, const lap_state_file *file, int32_t count) {
-    const lap_state_parts *parts = &context->parts;
-    if (!parts->is_portable || file->settings != context->settings_hash) return 0;
+    if (!context->parts.is_portable || file->settings != context->settings_hash) return 0;
     for (size_t i = 0; i < file->record_count; i++)
         if (file->records[i].kind == LAP_RECORD_ROWS)
             count = LAP_MIN(count, (int32_t)(file->records[i].position + file->records[i].rows));
-    for (size_t i = 0; i < parts->list.count; i++)
-        if (!find_record(file, &parts->list.items[i], count)) return 0;
-    return count;
+    if (!context->rewinds) count = nearest_snapshot(file, count);
+    return has_all(&context->parts, file, count) ? count : 0;
 }
 
 // Gives `count` rows of a record in another type.
@@ -128,6 +141,25 @@ static lap_status fill_part(const lap_state_part *part, const lap_state_file *fi
     return status;
 }
 
+// Keeps the latest of the file's snapshots before `end`.
+static void keep_snapshots(lap_context *context, const lap_state_file *file, int32_t end) {
+    const lap_state_parts *parts = &context->parts;
+    int32_t positions[LAP_MAX_SNAPSHOTS];
+    size_t count = 0;
+    while (count < context->snapshots.capacity && (end = nearest_snapshot(file, end - 1)))
+        positions[count++] = end;
+    while (count--) {
+        const int32_t position = positions[count];
+        char *data = has_all(parts, file, position) ? lap_snapshots_add(&context->snapshots, position) : NULL;
+        for (size_t i = 0; data && i < parts->list.count; i++) {
+            const lap_state_part *part = &parts->list.items[i];
+            if (lap_part_is_cache(part)) continue;
+            convert(find_record(file, part, position), 0, 1, part->type, data);
+            data += part->storage.bytes;
+        }
+    }
+}
+
 typedef struct restoring {
     const lap_saved_state *state;
     int32_t count, cached;
@@ -139,11 +171,14 @@ static lap_status fill_state(lap_session *session, void *user, lap_error *error)
     restoring *r = user;
     context->seen = -1;
     context->cached = 0;
+    lap_snapshots_drop_after(&context->snapshots, 0);
+    lap_context_pin(context, 0);
     r->cached = count_cached(context, &r->state->file, r->count);
     for (size_t i = 0; r->cached && i < context->parts.list.count; i++) {
         LAP_TRY(fill_part(&context->parts.list.items[i], &r->state->file, r->cached, error));
         lap_files_release(&r->state->mapped, 1);
     }
+    keep_snapshots(context, &r->state->file, r->cached);
     return lap_files_check(&r->state->mapped, 1, error);
 }
 

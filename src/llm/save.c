@@ -9,20 +9,31 @@
 typedef struct saving {
     const lap_context *context;
     LAP_LIST(lap_state_record) records;
+    size_t earlier;      // snapshots before the saved position
+    const char *rewound; // the snapshot at it, if the device's state has gone past it
     lap_state_writer *writer;
     void *buffer;
 } saving;
 
-// In the order that write_data keeps.
+static lap_status list_parts(saving *s, int32_t position, bool with_caches, lap_error *error) {
+    const lap_state_parts *parts = &s->context->parts;
+    for (size_t i = 0; i < parts->list.count; i++)
+        if ((with_caches || !lap_part_is_cache(&parts->list.items[i])) &&
+            !LAP_PUSH(&s->records, lap_state_record_of(&parts->list.items[i], position)))
+            return LAP_NO_MEMORY(error);
+    return LAP_OK;
+}
+
+// The state that the next run would start from, and then the snapshots before that.
 static lap_status list_records(saving *s, lap_error *error) {
     const lap_context *context = s->context;
-    const lap_state_parts *parts = &context->parts;
-    const int32_t position = LAP_MIN(context->session.info.position, context->cached);
-    if (!context->session.is_started || !parts->is_portable || !position) return LAP_OK;
-    if (!context->rewinds && context->seen != position) return LAP_OK;
-    for (size_t i = 0; i < parts->list.count; i++)
-        if (!LAP_PUSH(&s->records, lap_state_record_of(&parts->list.items[i], position)))
-            return LAP_NO_MEMORY(error);
+    const int32_t position = context->parts.is_portable ? (int32_t)lap_context_reusable(context) : 0;
+    if (!position) return LAP_OK;
+    LAP_TRY(list_parts(s, position, true, error));
+    const lap_snapshots *snapshots = &context->snapshots;
+    for (; s->earlier < snapshots->count && snapshots->items[s->earlier].position < position; s->earlier++)
+        LAP_TRY(list_parts(s, snapshots->items[s->earlier].position, false, error));
+    if (!context->rewinds && context->seen != position) s->rewound = snapshots->items[s->earlier].data;
     return LAP_OK;
 }
 
@@ -40,8 +51,19 @@ static lap_status write_part(saving *s, const lap_state_part *part, const lap_st
 }
 
 static lap_status write_data(saving *s, lap_error *error) {
-    for (size_t i = 0; i < s->records.count; i++)
-        LAP_TRY(write_part(s, &s->context->parts.list.items[i], &s->records.items[i], error));
+    const lap_context *context = s->context;
+    for (size_t i = 0; s->records.count && i < context->parts.list.count; i++) {
+        const lap_state_part *part = &context->parts.list.items[i];
+        if (s->rewound && !lap_part_is_cache(part)) {
+            LAP_TRY(lap_state_writer_add(s->writer, s->rewound, part->storage.bytes, error));
+            s->rewound += part->storage.bytes;
+        } else {
+            LAP_TRY(write_part(s, part, &s->records.items[i], error));
+        }
+    }
+    for (size_t i = 0; i < s->earlier; i++)
+        LAP_TRY(lap_state_writer_add(s->writer, context->snapshots.items[i].data, context->snapshots.bytes,
+                                     error));
     return lap_state_writer_commit(s->writer, error);
 }
 

@@ -68,6 +68,7 @@ lap_status lap_llm_prepare(lap_session *session, lap_error *error) {
     LAP_TRY(lap_state_list(decode->program, &((const lap_batch_ports *)decode->ports)->values.position,
                            context->length, &context->parts, error));
     context->parts.is_portable &= context->model->has_kv_cache;
+    if (context->model->has_kv_cache) lap_snapshots_plan(&context->snapshots, &context->parts);
     LAP_TRY(lap_session_check_files(session, error));
     // From here on the caller counts on the length, so a recovery must keep it.
     session->policy.options.length = context->length;
@@ -79,6 +80,7 @@ void lap_llm_close(lap_session *session) {
     lap_context *context = (lap_context *)session;
     free(context->parts.list.items);
     context->parts = (lap_state_parts){0};
+    lap_snapshots_drop_after(&context->snapshots, 0);
 }
 
 // One program is enough in two cases. With many rows of logits, it holds megabytes for them. Without a KV

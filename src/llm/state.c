@@ -49,7 +49,7 @@ lap_status lap_state_list(const lap_program *program, const lap_value *position,
 }
 
 lap_state_record lap_state_record_of(const lap_state_part *part, int32_t position) {
-    const bool is_cache = part->storage.state_kind == LAP_FULL_CACHE;
+    const bool is_cache = lap_part_is_cache(part);
     return (lap_state_record){is_cache ? LAP_RECORD_ROWS : LAP_RECORD_SNAPSHOT,
                               part->type,
                               (uint32_t)part->storage.slot,

@@ -1,5 +1,5 @@
 // A full KV cache forgets tokens by being written over. The other kinds of state, recurrent and ring caches,
-// cannot: it has to start afresh, and see the remaining tokens again.
+// cannot: they go back to a snapshot (snapshots.h) or start afresh, and see the remaining tokens again.
 #ifndef LAP_LLM_STATE_H
 #define LAP_LLM_STATE_H
 
@@ -15,6 +15,10 @@ typedef struct lap_state_part {
     size_t heads, size;
     size_t offset, head_stride; // in elements; the stride is 0 if a row's heads lie together
 } lap_state_part;
+
+static inline bool lap_part_is_cache(const lap_state_part *part) {
+    return part->storage.state_kind == LAP_FULL_CACHE;
+}
 
 typedef struct lap_state_parts {
     LAP_LIST(lap_state_part) list;

@@ -9,6 +9,7 @@
 //     decode:N     feeds N ids one at a time, and appends the logits of each
 //     greedy:N:M   feeds N ids, and prints the M greedy tokens that follow, on one line
 //     rewind:N     goes back to position N
+//     work:0       prints the arithmetic operations so far, on one line
 //
 // The run is strict: every node is on the device. The environment may set further options: LIMITS, KV_CACHE,
 // GPU_MEMORY, SUBMIT_MS, NO_SELF_CHECK and LENIENT, which turns that off. The context's notes go to standard
@@ -74,6 +75,8 @@ static void act(char *action) {
         greedy(count, second);
     else if (strcmp(action, "rewind") == 0)
         check(lap_context_rewind(context, (int32_t)count, &error));
+    else if (strcmp(action, "work") == 0)
+        printf("%.0f\n", lap_context_describe(context)->tally->operations);
     else
         require(false, "unknown action");
 }

@@ -87,6 +87,18 @@ def test_a_longer_prompt_computes_only_what_is_new(run, written, name):
     assert_resumed(model, run(folder, TEXT, count=6), len(first["prompt_tokens"]))
 
 
+def test_snapshots_come_along(run, written, state):
+    model, folder = written("lfm2")
+    run(folder, TEXT, count=400)
+    positions = {record.position for record in saved_states.read(state).records if record.kind != ROWS}
+    assert len(positions) == 17  # the bound, and the state itself
+    assert_resumed(model, run(folder, TEXT, count=6), len(TEXT))
+    assert_resumed(model, run(folder, TEXT + "?", *EXACT, "--ctx", 75, count=6), len(TEXT))
+    run(folder, "?")
+    run(folder, TEXT, *EXACT, "--batch", 10)
+    assert_resumed(model, run(folder, TEXT[:45] + "!", *EXACT, "--ctx", 55, count=6), 41)
+
+
 def test_prompts_that_differ_and_contexts_of_other_lengths(run, written):
     model, folder = written("llama")
     run(folder, TEXT, *EXACT, "--ctx", 600, count=6)
@@ -250,8 +262,7 @@ def test_a_chat_goes_on(chat, tmp_path, name):
     parts = chat("One\n", *options, name=name) + chat("Two\n", name=name) + chat("", "-p", "Three", name=name)
     for key in ["prompt_tokens", "tokens", "reused_tokens"]:
         assert [answer[key] for answer in parts] == [answer[key] for answer in whole]
-    if name == "llama":
-        assert parts[2]["reused_tokens"] >= len(parts[1]["prompt_tokens"])
+    assert parts[2]["reused_tokens"] >= len(parts[1]["prompt_tokens"]) - 1
 
 
 def test_a_chats_file_follows_its_commands(chat, run, written, state):
