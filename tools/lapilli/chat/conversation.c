@@ -29,15 +29,29 @@ static lap_status remember(lap_conversation *c, lap_message message, lap_error *
     return LAP_OK;
 }
 
+// Sets the field to a lasting copy of the text, unless it has a value.
+static lap_status fill_in(lap_conversation *c, const char *text, const char **field, lap_error *error) {
+    if (*field || !text) return LAP_OK;
+    *field = lap_arena_string(&c->invocation->arena, text);
+    return *field ? LAP_OK : LAP_NO_MEMORY(error);
+}
+
 // The command line's system prompt and variables replace the saved ones.
 static lap_status recall(lap_conversation *c, lap_error *error) {
-    const lap_saved_state_info *saved = lap_invocation_resumed(c->invocation);
-    lap_arguments *arguments = &c->invocation->arguments;
+    lap_invocation *invocation = c->invocation;
+    const lap_saved_state_info *saved = lap_invocation_resumed(invocation);
     const bool has_system = saved->message_count && strcmp(saved->messages[0].role, "system") == 0;
-    if (has_system && !arguments->chat.system) arguments->chat.system = saved->messages[0].content;
-    if (!arguments->chat.variables) arguments->chat.variables = saved->variables;
-    for (size_t i = has_system + saved->dropped_messages; i < saved->message_count; i++)
-        LAP_TRY(remember(c, saved->messages[i], error));
+    if (has_system)
+        LAP_TRY(fill_in(c, saved->messages[0].content, &invocation->arguments.chat.system, error));
+    LAP_TRY(fill_in(c, saved->variables, &invocation->arguments.chat.variables, error));
+    for (size_t i = has_system + saved->dropped_messages; i < saved->message_count; i++) {
+        lap_message message = {NULL, saved->messages[i].content, saved->messages[i].length};
+        LAP_TRY(fill_in(c, saved->messages[i].role, &message.role, error));
+        LAP_TRY(remember(c, message, error));
+    }
+    // While it is open, the old file would stay on the disk after /clear has replaced it.
+    lap_saved_state_close(invocation->state);
+    invocation->state = NULL;
     return LAP_OK;
 }
 
