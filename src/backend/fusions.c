@@ -173,7 +173,7 @@ static bool ends_pointwise(const lap_group *group) {
 static bool starts_with_expansion(const lap_group *group) {
     static const lap_window pointwise = {{1, 1, 1}, {1, 1, 1}, {0, 0, 0}, {1, 1, 1}};
     const lap_node *first = *lap_group_nodes(group), *last = group->prologue;
-    if (group->stored || lap_group_count_prologues(group) > 2 || first->op != LAP_OP_CONVOLUTION ||
+    if (group->stored || lap_group_count_prologues(group) > 2 || !first || first->op != LAP_OP_CONVOLUTION ||
         (last != first && !(is_pointwise(last) && is_activation(last->function))))
         return false;
     lap_value result = first->output;

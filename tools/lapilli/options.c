@@ -75,10 +75,11 @@ const lap_option lap_shape_options[] = {
         "--kernels", NULL, "SET", "precise, or a set that `lapilli devices` lists (default: the fastest)", \
             LAP_INTO(context.kernels)                                                                      \
     }
-#define PRECISION_OPTION                                                                               \
-    {                                                                                                  \
-        "--precision", NULL, "TYPE", "f32, or f16 for faster float models on Arm CPUs (default: f32)", \
-            LAP_INTO(context.precision)                                                                \
+static const char *const precisions[] = {"f32", "f16", NULL};
+#define PRECISION_OPTION                                                                      \
+    {                                                                                         \
+        "--precision", NULL, "TYPE", "of float models' products on Arm CPUs, by default f32", \
+            LAP_INTO(context.precision), .choices = precisions                                \
     }
 #define THREADS_OPTION                                                              \
     {                                                                               \

@@ -47,7 +47,7 @@ static lap_value rounded(lap_fixture *fixture, lap_value w, lap_quant_params qua
     for (size_t i = 0; i < count; i++) {
         float code =
             fminf(fmaxf(floorf(data[i] * stretch), INT8_MIN), INT8_MAX) - INT8_MIN + (float)quant.low;
-        data[i] = (code - (float)quant.zero_point) * scales[i / (count / channels)];
+        data[i] = (code - (float)quant.zero_point) * scales[i * channels / count];
     }
     w.storage->quant = quant;
     if (!by_channel) return w;

@@ -76,4 +76,4 @@ def test_a_precision_is_used_or_noted_or_refused(lapilli):
     plan = ["plan", layered() / "model.gguf", "--device", "cpu", "--kernels", "portable", "--precision"]
     assert "f16 changes nothing on cpu" in lapilli(*plan, "f16").stderr
     assert "changes nothing" not in lapilli(*plan, "f32").stderr
-    assert "choose f32 or f16" in lapilli(*plan, "bf16", status=2).stderr
+    assert "takes f32 or f16" in lapilli(*plan, "bf16", status=2).stderr
