@@ -56,7 +56,7 @@ static inline int64_t lap_onnx_opset(lap_call *call) {
 }
 
 // Runs the lowering of a call that has its operator, inputs and room for its outputs.
-void lap_onnx_run(lap_onnx_call *call);
+void lap_onnx_run(lap_onnx_call *onnx);
 
 // Inputs.
 lap_onnx_type lap_onnx_input_type(lap_call *call, size_t index); // undefined if it is left out

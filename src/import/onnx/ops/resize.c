@@ -167,7 +167,7 @@ static void read_sizes(lap_call *call, const lap_shape *shape, const filter *f, 
         r->scale = sizes.rank ? (double)r->to / (double)LAP_MAX(r->from, 1) : scales[i];
     }
     int policy = lap_onnx_choice(call, "keep_aspect_ratio_policy");
-    if (sizes.rank && policy != STRETCH) keep_aspect_ratio(policy, named, count);
+    if (sizes.rank && count > 0 && policy != STRETCH) keep_aspect_ratio(policy, named, count);
 }
 
 static void resize(lap_call *call) {
