@@ -148,7 +148,7 @@ static lap_status prepare_group(cpu_backend *cpu, cpu_executable *executable, si
     LAP_TRY(bind_storage(cpu, executable, lap_group_output(group)->storage, error));
 
     lap_cpu_call *call = &executable->calls[index];
-    *call = (lap_cpu_call){.kernel = choose_kernel(cpu, group),
+    *call = (lap_cpu_call){.kernel = first_taker(cpu->isa, group),
                            .group = group,
                            .node = group->main,
                            .isa = cpu->isa,

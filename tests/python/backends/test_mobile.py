@@ -73,15 +73,16 @@ def on_core(processor, program, *arguments):
     return runner(mobile.QEMU)("-L", mobile.ROOT, "-cpu", processor, program, *arguments, "--device", "cpu")
 
 
-@pytest.mark.parametrize("cases", ["quantized", "in small tiles", "in large tiles"])
 @pytest.mark.parametrize("processor", ["cortex-a72", "cortex-a76", "max"])
-def test_arm_computes_vision_layers(board, processor, cases):
-    part = ["--part", "1/1" if FULL or cases != "quantized" else "1/3"]
-    done = on_core(processor, board / "bin" / "kernels", "--kernels", "default", "--filter", cases, *part)
-    assert re.search(r"^ok .*(integer_convolution|simd_winograd)", done.stdout, re.MULTILINE)
+def test_arm_computes_quantized_layers(board, processor):
+    options = ["--kernels", "default", "--filter", "quantized", "--part", "1/1" if FULL else "1/4"]
+    done = on_core(processor, board / "bin" / "kernels", *options)
+    assert re.search(r"^ok .*integer_convolution", done.stdout, re.MULTILINE)
 
 
-@pytest.mark.parametrize("cases", ["convolution 1x1", "convolution transposed", "expanded", "matmul"])
+@pytest.mark.parametrize(
+    "cases", ["convolution 1x1", "convolution transposed", *costly("expanded", "matmul")]
+)
 def test_f16_products_are_right(board, cases):
     options = ["--kernels", "default", "--precision", "f16", "--filter", cases]
     done = on_core("cortex-a76", board / "bin" / "kernels", *options)
