@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "llm/source.h"
+#include "model/family.h"
 #include "model/weights.h"
 #include "tensor/cache.h"
 
@@ -48,8 +49,7 @@ static uint64_t hash_settings(const lap_model *model, int32_t length) {
     const lap_config *config = &model->config;
     const float numbers[] = {(float)config->heads, (float)config->window, (float)config->rope_pairs,
                              config->norm_epsilon, config->attention_scale};
-    uint64_t hash =
-        lap_hash(lap_hash_text(LAP_HASH_START, model->info.architecture), numbers, sizeof numbers);
+    uint64_t hash = lap_hash(lap_hash_text(LAP_HASH_START, config->family->name), numbers, sizeof numbers);
     hash = lap_hash(hash, config->own, sizeof config->own);
     hash = hash_rope(hash_rope(hash, &config->rope, length), &config->local_rope, length);
     for (int32_t i = 0; i < config->layers; i++)
