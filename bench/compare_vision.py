@@ -36,6 +36,7 @@ GPU_PEERS: dict[str, tuple[str, Callable[[Path, bool, Array], peers.Run]]] = {
 OURS = [".tflite", ".onnx"]
 # How far any runtime's first output may be from onnxruntime's in float, over the length of that.
 TOLERANCES = {"float": 1e-3, "int8": 0.3}
+F16_TOLERANCE = 3e-2
 
 
 def write_files(name: str, folder: Path) -> None:
@@ -68,12 +69,12 @@ def folder_of(options: argparse.Namespace, name: str) -> Path:
     return folder
 
 
-def check(runtime: str, path: Path, output: Array) -> None:
+def check(options: argparse.Namespace, runtime: str, path: Path, output: Array) -> None:
     expected = np.load(path.with_name("expected.npy"))
     if path.suffix == ".tflite" and output.ndim == 4:
         output = output.transpose(0, 3, 1, 2)
     error = np.linalg.norm(output.ravel() - expected.ravel()) / np.linalg.norm(expected)
-    if not error < TOLERANCES[path.stem]:
+    if not error < max(TOLERANCES[path.stem], F16_TOLERANCE if options.precision == "f16" else 0):
         raise RunError(f"{runtime} is off by {error:.2g} on {path}")
 
 
@@ -87,6 +88,7 @@ def lapilli(options: argparse.Namespace, *arguments: object) -> Any:
         "--threads",
         options.threads,
     ]
+    command += ["--precision", options.precision]
     command += ["--kernels", options.kernels] if options.kernels else []
     return run(list(map(str, command)), dict(os.environ)).result
 
@@ -95,7 +97,7 @@ def check_lapilli(options: argparse.Namespace, path: Path, image: Array) -> None
     with tempfile.TemporaryDirectory() as folder:
         np.save(f"{folder}/image.npy", (image if path.suffix == ".tflite" else peers.planes(image))[None])
         lapilli(options, "exec", path, "-i", f"{folder}/image.npy", "-o", f"{folder}/out")
-        check("Lapilli", path, np.load(min(Path(folder, "out").iterdir())))
+        check(options, "Lapilli", path, np.load(min(Path(folder, "out").iterdir())))
 
 
 def time_lapilli(options: argparse.Namespace, path: Path) -> float:
@@ -108,8 +110,8 @@ def time_peer(options: argparse.Namespace, peer: str, path: Path, image: Array) 
     if options.device == "cpu":
         work = PEERS[peer][1](path, options.threads, image)
     else:
-        work = GPU_PEERS[peer][1](path, False, image)
-    check(peer, path, work()[0])
+        work = GPU_PEERS[peer][1](path, options.precision == "f16", image)
+    check(options, peer, path, work()[0])
     work()
     times = []
     for _ in range(options.repeats):
@@ -156,6 +158,7 @@ def main() -> None:
     parser.add_argument("--lapilli", default=str(PROGRAM), help="the lapilli program")
     parser.add_argument("--device", default="cpu", help="Lapilli's; with a GPU, the peers use theirs")
     parser.add_argument("--peers", nargs="+", choices=PEERS, help="by default all that have such a device")
+    parser.add_argument("--precision", choices=["f32", "f16"], default="f32", help="of Lapilli and GPU peers")
     parser.add_argument("--kernels", help="Lapilli's kernel set")
     parser.add_argument(
         "--cache", default=Path.home() / ".cache/lapilli-dev/vision", help="where the files are kept"

@@ -61,8 +61,8 @@ typedef struct lap_context_options {
     // These two also get `user`, and run on the calling thread. They must not call the library.
     lap_load_progress *progress;
     void (*log)(void *user, const char *note); // each of lap_context_info.notes, as it is made
-    // "f32" by default. "f16" lets float convolutions and matrix products multiply in f16, which Arm CPUs do
-    // faster. A note says so if the device cannot.
+    // "f32" by default. "f16" lets float convolutions and matrix products multiply in f16, which Arm CPUs
+    // and GPUs do faster. A note says so if the device cannot.
     const char *precision;
 } lap_context_options;
 

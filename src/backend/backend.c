@@ -12,6 +12,10 @@ static bool is_named(const char *set, const char *name) {
     return set && strcmp(set, name) == 0;
 }
 
+bool lap_wants_f16(const lap_context_options *options) {
+    return is_named(options->precision, "f16");
+}
+
 const char *lap_common_kernel_set(const char *name) {
     return is_named(name, LAP_REFERENCE_KERNELS) || is_named(name, LAP_PRECISE_KERNELS) ? name : NULL;
 }

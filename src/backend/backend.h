@@ -148,6 +148,9 @@ static inline lap_status lap_go_on_loading(const lap_backend *backend, uint64_t 
 // The size of the storage behind one of a node's inputs, as the back end would hold it.
 size_t lap_backend_input_bytes(const lap_backend *backend, const lap_node *node, int index);
 
+// Whether the options allow a float model to be multiplied in f16.
+bool lap_wants_f16(const lap_context_options *options);
+
 // Every device's first kernel set: the simplest kernels, in f32 throughout.
 #define LAP_REFERENCE_KERNELS "reference"
 

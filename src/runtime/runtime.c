@@ -85,10 +85,6 @@ bool lap_is_accelerator(const char *device) {
     return kind_of(device) != NULL;
 }
 
-bool lap_wants_f16(const lap_context_options *options) {
-    return options->precision && strcmp(options->precision, "f16") == 0;
-}
-
 static lap_status open_targets(const lap_context_options *options, lap_runtime *runtime, lap_error *error) {
     if (options->precision && !lap_wants_f16(options) && strcmp(options->precision, "f32") != 0)
         return LAP_FAIL(error, LAP_ERROR_ARGUMENT, "there is no precision '%s'; choose f32 or f16",

@@ -72,7 +72,4 @@ lap_status lap_program_run(lap_program *program, lap_error *error);
 // Runs the first `count` partitions, whatever the monitor's hook.
 lap_status lap_program_run_partitions(lap_program *program, size_t count, lap_error *error);
 
-// Whether the options allow a float model to be multiplied in f16.
-bool lap_wants_f16(const lap_context_options *options);
-
 #endif

@@ -76,10 +76,10 @@ const lap_option lap_shape_options[] = {
             LAP_INTO(context.kernels)                                                                      \
     }
 static const char *const precisions[] = {"f32", "f16", NULL};
-#define PRECISION_OPTION                                                                      \
-    {                                                                                         \
-        "--precision", NULL, "TYPE", "of float models' products on Arm CPUs, by default f32", \
-            LAP_INTO(context.precision), .choices = precisions                                \
+#define PRECISION_OPTION                                                          \
+    {                                                                             \
+        "--precision", NULL, "TYPE", "of float models' products, by default f32", \
+            LAP_INTO(context.precision), .choices = precisions                    \
     }
 #define THREADS_OPTION                                                              \
     {                                                                               \

@@ -62,7 +62,7 @@ static size_t matrix_bytes(const lap_backend *base, const lap_tensor *matrix) {
 static lap_operand operand_of(const lap_backend *base, const lap_group *group, const lap_node *node,
                               int input) {
     lap_launches launches;
-    if (node == group->main && input == 1 && node->inputs[input].storage->quant.scale &&
+    if (node == group->main && input == 1 && (node->op == LAP_OP_LINEAR || node->op == LAP_OP_CONVOLUTION) &&
         lap_gpu_choose((const lap_gpu_backend *)base, group, &launches))
         for (size_t i = 0; i < LAP_MAX_BINDINGS; i++)
             if (launches.items[0].operands[i].filters_of) return launches.items[0].operands[i];
@@ -259,6 +259,8 @@ lap_status lap_gpu_open(lap_gpu_handle *handle, const lap_context_options *optio
                         .device = device,
                         .kernels = device.kernel_sets[set],
                         .is_reference = set == 0,
+                        .multiplies_f16 =
+                            set != 0 && gpu->description.limits.halves && lap_wants_f16(options),
                         .max_binding_bytes = (size_t)device.max_binding_bytes,
                         .identity = handle->shared->identity};
     *backend = (lap_gpu_backend){.base = base,
@@ -267,6 +269,7 @@ lap_status lap_gpu_open(lap_gpu_handle *handle, const lap_context_options *optio
                                  .persistent = {.shared = handle->shared, .operand_of = operand_of},
                                  .set = lap_gpu_kernel_set(&gpu->description.limits, set),
                                  .threads = options->threads};
+    if (base.multiplies_f16) backend->set = (lap_kernel_set)((unsigned)backend->set | LAP_GPU_F16_MODELS);
     int32_t bound = options->submit_ms ? options->submit_ms : device.discrete ? 0 : MOBILE_SUBMIT_MS;
     backend->scheduler =
         (lap_scheduler){.gpu = gpu, .cancel = &backend->base.cancel, .bound = LAP_MAX(bound, 0) / 1000.0};

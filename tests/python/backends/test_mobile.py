@@ -199,11 +199,12 @@ def test_llamas_kernels_do_not_spill(board, tmp_path, device, kind):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", [*REAL_SIZES, "mobilenet"])
+@pytest.mark.parametrize("name", [*REAL_SIZES, "mobilenet", "mobilenet-int8", "mobilenet f16"])
 @pytest.mark.parametrize("device", ONE_OF_EACH_FAMILY)
 def test_other_models_kernels_do_not_spill(board, tmp_path, device, name):
+    name, _, precision = name.partition(" ")
     path = write_hollow_family(tmp_path / "model.gguf", name) if name in REAL_SIZES else ZOO[name]()[0]
-    for kernel in compiled(board, device, path):
+    for kernel in compiled(board, device, path, "--precision", precision or "f32"):
         spills = [value for key, value in kernel["statistics"].items() if SPILLS.search(key)]
         assert spills and not any(spills), kernel
 

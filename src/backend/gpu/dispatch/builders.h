@@ -11,7 +11,8 @@ lap_launch_builder lap_launch_map, lap_launch_reduce, lap_launch_scan, lap_launc
     lap_launch_gather, lap_launch_scatter, lap_launch_matmul_batched;
 lap_launch_builder lap_launch_convolution, lap_launch_convolution_vector, lap_launch_convolution_short,
     lap_launch_pool;
-lap_launch_builder lap_launch_integer_convolution, lap_launch_pool_chain, lap_launch_map_chain;
+lap_launch_builder lap_launch_integer_convolution, lap_launch_convolution_half, lap_launch_pool_chain,
+    lap_launch_map_chain;
 lap_launch_builder lap_launch_argmax, lap_launch_rms_norm, lap_launch_rms_norm_fused, lap_launch_gated,
     lap_launch_rope, lap_launch_cache_write;
 lap_launch_builder lap_launch_embedding, lap_launch_matvec, lap_launch_matvec_fused,

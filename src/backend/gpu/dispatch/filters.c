@@ -1,16 +1,20 @@
 #include "backend/gpu/dispatch/filters.h"
 
+#include <float.h>
+#include <math.h>
 #include <string.h>
 
 #include "backend/gpu/shaders/interface.h"
 #include "backend/quantized.h"
 #include "base/arith.h"
+#include "tensor/half.h"
 
 enum { QUAD = 4, LANES = QUAD * LAP_PANEL_QUADS, ROW_BYTES = LANES * sizeof(uint32_t) };
 
 lap_filter_layout lap_filters_of(const lap_node *node) {
     const lap_value *weight = &node->inputs[1];
     lap_filter_layout f = {.is_matrix = node->op == LAP_OP_LINEAR,
+                           .is_f16 = !weight->storage->quant.scale,
                            .shift = lap_weight_shift(&weight->storage->quant),
                            .offset = weight->offset};
     for (int axis = 0; axis < (int)LAP_COUNT(f.size); axis++) {
@@ -31,13 +35,17 @@ size_t lap_filters_quads(const lap_filter_layout *f) {
     return (size_t)f->groups * group_quads(f);
 }
 
-// The bytes of one filter's codes.
+// Of one filter, with its padding.
 static size_t terms_of(const lap_filter_layout *f) {
     return lap_round_up((size_t)f->size[1], QUAD) * (size_t)(f->size[2] * f->size[3] * f->size[4]);
 }
 
+static size_t word_terms(const lap_filter_layout *f) {
+    return f->is_f16 ? 2 : QUAD;
+}
+
 size_t lap_filters_panel_bytes(const lap_filter_layout *f) {
-    return (LAP_FILTER_HEADERS + terms_of(f) / QUAD) * ROW_BYTES;
+    return (LAP_FILTER_HEADERS + terms_of(f) / word_terms(f)) * ROW_BYTES;
 }
 
 size_t lap_filters_bytes(const lap_filter_layout *f) {
@@ -63,46 +71,78 @@ static void locate_terms(const lap_filter_layout *f, size_t first, size_t count,
     }
 }
 
-// Leaves the padding in `terms` as it is.
-static void read_terms(const lap_filter_layout *f, const lap_tensor *weights, int64_t filter, size_t first,
-                       size_t count, const int64_t *places, float *terms) {
-    lap_row_span span;
+// Up to LAP_SPAN terms of each filter of a panel.
+typedef struct stretch {
+    size_t panel, first, count;
+    int64_t places[LAP_SPAN];
+} stretch;
+
+// Goes on to the next one. False after the last.
+static bool advance(const lap_filter_layout *f, stretch *s) {
+    s->first += s->count;
+    s->count = LAP_MIN(terms_of(f) - s->first, LAP_SPAN);
+    locate_terms(f, s->first, s->count, s->places);
+    return s->count != 0;
+}
+
+static void read_terms(const lap_filter_layout *f, const lap_tensor *weights, const stretch *s, size_t lane,
+                       float *terms) {
+    int64_t filter = filter_in(f, s->panel * LANES + lane);
+    memset(terms, 0, s->count * sizeof *terms);
+    if (filter < 0) return;
     if (f->is_matrix) {
-        lap_tensor_span(weights, (size_t)filter, first, &span);
-        lap_type_decode(weights->type, span.data, terms, LAP_MIN(count, (size_t)f->size[1] - first));
+        lap_row_span span;
+        lap_tensor_span(weights, (size_t)filter, s->first, &span);
+        lap_type_decode(weights->type, span.data, terms, LAP_MIN(s->count, (size_t)f->size[1] - s->first));
         return;
     }
     const float *data = (const float *)weights->data + f->offset + filter * f->stride[0];
-    for (size_t i = f->is_depthwise ? (size_t)filter % QUAD : 0; i < count; i += f->is_depthwise ? QUAD : 1)
-        if (places[i] >= 0) terms[i] = data[places[i]];
+    for (size_t i = f->is_depthwise ? lane % QUAD : 0; i < s->count; i += f->is_depthwise ? QUAD : 1)
+        if (s->places[i] >= 0) terms[i] = data[s->places[i]];
 }
 
-// The target may be uncached, so it is written in order and never read.
+static void find_scales(const lap_filter_layout *f, const lap_storage *weights, size_t panel, float *scales) {
+    const lap_quant_params *quant = &weights->quant;
+    float largest[LANES] = {0}, terms[LAP_SPAN];
+    for (stretch s = {.panel = panel}; f->is_f16 && advance(f, &s);)
+        for (size_t lane = 0; lane < LANES; lane++) {
+            read_terms(f, &weights->constant, &s, lane, terms);
+            for (size_t i = 0; i < s.count; i++) largest[lane] = LAP_MAX(fabsf(terms[i]), largest[lane]);
+        }
+    for (size_t lane = 0; lane < LANES; lane++) {
+        int64_t filter = filter_in(f, panel * LANES + lane);
+        int exponent;
+        frexpf(fminf(fmaxf(largest[lane], FLT_MIN), FLT_MAX / 4), &exponent);
+        scales[lane] = f->is_f16                      ? ldexpf(1, exponent)
+                       : quant->scales && filter >= 0 ? quant->scales[filter]
+                                                      : quant->scale;
+    }
+}
+
+// The target may be uncached, so it is written in whole rows and never read.
 void lap_filters_pack_panel(const lap_filter_layout *f, const lap_storage *weights, size_t panel,
                             uint8_t *target) {
-    const lap_quant_params *quant = &weights->quant;
-    float scales[LANES] = {0};
+    float scales[LANES], terms[LAP_SPAN];
     int32_t totals[LANES] = {0};
-    for (size_t first = 0, all = terms_of(f); first < all; first += LAP_SPAN) {
-        size_t count = LAP_MIN(all - first, LAP_SPAN);
-        int64_t places[LAP_SPAN];
-        int8_t rows[LAP_SPAN / QUAD][LANES][QUAD];
-        locate_terms(f, first, count, places);
+    union {
+        int8_t codes[LAP_SPAN / QUAD][LANES][QUAD];
+        uint16_t halves[LAP_SPAN / 2][LANES][2];
+    } rows;
+    find_scales(f, weights, panel, scales);
+    for (stretch s = {.panel = panel}; advance(f, &s);) {
         for (size_t lane = 0; lane < LANES; lane++) {
-            float terms[LAP_SPAN] = {0};
-            int64_t filter = filter_in(f, panel * LANES + lane);
-            if (filter >= 0) {
-                read_terms(f, &weights->constant, filter, first, count, places, terms);
-                scales[lane] = quant->scales ? quant->scales[filter] : quant->scale;
-            }
             float inverse = scales[lane] > 0 ? 1 / scales[lane] : 0;
-            for (size_t i = 0; i < count; i++) {
+            read_terms(f, &weights->constant, &s, lane, terms);
+            for (size_t i = 0; f->is_f16 && i < s.count; i++)
+                rows.halves[i / 2][lane][i % 2] = lap_f16_from_float(terms[i] * inverse);
+            for (size_t i = 0; !f->is_f16 && i < s.count; i++) {
                 int32_t code = lap_weight_code(terms[i] * inverse);
-                rows[i / QUAD][lane][i % QUAD] = (int8_t)(code + f->shift);
+                rows.codes[i / QUAD][lane][i % QUAD] = (int8_t)(code + f->shift);
                 totals[lane] += code;
             }
         }
-        memcpy(target + (LAP_FILTER_HEADERS + first / QUAD) * ROW_BYTES, rows, count / QUAD * ROW_BYTES);
+        memcpy(target + (LAP_FILTER_HEADERS + s.first / word_terms(f)) * ROW_BYTES, &rows,
+               s.count / word_terms(f) * ROW_BYTES);
     }
     memcpy(target, scales, ROW_BYTES);
     memcpy(target + ROW_BYTES, totals, ROW_BYTES);

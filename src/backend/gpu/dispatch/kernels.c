@@ -21,6 +21,7 @@ enum {
     NEEDS_MATRICES =
         LAP_GPU_OPTIMIZED | LAP_GPU_MATRICES | LAP_GPU_SUBGROUPS | LAP_GPU_F16 | LAP_GPU_F16_DENORMALS,
     NEEDS_DOTS = LAP_GPU_OPTIMIZED | LAP_GPU_DOTS,
+    NEEDS_F16_MODELS = LAP_GPU_OPTIMIZED | LAP_GPU_F16_MODELS,
     LINEAR_FUSIONS = LAP_FUSE_NORM | LAP_FUSE_GATE | LAP_FUSE_RESIDUAL | LAP_FUSE_ROPE_AND_CACHE,
     GEMV_FUSIONS = LINEAR_FUSIONS | LAP_FUSE_POST_NORM,
 };
@@ -29,6 +30,8 @@ enum {
 static const kernel kernels[] = {
     {"integer_linear", LAP_OP_LINEAR, .needs = NEEDS_DOTS, .fusions = LAP_FUSE_CHAIN,
      .build = lap_launch_integer_convolution},
+    {"linear_half", LAP_OP_LINEAR, .precision = LAP_PRECISION_F16, .needs = NEEDS_F16_MODELS,
+     .fusions = LAP_FUSE_CHAIN, .build = lap_launch_convolution_half},
     {"matmul_int8_light", LAP_OP_LINEAR, .precision = LAP_PRECISION_INT8, .needs = NEEDS_DOTS,
      .fusions = LINEAR_FUSIONS, .build = lap_launch_matmul_int8_light, .tilings = lap_light_int8_tilings},
     {"matvec_int8", LAP_OP_LINEAR, .precision = LAP_PRECISION_INT8, .needs = NEEDS_DOTS,
@@ -57,6 +60,8 @@ static const kernel kernels[] = {
     {"embedding", LAP_OP_EMBEDDING, .build = lap_launch_embedding},
     {"integer_convolution", LAP_OP_CONVOLUTION, .needs = NEEDS_DOTS, .fusions = LAP_FUSE_CHAIN,
      .build = lap_launch_integer_convolution},
+    {"convolution_half", LAP_OP_CONVOLUTION, .precision = LAP_PRECISION_F16, .needs = NEEDS_F16_MODELS,
+     .fusions = LAP_FUSE_CHAIN, .build = lap_launch_convolution_half},
     {"convolution_short", LAP_OP_CONVOLUTION, .needs = LAP_GPU_OPTIMIZED,
      .fusions = LAP_FUSE_HISTORY | LAP_FUSE_PRODUCT, .build = lap_launch_convolution_short},
     {"convolution_vector", LAP_OP_CONVOLUTION, .needs = LAP_GPU_OPTIMIZED, .fusions = LAP_FUSE_POINTWISE,
@@ -88,8 +93,8 @@ static const kernel kernels[] = {
 
 static unsigned features_of(const lap_gpu_limits *limits) {
     return LAP_GPU_OPTIMIZED | (limits->subgroups ? LAP_GPU_SUBGROUPS : 0) |
-           (limits->halves ? LAP_GPU_F16 : 0) | (limits->denormals ? LAP_GPU_F16_DENORMALS : 0) |
-           (limits->matrix_side ? LAP_GPU_MATRICES : 0) |
+           (limits->halves ? LAP_GPU_F16 | LAP_GPU_F16_MODELS : 0) |
+           (limits->denormals ? LAP_GPU_F16_DENORMALS : 0) | (limits->matrix_side ? LAP_GPU_MATRICES : 0) |
            (limits->signed_dots || limits->mixed_dots ? LAP_GPU_DOTS : 0);
 }
 

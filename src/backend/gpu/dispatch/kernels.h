@@ -14,6 +14,7 @@ typedef enum lap_gpu_feature {
     LAP_GPU_F16_DENORMALS = 1 << 3, // they are not flushed to zero
     LAP_GPU_MATRICES = 1 << 4,      // cooperative matrices
     LAP_GPU_DOTS = 1 << 5,          // an accelerated packed int8 dot product
+    LAP_GPU_F16_MODELS = 1 << 6,    // f16 arithmetic for float models, which only the user adds to a set
 } lap_gpu_feature;
 
 // A kernel set is a mask of the features that kernels may use, where the device has them.

@@ -74,7 +74,7 @@ typedef uint32_t u32;
 #define LAP_LATE_STEPS 3
 #define LAP_FORMS 4    // of the output, the input and the chain's other operand
 #define LAP_UNSIGNED 5 // codes are
-#define LAP_WORDS 6    // of codes in one load
+#define LAP_QUADS 6    // of input channels in one step
 #define LAP_HAS_BIAS 7
 #define LAP_BIAS_STRIDE 8
 #define LAP_SHIFTED 10 // the weights have a zero point

@@ -1,11 +1,11 @@
-// Launch builders for the layers of statically quantized models. chain.c has the one for their maps.
-#include "backend/quantized.h"
-
+// Launch builders for the layers that end in a chain of maps: those of statically quantized models, and float
+// ones in f16.
 #include <math.h>
 
 #include "backend/gpu/dispatch/chain.h"
 #include "backend/gpu/dispatch/filters.h"
 #include "backend/gpu/dispatch/window.h"
+#include "backend/quantized.h"
 #include "shaders.h"
 
 enum { MOST_PIXELS = 4, MOST_TEAM = 16, TAPS_FOR_A_THREAD = 8 };
@@ -49,10 +49,8 @@ static void bind_weights(lap_launch *launch, const lap_group *group, const lap_v
     launch->program.constants[LAP_BIAS_STRIDE] = (uint32_t)bias->stride[bias->shape.rank - 1];
 }
 
-bool lap_launch_integer_convolution(const lap_group *group, const lap_gpu_limits *limits,
-                                    lap_launches *launches) {
+static bool launch_layer(const lap_group *group, const lap_gpu_limits *limits, lap_launches *launches) {
     bool is_linear = group->main->op == LAP_OP_LINEAR;
-    if (!lap_has_integer_operands(group->main)) return false;
     if (is_linear ? !lap_value_is_contiguous(&group->main->output) : group->main->convolution.transposed)
         return false;
     lap_node node = is_linear ? as_convolution(group->main) : *group->main;
@@ -62,12 +60,15 @@ bool lap_launch_integer_convolution(const lap_group *group, const lap_gpu_limits
     if ((filters.groups > 1 && width < 4) || lap_filters_bytes(&filters) > limits->binding_bytes)
         return false;
 
-    size_t words = x->storage->codes && inputs % 16 == 0 && lap_has_runs(x, 1, 16) ? 4 : 1;
-    size_t steps = lap_div_up((size_t)inputs, 4 * words);
+    bool takes_sixteen =
+        inputs % 16 == 0 && (filters.is_f16 || (x->storage->codes && lap_has_runs(x, 1, 16)));
+    size_t quads = takes_sixteen ? 4 : 1, steps = lap_div_up((size_t)inputs, 4 * quads);
     lap_sharing most = {limits->few_registers ? MOST_PIXELS / 2 : MOST_PIXELS,
-                        .team = LAP_MIN(words == 4 ? steps : steps / 2, MOST_TEAM)};
+                        .team = LAP_MIN(takes_sixteen ? steps : steps / 2, MOST_TEAM)};
+    const lap_shader *shader =
+        filters.is_f16 ? &lap_shader_convolution_half : &lap_shader_integer_convolution;
     lap_sharing sharing = lap_share_pixels(&node, lap_filters_quads(&filters), most, limits);
-    lap_launch *launch = lap_add_flat_launch(launches, &lap_shader_integer_convolution, sharing.threads);
+    lap_launch *launch = lap_add_flat_launch(launches, shader, sharing.threads);
     struct lap_layer_params *params = &launch->params.layer;
     lap_bind_window(launch, &node, lap_group_output(group), &node.convolution.window);
     launch->depth = params->group_inputs = (uint32_t)inputs;
@@ -77,7 +78,7 @@ bool lap_launch_integer_convolution(const lap_group *group, const lap_gpu_limits
     uint32_t *constants = launch->program.constants;
     constants[LAP_TOKENS] = (uint32_t)sharing.pixels;
     constants[LAP_TEAM] = (uint32_t)sharing.team;
-    constants[LAP_WORDS] = (uint32_t)words;
+    constants[LAP_QUADS] = (uint32_t)quads;
     constants[LAP_SHIFTED] = filters.shift != 0;
     constants[LAP_DEPTHWISE] = filters.is_depthwise != 0;
 
@@ -90,6 +91,22 @@ bool lap_launch_integer_convolution(const lap_group *group, const lap_gpu_limits
         return false;
     bind_weights(launch, group, bias);
     return true;
+}
+
+bool lap_launch_integer_convolution(const lap_group *group, const lap_gpu_limits *limits,
+                                    lap_launches *launches) {
+    return lap_has_integer_operands(group->main) && launch_layer(group, limits, launches);
+}
+
+// A depthwise layer, or a GEMV, has too few products for each load to gain anything. Matrices of other types
+// than f32 have kernels of their own.
+bool lap_launch_convolution_half(const lap_group *group, const lap_gpu_limits *limits,
+                                 lap_launches *launches) {
+    const lap_value *x = &group->main->inputs[0], *weight = &group->main->inputs[1];
+    bool pays =
+        group->main->op == LAP_OP_LINEAR ? x->shape.size[0] > LAP_FEW_TOKENS : weight->shape.size[1] > 1;
+    return pays && weight->storage->kind == LAP_CONSTANT && weight->type == LAP_F32 &&
+           !weight->storage->quant.scale && !x->storage->quant.scale && launch_layer(group, limits, launches);
 }
 
 bool lap_launch_pool_chain(const lap_group *group, const lap_gpu_limits *limits, lap_launches *launches) {
