@@ -27,7 +27,8 @@ java -XX:TieredStopAtLevel=1 -cp "$android_tools/usr/share/java/com.android.dx.j
 
 step "Packing and signing"
 cp -r "$library/jni" "$out/root/lib"
-jar --update --file "$out/unaligned.apk" --no-manifest --no-compress -C "$out/root" .
+# Without entries for folders, since apksigner would drop them and so move what has been aligned.
+(cd "$out/root" && jar --update --file "$out/unaligned.apk" --no-manifest --no-compress classes.dex lib/*/*)
 zipalign 16384 "$out/unaligned.apk" "$out/aligned.apk" # the native library is mapped from the APK
 keytool -genkeypair -keystore "$out/key" -storepass throwaway -keyalg RSA -dname CN=Sample 2>/dev/null
 apksigner sign --ks "$out/key" --ks-pass pass:throwaway --out build/android/sample.apk "$out/aligned.apk"

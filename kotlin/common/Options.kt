@@ -18,6 +18,8 @@ public data class Options(
     var batch: Int = 0,
     var kvCache: String? = null,
     var kernels: String? = null,
+    /** "f16" lets a float model multiply in f16, which Arm CPUs and GPUs do faster. */
+    var precision: String? = null,
     var strict: Boolean = false,
     var limits: String? = null,
     var gpuMemory: Long = 0,

@@ -6,6 +6,7 @@ lap_context_options lap_jni_read_options(lap_jni_call *call, jobject options) {
     static const lap_jni_field fields[] = {
         LAP_FIELD(STRING, device, device),
         LAP_FIELD(STRING, kernels, kernels),
+        LAP_FIELD(STRING, precision, precision),
         LAP_FIELD(INT, contextLength, length),
         LAP_FIELD(INT, batch, batch),
         LAP_FIELD(STRING, kvCache, kv_cache),

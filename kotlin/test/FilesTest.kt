@@ -73,6 +73,7 @@ class FilesTest {
             assertFails<DeviceException>("vulkan:99") { model.session(Options("vulkan:99")) }
             assertFails<ArgumentException>("abacus") { model.session(Options("abacus")) }
             assertFails<ArgumentException> { model.session(cpu(-1)) }
+            assertFails<ArgumentException>("f13") { model.session(cpu().copy(precision = "f13")) }
         }
     }
 }
