@@ -2,7 +2,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(lapilli_jni SHARED ${sources})
 target_include_directories(lapilli_jni PRIVATE ${PROJECT_SOURCE_DIR}/src) # for base/
-target_compile_options(lapilli_jni PRIVATE -Wno-missing-prototypes -Wno-unused-parameter) # the VM sets the signatures
+target_compile_options(lapilli_jni PRIVATE -Wno-missing-prototypes) # the VM finds the functions by name
 target_link_libraries(lapilli_jni PRIVATE lapilli)
 if(NOT ANDROID) # whose sysroot has jni.h. FindJNI would look only for the JDKs that it knows of
   execute_process(COMMAND java -XshowSettings:properties -version ERROR_VARIABLE settings COMMAND_ERROR_IS_FATAL ANY)

@@ -19,6 +19,7 @@ static jclass find_class(JNIEnv *env, const char *name) {
 }
 
 LAP_API jint JNICALL JNI_OnLoad(JavaVM *machine, void *reserved) {
+    (void)reserved;
     JNIEnv *env;
     if ((*machine)->GetEnv(machine, (void **)&env, JNI_VERSION_1_6) != JNI_OK) return JNI_ERR;
     vm.machine = machine;
@@ -138,6 +139,7 @@ static lap_jni_call resume(void) {
 }
 
 bool lap_jni_cancelled(void *user) {
+    (void)user;
     lap_jni_call call = resume();
     return !lap_jni_ok(&call) || (*call.env)->CallStaticBooleanMethod(call.env, vm.bridge, vm.cancelled) ||
            !lap_jni_ok(&call);
@@ -153,19 +155,23 @@ static void tell(jmethodID method, const char *text, uint64_t done, uint64_t tot
 }
 
 void lap_jni_progress(void *user, const char *activity, size_t done, size_t total) {
+    (void)user;
     tell(vm.progress, activity, done, total);
 }
 
 void lap_jni_load_progress(void *user, const char *device, uint64_t done, uint64_t total) {
+    (void)user;
     char activity[64];
     snprintf(activity, sizeof activity, "loading on %s", device);
     tell(vm.progress, activity, done, total);
 }
 
 void lap_jni_log(void *user, const char *note) {
+    (void)user;
     tell(vm.log, note, 0, 0);
 }
 
 void lap_jni_write(void *user, const char *text) {
+    (void)user;
     tell(vm.write, text, 0, 0);
 }

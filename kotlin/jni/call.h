@@ -11,8 +11,9 @@
 #include "lapilli/lapilli.h"
 
 // Defines the function NAME of dev.lapilli.Native. An object of the library crosses as a jlong.
-#define LAP_NATIVE(result, name, ...) \
-    LAP_API result JNICALL Java_dev_lapilli_Native_##name(JNIEnv *env, jobject native, ##__VA_ARGS__)
+#define LAP_NATIVE(result, name, ...)                      \
+    LAP_API result JNICALL Java_dev_lapilli_Native_##name( \
+        __attribute__((unused)) JNIEnv *env, __attribute__((unused)) jobject native, ##__VA_ARGS__)
 #define LAP_POINTER(handle) ((void *)(intptr_t)(handle)) // NOLINT(performance-no-int-to-ptr)
 #define LAP_HANDLE(pointer) ((jlong)(intptr_t)(pointer))
 

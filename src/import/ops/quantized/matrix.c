@@ -70,7 +70,7 @@ static lap_value float_matrix(lap_call *call, const lap_stored_tensor *stored, b
                          .shape = LAP_SHAPE((int64_t)rows, (int64_t)columns),
                          .data = stored->data,
                          .mapped = mapped};
-    if (!row_major || weight.type != type || (uintptr_t)stored->data % bytes)
+    if (!row_major || weight.type != type || (uintptr_t)stored->data % lap_types[type].block_bytes)
         matrix = tensor_of(call, &weight);
     return lap_constant(call->graph, &matrix);
 }
