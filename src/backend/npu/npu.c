@@ -207,20 +207,28 @@ lap_status lap_npu_open(const lap_accelerator_name *name, const lap_context_opti
     return status;
 }
 
-static bool is_installed(const char *path) {
-    void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
-    if (library) dlclose(library);
-    return library != NULL;
+// Runs none of the library's code, which may crash. Told to load nothing, glibc still looks for the file, and
+// reports an error only if there is none.
+static bool may_be_installed(const char *path) {
+#ifdef __GLIBC__
+    dlerror();
+    void *loaded = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    if (loaded) dlclose(loaded);
+    return loaded || !dlerror();
+#else
+    return lap_path_is_file(path);
+#endif
 }
 
-// Tries Teflon on the dynamic loader's search path, and then where Debian installs it. Asking it takes a
-// fork, which a machine without it is spared.
+// Tries Teflon on the dynamic loader's search path, and then where Debian and Alpine install it. Asking it
+// takes a fork, which a machine without it is spared.
 lap_device_info lap_npu_find(void) {
-    static const char *const ids[] = {"npu:libteflon.so", "npu:/usr/lib/teflon/libteflon.so"};
+    static const char *const ids[] = {"npu:libteflon.so", "npu:/usr/lib/teflon/libteflon.so",
+                                      "npu:/usr/lib/libteflon.so"};
     for (size_t i = 0; i < LAP_COUNT(ids); i++) {
         lap_npu_library library = {
             {.id = ids[i], .path = strchr(ids[i], ':') + 1}, 1, LISTING_TIMEOUT, false, &(lap_cancel){0}};
-        if (is_installed(library.name.path) && try_library(&library, NULL) == LAP_OK)
+        if (may_be_installed(library.name.path) && try_library(&library, NULL) == LAP_OK)
             return describe(&library.name);
     }
     return (lap_device_info){0};
