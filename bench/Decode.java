@@ -6,7 +6,7 @@ import kotlin.Unit;
 import kotlin.coroutines.EmptyCoroutineContext;
 import kotlinx.coroutines.BuildersKt;
 
-/** For kotlin.py: prints the speed at which a collector gets the pieces of a greedy answer. */
+/** For kotlin.py: prints the speed at which a collector gets the pieces of the last of some greedy answers. */
 public class Decode {
     public static void main(String[] arguments) throws InterruptedException {
         Options options = new Options();
@@ -18,11 +18,14 @@ public class Decode {
         sampling.setIgnoreStopTokens(true);
         long[] times = new long[2]; // of the first piece and the last
         try (Model model = Model.open(arguments[0]); Session session = model.session(options)) {
-            BuildersKt.<Unit>runBlocking(EmptyCoroutineContext.INSTANCE, (scope, rest) ->
-                    session.stream(arguments[1], sampling).collect((text, next) -> {
-                        times[times[0] == 0 ? 0 : 1] = System.nanoTime();
-                        return Unit.INSTANCE;
-                    }, rest));
+            for (int answers = Integer.parseInt(arguments[4]); answers >= 0; answers--) {
+                times[0] = 0;
+                BuildersKt.<Unit>runBlocking(EmptyCoroutineContext.INSTANCE, (scope, rest) ->
+                        session.stream(arguments[1], sampling).collect((text, next) -> {
+                            times[times[0] == 0 ? 0 : 1] = System.nanoTime();
+                            return Unit.INSTANCE;
+                        }, rest));
+            }
         }
         System.out.println((sampling.getMaxTokens() - 1) / ((times[1] - times[0]) * 1e-9));
     }

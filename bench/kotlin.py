@@ -22,6 +22,7 @@ def measure(options: argparse.Namespace, classes: str) -> list[list[float]]:
     in_c = [options.lapilli, "run", options.model, "-p", PROMPT, "-n", count, "--threads", threads]
     in_c += ["--device=cpu", "--temp=0", "--ignore-eos", "--json"]
     in_vm = ["java", "-cp", f"{options.jar}:{classes}", "Decode", options.model, PROMPT, count, threads]
+    in_vm.append(str(options.warm_ups))
     sides = {
         "C": lambda: float(run(in_c, environment).result["decode_tps"]),
         "Kotlin": lambda: float(run(in_vm, environment).result),
@@ -33,6 +34,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="a model with a tokenizer")
     parser.add_argument("--jar", default=str(HERE.parent / "build/jvm/lapilli.jar"), help="from `make jar`")
+    parser.add_argument("--warm-ups", type=int, default=3, help="answers during which the VM compiles")
     add_options(parser, prefill=0, decode=256)
     parser.set_defaults(rounds=9)
     options = parser.parse_args()

@@ -4,6 +4,9 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "os/clock.h"
+
+#define QUESTION_SECONDS 0.01 // between questions to the VM on whether to stop
 
 // Found once, as the library loads.
 static struct {
@@ -138,16 +141,26 @@ static lap_jni_call resume(void) {
     return call;
 }
 
+// The library asks between kernels, hundreds of times a token, and a call into the VM costs as much as a
+// small one.
+static _Thread_local double next_question;
+
 bool lap_jni_cancelled(void *user) {
     (void)user;
+    const double now = lap_seconds();
+    if (now < next_question) return false;
     lap_jni_call call = resume();
-    return !lap_jni_ok(&call) || (*call.env)->CallStaticBooleanMethod(call.env, vm.bridge, vm.cancelled) ||
-           !lap_jni_ok(&call);
+    const bool cancelled = !lap_jni_ok(&call) ||
+                           (*call.env)->CallStaticBooleanMethod(call.env, vm.bridge, vm.cancelled) ||
+                           !lap_jni_ok(&call);
+    if (!cancelled) next_question = now + QUESTION_SECONDS;
+    return cancelled;
 }
 
 // What a listener throws stays pending: it cancels the work, and then reaches the caller.
 static void tell(jmethodID method, const char *text, uint64_t done, uint64_t total) {
     lap_jni_call call = resume();
+    next_question = 0;
     const jvalue arguments[] = {
         {.l = lap_jni_new_string(&call, text)}, {.j = (jlong)done}, {.j = (jlong)total}};
     if (arguments[0].l) (*call.env)->CallStaticVoidMethodA(call.env, vm.bridge, method, arguments);
